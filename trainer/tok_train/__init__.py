@@ -1,0 +1,1 @@
+"""Train BPE tokenizers from a recipe."""

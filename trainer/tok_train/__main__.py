@@ -1,0 +1,3 @@
+from tok_train.cli.app import main
+
+main()

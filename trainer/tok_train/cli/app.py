@@ -1,0 +1,49 @@
+"""The `tok-train` program: its commands, and how errors leave it."""
+
+import io
+import sys
+
+import typer
+
+from tok_train.cli import evaluating, shipping, training
+from tok_train.errors import TokTrainError
+from tok_train.reporting import printable
+
+app = typer.Typer(
+    help="Train BPE tokenizers from a recipe. `tok-train RECIPE` is short for `tok-train train`.",
+    add_completion=False,
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+COMMANDS = {
+    command.__name__: command
+    for module in (training, shipping, evaluating)
+    for command in module.COMMANDS
+}
+for name, command in COMMANDS.items():
+    app.command(name)(command)
+
+
+def run(arguments: list[str]) -> int:
+    """Run one command line and return its exit status."""
+    if arguments and arguments[0] not in (*COMMANDS, "-h", "--help"):
+        arguments = ["train", *arguments]
+    try:
+        app(arguments, prog_name="tok-train")
+    except SystemExit as stop:
+        return int(stop.code or 0)
+    except TokTrainError as error:
+        print(printable(f"error: {error}", keep="\n"), file=sys.stderr)
+        return error.exit_status
+    except OSError as error:
+        print(printable(f"error: {error}"), file=sys.stderr)
+        return 1
+    return 0
+
+
+def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
+    sys.exit(run(sys.argv[1:]))

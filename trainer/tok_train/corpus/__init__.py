@@ -1,0 +1,1 @@
+"""Sources of text, read as batches of UTF-8 bytes."""

@@ -1,0 +1,1 @@
+"""Words into word counts, within a memory budget."""

@@ -1,0 +1,1 @@
+"""The files of a tokenizer, and the folder that holds them."""

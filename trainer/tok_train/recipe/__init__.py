@@ -1,0 +1,1 @@
+"""The recipe: its schema, its YAML form and the pipeline it describes."""

@@ -1,0 +1,1 @@
+"""Batches of text into words, exactly as `tokenizers` would cut them."""

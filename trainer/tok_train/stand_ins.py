@@ -1,0 +1,26 @@
+"""The printable characters that stand for bytes in a byte-level vocabulary, as in GPT-2."""
+
+_PRINTABLE = [*range(0x21, 0x7F), *range(0xA1, 0xAD), *range(0xAE, 0x100)]
+_SHIFTED = [byte for byte in range(256) if byte not in _PRINTABLE]
+
+# The byte alphabet in id order, which is the code point order of the stand-ins.
+BYTE_ORDER = _PRINTABLE + _SHIFTED
+STAND_IN = {byte: chr(byte) for byte in _PRINTABLE} | {
+    byte: chr(256 + index) for index, byte in enumerate(_SHIFTED)
+}
+BYTE_ALPHABET = [STAND_IN[byte] for byte in BYTE_ORDER]
+FALLBACK_TOKENS = [f"<0x{byte:02X}>" for byte in range(256)]
+
+_CHARACTERS = frozenset(BYTE_ALPHABET)
+_TO_LATIN_1 = {ord(character): byte for byte, character in STAND_IN.items()}
+
+
+def to_stand_ins(data: bytes) -> str:
+    return data.decode("latin-1").translate(STAND_IN)
+
+
+def from_stand_ins(token: str) -> bytes | None:
+    """The bytes that a token spells, or None if one of its characters stands for no byte."""
+    if not _CHARACTERS.issuperset(token):
+        return None
+    return token.translate(_TO_LATIN_1).encode("latin-1")
