@@ -1,0 +1,1 @@
+"""Other formats of a tokenizer, and chat templates."""

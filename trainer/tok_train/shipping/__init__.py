@@ -1,0 +1,1 @@
+"""What is done to a finished tokenizer: verify, reserve, rename, export, show, derive."""
