@@ -1,0 +1,153 @@
+import gzip
+import json
+import subprocess
+import sys
+
+import pytest
+from tokenizers import Tokenizer, models
+
+from tok_train.cli.evaluating import spread_corpora
+
+
+@pytest.fixture
+def tokenizer(byte_tokenizer):
+    return byte_tokenizer([(b"a", b"b")])
+
+
+def sizes(results):
+    return [(name, size["bytes"]) for name, size in results["corpora"].items()]
+
+
+def test_the_table(cli, tokenizer, write):
+    outcome = cli("eval", tokenizer, "--corpus", "en=" + write("a.txt", "ab ab"))
+    assert (outcome.status, outcome.err) == (0, "")
+    assert [line.split() for line in outcome.out.splitlines()[1::3]] == [
+        ["en", "t1.json", "3", "1.667", "1.500", "0.8%", "0.102", "0"],
+        ["t1.json", "257", "128", "0"],
+    ]
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "t1.json --corpus a b c --json",
+        "t1.json --json --corpus a --corpus b --corpus c",
+        "t1.json --corpus=a b --json --corpus c",
+        "--corpus a b c --json t1.json",
+        "--json --corpus a b c -- t1.json",
+    ],
+)
+def test_corpora_may_be_listed_or_repeated(cli, tokenizer, write, line):
+    for size, name in enumerate("abc", 1):
+        write(name, "x" * size)
+    outcome = cli(*spread_corpora(["eval", *line.split()]))
+    assert sizes(json.loads(outcome.out)) == [("a", 1), ("b", 2), ("c", 3)]
+
+
+def test_other_commands_keep_their_arguments():
+    line = ["verify", "--corpus", "a.txt", "folder"]
+    assert spread_corpora(line) == line
+
+
+@pytest.mark.parametrize(
+    ("argument", "name"),
+    [
+        ("data/lang=vi/a.txt", "data/lang=vi/a.txt"),
+        ("data/lang=vi/*.txt", "data/lang=vi/*.txt"),
+        ("vi=data/lang=vi/a.txt", "vi"),
+        ("lang=vi.txt", "lang=vi.txt"),
+        ("{path: lang=vi.txt}", "lang=vi.txt"),
+    ],
+)
+def test_an_equals_sign_in_a_path(eval_json, tokenizer, write, argument, name):
+    write("data/lang=vi/a.txt", "abc")
+    write("lang=vi.txt", "abc")
+    assert sizes(eval_json(tokenizer, "--corpus", argument)) == [(name, 3)]
+
+
+def test_records_beside_plain_text(eval_json, tokenizer, write):
+    write("a.jsonl.gz", gzip.compress(b'{"body": "ab"}\n{"body": "abc"}\n'))
+    write("b.txt", "x\ny\nz\n")
+    corpora = "--corpus", "a.jsonl.gz", "--corpus", "b.txt"
+    results = eval_json(tokenizer, *corpora, "--field", "body", "--documents", "line")
+    assert [size["texts"] for size in results["corpora"].values()] == [2, 3]
+    assert sizes(results) == [("a.jsonl.gz", 5), ("b.txt", 6)]
+
+
+def test_limit(eval_json, tokenizer, write):
+    write("a.txt", "123456789\n" * 1000)
+    results = eval_json(tokenizer, "--corpus", "a.txt", "--documents", "line", "--limit", "1kB")
+    assert sizes(results) == [("a.txt", 1000)]
+
+
+def test_any_source_of_a_recipe(eval_json, tokenizer, write):
+    write("old.txt", b"caf\xe9")
+    write("make.py", "def lines():\n    yield 'ab'\n")
+    results = eval_json(
+        tokenizer,
+        *("--corpus", "old={path: old.txt, encoding: latin-1}"),
+        *("--corpus", "made={generator: 'make.py:lines'}"),
+        *("--documents", "line"),
+    )
+    assert sizes(results) == [("old", 5), ("made", 2)]
+
+
+def test_skipped_records_are_reported(cli, tokenizer, write):
+    write("a.jsonl", '{"text": "ab"}\n{"text": \n')
+    outcome = cli("eval", tokenizer, "--corpus", "{path: a.jsonl, on_error: skip}")
+    assert outcome.status == 0
+    assert "1 skipped" in outcome.err
+
+
+def test_stdin_feeds_every_tokenizer(byte_tokenizer, tokenizer, tmp_path):
+    command = ["eval", tokenizer, byte_tokenizer(), "--corpus", "piped=-", "--json"]
+    done = subprocess.run(
+        [sys.executable, "-m", "tok_train", *command],
+        input=b"abab",
+        capture_output=True,
+        cwd=tmp_path,
+        check=True,
+    )
+    scores = json.loads(done.stdout)["tokenizers"].values()
+    assert [each["overall"]["tokens"] for each in scores] == [2, 4]
+
+
+@pytest.mark.parametrize(
+    ("arguments", "status", "message"),
+    [
+        ([], 2, "--corpus"),
+        (["--corpus", "missing.txt"], 2, "missing.txt"),
+        (["--corpus", "en="], 2, "has no path"),
+        (["--corpus", "x=a", "--corpus", "x=a"], 2, "two corpora are called 'x'"),
+        (["--corpus", "x=-", "--corpus", "y=-"], 2, "only once"),
+        (["t1.json", "--corpus", "a"], 2, "given twice"),
+        (["gone.json", "--corpus", "a"], 2, "gone.json"),
+        (["--corpus", "a", "--limit", "much"], 2, "--limit: 'much' is not a size"),
+        (["--corpus", "a", "--documents", "page"], 2, "--documents"),
+        (["--corpus", "{path: a, limt: 1}"], 2, "limt: a source has no such key"),
+        (["--corpus", "{path: [}"], 2, "no YAML mapping"),
+        (["--corpus", "{counts: a}"], 2, "training only"),
+        (["--corpus", "a", "--html", "."], 2, "is no file"),
+        (["--corpus", "a", "--html", "a"], 2, "no report of tok-train"),
+        (["--corpus", "a", "--html", "a/page.html"], 1, "cannot be written"),
+        (["--corpus", "empty"], 1, "holds no text"),
+        (["drops.json", "--corpus", "a"], 1, "drops.json drops all the text of a"),
+        (["fails.json", "--corpus", "a"], 1, "fails.json fails on a"),
+    ],
+)
+def test_refusals(cli, tokenizer, write, tmp_path, arguments, status, message):
+    write("a", "ab")
+    write("empty", "")
+    write("drops.json", Tokenizer(models.BPE({"z": 0}, [])).to_str())
+    write("fails.json", Tokenizer(models.BPE({"z": 0}, [], unk_token="?")).to_str())
+    before = {path: path.read_bytes() for path in tmp_path.iterdir()}
+    outcome = cli("eval", tokenizer, *arguments)
+    assert (outcome.status, outcome.out) == (status, "")
+    assert message in outcome.err
+    assert {path: path.read_bytes() for path in tmp_path.iterdir()} == before
+
+
+def test_names_cannot_steer_the_terminal(cli, tokenizer, write):
+    outcome = cli("eval", tokenizer, "--corpus", "\x1b[2J=" + write("a", "ab"))
+    assert r"\x1b[2J" in outcome.out
+    assert "\x1b" not in outcome.out

@@ -1,0 +1,142 @@
+import json
+import math
+from pathlib import Path
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from tokenizers import Tokenizer, models, normalizers, processors
+
+from tok_train.evaluation import corpora
+from tok_train.evaluation.metrics import gini, renyi_efficiency
+
+
+def test_the_worked_example_of_the_docs(byte_tokenizer, write, eval_json):
+    tokenizer = byte_tokenizer([(b"a", b"b"), (b" ", b"ab")])
+    write("one", "ab ab ab")  # ab|_ab|_ab
+    write("two", "é ab")  # C3|A9|_ab
+    results = eval_json(tokenizer, "--corpus", "one", "--corpus", "two")
+
+    assert results["corpora"] == {
+        "one": {"bytes": 8, "words": 3, "texts": 1},
+        "two": {"bytes": 5, "words": 2, "texts": 1},
+    }
+    scores = results["tokenizers"][tokenizer]
+    assert scores["corpora"]["two"] == pytest.approx(
+        {
+            "tokens": 3,
+            "bytes_per_token": 5 / 3,
+            "tokens_per_word": 3 / 2,
+            "vocab_used": 3 / 258,
+            "renyi_efficiency": math.log(3) / math.log(258),
+            "round_trip_failures": 0,
+        }
+    )
+    assert scores["overall"] == pytest.approx(
+        {
+            "tokens": 6,
+            "bytes_per_token": 13 / 6,
+            "tokens_per_word": 6 / 5,
+            "vocab_used": 4 / 258,
+            "renyi_efficiency": math.log(0.5**2.5 + 3 / 6**2.5) / -1.5 / math.log(258),
+            "round_trip_failures": 0,
+        }
+    )
+    assert scores["vocab_size"] == 258
+    assert scores["worst_to_best"] == pytest.approx(8 / 5)
+    assert scores["gini"] == pytest.approx(3 / 26)
+
+
+def test_renyi_matches_tokenization_scorer():
+    # What version 1.1.8 gives for "pick @@ed pick @@l @@ed pick @@les", with power=2.5.
+    assert renyi_efficiency(np.array([3, 2, 1, 1]), 4) == pytest.approx(0.8265064834225245)
+    assert renyi_efficiency(np.array([3, 2, 1, 1]), 100) == pytest.approx(0.2488032431209349)
+
+
+def test_renyi_runs_from_0_to_1():
+    assert renyi_efficiency(np.array([9]), 1) == 0
+    assert renyi_efficiency(np.array([2**40] * 5), 5) == pytest.approx(1)
+
+
+@given(st.lists(st.floats(0.01, 100), min_size=1, max_size=8))
+def test_gini_is_twice_the_area_above_the_lorenz_curve(values):
+    lorenz = np.cumsum([0, *sorted(values)]) / sum(values)
+    area = (lorenz[1:] + lorenz[:-1]).sum() / 2 / len(values)
+    assert gini(values) == pytest.approx(1 - 2 * area, abs=1e-9)
+
+
+def test_partial_character_tokens(byte_tokenizer, write, eval_json):
+    merges = [(b"\xe4", b"\xb8"), (b"\xe4\xb8", b"\xad"), (b" ", b"\xe4")]
+    # An added token is text, though its letters are also stand-ins for bytes.
+    tokenizer = byte_tokenizer(merges, lambda each: each.add_special_tokens(["<|été|>"]))
+    scores = eval_json(tokenizer, "--corpus", write("a", "x"))["tokenizers"][tokenizer]
+    assert (scores["partial_character_tokens"], scores["mixed_character_tokens"]) == (128 + 2, 1)
+
+
+def test_fallback_bytes_are_partial_and_letters_are_not(write, eval_json):
+    vocab = {"é": 0, "<0x41>": 1, "<0xC3>": 2}
+    write("t.json", Tokenizer(models.BPE(vocab, [], byte_fallback=True)).to_str())
+    scores = eval_json("t.json", "--corpus", write("a", "é"))["tokenizers"]["t.json"]
+    assert scores["partial_character_tokens"] == 1
+
+
+def test_round_trip_failures(byte_tokenizer, write, cli):
+    def lower(tokenizer):
+        tokenizer.normalizer = normalizers.Lowercase()
+        tokenizer.add_special_tokens(["<s>"])
+
+    tokenizer = byte_tokenizer(edit=lower)
+    write("a", "fine\n<s> too\nNot\nNor\n")
+    outcome = cli("eval", tokenizer, "--corpus", "a", "--documents", "line")
+    assert outcome.status == 0
+    assert "2 of 4" in outcome.out
+    assert r"'Not\n' returns as 'not\n'" in outcome.err
+
+
+def test_truncation_padding_dropout_and_bos_are_ignored(byte_tokenizer, write, eval_json):
+    def for_a_model(tokenizer):
+        tokenizer.add_special_tokens(["<s>"])
+        tokenizer.post_processor = processors.TemplateProcessing(
+            "<s> $A", special_tokens=[("<s>", 257)]
+        )
+        tokenizer.enable_truncation(3)
+        tokenizer.enable_padding(length=50)
+        tokenizer.model.dropout = 1.0
+
+    tokenizer = byte_tokenizer([(b"a", b"b")], for_a_model)
+    results = eval_json(tokenizer, "--corpus", write("a", "ab" * 10))
+    assert results["tokenizers"][tokenizer]["overall"]["tokens"] == 10
+
+
+def test_text_without_words(byte_tokenizer, write, eval_json):
+    tokenizer = byte_tokenizer()
+    results = eval_json(tokenizer, "--corpus", write("a", "  \n"))
+    assert results["tokenizers"][tokenizer]["overall"]["tokens_per_word"] is None
+
+
+def test_group_size_changes_nothing(byte_tokenizer, write, eval_json, monkeypatch):
+    write("a", "".join(f"ab {number}\n" for number in range(50)))
+    arguments = byte_tokenizer([(b"a", b"b")]), "--corpus", "a", "--documents", "line"
+    at_once = eval_json(*arguments)
+    monkeypatch.setattr(corpora, "_GROUP_TEXTS", 7)
+    assert eval_json(*arguments) == at_once
+
+
+@pytest.mark.parametrize(
+    ("model", "partial", "failures"),
+    [
+        ("openai-community/gpt2", 344, 0),
+        ("google-bert/bert-base-uncased", 0, 1),
+        ("google-t5/t5-small", 0, 1),
+    ],
+)
+def test_published_tokenizers(published, write, eval_json, tmp_path, model, partial, failures):
+    path, text = str(published(model)), Path(json.__file__).read_text()
+    results = eval_json(path, "--corpus", write("a", text), "--html", "page.html")
+    scores = results["tokenizers"][path]
+    ids = Tokenizer.from_file(path).encode(text, add_special_tokens=False).ids
+    assert scores["overall"]["tokens"] == len(ids)
+    assert scores["overall"]["round_trip_failures"] == failures
+    assert scores["partial_character_tokens"] == partial
+    assert ("has no curve" in (tmp_path / "page.html").read_text()) == ("gpt2" not in model)

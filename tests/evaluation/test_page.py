@@ -1,0 +1,127 @@
+import json
+from html.parser import HTMLParser
+
+import pytest
+from tokenizers import Tokenizer, models
+
+from tok_train.evaluation.charts import PLOT_HEIGHT, PLOT_WIDTH
+from tok_train.evaluation.vocabulary import Vocabulary
+from tok_train.stored import open_tokenizer
+
+
+class Page(HTMLParser):
+    """The elements of a page, and the pieces of text in each section."""
+
+    def __init__(self, html):
+        super().__init__()
+        self.elements, self.texts, self._section = [], {}, None
+        self.feed(html)
+
+    def handle_starttag(self, tag, attributes):
+        self.elements.append((tag, dict(attributes)))
+        if tag == "section":
+            self._section = dict(attributes)["id"]
+
+    def handle_data(self, data):
+        if data.strip():
+            self.texts.setdefault(self._section, []).append(data.strip())
+
+
+@pytest.fixture
+def page(cli, tmp_path):
+    def render(*arguments):
+        outcome = cli("eval", *arguments, "--html", "new/page.html")
+        assert outcome.status == 0, outcome.err
+        return Page((tmp_path / "new/page.html").read_text(encoding="utf-8"))
+
+    return render
+
+
+def test_markup_in_tokens_names_and_texts_stays_text(page, byte_tokenizer, write):
+    markup = ["</script>", "<img/src=x>", "<!--", "{{7*7}}", "&amp;"]
+    merges = [
+        (word[:at].encode(), word[at].encode()) for word in markup for at in range(1, len(word))
+    ]
+    name = '<u>"x.json'
+    tokenizer = byte_tokenizer(merges, lambda each: each.add_tokens(["</style>"]), name)
+    found = page(tokenizer, "--corpus", "<em>=" + write("a", "</style>\x00\u202e"))
+
+    assert set(markup) <= set(found.texts["unused"])
+    assert "</script>" in found.texts["longest"]
+    assert {"</style>", r"\x00", r"\u202e", "<em>", name} <= set(found.texts["samples"])
+    assert not {"script", "img", "u", "em", "link"} & {tag for tag, _ in found.elements}
+    assert not any({"src", "href"} & set(attributes) for _, attributes in found.elements)
+
+
+def test_charts_show_the_figures(page, byte_tokenizer, write):
+    merges = [(b"a", b"b"), (b"ab", b"ab"), (b"x", b"y")]
+    found = page(byte_tokenizer(merges), byte_tokenizer(), "--corpus", write("a", "abab"))
+
+    bars = [attributes["width"] for tag, attributes in found.elements if tag == "rect"]
+    assert float(bars[0][:-1]) == 4 * float(bars[1][:-1])
+    (line,) = (attributes["points"] for tag, attributes in found.elements if tag == "polyline")
+    points = [tuple(map(float, point.split(","))) for point in line.split()]
+    assert [4 * (1 - y / PLOT_HEIGHT) for _, y in points] == [1, 2, 4, 4]
+    assert (points[0][0], points[-1][0]) == (0, PLOT_WIDTH)
+    assert "t2.json has no curve, because it has no merges." in found.texts["size"]
+    assert found.texts["longest"][3:5] == ["4", "abab"]
+    assert found.texts["unused"][3:6] == ["2 of 3", "ab", "xy"]
+
+
+def test_tokens_that_share_a_character_are_shown_together(page, byte_tokenizer, write):
+    found = page(byte_tokenizer([(b"a", b"b")]), "--corpus", write("a", "ab中c"))
+    assert found.texts["samples"][-5:] == ["5 tokens", "ab", "中", "3", "c"]
+
+
+def test_a_report_replaces_an_earlier_one_with_the_same_bytes(
+    page, byte_tokenizer, write, tmp_path
+):
+    arguments = byte_tokenizer(), "--corpus", write("a", "".join(f"{n}\n" for n in range(999)))
+    page(*arguments)
+    first = (tmp_path / "new/page.html").read_bytes()
+    page(*arguments)
+    assert [path.read_bytes() for path in (tmp_path / "new").iterdir()] == [first]
+
+
+def layout_of(reference):
+    ranges = Vocabulary(open_tokenizer(str(reference), bpe_only=False)).layout()
+    return [(each.kind, each.first, each.last) for each in ranges]
+
+
+def test_layout_has_every_kind(tmp_path, write):
+    tokens = ["<s>", "<r0>", "<r1>", "a", "b", "ab", "0", "aba", "<|filler_0|>", "<|filler_1|>"]
+    vocab = {token: id_ for id_, token in enumerate(tokens)}
+    tokenizer = Tokenizer(models.BPE(vocab, [("a", "b"), ("ab", "a")]))
+    tokenizer.add_special_tokens(tokens[:3])
+    tokenizer.add_tokens(["0"])
+    write("tokenizer.json", tokenizer.to_str())
+    # The last entry is stale: it does not describe this file.
+    write("manifest.json", json.dumps({"reserved_free": {"<r0>": 1, "<r1>": 2, "<r2>": 0}}))
+    assert layout_of(tmp_path) == [
+        ("special", 0, 0),
+        ("reserved", 1, 2),
+        ("alphabet", 3, 4),
+        ("learned", 5, 5),
+        ("added", 6, 6),
+        ("learned", 7, 7),
+        ("filler", 8, 9),
+    ]
+
+
+def test_a_gap_ends_a_range(tmp_path, write):
+    write("tokenizer.json", Tokenizer(models.BPE({"a": 0, "b": 5}, [])).to_str())
+    assert layout_of(tmp_path) == [("alphabet", 0, 0), ("alphabet", 5, 5)]
+
+
+def test_layouts_of_published_tokenizers(published):
+    assert layout_of(published("openai-community/gpt2")) == [
+        ("alphabet", 0, 255),
+        ("learned", 256, 50255),
+        ("special", 50256, 50256),
+    ]
+    assert layout_of(published("google-bert/bert-base-uncased"))[:4] == [
+        ("special", 0, 0),
+        ("reserved", 1, 99),
+        ("special", 100, 103),
+        ("reserved", 104, 998),
+    ]

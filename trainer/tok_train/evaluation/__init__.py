@@ -1,0 +1,1 @@
+"""Compares tokenizers on corpora: figures, a table, and a page of charts."""

@@ -1,0 +1,118 @@
+"""The corpora of a command line, and their texts in groups of bounded size."""
+
+import os
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import yaml
+from pydantic import ValidationError
+
+from tok_train.corpus.batch import ReadStats, SourcePlan
+from tok_train.corpus.sources import plan_source
+from tok_train.errors import RecipeError
+from tok_train.recipe.schema import Source
+from tok_train.reporting import Reporter, quoted
+
+# Enough to keep a few cores busy. `tokenizers` needs some hundred bytes for each byte it encodes.
+_GROUP_CHARACTERS = 3_000_000
+_GROUP_TEXTS = 20_000
+
+
+@dataclass(frozen=True)
+class Corpus:
+    name: str
+    source: Source
+    plan: SourcePlan
+
+    def groups(self, stats: ReadStats, reporter: Reporter) -> Iterator[list[str]]:
+        """Read the corpus once, and add what was read to `stats`."""
+        group: list[str] = []
+        size, damage = 0, None
+        with reporter.progress(self.name, self.plan.size, "B") as advance:
+            for chunk in (chunk for unit in self.plan.units for chunk in unit.chunks()):
+                batch = chunk()
+                stats.add(batch.stats)
+                damage = damage or batch.damage
+                for text in filter(None, batch.texts()):
+                    group.append(text)
+                    size += len(text)
+                    if size >= _GROUP_CHARACTERS or len(group) >= _GROUP_TEXTS:
+                        yield group
+                        group, size = [], 0
+                advance(batch.progress)
+            if group:
+                yield group
+        if damage:
+            reporter.warn(
+                f"{self.name}: damaged records: {stats.skipped:,} skipped, "
+                f"{stats.replaced:,} repaired. The first: {damage}"
+            )
+
+
+def plan_corpora(
+    arguments: Sequence[str], defaults: Mapping[str, Any], reporter: Reporter
+) -> list[Corpus]:
+    """Find the files of each `[NAME=]PATH`. `defaults` are source keys for all of them."""
+    sources: dict[str, Source] = {}
+    for argument in arguments:
+        name, place = _name_and_place(argument)
+        source = _source(place, defaults)
+        name = name or source.label
+        if name in sources:
+            raise RecipeError(f"two corpora are called {quoted(name)}. Name them: NAME=PATH.")
+        sources[name] = source
+    if sum(source.path == "-" for source in sources.values()) > 1:
+        raise RecipeError("stdin can be read only once. Give - for one corpus only.")
+    return [
+        Corpus(name, source, plan_source(source, Path(), reporter))
+        for name, source in sources.items()
+    ]
+
+
+def _exists(place: str) -> bool:
+    return os.path.exists(place)  # noqa: PTH110  (Path.exists raises on a name that is too long)
+
+
+def _name_and_place(argument: str) -> tuple[str, str]:
+    name, equals, place = argument.partition("=")
+    # Partitioned data sets and URLs have = in their paths: data/lang=vi/part-0.parquet.
+    if not equals or "/" in name or name.startswith("{") or _exists(argument):
+        name, place = "", argument
+    if not place:
+        raise RecipeError(f"--corpus {quoted(argument)} has no path. Write PATH or NAME=PATH.")
+    return name, place
+
+
+def _source(place: str, defaults: Mapping[str, Any]) -> Source:
+    keys: Any = {"path": place}
+    if place.startswith("{") and ": " in place and not _exists(place):
+        try:
+            keys = yaml.safe_load(place)
+        except (yaml.YAMLError, ValueError):
+            keys = None
+        if not isinstance(keys, dict):
+            raise RecipeError(
+                f"--corpus {quoted(place)} is no YAML mapping. "
+                "Write it like '{path: a.txt, encoding: latin-1}'."
+            )
+    if refused := next((key for key in ("counts", "weight", "share") if key in keys), None):
+        raise RecipeError(
+            f"--corpus {quoted(place)}: `{refused}` is for training only. "
+            "eval reads the text of a path, dataset or generator, once."
+        )
+    if "path" not in keys:
+        defaults = {key: value for key, value in defaults.items() if key != "documents"}
+    try:
+        return Source.model_validate({**defaults, **keys})
+    except ValidationError as error:
+        fault = error.errors()[0]
+        key = str(fault["loc"][0]) if fault["loc"] else ""
+        reason = fault["msg"].removeprefix("Value error, ")
+        if fault["type"] == "extra_forbidden":
+            reason = "a source has no such key"
+        if key in defaults and key not in keys:
+            raise RecipeError(f"--{key}: {reason}.") from None
+        where = f"{key}: " if key else ""
+        raise RecipeError(f"--corpus {quoted(place)}: {where}{reason}.") from None

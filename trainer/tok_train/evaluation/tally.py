@@ -1,0 +1,180 @@
+"""One pass over each corpus, in which every tokenizer encodes and decodes the same texts."""
+
+import random
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from functools import reduce
+from itertools import chain
+from os.path import commonprefix
+
+import numpy as np
+from tokenizers import Encoding
+
+from tok_train.arrays import Int64s
+from tok_train.corpus.batch import ReadStats
+from tok_train.errors import RecipeError, TokTrainError
+from tok_train.evaluation.corpora import Corpus
+from tok_train.evaluation.vocabulary import Vocabulary
+from tok_train.reporting import Reporter, quoted
+from tok_train.stored import open_tokenizer
+
+_EXCERPT_BYTES = 280
+
+
+@dataclass
+class Reading:
+    """What a corpus holds, whatever the tokenizer."""
+
+    name: str
+    bytes: int = 0
+    words: int = 0
+    # Documents, a long one counted once for each piece that it is read in.
+    texts: int = 0
+    stats: ReadStats = field(default_factory=ReadStats)
+    excerpt: str = ""
+
+
+@dataclass
+class Tally:
+    """What one tokenizer made of one corpus."""
+
+    # By id.
+    counts: Int64s
+    # By id, how often the token was a whole pre-token. Kept only under `ignore_merges`.
+    whole_words: Int64s
+    round_trip_failures: int = 0
+    # A few characters around the first difference: as read, and as decoded.
+    first_failure: tuple[str, str] | None = None
+
+    @property
+    def tokens(self) -> int:
+        return int(self.counts.sum())
+
+
+class Candidate:
+    """A tokenizer under comparison, set up to encode whole texts, the same way each time."""
+
+    def __init__(self, reference: str) -> None:
+        stored = open_tokenizer(reference, bpe_only=False)
+        self.name = reference
+        self.path = stored.path
+        self.vocabulary = Vocabulary(stored)
+        self.tallies: dict[str, Tally] = {}
+        self._tokenizer = stored.tokenizer
+        self._tokenizer.no_truncation()
+        self._tokenizer.no_padding()
+        if self.vocabulary.algorithm == "BPE":
+            self._tokenizer.model.dropout = None
+
+    def encode(self, text: str) -> list[int]:
+        with self._explaining(quoted(text)):
+            return list(self._tokenizer.encode(text, add_special_tokens=False).ids)
+
+    def count(self, corpus: str, texts: list[str]) -> None:
+        """Add `texts` to the tally of `corpus`."""
+        limit, tokenizer = self.vocabulary.id_limit, self._tokenizer
+        if corpus not in self.tallies:
+            self.tallies[corpus] = Tally(np.zeros(limit, np.int64), np.zeros(limit, np.int64))
+        tally = self.tallies[corpus]
+        # The fast call does not tell which pre-token a token is from.
+        needs_words = self.vocabulary.ignores_merges
+        encode = tokenizer.encode_batch if needs_words else tokenizer.encode_batch_fast
+        with self._explaining(corpus):
+            encodings = encode(texts, add_special_tokens=False)
+            id_lists = [encoding.ids for encoding in encodings]
+            decoded = tokenizer.decode_batch(id_lists, skip_special_tokens=False)
+
+        ids = np.fromiter(chain.from_iterable(id_lists), np.int64)
+        tally.counts += np.bincount(ids, minlength=limit)
+        if needs_words:
+            tally.whole_words += np.bincount(ids[_are_whole_words(encodings)], minlength=limit)
+        for text, back in zip(texts, decoded, strict=True):
+            if text != back:
+                tally.round_trip_failures += 1
+                tally.first_failure = tally.first_failure or _first_difference(text, back)
+
+    def total_counts(self) -> Int64s:
+        return reduce(np.add, (tally.counts for tally in self.tallies.values()))
+
+    @contextmanager
+    def _explaining(self, what: str) -> Iterator[None]:
+        try:
+            yield
+        except (KeyboardInterrupt, SystemExit):
+            raise
+        except BaseException as error:  # A panic in Rust is no Exception.
+            raise TokTrainError(
+                f"{self.name} fails on {what} in `tokenizers`: {error}. "
+                "Leave that tokenizer or that corpus out."
+            ) from None
+
+
+@dataclass(frozen=True)
+class Comparison:
+    readings: list[Reading]
+    candidates: list[Candidate]
+
+
+def open_candidates(references: Sequence[str]) -> list[Candidate]:
+    for place, reference in enumerate(references):
+        if reference in references[:place]:
+            raise RecipeError(f"{reference} is given twice. Name each tokenizer once.")
+    return [Candidate(reference) for reference in references]
+
+
+def compare(
+    candidates: list[Candidate], corpora: Sequence[Corpus], reporter: Reporter
+) -> Comparison:
+    return Comparison([_read(corpus, candidates, reporter) for corpus in corpora], candidates)
+
+
+def _read(corpus: Corpus, candidates: list[Candidate], reporter: Reporter) -> Reading:
+    reading, dice = Reading(corpus.name), random.Random(0)
+    for texts in corpus.groups(reading.stats, reporter):
+        size = sum(len(text.encode()) for text in texts)
+        reading.bytes += size
+        reading.words += sum(len(text.split()) for text in texts)
+        reading.texts += len(texts)
+        # Every part of the corpus has the same chance: its start is often a header or a licence.
+        if dice.random() * reading.bytes <= size:
+            reading.excerpt = _excerpt(texts, dice)
+        for candidate in candidates:
+            candidate.count(corpus.name, texts)
+    if not reading.bytes:
+        raise TokTrainError(f"the corpus {corpus.name} holds no text. Check its path and field.")
+    for candidate in candidates:
+        if not candidate.tallies[corpus.name].tokens:
+            raise TokTrainError(
+                f"{candidate.name} drops all the text of {corpus.name}, so there is nothing to "
+                "measure. Leave that tokenizer or that corpus out."
+            )
+    return reading
+
+
+def _excerpt(texts: list[str], dice: random.Random) -> str:
+    """A few lines from a random place of one text; all of a short text."""
+    (text,) = dice.choices(texts, [len(text) for text in texts])
+    start = dice.randrange(max(1, len(text) - _EXCERPT_BYTES))
+    if start < _EXCERPT_BYTES:
+        start = 0
+    elif line := text.rfind("\n", start - _EXCERPT_BYTES, start) + 1:
+        start = line
+    lines = text[start : start + _EXCERPT_BYTES].encode()[:_EXCERPT_BYTES].decode(errors="ignore")
+    return "".join(lines.splitlines(keepends=True)[:8])
+
+
+def _are_whole_words(encodings: list[Encoding]) -> np.ndarray:
+    # The -1 after each text parts its last word from the first word of the next.
+    words = np.fromiter(
+        chain([-1], *((*encoding.word_ids, -1) for encoding in encodings)), np.int64
+    )
+    middle = words[1:-1]
+    alone: np.ndarray = (middle != words[:-2]) & (middle != words[2:])
+    return np.compress(middle >= 0, alone)
+
+
+def _first_difference(text: str, decoded: str) -> tuple[str, str]:
+    place = len(commonprefix([text, decoded]))  # noqa: RUF071
+    window = slice(max(0, place - 10), place + 15)
+    return text[window], decoded[window]
