@@ -1,87 +1,212 @@
 """Turns a source of the recipe, or texts given in Python, into a plan for reading it."""
 
-import glob
-import runpy
+import hashlib
+import json
+import re
+import sys
 from collections.abc import Iterator
-from dataclasses import dataclass
-from functools import partial
-from itertools import islice
 from pathlib import Path
-from typing import Any
 
-import numpy as np
-
-from tok_train.corpus.batch import Batch, Chunk, ReadStats, SourcePlan
-from tok_train.errors import RecipeError
+from tok_train.corpus import forms, pieces
+from tok_train.corpus.batch import SourcePlan
+from tok_train.corpus.damage import reason
+from tok_train.corpus.files import StoredFile, find_files
+from tok_train.corpus.iterables import (
+    DatasetReader,
+    GeneratorReader,
+    IterableReader,
+    check_iterable,
+    choose_split,
+)
+from tok_train.corpus.reading import FileReader, is_divisible
+from tok_train.corpus.spans import Stretch
+from tok_train.corpus.units import ReadingUnit
+from tok_train.errors import RecipeError, TokTrainError
 from tok_train.recipe.schema import Source
-from tok_train.reporting import Reporter
+from tok_train.reporting import Reporter, some_of
 
+# Small files share a unit until it has this many files or bytes.
+_GROUP_FILES = 1000
+_GROUP_BYTES = 4 << 20
+# A unit's stretch of a large file, in distances between forced cuts.
+_STRETCH_CUTS = 4
 
-def _batch(texts: list[str]) -> Batch:
-    encoded = [text.encode() for text in texts]
-    text = np.frombuffer(bytearray().join(encoded), np.uint8)
-    ends = np.cumsum([len(part) for part in encoded], dtype=np.int64)
-    return Batch(text, ends, ReadStats(len(texts), len(text)))
-
-
-def _text_batch(data: bytes, lines: bool, first: bool) -> Batch:
-    text = np.frombuffer(bytearray(data), np.uint8)
-    ends = np.flatnonzero(text[:-1] == 10) + 1 if lines else np.empty(0, np.int64)
-    ends = np.append(ends, len(text))
-    return Batch(text, ends, ReadStats(len(ends) if lines else first, len(text)), len(text))
-
-
-@dataclass
-class _Texts:
-    texts: Any
-
-    def chunks(self) -> Iterator[Chunk]:
-        texts = iter(self.texts)
-        while group := list(islice(texts, 10_000)):
-            yield partial(_batch, group)
-
-
-@dataclass
-class _Generator:
-    path: Path
-    name: str
-
-    def chunks(self) -> Iterator[Chunk]:
-        return _Texts(runpy.run_path(str(self.path))[self.name]()).chunks()
-
-
-@dataclass
-class _File:
-    path: Path
-    lines: bool
-
-    def chunks(self) -> Iterator[Chunk]:
-        with self.path.open("rb") as file:
-            first = True
-            while data := file.read(1 << 20) + file.readline():
-                yield partial(_text_batch, data, self.lines, first)
-                first = False
+_HUB_ID = re.compile(r"\w[\w.-]*(/\w[\w.-]*)?")
 
 
 def plan_source(source: Source, folder: Path, reporter: Reporter) -> SourcePlan:
+    """Find what `source` names, relative to `folder`. It runs no generator and loads no kernel."""
     if source.generator:
-        file, _, name = source.generator.rpartition(":")
-        if not (folder / file).is_file():
-            raise RecipeError(f"{file}: no such file.")
-        return SourcePlan(source.label, [_Generator((folder / file).absolute(), name)])
-    found = sorted(glob.glob(source.label, root_dir=folder, recursive=True))  # noqa: PTH207
-    paths = [(folder / name).absolute() for name in found]
-    paths = [path for top in paths for path in (top, *sorted(top.rglob("*"))) if path.is_file()]
-    if not paths:
-        raise RecipeError(f"{source.label}: no such file.")
-    files = [(path.name, path.stat().st_size) for path in paths]
-    units = [_File(path, source.documents == "line") for path in paths]
-    return SourcePlan(source.label, units, sum(size for _, size in files), files)
+        return _plan_generator(source, folder)
+    if source.dataset:
+        return _plan_dataset(source, folder)
+    _check_options(source)
+    files = _without_binaries(find_files(source.label, folder), source, reporter)
+    _warn_of_mixed_forms(files, source, reporter)
+    return _plan_files(source, files)
 
 
 def plan_iterable(texts: object, field: list[str] | None = None) -> SourcePlan:
-    return SourcePlan("texts", [_Texts(texts)], repeatable=False)
+    """Plan strings, rows, lists of either, or a dataset."""
+    check_iterable(texts, "`corpus`")
+    source = Source(generator="corpus", field=field)
+    unit = ReadingUnit(source, [IterableReader(source, texts, "corpus")])
+    return SourcePlan("corpus", [unit], repeatable=False)
 
 
 def compile_kernels() -> None:
-    """Load the kernels that every source needs, before threads start."""
+    """Load the kernels that every source needs. Call it before starting threads."""
+    from tok_train.corpus import utf8
+
+    utf8.load_kernels()
+
+
+def _plan_generator(source: Source, folder: Path) -> SourcePlan:
+    name, _, function = source.label.rpartition(":")
+    if not name or not function.isidentifier():
+        raise RecipeError(f"{source.label}: write a generator as FILE.py:FUNCTION.")
+    path = (folder / Path(name).expanduser()).absolute()
+    if not path.is_file():
+        raise RecipeError(f"{name}: no such file (looked for {path}).")
+    unit = ReadingUnit(source, [GeneratorReader(source, path, function)])
+    return SourcePlan(source.label, [unit], source.limit, [(name, path.stat().st_size)])
+
+
+def _plan_dataset(source: Source, folder: Path) -> SourcePlan:
+    label = source.label
+    path = (folder / Path(label).expanduser()).absolute()
+    if (path / "dataset_dict.json").is_file() or (path / "state.json").is_file():
+        return _plan_files(source, _saved_split(source, path, folder))
+    if path.is_dir():
+        unit = ReadingUnit(source, [DatasetReader(source, str(path))])
+        return SourcePlan(label, [unit], source.limit, [], _identity(find_files(label, folder)))
+    if path.exists():
+        raise RecipeError(f"{label} is a file, not a dataset's folder. Name it with `path:`.")
+    if not _HUB_ID.fullmatch(label):
+        raise RecipeError(f"{label}: no such folder (looked for {path}), and it is no Hub id.")
+    is_pinned = re.fullmatch(r"[0-9a-f]{40}", source.revision or "")
+    unit = ReadingUnit(source, [DatasetReader(source, label)])
+    return SourcePlan(label, [unit], source.limit, [], source.revision if is_pinned else None)
+
+
+def _saved_split(source: Source, path: Path, folder: Path) -> list[StoredFile]:
+    """`load_dataset` refuses what `save_to_disk` wrote, which is plain Arrow files."""
+    if source.config or source.revision:
+        raise RecipeError(f"{source.label} is a saved dataset. Remove `config` and `revision`.")
+    if not (path / "dataset_dict.json").is_file():
+        if source.split not in (None, "train", path.name):
+            raise RecipeError(f"{source.label} is saved without splits. Remove `split`.")
+        return find_files(source.label, folder)
+    try:
+        splits = json.loads((path / "dataset_dict.json").read_bytes())["splits"]
+    except (OSError, ValueError, KeyError, TypeError) as error:
+        raise TokTrainError(
+            f"{source.label}/dataset_dict.json is damaged ({reason(error)}). Save it again."
+        ) from None
+    return find_files(f"{source.label.rstrip('/')}/{choose_split(splits, source)}", folder)
+
+
+def _check_options(source: Source) -> None:
+    try:
+        "a".encode(source.encoding or "utf-8")
+    except (LookupError, ValueError):
+        raise RecipeError(
+            f"{source.label}: {source.encoding!r} is no text encoding. Use one of Python's names, "
+            "such as cp1252, shift_jis or utf-16-le."
+        ) from None
+    if source.delimiter in ('"', "\r", "\n"):
+        raise RecipeError(f"{source.label}: a quote or a line end cannot be the `delimiter`.")
+
+
+def _without_binaries(
+    files: list[StoredFile], source: Source, reporter: Reporter
+) -> list[StoredFile]:
+    binary = dict.fromkeys(file.name for file in files if _is_stray_binary(file, source))
+    if len(binary) == len(files):
+        raise RecipeError(f"{source.label} holds only binary files: {some_of(binary)}.")
+    if binary:
+        reporter.warn(f"{source.label}: binary files are left out: {some_of(binary)}.")
+    return [file for file in files if file.name not in binary]
+
+
+def _is_stray_binary(file: StoredFile, source: Source) -> bool:
+    """Remote files are not opened here: their readers tell of the binary ones."""
+    if not file.is_swept or file.url or forms.is_named_as_data(file.name):
+        return False
+    try:
+        with file.open() as opened:
+            head = opened.read(forms.HEAD_BYTES)
+    except OSError as error:
+        raise RecipeError(f"{file.name}: cannot be read: {reason(error)}.") from None
+    if forms.container(head, file.name):
+        return False
+    return forms.binary_kind(head, forms.text_encoding(head, source)[0]) is not None
+
+
+def _warn_of_mixed_forms(files: list[StoredFile], source: Source, reporter: Reporter) -> None:
+    named = {file.name: source.format or forms.named_form(file.name) for file in files}
+    if all(form in (None, "text") for form in named.values()):
+        return
+    if source.documents != "file":
+        reporter.warn(
+            f"{source.label}: `documents: {source.documents}` applies to plain text only; "
+            "each record's text stays one document."
+        )
+    if others := [name for name, form in named.items() if not form and _is_paperwork(name)]:
+        reporter.warn(
+            f"{source.label}: beside the records, {some_of(others)} will be trained on as text. "
+            "If that is not meant, use a glob that leaves them out."
+        )
+
+
+def _is_paperwork(name: str) -> bool:
+    stem = name.rpartition("/")[2].partition(".")[0].upper()
+    has_other_extension = bool(forms.extension(name)) and not forms.is_named_as_data(name)
+    return has_other_extension or stem in ("README", "LICENSE", "SHA256SUMS", "MD5SUMS")
+
+
+def _plan_files(source: Source, files: list[StoredFile]) -> SourcePlan:
+    sizes = [file.size or 0 for file in files]
+    is_sized = all(file.size is not None for file in files)
+    return SourcePlan(
+        source.label,
+        [ReadingUnit(source, readers) for readers in _grouped(source, files)],
+        source.limit or (sum(sizes) if is_sized else None),
+        [(file.name, size) for file, size in zip(files, sizes, strict=True)],
+        _identity(files),
+        repeatable=not any(file.is_pipe for file in files),
+    )
+
+
+def _grouped(source: Source, files: list[StoredFile]) -> Iterator[list[FileReader]]:
+    """The readers of each unit."""
+    if source.limit is not None:
+        yield [FileReader(source, file, number, Stretch()) for number, file in enumerate(files)]
+        return
+    group: list[FileReader] = []
+    size = 0
+    for number, file in enumerate(files):
+        for stretch in _stretches(source, file):
+            group.append(FileReader(source, file, number, stretch))
+            size += _GROUP_BYTES if file.size is None or stretch != Stretch() else file.size
+            if size >= _GROUP_BYTES or len(group) == _GROUP_FILES:
+                yield group
+                group, size = [], 0
+    if group:
+        yield group
+
+
+def _stretches(source: Source, file: StoredFile) -> list[Stretch]:
+    step = _STRETCH_CUTS * pieces.FORCED_EVERY * pieces.PIECE_BYTES
+    size = file.size or 0
+    if size <= step or source.sample is not None or not is_divisible(file, source):
+        return [Stretch()]
+    starts = range(0, size, step)
+    return list(map(Stretch, starts, [*starts[1:], sys.maxsize]))
+
+
+def _identity(files: list[StoredFile]) -> str | None:
+    if any(file.version is None for file in files):
+        return None
+    facts = [(file.location, file.size, file.version) for file in files]
+    return hashlib.sha256(json.dumps(facts).encode()).hexdigest()

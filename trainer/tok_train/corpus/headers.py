@@ -1,0 +1,91 @@
+"""Finds a table's delimiter and its header, which may stand under a title."""
+
+import csv
+import io
+import re
+from collections.abc import Iterator
+from itertools import islice
+from typing import NamedTuple
+
+DELIMITERS = ",;\t|"
+# How much of a file is looked at. It is less than the csv module's limit on a field.
+HEAD_BYTES = 1 << 16
+
+_MOST_TITLE_ROWS = 20
+_ROWS = 100
+_NAME = re.compile(r"[^\s,;|]{0,64}(?: [^\s,;|]{1,32}){0,3}(?<![.!?。])")
+NUMBER = re.compile(r"[-+]?[.,]?\d[\d.,:/ -]*(?:[eE][-+]?\d+)?%?")
+
+
+class Header(NamedTuple):
+    delimiter: str
+    # The number of lines up to and including it.
+    lines: int
+    # Its cells, with the empty ones at the end.
+    cells: list[str]
+    # Whether it has one of the wanted names.
+    is_named: bool
+    # The first rows under it that have its width, and their share of all the first rows.
+    rows: list[list[str]]
+    fit: float
+
+    @property
+    def width(self) -> int:
+        return _width(self.cells)
+
+
+def fits(row: list[str], width: int) -> bool:
+    return len(row) == width or (len(row) > width and not any(map(str.strip, row[width:])))
+
+
+def find_header(head: str, wanted: list[str], delimiters: str) -> Header | None:
+    """The likeliest header. Of equally likely delimiters, the first wins."""
+    names = {name.casefold() for name in wanted}
+    return max(
+        (header for delimiter in delimiters for header in _candidates(head, names, delimiter)),
+        key=lambda header: (
+            header.is_named,
+            header.fit >= 0.5,
+            header.width,
+            len(header.cells) > 1,
+        ),
+        default=None,
+    )
+
+
+def _candidates(head: str, names: set[str], delimiter: str) -> Iterator[Header]:
+    rows = list(islice(_rows(head, delimiter), _ROWS))
+    # Widths of the full rows so far. A header does not stand under a row of its own table.
+    widths: set[int] = set()
+    header_widths: set[int] = set()
+    for index, (lines, row) in enumerate(rows[:_MOST_TITLE_ROWS]):
+        cells, width = [cell.strip() for cell in row], _width(row)
+        is_named = any(cell.casefold() in names for cell in cells)
+        has_numbers = any(NUMBER.fullmatch(cell) for cell in cells)
+        looks_like_names = not has_numbers and all(_NAME.fullmatch(cell) for cell in cells)
+        has_spaces = any(" " in cell for cell in cells)
+        if is_named:
+            is_header = width not in header_widths and (not has_numbers or not index)
+        elif width == 1:
+            is_header = looks_like_names and not has_spaces and not index
+        else:
+            is_header = looks_like_names and width not in widths
+        if is_header:
+            below = [row for _, row in rows[index + 1 :]]
+            fitting = [row for row in below if fits(row, width) or len(row) == len(cells)]
+            fit = len(fitting) / len(below) if below else 1
+            yield Header(delimiter, lines, cells, is_named, fitting, fit)
+            if is_named or (width > 1 and not has_spaces):
+                header_widths.add(width)
+        widths.add(width)
+
+
+def _rows(head: str, delimiter: str) -> Iterator[tuple[int, list[str]]]:
+    reader = csv.reader(io.StringIO(head, newline=""), delimiter=delimiter)
+    for row in reader:
+        if any(map(str.strip, row)):
+            yield reader.line_num, row
+
+
+def _width(row: list[str]) -> int:
+    return max(index for index, cell in enumerate(row, 1) if cell.strip())

@@ -1,0 +1,213 @@
+"""Texts that come from Python: iterables, generators and `datasets`."""
+
+import sys
+import traceback
+from collections.abc import Iterable, Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
+from copy import deepcopy
+from dataclasses import dataclass
+from itertools import chain, islice
+from pathlib import Path, PurePath
+from types import ModuleType
+from typing import Any
+
+from tok_train.corpus import documents
+from tok_train.corpus.damage import reason
+from tok_train.corpus.documents import Part
+from tok_train.corpus.fields import SAMPLED_RECORDS, choose_fields
+from tok_train.corpus.records import Collector
+from tok_train.errors import RecipeError, TokTrainError
+from tok_train.recipe.schema import Source
+
+
+def check_iterable(texts: object, name: str) -> None:
+    """Refuse what can be iterated, but would not yield its texts."""
+    if isinstance(texts, str | bytes | PurePath):
+        problem = "is one string or path. Put a text in a list, and a path in the recipe's `corpus`"
+    elif isinstance(texts, Mapping):
+        problem = "is a mapping, which would yield its keys. Give one of its values"
+    elif hasattr(type(texts), "columns"):
+        problem = "is a table, which would yield its columns. Give the column that holds the text"
+    elif not isinstance(texts, Iterable) and not hasattr(texts, "__getitem__"):
+        problem = f"is of type {type(texts).__name__}, but must be an iterable of strings"
+    else:
+        return
+    raise RecipeError(f"{name} {problem}.")
+
+
+@dataclass(frozen=True)
+class IterableReader:
+    source: Source
+    texts: Any
+    name: str
+
+    def parts(self) -> Iterator[Part]:
+        found = self._dataset_parts() if _has_schema(self.texts) else self._item_parts()
+        return (part._replace(progress=part.size) for part in found)
+
+    def _dataset_parts(self) -> Iterator[Part]:
+        from tok_train.corpus.columns import ColumnReader
+
+        reader = ColumnReader(self.texts.features.arrow_schema, self.source, self.name)
+        # Leaving the other columns out saves decoding their images and sounds.
+        tables = self.texts.select_columns(reader.columns).with_format("arrow").iter(256)
+        return reader.parts(
+            batch for table in tables for batch in table.combine_chunks().to_batches()
+        )
+
+    def _item_parts(self) -> Iterator[Part]:
+        source, name = self.source, self.name
+        collector = Collector(source, lambda number: f"{name}, item {number}")
+        items = _flattened(self.texts)
+        texts: list[bytes] = []
+        room = documents.BATCH_BYTES
+        while (numbered := next(items, None)) is not None:
+            number, item = numbered
+            # The common case is kept to a few operations a string.
+            if type(item) is str and not source.field and (text := _encoded(item)) is not None:
+                texts.append(text)
+                room -= len(text) + 1
+            else:
+                if not collector.fields and isinstance(item, Mapping):
+                    item, items = self._choose_fields(collector, item, items)
+                collector.add_texts(texts)
+                texts = []
+                collector.add_record(item, number)
+                room = documents.BATCH_BYTES - collector.size
+            if room <= 0:
+                collector.add_texts(texts)
+                texts, room = [], documents.BATCH_BYTES
+                yield from collector.finish().parts()
+        collector.add_texts(texts)
+        yield from collector.finish().parts()
+
+    def _choose_fields(
+        self, collector: Collector, row: Any, items: Iterator[tuple[int, Any]]
+    ) -> tuple[Any, Iterator[tuple[int, Any]]]:
+        """Look ahead as far as needed. Returns the row and the items as they were."""
+        row, ahead = _snapshot(row), []
+
+        def rows() -> Iterator[Any]:
+            yield row
+            for number, item in islice(items, SAMPLED_RECORDS):
+                ahead.append((number, _snapshot(item)))
+                yield ahead[-1][1]
+
+        collector.fields = choose_fields(rows(), self.source.field, self.name)
+        return row, chain(ahead, items)
+
+
+def _has_schema(texts: Any) -> bool:
+    """Whether it is a dataset whose stored columns are what it would yield."""
+    datasets = sys.modules.get("datasets")
+    if datasets and isinstance(texts, datasets.Dataset):
+        return bool(texts.format["type"] != "custom")
+    return bool(datasets and isinstance(texts, datasets.IterableDataset) and texts.features)
+
+
+def _flattened(items: Any) -> Iterator[tuple[int, Any]]:
+    for number, item in enumerate(items, 1):
+        if type(item) is not str and _is_batch(item):
+            for inner in item:
+                yield number, inner
+        else:
+            yield number, item
+
+
+def _is_batch(item: Any) -> bool:
+    return isinstance(item, list | tuple) or bool(getattr(item, "ndim", 0))
+
+
+def _encoded(text: str) -> bytes | None:
+    try:
+        return text.encode()
+    except UnicodeEncodeError:
+        return None
+
+
+def _snapshot(row: Any) -> Any:
+    """A generator may fill the same row again."""
+    try:
+        return deepcopy(row)
+    except Exception:  # Other columns may hold anything.
+        return dict(row) if isinstance(row, Mapping) else row
+
+
+@dataclass(frozen=True)
+class GeneratorReader:
+    source: Source
+    path: Path
+    function: str
+
+    def parts(self) -> Iterator[Part]:
+        # Any thread may ask for the next part, but a database connection is bound to one.
+        parts, thread = self._run(), ThreadPoolExecutor(1, "generator")
+        try:
+            while part := thread.submit(next, parts, None).result():
+                yield part
+        finally:
+            thread.shutdown(wait=False)
+
+    def _run(self) -> Iterator[Part]:
+        label = self.source.label
+        try:
+            texts = getattr(self._load(), self.function, None)
+            if texts is None:
+                raise RecipeError(f"{label}: the file defines no `{self.function}`.")
+            texts = texts() if callable(texts) else texts
+            check_iterable(texts, f"what {label} returns")
+            yield from IterableReader(self.source, texts, label).parts()
+        except TokTrainError:
+            raise
+        except (Exception, SystemExit) as error:
+            frames = traceback.extract_tb(error.__traceback__)
+            lines = [frame.lineno for frame in frames if frame.filename == str(self.path)]
+            place = f" at line {lines[-1]}" if lines else ""
+            raise TokTrainError(
+                f"{label} failed{place}: {type(error).__name__}: {error}"
+            ) from error
+
+    def _load(self) -> ModuleType:
+        """Run the file afresh, so that each reading starts from the same state."""
+        module = ModuleType(f"tok_train_generator_{self.path.stem}")
+        module.__file__ = str(self.path)
+        sys.modules[module.__name__] = module
+        if str(self.path.parent) not in sys.path:
+            sys.path.append(str(self.path.parent))
+        exec(compile(self.path.read_bytes(), self.path, "exec"), module.__dict__)
+        return module
+
+
+@dataclass(frozen=True)
+class DatasetReader:
+    source: Source
+    # A Hub id or an absolute path.
+    location: str
+
+    def parts(self) -> Iterator[Part]:
+        source = self.source
+        try:
+            import datasets
+
+            splits = datasets.load_dataset(
+                self.location, source.config, revision=source.revision, streaming=True
+            )
+            dataset = splits[choose_split(list(splits), source)]
+            yield from IterableReader(source, dataset, source.label).parts()
+        except TokTrainError:
+            raise
+        except Exception as error:
+            cause = str(error).strip() or reason(error)
+            raise TokTrainError(
+                f"{source.label}: `datasets` cannot read it: {cause}\n"
+                "Check the name, `config` and `revision`, or read its files with `path:`."
+            ) from error
+
+
+def choose_split(splits: list[str], source: Source) -> str:
+    split = source.split or (splits[0] if len(splits) == 1 else "train")
+    if split not in splits:
+        raise RecipeError(
+            f"{source.label} has no split {split!r}. Set `split:` to one of {', '.join(splits)}."
+        )
+    return split

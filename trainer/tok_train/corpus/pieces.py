@@ -1,0 +1,72 @@
+"""Where a long document is cut. The rule looks only at the text near each multiple of a MiB.
+
+So threads can read parts of one file, and a document is cut alike in any container.
+"""
+
+import re
+from collections.abc import Callable
+
+PIECE_BYTES = 1 << 20
+# How far past a multiple a safe place is looked for. Less than PIECE_BYTES.
+REACH = 1 << 16
+# At every so many multiples there is a cut even if no place is safe, which bounds the memory.
+FORCED_EVERY = 16
+# The bytes on either side of a place that decide whether it is safe.
+MARGIN = 4
+
+# Unicode's white space and ASCII's controls in UTF-8, by length: a lookbehind has one width.
+_BLANKS = (
+    rb"[\x00-\x20]",
+    rb"\xc2[\x85\xa0]",
+    rb"(?:\xe1\x9a\x80|\xe2\x80[\x80-\x8a\xa8\xa9\xaf]|\xe2\x81\x9f|\xe3\x80\x80)",
+)
+
+
+def _after_no_blank(separator: bytes) -> bytes:
+    # The separator leads because `re` skips quickly to a literal.
+    return separator + b"".join(b"(?<!%b%b)" % (blank, separator) for blank in _BLANKS)
+
+
+# Best first: a pattern that matches one byte, and the cut's distance from that byte's start.
+_SAFE_PLACES = (
+    (re.compile(rb" (?<=[A-Za-z0-9] )"), 0),
+    (re.compile(_after_no_blank(b" ")), 0),
+    (re.compile(_after_no_blank(b"\n") + b"(?!/|%b)(?=.)" % b"|".join(_BLANKS)), 1),
+)
+
+# look(start, stop): those bytes of a text, or fewer at its end.
+Look = Callable[[int, int], bytes]
+
+
+def find_cut(look: Look, origin: int, multiple: int, end: int | None) -> int | None:
+    """The cut for one multiple of the document that starts at `origin`, if there is one.
+
+    `end` is where the document ends, or None if that is out of reach.
+    """
+    mark = origin + multiple * PIECE_BYTES
+    base = mark - MARGIN
+    # Nearly always the best kind of place is a few bytes away, which saves reading the rest.
+    for reach, places in ((min(REACH, 256), _SAFE_PLACES[:1]), (REACH, _SAFE_PLACES)):
+        stop = mark + reach + MARGIN
+        near = look(base, stop if end is None else min(stop, end))
+        for pattern, distance in places:
+            match = pattern.search(near, MARGIN - distance)
+            if match and match.start() + distance < MARGIN + reach:
+                return base + match.start() + distance
+    if multiple % FORCED_EVERY:
+        return None
+    cut = MARGIN + (near[MARGIN - 1 : MARGIN + 1] == b"\r\n")
+    while cut < min(len(near), MARGIN + 3) and is_inside_character(near[cut]):
+        cut += 1
+    return base + cut if cut < len(near) else None
+
+
+def cuts(look: Look, origin: int, end: int) -> list[int]:
+    """Every cut in the document from `origin` to `end`."""
+    multiples = range(1, (end - origin - 1) // PIECE_BYTES + 1)
+    found = (find_cut(look, origin, multiple, end) for multiple in multiples)
+    return [cut for cut in found if cut is not None]
+
+
+def is_inside_character(byte: int) -> bool:
+    return byte & 0xC0 == 0x80

@@ -1,0 +1,147 @@
+"""Collects the texts of records that Python has parsed, and tells of those that have none."""
+
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from itertools import chain, islice
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from tok_train.corpus import documents
+from tok_train.corpus.damage import ENCODING_MEND, Damage, Tally, undecodable
+from tok_train.corpus.documents import Documents, Part
+from tok_train.corpus.fields import SAMPLED_RECORDS, Field, Missing, choose_fields, values
+from tok_train.recipe.schema import Source
+from tok_train.reporting import quoted
+
+_KINDS = {bool: "true or false", int: "a number", float: "a number", dict: "an object"}
+
+
+class Broken(NamedTuple):
+    """Stands for a record that could not be parsed."""
+
+    what: str
+
+
+class Collector:
+    """`place` turns the number that comes with each record into words for a message."""
+
+    def __init__(self, source: Source, place: Callable[[int], str], encoding: str = "") -> None:
+        self.fields: list[Field] = []
+        self.size = 0
+        self._tally = Tally(source.on_error)
+        self._has_named_fields = bool(source.field)
+        self._place = place
+        # If set, U+DC80..U+DCFF may stand for bytes that were invalid in this encoding.
+        self.encoding = encoding
+        self._texts: list[bytes] = []
+
+    def add_record(self, record: Any, number: int) -> None:
+        if isinstance(record, Broken):
+            self._lose(number, record.what)
+        elif isinstance(record, Mapping):
+            for field in self.fields:
+                for value in values(record, field):
+                    self._add_value(value, number, field)
+        elif self._has_named_fields and isinstance(record, str | bytes):
+            self._lose(number, "the record is a bare text, but the source names a `field`")
+        else:
+            self._add_value(record, number, ())
+
+    def add_texts(self, texts: list[bytes]) -> None:
+        """Add documents that are known to be valid."""
+        self._texts += texts
+        self.size += sum(map(len, texts)) + len(texts)
+
+    def finish(self) -> Documents:
+        """All that was added since the last call."""
+        texts, self._texts, self.size = self._texts, [], 0
+        ends = np.cumsum(np.fromiter(map(len, texts), np.int64, len(texts)))
+        text = np.frombuffer(bytearray().join(texts), np.uint8)
+        return self._tally.settle(Documents(text, ends).cut())
+
+    def _add_value(self, value: Any, number: int, field: Field) -> None:
+        if isinstance(value, str):
+            try:
+                text: bytes | None = value.encode()
+            except UnicodeEncodeError as error:
+                text = self._with_surrogate(value, error.start, number)
+        elif isinstance(value, bytes):
+            text = self._validated(value, number)
+        else:
+            return self._lose(number, _not_text(value, field))
+        if text is not None:
+            self._texts.append(text)
+            self.size += len(text) + 1
+
+    def _with_surrogate(self, value: str, index: int, number: int) -> bytes | None:
+        if self.encoding:
+            try:
+                value.encode(errors="surrogateescape").decode()
+            except UnicodeDecodeError as error:
+                return self._validated(error.object, number)
+            except UnicodeEncodeError as error:
+                index = error.start
+        if self._tally.spoil(self._at(number), f"a lone surrogate (U+{ord(value[index]):04X})"):
+            return value.encode("utf-16", "surrogatepass").decode("utf-16", "replace").encode()
+        return None
+
+    def _validated(self, data: bytes, number: int) -> bytes | None:
+        try:
+            data.decode()
+        except UnicodeDecodeError as error:
+            what = undecodable(error, self.encoding or "utf-8")
+            mend = ENCODING_MEND if self.encoding else "Mend it"
+            keep = self._tally.spoil(self._at(number), what, mend)
+            return data.decode(errors="replace").encode() if keep else None
+        return data
+
+    def _lose(self, number: int, what: str) -> None:
+        self._tally.lose(self._at(number), what)
+
+    def _at(self, number: int) -> str:
+        return self._place(number) if self._tally.wants_place else ""
+
+
+def _not_text(value: Any, field: Field) -> str:
+    name = ".".join(field)
+    if isinstance(value, Missing):
+        return f"the record has no field {quoted(name)}"
+    subject = f"the field {quoted(name)}" if field else "the record"
+    if isinstance(value, list | tuple):
+        each = f" ({quoted(name + '.*')} would read each item)" if field else ""
+        return f"{subject} is a list, not text{each}"
+    kind = "null" if value is None else _KINDS.get(type(value), f"of type {type(value).__name__}")
+    return f"{subject} is {kind}, not text"
+
+
+class Record(NamedTuple):
+    value: Any
+    # Its line, or its place among the items.
+    number: int
+    # See Collector.encoding.
+    encoding: str = ""
+
+
+def record_parts(
+    records: Iterable[Record], source: Source, name: str, fields: list[Field] | None = None
+) -> Iterator[Part]:
+    """Read the records of a file in order. Those before a damaged place are kept."""
+    damage: list[Damage] = []
+
+    def until_damage() -> Iterator[Record]:
+        try:
+            yield from records
+        except Damage as found:
+            damage.append(found)
+
+    rest = until_damage()
+    first = list(islice(rest, SAMPLED_RECORDS))
+    collector = Collector(source, lambda line: f"{name}, line {line}")
+    collector.fields = fields or choose_fields((one.value for one in first), source.field, name)
+    for value, number, collector.encoding in chain(first, rest):
+        collector.add_record(value, number)
+        if collector.size >= documents.BATCH_BYTES:
+            yield from collector.finish().parts()
+    yield from collector.finish().parts()
+    if damage:
+        raise damage[0]

@@ -1,0 +1,77 @@
+"""`sample` and `limit`. Both number the documents, so they read their parts in order."""
+
+import hashlib
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tok_train.corpus import pieces
+from tok_train.corpus.documents import Documents, Part
+
+
+def sampled(parts: Iterable[Part], fraction: float, seed: int) -> Iterator[Part]:
+    """Keep each document or piece by a hash of the seed, its file's number and its own."""
+    file, entries = None, 0
+    # Whether a piece of the document that is being read has been kept.
+    is_counted = False
+    for part in parts:
+        if part.file != file:
+            file, entries = part.file, 0
+        found = part.read()
+        keep = _draws(seed, part.file, entries, len(found.ends)) < fraction
+        entries += len(found.ends)
+        if len(keep):
+            owners = np.cumsum(found.openings())
+            kept_owners = owners[keep]
+            is_sequel = np.diff(kept_owners, prepend=0 if is_counted else -1) == 0
+            is_counted = bool(owners[-1] in kept_owners[-1:] or (is_counted and not owners[-1]))
+            lengths = np.diff(found.ends, prepend=0)
+            found = replace(
+                found,
+                text=found.text[np.repeat(keep, lengths)],
+                ends=np.cumsum(lengths[keep]),
+                sequels=np.flatnonzero(is_sequel).tolist(),
+            )
+        yield found.whole()._replace(progress=part.progress)
+
+
+def _draws(seed: int, file: int, first: int, count: int) -> NDArray[np.float64]:
+    """Numbers in [0, 1) from SplitMix64, spelled out since NumPy's streams may change."""
+    key = hashlib.blake2b(f"{seed} {file}".encode(), digest_size=8).digest()
+    state = np.arange(first, first + count, dtype=np.uint64) * np.uint64(0x9E3779B97F4A7C15)
+    state += np.uint64(int.from_bytes(key, "little"))
+    for shift, factor in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB)):
+        state = (state ^ state >> np.uint64(shift)) * np.uint64(factor)
+    state ^= state >> np.uint64(31)
+    return (state >> np.uint64(11)).astype(np.float64) / 2**53
+
+
+def limited(parts: Iterable[Part], limit: int) -> Iterator[Part]:
+    """The first `limit` bytes of text at most. Progress is counted in those bytes."""
+    left = limit
+    for part in parts:
+        found = part.read()
+        if len(found.text) >= left:
+            yield _first_bytes(found, left).whole()._replace(progress=left)
+            return
+        left -= len(found.text)
+        yield found.whole()._replace(progress=len(found.text))
+    yield Part(Documents, 0, left)
+
+
+def _first_bytes(found: Documents, size: int) -> Documents:
+    """The document that crosses the limit loses its rest, from the word that crosses it."""
+    last = int(np.searchsorted(found.ends, size))
+    start, stop = int(found.ends[last - 1]) if last else 0, size
+    if found.ends[last] > size:
+        first = max(start, size - pieces.REACH)
+        near = found.text[first : size + 1].tobytes()
+        word = max(near.rfind(b" "), near.rfind(b"\n", 0, -1) + 1)
+        stop = first + word if word > 0 else size
+        while pieces.is_inside_character(int(found.text[stop])):
+            stop -= 1
+    ends = np.append(found.ends[:last], stop) if stop > start else found.ends[:last]
+    sequels = [index for index in found.sequels if index < len(ends)]
+    return replace(found, text=found.text[:stop], ends=ends, sequels=sequels)

@@ -1,0 +1,100 @@
+"""Plain text, as one document, as paragraphs or as lines."""
+
+import io
+from collections.abc import Generator, Iterator
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+
+from tok_train.arrays import Bytes, Int64s
+from tok_train.corpus import utf8
+from tok_train.corpus.damage import ENCODING_MEND, Tally, undecodable
+from tok_train.corpus.documents import Documents, Part
+from tok_train.corpus.spans import LINE, PARAGRAPH, Stretch, walk, walk_pieces
+from tok_train.corpus.streams import Stream
+from tok_train.corpus.windows import Span, Window
+
+_CR, _LF = b"\r\n"
+
+
+@dataclass(frozen=True)
+class TextReader:
+    documents: str
+    # Whether CRLF is still to be turned into LF.
+    translates: bool
+    on_error: str
+    encoding: str
+
+    def parts(self, window: Window, stretch: Stretch) -> Iterator[Part]:
+        if self.documents == "file":
+            return walk_pieces(window, None, 0, stretch, self._piece_part)
+        border = LINE if self.documents == "line" else PARAGRAPH
+
+        def long(origin: int) -> Generator[Part, None, int]:
+            return walk_pieces(window, border, origin, Stretch(), self._piece_part)
+
+        return walk(window, border, stretch, self._whole_part, long)
+
+    def _piece_part(self, span: Span, is_sequel: bool) -> Part:
+        return Part(partial(self._piece, span, is_sequel), span.size, span.progress)
+
+    def _whole_part(self, span: Span) -> Part:
+        return Part(partial(self._whole, span), span.size, span.progress)
+
+    def _piece(self, span: Span, is_sequel: bool) -> Documents:
+        text, tally = self._clean(span)
+        return tally.settle(Documents(text, np.array([len(text)]), [0] if is_sequel else []))
+
+    def _whole(self, span: Span) -> Documents:
+        text, tally = self._clean(span)
+        return tally.settle(Documents(text, self._ends(text)).cut())
+
+    def _clean(self, span: Span) -> tuple[Bytes, Tally]:
+        data, tally = span.load(), Tally(self.on_error)
+        if not utf8.is_utf8(np.frombuffer(data, np.uint8)):
+            data = self._mended(data, span, tally)
+        return utf8.with_lf(data) if self.translates else np.frombuffer(data, np.uint8), tally
+
+    def _mended(self, data: bytearray, span: Span, tally: Tally) -> bytearray:
+        """Damage is counted by the line, so that one bad byte does not cost a book."""
+        mended, offset = bytearray(), 0
+        for number, line in enumerate(io.BytesIO(data)):
+            try:
+                line.decode()
+                mended += line
+            except UnicodeDecodeError as error:
+                place = span.place(number, offset + error.start) if tally.wants_place else ""
+                if tally.spoil(place, undecodable(error, self.encoding), ENCODING_MEND):
+                    mended += line.decode(errors="replace").encode()
+            offset += len(line)
+        return mended
+
+    def _ends(self, text: Bytes) -> Int64s:
+        if not len(text):
+            return np.empty(0, np.int64)
+        is_end = text == _LF
+        if self.documents == "paragraph":
+            is_break = is_end | (text == _CR)
+            after_empty_line = np.zeros_like(is_end)
+            after_empty_line[1:] = is_end[:-1]
+            after_empty_line[2:] |= is_end[:-2] & is_break[1:-1]
+            is_end &= after_empty_line
+            is_end[:-1] &= ~is_break[1:]
+        is_end[-1] = True
+        ends = np.flatnonzero(is_end)
+        ends += 1
+        return ends
+
+
+def with_lf(stream: Stream) -> Stream:
+    """The stream with LF for CRLF, so that a long document is cut where its LF copy is."""
+
+    def blocks() -> Iterator[bytes]:
+        for block in stream.blocks():
+            data = bytearray(block)
+            if data.endswith(b"\r") and stream.peek(1) == b"\n":
+                data += stream.read(1)
+            yield utf8.with_lf(data).tobytes()
+
+    return Stream(blocks())

@@ -1,0 +1,130 @@
+"""A text addressed by offset, whether it lies in a file or comes from a stream."""
+
+import os
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+from typing import IO, NamedTuple, Protocol
+
+import numpy as np
+
+from tok_train.corpus.damage import Damage, reason
+from tok_train.corpus.pieces import MARGIN
+from tok_train.corpus.streams import BLOCK_BYTES, Stream
+from tok_train.errors import TokTrainError
+
+# Past this offset a warning gives the offset: counting lines for each batch would be quadratic.
+_COUNTED_FOR_WARNINGS = 16 << 20
+
+
+class Span(NamedTuple):
+    """A stretch of the text, to be loaded by any thread, once."""
+
+    load: Callable[[], bytearray]
+    # place(lines before it in the span, bytes before it in the span): the words for a message.
+    place: Callable[[int, int], str]
+    size: int
+    progress: int = 0
+
+
+class Window(Protocol):
+    def reach(self, offset: int) -> int:
+        """`offset`, or the size of the text if that is less."""
+
+    def look(self, start: int, stop: int) -> bytes: ...
+
+    def take(self, start: int, stop: int) -> Span:
+        """Hand a stretch over. After that, only MARGIN bytes before `stop` can be looked at."""
+
+
+def changed(name: str) -> TokTrainError:
+    return TokTrainError(f"{name} changed after the run began. Run again once it is complete.")
+
+
+class FileWindow:
+    """A plain local file. Its spans read themselves, so threads do not wait for each other."""
+
+    def __init__(self, file: IO[bytes], name: str, size: int, skip: int, stops: bool) -> None:
+        if file.seek(0, os.SEEK_END) != size:
+            raise changed(name)
+        self._file = file
+        self._path = Path(file.name)
+        self._name = name
+        self._skip = skip
+        self._size = size - skip
+        self._stops = stops
+
+    def reach(self, offset: int) -> int:
+        return min(offset, self._size)
+
+    def look(self, start: int, stop: int) -> bytes:
+        self._file.seek(self._skip + start)
+        return self._file.read(max(self.reach(stop) - start, 0))
+
+    def take(self, start: int, stop: int) -> Span:
+        size = stop - start
+        return Span(partial(self._load, start, size), partial(self._place, start), size, size)
+
+    def _load(self, start: int, size: int) -> bytearray:
+        data = bytearray(size)
+        try:
+            with self._path.open("rb") as file:
+                file.seek(self._skip + start)
+                if file.readinto(data) == size:
+                    return data
+        except OSError as error:
+            raise TokTrainError(f"{self._name}: cannot be read: {reason(error)}.") from None
+        raise changed(self._name)
+
+    def _place(self, start: int, lines: int, offset: int) -> str:
+        if start > _COUNTED_FOR_WARNINGS and not self._stops:
+            return f"{self._name}, offset {self._skip + start + offset:,}"
+        for block in range(0, start, BLOCK_BYTES):
+            lines += _count_lines(self._load(block, min(BLOCK_BYTES, start - block)))
+        return f"{self._name}, line {lines + 1}"
+
+
+class StreamWindow:
+    """A stream. If it is damaged, the text ends with its last whole line, and `damage` is set."""
+
+    def __init__(self, stream: Stream, name: str) -> None:
+        self.damage: Damage | None = None
+        self._stream = stream
+        self._name = name
+        self._held = bytearray()
+        # The offset of `_held`, and the offset and line up to which the text is handed over.
+        self._base = 0
+        self._taken = 0
+        self._lines = 0
+        self._ended = False
+
+    def reach(self, offset: int) -> int:
+        while not self._ended and self._base + len(self._held) < offset:
+            try:
+                block = self._stream.read(BLOCK_BYTES)
+            except Damage as damage:
+                self.damage, block = damage, b""
+                del self._held[max(self._held.rfind(b"\n") + 1, self._taken - self._base) :]
+            self._held += block
+            self._ended = not block
+        return min(offset, self._base + len(self._held))
+
+    def look(self, start: int, stop: int) -> bytes:
+        stop = self.reach(stop)
+        return bytes(memoryview(self._held)[start - self._base : stop - self._base])
+
+    def take(self, start: int, stop: int) -> Span:
+        data = self._held[start - self._base : stop - self._base]
+        done = max(stop - MARGIN - self._base, 0)
+        del self._held[:done]
+        self._base += done
+        self._taken = stop
+        name, before = self._name, self._lines
+        self._lines += _count_lines(data)
+        return Span(lambda: data, lambda lines, _: f"{name}, line {before + lines + 1}", len(data))
+
+
+def _count_lines(data: bytearray) -> int:
+    if len(data) < 4096:
+        return data.count(b"\n")
+    return int(np.count_nonzero(np.frombuffer(data, np.uint8) == ord("\n")))
