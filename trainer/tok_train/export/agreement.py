@@ -21,8 +21,6 @@ def require_agreement(
         reference, texts = _within_caveats(name, vocabulary, texts)
     for text, found in zip(texts, encoder(texts), strict=True):
         expected = reference.encode(text)
-        if name == "gguf" and len(vocabulary.framing[1]) == 1 and len(found) == len(expected) + 1:
-            expected += vocabulary.framing[1]
         if found != expected:
             raise Inexact(difference(vocabulary, found, expected))
 

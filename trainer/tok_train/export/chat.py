@@ -2,7 +2,8 @@
 
 import json
 import re
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator
+from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NoReturn
 
@@ -57,14 +58,36 @@ def check_template(template: str, config: Json, tokens: Collection[str]) -> None
         )
     if missing := _unknown(_MARKER, template, config, tokens):
         raise TokTrainError(
-            f"the chat template uses {some_of(missing)}, which the vocabulary lacks, so they would "
-            "be cut up like ordinary text. Add them to special_tokens, or rename reserved slots."
+            f"the chat template uses {some_of(missing)}, which the vocabulary lacks and would cut "
+            "up like ordinary text. Add each to special_tokens, or rename a reserved slot."
         )
 
 
 def plain_tags(template: str, config: Json, tokens: Collection[str]) -> list[str]:
     """What looks like a marker but may be meant as text, and is no token."""
     return _unknown(_TAG, template, config, tokens)
+
+
+def renamed_template(template: str, rename: Callable[[str], str], config: Json) -> str:
+    """The template after `rename`, which must change what it prints and nothing else."""
+    from jinja2 import nodes
+
+    result = rename(template)
+    expected = _parsed(template)
+    for data in expected.find_all(nodes.TemplateData):
+        data.data = rename(data.data)
+    for constant in expected.find_all(nodes.Const):
+        if isinstance(constant.value, str):
+            constant.value = rename(constant.value)
+    new_roles = {f"{role}_token": rename(token) for role, token in roles_of(config).items()}
+    chats = [rename(chat) for chat in _sample_chats(template, config)]
+    with suppress(TokTrainError):
+        if _parsed(result) == expected and _sample_chats(result, new_roles) == chats:
+            return result
+    raise TokTrainError(
+        "the chat template cannot be renamed safely: it builds an old name from parts, or a name "
+        "is also Jinja syntax there. Write the old names whole in it, or choose other new ones."
+    )
 
 
 def _unknown(

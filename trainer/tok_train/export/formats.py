@@ -59,10 +59,17 @@ def render_format(name: str, document: Json, config: Json, title: str) -> dict[s
     return files
 
 
-def try_loader(name: str, folder: Path, vocabulary: Vocabulary, texts: Iterable[str] = ()) -> None:
-    """Raise Inexact if the files differ from `vocabulary`, RecipeError if there is no loader."""
+def try_loader(
+    name: str, folder: Path, vocabulary: Vocabulary, texts: Iterable[str] | None = ()
+) -> None:
+    """Raise Inexact if the files differ from `vocabulary`, RecipeError if there is no loader.
+
+    `texts` are encoded beside the built-in ones. With None, only the tokens are compared.
+    """
     try:
-        require_agreement(name, FORMATS[name].load(folder, vocabulary), vocabulary, texts)
+        encoder = FORMATS[name].load(folder, vocabulary)
+        if texts is not None:
+            require_agreement(name, encoder, vocabulary, texts)
     except (Inexact, RecipeError, KeyboardInterrupt, SystemExit):
         raise
     except BaseException as error:  # Each loader has its own errors, and a Rust panic is none.

@@ -14,10 +14,12 @@ from tok_train.export.chat import templates_in
 from tok_train.export.exactness import Encoder, Inexact
 from tok_train.export.vocabulary import Vocabulary, roles_of
 from tok_train.recipe.presets import PATTERNS, Json
+from tok_train.reporting import quoted
 
 GGUF = "tokenizer.gguf"
 FILES = (GGUF,)
 PROGRAM = "llama-tokenize"
+_TOKENS_KEY = b"tokenizer.ggml.tokens"
 
 # llama.cpp has its splits built in and picks one by name. The key is (patterns, ignore_merges):
 # `llama-bpe` looks whole words up before merging, and `dbrx` is the same split without that.
@@ -116,6 +118,7 @@ def _add_roles(writer: Any, vocabulary: Vocabulary, config: Json) -> None:
 
 
 def load(folder: Path, vocabulary: Vocabulary) -> Encoder:
+    _require_token_list((folder / GGUF).read_bytes(), vocabulary)
     if not (program := shutil.which(PROGRAM)):
         raise RecipeError(f"this needs {PROGRAM}, from llama.cpp, on the PATH.")
     command = [program, "-m", str(folder / GGUF), "--stdin", "--ids", "--no-bos", "--no-escape"]
@@ -125,6 +128,19 @@ def load(folder: Path, vocabulary: Vocabulary) -> Encoder:
         return [_ids_printed(run) for run in runs]
 
     return encode
+
+
+def _require_token_list(content: bytes, vocabulary: Vocabulary) -> None:
+    """GGUF lays its tokens end to end, each after its length, so this needs no loader."""
+    place = content.find(_TOKENS_KEY)
+    if place < 0:
+        raise Inexact("it holds no tokens")
+    place += len(_TOKENS_KEY) + 16  # Two type codes and the count.
+    for token, id_ in vocabulary.ids.items():
+        entry = len(token.encode()).to_bytes(8, "little") + token.encode()
+        if not content.startswith(entry, place):
+            raise Inexact(f"its id {id_} is not {quoted(token)}")
+        place += len(entry)
 
 
 def _ids_printed(run: subprocess.CompletedProcess[bytes]) -> list[int]:

@@ -65,7 +65,8 @@ def check_pieces(vocabulary: Vocabulary) -> list[str]:
     caveats = exactness.normalizer_caveats(spaces.other_normalizers)
     if spaces.metaspace and spaces.prepend != "never":
         caveats.append(
-            "it adds a space even before a text that starts with one: drop one leading space first"
+            "it adds a space even where there is one: first drop one space from the start of the "
+            "text and after each special token"
         )
     return caveats + exactness.strip_caveats(vocabulary)
 
