@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from tokenizers import Tokenizer, models, normalizers, processors
+from tokenizers import Tokenizer, decoders, models, normalizers, pre_tokenizers, processors
 
 from tok_train.evaluation import corpora
 from tok_train.evaluation.metrics import gini, renyi_efficiency
@@ -92,6 +92,18 @@ def test_round_trip_failures(byte_tokenizer, write, cli):
     assert outcome.status == 0
     assert "2 of 4" in outcome.out
     assert r"'Not\n' returns as 'not\n'" in outcome.err
+
+
+@pytest.mark.parametrize(("start", "failures"), [("", 0), (" ", 1)])
+def test_cutting_a_long_document_changes_no_figure(write, eval_json, start, failures):
+    tokenizer = Tokenizer(models.WordLevel({"▁" + "a" * 99: 0}, "?"))
+    tokenizer.pre_tokenizer, tokenizer.decoder = pre_tokenizers.Metaspace(), decoders.Metaspace()
+    write("a", start + " ".join(["a" * 99] * 12_000))
+    results = eval_json(write("t.json", tokenizer.to_str()), "--corpus", "a")
+    score = results["tokenizers"]["t.json"]["overall"]
+    assert results["corpora"]["a"]["texts"] == 2
+    assert (score["tokens"], score["tokens_per_word"]) == (12_000, 1)
+    assert score["round_trip_failures"] == failures
 
 
 def test_truncation_padding_dropout_and_bos_are_ignored(byte_tokenizer, write, eval_json):

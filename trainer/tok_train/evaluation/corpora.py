@@ -10,6 +10,7 @@ import yaml
 from pydantic import ValidationError
 
 from tok_train.corpus.batch import ReadStats, SourcePlan
+from tok_train.corpus.pieces import PIECE_BYTES, REACH
 from tok_train.corpus.sources import plan_source
 from tok_train.errors import RecipeError
 from tok_train.recipe.schema import Source
@@ -18,6 +19,10 @@ from tok_train.reporting import Reporter, quoted
 # Enough to keep a few cores busy. `tokenizers` needs some hundred bytes for each byte it encodes.
 _GROUP_CHARACTERS = 3_000_000
 _GROUP_TEXTS = 20_000
+
+
+class Sequel(str):
+    """A piece of a long document, other than its first."""
 
 
 @dataclass(frozen=True)
@@ -29,14 +34,17 @@ class Corpus:
     def groups(self, stats: ReadStats, reporter: Reporter) -> Iterator[list[str]]:
         """Read the corpus once, and add what was read to `stats`."""
         group: list[str] = []
-        size, damage = 0, None
+        size, last_length, damage = 0, 0, None
         with reporter.progress(self.name, self.plan.size, "B") as advance:
             for chunk in (chunk for unit in self.plan.units for chunk in unit.chunks()):
                 batch = chunk()
                 stats.add(batch.stats)
                 damage = damage or batch.damage
+                has_sequels = len(batch.ends) > batch.stats.documents
                 for text in filter(None, batch.texts()):
-                    group.append(text)
+                    follows_cut = has_sequels and last_length >= PIECE_BYTES - REACH
+                    group.append(Sequel(text) if follows_cut else text)
+                    last_length = len(text.encode())
                     size += len(text)
                     if size >= _GROUP_CHARACTERS or len(group) >= _GROUP_TEXTS:
                         yield group

@@ -14,7 +14,7 @@ from tokenizers import Encoding
 from tok_train.arrays import Int64s
 from tok_train.corpus.batch import ReadStats
 from tok_train.errors import RecipeError, TokTrainError
-from tok_train.evaluation.corpora import Corpus
+from tok_train.evaluation.corpora import Corpus, Sequel
 from tok_train.evaluation.vocabulary import Vocabulary
 from tok_train.reporting import Reporter, quoted
 from tok_train.stored import open_tokenizer
@@ -90,7 +90,8 @@ class Candidate:
         if needs_words:
             tally.whole_words += np.bincount(ids[_are_whole_words(encodings)], minlength=limit)
         for text, back in zip(texts, decoded, strict=True):
-            if text != back:
+            # Metaspace drops a text's leading space. A piece has one only because it was cut there.
+            if text != back and not (isinstance(text, Sequel) and text == " " + back):
                 tally.round_trip_failures += 1
                 tally.first_failure = tally.first_failure or _first_difference(text, back)
 
