@@ -147,6 +147,7 @@ def contents(folder):
     return {p.relative_to(folder): p.read_bytes() for p in folder.rglob("*") if p.is_file()}
 
 
+@cache
 def from_hub(model):
     try:
         return open_tokenizer(model, bpe_only=False)

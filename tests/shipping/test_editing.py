@@ -8,8 +8,6 @@ from tokenizers import Tokenizer, processors
 from transformers import AutoTokenizer
 
 from shipping_helpers import (
-    GPT2,
-    ROBERTA,
     SMOL,
     append,
     as_tokenizer,
@@ -191,12 +189,10 @@ def test_the_proof_stops_an_edit_that_moves_an_id(cli, toy, tmp_path, monkeypatc
     assert not (tmp_path / "out").exists()
 
 
-def test_reserve_on_roberta(cli, tmp_path):
-    old = from_hub(ROBERTA).tokenizer.get_vocab()
-    outcome = cli("reserve", ROBERTA, "-o", "out", *EXTRA, "--to-multiple", 8)
-    assert "Resize" in outcome.err
-    new = {f"<|extra_{n}|>": 50265 + n for n in range(7)}
-    assert AutoTokenizer.from_pretrained(tmp_path / "out").get_vocab() == old | new
+def test_reserve_leaves_the_config_of_the_weights_and_says_so(cli, toy):
+    (toy / "config.json").write_text(json.dumps({"vocab_size": len(ids_in(toy))}))
+    assert "Resize" in cli("reserve", toy, "-o", "out", *EXTRA, "--count", 1).err
+    assert read(toy.with_name("out") / "config.json") == read(toy / "config.json")
 
 
 def test_rename_on_smollm2_keeps_the_ids_of_a_chat(cli, tmp_path):
@@ -207,7 +203,11 @@ def test_rename_on_smollm2_keeps_the_ids_of_a_chat(cli, tmp_path):
     assert after.apply_chat_template(CHAT) == before.apply_chat_template(CHAT)
 
 
-def test_a_name_that_the_class_would_bring_back_is_refused(cli):
-    from_hub(GPT2)
-    outcome = cli("rename", GPT2, "-o", "out", "<|endoftext|>=<eos>")
+def test_a_name_that_the_class_would_bring_back_is_refused(cli, tmp_path):
+    document = byte_level("gpt2")
+    append(document, "<|endoftext|>", special=True)
+    write_folder(tmp_path / "toy", document, tokenizer_class="GPT2Tokenizer")
+    command = ("rename", "toy", "-o", "out", "<|endoftext|>=<eos>")
+    outcome = cli(*command)
     assert (outcome.status, "--role" in outcome.err) == (1, True)
+    assert cli(*command, "--role", "unk=<eos>").status == 0

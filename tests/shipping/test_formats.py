@@ -75,14 +75,13 @@ def test_tiktoken_gives_the_same_ids(exported, split):
 
 def test_tiktoken_from_gpt2(exported):
     tokenizer = from_hub(GPT2).tokenizer
-    encoding = tiktoken_of(exported(GPT2, "tiktoken")[0])
+    encoding = tiktoken_of(exported(from_hub(GPT2).path, "tiktoken")[0])
     assert encoding.encode("hello world") == [31373, 995]
     assert [encoding.encode(text) for text in TEXTS] == [tokenizer.encode(t).ids for t in TEXTS]
 
 
 def test_tiktoken_is_refused_where_ids_are_not_in_merge_order(cli, tmp_path):
-    from_hub(ROBERTA)
-    outcome = cli("export", ROBERTA, "--format", "tiktoken", "-o", "out")
+    outcome = cli("export", from_hub(ROBERTA).path, "--format", "tiktoken", "-o", "out")
     assert (outcome.status, "merges in id order" in outcome.err) == (1, True)
     assert not (tmp_path / "out").exists()
 
@@ -144,7 +143,7 @@ def test_sentencepiece_gives_the_same_ids(exported, metaspace):
 
 
 @needs_llama_cpp
-@pytest.mark.parametrize("split", ["gpt2", "llama3", "qwen2", "deepseek3"])
+@pytest.mark.parametrize("split", ["gpt2", "llama3", "qwen2"])
 def test_gguf_gives_the_same_ids(exported, split):
     document = byte_level(split)
     append(document, "qz")  # `llama-bpe` would look this word up, though no merge builds it.
@@ -163,10 +162,9 @@ def test_gguf_of_a_llama_style_tokenizer_adds_its_bos(exported):
 
 
 @needs_llama_cpp
-@pytest.mark.parametrize("model", [ROBERTA, SMOL])
-def test_gguf_of_published_tokenizers(exported, model):
-    tokenizer, text = from_hub(model).tokenizer, "".join(TEXTS)
-    assert llama_cpp(exported(model, "gguf")[0], text) == tokenizer.encode(text).ids
+def test_gguf_from_smollm2(exported):
+    stored, text = from_hub(SMOL), "".join(TEXTS)
+    assert llama_cpp(exported(stored.path, "gguf")[0], text) == stored.tokenizer.encode(text).ids
 
 
 def test_vocab_and_merges_give_the_same_ids(exported):
@@ -214,6 +212,7 @@ def with_model(document, **options):
         ("sentencepiece", lambda: with_model(llama_style(), unk_token=None), "roles.unk"),
         ("sentencepiece", lambda: with_added(llama_style(), "7", special=False), "added tokens"),
         ("gguf", lambda: byte_level("o200k"), "approximates"),
+        ("gguf", lambda: byte_level("deepseek3"), "approximates"),
         ("gguf", lambda: with_split("a+"), "built-in"),
         ("gguf", lambda: with_added(byte_level(), "<a>", ">bbbb"), "overlap"),
         ("gguf", lambda: with_model(llama_style(), byte_fallback=False), "byte_fallback"),

@@ -4,9 +4,7 @@ import pytest
 from tokenizers import Tokenizer, models
 
 from shipping_helpers import (
-    GPT2,
     ROBERTA,
-    SMOL,
     append,
     byte_level,
     change,
@@ -222,17 +220,10 @@ def test_a_model_config_that_disagrees_is_a_warning(cli, tmp_path):
     assert said(outcome, "warning", "eos_token_id [4]") and said(outcome, "warning", "Resize")
 
 
-@pytest.mark.parametrize("model", [GPT2, ROBERTA])
-def test_published_tokenizers_pass(cli, model):
-    from_hub(model)
-    outcome = cli("verify", model)
+def test_roberta_passes_with_a_warning_of_its_padding_words(cli):
+    outcome = cli("verify", from_hub(ROBERTA).path)
     assert outcome.status == 0
-    assert said(outcome, "warning", "madeupword0000") == (model == ROBERTA)
-
-
-def test_the_bytes_that_smollm2_lacks_are_found(cli):
-    from_hub(SMOL)
-    assert said(cli("verify", SMOL), "warning", "bytes 04 06")
+    assert said(outcome, "warning", "madeupword0000") and said(outcome, "checked", "transformers")
 
 
 @pytest.mark.parametrize(

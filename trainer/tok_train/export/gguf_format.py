@@ -28,9 +28,9 @@ _SPLIT_NAMES = {
     (tuple(PATTERNS["llama3"]), False): "dbrx",
     (tuple(PATTERNS["llama3"]), True): "llama-bpe",
     (tuple(PATTERNS["qwen2"]), False): "qwen2",
-    (tuple(PATTERNS["deepseek3"]), False): "deepseek-v3",
     ((r"\p{N}", *PATTERNS["gpt2"]), False): "smollm",
 }
+_APPROXIMATED = {"o200k": "TẬP", "deepseek3": "& ~511"}
 _ROLE_KEYS = {
     "bos": "bos",
     "eos": "eos",
@@ -46,9 +46,10 @@ def _split_name(vocabulary: Vocabulary) -> str:
     if name := _SPLIT_NAMES.get((tuple(patterns), vocabulary.ignore_merges)):
         return name
     reason = "llama.cpp has only its built-in splits, and this is none of them"
-    if patterns == PATTERNS["o200k"]:
-        reason = "llama.cpp only approximates the o200k split, and cuts 'TẬP' elsewhere"
-    raise Inexact(f"{reason}. Use the pre_tokenizer gpt2, llama3, qwen2 or deepseek3")
+    for preset, example in _APPROXIMATED.items():
+        if patterns == PATTERNS[preset]:
+            reason = f"llama.cpp only approximates the {preset} split: it differs on {example!r}"
+    raise Inexact(f"{reason}. Use the pre_tokenizer gpt2, llama3 or qwen2")
 
 
 def check(vocabulary: Vocabulary) -> list[str]:
@@ -58,6 +59,7 @@ def check(vocabulary: Vocabulary) -> list[str]:
         exactness.require_plain_model(vocabulary)
         caveats = exactness.normalizer_caveats(vocabulary.normalizers)
         caveats += exactness.strip_caveats(vocabulary)
+        caveats.append("llama.cpp may split differently at letters that are new in Unicode 16")
     else:
         caveats = pieces.check_pieces(vocabulary)
         if not vocabulary.byte_fallback:

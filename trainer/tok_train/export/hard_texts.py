@@ -10,6 +10,7 @@ HARD_TEXTS = (
     "tabs\tand\t\truns      of spaces",
     "line\nfeeds\n\n\nand\r\nreturns\r \n",
     "def f(x):\n    return {'k': x[0] ** -1}  # é\n\n\tpass\n",
+    '(a + 511) & ~511 ^ $b | `c` @d \\ "e"',
     "1 12 123 1234 1234567 3.14159 1,000,000 ٣٤٥٦ ½ Ⅷ x²",
     "camelCase HTTPServer snake_case kebab-case a/b/c.txt?q=1&r=%20",
     "Tiếng Việt: BÀI TẬP khó, người Ở ĐÂY",

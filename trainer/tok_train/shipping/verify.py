@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from itertools import islice
 from pathlib import Path
 
-from tok_train.errors import TokTrainError
+from tok_train.errors import RecipeError, TokTrainError
 from tok_train.recipe.schema import Source
 from tok_train.reporting import Reporter
 from tok_train.shipping.bundle import Bundle
@@ -22,6 +22,8 @@ _PASSAGES_AT_ONCE = 200
 
 
 def verify(reference: str, corpus: str | None, reporter: Reporter) -> Findings:
+    if corpus == "":
+        raise RecipeError("--corpus is empty. Name a file, a folder or a glob.")
     findings = Findings()
     path = locate(reference)
     check_merges(read_json(path), findings)
