@@ -25,7 +25,9 @@ def said(outcome, level, *words):
 
 @pytest.fixture
 def verify(cli, tmp_path):
-    def run(document, *options):
+    def run(document, *options, after=None):
+        if after:
+            after(document)
         (tmp_path / "alone.json").write_bytes(json_bytes(document))
         return cli("verify", "alone.json", *options)
 
@@ -91,9 +93,7 @@ def spaces_removed(document):
     ],
 )
 def test_errors_in_tokenizer_json(verify, damage, words):
-    document = byte_level()
-    damage(document)
-    outcome = verify(document)
+    outcome = verify(byte_level(), after=damage)
     assert outcome.status == 1
     assert said(outcome, "error", *words), outcome.out
 
@@ -114,9 +114,7 @@ def learned_across_a_split(document):
     ],
 )
 def test_warnings_do_not_fail(verify, oddity, words):
-    document = byte_level()
-    oddity(document)
-    outcome = verify(document)
+    outcome = verify(byte_level(), after=oddity)
     assert outcome.status == 0
     assert said(outcome, "warning", *words), outcome.out
 
