@@ -1,7 +1,9 @@
 """Tells what a file is. Its first bytes decide, and its name settles what they leave open."""
 
 import codecs
+import json
 import re
+from functools import lru_cache
 from itertools import islice
 
 from tok_train.corpus.headers import DELIMITERS, find_header
@@ -66,6 +68,7 @@ def _extensions(name: str) -> list[str]:
     return name.rpartition("/")[2].lower().split(".")[1:]
 
 
+@lru_cache(maxsize=64)
 def extension(name: str) -> str:
     """The extension under any compression's. A shard's number, as in `part.001`, is none."""
     for found in reversed(_extensions(name)):
@@ -164,11 +167,21 @@ def _ambiguous(name: str, looks: str, form: str) -> TokTrainError:
 def _looks_like_json(head: bytes) -> bool:
     if b'"' not in head:
         return False
-    if _OBJECT.match(head) or _STRINGS.fullmatch(head):
+    if _STRINGS.fullmatch(head) or (_OBJECT.match(head) and not _is_followed_by_prose(head)):
         return True
     # The first line may be a comment, or broken.
     lines = [match[0] for match in islice(_LINE.finditer(head), 1, 4)]
     return bool(lines) and all(_OBJECT.match(line) for line in lines)
+
+
+def _is_followed_by_prose(head: bytes) -> bool:
+    """A page may start with an example, or with front matter."""
+    text = head.decode(errors="replace").lstrip()
+    try:
+        _, end = json.JSONDecoder().raw_decode(text)
+    except (ValueError, RecursionError):
+        return False
+    return text[end:].lstrip()[:1] not in "{[,"
 
 
 def _json_form(head: bytes, named: str) -> str:

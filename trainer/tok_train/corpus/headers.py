@@ -28,6 +28,8 @@ class Header(NamedTuple):
     # The first rows under it that have its width, and their share of all the first rows.
     rows: list[list[str]]
     fit: float
+    # Whether a space follows each delimiter, as in a table typed by hand.
+    is_spaced: bool = False
 
     @property
     def width(self) -> int:
@@ -41,7 +43,7 @@ def fits(row: list[str], width: int) -> bool:
 def find_header(head: str, wanted: list[str], delimiters: str) -> Header | None:
     """The likeliest header. Of equally likely delimiters, the first wins."""
     names = {name.casefold() for name in wanted}
-    return max(
+    best = max(
         (header for delimiter in delimiters for header in _candidates(head, names, delimiter)),
         key=lambda header: (
             header.is_named,
@@ -51,6 +53,10 @@ def find_header(head: str, wanted: list[str], delimiters: str) -> Header | None:
         ),
         default=None,
     )
+    if best and len(best.cells) > 1:
+        line = next(islice(io.StringIO(head, newline=""), best.lines - 1, None))
+        return best._replace(is_spaced=line.count(best.delimiter + " ") == len(best.cells) - 1)
+    return best
 
 
 def _candidates(head: str, names: set[str], delimiter: str) -> Iterator[Header]:
@@ -81,7 +87,7 @@ def _candidates(head: str, names: set[str], delimiter: str) -> Iterator[Header]:
 
 
 def _rows(head: str, delimiter: str) -> Iterator[tuple[int, list[str]]]:
-    reader = csv.reader(io.StringIO(head, newline=""), delimiter=delimiter)
+    reader = csv.reader(io.StringIO(head, newline=""), delimiter=delimiter, skipinitialspace=True)
     for row in reader:
         if any(map(str.strip, row)):
             yield reader.line_num, row

@@ -58,17 +58,27 @@ def _skip_blanks(data: Bytes, at: int) -> int:
 
 
 @helper
+def _stops(word: Any) -> Any:
+    """Flags for quotes, backslashes and control characters. Only the lowest is sure to be one."""
+    quotes, slashes = word ^ _ONES * np.uint64(_QUOTE), word ^ _ONES * np.uint64(_BACKSLASH)
+    # A byte borrows if it is below what is taken from it.
+    borrows = (quotes - _ONES) | (slashes - _ONES) | (word - _ONES * np.uint64(_SPACE))
+    return borrows & ~word & _ONES * np.uint64(0x80)
+
+
+@helper
+def _lowest(flags: Any) -> int:
+    """The number of the lowest flagged byte."""
+    flag = (flags & (~flags + np.uint64(1))) >> np.uint64(7)
+    return int(np.int64(flag * np.uint64(0x0001020304050607) >> np.uint64(56)))
+
+
+@helper
 def _plain_end(data: Bytes, at: int) -> int:
-    """The next quote, backslash or control character."""
     while True:
-        word = load64(data, at)
-        quotes, slashes = word ^ _ONES * np.uint64(_QUOTE), word ^ _ONES * np.uint64(_BACKSLASH)
-        # A byte borrows if it is below what is taken from it. The lowest flag is always true.
-        borrows = (quotes - _ONES) | (slashes - _ONES) | (word - _ONES * np.uint64(_SPACE))
-        flags = borrows & ~word & _ONES * np.uint64(0x80)
+        flags = _stops(load64(data, at))
         if flags:
-            lowest = (flags & (~flags + np.uint64(1))) >> np.uint64(7)
-            return at + int(np.int64(lowest * np.uint64(0x0001020304050607) >> np.uint64(56)))
+            return at + _lowest(flags)
         at += 8
 
 
@@ -184,10 +194,15 @@ def _locate(data: Bytes, at: int, keys: Keys, field: int) -> tuple[int, int]:
 def _unescape(data: Bytes, at: int, text: Bytes, size: int) -> int:
     """Append the checked string whose inside starts at `at`. Returns the new size."""
     while True:
-        run = _plain_end(data, at) - at
-        for index in range(run):
-            text[np.uint64(size + index)] = data[np.uint64(at + index)]
-        at, size = at + run, size + run
+        word = load64(data, at)
+        # LLVM makes this one store. What it writes past the plain bytes is overwritten later.
+        for index in range(8):
+            text[np.uint64(size + index)] = word >> np.uint64(8 * index)
+        flags = _stops(word)
+        if not flags:
+            at, size = at + 8, size + 8
+            continue
+        at, size = at + _lowest(flags), size + _lowest(flags)
         if data[at] == _QUOTE:
             return size
         if data[at + 1] != _LOWER_U:

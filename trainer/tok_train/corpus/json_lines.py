@@ -69,7 +69,7 @@ class JsonLinesReader:
         found: list[Documents] = []
         at = 0
         for _ in range(_MOST_HANDOVERS if utf8.is_utf8(array) else 0):
-            text = np.empty((size - at) * len(self._fields), np.uint8)
+            text = np.empty((len(data) - at) * len(self._fields), np.uint8)
             # A line has at least six bytes for each field.
             ends = np.empty((size - at) // 6 + len(self._fields), np.int64)
             at, count = json_kernel.extract(array, at, self._keys, text, ends)

@@ -5,6 +5,7 @@ import tempfile
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import IO, Any
 
 from tok_train.corpus import documents, forms, pieces
@@ -38,8 +39,11 @@ class _Opened:
         return data
 
     def blocks(self) -> Iterator[bytes]:
-        while block := self.read(BLOCK_BYTES):
-            yield block
+        # Making room for a whole block costs more than reading a small file does.
+        yield self.read(min(self.stored.size or BLOCK_BYTES, BLOCK_BYTES))
+        if first := self.read(1):
+            yield first
+            yield from iter(partial(self.read, BLOCK_BYTES), b"")
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self.file, name)

@@ -88,9 +88,13 @@ class _Rows:
         line, delimiter = lines[0].rstrip("\r\n"), self._header.delimiter
         is_one_column = len(self._header.cells) == 1
         row = plain = [line] if is_one_column else line.split(delimiter)
-        if line.startswith('"') or (not is_one_column and delimiter + '"' in line):
+        spaced = self._header.is_spaced
+        if spaced or line.startswith('"') or (not is_one_column and delimiter + '"' in line):
+            rest = self._continued(lines)
             try:
-                row = next(csv.reader(self._continued(lines), delimiter=delimiter, strict=True))
+                row = next(
+                    csv.reader(rest, delimiter=delimiter, skipinitialspace=spaced, strict=True)
+                )
             except csv.Error as error:
                 self._unread(lines)
                 # Many writers of TSV never quote, so there a quote is just a character.
@@ -105,7 +109,8 @@ class _Rows:
         if not any(map(str.strip, row)):
             return []
         if not self._fits(row):
-            return Broken(f"the row has {len(row)} columns, but the header has {self._width}")
+            columns = f"{len(row)} column{'s' * (len(row) > 1)}"
+            return Broken(f"the row has {columns}, but the header has {self._width}")
         return row
 
     def _fits(self, row: list[str]) -> bool:

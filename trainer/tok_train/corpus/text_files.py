@@ -73,18 +73,12 @@ class TextReader:
     def _ends(self, text: Bytes) -> Int64s:
         if not len(text):
             return np.empty(0, np.int64)
-        is_end = text == _LF
+        ends = utf8.line_ends(text[:-1])
         if self.documents == "paragraph":
-            is_break = is_end | (text == _CR)
-            after_empty_line = np.zeros_like(is_end)
-            after_empty_line[1:] = is_end[:-1]
-            after_empty_line[2:] |= is_end[:-2] & is_break[1:-1]
-            is_end &= after_empty_line
-            is_end[:-1] &= ~is_break[1:]
-        is_end[-1] = True
-        ends = np.flatnonzero(is_end)
-        ends += 1
-        return ends
+            lengths, following = np.diff(ends), text[ends[1:]]
+            is_empty = (lengths == 1) | ((lengths == 2) & (text[ends[:-1]] == _CR))
+            ends = ends[1:][is_empty & (following != _LF) & (following != _CR)]
+        return np.append(ends, len(text))
 
 
 def with_lf(stream: Stream) -> Stream:

@@ -1,13 +1,25 @@
-"""Kernels that every source needs: checking UTF-8, and turning CRLF into LF."""
+"""Kernels that every source needs: checking UTF-8, turning CRLF into LF, finding line ends."""
 
 from typing import Any
 
 import numpy as np
 
-from tok_train.arrays import Bytes
-from tok_train.jit import helper, kernel
+from tok_train.arrays import Bytes, Int64s
+from tok_train.jit import helper, kernel, load64
 
 _CR, _LF = 13, 10
+_LINE_FEEDS = np.uint64(0x0A0A0A0A0A0A0A0A)
+_LOW_BITS = np.uint64(0x7F7F7F7F7F7F7F7F)
+# Times this, the top bits of eight bytes gather in the highest byte.
+_GATHER = np.uint64(0x0002040810204081)
+# For each set of eight flags: how many are set, and then the place just past each.
+_FLAGGED = np.array(
+    [
+        [flags.bit_count(), *(bit + 1 for bit in range(8) if flags >> bit & 1), *[0] * 8][:9]
+        for flags in range(256)
+    ],
+    np.uint8,
+)
 
 
 @helper
@@ -72,6 +84,37 @@ def with_lf(data: bytearray) -> Bytes:
     return text if first < 0 else text[: _drop_carriage_returns(text, first)]
 
 
+@kernel
+def _find_line_ends(text: Bytes, ends: Int64s) -> None:
+    """Looks at whole groups of eight bytes. `ends` has two spare entries.
+
+    Two ends are stored whether or not they exist, as a branch for each line would be mispredicted.
+    """
+    count = 0
+    for start in range(0, len(text) - 7, 8):
+        word = load64(text, start) ^ _LINE_FEEDS
+        zeros = ~((word & _LOW_BITS) + _LOW_BITS | word | _LOW_BITS)
+        flags = zeros * _GATHER >> np.uint64(56)
+        ends[np.uint64(count)] = start + _FLAGGED[flags, 1]
+        ends[np.uint64(count + 1)] = start + _FLAGGED[flags, 2]
+        found = _FLAGGED[flags, 0]
+        if found > 2:
+            for index in range(2, found):
+                ends[count + index] = start + _FLAGGED[flags, index + 1]
+        count += found
+
+
+def line_ends(text: Bytes) -> Int64s:
+    """The place just past each LF."""
+    count = int(np.count_nonzero(text == _LF))
+    ends = np.empty(count + 2, np.int64)
+    _find_line_ends(text, ends)
+    tail = range(len(text) & ~7, len(text))
+    rest = [index + 1 for index in tail if text[index] == _LF]
+    ends[count - len(rest) : count] = rest
+    return ends[:count]
+
+
 def load_kernels() -> None:
     is_utf8(np.zeros(4096, np.uint8))
-    with_lf(bytearray(b"\r\n"))
+    line_ends(with_lf(bytearray(b"\r\n")))
