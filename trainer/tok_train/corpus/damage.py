@@ -15,6 +15,10 @@ ENCODING_MEND = "If the file has another encoding, name it, as in `encoding: cp1
 class Damage(Exception):
     """The rest of a file cannot be read. The message says why, and the catcher says where."""
 
+    def __init__(self, what: str, mend: str = "Restore the file") -> None:
+        super().__init__(what)
+        self.mend = mend
+
 
 def too_large() -> str:
     return f"the record is larger than the limit of {MOST_RECORD_BYTES >> 20} MiB"

@@ -122,7 +122,7 @@ class JsonValues:
     def _read_more(self) -> bool:
         held = len(self._text) - self._at
         if held > damage.MOST_RECORD_BYTES:
-            raise Damage(f"at line {self._line}, {damage.too_large()}")
+            raise Damage(f"at line {self._line}, {damage.too_large()}", "Split it")
         # Doubling keeps the time linear although a long record is parsed again after each read.
         block = self._stream.read(max(BLOCK_BYTES, min(held, damage.MOST_RECORD_BYTES - held)))
         more = self._decoder.decode(block, final=not block)

@@ -126,13 +126,13 @@ class FileReader:
         try:
             yield from self._unwrapped(layer)
         except Damage as damage:
-            yield loss(self.source.on_error, layer.name, str(damage), "Restore the file")
+            yield loss(self.source.on_error, layer.name, str(damage), damage.mend)
 
     def _unwrapped(self, layer: _Layer) -> Iterator[Part]:
         head = layer.stream.peek(forms.HEAD_BYTES)
         kind = forms.container(head, layer.name)
         if layer.depth > _MOST_LAYERS:
-            raise Damage(f"it is packed in more than {_MOST_LAYERS} layers")
+            raise Damage(f"it is packed in more than {_MOST_LAYERS} layers", "Unpack it")
         if kind is None:
             return self._text(layer, head)
         if kind in forms.COMPRESSIONS:
@@ -179,9 +179,9 @@ class FileReader:
                 return iter([loss("skip", name, f"left out, since it seems to be {binary}")])
             # `format: text` vouches for a text that is merely rich in control characters.
             if not (source.format == "text" and binary == "binary data" and head.isascii()):
-                raise Damage(f"this is no text or table, but seems to be {binary}")
+                raise Damage(f"this seems to be {binary}", "Save its text as UTF-8")
         if head.startswith(_LFS_POINTER):
-            raise Damage("this is a Git LFS pointer, whose data `git lfs pull` would fetch")
+            raise Damage("this is a Git LFS pointer, not the data", "Run `git lfs pull`")
         expected = source.format or forms.named_form(name)
         if expected in ("parquet", "arrow"):
             layer.stream.read(1)

@@ -143,5 +143,5 @@ def _lines(stream: Stream) -> Iterator[str]:
             yield "".join([*unfinished, line]) if unfinished else line
             unfinished, size, number = [], 0, number + 1
         if size > damage.MOST_RECORD_BYTES + len(block):
-            raise Damage(f"at line {number + 1}, {damage.too_large()}")
+            raise Damage(f"at line {number + 1}, {damage.too_large()}", "Split it")
     yield "".join(unfinished) + decoder.decode(b"", final=True)

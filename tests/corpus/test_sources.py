@@ -1,0 +1,263 @@
+"""Finding files, planning, `limit` and `sample`."""
+
+import gzip
+import os
+import subprocess
+import sys
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from itertools import count
+from pathlib import Path
+
+import datasets
+import pyarrow as pa
+import pytest
+
+from corpus_tools import (
+    as_csv,
+    as_jsonl,
+    as_parquet,
+    read,
+    read_bytes,
+    read_plan,
+    rows_of,
+    save,
+    sentences,
+    small_sizes,
+)
+from tok_train.corpus.sources import plan_iterable, plan_source
+from tok_train.errors import RecipeError, TokTrainError
+from tok_train.recipe.schema import Source
+from tok_train.reporting import Reporter
+
+LINES = [f"{number} {line}" for number, line in enumerate(sentences(2000))]
+COPIES = {
+    "a.txt": "".join(LINES),
+    "crlf.txt.gz": gzip.compress("".join(LINES).replace("\n", "\r\n").encode()),
+    "a.jsonl": as_jsonl(rows_of(LINES), "\n\n"),
+    "a.csv": as_csv(rows_of(LINES)),
+    "a.parquet": as_parquet(rows_of(LINES), row_group_size=300),
+}
+
+
+def plan(folder=".", **keys):
+    return plan_source(Source(**keys), Path(folder), Reporter())
+
+
+def test_a_folder_is_sorted_without_hidden_files_and_tells_of_binary_ones():
+    for name in ("b.txt", "a/z.md", "B.txt", ".hidden", ".git/config"):
+        save(f"data/{name}", name)
+    save("data/logo.png", b"\x89PNG\r\n")
+    Path("data/a/loop").symlink_to(".")
+    for path in ("data", "data/", "data/*"):
+        found = read(path)
+        assert found.texts == ["B.txt", "a/z.md", "b.txt"]
+        assert "binary files are left out: " in found.warnings[0]
+        assert "'data/logo.png'" in found.warnings[0]
+
+
+def test_no_file_is_read_twice_and_brackets_may_be_part_of_a_name():
+    save("data/a/[1].txt", "a")
+    assert read("data/**").texts == read("data/a/[1].txt").texts == ["a"]
+
+
+def test_names_stay_relative_and_units_work_from_any_folder(monkeypatch):
+    save("recipes/data/a.txt", "abc")
+    found = plan("recipes", path="data/*.txt")
+    assert (found.label, found.files, found.size) == ("data/*.txt", [("data/a.txt", 3)], 3)
+    monkeypatch.chdir("recipes/data")
+    assert read_plan(found).texts == ["abc"]
+
+
+def test_identity_follows_the_files():
+    save("a.txt", "abc")
+    before = plan(path="a.txt").identity
+    assert before and before == plan(path="a.txt").identity
+    os.utime("a.txt", (0, 0))
+    assert plan(path="a.txt").identity != before
+
+
+def test_a_pipe_is_read_once():
+    os.mkfifo("pipe")
+    found = plan(path="pipe")
+    assert (found.repeatable, found.identity, found.size) == (False, None, None)
+    threading.Thread(target=save, args=("pipe", "abc"), daemon=True).start()
+    assert read_plan(found).texts == ["abc"]
+
+
+@pytest.mark.parametrize("size", [999, 999_999])
+def test_a_file_that_changes_after_planning_is_refused(size):
+    save("a.txt", "".join(LINES))
+    with small_sizes(piece=1000), pytest.raises(TokTrainError, match=r"a\.txt changed"):
+        found = plan(path="a.txt")
+        os.truncate("a.txt", size)
+        read_plan(found)
+
+
+@pytest.mark.parametrize(
+    ("keys", "what"),
+    [
+        ({"path": "none.txt"}, "none.txt: no such file or folder"),
+        ({"path": "*.none"}, "matches no files"),
+        ({"path": "empty"}, "empty holds no files"),
+        ({"path": "images"}, "holds only binary files"),
+        ({"path": "memory://none/*.txt"}, "matches no files"),
+        ({"path": "memory://none.txt"}, "no such file or folder"),
+        ({"path": "nonsense://a.txt"}, "cannot be opened"),
+        ({"path": "a.txt", "encoding": "hex"}, "'hex' is no text encoding"),
+        ({"generator": "none.py:lines"}, "none.py: no such file"),
+        ({"generator": "a.txt"}, "FILE.py:FUNCTION"),
+        ({"dataset": "./none"}, "no such folder"),
+        ({"dataset": "a.txt"}, "Name it with `path:`"),
+    ],
+)
+def test_a_wrong_source_is_refused_before_any_work(keys, what):
+    save("a.txt", "a")
+    save("empty/.hidden", "a")
+    save("images/a.png", b"\x89PNG")
+    with pytest.raises(RecipeError, match=what):
+        plan(**keys)
+
+
+def test_a_split_must_be_named_and_exist():
+    rows = datasets.Dataset.from_list(rows_of("ab"))
+    datasets.DatasetDict(train=rows, test=rows).save_to_disk("saved")
+    with pytest.raises(RecipeError, match="Name one, as in saved/train"):
+        read("saved")
+    save("files/train.jsonl", as_jsonl(rows_of("ab")))
+    for name in ("saved", "files"):
+        with pytest.raises(RecipeError, match="has no split 'dev'"):
+            read(dataset=name, split="dev")
+
+
+def test_warnings_about_keys_and_files_that_may_not_be_meant():
+    save("data/a.jsonl", as_jsonl(rows_of(["a\nb"])))
+    save("data/README.md", "About")
+    found = read("data", documents="line")
+    assert found.texts == ["About", "a\nb"]
+    assert "applies to plain text only" in found.warnings[0]
+    assert "'data/README.md' will be trained on as text" in found.warnings[1]
+
+
+def test_many_small_files_make_few_chunks():
+    for number in range(1500):
+        save(f"data/{number:04}.txt", LINES[number])
+    found = plan(path="data")
+    assert sum(1 for unit in found.units for _ in unit.chunks()) == 2
+    assert read_plan(found).texts == LINES[:1500]
+
+
+@pytest.mark.parametrize("name", ["a.txt", "a.jsonl", "a.parquet"])
+def test_a_large_file_is_shared_by_units(name):
+    save(name, COPIES[name])
+    with small_sizes(piece=1000, batch=1000):
+        found = plan(path=name, documents="line")
+        assert len(found.units) > 3
+        assert read_plan(found).texts == LINES
+
+
+def test_planning_loads_no_kernel_and_plain_text_no_other_reader():
+    save("a.txt", "abc")
+    script = """
+import pathlib, sys
+from tok_train.corpus.sources import Reporter, Source, plan_source
+(unit,) = plan_source(Source(path="a.txt"), pathlib.Path(), Reporter()).units
+assert "numba" not in sys.modules
+assert [list(chunk().texts()) for chunk in unit.chunks()] == [["abc"]]
+assert not {"pyarrow", "datasets", "fsspec", "tok_train.corpus.json_kernel"} & set(sys.modules)
+"""
+    subprocess.run([sys.executable, "-c", script], check=True)
+
+
+@pytest.mark.parametrize(
+    "keys", [{"limit": 30_000}, {"sample": 0.3}, {"sample": 0.5, "limit": 999}]
+)
+def test_limit_and_sample_do_not_depend_on_the_container(keys):
+    expected = read_bytes("a.txt", COPIES["a.txt"], documents="line", **keys)
+    for name, content in COPIES.items():
+        with small_sizes(piece=1000, reach=200, batch=700):
+            found = read_bytes(name, content, documents="line", **keys)
+        assert (found.texts, found.stats) == (expected.texts, expected.stats), name
+
+
+@pytest.mark.parametrize(
+    ("limit", "texts"),
+    [
+        (6, ["one"]),
+        (8, ["one two\n"]),
+        (10, ["one two\n"]),
+        (12, ["one two\n", "水"]),
+        (99, ["one two\n", "水車"]),
+    ],
+)
+def test_limit_is_never_passed(limit, texts):
+    found = read_bytes("a.txt", "one two\n水車", documents="line", limit=limit)
+    assert (found.texts, found.stats.documents) == (texts, len(texts))
+
+
+def test_limit_opens_no_later_file_and_ends_an_endless_generator():
+    save("data/1.txt", "abc")
+    save("data/2.txt", b"\xff")
+    assert read("data", limit=3).texts == ["abc"]
+    save("make.py", "def lines():\n    while True:\n        yield 'abcd' * 25")
+    assert read(generator="make.py:lines", limit=1000).stats.documents == 10
+
+
+def test_sample_keeps_its_fraction_by_the_seed():
+    save("a.jsonl", COPIES["a.jsonl"])
+    small, large, other = (
+        set(read("a.jsonl", sample=fraction, seed=seed).texts)
+        for fraction, seed in ((0.1, 0), (0.5, 0), (0.5, 1))
+    )
+    assert 160 < len(small) < 240 and 930 < len(large) < 1070
+    assert small < large and 430 < len(large & other) < 570
+
+
+def test_sample_draws_anew_for_each_file_and_each_piece():
+    for number in range(200):
+        save(f"data/{number}.txt", "same")
+    assert 75 < read("data", sample=0.5).stats.documents < 125
+    with small_sizes(piece=200, reach=100):
+        found = read_bytes("a.txt", COPIES["a.txt"], sample=0.25)
+    assert found.stats.documents == 1
+    assert 0.2 < found.stats.bytes / len(COPIES["a.txt"].encode()) < 0.3
+
+
+def test_planning_does_not_run_a_generator_and_its_failure_names_the_line():
+    save("make.py", "def lines():\n    yield 'a'\n    1 / 0\nopen('ran', 'w').close()")
+    found = plan(generator="make.py:lines")
+    assert not Path("ran").exists()
+    with pytest.raises(TokTrainError, match="lines failed at line 3: ZeroDivisionError"):
+        read_plan(found)
+    with pytest.raises(RecipeError, match="defines no `other`"):
+        read(generator="make.py:other")
+
+
+def test_a_generator_stays_on_one_thread():
+    query = "sqlite3.connect(':memory:').execute(\"values ('a'), ('b'), ('c')\")"
+    save("make.py", f"import sqlite3\ndef rows():\n    return {query}")
+    with small_sizes(batch=1), ThreadPoolExecutor(1) as other:
+        chunks = plan(generator="make.py:rows").units[0].chunks()
+        taken = [next(chunks), other.submit(next, chunks).result(), next(chunks)]
+    assert [text for chunk in taken for text in chunk().texts()] == ["a", "b", "c"]
+
+
+def test_a_row_that_is_filled_again_and_again():
+    def rows():
+        row = {}
+        for row["body"] in LINES:
+            yield row
+
+    assert read_plan(plan_iterable(rows())).texts == LINES
+
+
+def test_an_iterable_is_streamed():
+    numbers = count()
+    (unit,) = plan_iterable("x" * 1000 for _ in numbers).units
+    assert next(unit.chunks())().stats.documents == next(numbers) < 2000
+
+
+@pytest.mark.parametrize("texts", ["a text", Path("a.txt"), {"text": ["a"]}, pa.table({}), 5])
+def test_what_would_not_yield_texts_is_refused(texts):
+    with pytest.raises(RecipeError, match="`corpus` is"):
+        plan_iterable(texts)
