@@ -5,6 +5,7 @@ import sys
 
 import typer
 
+from tok_train import __version__
 from tok_train.cli import evaluating, shipping, training
 from tok_train.errors import TokTrainError
 from tok_train.reporting import printable
@@ -28,10 +29,13 @@ for name, command in COMMANDS.items():
 
 def run(arguments: list[str]) -> int:
     """Run one command line and return its exit status."""
+    if arguments == ["--version"]:
+        print(f"tok-train {__version__}")
+        return 0
     if arguments and arguments[0] not in (*COMMANDS, "-h", "--help"):
         arguments = ["train", *arguments]
     try:
-        app(arguments, prog_name="tok-train")
+        app(evaluating.spread_corpora(arguments), prog_name="tok-train")
     except SystemExit as stop:
         return int(stop.code or 0)
     except TokTrainError as error:

@@ -46,10 +46,12 @@ def plan_source(source: Source, folder: Path, reporter: Reporter) -> SourcePlan:
     return _plan_files(source, files)
 
 
-def plan_iterable(texts: object, field: list[str] | None = None) -> SourcePlan:
+def plan_iterable(
+    texts: object, field: list[str] | None = None, sample: float | None = None
+) -> SourcePlan:
     """Plan strings, rows, lists of either, or a dataset."""
     check_iterable(texts, "`corpus`")
-    source = Source(generator="corpus", field=field)
+    source = Source(generator="corpus", field=field, sample=sample)
     unit = ReadingUnit(source, [IterableReader(source, texts, "corpus")])
     return SourcePlan("corpus", [unit], repeatable=False)
 

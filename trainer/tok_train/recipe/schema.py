@@ -31,11 +31,18 @@ def _under(key: str) -> BeforeValidator:
     return BeforeValidator(lambda value: {key: value} if isinstance(value, str) else value)
 
 
+def is_token_list(value: Any) -> bool:
+    """Whether `special_tokens` lists tokens, which make one block, and not blocks."""
+    if not isinstance(value, list) or not value:
+        return False
+    return all("content" in item for item in value if isinstance(item, dict)) and not any(
+        isinstance(item, Block) for item in value
+    )
+
+
 def _blocks(value: Any) -> Any:
     value = _listed(value)
-    if isinstance(value, list) and value and not any(isinstance(item, dict) for item in value):
-        return [{"tokens": value}]
-    return value
+    return [{"tokens": value}] if is_token_list(value) else value
 
 
 def _place(value: Any) -> Any:
@@ -164,6 +171,8 @@ class Source(Section):
 class Base(Section):
     tokenizer: Text
     scripts: Texts = []
+    # Text of the kind that the base was made for, to measure how much of it now encodes otherwise.
+    old_text: Text | None = None
 
 
 class Superwords(Section):

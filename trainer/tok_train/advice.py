@@ -1,0 +1,150 @@
+"""Warnings about a recipe that will train, though perhaps not as its author expects."""
+
+import json
+import re
+import unicodedata
+from collections.abc import Iterable
+from contextlib import closing, suppress
+from itertools import pairwise
+
+from tokenizers import Tokenizer
+
+from tok_train.blueprint import Blueprint
+from tok_train.counting.inputs import Inputs
+from tok_train.errors import KeyProblem, TokTrainError
+from tok_train.layout import Arrangement
+from tok_train.output.config import class_warning
+from tok_train.recipe.components import bare_tokenizer
+from tok_train.recipe.presets import Json
+from tok_train.reporting import Reporter, quoted, some_of
+from tok_train.stand_ins import BYTE_ALPHABET
+
+_REPEATED_BOUNDS = re.compile(r"(?<!\\)\{\d+,?\d*\}\+")
+_PROBE = "one, two  three\nfour"
+
+
+def review_recipe(blueprint: Blueprint, reporter: Reporter) -> None:
+    """Warn. Also raises KeyProblem for an extra format that could not be exact."""
+    for step in (*blueprint.learning.pre_tokenizers, *blueprint.exported.pre_tokenizers):
+        if found := _REPEATED_BOUNDS.search(step.get("pattern", {}).get("Regex", "")):
+            reporter.warn(
+                f"`tokenizers` reads {found[0]} as a repeat of {found[0][:-1]}, not as possessive "
+                "like tiktoken: a run of any length stays whole, in training as in use. "
+                "Remove the + to cut it."
+            )
+    if (
+        blueprint.learning.pre_tokenizers != blueprint.exported.pre_tokenizers
+        and not blueprint.recipe.superwords
+    ):
+        reporter.note(
+            "merges are learned as if text were split at spaces; the file splits as asked."
+        )
+    if warning := class_warning(blueprint.config(blueprint.outline())):
+        reporter.warn(warning)
+    if not blueprint.base:
+        _warn_of_lost_text(blueprint, reporter)
+    _check_formats(blueprint, reporter)
+
+
+def _probe_alphabet(blueprint: Blueprint) -> list[str]:
+    if blueprint.byte_level:
+        return BYTE_ALPHABET
+    marker = blueprint.exported.space_marker()
+    return sorted({*_PROBE, *(marker[0] if marker else "")})
+
+
+def _small_document(blueprint: Blueprint) -> Json:
+    """The recipe's pipeline and added tokens over a bare alphabet."""
+    outline = blueprint.outline()
+    tokens = list(dict.fromkeys([*blueprint.layout.declared, *_probe_alphabet(blueprint)]))
+    vocab = {token: number for number, token in enumerate(tokens)}
+    added = [token | {"id": vocab[token["content"]]} for token in outline["added_tokens"]]
+    return outline | {"added_tokens": added, "model": outline["model"] | {"vocab": vocab}}
+
+
+def _warn_of_lost_text(blueprint: Blueprint, reporter: Reporter) -> None:
+    if not blueprint.byte_level and not blueprint.recipe.model.byte_fallback:
+        unk = blueprint.roles.get("unk")
+        reporter.warn(
+            "this tokenizer loses text: characters that the corpus lacks "
+            f"{f'become {unk}' if unk else 'are dropped without a trace'}. "
+            "`model.byte_fallback: true` or `alphabet: bytes` keeps them."
+        )
+    tokenizer = Tokenizer.from_str(json.dumps(_small_document(blueprint)))
+
+    def round_trip(text: str) -> str:
+        ids = tokenizer.encode(text, add_special_tokens=False).ids
+        return str(tokenizer.decode(ids, skip_special_tokens=False))
+
+    ordinary = [token["content"] for token in blueprint.layout.added_tokens if not token["special"]]
+    changed = [token for token in ordinary if round_trip(f"one{token}two") != f"one{token}two"]
+    if changed and round_trip("onetwo") == "onetwo":
+        text = f"one{changed[0]}two"
+        reporter.warn(
+            f"decoding gains or loses a space around the added tokens {some_of(changed)}: "
+            f"{quoted(text)} comes back as {quoted(round_trip(text))}."
+        )
+    elif round_trip(_PROBE) != _PROBE:
+        reporter.warn(
+            f"decoding does not give the text back: {quoted(_PROBE)} comes back as "
+            f"{quoted(round_trip(_PROBE))}."
+        )
+
+
+def _check_formats(blueprint: Blueprint, reporter: Reporter) -> None:
+    if not blueprint.recipe.output.formats:
+        return
+    from tok_train.export.formats import check_format
+
+    if blueprint.base:
+        ids: Arrangement = blueprint.layout.preview(BYTE_ALPHABET if blueprint.byte_level else [])
+        document = blueprint.document(ids, blueprint.base.document["model"]["merges"])
+    else:
+        document = _small_document(blueprint)
+    for number, name in enumerate(blueprint.recipe.output.formats):
+        try:
+            caveats = check_format(name, document)
+        except TokTrainError as error:
+            raise KeyProblem(("output", "formats", number), str(error)) from None
+        for caveat in caveats:
+            reporter.warn(caveat)
+
+
+def review_corpus(blueprint: Blueprint, inputs: Inputs, reporter: Reporter) -> None:
+    """Look at the start of a few files for words that the pattern cuts at their vowel signs."""
+    cutter = bare_tokenizer(**blueprint.learning.parts())
+    if not _cuts_at_marks(cutter, "किताब"):
+        return
+    for number, plan in inputs.plans.items():
+        if not inputs.sources[number].path or not plan.repeatable:
+            continue
+        for unit in plan.units[:: len(plan.units) // 4 + 1]:
+            # Damage is reported when the text is read in earnest.
+            with suppress(TokTrainError), closing(unit.chunks()) as chunks:  # type: ignore[type-var]
+                batch = next(chunks, None)
+                text = batch().text.tobytes().decode() if batch else ""
+                if word := next(
+                    (w for w in _marked_words(text) if _cuts_at_marks(cutter, w)), None
+                ):
+                    reporter.warn(
+                        f"this pre_tokenizer cuts words such as {word} (in {plan.label}) at each "
+                        "vowel sign or combining mark. The o200k preset keeps them whole."
+                    )
+                    return
+
+
+def _is_mark(character: str) -> bool:
+    return unicodedata.category(character) in ("Mn", "Mc")
+
+
+def _marked_words(text: str) -> Iterable[str]:
+    marks = "".join(filter(_is_mark, set(re.sub("[\0-\u02ff\ufe00-\ufe0f]+", "", text))))
+    return re.findall(rf"[^\W\d_][{marks}][\w{marks}]{{0,20}}", text)[:100] if marks else []
+
+
+def _cuts_at_marks(cutter: Tokenizer, word: str) -> bool:
+    if cutter.pre_tokenizer is None:
+        return False
+    word = cutter.normalizer.normalize_str(word) if cutter.normalizer else word
+    starts = {start for _, (start, _) in cutter.pre_tokenizer.pre_tokenize_str(word)}
+    return any(n in starts and _is_mark(pair[1]) for n, pair in enumerate(pairwise(word), 1))

@@ -1,0 +1,171 @@
+"""Word counts as Parquet: columns `source`, `word` and `count`, and a JSON header."""
+
+import json
+import os
+from collections.abc import Iterable, Iterator
+from dataclasses import asdict, dataclass
+from fractions import Fraction
+from hashlib import sha256
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from tok_train.corpus.batch import ReadStats
+from tok_train.corpus.files import StoredFile
+from tok_train.counting.mixing import Ingredient
+from tok_train.counting.tasks import Shard
+from tok_train.counting.words import Words
+from tok_train.errors import RecipeError, TokTrainError
+from tok_train.recipe.presets import Json
+
+FORMAT_VERSION = 1
+
+_HEADER_KEY = b"tok_train"
+_SCHEMA = pa.schema([("source", pa.int32()), ("word", pa.large_binary()), ("count", pa.int64())])
+_ROWS_AT_ONCE = 1 << 16
+
+
+@dataclass
+class Header:
+    # The normalizer, pre-tokenizer and added tokens that cut the words.
+    pipeline: Json
+    # The same for the shards of one corpus.
+    corpus: str
+    shard: Shard
+    sources: list[Ingredient]
+    versions: dict[str, str]
+    # A checksum of the rows, in any order.
+    content: int = 0
+
+    def encoded(self) -> str:
+        sources = [
+            asdict(one) | {"weight": str(one.weight), "share": one.share and str(one.share)}
+            for one in self.sources
+        ]
+        start = {"format_version": FORMAT_VERSION, "fingerprint": fingerprint(self.pipeline)}
+        return json.dumps(start | asdict(self) | {"sources": sources})
+
+
+def fingerprint(description: Any) -> str:
+    return sha256(json.dumps(description, sort_keys=True).encode()).hexdigest()
+
+
+def _checksum(source: int, words: Words) -> int:
+    byte_sums = np.add.reduceat(words.text, words.ends - words.lengths, dtype=np.int64)
+    mixed = ((byte_sums << 24 ^ words.lengths) + (source << 56)) * 0x1E3779B97F4A7C15
+    return int(((mixed ^ mixed >> 29) * words.counts).sum())
+
+
+def write_counts(
+    path: Path, header: Header, parts: Iterable[tuple[int, Words]], scratch: Path
+) -> int:
+    """Write to `scratch`, then move to `path`. Returns the number of rows."""
+    rows = content = 0
+    try:
+        with scratch.open("wb") as file:
+            with pq.ParquetWriter(
+                file, _SCHEMA, compression="zstd", use_dictionary=False, write_page_checksum=True
+            ) as writer:
+                for source, words in parts:
+                    if len(words.counts):
+                        writer.write_table(_sorted_table(source, words))
+                        rows, content = rows + len(words.counts), content + _checksum(source, words)
+                header.content = content % 2**64
+                writer.add_key_value_metadata({_HEADER_KEY: header.encoded()})
+            file.flush()
+            os.fsync(file.fileno())
+        scratch.replace(path)
+    except OSError as error:
+        raise TokTrainError(f"{path} cannot be written: {error.strerror or error}.") from None
+    finally:
+        scratch.unlink(missing_ok=True)
+    return rows
+
+
+def _sorted_table(source: int, words: Words) -> Any:
+    def column(kind: Any, *arrays: Any) -> Any:
+        # pa.array would import pandas, which takes 50 MB.
+        return pa.Array.from_buffers(kind, len(words.counts), [None, *map(pa.py_buffer, arrays)])
+
+    columns = [
+        column(pa.int32(), np.full(len(words.counts), source, np.int32)),
+        column(pa.large_binary(), np.pad(words.ends, (1, 0)), words.text),
+        column(pa.int64(), words.counts),
+    ]
+    return pa.Table.from_arrays(columns, schema=_SCHEMA).sort_by("word")
+
+
+def read_header(file: StoredFile) -> Header:
+    try:
+        with file.open() as opened:
+            metadata = pq.ParquetFile(opened).metadata.metadata or {}
+        if _HEADER_KEY not in metadata:
+            raise RecipeError(
+                f"{file.name} was not written by `tok-train count`. For text, use `path`."
+            )
+        stored = json.loads(metadata[_HEADER_KEY])
+        if stored["format_version"] > FORMAT_VERSION:
+            raise RecipeError(f"{file.name} comes from a later tok-train. Upgrade to read it.")
+        sources = [
+            Ingredient(
+                one["label"],
+                ReadStats(**one["stats"]),
+                Fraction(one["weight"]),
+                one["share"] and Fraction(one["share"]),
+            )
+            for one in stored["sources"]
+        ]
+        return Header(
+            stored["pipeline"],
+            stored["corpus"],
+            Shard(*stored["shard"]),
+            sources,
+            stored["versions"],
+            stored["content"],
+        )
+    except (OSError, ValueError, KeyError, TypeError, pa.ArrowException) as error:
+        raise _damaged(file, error) from None
+
+
+def read_counts(file: StoredFile, header: Header) -> Iterator[tuple[int, Words]]:
+    content = 0
+    try:
+        with file.open() as opened:
+            parquet = pq.ParquetFile(opened, page_checksum_verification=True, pre_buffer=False)
+            for group in range(parquet.num_row_groups):
+                for rows in parquet.iter_batches(_ROWS_AT_ONCE, [group], use_threads=False):
+                    for source, words in _by_source(rows, len(header.sources)):
+                        content += _checksum(source, words)
+                        yield source, words
+    except (OSError, ValueError, pa.ArrowException) as error:
+        raise _damaged(file, error) from None
+    if content % 2**64 != header.content:
+        raise _damaged(file, "its rows do not match its checksum")
+
+
+def _by_source(rows: Any, sources: int) -> Iterator[tuple[int, Words]]:
+    if not rows.schema.equals(_SCHEMA) or any(column.null_count for column in rows.columns):
+        raise ValueError("its columns were changed")
+
+    def values(name: str, dtype: Any, extra: int = 0) -> Any:
+        column = rows.column(name)
+        return np.frombuffer(column.buffers()[1], dtype)[column.offset :][: len(column) + extra]
+
+    owners, offsets = values("source", np.int32), values("word", np.int64, 1)
+    text = np.frombuffer(rows.column("word").buffers()[2], np.uint8)[offsets[0] : offsets[-1]]
+    words = Words(text.copy(), offsets[1:] - offsets[0], values("count", np.int64).copy())
+    if (
+        min(words.counts.min(), words.lengths.min()) < 1
+        or not 0 <= owners.min() <= owners.max() < sources
+    ):
+        raise ValueError("a row is out of range")
+    for source in np.unique(owners).tolist():
+        yield source, words.where(owners == source)
+
+
+def _damaged(file: StoredFile, reason: object) -> TokTrainError:
+    first_line = str(reason).partition("\n")[0].rstrip(".")
+    return TokTrainError(f"{file.name} is no whole count file ({first_line}). Count it again.")

@@ -1,0 +1,71 @@
+"""Weights and shares, as exact fractions and then as whole numbers."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from fractions import Fraction
+
+from tok_train.corpus.batch import ReadStats
+from tok_train.errors import KeyProblem, TokTrainError
+from tok_train.recipe.schema import Source
+
+# Where the exact common denominator is too large, the lightest source gets at least this weight.
+_RESOLUTION = 2**16
+# Normalizing and Metaspace can make up to 2**4 times the symbols that a source has bytes.
+_MOST_WEIGHTED_BYTES = 2**58
+
+
+@dataclass
+class Ingredient:
+    """A source as it enters the mix."""
+
+    label: str
+    stats: ReadStats
+    weight: Fraction = Fraction(1)
+    share: Fraction | None = None
+
+    @classmethod
+    def of(cls, source: Source, stats: ReadStats) -> "Ingredient":
+        share = None if source.share is None else _exact(source.share)
+        return cls(source.label, stats, _exact(source.weight or 1), share)
+
+
+def _exact(number: float) -> Fraction:
+    return Fraction(str(number))
+
+
+def check_shares(sources: Sequence[Source]) -> None:
+    shares = {n: _exact(source.share) for n, source in enumerate(sources) if source.share}
+    total, is_all = sum(shares.values()), len(shares) == len(sources)
+    if shares and (abs(total - 1) > 1e-6 if is_all else total >= 1):
+        rule = "make them add up to 1" if is_all else "leave some for the sources without a share"
+        raise KeyProblem(
+            ("corpus", max(shares), "share"), f"shares add up to {float(total):g}; {rule}."
+        )
+
+
+def final_weights(
+    ingredients: Sequence[Ingredient], sizes: Sequence[Fraction | int]
+) -> list[Fraction]:
+    """Each share as the weight that gives it. `sizes` are the sources' bytes."""
+    pairs = list(zip(ingredients, sizes, strict=True))
+    for one, size in pairs:
+        if one.share and not size:
+            raise TokTrainError(f"{one.label} holds no text, so it cannot have a share. Remove it.")
+    unshared = sum(one.weight * size for one, size in pairs if one.share is None)
+    shared = sum(one.share for one, _ in pairs if one.share)
+    total = Fraction(unshared) / (1 - shared) if unshared else Fraction(sum(sizes))
+    return [one.share * total / size if one.share else one.weight for one, size in pairs]
+
+
+def whole_weights(ingredients: Sequence[Ingredient]) -> tuple[list[int], int]:
+    """The weights times a common scale, and that scale."""
+    weights = [one.weight for one in ingredients]
+    scale = min(
+        math.lcm(*(w.denominator for w in weights)), math.ceil(_RESOLUTION / min(*weights, 1))
+    )
+    whole = [round(weight * scale) for weight in weights]
+    pairs = zip(whole, ingredients, strict=True)
+    if sum(weight * max(one.stats.bytes, 1) for weight, one in pairs) > _MOST_WEIGHTED_BYTES:
+        raise TokTrainError("these weights could overflow 64-bit counts. Bring them closer to 1.")
+    return whole, scale

@@ -1,0 +1,55 @@
+"""How the reading of a corpus is divided among shards or cluster workers."""
+
+import re
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from tok_train.corpus.batch import Chunk, SourcePlan, Unit
+from tok_train.errors import RecipeError
+
+
+class Shard(NamedTuple):
+    number: int = 0
+    of: int = 1
+
+    @classmethod
+    def parse(cls, text: str) -> "Shard":
+        match = re.fullmatch(r"([0-9]{1,9})/([0-9]{1,9})", text.strip())
+        if not match or int(match[1]) >= int(match[2]):
+            raise RecipeError(f"--shard {text}: write I/N with I from 0 to N-1, such as 0/8.")
+        return cls(int(match[1]), int(match[2]))
+
+
+@dataclass(frozen=True)
+class Task:
+    """Every `stripe.of`-th chunk of a unit."""
+
+    source: int
+    unit_number: int
+    unit: Unit
+    stripe: Shard
+    # Iterators from the user, such as database cursors, may work only in the calling thread.
+    stays_on_caller: bool
+
+    @property
+    def key(self) -> str:
+        return f"{self.source} {self.unit_number} {self.stripe.number}"
+
+    def chunks(self, first: int) -> Iterator[tuple[int, Chunk]]:
+        for number, chunk in enumerate(self.unit.chunks()):
+            if number >= first and number % self.stripe.of == self.stripe.number:
+                yield number, chunk
+
+
+def divide(plans: Mapping[int, SourcePlan], shards: int) -> list[list[Task]]:
+    """The tasks of each shard. A source with too few units has them striped."""
+    tasks = []
+    for source, plan in plans.items():
+        stripes = -(-shards // max(len(plan.units), 1))
+        for number, unit in enumerate(plan.units):
+            on_caller = not plan.repeatable or (plan.identity is None and len(plan.units) == 1)
+            tasks += [
+                Task(source, number, unit, Shard(n, stripes), on_caller) for n in range(stripes)
+            ]
+    return [tasks[shard::shards] for shard in range(shards)]

@@ -1,0 +1,55 @@
+"""Words with their counts, in three flat arrays."""
+
+from collections.abc import Iterator, Mapping
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tok_train.arrays import Bytes, Int64s
+
+
+class Words(NamedTuple):
+    text: Bytes
+    ends: Int64s
+    counts: Int64s
+
+    @classmethod
+    def of(cls, counts: Mapping[bytes, int]) -> "Words":
+        return cls(
+            np.frombuffer(bytearray().join(counts), np.uint8),
+            np.cumsum(np.fromiter(map(len, counts), np.int64, len(counts))),
+            np.fromiter(counts.values(), np.int64, len(counts)),
+        )
+
+    @property
+    def lengths(self) -> Int64s:
+        return np.diff(self.ends, prepend=0)
+
+    @property
+    def nbytes(self) -> int:
+        return self.text.nbytes + self.ends.nbytes + self.counts.nbytes
+
+    def items(self) -> Iterator[tuple[bytes, int]]:
+        data, start = self.text.tobytes(), 0
+        for end, count in zip(self.ends.tolist(), self.counts.tolist(), strict=True):
+            yield data[start:end], count
+            start = end
+
+    def between(self, first: int, last: int) -> "Words":
+        start, end = (self.ends[index - 1] if index else 0 for index in (first, last))
+        return Words(self.text[start:end], self.ends[first:last] - start, self.counts[first:last])
+
+    def where(self, kept: NDArray[np.bool_]) -> "Words":
+        if kept.all():
+            return self
+        lengths = self.lengths
+        return Words(self.text[np.repeat(kept, lengths)], lengths[kept].cumsum(), self.counts[kept])
+
+    def slices(self, size: int) -> Iterator["Words"]:
+        """Consecutive parts of about `size` bytes of text."""
+        first = 0
+        while first < len(self.ends):
+            last = int(np.searchsorted(self.ends, self.ends[first] + size, side="right"))
+            yield self.between(first, last)
+            first = last

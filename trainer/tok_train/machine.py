@@ -1,0 +1,76 @@
+"""The cores and the memory that this process may use."""
+
+import ctypes
+import math
+import os
+import sys
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+
+import psutil
+
+_CGROUP_ROOT = Path("/sys/fs/cgroup")
+_OWN_CGROUPS = Path("/proc/self/cgroup")
+# The rest is left to other programs and to the page cache.
+_SHARE_OF_FREE_MEMORY = 0.85
+
+
+def usable_cores() -> int:
+    """By CPU affinity and by the container's quota."""
+    cores = len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
+    for folder in _cgroups("cpu"):
+        quota = _numbers(folder / "cpu.max") or (
+            _numbers(folder / "cpu.cfs_quota_us") + _numbers(folder / "cpu.cfs_period_us")
+        )
+        if len(quota) == 2 and quota[0] > 0:
+            cores = min(cores, math.ceil(quota[0] / quota[1]))
+    return cores
+
+
+def default_budget() -> int:
+    """What the process has now, and most of what the machine or the container has free."""
+    free = psutil.virtual_memory().available
+    for folder in _cgroups("memory"):
+        limit = _numbers(folder / "memory.max") or _numbers(folder / "memory.limit_in_bytes")
+        if limit:
+            free = min(free, limit[0] - _held_in(folder))
+    return resident_memory() + int(_SHARE_OF_FREE_MEMORY * max(free, 0))
+
+
+def resident_memory() -> int:
+    return psutil.Process().memory_info().rss
+
+
+def release_memory() -> None:
+    """glibc keeps freed memory for later, where it would count against the budget."""
+    if sys.platform == "linux" and (trim := getattr(ctypes.CDLL(None), "malloc_trim", None)):
+        trim(0)
+
+
+def _cgroups(controller: str) -> Iterator[Path]:
+    """This process's cgroup and those above it, in either version of the hierarchy."""
+    for line in _text(_OWN_CGROUPS).splitlines():
+        _, controllers, path = line.split(":", 2)
+        if not controllers or controller in controllers.split(","):
+            own = Path(path.lstrip("/"))
+            yield from (_CGROUP_ROOT / controllers / level for level in (own, *own.parents))
+
+
+def _held_in(folder: Path) -> int:
+    """A cgroup's memory without its page cache, which the kernel gives up when asked."""
+    fields = dict(line.split() for line in _text(folder / "memory.stat").splitlines())
+    return sum(int(fields.get(name, 0)) for name in ("anon", "shmem", "total_rss", "total_shmem"))
+
+
+def _text(path: Path) -> str:
+    with suppress(OSError):
+        return path.read_text()
+    return ""
+
+
+def _numbers(path: Path) -> list[int]:
+    """None if the file is absent or says `max`."""
+    with suppress(ValueError):
+        return [int(word) for word in _text(path).split()]
+    return []

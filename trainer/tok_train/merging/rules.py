@@ -1,0 +1,46 @@
+"""Which pairs may merge."""
+
+from collections.abc import Callable, Collection
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Rules:
+    """Tokens are bytes here: raw for the byte alphabet, UTF-8 for characters."""
+
+    min_frequency: int = 1
+    # In characters if `characters`, else in bytes.
+    max_length: int | None = None
+    characters: bool = False
+    whole_characters: bool = False
+    # A word is a run of bytes other than the space.
+    max_words: int | None = None
+    # Spellings that another token has already.
+    taken: Collection[bytes] = frozenset()
+    # A last say on each token. It is asked from Python, so it is slow.
+    accepts: Callable[[bytes], bool] | None = None
+
+    def length(self, token: bytes) -> int:
+        return len(token.decode()) if self.characters else len(token)
+
+
+WHOLE = 0
+CONTINUATION = -1
+BROKEN = -2
+
+
+def missing_bytes(token: bytes) -> int:
+    """1 to 3 for the first bytes of one character; otherwise WHOLE, CONTINUATION or BROKEN."""
+    try:
+        token.decode()
+    except UnicodeDecodeError:
+        continues = [0x80 <= byte < 0xC0 for byte in token]
+        if continues == [True]:
+            return CONTINUATION
+        width = 1 + (token[0] >= 0xC0) + (token[0] >= 0xE0) + (token[0] >= 0xF0)
+        return width - len(token) if len(token) < width and all(continues[1:]) else BROKEN
+    return WHOLE
+
+
+def count_words(token: bytes) -> int:
+    return sum(1 for word in token.split(b" ") if word)

@@ -1,0 +1,49 @@
+"""manifest.json. Nothing in it depends on the clock, the threads or the output folder."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict
+from fractions import Fraction
+
+from tok_train.counting.mixing import Ingredient
+from tok_train.layout import Arrangement
+from tok_train.output.serialize import FORMAT_VERSION, file_hashes
+from tok_train.recipe.pipeline import Pipeline
+from tok_train.recipe.presets import Json
+from tok_train.recipe.schema import Recipe
+from tok_train.versions import library_versions
+
+
+def describe_sources(sources: Sequence[tuple[Ingredient, Fraction]]) -> list[Json]:
+    total = sum(size for _, size in sources) or 1
+    return [
+        {
+            "source": one.label,
+            **asdict(one.stats),
+            "weight": float(one.weight),
+            "share": round(float(size / total), 6),
+        }
+        for one, size in sources
+    ]
+
+
+def build_manifest(
+    recipe: Recipe, pipeline: Pipeline, ids: Arrangement, findings: Json, files: Mapping[str, bytes]
+) -> Json:
+    """`findings` are `sources` and what else training measured."""
+    specials = {token["content"]: token["id"] for token in ids.added_tokens if token["special"]}
+    resolved = recipe.model_dump(mode="json", exclude={"output": {"dir"}})
+    resolved["corpus"] = [source.model_dump(exclude_defaults=True) for source in recipe.corpus]
+    return {
+        "name": recipe.name,
+        "vocab_size": len(ids.tokens),
+        "special_token_ids": specials,
+        "normalization": "+".join(step["type"] for step in pipeline.normalizers) or "none",
+        "algorithm": "Byte-level BPE" if pipeline.byte_level else "Character-level BPE",
+        "format_version": FORMAT_VERSION,
+        "fillers": ids.kinds.count("filler"),
+        "reserved_free": {token: n for token, n in specials.items() if ids.kinds[n] == "reserved"},
+        "recipe": resolved,
+        **findings,
+        "versions": library_versions(),
+        "files": file_hashes(files),
+    }

@@ -1,0 +1,101 @@
+"""The passes over the corpus: one, or two for `superwords`, or one that only saves its counts."""
+
+import json
+import math
+import shlex
+from pathlib import Path
+
+from tok_train.counting.corpus_count import Counted, counting
+from tok_train.counting.mixing import whole_weights
+from tok_train.counting.tasks import Shard
+from tok_train.errors import TokTrainError
+from tok_train.jit import is_first_run
+from tok_train.learning import Learner
+from tok_train.merging.cells import MOST_CELLS
+from tok_train.merging.intake import TooLarge
+from tok_train.merging.merger import compile_kernels
+from tok_train.output.manifest import describe_sources
+from tok_train.preparing import Job
+from tok_train.recipe.presets import Json
+from tok_train.reporting import byte_size
+from tok_train.resources import Resources, round_up
+
+# To build the files, and to load them again for the check.
+_OUTPUT_MEMORY_PER_ID = 900
+
+
+def run_passes(job: Job, resources: Resources, keep_at: Path) -> tuple[Learner, Json]:
+    """Returns what was learned, and what the manifest says of the corpus."""
+    blueprint, superwords = job.blueprint, job.blueprint.recipe.superwords
+    _tell_if_compiling(resources)
+    compile_kernels()
+    learner = Learner(blueprint, resources)
+    resources.require(
+        _OUTPUT_MEMORY_PER_ID * blueprint.layout.size, "for a vocabulary of this size"
+    )
+    with counting(job.inputs, blueprint.learning, resources) as counted:
+        findings = {"sources": describe_sources(counted.sources)}
+        try:
+            learner.learn(counted, leave=superwords.merges if superwords else 0)
+        except TooLarge as excess:
+            raise TokTrainError(_keep_counts(job, counted, excess, resources, keep_at)) from None
+    if superwords and job.second_inputs:
+        with counting(
+            job.second_inputs, blueprint.exported, resources, name="superwords"
+        ) as counted:
+            findings["superword_sources"] = describe_sources(counted.sources)
+            try:
+                learner.learn(counted, limit=superwords.merges, max_words=superwords.max_words)
+            except TooLarge as excess:
+                fits = min(0.6 * excess.available / excess.needed, 0.9 * MOST_CELLS / excess.cells)
+                raise TokTrainError(
+                    f"the second pass of `superwords` is too large: {_excess(excess, resources)} "
+                    f"Set `superwords.sample: {float(f'{fits * (superwords.sample or 1):.1g}'):g}` or less."
+                ) from None
+    return learner, findings | {"bytes_per_token": round(learner.bytes_per_token, 3)}
+
+
+def count_to_file(
+    job: Job, resources: Resources, shard: Shard, path: Path
+) -> tuple[int, list[Json]]:
+    """Returns the number of rows, and what was read."""
+    _tell_if_compiling(resources)
+    with counting(job.inputs, job.blueprint.learning, resources, shard) as counted:
+        if shard.of == 1 and not any(one.stats.bytes for one in counted.ingredients):
+            raise TokTrainError("the corpus holds no text. Check its paths and `field`.")
+        return counted.save(path, resources), describe_sources(counted.sources)
+
+
+def _tell_if_compiling(resources: Resources) -> None:
+    if is_first_run():
+        resources.reporter.note("compiling the kernels; later runs load them from the cache.")
+
+
+def _excess(excess: TooLarge, resources: Resources) -> str:
+    if excess.cells > MOST_CELLS:
+        return f"its distinct words have {excess.cells:,} symbols, and at most {MOST_CELLS:,} can be merged."
+    total = resources.memory - excess.available + excess.needed
+    return (
+        f"merging its distinct words takes --memory {round_up(total)}, "
+        f"and the budget is {byte_size(resources.memory)}."
+    )
+
+
+def _keep_counts(
+    job: Job, counted: Counted, excess: TooLarge, resources: Resources, path: Path
+) -> str:
+    """Save the counts, and say how to go on from them."""
+    flags = []
+    if excess.fitting_count:
+        least = max(math.ceil(excess.fitting_count / whole_weights(counted.ingredients)[1]), 2)
+        flags.append(f"--set model.min_word_count={least}")
+        advice = f"With `min_word_count: {least}`, which leaves rarer words out, they would fit."
+    else:
+        advice = "No `min_word_count` would make them fit: give it more memory."
+    if job.inputs.plans and not job.blueprint.recipe.superwords:
+        counted.save(path, resources)
+        source = f"corpus={{counts: {json.dumps(str(path), ensure_ascii=False)}}}"
+        flags.append(f"--set {shlex.quote(source)}")
+        advice += f"\nThe counts are kept in {path}."
+    going_on = f"\nTo go on, run the same command with: {' '.join(flags)}" if flags else ""
+    return f"the corpus is too large: {_excess(excess, resources)}\n{advice}{going_on}"

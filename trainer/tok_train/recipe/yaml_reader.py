@@ -1,0 +1,162 @@
+"""YAML into plain values, remembering where and how each was written."""
+
+import re
+from dataclasses import dataclass, field
+from typing import Any
+
+import yaml
+
+from tok_train.errors import Key, RecipeError
+from tok_train.reporting import quoted
+
+MOST_DEPTH = 32
+MOST_VALUES = 200_000
+
+_INTEGER = re.compile(r"[-+]?[0-9][0-9_]{0,99}")
+_FLOAT = re.compile(r"[-+]?([0-9][0-9_]*\.?[0-9]*|\.[0-9]+)([eE][-+]?[0-9]+)?")
+_WORDS = (
+    dict.fromkeys(("", "~", "null"))
+    | dict.fromkeys(("true", "yes", "on"), True)
+    | dict.fromkeys(("false", "no", "off"), False)
+)
+
+
+@dataclass
+class Written:
+    """One value as it stands in the file."""
+
+    line: int
+    source: str = ""
+    plain: bool = False
+
+
+@dataclass
+class YamlDocument:
+    value: Any = None
+    written: dict[Key, Written] = field(default_factory=dict)
+
+
+def read_yaml(text: str, name: str) -> YamlDocument:
+    try:
+        return _Reader(text, name).read()
+    except yaml.MarkedYAMLError as error:
+        raise RecipeError(_explain(error, text, name)) from None
+    except yaml.reader.ReaderError as error:
+        line = text.count("\n", 0, error.position) + 1
+        raise RecipeError(
+            f"{name}:{line}: a control character. Remove it, or escape it inside double quotes."
+        ) from None
+
+
+def _explain(error: yaml.MarkedYAMLError, text: str, name: str) -> str:
+    mark = error.problem_mark or error.context_mark
+    number = mark.line if mark else 0
+    lines = text.split("\n")
+    problem = error.problem or "not valid YAML"
+    if "escape" in problem:
+        mend = "In double quotes YAML reads backslashes itself: use 'single quotes' for a regex."
+    elif "\t" in lines[min(number, len(lines) - 1)]:
+        mend = "YAML allows no tabs here: use spaces."
+    else:
+        mend = "Check the indentation, and put tokens, globs and regexes in 'single quotes'."
+    if (
+        error.context_mark
+        and error.context_mark.line != number
+        and "block" not in str(error.context)
+    ):
+        problem += f" ({error.context} that starts on line {error.context_mark.line + 1})"
+    return f"{name}:{number + 1}: {problem}. {mend}"
+
+
+def _plain_value(text: str) -> Any:
+    """Unlike YAML 1.1, 010 is ten, 1e3 is a number, and 1:30 and dates are text."""
+    if text.lower() in _WORDS:
+        return _WORDS[text.lower()]
+    if _INTEGER.fullmatch(text):
+        return int(text.replace("_", ""))
+    return float(text.replace("_", "")) if _FLOAT.fullmatch(text) else text
+
+
+class _Reader:
+    def __init__(self, text: str, name: str) -> None:
+        self._text = text
+        self._name = name
+        self._events = yaml.parse(text, Loader=yaml.SafeLoader)
+        self._document = YamlDocument()
+        self._anchors: dict[str, Any] = {}
+        self._values = 0
+
+    def read(self) -> YamlDocument:
+        documents = 0
+        for event in self._events:
+            if isinstance(event, yaml.DocumentStartEvent):
+                first = next(self._events)
+                if documents and getattr(first, "value", None) != "":
+                    raise self._error(event, "a second YAML document. Keep one recipe in a file.")
+                if not documents:
+                    self._document.value = self._value(first, ())
+                documents += 1
+        return self._document
+
+    def _error(self, event: Any, message: str) -> RecipeError:
+        return RecipeError(f"{self._name}:{event.start_mark.line + 1}: {message}")
+
+    def _count(self, event: Any, key: Key) -> None:
+        self._values += 1
+        if len(key) > MOST_DEPTH:
+            raise self._error(event, f"nested more than {MOST_DEPTH} levels deep. Flatten it.")
+        if self._values > MOST_VALUES:
+            raise self._error(event, f"more than {MOST_VALUES:,} values. Use `reserve` patterns.")
+
+    def _value(self, event: Any, key: Key) -> Any:
+        self._count(event, key)
+        written = self._document.written[key] = Written(event.start_mark.line + 1)
+        if isinstance(event, yaml.AliasEvent):
+            if event.anchor not in self._anchors:
+                raise self._error(
+                    event, f"*{event.anchor} names no anchor. If it is text, quote it."
+                )
+            return self._copy(event, self._anchors[event.anchor], key)
+        if event.tag not in (None, "tag:yaml.org,2002:str"):
+            raise self._error(event, f"{quoted(event.tag)} is a YAML tag. If it is text, quote it.")
+        value: Any
+        if isinstance(event, yaml.ScalarEvent):
+            written.plain = not event.style and not event.tag
+            written.source = self._text[event.start_mark.index : event.end_mark.index]
+            value = _plain_value(event.value) if written.plain else event.value
+        elif isinstance(event, yaml.SequenceStartEvent):
+            value = []
+            while not isinstance(item := next(self._events), yaml.SequenceEndEvent):
+                value.append(self._value(item, (*key, len(value))))
+            if event.flow_style:
+                written.source = self._text[event.start_mark.index : item.end_mark.index]
+        else:
+            value = self._mapping(key)
+        if event.anchor:
+            self._anchors[event.anchor] = value
+        return value
+
+    def _mapping(self, key: Key) -> dict[Any, Any]:
+        mapping: dict[Any, Any] = {}
+        while not isinstance(event := next(self._events), yaml.MappingEndEvent):
+            if not isinstance(event, yaml.ScalarEvent):
+                raise self._error(event, "a key must be a name. Quote text that has { } [ or ].")
+            is_number = not event.style and _INTEGER.fullmatch(event.value)
+            name = _plain_value(event.value) if is_number else event.value
+            if name in mapping:
+                first = self._document.written[(*key, name)].line
+                raise self._error(event, f"`{name}` is set on line {first} too. Keep one of them.")
+            mapping[name] = self._value(next(self._events), (*key, name))
+            self._document.written[(*key, name)].line = event.start_mark.line + 1  # type: ignore[union-attr]
+        if isinstance(mapping.get("<<"), dict):
+            return dict(mapping.pop("<<")) | mapping
+        return mapping
+
+    def _copy(self, event: Any, value: Any, key: Key) -> Any:
+        """Aliases are expanded and counted, so that a small file cannot stand for a huge one."""
+        self._count(event, key)
+        if isinstance(value, list):
+            return [self._copy(event, item, (*key, index)) for index, item in enumerate(value)]
+        if isinstance(value, dict):
+            return {name: self._copy(event, item, (*key, name)) for name, item in value.items()}
+        return value

@@ -1,0 +1,162 @@
+"""Unicode normalization and lower-casing, for text that mostly needs neither.
+
+A kernel finds the spans that may change, and only those go to `tokenizers`. Python's Unicode data
+serves only to rule characters out: Unicode never changes how an assigned character normalizes, and
+unassigned ones are always suspect, so this holds whichever of the two has the newer version.
+"""
+
+import unicodedata
+from typing import Literal
+
+import numpy as np
+
+from tok_train.arrays import Bytes, UInt32s
+from tok_train.cache import remembered
+from tok_train.jit import at, helper, kernel, load64, put
+from tok_train.recipe.components import bare_tokenizer, joined
+from tok_train.recipe.presets import Json
+from tok_train.splitting.character_sets import CODE_POINTS
+from tok_train.splitting.pieces import DROPPED, FLAG_BITS, Pieces, Scratch, copy_bytes, decode
+from tok_train.splitting.regex_syntax import Unsupported
+
+_FORMS: dict[str, Literal["NFC", "NFD", "NFKC", "NFKD"]] = {
+    "NFC": "NFC",
+    "NFD": "NFD",
+    "NFKC": "NFKC",
+    "NFKD": "NFKD",
+}
+# A character's risk is 0 if nothing changes or crosses it, else its combining class, or this.
+_SUSPECT = 255
+_HIGH_BITS = np.uint64(0x8080808080808080)
+# `tokenizers` keeps about 50 bytes for each byte that it normalizes.
+_BYTES_AT_ONCE = 1 << 17
+
+
+class SpanNormalizer:
+    def __init__(self, steps: list[Json]) -> None:
+        self._risks = np.zeros(CODE_POINTS, np.uint8)
+        for step in steps:
+            kind = step["type"]
+            if kind not in (*_FORMS, "Lowercase"):
+                raise Unsupported(f"the {kind} normalizer")
+            np.maximum(self._risks, _risks(kind), out=self._risks)
+        self._normalizer = bare_tokenizer(normalizer=joined("normalizer", steps)).normalizer
+        self._ascii_is_safe = not self._risks[:128].any()
+
+    def __call__(self, pieces: Pieces, scratch: Scratch) -> Pieces:
+        text, marks = pieces
+        spans = scratch.array(self, 2 * len(text), np.uint32)
+        gathered = scratch.array(self, 2 * len(text), np.uint8)
+        count, size = _gather(text, marks, self._risks, self._ascii_is_safe, spans, gathered)
+        before = gathered[:size].tobytes()
+        after = self._normalize(before)
+        if after == before:
+            return pieces
+        result = Pieces(np.empty(len(text) + len(after) - size, np.uint8), np.empty_like(marks))
+        _splice(text, marks, spans[:count], np.frombuffer(after, np.uint8), *result)
+        return result
+
+    def _normalize(self, spans: bytes) -> bytes:
+        parts, start = [], 0
+        while start < len(spans):
+            end = spans.find(0, start + _BYTES_AT_ONCE) + 1 or len(spans)
+            parts.append(self._normalizer.normalize_str(spans[start:end].decode()).encode())
+            start = end
+        return b"".join(parts)
+
+    def warm_up(self) -> None:
+        text = np.frombuffer(bytearray("e\u0301\u00e9A".encode()), np.uint8)
+        self(Pieces.ending_at(text, np.array([len(text)])), Scratch())
+
+
+def _risks(kind: str) -> Bytes:
+    starts, values = remembered(f"risks {kind} {unicodedata.unidata_version}", lambda: _runs(kind))
+    return np.repeat(np.array(values, np.uint8), np.diff(starts, append=CODE_POINTS))
+
+
+def _runs(kind: str) -> tuple[list[int], list[int]]:
+    risks = np.full(CODE_POINTS, _SUSPECT, np.uint8)
+    known = [c for c in map(chr, range(CODE_POINTS)) if unicodedata.category(c) not in ("Cn", "Co")]
+    # What can join the character before it: Hangul vowels and finals, and second halves.
+    joiners = {*map(chr, range(0x1161, 0x1176)), *map(chr, range(0x11A8, 0x11C3))}
+    for character in known:
+        parts = unicodedata.decomposition(character).split()
+        if len(parts) == 2 and parts[0][0] != "<" and unicodedata.is_normalized("NFC", character):
+            joiners.add(chr(int(parts[1], 16)))
+    for character in known:
+        if kind == "Lowercase":
+            is_safe = character.lower() == character
+        else:
+            joins = kind[-1] == "C" and unicodedata.normalize("NFKD", character)[0] in joiners
+            is_safe = not joins and unicodedata.is_normalized(_FORMS[kind], character)
+        if is_safe:
+            risks[ord(character)] = unicodedata.combining(character)
+    starts = np.flatnonzero(np.diff(risks, prepend=-1))
+    return starts.tolist(), risks[starts].tolist()
+
+
+@helper
+def _skip_ascii(text: Bytes, position: int) -> int:
+    while position + 8 <= len(text) and not load64(text, position) & _HIGH_BITS:
+        position += 8
+    return position
+
+
+@kernel
+def _gather(
+    text: Bytes, marks: UInt32s, risks: Bytes, ascii_is_safe: bool, spans: UInt32s, gathered: Bytes
+) -> tuple[int, int]:
+    """Note the start and end of each span that may change, and copy it out with a NUL after it.
+
+    A span runs from one safe character up to the next, within one piece.
+    """
+    count, size, position, piece, previous_risk = 0, 0, 0, 0, 0
+    while position < len(text):
+        if ascii_is_safe and at(text, position) < 0x80:
+            position, previous_risk = _skip_ascii(text, position + 1), 0
+            continue
+        code, width = decode(text, position)
+        risk = at(risks, code)
+        if risk != _SUSPECT and (risk == 0 or risk >= previous_risk):
+            position, previous_risk = position + width, risk
+            continue
+        while at(marks, piece) >> FLAG_BITS <= position:
+            piece += 1
+        piece_end = at(marks, piece) >> FLAG_BITS
+        if at(marks, piece) & DROPPED:
+            position, previous_risk = piece_end, 0
+            continue
+        start, piece_start = position, at(marks, piece - 1) >> FLAG_BITS if piece else 0
+        while start > piece_start and at(text, start - 1) != 0:
+            start -= 1
+            if at(text, start) & 0xC0 != 0x80 and at(risks, decode(text, start)[0]) == 0:
+                break
+        while position < piece_end:
+            code, width = decode(text, position)
+            if at(risks, code) == 0:
+                break
+            position += width
+        put(spans, count, start)
+        put(spans, count + 1, position)
+        size = copy_bytes(text, start, position, gathered, size)
+        put(gathered, size, 0)
+        count, size, previous_risk = count + 2, size + 1, 0
+    return count, size
+
+
+@kernel
+def _splice(
+    text: Bytes, marks: UInt32s, spans: UInt32s, normal: Bytes, new_text: Bytes, new_marks: UInt32s
+) -> None:
+    """Copy the text with each span replaced by the next NUL-ended string of `normal`."""
+    position, size, span, read = 0, 0, 0, 0
+    for piece in range(len(marks)):
+        end = at(marks, piece) >> FLAG_BITS
+        while span < len(spans) and at(spans, span) < end:
+            size = copy_bytes(text, position, at(spans, span), new_text, size)
+            while at(normal, read):
+                put(new_text, size, at(normal, read))
+                size, read = size + 1, read + 1
+            position, span, read = at(spans, span + 1), span + 2, read + 1
+        size, position = copy_bytes(text, position, end, new_text, size), end
+        put(new_marks, piece, size << FLAG_BITS | at(marks, piece) & ((1 << FLAG_BITS) - 1))

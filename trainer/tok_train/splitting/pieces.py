@@ -1,0 +1,73 @@
+"""How a cut-up text is stored: one uint32 a piece, its end above three flags.
+
+Pieces tile the text, so each starts where the one before it ends.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from tok_train.arrays import Bytes, Int64s, UInt32s
+from tok_train.jit import at, helper, put
+
+FLAG_BITS = 3
+MOST_BYTES = 2 ** (32 - FLAG_BITS) - 1
+
+# After a regex: the piece lies between matches. After cutting at tokens: it follows a token.
+MARKED = 1
+# After a regex: the piece ends the piece that it was cut from.
+LAST = 2
+# The piece is no word: a special token, or text that the pre-tokenizer removes.
+DROPPED = 4
+
+
+class Pieces(NamedTuple):
+    text: Bytes
+    marks: UInt32s
+
+    @classmethod
+    def ending_at(cls, text: Bytes, ends: Int64s) -> "Pieces":
+        if len(text) > MOST_BYTES:
+            raise OverflowError("too much text for one batch")
+        return cls(text, (ends << FLAG_BITS).astype(np.uint32))
+
+    def words(self) -> list[bytes]:
+        data, ends = self.text.tobytes(), [0, *(self.marks >> FLAG_BITS).tolist()]
+        spans = zip(ends, ends[1:], self.marks.tolist(), strict=False)
+        return [data[start:end] for start, end, mark in spans if start < end and not mark & DROPPED]
+
+
+class Scratch:
+    """Arrays that one thread uses again for each batch; fresh ones would cost page faults."""
+
+    def __init__(self) -> None:
+        self._arrays: dict[Any, Any] = {}
+
+    def array(self, owner: Any, size: int, dtype: Any) -> Any:
+        array = self._arrays.get((owner, dtype))
+        if array is None or len(array) < size:
+            array = self._arrays[owner, dtype] = np.empty(size + size // 4, dtype)
+        return array[:size]
+
+
+@helper
+def decode(text: Bytes, position: int) -> tuple[int, int]:
+    """The code point of the valid UTF-8 at `position`, and its length in bytes."""
+    first = at(text, position)
+    if first < 0x80:
+        return first, 1
+    second = at(text, position + 1) & 0x3F
+    if first < 0xE0:
+        return (first & 0x1F) << 6 | second, 2
+    third = at(text, position + 2) & 0x3F
+    if first < 0xF0:
+        return (first & 0x0F) << 12 | second << 6 | third, 3
+    return (first & 0x07) << 18 | second << 12 | third << 6 | at(text, position + 3) & 0x3F, 4
+
+
+@helper
+def copy_bytes(source: Bytes, start: int, end: int, target: Bytes, size: int) -> int:
+    """Append source[start:end] to target[:size], and return the new size."""
+    for offset in range(end - start):
+        put(target, size + offset, at(source, start + offset))
+    return size + end - start
