@@ -65,7 +65,19 @@ def test_numbered_runs_fold_into_patterns(tmp_path):
     ]
 
 
-@pytest.mark.parametrize("make", [byte_level, lambda: byte_level(r"\d|'"), llama_style])
+def with_a_name_after_the_slots():
+    document = llama_style()
+    vocab = document["model"]["vocab"]
+    symbol = next(token for token, id_ in vocab.items() if id_ == 6)
+    append(document, "<after>", special=True)
+    vocab[symbol], vocab["<after>"] = vocab["<after>"], 6
+    document["added_tokens"][-1]["id"] = 6
+    return document
+
+
+@pytest.mark.parametrize(
+    "make", [byte_level, lambda: byte_level(r"\d|'"), llama_style, with_a_name_after_the_slots]
+)
 def test_training_on_the_recipe_gives_the_same_shape(cli, tmp_path, make):
     folder = write_folder(tmp_path / "toy", with_a_tail(make()), model_max_length=77)
     config = retrained(cli, tmp_path, folder / "tokenizer.json")

@@ -25,7 +25,11 @@ def token_keys(vocabulary: Vocabulary) -> Json:
         place = "start" if run[0]["id"] == 0 else "end" if run[-1]["id"] == size - 1 else None
         if place == "end":
             end_of_plain = run[0]["id"]
-        blocks += _blocks(run, place)
+        folded = _blocks(run, place)
+        if place == "start" and vocabulary.byte_fallback and len(folded) > 1:
+            # The byte tokens follow the first block, and would push a second one along.
+            folded = [{"at": place, "tokens": [_token(entry) for entry in run]}]
+        blocks += folded
     added = []
     for run in _runs([entry for entry in entries if not entry["special"]]):
         # Unpinned tokens come just before the end blocks, and so follow a change of size.
