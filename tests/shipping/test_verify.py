@@ -119,6 +119,13 @@ def test_warnings_do_not_fail(verify, oddity, words):
     assert said(outcome, "warning", *words), outcome.out
 
 
+def test_an_added_space_does_not_hide_tokens_that_start_a_word(verify):
+    document = llama_style(metaspace=True)
+    append(document, " ", special=False)
+    outcome = verify(document)
+    assert said(outcome, "checked", "reachable") and not said(outcome, "warning", "no text")
+
+
 def test_a_token_listed_twice(cli, tmp_path):
     text = json_bytes(byte_level()).replace(b'"vocab": {', b'"vocab": {"a": 7,')
     (tmp_path / "twice.json").write_bytes(text)

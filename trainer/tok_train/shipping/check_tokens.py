@@ -49,7 +49,9 @@ def _broken_up(vocabulary: Vocabulary, tokens: list[str]) -> list[str]:
     first_letters = {token[:1] for token in cutting}
 
     def survives(token: str, text: str) -> bool:
-        if not first_letters.isdisjoint(text) and any(cut in text for cut in cutting):
+        # A leading space mark may be put there by the pipeline, and not by a space in the text.
+        typed = text if vocabulary.byte_level else text.removeprefix(" ")
+        if not first_letters.isdisjoint(typed) and any(cut in typed for cut in cutting):
             return False
         for before, after in _SURROUNDINGS:
             whole = vocabulary.normalized(before + text + after)
