@@ -40,7 +40,7 @@ def test_the_table(cli, tokenizer, write):
 def test_corpora_may_be_listed_or_repeated(cli, tokenizer, write, line):
     for size, name in enumerate("abc", 1):
         write(name, "x" * size)
-    outcome = cli(*spread_corpora(["eval", *line.split()]))
+    outcome = cli("eval", *line.split())
     assert sizes(json.loads(outcome.out)) == [("a", 1), ("b", 2), ("c", 3)]
 
 

@@ -11,7 +11,7 @@ from tok_train.recipe.components import check_regex
 from tok_train.recipe.presets import Json
 from tok_train.recipe.schema import Base, Recipe
 from tok_train.shipping.bundle import Bundle
-from tok_train.shipping.derive import _output, _roles
+from tok_train.shipping.derive import carried_config, roles_in
 from tok_train.stored import open_tokenizer
 
 _KEY = ("base",)
@@ -62,9 +62,7 @@ def open_base(recipe: Recipe, base: Base, folder: Path) -> BaseTokenizer:
         for token in sorted(ids, key=ids.__getitem__)
     ]
     bundle = Bundle(stored)
-    return BaseTokenizer(
-        document, tokens, _roles(bundle), _output(bundle).get("tokenizer_config", {})
-    )
+    return BaseTokenizer(document, tokens, roles_in(bundle), carried_config(bundle))
 
 
 def _check_scripts(names: list[str]) -> None:

@@ -68,7 +68,9 @@ class Blueprint:
             "byte_fallback": fallback,
             "ignore_merges": False,
         }
-        inherited = self.base.document if self.base else {"model": model, "post_processor": None}
+        inherited: Json = (
+            self.base.document if self.base else {"model": model, "post_processor": None}
+        )
         vocab = {token: number for number, token in enumerate(ids.tokens)}
         return {
             "version": "1.0",

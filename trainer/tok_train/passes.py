@@ -48,9 +48,10 @@ def run_passes(job: Job, resources: Resources, keep_at: Path) -> tuple[Learner, 
                 learner.learn(counted, limit=superwords.merges, max_words=superwords.max_words)
             except TooLarge as excess:
                 fits = min(0.6 * excess.available / excess.needed, 0.9 * MOST_CELLS / excess.cells)
+                sample = float(f"{fits * (superwords.sample or 1):.1g}")
                 raise TokTrainError(
                     f"the second pass of `superwords` is too large: {_excess(excess, resources)} "
-                    f"Set `superwords.sample: {float(f'{fits * (superwords.sample or 1):.1g}'):g}` or less."
+                    f"Set `superwords.sample: {sample:g}` or less."
                 ) from None
     return learner, findings | {"bytes_per_token": round(learner.bytes_per_token, 3)}
 
@@ -73,7 +74,7 @@ def _tell_if_compiling(resources: Resources) -> None:
 
 def _excess(excess: TooLarge, resources: Resources) -> str:
     if excess.cells > MOST_CELLS:
-        return f"its distinct words have {excess.cells:,} symbols, and at most {MOST_CELLS:,} can be merged."
+        return f"its distinct words have {excess.cells:,} symbols; the limit is {MOST_CELLS:,}."
     total = resources.memory - excess.available + excess.needed
     return (
         f"merging its distinct words takes --memory {round_up(total)}, "

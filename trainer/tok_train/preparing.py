@@ -68,8 +68,8 @@ def prepare(
             ):
                 raise KeyProblem(
                     ("superwords",),
-                    "this reads the corpus twice, and stdin, a pipe or an iterator can be read only "
-                    "once. Save the text to a file, or pass a list.",
+                    "this reads the corpus twice, and stdin, a pipe or an iterator can be read "
+                    "only once. Save the text to a file, or pass a list.",
                 )
             job.second_inputs = find(recipe.superwords.sample)
         if recipe.base and recipe.base.old_text:

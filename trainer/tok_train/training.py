@@ -13,8 +13,8 @@ from tokenizers import Tokenizer
 from tok_train.counting.tasks import Shard
 from tok_train.errors import RecipeError
 from tok_train.output.folder import OutputFolder, claim_folder, workspace
-from tok_train.recipe.presets import Json
 from tok_train.preparing import Job, prepare
+from tok_train.recipe.presets import Json
 from tok_train.recipe.schema import Recipe
 from tok_train.reporting import Reporter
 from tok_train.resources import Resources, memory_budget, thread_count

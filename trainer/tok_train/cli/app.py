@@ -1,5 +1,6 @@
 """The `tok-train` program: its commands, and how errors leave it."""
 
+import gc
 import io
 import sys
 
@@ -50,4 +51,8 @@ def run(arguments: list[str]) -> int:
 def main() -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
-    sys.exit(run(sys.argv[1:]))
+    # Imports and vocabularies make many objects and hardly any garbage; looking for it is slow.
+    gc.set_threshold(200_000, 50, 50)
+    status = run(sys.argv[1:])
+    gc.freeze()
+    sys.exit(status)

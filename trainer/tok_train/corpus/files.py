@@ -87,13 +87,11 @@ def _local_files(pattern: str, folder: Path) -> list[StoredFile]:
         return list(_below(pattern, str(folder / expanded), is_swept=False))
     where = "" if Path(expanded).is_absolute() else f" (looked in {folder})"
     if not _WILDCARD.search(pattern):
-        raise RecipeError(
-            f"{pattern}: no such file or folder{where}. Paths are relative to the recipe."
-        )
+        raise RecipeError(f"{pattern}: no such file or folder{where}. Check the path.")
     # Path.glob would match hidden files, and takes no absolute pattern.
     names = glob.glob(expanded, root_dir=folder, recursive=True)  # noqa: PTH207
     if not names:
-        raise RecipeError(f"{pattern} matches no files{where}. Paths are relative to the recipe.")
+        raise RecipeError(f"{pattern} matches no files{where}. Check the path.")
     home = os.path.expanduser(pattern.partition("/")[0])  # noqa: PTH111
     files: list[StoredFile] = []
     for name in names:

@@ -5,7 +5,8 @@ from typing import Any
 import numpy as np
 
 from tok_train.arrays import Bytes, Int64s
-from tok_train.jit import helper, kernel, load64
+from tok_train.intrinsics import load64
+from tok_train.jit import helper, kernel
 
 _CR, _LF = 13, 10
 _LINE_FEEDS = np.uint64(0x0A0A0A0A0A0A0A0A)

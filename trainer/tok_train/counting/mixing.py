@@ -36,7 +36,7 @@ def _exact(number: float) -> Fraction:
 
 def check_shares(sources: Sequence[Source]) -> None:
     shares = {n: _exact(source.share) for n, source in enumerate(sources) if source.share}
-    total, is_all = sum(shares.values()), len(shares) == len(sources)
+    total, is_all = sum(shares.values(), Fraction()), len(shares) == len(sources)
     if shares and (abs(total - 1) > 1e-6 if is_all else total >= 1):
         rule = "make them add up to 1" if is_all else "leave some for the sources without a share"
         raise KeyProblem(
@@ -62,7 +62,8 @@ def whole_weights(ingredients: Sequence[Ingredient]) -> tuple[list[int], int]:
     """The weights times a common scale, and that scale."""
     weights = [one.weight for one in ingredients]
     scale = min(
-        math.lcm(*(w.denominator for w in weights)), math.ceil(_RESOLUTION / min(*weights, 1))
+        math.lcm(*(w.denominator for w in weights)),
+        math.ceil(_RESOLUTION / min(*weights, Fraction(1))),
     )
     whole = [round(weight * scale) for weight in weights]
     pairs = zip(whole, ingredients, strict=True)

@@ -50,8 +50,8 @@ class SavedCounts:
                 )
             if (version := one.header.versions["tokenizers"]) != tokenizers_version:
                 reporter.warn(
-                    f"counts were made with tokenizers {version}, and this is {tokenizers_version}. "
-                    "It may split characters that are new in Unicode otherwise."
+                    f"counts were made with tokenizers {version}, not {tokenizers_version}. "
+                    "The two may split characters that are new in Unicode differently."
                 )
         self._corpora = _whole_corpora(self.files)
 

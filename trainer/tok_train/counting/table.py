@@ -82,13 +82,14 @@ class WordTable:
         """Take all the words out."""
         salt = _salt(f"partitions {self._level}")
         sizes = np.zeros((2, partitions), np.int64)
-        sort_out(self._table, salt, *sizes, *Words.of({}))
+        sort_out(self._table, salt, sizes[0], sizes[1], *Words.of({}))
         bounds = np.pad(sizes.cumsum(axis=1), ((0, 0), (1, 0)))
         count, size = bounds[:, -1]
         words = Words(
             np.empty(size, np.uint8), np.empty(count, np.int64), np.empty(count, np.int64)
         )
-        sort_out(self._table, salt, *bounds[:, :-1].copy(), *words)
+        cursors = bounds[:, :-1].copy()
+        sort_out(self._table, salt, cursors[0], cursors[1], *words)
         self._clear()
         return Run(words, bounds[0])
 

@@ -55,7 +55,7 @@ class ThreadedCount:
         self._errors: list[tuple[tuple[int, ...], BaseException]] = []
 
     def run(self, threads: int, seconds: float | None = None) -> bool:
-        """Count until all is done (True) or the time is up. Then the store has all that was read."""
+        """Count until all is done (True) or the time is up. The store then has all it read."""
         self._pause.clear()
         self._requests: queue.SimpleQueue[tuple[_Job, Future[_Numbered]] | None] = (
             queue.SimpleQueue()

@@ -6,7 +6,8 @@ from typing import NamedTuple
 import numpy as np
 
 from tok_train.arrays import Int32s, Int64s
-from tok_train.jit import at, fold_product, helper, kernel, put
+from tok_train.intrinsics import at, fold_product, put
+from tok_train.jit import helper, kernel
 from tok_train.merging.cells import GAP, Spelled
 
 _LOW = 2**32 - 1

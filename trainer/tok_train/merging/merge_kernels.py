@@ -7,7 +7,8 @@ step notes each new occurrence under its neighbour, and then gives each new pair
 from typing import NamedTuple
 
 from tok_train.arrays import Int32s, Int64s
-from tok_train.jit import at, helper, kernel, prefetch, put
+from tok_train.intrinsics import at, prefetch, put
+from tok_train.jit import helper, kernel
 from tok_train.merging.cells import BLOCK_BITS, GAP, Cells
 from tok_train.merging.pair_index import (
     COUNT,

@@ -23,7 +23,7 @@ class Scripts:
         self._beginnings = _beginnings(self.members) - _beginnings(others)
 
     def accepts(self, token: bytes) -> bool:
-        """It holds a character of the scripts, or ends with the start of one and of no other letter."""
+        """If it holds a character of the scripts, or ends with bytes that start only those."""
         if any(self.members[ord(character)] for character in token.decode(errors="ignore")):
             return True
         end = _UNFINISHED_END.search(token)

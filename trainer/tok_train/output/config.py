@@ -38,7 +38,7 @@ def class_warning(config: Json) -> str | None:
     if name in (FAITHFUL_CLASS, *_LLAMA_CLASSES):
         return None
     return (
-        f"with tokenizer_class {name}, transformers may build its own pipeline and ignore this one, "
+        f"with tokenizer_class {name}, transformers may ignore this pipeline, "
         f"or not load at all. {FAITHFUL_CLASS} is faithful; `tok-train verify` tests yours."
     )
 
@@ -46,7 +46,7 @@ def class_warning(config: Json) -> str | None:
 def _adds(document: Json) -> dict[str, bool]:
     """Whether the post-processor puts a token before and after the text."""
     steps = flattened(document["post_processor"])
-    single = next((step["single"] for step in steps if "single" in step), [{}])
+    single: list[Json] = next((step["single"] for step in steps if "single" in step), [{}])
     both = any("cls" in step for step in steps)
     return {
         "add_bos_token": both or "SpecialToken" in single[0],
@@ -69,7 +69,7 @@ def _check_tokens(given: Json, declared: set[str]) -> None:
                 if not isinstance(content, str) or content not in declared:
                     raise KeyProblem(
                         (*_KEY, key),
-                        f"transformers would give {content!r} a new id. Add it to `special_tokens`.",
+                        f"transformers would give {content!r} a new id. Put it in special_tokens.",
                     )
 
 

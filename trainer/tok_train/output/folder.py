@@ -107,8 +107,8 @@ class OutputFolder:
             copy = self._staging / entry.name
             is_folder = entry.is_dir() and not entry.is_symlink()
             if is_folder:
-                shutil.copytree(entry, copy, symlinks=True, copy_function=_link)
-            elif entry.name not in ours and not copy.exists():
+                shutil.copytree(entry, copy, symlinks=True, copy_function=_link, dirs_exist_ok=True)
+            elif entry.name not in ours:
                 _link(entry, copy)
 
     def _swap(self) -> None:
@@ -155,6 +155,9 @@ def _write(path: Path, content: bytes) -> None:
 
 
 def _link(source: str | Path, copy: str | Path) -> None:
+    """A file that was just written takes precedence."""
+    if os.path.lexists(copy):
+        return
     try:
         os.link(source, copy, follow_symlinks=False)
     except (OSError, NotImplementedError):

@@ -11,7 +11,7 @@ from tok_train.reporting import some_of
 
 
 def tokenizer_bytes(document: Json) -> bytes:
-    """As `tokenizers` would save it. json.dumps is slow with `indent`, so the long parts do without."""
+    """As `tokenizers` would save it. The long parts do without `indent`, which is slow."""
     model = document["model"]
     outline = document | {"model": model | {"vocab": None, "merges": None}}
     head = json.dumps(outline, indent=2, ensure_ascii=False).rpartition('"vocab": null')[0]
@@ -25,9 +25,10 @@ def tokenizer_bytes(document: Json) -> bytes:
 
 def reloaded(source: Path | bytes, document: Json) -> Tokenizer:
     """Load what was written, and check every id."""
-    is_file = isinstance(source, Path)
     tokenizer: Tokenizer = (
-        Tokenizer.from_file(str(source)) if is_file else Tokenizer.from_buffer(source)
+        Tokenizer.from_file(str(source))
+        if isinstance(source, Path)
+        else Tokenizer.from_buffer(source)
     )
     meant = document["model"]["vocab"]
     wrong = [token for token, number in meant.items() if tokenizer.token_to_id(token) != number]
@@ -39,6 +40,6 @@ def reloaded(source: Path | bytes, document: Json) -> Tokenizer:
     if wrong or size != len(meant) or sorted(meant.values()) != list(range(size)):
         raise TokTrainError(
             f"tokenizer.json does not load with the {len(meant):,} ids that were laid out "
-            f"({some_of(wrong) or 'they are not dense'}), so nothing was written. Please report this."
+            f"({some_of(wrong) or 'they are not dense'}). This is a bug; please report it."
         )
     return tokenizer

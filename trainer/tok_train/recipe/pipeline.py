@@ -29,8 +29,7 @@ class Pipeline:
 
     @classmethod
     def of_document(cls, document: Json) -> "Pipeline":
-        steps = (flattened(document.get(part)) for part in ("normalizer", "pre_tokenizer"))
-        return cls(*steps, added_tokens=[])
+        return cls(flattened(document["normalizer"]), flattened(document["pre_tokenizer"]), [])
 
     @property
     def byte_level(self) -> bool:

@@ -81,7 +81,7 @@ class _Reader:
     def __init__(self, text: str, name: str) -> None:
         self._text = text
         self._name = name
-        self._events = yaml.parse(text, Loader=yaml.SafeLoader)
+        self._events: Any = yaml.parse(text, Loader=yaml.SafeLoader)
         self._document = YamlDocument()
         self._anchors: dict[str, Any] = {}
         self._values = 0
@@ -100,6 +100,9 @@ class _Reader:
 
     def _error(self, event: Any, message: str) -> RecipeError:
         return RecipeError(f"{self._name}:{event.start_mark.line + 1}: {message}")
+
+    def _source(self, first: Any, last: Any) -> str:
+        return self._text[first.start_mark.index : last.end_mark.index]
 
     def _count(self, event: Any, key: Key) -> None:
         self._values += 1
@@ -122,14 +125,14 @@ class _Reader:
         value: Any
         if isinstance(event, yaml.ScalarEvent):
             written.plain = not event.style and not event.tag
-            written.source = self._text[event.start_mark.index : event.end_mark.index]
+            written.source = self._source(event, event)
             value = _plain_value(event.value) if written.plain else event.value
         elif isinstance(event, yaml.SequenceStartEvent):
             value = []
             while not isinstance(item := next(self._events), yaml.SequenceEndEvent):
                 value.append(self._value(item, (*key, len(value))))
             if event.flow_style:
-                written.source = self._text[event.start_mark.index : item.end_mark.index]
+                written.source = self._source(event, item)
         else:
             value = self._mapping(key)
         if event.anchor:

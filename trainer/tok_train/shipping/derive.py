@@ -50,7 +50,7 @@ def recipe_from(reference: str, reporter: Reporter) -> str:
     }
     if vocabulary.byte_fallback and not vocabulary.byte_level:
         recipe["model"]["byte_fallback"] = True
-    optional = token_keys(vocabulary) | {"roles": _roles(source), "output": _output(source)}
+    optional = token_keys(vocabulary) | {"roles": roles_in(source), "output": _output(source)}
     recipe |= {key: value for key, value in optional.items() if value}
 
     lines = [f"# A tokenizer like {printable(reference)}, with a vocabulary of its own."]
@@ -82,7 +82,7 @@ def _pre_tokenizer(vocabulary: Vocabulary) -> Any:
     ]
 
 
-def _roles(source: Bundle) -> dict[str, str]:
+def roles_in(source: Bundle) -> dict[str, str]:
     vocabulary = source.vocabulary
     roles = roles_of(source.config)
     if not roles:
@@ -99,16 +99,22 @@ def _roles(source: Bundle) -> dict[str, str]:
     return {role: roles[role] for role in ROLES if roles.get(role) in vocabulary.added}
 
 
-def _output(source: Bundle) -> Json:
+def carried_config(source: Bundle) -> Json:
+    """The keys of tokenizer_config.json that hold for another vocabulary too."""
     settings = {key: source.config[key] for key in _KEPT_SETTINGS if key in source.config}
     templates = templates_in(source.config)
-    output: Json = {}
-    if templates == {"default": load_template("chatml", Path())}:
-        output["chat_template"] = "chatml"
-    elif templates.keys() == {"default"}:
+    if templates.keys() == {"default"}:
         settings["chat_template"] = templates["default"]
     elif templates:
         settings["chat_template"] = [{"name": n, "template": t} for n, t in templates.items()]
+    return settings
+
+
+def _output(source: Bundle) -> Json:
+    settings, output = carried_config(source), {}
+    if settings.get("chat_template") == load_template("chatml", Path()):
+        del settings["chat_template"]
+        output["chat_template"] = "chatml"
     return output | ({"tokenizer_config": settings} if settings else {})
 
 

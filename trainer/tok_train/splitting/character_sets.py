@@ -32,7 +32,7 @@ def complement(characters: CharacterSet) -> CharacterSet:
 
 
 def holds(characters: CharacterSet, codes: NDArray[np.integer]) -> NDArray[np.bool_]:
-    return np.searchsorted(np.array(characters, np.int64), codes, side="right") % 2 == 1
+    return (np.searchsorted(characters, codes, side="right") % 2).astype(np.bool_)
 
 
 def edges_of(members: NDArray[np.bool_]) -> list[int]:

@@ -12,7 +12,8 @@ import numpy as np
 
 from tok_train.arrays import Bytes, UInt32s
 from tok_train.cache import remembered
-from tok_train.jit import at, helper, kernel, load64, put
+from tok_train.intrinsics import at, load64, put
+from tok_train.jit import helper, kernel
 from tok_train.recipe.components import bare_tokenizer, joined
 from tok_train.recipe.presets import Json
 from tok_train.splitting.character_sets import CODE_POINTS

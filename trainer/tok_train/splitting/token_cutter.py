@@ -5,7 +5,8 @@ from typing import NamedTuple
 import numpy as np
 
 from tok_train.arrays import Bytes, Int32s, UInt32s
-from tok_train.jit import at, helper, kernel, put
+from tok_train.intrinsics import at, put
+from tok_train.jit import helper, kernel
 from tok_train.splitting.pieces import DROPPED, FLAG_BITS, MARKED, Pieces, Scratch
 from tok_train.splitting.regex_syntax import Unsupported
 

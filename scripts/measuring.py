@@ -1,0 +1,80 @@
+"""What the benchmarks share: whole processes, timed, with their peak memory."""
+
+import json
+import os
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+Command = Sequence[str | Path]
+
+
+class Cost(NamedTuple):
+    seconds: float
+    megabytes: float
+
+    def __str__(self) -> str:
+        return f"{self.seconds:.1f} s, {self.megabytes:,.0f} MB"
+
+
+def measure(command: Command, environment: Mapping[str, str] | None = None) -> Cost:
+    with tempfile.TemporaryFile() as log:
+        started = time.perf_counter()
+        process = subprocess.Popen(
+            command, stdout=log, stderr=log, env={**os.environ, **(environment or {})}
+        )
+        _, status, usage = os.wait4(process.pid, 0)
+        seconds = time.perf_counter() - started
+        process.returncode = os.waitstatus_to_exitcode(status)
+        if process.returncode:
+            log.seek(0)
+            sys.exit(f"{' '.join(map(str, command))} failed:\n{log.read().decode()[-2000:]}")
+    return Cost(seconds, usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024) / 1e6)
+
+
+def in_turn(commands: Mapping[str, Command], runs: int) -> dict[str, Cost]:
+    """Median time and highest peak. Taking turns spreads the machine's noise over all."""
+    rounds = [{name: measure(command) for name, command in commands.items()} for _ in range(runs)]
+    return {
+        name: Cost(
+            statistics.median(costs[name].seconds for costs in rounds),
+            max(costs[name].megabytes for costs in rounds),
+        )
+        for name in commands
+    }
+
+
+def line_recipe(corpus: Path, **keys: Any) -> dict[str, Any]:
+    source = {"path": str(corpus.resolve()), "documents": "line"}
+    return {"vocab_size": 50_000, "pre_tokenizer": "gpt2", "corpus": source} | keys
+
+
+def training(recipe: dict[str, Any], output: Path, *flags: str) -> Command:
+    path = output.with_suffix(".yaml")
+    path.write_text(json.dumps(recipe, ensure_ascii=False), encoding="utf-8")
+    return [sys.executable, "-m", "tok_train", path, "-o", output, "--force", *flags]
+
+
+def merges_in(folder: Path) -> list[list[str]]:
+    merges: list[list[str]] = json.loads((folder / "tokenizer.json").read_bytes())["model"][
+        "merges"
+    ]
+    return merges
+
+
+def require_same_merges(first: Path, second: Path) -> None:
+    if merges_in(first) != merges_in(second):
+        sys.exit(f"The merges of {first.name} and {second.name} differ, so no times are compared.")
+
+
+def print_table(rows: Iterable[Sequence[object]]) -> None:
+    for number, row in enumerate(rows):
+        print("| " + " | ".join(map(str, row)) + " |", flush=True)
+        if number == 0:
+            print("|---" * len(row) + "|")
+    print()
