@@ -28,11 +28,12 @@ def evaluated(tokenizers: list[str | Path], unseen: str) -> list[dict[str, Any]]
     """Each tokenizer's entry in `tok-train eval --json`, with a line to a document."""
     command = [sys.executable, "-m", "tok_train", "eval", *tokenizers, "--corpus", unseen]
     report = json.loads(subprocess.check_output([*command, "--documents=line", "--json"]))
-    return [one | {"tokens": one["corpora"][0]["tokens"]} for one in report["tokenizers"]]
+    return [one | one["overall"] for one in report["tokenizers"].values()]
 
 
 def change(before: dict[str, Any], after: dict[str, Any]) -> str:
-    return f"{before['tokens']:,} to {after['tokens']:,} tokens ({after['tokens'] / before['tokens'] - 1:+.2%})"
+    old, new = before["tokens"], after["tokens"]
+    return f"{old:,} to {new:,} tokens ({new / old - 1:+.2%})"
 
 
 def prose_rows(prose: Path, scratch: Path) -> Iterator[list[object]]:

@@ -9,13 +9,12 @@ from tok_train.errors import Key, KeyProblem, TokTrainError
 from tok_train.layout import Declared
 from tok_train.recipe.components import check_regex
 from tok_train.recipe.presets import Json
-from tok_train.recipe.schema import Base, Recipe
+from tok_train.recipe.schema import FIXED_BY_BASE, Base, Recipe
 from tok_train.shipping.bundle import Bundle
 from tok_train.shipping.derive import carried_config, roles_in
 from tok_train.stored import open_tokenizer
 
 _KEY = ("base",)
-_FIXED_BY_BASE = ("normalizer", "pre_tokenizer", "decoder", "superwords")
 
 
 @dataclass
@@ -29,9 +28,7 @@ class BaseTokenizer:
 
 def open_base(recipe: Recipe, base: Base, folder: Path) -> BaseTokenizer:
 
-    clashes: list[Key] = [
-        (key,) for key in _FIXED_BY_BASE if getattr(recipe, key) != Recipe.model_fields[key].default
-    ]
+    clashes: list[Key] = [(key,) for key in FIXED_BY_BASE if key in recipe.model_fields_set]
     if recipe.model.byte_fallback:
         clashes.append(("model", "byte_fallback"))
     if clashes:

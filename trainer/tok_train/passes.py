@@ -44,6 +44,12 @@ def run_passes(job: Job, resources: Resources, keep_at: Path) -> tuple[Learner, 
             job.second_inputs, blueprint.exported, resources, name="superwords"
         ) as counted:
             findings["superword_sources"] = describe_sources(counted.sources)
+            first, second = (sum(s["bytes"] for s in findings[key]) for key in findings)
+            if not second or (superwords.sample in (None, 1) and second != first):
+                raise TokTrainError(
+                    f"the second pass (`superwords`) read {second:,} bytes, the first {first:,}. "
+                    "Give it a corpus that is the same each time, and a `sample` that leaves some."
+                )
             try:
                 learner.learn(counted, limit=superwords.merges, max_words=superwords.max_words)
             except TooLarge as excess:

@@ -1,5 +1,6 @@
 """manifest.json. Nothing in it depends on the clock, the threads or the output folder."""
 
+import json
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict
 from fractions import Fraction
@@ -9,7 +10,7 @@ from tok_train.layout import Arrangement
 from tok_train.output.serialize import FORMAT_VERSION, file_hashes
 from tok_train.recipe.pipeline import Pipeline
 from tok_train.recipe.presets import Json
-from tok_train.recipe.schema import Recipe
+from tok_train.recipe.schema import FIXED_BY_BASE, Recipe
 from tok_train.versions import library_versions
 
 
@@ -31,7 +32,11 @@ def build_manifest(
 ) -> Json:
     """`findings` are `sources` and what else training measured."""
     specials = {token["content"]: token["id"] for token in ids.added_tokens if token["special"]}
-    resolved = recipe.model_dump(mode="json", exclude={"output": {"dir"}})
+    resolved = recipe.model_dump(exclude={"output": {"dir"}})
+    if recipe.base:
+        resolved = {key: value for key, value in resolved.items() if key not in FIXED_BY_BASE}
+    # Through JSON, so that the manifest in memory equals the one on disk.
+    resolved = json.loads(json.dumps(resolved))
     resolved["corpus"] = [source.model_dump(exclude_defaults=True) for source in recipe.corpus]
     return {
         "name": recipe.name,

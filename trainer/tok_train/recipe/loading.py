@@ -21,7 +21,7 @@ MOST_BYTES = 2_000_000
 
 # YAML turns these into other characters, where a regex means something else by them.
 _MISREAD_ESCAPE = re.compile(r"(?<!\\)(?:\\\\)*(\\[bNLP_])")
-_BRACKETED_TOKEN = re.compile(r"\[[A-Za-z_]+\d*\]")
+_BRACKETED_TOKEN = re.compile(r"\[(?:[A-Z_]{2,}\d*|unused\d+)\]")
 _SHORT_FORMS = {"corpus": "path", "base": "tokenizer"}
 
 
@@ -77,7 +77,7 @@ def load_recipe(
     given: str | os.PathLike[str] | Mapping[str, Any] | Recipe, settings: Sequence[str] = ()
 ) -> tuple[Recipe, Origin]:
     if isinstance(given, Recipe):
-        given = given.model_dump(exclude_defaults=True)
+        given = given.model_dump(exclude_unset=True)
     if isinstance(given, Mapping):
         origin = Origin(None, YamlDocument(_plain(given, 0)))
     elif isinstance(given, str | os.PathLike):

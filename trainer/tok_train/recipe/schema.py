@@ -7,6 +7,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, model_validator
 
 MOST_IDS = 16_000_000
+FIXED_BY_BASE = ("normalizer", "pre_tokenizer", "decoder", "superwords")
 
 _SIZE = re.compile(r"(\d[\d_]*(?:\.\d+)?)\s*(?:([kmgt])(i?))?b?", re.IGNORECASE)
 
@@ -45,6 +46,11 @@ def _blocks(value: Any) -> Any:
     return [{"tokens": value}] if is_token_list(value) else value
 
 
+def _numbered(key: Any) -> Any:
+    """JSON has only text for keys."""
+    return int(key) if isinstance(key, str) and key.isdecimal() else key
+
+
 def _place(value: Any) -> Any:
     if value in ("start", "end") or (type(value) is int and 0 <= value < MOST_IDS):
         return value
@@ -81,7 +87,7 @@ class Reserve(Section):
     first: Annotated[int, Field(ge=0)] = 0
     count: Annotated[int, Field(ge=0, le=1_000_000)]
     # Slot number (the {i} of the pattern) -> its real name.
-    names: dict[int, Text] = {}
+    names: dict[Annotated[int, BeforeValidator(_numbered)], Text] = {}
 
 
 class Token(Section):
