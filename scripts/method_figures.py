@@ -70,7 +70,11 @@ def base_rows(corpus: Path, scratch: Path) -> Iterator[list[object]]:
         "corpus": {"path": seen, "documents": "line"},
     }
     measure(training(recipe, scratch / "base"))
-    yield ["`base`", change(*evaluated([BASE, scratch / "base"], unseen))]
+    yield ["`base`, lines with their ends", change(*evaluated([BASE, scratch / "base"], unseen))]
+    records = scratch / "unseen.jsonl"
+    lines = Path(unseen).read_text(encoding="utf-8").split("\n")
+    records.write_text("".join(json.dumps({"text": line}) + "\n" for line in lines))
+    yield ["`base`, lines without", change(*evaluated([BASE, scratch / "base"], str(records)))]
 
 
 def main() -> None:

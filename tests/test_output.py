@@ -16,6 +16,8 @@ from tok_train.output import folder
 from training_tools import (
     ENGLISH,
     PROGRAM,
+    ROOT,
+    VIETNAMESE,
     files_in,
     random_text,
     read_json,
@@ -145,3 +147,13 @@ def test_bars_show_on_a_terminal_only(cli, recipe, monkeypatch):
     assert all(part in shown for part in ("counting words: 100%", "B/s", "merging: 100%"))
     outcome = cli(recipe, "-o", "c", "--quiet")
     assert outcome.out == outcome.err == ""
+
+
+def test_a_folder_of_format_1_still_verifies_and_can_be_edited(cli):
+    stored = ROOT / "tests/stored/folder-format-1"
+    assert cli("verify", stored).status == 0
+    assert cli("reserve", stored, "-o", "out", "--pattern", "<{i}>", "--count", 2).status == 0
+    assert read_json("out/manifest.json")["vocab_size"] == 272
+    recipe = read_json(stored / "manifest.json")["recipe"]
+    again = tok_train.train(recipe, [VIETNAMESE]).tokenizer
+    assert again.to_str() == Tokenizer.from_file(str(stored / "tokenizer.json")).to_str()

@@ -5,7 +5,6 @@ import os
 import subprocess
 import sys
 import threading
-from concurrent.futures import ThreadPoolExecutor
 from itertools import count
 from pathlib import Path
 
@@ -13,6 +12,7 @@ import datasets
 import pyarrow as pa
 import pytest
 
+import tok_train
 from corpus_tools import (
     as_csv,
     as_jsonl,
@@ -236,10 +236,9 @@ def test_planning_does_not_run_a_generator_and_its_failure_names_the_line():
 def test_a_generator_stays_on_one_thread():
     query = "sqlite3.connect(':memory:').execute(\"values ('a'), ('b'), ('c')\")"
     save("make.py", f"import sqlite3\ndef rows():\n    return {query}")
-    with small_sizes(batch=1), ThreadPoolExecutor(1) as other:
-        chunks = plan(generator="make.py:rows").units[0].chunks()
-        taken = [next(chunks), other.submit(next, chunks).result(), next(chunks)]
-    assert [text for chunk in taken for text in chunk().texts()] == ["a", "b", "c"]
+    recipe = {"vocab_size": 256, "corpus": {"generator": "make.py:rows"}}
+    with small_sizes(batch=1):
+        assert tok_train.train(recipe, threads=3).manifest["sources"][0]["documents"] == 3
 
 
 def test_a_row_that_is_filled_again_and_again():

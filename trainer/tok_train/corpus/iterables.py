@@ -3,7 +3,6 @@
 import sys
 import traceback
 from collections.abc import Iterable, Iterator, Mapping
-from concurrent.futures import ThreadPoolExecutor
 from copy import deepcopy
 from dataclasses import dataclass
 from itertools import chain, islice
@@ -140,15 +139,6 @@ class GeneratorReader:
     function: str
 
     def parts(self) -> Iterator[Part]:
-        # Any thread may ask for the next part, but a database connection is bound to one.
-        parts, thread = self._run(), ThreadPoolExecutor(1, "generator")
-        try:
-            while part := thread.submit(next, parts, None).result():
-                yield part
-        finally:
-            thread.shutdown(wait=False)
-
-    def _run(self) -> Iterator[Part]:
         label = self.source.label
         try:
             texts = getattr(self._load(), self.function, None)
