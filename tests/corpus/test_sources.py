@@ -25,6 +25,7 @@ from corpus_tools import (
     sentences,
     small_sizes,
 )
+from tok_train.corpus.documents import BATCH_BYTES
 from tok_train.corpus.sources import plan_iterable, plan_source
 from tok_train.errors import RecipeError, TokTrainError
 from tok_train.recipe.schema import Source
@@ -253,7 +254,7 @@ def test_a_row_that_is_filled_again_and_again():
 def test_an_iterable_is_streamed():
     numbers = count()
     (unit,) = plan_iterable("x" * 1000 for _ in numbers).units
-    assert next(unit.chunks())().stats.documents == next(numbers) < 2000
+    assert next(unit.chunks())().stats.documents == next(numbers) <= BATCH_BYTES // 1000 + 1
 
 
 @pytest.mark.parametrize("texts", ["a text", Path("a.txt"), {"text": ["a"]}, pa.table({}), 5])

@@ -2,9 +2,11 @@
 
 import json
 import os
+import sys
 import tempfile
 from collections.abc import Callable
 from contextlib import suppress
+from functools import cache
 from hashlib import sha256
 from pathlib import Path
 from typing import Any
@@ -20,6 +22,21 @@ def cache_folder(name: str) -> Path | None:
     except OSError:
         return None
     return folder if os.access(folder, os.W_OK) else None
+
+
+@cache
+def kernel_folder() -> Path | None:
+    """A folder for this very source and environment.
+
+    numba notices neither a change to a helper or a constant in another file, nor NUMBA_BOUNDSCHECK.
+    """
+    package = Path(__file__).parent
+    digest = sha256(repr((package, sys.prefix, os.environ.get("NUMBA_BOUNDSCHECK"))).encode())
+    stages = ("corpus", "splitting", "counting", "merging")
+    sources = [path for stage in stages for path in sorted((package / stage).glob("*.py"))]
+    for path in (*sources, package / "jit.py", package / "intrinsics.py"):
+        digest.update(path.read_bytes())
+    return cache_folder(f"kernels-{digest.hexdigest()[:16]}")
 
 
 def remembered(key: str, compute: Callable[[], Any]) -> Any:

@@ -1,41 +1,21 @@
 """How kernels are compiled, and kept for later runs."""
 
-import hashlib
 import os
 from collections.abc import Callable
 from contextlib import suppress
-from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
 from numba.core.caching import FunctionCache
 
-from tok_train.cache import cache_folder
+from tok_train.cache import kernel_folder
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 # Without numba's runtime there is no reference counting, which would cost an atomic operation for
 # each array that is handed to a helper. In return, a kernel cannot allocate.
 _OPTIONS = {"nogil": True, "error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
-
-
-def _kernel_folder() -> Path | None:
-    """A folder for this very source.
-
-    numba notices neither a change to a helper or a constant in another file, nor NUMBA_BOUNDSCHECK.
-    """
-    digest = hashlib.sha256(f"{numba.__version__} {numba.config.BOUNDSCHECK}".encode())
-    package = Path(__file__).parent
-    stages = ("corpus", "splitting", "counting", "merging")
-    for path in [path for stage in stages for path in sorted((package / stage).glob("*.py"))]:
-        digest.update(path.read_bytes())
-    for name in ("jit.py", "intrinsics.py"):
-        digest.update((package / name).read_bytes())
-    digest.update(os.fsencode(package))
-    return cache_folder(f"kernels-{digest.hexdigest()[:16]}")
-
-
-_FOLDER = _kernel_folder()
+_FOLDER = kernel_folder()
 
 
 class _KernelCache(FunctionCache):  # type: ignore[misc]
@@ -74,8 +54,3 @@ def helper(function: Function) -> Function:
     """Compile a function that only kernels call; LLVM inlines it."""
     compile_inline = numba.njit(forceinline=True, no_cpython_wrapper=True, **_OPTIONS)
     return cast(Function, compile_inline(function))
-
-
-def is_first_run() -> bool:
-    """Whether the kernels have still to be compiled."""
-    return _FOLDER is None or not any(_FOLDER.glob("*/*merge_pairs*.nbc"))

@@ -9,7 +9,6 @@ from tok_train.counting.corpus_count import Counted, counting
 from tok_train.counting.mixing import whole_weights
 from tok_train.counting.tasks import Shard
 from tok_train.errors import TokTrainError
-from tok_train.jit import is_first_run
 from tok_train.learning import Learner
 from tok_train.merging.cells import MOST_CELLS
 from tok_train.merging.intake import TooLarge
@@ -27,7 +26,6 @@ _OUTPUT_MEMORY_PER_ID = 900
 def run_passes(job: Job, resources: Resources, keep_at: Path) -> tuple[Learner, Json]:
     """Returns what was learned, and what the manifest says of the corpus."""
     blueprint, superwords = job.blueprint, job.blueprint.recipe.superwords
-    _tell_if_compiling(resources)
     compile_kernels()
     learner = Learner(blueprint, resources)
     resources.require(
@@ -66,16 +64,10 @@ def count_to_file(
     job: Job, resources: Resources, shard: Shard, path: Path
 ) -> tuple[int, list[Json]]:
     """Returns the number of rows, and what was read."""
-    _tell_if_compiling(resources)
     with counting(job.inputs, job.blueprint.learning, resources, shard) as counted:
         if shard.of == 1 and not any(one.stats.bytes for one in counted.ingredients):
             raise TokTrainError("the corpus holds no text. Check its paths and `field`.")
         return counted.save(path, resources), describe_sources(counted.sources)
-
-
-def _tell_if_compiling(resources: Resources) -> None:
-    if is_first_run():
-        resources.reporter.note("compiling the kernels; later runs load them from the cache.")
 
 
 def _excess(excess: TooLarge, resources: Resources) -> str:

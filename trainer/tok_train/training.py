@@ -12,6 +12,7 @@ from tokenizers import Tokenizer
 
 from tok_train.counting.tasks import Shard
 from tok_train.errors import RecipeError
+from tok_train.first_run import announce_or_precompile
 from tok_train.output.folder import OutputFolder, claim_folder, workspace
 from tok_train.preparing import Job, prepare
 from tok_train.recipe.presets import Json
@@ -65,6 +66,7 @@ def run_training(
     limits = thread_count(threads), memory_budget(memory)
     room = _FILE_BYTES_PER_ID * job.blueprint.layout.size
     with _destination(output, force, room) as (folder, scratch), job.blueprint.origin.locating():
+        announce_or_precompile(job.reporter, limits[1])
         from tok_train.assembling import assemble
         from tok_train.passes import run_passes
 
@@ -107,6 +109,7 @@ def run_count(
     if scheduler and shard.of > 1:
         raise RecipeError("a cluster divides the work itself. Give --scheduler or --shard.")
     with workspace(output.resolve()) as scratch:
+        announce_or_precompile(job.reporter, limits[1])
         from tok_train.passes import count_to_file
 
         return count_to_file(

@@ -12,8 +12,8 @@ from tok_train.arrays import Bytes, Int64s
 from tok_train.corpus import pieces
 from tok_train.corpus.batch import Batch, ReadStats
 
-# The text that a batch aims at: enough to hide Python's share, and little enough to stay in cache.
-BATCH_BYTES = 1 << 20
+# The text that a batch aims at: enough that the GIL is held for a small part of its time.
+BATCH_BYTES = 2 << 20
 
 
 @dataclass
@@ -30,7 +30,10 @@ class Documents:
 
     def cut(self) -> "Documents":
         """Cut the long documents into pieces. Every entry must be a whole document."""
-        if len(self.text) <= pieces.PIECE_BYTES:
+        # A few ends usually rule a long document out.
+        step = max(len(self.ends) // 4, 1)
+        samples = [0, *self.ends[::step].tolist(), len(self.text)]
+        if all(end - start <= pieces.PIECE_BYTES for start, end in pairwise(samples)):
             return self
         lengths = np.diff(self.ends, prepend=0)
         before: list[int] = []

@@ -253,7 +253,12 @@ def extract(data: Bytes, at: int, keys: Keys, text: Bytes, ends: Int64s) -> tupl
 
     `data` is whole lines of valid UTF-8 and PADDING. `text` has room for `data` once a field.
     """
+    compile_kernel()
+    return _extract(data, at, keys, text, ends)
+
+
+def compile_kernel() -> None:
     with _compiling:
         if not _extract.signatures:  # type: ignore[attr-defined]
-            _extract(data, len(data), keys, text, ends)
-    return _extract(data, at, keys, text, ends)
+            data = np.zeros(PADDING, np.uint8)
+            _extract(data, len(data), lay_out([("text",)]), data, np.empty(0, np.int64))

@@ -2,7 +2,7 @@
 
 import io
 from collections.abc import Generator, Iterator
-from functools import partial
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
@@ -19,6 +19,7 @@ from tok_train.recipe.schema import Source
 _BLANK = " \t\r\n\ufeff"
 # After this many lines of one span that the kernel left, `json` reads the rest: it is quicker.
 _MOST_HANDOVERS = 64
+_ENDING = np.frombuffer(b"\n" + bytes(json_kernel.PADDING), np.uint8)
 
 
 class JsonLinesReader:
@@ -61,15 +62,14 @@ class JsonLinesReader:
         return end
 
     def _read(self, span: Span) -> Documents:
-        data = span.load()
-        data += b"\n" + bytes(json_kernel.PADDING)
-        array, size = np.frombuffer(data, np.uint8), len(data) - json_kernel.PADDING
-        collector = Collector(self._source, lambda at: span.place(data.count(b"\n", 0, at), at))
+        array = np.concatenate((span.load(), _ENDING))
+        size, data = len(array) - json_kernel.PADDING, cache(array.tobytes)
+        collector = Collector(self._source, lambda at: span.place(data().count(b"\n", 0, at), at))
         collector.fields = self._fields
         found: list[Documents] = []
         at = 0
         for _ in range(_MOST_HANDOVERS if utf8.is_utf8(array) else 0):
-            text = np.empty((len(data) - at) * len(self._fields), np.uint8)
+            text = np.empty((len(array) - at) * len(self._fields), np.uint8)
             # A line has at least six bytes for each field.
             ends = np.empty((size - at) // 6 + len(self._fields), np.int64)
             at, count = json_kernel.extract(array, at, self._keys, text, ends)
@@ -78,14 +78,14 @@ class JsonLinesReader:
                 found.append(Documents(text if at == size else text.copy(), ends).cut())
             if at == size:
                 return joined(found)
-            end = data.index(b"\n", at) + 1
-            self._add_lines(collector, data[at:end], at)
+            end = data().index(b"\n", at) + 1
+            self._add_lines(collector, data()[at:end], at)
             found.append(collector.finish())
             at = end
-        self._add_lines(collector, data[at:size], at)
+        self._add_lines(collector, data()[at:size], at)
         return joined([*found, collector.finish()])
 
-    def _add_lines(self, collector: Collector, lines: bytearray, at: int) -> None:
+    def _add_lines(self, collector: Collector, lines: bytes, at: int) -> None:
         for line in io.BytesIO(lines):
             try:
                 text, collector.encoding = line.decode(), ""

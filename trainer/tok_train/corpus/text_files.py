@@ -52,14 +52,14 @@ class TextReader:
 
     def _clean(self, span: Span) -> tuple[Bytes, Tally]:
         data, tally = span.load(), Tally(self.on_error)
-        if not utf8.is_utf8(np.frombuffer(data, np.uint8)):
+        if not utf8.is_utf8(data):
             data = self._mended(data, span, tally)
-        return utf8.with_lf(data) if self.translates else np.frombuffer(data, np.uint8), tally
+        return utf8.with_lf(data) if self.translates else data, tally
 
-    def _mended(self, data: bytearray, span: Span, tally: Tally) -> bytearray:
+    def _mended(self, data: Bytes, span: Span, tally: Tally) -> Bytes:
         """Damage is counted by the line, so that one bad byte does not cost a book."""
         mended, offset = bytearray(), 0
-        for number, line in enumerate(io.BytesIO(data)):
+        for number, line in enumerate(io.BytesIO(data.data)):
             try:
                 line.decode()
                 mended += line
@@ -68,17 +68,18 @@ class TextReader:
                 if tally.spoil(place, undecodable(error, self.encoding), ENCODING_MEND):
                     mended += line.decode(errors="replace").encode()
             offset += len(line)
-        return mended
+        return np.frombuffer(mended, np.uint8)
 
     def _ends(self, text: Bytes) -> Int64s:
         if not len(text):
             return np.empty(0, np.int64)
-        ends = utf8.line_ends(text[:-1])
-        if self.documents == "paragraph":
-            lengths, following = np.diff(ends), text[ends[1:]]
-            is_empty = (lengths == 1) | ((lengths == 2) & (text[ends[:-1]] == _CR))
-            ends = ends[1:][is_empty & (following != _LF) & (following != _CR)]
-        return np.append(ends, len(text))
+        ends = utf8.line_ends(text)
+        if self.documents == "line":
+            return ends
+        ends = ends[:-1]
+        lengths, following = np.diff(ends), text[ends[1:]]
+        is_empty = (lengths == 1) | ((lengths == 2) & (text[ends[:-1]] == _CR))
+        return np.append(ends[1:][is_empty & (following != _LF) & (following != _CR)], len(text))
 
 
 def with_lf(stream: Stream) -> Stream:
@@ -89,6 +90,6 @@ def with_lf(stream: Stream) -> Stream:
             data = bytearray(block)
             if data.endswith(b"\r") and stream.peek(1) == b"\n":
                 data += stream.read(1)
-            yield utf8.with_lf(data).tobytes()
+            yield utf8.with_lf(np.frombuffer(data, np.uint8)).tobytes()
 
     return Stream(blocks())

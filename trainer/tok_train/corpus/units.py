@@ -35,7 +35,7 @@ class ReadingUnit:
         for part in parts:
             group.append(part)
             size += part.size
-            if 2 * size >= documents.BATCH_BYTES or len(group) == _MOST_PARTS:
+            if 4 * size >= 3 * documents.BATCH_BYTES or len(group) == _MOST_PARTS:
                 yield partial(_batch, group)
                 group, size = [], 0
         if group:

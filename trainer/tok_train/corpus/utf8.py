@@ -5,10 +5,11 @@ from typing import Any
 import numpy as np
 
 from tok_train.arrays import Bytes, Int64s
-from tok_train.intrinsics import load64
+from tok_train.intrinsics import at, load64, put
 from tok_train.jit import helper, kernel
 
 _CR, _LF = 13, 10
+_BLOCK = 1 << 15
 _LINE_FEEDS = np.uint64(0x0A0A0A0A0A0A0A0A)
 _LOW_BITS = np.uint64(0x7F7F7F7F7F7F7F7F)
 # Times this, the top bits of eight bytes gather in the highest byte.
@@ -39,9 +40,13 @@ def _is_wrong(third_last: Any, second_last: Any, last: Any, byte: Any) -> Any:
     return (must_continue ^ continues) | overlong | surrogate | past_unicode
 
 
+@helper
+def _padded(text: Bytes, index: int) -> int:
+    return at(text, index) if 0 <= index < len(text) else 0
+
+
 @kernel
-def _has_wrong_byte(text: Bytes) -> bool:
-    """Checks every byte that has three before it."""
+def is_utf8(text: Bytes) -> bool:
     wrong = False
     for index in range(len(text) - 3):
         wrong |= _is_wrong(
@@ -50,46 +55,47 @@ def _has_wrong_byte(text: Bytes) -> bool:
             text[np.uint64(index + 2)],
             text[np.uint64(index + 3)],
         )
-    return wrong
-
-
-def is_utf8(text: Bytes) -> bool:
-    if len(text) < 4096:
-        try:
-            str(text.data, "utf-8")
-        except UnicodeDecodeError:
-            return False
-        return True
-    # Padding puts the first bytes, and a character cut off at the end, in the kernel's sight.
-    start, end = bytearray(3) + text[:3].tobytes(), bytearray(text[-3:].tobytes() + b"\0")
-    edges = (np.frombuffer(edge, np.uint8) for edge in (start, end))
-    return not (_has_wrong_byte(text) or any(map(_has_wrong_byte, edges)))
+    # The first three bytes, and a character that is cut off at the end.
+    for edge in (0, 1, 2, len(text)):
+        last, byte = _padded(text, edge - 1), _padded(text, edge)
+        wrong |= _is_wrong(_padded(text, edge - 3), _padded(text, edge - 2), last, byte)
+    return not wrong
 
 
 @kernel
-def _drop_carriage_returns(text: Bytes, first: int) -> int:
-    """Drops each CR before a LF, in place, from `first` on. Returns the new length."""
-    kept = first
-    for index in range(first, len(text) - 1):
-        byte = text[np.uint64(index)]
-        text[np.uint64(kept)] = byte
-        kept += (byte != _CR) | (text[np.uint64(index + 1)] != _LF)
-    text[kept] = text[len(text) - 1]
-    return kept + 1
-
-
-def with_lf(data: bytearray) -> Bytes:
-    """The text with LF for CRLF. It overwrites `data`."""
-    text = np.frombuffer(data, np.uint8)
-    first = data.find(_CR)
-    return text if first < 0 else text[: _drop_carriage_returns(text, first)]
+def _count(text: Bytes, byte: int) -> int:
+    total, wanted = 0, np.uint8(byte)
+    for start in range(0, len(text), _BLOCK):
+        # A narrow sum fills the vector registers better.
+        found = np.uint16(0)
+        for offset in range(min(_BLOCK, len(text) - start)):
+            found = np.uint16(found + (text[np.uint64(start + offset)] == wanted))
+        total += found  # type: ignore[assignment]
+    return total
 
 
 @kernel
-def _find_line_ends(text: Bytes, ends: Int64s) -> None:
-    """Looks at whole groups of eight bytes. `ends` has two spare entries.
+def _drop_carriage_returns(text: Bytes) -> int:
+    """Drops each CR before a LF, in place. Returns the new length."""
+    kept = 0
+    for index in range(len(text)):
+        byte = at(text, index)
+        put(text, kept, byte)
+        kept += (byte != _CR) | (_padded(text, index + 1) != _LF)
+    return kept
 
-    Two ends are stored whether or not they exist, as a branch for each line would be mispredicted.
+
+def with_lf(text: Bytes) -> Bytes:
+    """The text with LF for CRLF. It overwrites `text`."""
+    return text[: _drop_carriage_returns(text)] if _count(text, _CR) else text
+
+
+@kernel
+def _find_line_ends(text: Bytes, ends: Int64s) -> int:
+    """`ends` has two spare entries.
+
+    For each eight bytes, two ends are stored whether or not they exist, as a branch for each line
+    would be mispredicted.
     """
     count = 0
     for start in range(0, len(text) - 7, 8):
@@ -103,19 +109,20 @@ def _find_line_ends(text: Bytes, ends: Int64s) -> None:
             for index in range(2, found):
                 ends[count + index] = start + _FLAGGED[flags, index + 1]
         count += found
+    for index in range(len(text) & ~7, len(text)):
+        put(ends, count, index + 1)
+        count += at(text, index) == _LF
+    put(ends, count, len(text))
+    return count + (len(text) > 0 and at(text, len(text) - 1) != _LF)
 
 
 def line_ends(text: Bytes) -> Int64s:
-    """The place just past each LF."""
-    count = int(np.count_nonzero(text == _LF))
-    ends = np.empty(count + 2, np.int64)
-    _find_line_ends(text, ends)
-    tail = range(len(text) & ~7, len(text))
-    rest = [index + 1 for index in tail if text[index] == _LF]
-    ends[count - len(rest) : count] = rest
-    return ends[:count]
+    """The place just past each LF, and the end of a last line that has none."""
+    ends = np.empty(_count(text, _LF) + 2, np.int64)
+    return ends[: _find_line_ends(text, ends)]
 
 
 def load_kernels() -> None:
-    is_utf8(np.zeros(4096, np.uint8))
-    line_ends(with_lf(bytearray(b"\r\n")))
+    text = np.array([_CR, _LF], np.uint8)
+    is_utf8(text)
+    line_ends(with_lf(text))

@@ -8,6 +8,7 @@ from typing import IO, NamedTuple, Protocol
 
 import numpy as np
 
+from tok_train.arrays import Bytes
 from tok_train.corpus.damage import Damage, reason
 from tok_train.corpus.pieces import MARGIN
 from tok_train.corpus.streams import BLOCK_BYTES, Stream
@@ -20,7 +21,7 @@ _COUNTED_FOR_WARNINGS = 16 << 20
 class Span(NamedTuple):
     """A stretch of the text, to be loaded by any thread, once."""
 
-    load: Callable[[], bytearray]
+    load: Callable[[], Bytes]
     # place(lines before it in the span, bytes before it in the span): the words for a message.
     place: Callable[[int, int], str]
     size: int
@@ -65,12 +66,13 @@ class FileWindow:
         size = stop - start
         return Span(partial(self._load, start, size), partial(self._place, start), size, size)
 
-    def _load(self, start: int, size: int) -> bytearray:
-        data = bytearray(size)
+    def _load(self, start: int, size: int) -> Bytes:
+        # Unlike a bytearray, this is not filled with zeros while holding the GIL.
+        data = np.empty(size, np.uint8)
         try:
             with self._path.open("rb") as file:
                 file.seek(self._skip + start)
-                if file.readinto(data) == size:
+                if file.readinto(data.data) == size:
                     return data
         except OSError as error:
             raise TokTrainError(f"{self._name}: cannot be read: {reason(error)}.") from None
@@ -114,7 +116,7 @@ class StreamWindow:
         return bytes(memoryview(self._held)[start - self._base : stop - self._base])
 
     def take(self, start: int, stop: int) -> Span:
-        data = self._held[start - self._base : stop - self._base]
+        data = np.frombuffer(self._held[start - self._base : stop - self._base], np.uint8)
         done = max(stop - MARGIN - self._base, 0)
         del self._held[:done]
         self._base += done
@@ -124,7 +126,7 @@ class StreamWindow:
         return Span(lambda: data, lambda lines, _: f"{name}, line {before + lines + 1}", len(data))
 
 
-def _count_lines(data: bytearray) -> int:
+def _count_lines(data: Bytes) -> int:
     if len(data) < 4096:
-        return data.count(b"\n")
-    return int(np.count_nonzero(np.frombuffer(data, np.uint8) == ord("\n")))
+        return data.tobytes().count(b"\n")
+    return int(np.count_nonzero(data == ord("\n")))

@@ -33,6 +33,8 @@ _THREAD_MEMORY = 32 * MEGABYTE
 _LARGEST_TABLE = 200 * MEGABYTE
 # A checkpoint follows after a quarter of the time spent so far, within these bounds.
 _CHECKPOINT_SECONDS = (5.0, 600.0)
+# Asking for the process's size holds the GIL, so it is not done for every batch.
+_SECONDS_BETWEEN_LOOKS = 0.1
 WHOLE = Shard()
 
 
@@ -126,8 +128,18 @@ def counting(
 
 def _watch(resources: Resources) -> Callable[[], bool]:
     """Readers take memory too, and only the process's size tells how much."""
-    limit = 0.9 * resources.memory
-    return lambda: resident_memory() > limit and resources.memory - resources.free_memory() > limit
+    limit, next_look = 0.9 * resources.memory, 0.0
+
+    def is_short() -> bool:
+        nonlocal next_look
+        if time.monotonic() < next_look:
+            return False
+        if resident_memory() > limit and resources.memory - resources.free_memory() > limit:
+            return True
+        next_look = time.monotonic() + _SECONDS_BETWEEN_LOOKS
+        return False
+
+    return is_short
 
 
 def _run(count: ThreadedCount, threads: int, checkpoint: Checkpoint, resources: Resources) -> None:
