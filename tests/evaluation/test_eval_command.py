@@ -6,6 +6,7 @@ import sys
 import pytest
 from tokenizers import Tokenizer, models
 
+import tok_train
 from tok_train.cli.evaluating import spread_corpora
 
 
@@ -151,3 +152,9 @@ def test_names_cannot_steer_the_terminal(cli, tokenizer, write):
     outcome = cli("eval", tokenizer, "--corpus", "\x1b[2J=" + write("a", "ab"))
     assert r"\x1b[2J" in outcome.out
     assert "\x1b" not in outcome.out
+
+
+def test_a_change_of_normal_form_is_named_as_such(cli, write):
+    tok_train.train({"vocab_size": 256, "normalizer": "NFC"}, ["a"], "nfc")
+    write("a.txt", "cafe\u0301")
+    assert "another Unicode normal form" in cli("eval", "nfc", "--corpus", "a.txt").err

@@ -74,3 +74,9 @@ def round_trip_warnings(comparison: Comparison) -> Iterator[str]:
                     f"compression. In {corpus}, {text} returns as {decoded}."
                 )
                 break
+        else:
+            if any(tally.round_trip_failures for tally in candidate.tallies.values()):
+                yield (
+                    f"{candidate.name} gives some text back in another Unicode normal form, "
+                    "which counts as a round-trip failure."
+                )

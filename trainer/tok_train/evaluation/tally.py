@@ -1,6 +1,7 @@
 """One pass over each corpus, in which every tokenizer encodes and decodes the same texts."""
 
 import random
+import unicodedata
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -44,7 +45,7 @@ class Tally:
     # By id, how often the token was a whole pre-token. Kept only under `ignore_merges`.
     whole_words: Int64s
     round_trip_failures: int = 0
-    # A few characters around the first difference: as read, and as decoded.
+    # A few characters around the first difference that NFC does not explain: read, and decoded.
     first_failure: tuple[str, str] | None = None
 
     @property
@@ -93,7 +94,9 @@ class Candidate:
             # Metaspace drops a text's leading space. A piece has one only because it was cut there.
             if text != back and not (isinstance(text, Sequel) and text == " " + back):
                 tally.round_trip_failures += 1
-                tally.first_failure = tally.first_failure or _first_difference(text, back)
+                if not tally.first_failure:
+                    text, back = (unicodedata.normalize("NFC", one) for one in (text, back))
+                    tally.first_failure = _first_difference(text, back) if text != back else None
 
     def total_counts(self) -> Int64s:
         return reduce(np.add, (tally.counts for tally in self.tallies.values()))

@@ -4,6 +4,7 @@ vocab_size: 49_152
 
 corpus:                   # whole files, so that indentation and blank lines are learned
   - path: data/
+    format: text          # .json and .csv files are text here, not records
     on_error: skip        # repositories hold files that are not UTF-8; the manifest counts them
 
 # No normalizer: code must come back byte for byte.
