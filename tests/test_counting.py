@@ -297,3 +297,8 @@ def test_container_limits_are_respected(tmp_path, monkeypatch, own, files):
     monkeypatch.setattr(machine, "_OWN_CGROUPS", tmp_path / "own")
     monkeypatch.setattr(machine, "resident_memory", lambda: 0)
     assert (machine.usable_cores(), machine.default_budget()) == (1, 1700)
+
+
+def test_a_source_that_the_sample_leaves_empty_is_warned_of(pair, capsys):
+    train(None, corpus=["en.txt", {"path": "vi.txt", "sample": 1e-9}])
+    assert "the sample kept nothing of vi.txt" in capsys.readouterr().err

@@ -199,3 +199,15 @@ def test_the_recipe_that_continues_roberta(cli, tmp_path):
     assert "lines encode differently" in outcome.out
     assert_extends(old, tmp_path / "out")
     assert cli("verify", "out").status == 0
+
+
+@pytest.mark.parametrize(("preset", "warns"), [("qwen2", True), ("o200k", False)])
+def test_superwords_warn_when_digits_are_grouped_anew(preset, warns, capsys):
+    train([ENGLISH], 300, pre_tokenizer=preset, superwords={"merges": 5})
+    assert ("groups digits" in capsys.readouterr().err) == warns
+
+
+def test_a_base_s_free_slots_stay_free(tmp_path):
+    block = {"reserve": {"pattern": "<{i}>", "count": 2, "names": {0: "<a>"}}}
+    tok_train.train({"vocab_size": 260, "special_tokens": block}, [ENGLISH], tmp_path / "old")
+    assert train([VIETNAMESE], 270, base=tmp_path / "old").manifest["reserved_free"] == {"<1>": 1}

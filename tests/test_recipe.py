@@ -207,11 +207,28 @@ def test_init_writes_a_valid_recipe_and_keeps_an_existing_one(cli, tmp_path):
     assert cli("init", "chat").status == cli("init", "nonsense", "-o", "b.yaml").status == 2
 
 
-@pytest.mark.parametrize("command", [["--help"], ["init"], ["check", "r.yaml"]])
-def test_light_commands_load_no_heavy_library(check, command):
-    check(HEAD)
+@pytest.mark.parametrize("command", [["--help"], ["init"]])
+def test_light_commands_load_no_heavy_library(cli, command):
     code = (
         f"import sys; from tok_train.cli.app import run; assert run({command}) == 0; "
         "assert not {'numba', 'datasets', 'pyarrow'} & set(sys.modules)"
     )
     subprocess.run([sys.executable, "-c", code], check=True, capture_output=True)
+
+
+def test_check_reads_the_start_of_the_corpus(check):
+    Path("a.jsonl").write_text('{"domain": "news", "translation": {"en": "Rain is expected."}}\n')
+    outcome = check(HEAD, "--set", "corpus=*.jsonl")
+    assert outcome.status == 1
+    assert "nested text at 'translation.en'" in outcome.err
+    Path("a.jsonl").write_text('{"body": "Rain is expected.", "meta": {"topic": "weather"}}\n')
+    assert check(HEAD, "--set", "corpus=*.jsonl").status == 0
+
+
+def test_a_misspelt_command_is_named(cli):
+    assert "Did you mean `verify`?" in cli("verfy", "out").err
+
+
+def test_file_names_are_not_taken_for_texts(check):
+    with pytest.raises(tok_train.RecipeError, match="names of files"):
+        tok_train.train({"vocab_size": 256}, ["a.txt"])

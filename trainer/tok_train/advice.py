@@ -4,7 +4,6 @@ import json
 import re
 import unicodedata
 from collections.abc import Iterable
-from contextlib import closing, suppress
 from itertools import pairwise
 
 from tokenizers import Tokenizer
@@ -15,6 +14,7 @@ from tok_train.errors import KeyProblem, TokTrainError
 from tok_train.layout import Arrangement
 from tok_train.output.config import class_warning
 from tok_train.recipe.components import bare_tokenizer
+from tok_train.recipe.pipeline import Pipeline
 from tok_train.recipe.presets import Json
 from tok_train.reporting import Reporter, quoted, some_of
 from tok_train.stand_ins import BYTE_ALPHABET
@@ -39,11 +39,23 @@ def review_recipe(blueprint: Blueprint, reporter: Reporter) -> None:
         reporter.note(
             "merges are learned as if text were split at spaces; the file splits as asked."
         )
+    if blueprint.recipe.superwords and _digit_groups(blueprint.learning) != _digit_groups(
+        blueprint.exported
+    ):
+        reporter.warn(
+            "`superwords.pattern` replaces the pre_tokenizer, and groups digits in another way. "
+            "Give it your rule for digits if that matters."
+        )
     if warning := class_warning(blueprint.config(blueprint.outline())):
         reporter.warn(warning)
     if not blueprint.base:
         _warn_of_lost_text(blueprint, reporter)
     _check_formats(blueprint, reporter)
+
+
+def _digit_groups(pipeline: Pipeline) -> list[str]:
+    splitter = bare_tokenizer(**pipeline.parts()).pre_tokenizer
+    return [word for word, _ in splitter.pre_tokenize_str("1234567")]
 
 
 def _probe_alphabet(blueprint: Blueprint) -> list[str]:
@@ -111,26 +123,22 @@ def _check_formats(blueprint: Blueprint, reporter: Reporter) -> None:
 
 
 def review_corpus(blueprint: Blueprint, inputs: Inputs, reporter: Reporter) -> None:
-    """Look at the start of a few files for words that the pattern cuts at their vowel signs."""
+    """Read the start of a few local files, as training would, and look for words cut at marks."""
     cutter = bare_tokenizer(**blueprint.learning.parts())
-    if not _cuts_at_marks(cutter, "किताब"):
-        return
+    cuts_marks = _cuts_at_marks(cutter, "किताब")
     for number, plan in inputs.plans.items():
-        if not inputs.sources[number].path or not plan.repeatable:
+        if not inputs.sources[number].path or not plan.repeatable or "://" in plan.label:
             continue
         for unit in plan.units[:: len(plan.units) // 4 + 1]:
-            # Damage is reported when the text is read in earnest.
-            with suppress(TokTrainError), closing(unit.chunks()) as chunks:  # type: ignore[type-var]
-                batch = next(chunks, None)
-                text = batch().text.tobytes().decode() if batch else ""
-                if word := next(
-                    (w for w in _marked_words(text) if _cuts_at_marks(cutter, w)), None
-                ):
-                    reporter.warn(
-                        f"this pre_tokenizer cuts words such as {word} (in {plan.label}) at each "
-                        "vowel sign or combining mark. The o200k preset keeps them whole."
-                    )
-                    return
+            chunk = next(unit.chunks(), None)
+            text = chunk().text.tobytes().decode() if chunk else ""
+            words = _marked_words(text) if cuts_marks else []
+            if word := next((word for word in words if _cuts_at_marks(cutter, word)), None):
+                cuts_marks = False
+                reporter.warn(
+                    f"this pre_tokenizer cuts words such as {word} (in {plan.label}) at each "
+                    "vowel sign or combining mark. The o200k preset keeps them whole."
+                )
 
 
 def _is_mark(character: str) -> bool:

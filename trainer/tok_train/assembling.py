@@ -41,7 +41,7 @@ def assemble(
         files |= render_format(name, document, config, str(blueprint.recipe.name))
     if blueprint.base:
         findings = findings | _compare(job, blueprint.base.document, document, learner, ids, files)
-    manifest = build_manifest(blueprint.recipe, blueprint.exported, ids, findings, files)
+    manifest = build_manifest(blueprint, ids, findings, files)
     if folder is None:
         return reloaded(files["tokenizer.json"], document), manifest
     loaded = []

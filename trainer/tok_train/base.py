@@ -24,6 +24,8 @@ class BaseTokenizer:
     tokens: list[Declared]
     roles: dict[str, str]
     config: Json
+    # Its reserved slots that have no real name yet.
+    free_slots: set[str]
 
 
 def open_base(recipe: Recipe, base: Base, folder: Path) -> BaseTokenizer:
@@ -59,7 +61,13 @@ def open_base(recipe: Recipe, base: Base, folder: Path) -> BaseTokenizer:
         for token in sorted(ids, key=ids.__getitem__)
     ]
     bundle = Bundle(stored)
-    return BaseTokenizer(document, tokens, roles_in(bundle), carried_config(bundle))
+    return BaseTokenizer(
+        document,
+        tokens,
+        roles_in(bundle),
+        carried_config(bundle),
+        set(bundle.manifest.get("reserved_free", ())),
+    )
 
 
 def _check_scripts(names: list[str]) -> None:

@@ -43,8 +43,8 @@ def round_up(size: int) -> str:
 
 
 def thread_count(threads: int | None) -> int:
-    if threads is not None and threads < 1:
-        raise RecipeError(f"--threads {threads}: give 1 or more.")
+    if threads is not None and (not isinstance(threads, int) or threads < 1):
+        raise RecipeError(f"threads={threads!r}: give a whole number, 1 or more.")
     return threads or usable_cores()
 
 

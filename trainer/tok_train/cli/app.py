@@ -1,14 +1,16 @@
 """The `tok-train` program: its commands, and how errors leave it."""
 
+import difflib
 import gc
 import io
 import sys
+from pathlib import Path
 
 import typer
 
 from tok_train import __version__
 from tok_train.cli import evaluating, shipping, training
-from tok_train.errors import TokTrainError
+from tok_train.errors import RecipeError, TokTrainError
 from tok_train.reporting import printable
 
 app = typer.Typer(
@@ -28,14 +30,21 @@ for name, command in COMMANDS.items():
     app.command(name)(command)
 
 
+def _refuse_misspelt_command(word: str) -> None:
+    close = difflib.get_close_matches(word, COMMANDS, n=1)
+    if close and word.isalpha() and not Path(word).exists():
+        raise RecipeError(f"`{word}` is no command and no recipe. Did you mean `{close[0]}`?")
+
+
 def run(arguments: list[str]) -> int:
     """Run one command line and return its exit status."""
     if arguments == ["--version"]:
         print(f"tok-train {__version__}")
         return 0
-    if arguments and arguments[0] not in (*COMMANDS, "-h", "--help"):
-        arguments = ["train", *arguments]
     try:
+        if arguments and arguments[0] not in (*COMMANDS, "-h", "--help"):
+            _refuse_misspelt_command(arguments[0])
+            arguments = ["train", *arguments]
         app(evaluating.spread_corpora(arguments), prog_name="tok-train")
     except SystemExit as stop:
         return int(stop.code or 0)

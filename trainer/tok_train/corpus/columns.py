@@ -122,6 +122,8 @@ def parquet_parts(file: Any, source: Source, name: str, stretch: Stretch) -> Ite
         if stretch.start:
             return  # The unit that reads the file's start tells of it.
         raise Damage(f"the Parquet file is cut short or damaged ({reason(error)})") from None
+    if b"tok_train" in (parquet.metadata.metadata or {}):
+        raise TokTrainError(f"{name} holds word counts, not text. Name it with `counts:`.")
     reader = ColumnReader(parquet.schema_arrow, source, name)
     row = offset = 0
     for index in range(parquet.num_row_groups):

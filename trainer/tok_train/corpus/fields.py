@@ -56,8 +56,7 @@ def choose_fields(records: Iterable[Any], named: list[str] | None, place: str) -
         return [field for field in fields if field]
     texts = list(dict.fromkeys(chain.from_iterable(map(_text_fields, seen))))
     flat: list[Field] = [field for field in texts if len(field) == 1]
-    # Beside nested text, as in a chat, a lone `id` or `source` is not what was meant.
-    if not named and len(flat) == 1 and (flat == texts or not _LABEL.fullmatch(flat[0][0])):
+    if not named and len(flat) == 1 and (flat == texts or _outweighs(flat[0], texts, seen)):
         return flat
     absent = quoted(wanted[fields.index(None)])
     nested = [".".join(field) for field in texts if len(field) > 1]
@@ -66,6 +65,17 @@ def choose_fields(records: Iterable[Any], named: list[str] | None, place: str) -
         + (f", with nested text at {some_of(nested, 10)}" if nested else "")
         + ". Name the one that holds the text with `field:`."
     )
+
+
+def _outweighs(column: Field, texts: list[Field], records: list[Mapping[Any, Any]]) -> bool:
+    """Beside nested text, as in a chat, the one plain column is often only a tag."""
+
+    def size(field: Field) -> int:
+        found = (value for record in records for value in values(record, field))
+        is_label = _LABEL.fullmatch(field[-1])
+        return 0 if is_label else sum(len(value) for value in found if isinstance(value, str))
+
+    return size(column) > sum(size(field) for field in texts if field != column)
 
 
 def _find(name: str, columns: list[str], records: list[Mapping[Any, Any]]) -> Field | None:

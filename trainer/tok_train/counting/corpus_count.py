@@ -209,6 +209,14 @@ def _mixed(
             ingredients[number].stats = progress.sources[number].stats
             members.append(range(number, number + 1))
             _warn_of_damage(source.label, progress.sources[number], resources)
+            is_empty = shard.of == 1 and not progress.sources[number].stats.bytes
+            if is_empty and source.sample:
+                resources.reporter.warn(
+                    f"the sample kept nothing of {source.label}. It draws whole documents: "
+                    "raise it, or set `documents: line` for plain text."
+                )
+            elif is_empty and len(inputs.sources) > 1:
+                resources.reporter.warn(f"{source.label} holds no text.")
 
     sources = [Ingredient.of(source, ReadStats()) for source in inputs.sources]
     sizes = []

@@ -1,5 +1,6 @@
 """All the sources of a run, found and checked, but not yet read."""
 
+import os
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
@@ -58,7 +59,17 @@ def find_inputs(
     return inputs
 
 
+def _is_file_name(item: object) -> bool:
+    is_like_one = isinstance(item, str) and ("." in item or "/" in item)
+    return isinstance(item, os.PathLike) or (is_like_one and os.path.isfile(str(item)))  # noqa: PTH113
+
+
 def given_inputs(texts: object, sources: list[Source], sample: float | None) -> Inputs:
     """Texts from Python take the place of the recipe's sources, and keep their `field`."""
+    if isinstance(texts, list | tuple) and texts and all(map(_is_file_name, texts)):
+        raise RecipeError(
+            "`corpus` takes the texts themselves, and these are names of files. "
+            "Put paths in the recipe: {'corpus': [...]}."
+        )
     plan = plan_iterable(texts, sources[0].field if len(sources) == 1 else None, sample)
     return Inputs([Source(generator=plan.label)], {0: plan})

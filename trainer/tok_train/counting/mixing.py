@@ -51,7 +51,9 @@ def final_weights(
     pairs = list(zip(ingredients, sizes, strict=True))
     for one, size in pairs:
         if one.share and not size:
-            raise TokTrainError(f"{one.label} holds no text, so it cannot have a share. Remove it.")
+            raise TokTrainError(
+                f"{one.label} gave no text, so it cannot have a share. Mend or remove it."
+            )
     unshared = sum(one.weight * size for one, size in pairs if one.share is None)
     shared = sum(one.share for one, _ in pairs if one.share)
     total = Fraction(unshared) / (1 - shared) if unshared else Fraction(sum(sizes))

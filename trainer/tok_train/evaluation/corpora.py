@@ -1,14 +1,11 @@
 """The corpora of a command line, and their texts in groups of bounded size."""
 
-import os
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-import yaml
-from pydantic import ValidationError
-
+from tok_train.corpus.argument import exists, source_from
 from tok_train.corpus.batch import ReadStats, SourcePlan
 from tok_train.corpus.pieces import PIECE_BYTES, REACH
 from tok_train.corpus.sources import plan_source
@@ -66,7 +63,7 @@ def plan_corpora(
     sources: dict[str, Source] = {}
     for argument in arguments:
         name, place = _name_and_place(argument)
-        source = _source(place, defaults)
+        source = source_from(place, defaults)
         name = name or source.label
         if name in sources:
             raise RecipeError(f"two corpora are called {quoted(name)}. Name them: NAME=PATH.")
@@ -79,48 +76,11 @@ def plan_corpora(
     ]
 
 
-def _exists(place: str) -> bool:
-    return os.path.exists(place)  # noqa: PTH110  (Path.exists raises on a name that is too long)
-
-
 def _name_and_place(argument: str) -> tuple[str, str]:
     name, equals, place = argument.partition("=")
     # Partitioned data sets and URLs have = in their paths: data/lang=vi/part-0.parquet.
-    if not equals or "/" in name or name.startswith("{") or _exists(argument):
+    if not equals or "/" in name or name.startswith("{") or exists(argument):
         name, place = "", argument
     if not place:
         raise RecipeError(f"--corpus {quoted(argument)} has no path. Write PATH or NAME=PATH.")
     return name, place
-
-
-def _source(place: str, defaults: Mapping[str, Any]) -> Source:
-    keys: Any = {"path": place}
-    if place.startswith("{") and ": " in place and not _exists(place):
-        try:
-            keys = yaml.safe_load(place)
-        except (yaml.YAMLError, ValueError):
-            keys = None
-        if not isinstance(keys, dict):
-            raise RecipeError(
-                f"--corpus {quoted(place)} is no YAML mapping. "
-                "Write it like '{path: a.txt, encoding: latin-1}'."
-            )
-    if refused := next((key for key in ("counts", "weight", "share") if key in keys), None):
-        raise RecipeError(
-            f"--corpus {quoted(place)}: `{refused}` is for training only. "
-            "eval reads the text of a path, dataset or generator, once."
-        )
-    if "path" not in keys:
-        defaults = {key: value for key, value in defaults.items() if key != "documents"}
-    try:
-        return Source.model_validate({**defaults, **keys})
-    except ValidationError as error:
-        fault = error.errors()[0]
-        key = str(fault["loc"][0]) if fault["loc"] else ""
-        reason = fault["msg"].removeprefix("Value error, ")
-        if fault["type"] == "extra_forbidden":
-            reason = "a source has no such key"
-        if key in defaults and key not in keys:
-            raise RecipeError(f"--{key}: {reason}.") from None
-        where = f"{key}: " if key else ""
-        raise RecipeError(f"--corpus {quoted(place)}: {where}{reason}.") from None

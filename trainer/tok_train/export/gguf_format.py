@@ -65,7 +65,10 @@ def check(vocabulary: Vocabulary) -> list[str]:
         if not vocabulary.byte_fallback:
             raise Inexact("llama.cpp needs byte tokens. Set model.byte_fallback: true")
         if pieces.spaces_of(vocabulary).prepend == "first":
-            raise Inexact("llama.cpp adds a space after each special token (prepend_scheme always)")
+            raise Inexact(
+                "llama.cpp adds a space after each special token, and `prepend_scheme: first` does "
+                "not. Train with `prepend_scheme: always`"
+            )
     exactness.require_no_overlap(vocabulary, same_start=False)
     if max(map(len, vocabulary.framing)) > 1:
         caveats += exactness.framing_caveats(vocabulary)

@@ -5,12 +5,12 @@ from collections.abc import Mapping, Sequence
 from dataclasses import asdict
 from fractions import Fraction
 
+from tok_train.blueprint import Blueprint
 from tok_train.counting.mixing import Ingredient
 from tok_train.layout import Arrangement
 from tok_train.output.serialize import FORMAT_VERSION, file_hashes
-from tok_train.recipe.pipeline import Pipeline
 from tok_train.recipe.presets import Json
-from tok_train.recipe.schema import FIXED_BY_BASE, Recipe
+from tok_train.recipe.schema import FIXED_BY_BASE
 from tok_train.versions import library_versions
 
 
@@ -28,10 +28,13 @@ def describe_sources(sources: Sequence[tuple[Ingredient, Fraction]]) -> list[Jso
 
 
 def build_manifest(
-    recipe: Recipe, pipeline: Pipeline, ids: Arrangement, findings: Json, files: Mapping[str, bytes]
+    blueprint: Blueprint, ids: Arrangement, findings: Json, files: Mapping[str, bytes]
 ) -> Json:
     """`findings` are `sources` and what else training measured."""
+    recipe, pipeline = blueprint.recipe, blueprint.exported
     specials = {token["content"]: token["id"] for token in ids.added_tokens if token["special"]}
+    free_slots = {token for token, n in specials.items() if ids.kinds[n] == "reserved"}
+    free_slots |= blueprint.base.free_slots if blueprint.base else set()
     resolved = recipe.model_dump(exclude={"output": {"dir"}})
     if recipe.base:
         resolved = {key: value for key, value in resolved.items() if key not in FIXED_BY_BASE}
@@ -46,7 +49,7 @@ def build_manifest(
         "algorithm": "Byte-level BPE" if pipeline.byte_level else "Character-level BPE",
         "format_version": FORMAT_VERSION,
         "fillers": ids.kinds.count("filler"),
-        "reserved_free": {token: n for token, n in specials.items() if ids.kinds[n] == "reserved"},
+        "reserved_free": {token: n for token, n in specials.items() if token in free_slots},
         "recipe": resolved,
         **findings,
         "versions": library_versions(),

@@ -133,7 +133,8 @@ def _apply(setting: str, origin: Origin) -> None:
     name, equals, text = setting.partition("=")
     if not equals or not all(name.split(".")):
         raise RecipeError(f"--set {quoted(setting)}: write KEY=VALUE, such as vocab_size=32000.")
-    given = read_yaml(text, f"--set {name}") if text != "-" else YamlDocument(text)
+    is_path = text == "-" or text.startswith("*")  # YAML would read a list, or an alias.
+    given = YamlDocument(text) if is_path else read_yaml(text, f"--set {name}")
     parts = [int(part) if part.isdecimal() else part for part in name.split(".")]
     root = origin.document.value
     if parts[0] == "corpus" and len(parts) > 1:

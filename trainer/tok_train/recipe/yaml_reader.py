@@ -55,6 +55,8 @@ def _explain(error: yaml.MarkedYAMLError, text: str, name: str) -> str:
     problem = error.problem or "not valid YAML"
     if "escape" in problem:
         mend = "In double quotes YAML reads backslashes itself: use 'single quotes' for a regex."
+    elif any("\xa0" in line for line in lines[max(number - 1, 0) : number + 1]):
+        mend = "There is a no-break space on this line or the one above: use a plain space."
     elif "\t" in lines[min(number, len(lines) - 1)]:
         mend = "YAML allows no tabs here: use spaces."
     else:

@@ -4,8 +4,8 @@ from collections.abc import Iterator
 from itertools import islice
 from pathlib import Path
 
+from tok_train.corpus.argument import source_from
 from tok_train.errors import RecipeError, TokTrainError
-from tok_train.recipe.schema import Source
 from tok_train.reporting import Reporter
 from tok_train.shipping.bundle import Bundle
 from tok_train.shipping.check_files import check_files, check_hashes, check_templates
@@ -67,7 +67,7 @@ def _batches(corpus: str, sample: list[str], reporter: Reporter) -> Iterator[lis
 def _passages(corpus: str, reporter: Reporter) -> Iterator[str]:
     from tok_train.corpus.sources import plan_source
 
-    plan = plan_source(Source(path=corpus), Path(), reporter)
+    plan = plan_source(source_from(corpus, {}), Path(), reporter)
     with reporter.progress("round trips", plan.size, "B") as advance:
         for chunk in (chunk for unit in plan.units for chunk in unit.chunks()):
             batch = chunk()
