@@ -249,7 +249,9 @@ def test_too_many_words_stop_within_the_budget_and_can_go_on(cli):
         run_program("recipe.yaml", "-o", "direct", "--set", "model.min_word_count=2").returncode
         == 0
     )
+    Path("out.counts.parquet").write_text("mine")
     done, peak = peak_megabytes("recipe.yaml", "-o", "out", "--memory", "300MB")
+    assert Path("out.counts.parquet").read_text() == "mine"
     assert (done.returncode, Path("out").exists()) == (1, False)
     assert "min_word_count: 2" in done.stderr
     assert peak < 330
@@ -302,3 +304,11 @@ def test_container_limits_are_respected(tmp_path, monkeypatch, own, files):
 def test_a_source_that_the_sample_leaves_empty_is_warned_of(pair, capsys):
     train(None, corpus=["en.txt", {"path": "vi.txt", "sample": 1e-9}])
     assert "the sample kept nothing of vi.txt" in capsys.readouterr().err
+
+
+def test_shards_of_a_file_that_changed_between_them_do_not_fit_together(cli, pair):
+    write_recipe(vocab_size=300, corpus="en.txt")
+    for number in (0, 1):
+        cli("count", "recipe.yaml", "-o", f"{number}.parquet", "--shard", f"{number}/2")
+        Path("en.txt").write_text(ENGLISH[::-1])
+    assert "are missing" in cli("recipe.yaml", "--set", "corpus={counts: '*.parquet'}").err

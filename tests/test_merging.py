@@ -256,8 +256,17 @@ def test_llama_pipelines_learn_as_if_split_and_export_as_asked(keys):
     assert result.tokenizer.decode(result.tokenizer.encode(ENGLISH).ids) == ENGLISH
 
 
-def test_bytes_per_token_is_what_the_tokenizer_then_gives():
-    result = train([ENGLISH, VIETNAMESE], 500)
+def test_no_merge_decodes_as_a_fallback_byte():
+    texts = ["<0x4a>", "<0x+A>"]
+    tokenizer = train(
+        texts, pre_tokenizer="none", model=CHARACTERS | {"byte_fallback": True}
+    ).tokenizer
+    assert [tokenizer.decode(tokenizer.encode(text).ids) for text in texts] == texts
+
+
+@pytest.mark.parametrize("keys", [{}, {"pre_tokenizer": "metaspace", "model": CHARACTERS}])
+def test_bytes_per_token_is_what_the_tokenizer_then_gives(keys):
+    result = train([ENGLISH, VIETNAMESE], 500, **keys)
     tokens = Counter(n for text in (ENGLISH, VIETNAMESE) for n in result.tokenizer.encode(text).ids)
     assert result.manifest["bytes_per_token"] == round(
         len((ENGLISH + VIETNAMESE).encode()) / tokens.total(), 3

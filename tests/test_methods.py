@@ -174,6 +174,8 @@ def test_a_base_that_ignores_merges_takes_its_own_words_whole(base, tmp_path):
     (tmp_path / "base.json").write_text(json.dumps(document))
     result = train(["qqq"] * 9 + ["zz"], 410, base=tmp_path / "base.json")
     assert merges_of(result)[len(merges_of(base)) :] == [("z", "z")]
+    with pytest.raises(RecipeError, match="plain word 'SEP'"):
+        train(["zz"], 410, base=tmp_path / "base.json", special_tokens="SEP")
 
 
 @pytest.mark.parametrize(
@@ -211,3 +213,22 @@ def test_a_base_s_free_slots_stay_free(tmp_path):
     block = {"reserve": {"pattern": "<{i}>", "count": 2, "names": {0: "<a>"}}}
     tok_train.train({"vocab_size": 260, "special_tokens": block}, [ENGLISH], tmp_path / "old")
     assert train([VIETNAMESE], 270, base=tmp_path / "old").manifest["reserved_free"] == {"<1>": 1}
+
+
+def test_min_word_count_leaves_the_second_pass_its_chunks():
+    result = train([ENGLISH], 500, model={"min_word_count": 2}, superwords={"merges": 20})
+    assert "ĠofĠthe" in model_of(result)["vocab"]
+
+
+def test_a_sampled_second_pass_keeps_the_mix(tmp_path, monkeypatch):
+    monkeypatch.setattr("tok_train.preparing._READ_WHOLE", 2000)
+    (tmp_path / "en.txt").write_text(ENGLISH * 5)
+    (tmp_path / "vi.txt").write_text(VIETNAMESE, encoding="utf-8")
+    corpus = [{"path": tmp_path / "en.txt", "documents": "line"}, {"path": tmp_path / "vi.txt"}]
+    manifest = train(None, 400, corpus=corpus, superwords={"merges": 9, "sample": 0.2}).manifest
+    first, second = manifest["sources"], manifest["superword_sources"]
+    assert [one["share"] for one in first] == [one["share"] for one in second]
+    assert (second[0]["bytes"] < first[0]["bytes"] / 2, second[1]["bytes"]) == (
+        True,
+        first[1]["bytes"],
+    )

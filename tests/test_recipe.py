@@ -64,6 +64,10 @@ def check(cli, tmp_path):
         ("special_tokens:\n  - reserve: {pattern: '<{i}>', count: 99}", 1, "Set it to 355 or more"),
         ("added_tokens:\n  - {content: xy, id: 300}", 4, "ids end at 299"),
         ("special_tokens: [<s>]\nroles:\n  bos: <S>", 5, "Did you mean `<s>`?"),
+        ("normalizer: {type: Prepend, prepend: ''}", 3, "fails on ordinary text"),
+        ("pre_tokenizer: {type: FixedLength, length: 0}", 3, "fails on ordinary text"),
+        ("normalizer: Strip\nadded_tokens: ['  ']", 4, "empty"),
+        ("normalizer: Lowercase\nadded_tokens: [foo, FOO]", 4, "the same as 'foo'"),
         ("add_bos: true", 3, "roles.bos"),
         ("post_processor: {type: TemplateProcessing, single: <s> $A}", 3, "special_tokens"),
         (

@@ -24,7 +24,22 @@ _PROBE = "one, two  three\nfour"
 
 
 def review_recipe(blueprint: Blueprint, reporter: Reporter) -> None:
-    """Warn. Also raises KeyProblem for an extra format that could not be exact."""
+    """Warn. Raises KeyProblem for what fails when it is tried on a few words."""
+    try:
+        _review(blueprint, reporter)
+    except BaseException as error:
+        if type(error).__name__ != "PanicException":
+            raise
+        key = "normalizer" if blueprint.exported.normalizers else "pre_tokenizer"
+        raise KeyProblem(
+            (key,),
+            f"`tokenizers` fails on ordinary text with this pipeline ({error}). "
+            "Look for an empty string, a zero, or a regex that matches no characters.",
+        ) from None
+
+
+def _review(blueprint: Blueprint, reporter: Reporter) -> None:
+    _check_added_tokens(blueprint)
     for step in (*blueprint.learning.pre_tokenizers, *blueprint.exported.pre_tokenizers):
         if found := _REPEATED_BOUNDS.search(step.get("pattern", {}).get("Regex", "")):
             reporter.warn(
@@ -51,6 +66,34 @@ def review_recipe(blueprint: Blueprint, reporter: Reporter) -> None:
     if not blueprint.base:
         _warn_of_lost_text(blueprint, reporter)
     _check_formats(blueprint, reporter)
+
+
+def _check_added_tokens(blueprint: Blueprint) -> None:
+    steps = bare_tokenizer(**blueprint.exported.parts())
+    takes_words_whole = blueprint.base and blueprint.base.document["model"]["ignore_merges"]
+    spellings: dict[str, str] = {}
+    for content, kind, key, added in blueprint.layout.declared.values():
+        if not added or kind == "base":
+            continue
+        if added["normalized"] and steps.normalizer:
+            spelling = steps.normalizer.normalize_str(content)
+            other = spellings.setdefault(spelling, content)
+            if not spelling or other != content:
+                fate = f"the same as {quoted(other)}" if spelling else "empty"
+                raise KeyProblem(
+                    key,
+                    f"the normalizer makes {quoted(content)} {fate}. Give it `normalized: false`.",
+                )
+        if takes_words_whole and added["special"]:
+            splitter = steps.pre_tokenizer
+            if not splitter or splitter.pre_tokenize_str(content)[:1] == [
+                (content, (0, len(content)))
+            ]:
+                raise KeyProblem(
+                    key,
+                    f"the base has `ignore_merges`, so the plain word {quoted(content)} would get "
+                    "this token's id. Name it like <|name|>.",
+                )
 
 
 def _digit_groups(pipeline: Pipeline) -> list[str]:

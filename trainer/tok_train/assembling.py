@@ -4,6 +4,7 @@ from pathlib import Path
 
 from tokenizers import Tokenizer
 
+from tok_train.blueprint import Blueprint
 from tok_train.layout import Arrangement
 from tok_train.learning import Learner
 from tok_train.machine import release_memory
@@ -13,22 +14,52 @@ from tok_train.output.serialize import json_bytes
 from tok_train.output.tokenizer_file import reloaded, tokenizer_bytes
 from tok_train.preparing import Job
 from tok_train.recipe.presets import Json
+from tok_train.resources import Resources
+
+# Measured: building the files and loading them again; and what extra formats add.
+_MEMORY_PER_ID = 1300
+_FORMATS_MEMORY_PER_ID = 1100
+_MEMORY_PER_CHARACTER = 15
+
+
+def output_memory(blueprint: Blueprint) -> int:
+    has_formats = bool(blueprint.recipe.output.formats)
+    return blueprint.layout.size * (_MEMORY_PER_ID + _FORMATS_MEMORY_PER_ID * has_formats)
 
 
 def assemble(
-    job: Job, learner: Learner, findings: Json, folder: OutputFolder | None
+    job: Job, learner: Learner, findings: Json, folder: OutputFolder | None, resources: Resources
 ) -> tuple[Tokenizer, Json]:
-    """Returns the tokenizer as it loads from its file, and the manifest."""
-    release_memory()
-    blueprint, tokens = job.blueprint, learner.tokens
-    ids = blueprint.layout.arrange(learner.alphabet, learner.learned)
+    """Returns the tokenizer as it loads from its file, and the manifest. Uses `learner` up."""
+    resources.require(
+        _MEMORY_PER_CHARACTER * sum(map(len, learner.tokens)),
+        "for tokens this long, which `model.max_token_length` prevents",
+    )
+    ids = job.blueprint.layout.arrange(learner.alphabet, learner.learned)
     if fillers := ids.kinds.count("filler"):
         job.reporter.warn(
             f"the corpus ran out of merges: {fillers:,} ids are fillers, which no text encodes to."
         )
-    document = blueprint.document(
-        ids, [(tokens[left], tokens[right]) for left, right, _ in learner.merges]
-    )
+    files, comparison = _files(job, learner, ids)
+    learner.merges.clear()
+    release_memory()
+    manifest = build_manifest(job.blueprint, ids, findings | comparison, files)
+    if folder is None:
+        return reloaded(files["tokenizer.json"], ids), manifest
+    loaded = []
+
+    def check(staging: Path) -> None:
+        loaded.append(reloaded(staging / "tokenizer.json", ids))
+
+    folder.publish(files | {MANIFEST: json_bytes(manifest)}, check)
+    return loaded[0], manifest
+
+
+def _files(job: Job, learner: Learner, ids: Arrangement) -> tuple[dict[str, bytes], Json]:
+    """All but the manifest, and what it is to say of a base."""
+    blueprint, tokens = job.blueprint, learner.tokens
+    merges = [(tokens[left], tokens[right]) for left, right, _ in learner.merges]
+    document = blueprint.document(ids, merges)
     config = blueprint.config(document)
     files = {
         "tokenizer.json": tokenizer_bytes(document),
@@ -39,32 +70,12 @@ def assemble(
         from tok_train.export.formats import render_format
 
         files |= render_format(name, document, config, str(blueprint.recipe.name))
-    if blueprint.base:
-        findings = findings | _compare(job, blueprint.base.document, document, learner, ids, files)
-    manifest = build_manifest(blueprint, ids, findings, files)
-    if folder is None:
-        return reloaded(files["tokenizer.json"], document), manifest
-    loaded = []
-
-    def check(staging: Path) -> None:
-        loaded.append(reloaded(staging / "tokenizer.json", document))
-
-    folder.publish(files | {MANIFEST: json_bytes(manifest)}, check)
-    return loaded[0], manifest
-
-
-def _compare(
-    job: Job,
-    base: Json,
-    document: Json,
-    learner: Learner,
-    ids: Arrangement,
-    files: dict[str, bytes],
-) -> Json:
-    """Adds new_tokens.json to `files`, and returns the manifest's entry."""
+        release_memory()
+    if not blueprint.base:
+        return files, {}
     from tok_train.continuing import measure_change, old_ids_of_new_tokens, plain_tokenizer
 
-    before = plain_tokenizer(base)
+    before = plain_tokenizer(blueprint.base.document)
     files["new_tokens.json"] = json_bytes(old_ids_of_new_tokens(before, learner, ids))
     change = measure_change(before, plain_tokenizer(document), job.old_text)
-    return {"base": {"vocab_size": learner.inherited, "old_text": change}}
+    return files, {"base": {"vocab_size": learner.inherited, "old_text": change}}

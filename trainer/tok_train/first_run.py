@@ -5,16 +5,17 @@ import sys
 
 from tok_train.cache import kernel_folder
 from tok_train.reporting import Reporter
-
-# The compiler never gives back some 100 MB. Below this budget, that is worth avoiding.
-_TIGHT_BUDGET = 1_000_000_000
+from tok_train.resources import TIGHT_BUDGET
 
 
 def announce_or_precompile(reporter: Reporter, budget: int) -> None:
-    """Call it before numba is imported. On a tight budget, another process fills the cache."""
+    """Call it before numba is imported.
+
+    The compiler never gives its memory back, so on a tight budget another process fills the cache.
+    """
     folder = kernel_folder()
     is_empty = folder is None or not any(folder.glob("*/*.add_words-*.nbc"))
-    is_due = folder is not None and budget < _TIGHT_BUDGET and not (folder / "complete").exists()
+    is_due = folder is not None and budget < TIGHT_BUDGET and not (folder / "complete").exists()
     if is_empty or is_due:
         reporter.note("compiling the kernels; later runs load them from the cache.")
     if folder is not None and is_due:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import replace
+from string import hexdigits
 
 import numpy as np
 
@@ -17,9 +18,15 @@ from tok_train.merging.intake import take_in
 from tok_train.merging.merger import Merge, learn_merges
 from tok_train.merging.rules import Rules
 from tok_train.merging.scripts import Scripts
+from tok_train.recipe.schema import Superwords
 from tok_train.resources import Resources
 from tok_train.splitting.character_sets import CODE_POINTS
-from tok_train.stand_ins import BYTE_ALPHABET, from_stand_ins
+from tok_train.stand_ins import BYTE_ALPHABET, FALLBACK_TOKENS, from_stand_ins
+
+
+def _scaled(threshold: int, scale: int) -> int:
+    """A threshold of 1 is none: it must not drop words whose weighted count is a fraction."""
+    return min(threshold * scale, 2**62) if threshold > 1 else 1
 
 
 class Learner:
@@ -53,32 +60,30 @@ class Learner:
     def learned(self) -> list[str]:
         return self.tokens[self.inherited + len(self.alphabet) :]
 
-    def learn(
-        self,
-        counted: Counted,
-        leave: int = 0,
-        limit: int | None = None,
-        max_words: int | None = None,
-    ) -> None:
-        """Learn as many merges as the layout has room for, less `leave`, and at most `limit`.
+    def learn(self, counted: Counted, superwords: Superwords | None = None) -> None:
+        """Learn the ordinary merges, or those of `superwords`.
 
         Raises TooLarge if the words cannot be merged within the memory budget.
         """
         weights, scale = whole_weights(counted.ingredients)
         resources, layout = self._resources, self._blueprint.layout
-        size = 0
+        # Most chunks of the second pass occur once, so there the threshold would leave nothing.
+        least = 1 if superwords else _scaled(self._model.min_word_count, scale)
+        whole_size = size = 0
 
         def parts() -> Iterator[Words]:
-            nonlocal size
+            nonlocal whole_size, size
+            whole_size = size = 0
             for words in counted.words(dict(enumerate(weights)), resources):
-                words = self._worth_learning(words, scale)
+                whole_size += int(words.lengths @ words.counts)
+                words = self._worth_learning(words, least)
                 size += int(words.lengths @ words.counts)
                 yield words
 
         is_alphabet_open = self._characters and not self.alphabet
         if is_alphabet_open and self.merges:
             self._choose_alphabet(map(code_points, parts()))
-            is_alphabet_open, size = False, 0
+            is_alphabet_open = False
         spell = code_points if is_alphabet_open else self._speller()
         spell(Words.of({}))  # Compile before threads start.
         if counted.store.held_bytes > resources.free_memory() // 4:
@@ -97,13 +102,17 @@ class Learner:
             cells = intake.cells()
         release_memory()
 
-        count = max(layout.room(self.alphabet) - len(self.learned) - leave, 0)
-        count = min(count, limit or count)
-        rules = replace(self._rules(scale), max_words=max_words)
+        count, rules = layout.room(self.alphabet) - len(self.learned), self._rules(scale)
+        if superwords:
+            count, rules = superwords.merges, replace(rules, max_words=superwords.max_words)
+        elif self._blueprint.recipe.superwords:
+            count -= self._blueprint.recipe.superwords.merges
         with resources.reporter.progress("merging", count, " merges") as advance:
             merges, saved = learn_merges(cells, self._texts(), count, rules, advance)
         self._add_merges(merges)
-        self.bytes_per_token = size / max(intake.symbols - saved, 1)
+        # The text as it was read: normalizing and Metaspace change its size.
+        read = sum(w * one.stats.bytes for w, one in zip(weights, counted.ingredients, strict=True))
+        self.bytes_per_token = read * size / whole_size / max(intake.symbols - saved, 1)
 
     def _text(self, token: str) -> bytes:
         if self._characters:
@@ -115,20 +124,22 @@ class Learner:
         return [self._text(token) for token in self.tokens]
 
     def _rules(self, scale: int) -> Rules:
+        taken = list(self._blueprint.layout.declared)
+        if FALLBACK_TOKENS[0] in self._blueprint.layout.declared:
+            # The ByteFallback decoder reads all these as bytes too.
+            taken += (f"<0x{high}{low}>" for high in hexdigits + "+" for low in hexdigits)
         return Rules(
-            min_frequency=min(
-                self._model.min_frequency * scale if self._model.min_frequency > 1 else 1, 2**62
-            ),
+            min_frequency=_scaled(self._model.min_frequency, scale),
             max_length=self._model.max_token_length,
             characters=self._characters,
             whole_characters=self._model.whole_characters,
-            taken={*map(self._text, self._blueprint.layout.declared)},
+            taken=set(map(self._text, taken)),
             accepts=self._scripts.accepts if self._scripts else None,
         )
 
-    def _worth_learning(self, words: Words, scale: int) -> Words:
-        if self._model.min_word_count > 1:
-            words = words.where(words.counts >= min(self._model.min_word_count * scale, 2**62))
+    def _worth_learning(self, words: Words, least: int) -> Words:
+        if least > 1:
+            words = words.where(words.counts >= least)
         if self._scripts:
             words = self._scripts.words_in(words)
         if whole := self._taken_whole:

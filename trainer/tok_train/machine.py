@@ -43,9 +43,26 @@ def resident_memory() -> int:
 
 
 def release_memory() -> None:
-    """glibc keeps freed memory for later, where it would count against the budget."""
-    if sys.platform == "linux" and (trim := getattr(ctypes.CDLL(None), "malloc_trim", None)):
-        trim(0)
+    """Allocators keep freed memory for later, where it would count against the budget."""
+    # Another thread may still be importing it.
+    if pool := getattr(sys.modules.get("pyarrow"), "default_memory_pool", None):
+        pool().release_unused()
+    _call_glibc("malloc_trim", 0)
+
+
+def return_large_blocks() -> None:
+    """Stop glibc from raising the size at which a freed block goes back to the system.
+
+    That keeps the peak lower, at the price of more page faults.
+    """
+    trim_threshold, mmap_threshold = -1, -3
+    _call_glibc("mallopt", trim_threshold, 16 << 20)
+    _call_glibc("mallopt", mmap_threshold, 4 << 20)
+
+
+def _call_glibc(name: str, *arguments: int) -> None:
+    if sys.platform == "linux" and (function := getattr(ctypes.CDLL(None), name, None)):
+        function(*arguments)
 
 
 def _cgroups(controller: str) -> Iterator[Path]:

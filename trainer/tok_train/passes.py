@@ -1,10 +1,12 @@
 """The passes over the corpus: one, or two for `superwords`, or one that only saves its counts."""
 
+import itertools
 import json
 import math
 import shlex
 from pathlib import Path
 
+from tok_train.assembling import output_memory
 from tok_train.counting.corpus_count import Counted, counting
 from tok_train.counting.mixing import whole_weights
 from tok_train.counting.tasks import Shard
@@ -19,37 +21,25 @@ from tok_train.recipe.presets import Json
 from tok_train.reporting import byte_size
 from tok_train.resources import Resources, round_up
 
-# To build the files, and to load them again for the check.
-_OUTPUT_MEMORY_PER_ID = 900
-
 
 def run_passes(job: Job, resources: Resources, keep_at: Path) -> tuple[Learner, Json]:
     """Returns what was learned, and what the manifest says of the corpus."""
     blueprint, superwords = job.blueprint, job.blueprint.recipe.superwords
     compile_kernels()
     learner = Learner(blueprint, resources)
-    resources.require(
-        _OUTPUT_MEMORY_PER_ID * blueprint.layout.size, "for a vocabulary of this size"
-    )
+    resources.require(output_memory(blueprint), "to write a vocabulary of this size")
     with counting(job.inputs, blueprint.learning, resources) as counted:
-        findings = {"sources": describe_sources(counted.sources)}
+        findings: Json = {"sources": describe_sources(counted.sources)}
         try:
-            learner.learn(counted, leave=superwords.merges if superwords else 0)
+            learner.learn(counted)
         except TooLarge as excess:
             raise TokTrainError(_keep_counts(job, counted, excess, resources, keep_at)) from None
     if superwords and job.second_inputs:
-        with counting(
-            job.second_inputs, blueprint.exported, resources, name="superwords"
-        ) as counted:
-            findings["superword_sources"] = describe_sources(counted.sources)
-            first, second = (sum(s["bytes"] for s in findings[key]) for key in findings)
-            if not second or (superwords.sample in (None, 1) and second != first):
-                raise TokTrainError(
-                    f"the second pass (`superwords`) read {second:,} bytes, the first {first:,}. "
-                    "Give it a corpus that is the same each time, and a `sample` that leaves some."
-                )
+        with counting(job.second_inputs, blueprint.exported, resources, name="superwords") as again:
+            _restore_mix(counted, again, superwords.sample or 1)
+            findings["superword_sources"] = describe_sources(again.sources)
             try:
-                learner.learn(counted, limit=superwords.merges, max_words=superwords.max_words)
+                learner.learn(again, superwords)
             except TooLarge as excess:
                 fits = min(0.6 * excess.available / excess.needed, 0.9 * MOST_CELLS / excess.cells)
                 sample = float(f"{fits * (superwords.sample or 1):.1g}")
@@ -58,6 +48,19 @@ def run_passes(job: Job, resources: Resources, keep_at: Path) -> tuple[Learner, 
                     f"Set `superwords.sample: {sample:g}` or less."
                 ) from None
     return learner, findings | {"bytes_per_token": round(learner.bytes_per_token, 3)}
+
+
+def _restore_mix(first: Counted, second: Counted, sample: float) -> None:
+    """Weigh each source of the second pass up to what it was in the first."""
+    for number, (before, now) in enumerate(zip(first.ingredients, second.ingredients, strict=True)):
+        size, seen = before.stats.bytes, now.stats.bytes
+        if seen != size and (sample == 1 or not seen):
+            raise TokTrainError(
+                f"the second pass of `superwords` read {seen:,} of the {size:,} bytes of "
+                f"{now.label}. It needs the same text twice, and a `sample` that leaves some."
+            )
+        now.weight = before.weight * size / seen if seen else before.weight
+        second.sources[number] = (now, now.weight * seen)
 
 
 def count_to_file(
@@ -92,9 +95,15 @@ def _keep_counts(
     else:
         advice = "No `min_word_count` would make them fit: give it more memory."
     if job.inputs.plans and not job.blueprint.recipe.superwords:
+        path = _unused(path)
         counted.save(path, resources)
         source = f"corpus={{counts: {json.dumps(str(path), ensure_ascii=False)}}}"
         flags.append(f"--set {shlex.quote(source)}")
         advice += f"\nThe counts are kept in {path}."
     going_on = f"\nTo go on, run the same command with: {' '.join(flags)}" if flags else ""
     return f"the corpus is too large: {_excess(excess, resources)}\n{advice}{going_on}"
+
+
+def _unused(path: Path) -> Path:
+    others = (path.with_suffix(f".{number}.parquet") for number in itertools.count(2))
+    return next(name for name in itertools.chain([path], others) if not name.exists())

@@ -17,6 +17,8 @@ from tok_train.recipe.schema import Recipe, Source
 from tok_train.reporting import Reporter
 
 _OLD_TEXT_LIMIT = 2_000_000
+# `superwords.sample` leaves smaller sources whole: their few pieces make a poor sample.
+_READ_WHOLE = 8_000_000
 
 
 @dataclass
@@ -57,7 +59,11 @@ def prepare(
         def find(sample: float | None = None) -> Inputs:
             if corpus is not None:
                 return given_inputs(corpus, sources, sample)
-            sampled = [_sampled(source, sample) for source in sources]
+            sampled = list(sources)
+            if sample is not None and sample < 1:
+                for number, plan in job.inputs.plans.items():
+                    if plan.size is None or plan.size > _READ_WHOLE:
+                        sampled[number] = _sampled(sources[number], sample)
             return find_inputs(sampled, origin, blueprint.learning, reporter)
 
         job = Job(blueprint, reporter, find())
@@ -82,9 +88,6 @@ def prepare(
     return job
 
 
-def _sampled(source: Source, fraction: float | None) -> Source:
-    """The same mix from a part of the documents."""
-    if fraction is None or fraction == 1:
-        return source
+def _sampled(source: Source, fraction: float) -> Source:
     limit = source.limit and max(int(source.limit * fraction), 1)
     return source.model_copy(update={"sample": (source.sample or 1) * fraction, "limit": limit})

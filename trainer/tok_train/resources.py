@@ -4,11 +4,19 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from tok_train.errors import RecipeError, TokTrainError
-from tok_train.machine import default_budget, release_memory, resident_memory, usable_cores
+from tok_train.machine import (
+    default_budget,
+    release_memory,
+    resident_memory,
+    return_large_blocks,
+    usable_cores,
+)
 from tok_train.recipe.schema import parse_size
 from tok_train.reporting import Reporter, byte_size
 
 MEGABYTE = 1_000_000
+# Below this budget, time is given up to save a hundred megabytes.
+TIGHT_BUDGET = 1000 * MEGABYTE
 
 
 @dataclass(frozen=True)
@@ -50,6 +58,9 @@ def thread_count(threads: int | None) -> int:
 
 def memory_budget(memory: int | str | None) -> int:
     try:
-        return default_budget() if memory is None else int(parse_size(memory))
+        budget = default_budget() if memory is None else int(parse_size(memory))
     except ValueError as error:
         raise RecipeError(f"--memory: {error}.") from None
+    if budget < TIGHT_BUDGET:
+        return_large_blocks()
+    return budget

@@ -75,7 +75,7 @@ def run_training(
         learner, findings = run_passes(
             job, resources, keep_at.with_name(f"{keep_at.name}.counts.parquet")
         )
-        tokenizer, manifest = assemble(job, learner, findings, folder)
+        tokenizer, manifest = assemble(job, learner, findings, folder, resources)
     return Result(tokenizer, manifest, output)
 
 

@@ -75,3 +75,5 @@ class SourcePlan:
     identity: str | None = None
     # False for stdin and iterators: they can be read once, and only in this process.
     repeatable: bool = True
+    # A digest of bytes from all over the source. Unlike `identity`, it is equal for a copy.
+    glimpse: Callable[[], str] = str

@@ -5,6 +5,7 @@ import json
 import re
 import sys
 from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
 
 from tok_train.corpus import forms, pieces
@@ -30,6 +31,9 @@ _GROUP_FILES = 1000
 _GROUP_BYTES = 4 << 20
 # A unit's stretch of a large file, in distances between forced cuts.
 _STRETCH_CUTS = 4
+
+_GLIMPSED_FILES = 100
+_GLIMPSED_BYTES = 4096
 
 _HUB_ID = re.compile(r"\w[\w.-]*(/\w[\w.-]*)?")
 
@@ -177,6 +181,7 @@ def _plan_files(source: Source, files: list[StoredFile]) -> SourcePlan:
         [(file.name, size) for file, size in zip(files, sizes, strict=True)],
         _identity(files),
         repeatable=not any(file.is_pipe for file in files),
+        glimpse=partial(_glimpse, files),
     )
 
 
@@ -205,6 +210,17 @@ def _stretches(source: Source, file: StoredFile) -> list[Stretch]:
         return [Stretch()]
     starts = range(0, size, step)
     return list(map(Stretch, starts, [*starts[1:], sys.maxsize]))
+
+
+def _glimpse(files: list[StoredFile]) -> str:
+    digest = hashlib.sha256()
+    for file in files[:: len(files) // _GLIMPSED_FILES + 1]:
+        if file.size and not file.url:
+            with file.open() as opened:
+                for eighth in range(9):
+                    opened.seek(max(file.size - _GLIMPSED_BYTES, 0) * eighth // 8)
+                    digest.update(opened.read(_GLIMPSED_BYTES))
+    return digest.hexdigest()
 
 
 def _identity(files: list[StoredFile]) -> str | None:

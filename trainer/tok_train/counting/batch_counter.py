@@ -1,7 +1,5 @@
 """Puts the words of a batch in a table: by the kernels if they can, else through `tokenizers`."""
 
-from functools import cached_property
-
 from tok_train.corpus.batch import Batch
 from tok_train.corpus.sources import compile_kernels as compile_reading_kernels
 from tok_train.counting.table import WordTable
@@ -18,7 +16,7 @@ class BatchCounter:
     """Shared by all threads. Make it before they start: it compiles the kernels."""
 
     def __init__(self, pipeline: Pipeline) -> None:
-        self._pipeline = pipeline
+        self._reference = ReferenceSplitter(pipeline)
         self._fast: FastSplitter | None = None
         # What sent text through `tokenizers`, if anything has.
         self.slow_reason: str | None = None
@@ -30,9 +28,8 @@ class BatchCounter:
         except Unsupported as reason:
             self.slow_reason = str(reason)
 
-    @cached_property
-    def _reference(self) -> ReferenceSplitter:
-        return ReferenceSplitter(self._pipeline)
+    def allow_slow_path(self, memory: int) -> None:
+        self._reference.memory = memory
 
     def count(self, batch: Batch, table: WordTable, scratch: Scratch) -> None:
         if self._fast:

@@ -46,7 +46,7 @@ class Counted:
     ingredients: list[Ingredient]
     # The recipe's sources, for the manifest, with their weighted bytes.
     sources: list[tuple[Ingredient, Fraction]]
-    corpus_id: str
+    inputs: Inputs
     shard: Shard
 
     def words(self, weights: dict[int, int], resources: Resources) -> Iterator[Words]:
@@ -60,9 +60,11 @@ class Counted:
         from tok_train.counting.count_files import Header, write_counts
 
         description = self.pipeline.description()
-        header = Header(
-            description, self.corpus_id, self.shard, self.ingredients, library_versions()
+        corpus = _digest(
+            [source.model_dump(exclude_defaults=True) for source in self.inputs.sources],
+            [(plan.files, plan.glimpse()) for plan in self.inputs.plans.values()],
         )
+        header = Header(description, corpus, self.shard, self.ingredients, library_versions())
         parts = (
             (number, words)
             for number in range(len(self.ingredients))
@@ -86,6 +88,7 @@ def counting(
         )
     counter = BatchCounter(pipeline)
     free = resources.require(_THREAD_MEMORY, "to count words")
+    counter.allow_slow_path(free * 3 // 4)
     threads = max(1, min(resources.threads, free // (2 * _THREAD_MEMORY)))
     if threads < resources.threads:
         resources.reporter.note(f"the memory budget has room for {threads} of the threads.")
@@ -226,11 +229,9 @@ def _mixed(
         sizes.append(
             sum((ingredients[n].weight * ingredients[n].stats.bytes for n in numbers), Fraction())
         )
-    dumps = [source.model_dump(exclude_defaults=True) for source in inputs.sources]
-    corpus_id = _digest(dumps, [plan.files for plan in inputs.plans.values()])
     if shard.of > 1:
         return Counted(
-            pipeline, store, sources, [(one, Fraction()) for one in sources], corpus_id, shard
+            pipeline, store, sources, [(one, Fraction()) for one in sources], inputs, shard
         )
     weights = final_weights(sources, sizes)
     for weight, numbers in zip(weights, members, strict=True):
@@ -240,7 +241,7 @@ def _mixed(
         (replace(one, weight=weight), weight * size)
         for one, weight, size in zip(sources, weights, sizes, strict=True)
     ]
-    return Counted(pipeline, store, ingredients, weighted, corpus_id, shard)
+    return Counted(pipeline, store, ingredients, weighted, inputs, shard)
 
 
 def _warn_of_damage(label: str, progress: SourceProgress, resources: Resources) -> None:

@@ -131,13 +131,19 @@ def _probe(
     slot: int,
     count: int,
 ) -> bool:
-    slots, used = table.slots, table.used
+    slots, used, home = table.slots, table.used, slot
     start, end = at(marks, piece - 1) >> FLAG_BITS if piece else 0, at(marks, piece) >> FLAG_BITS
     while at(slots, slot + 2):
         if at(slots, slot) == first:
             stored = at(slots, slot + 1)
             if stored == second if second >= 0 else _is_stored(table, stored, text, start, end):
                 put(slots, slot + 2, at(slots, slot + 2) + count)
+                # The commoner word takes the first slot, where finding it costs no branch.
+                if at(slots, slot + 2) > at(slots, home + 2):
+                    for offset in range(SLOT):
+                        displaced = at(slots, home + offset)
+                        put(slots, home + offset, at(slots, slot + offset))
+                        put(slots, slot + offset, displaced)
                 return True
         slot = slot + SLOT if slot + SLOT < len(slots) else 0
     if at(used, USED_SLOTS) >= table.most_words:

@@ -5,6 +5,7 @@ serves only to rule characters out: Unicode never changes how an assigned charac
 unassigned ones are always suspect, so this holds whichever of the two has the newer version.
 """
 
+import re
 import unicodedata
 from typing import Literal
 
@@ -31,6 +32,7 @@ _SUSPECT = 255
 _HIGH_BITS = np.uint64(0x8080808080808080)
 # `tokenizers` keeps about 50 bytes for each byte that it normalizes.
 _BYTES_AT_ONCE = 1 << 17
+_ASCII = re.compile(rb"[\x00-\x7f]")
 
 
 class SpanNormalizer:
@@ -60,7 +62,9 @@ class SpanNormalizer:
     def _normalize(self, spans: bytes) -> bytes:
         parts, start = [], 0
         while start < len(spans):
-            end = spans.find(0, start + _BYTES_AT_ONCE) + 1 or len(spans)
+            # No form joins an ASCII character to what is before it.
+            cut = _ASCII.search(spans, start + _BYTES_AT_ONCE)
+            end = cut.start() if cut else len(spans)
             parts.append(self._normalizer.normalize_str(spans[start:end].decode()).encode())
             start = end
         return b"".join(parts)

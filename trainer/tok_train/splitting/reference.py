@@ -1,28 +1,43 @@
 """Words as `tokenizers` itself cuts them: slow, and the definition of right."""
 
+import sys
+import threading
 from collections import Counter
 from collections.abc import Iterable
+from functools import cached_property
+
+from tokenizers import Tokenizer
 
 from tok_train.errors import TokTrainError
+from tok_train.machine import release_memory
 from tok_train.recipe.components import bare_tokenizer
 from tok_train.recipe.pipeline import Pipeline
-from tok_train.reporting import quoted
+from tok_train.reporting import byte_size, quoted
 from tok_train.stand_ins import from_stand_ins
 
-# An encoding takes some hundred bytes a word.
+# Measured: what `tokenizers` takes to encode one byte.
+_MEMORY_PER_BYTE = 160
 _CHARACTERS_AT_ONCE = 50_000
 
 
 class ReferenceSplitter:
     def __init__(self, pipeline: Pipeline) -> None:
+        self._pipeline = pipeline
+        # What all threads together may take for encodings.
+        self.memory = sys.maxsize
+        self._in_use = 0
+        self._freed = threading.Condition()
+
+    @cached_property
+    def _tokenizer(self) -> Tokenizer:
+        pipeline = self._pipeline
         # A Unigram model that knows nothing returns each word whole, as an unknown token.
         # `encode_batch` then gives the words without holding the GIL.
-        self._tokenizer = bare_tokenizer(
+        return bare_tokenizer(
             **pipeline.parts(),
             added_tokens=[token | {"id": n} for n, token in enumerate(pipeline.added_tokens, 1)],
             model={"type": "Unigram", "unk_id": 0, "vocab": [["\0\U0010ffff\0", 0.0]]},
         )
-        self._byte_level = pipeline.byte_level
 
     def count_words(self, texts: Iterable[str]) -> dict[bytes, int]:
         counts: Counter[str] = Counter()
@@ -35,10 +50,30 @@ class ReferenceSplitter:
                 self._count(waiting, counts)
                 waiting, size = [], 0
         self._count(waiting, counts)
-        spell = from_stand_ins if self._byte_level else str.encode
+        spell = from_stand_ins if self._pipeline.byte_level else str.encode
         return {spell(word) or b"": count for word, count in counts.items()}
 
     def _count(self, texts: list[str], counts: Counter[str]) -> None:
+        needed = _MEMORY_PER_BYTE * len("".join(texts).encode())
+        if needed > self.memory:
+            raise TokTrainError(
+                f"`tokenizers` needs {byte_size(needed)} to split the text that starts with "
+                f"{quoted(max(texts, key=len))}, and the budget leaves {byte_size(self.memory)}. "
+                "Raise --memory, or set `documents: line`."
+            )
+        with self._freed:
+            self._freed.wait_for(lambda: self._in_use + needed <= self.memory)
+            self._in_use += needed
+        try:
+            self._encode(texts, counts)
+        finally:
+            if needed > self.memory // 8:
+                release_memory()
+            with self._freed:
+                self._in_use -= needed
+                self._freed.notify_all()
+
+    def _encode(self, texts: list[str], counts: Counter[str]) -> None:
         try:
             encodings = self._tokenizer.encode_batch(texts, add_special_tokens=False)
         except (KeyboardInterrupt, SystemExit):
