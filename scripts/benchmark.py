@@ -59,7 +59,7 @@ def draw(results: Results, path: Path) -> None:
     for panel, (corpus, costs) in zip(panels, results.items(), strict=True):
         seconds = [cost.seconds for cost in costs.values()]
         colours = ["#1f6feb" if name == OURS else "#b6bec8" for name in costs]
-        panel.bar_label(panel.barh(list(costs), seconds, color=colours), "%.1f s", padding=3)
+        panel.bar_label(panel.barh(list(costs), seconds, color=colours), fmt="%.1f s", padding=3)
         panel.set(title=corpus, xlim=(0, 1.25 * max(seconds)), xticks=[])
         panel.spines[["top", "right", "bottom"]].set_visible(False)
     panels[0].invert_yaxis()
