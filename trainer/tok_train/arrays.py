@@ -6,6 +6,4 @@ from numpy.typing import NDArray
 Bytes = NDArray[np.uint8]
 Int32s = NDArray[np.int32]
 Int64s = NDArray[np.int64]
-UInt16s = NDArray[np.uint16]
 UInt32s = NDArray[np.uint32]
-UInt64s = NDArray[np.uint64]

@@ -1,12 +1,12 @@
 """What a run on a `base` reports: how to start new embeddings, and how much old text changed."""
 
-import json
 from collections.abc import Iterator
 from pathlib import Path
 
 from tokenizers import Tokenizer
 
 from tok_train.corpus.batch import SourcePlan
+from tok_train.export.vocabulary import loaded
 from tok_train.layout import Arrangement
 from tok_train.learning import Learner
 from tok_train.recipe.presets import Json
@@ -16,11 +16,7 @@ _BUILT_IN_TEXT = Path(__file__).with_name("old_text.txt")
 
 def plain_tokenizer(document: Json) -> Tokenizer:
     """Without what would hide how text is cut."""
-    plain = {"truncation": None, "padding": None, "post_processor": None}
-    tokenizer: Tokenizer = Tokenizer.from_str(
-        json.dumps(document | plain | {"model": document["model"] | {"dropout": None}})
-    )
-    return tokenizer
+    return loaded(document | {"post_processor": None})
 
 
 def old_ids_of_new_tokens(
@@ -58,6 +54,6 @@ def _lines(plan: SourcePlan | None) -> Iterator[list[str]]:
     if plan is None:
         yield _BUILT_IN_TEXT.read_text(encoding="utf-8").splitlines(keepends=True)
         return
-    for chunk in (chunk for unit in plan.units for chunk in unit.chunks()):
-        lines = [line for text in chunk().texts() for line in text.splitlines(keepends=True)]
+    for batch in plan.batches():
+        lines = [line for text in batch.texts() for line in text.splitlines(keepends=True)]
         yield from (lines[start : start + 2000] for start in range(0, len(lines), 2000))

@@ -77,3 +77,7 @@ class SourcePlan:
     repeatable: bool = True
     # A digest of bytes from all over the source. Unlike `identity`, it is equal for a copy.
     glimpse: Callable[[], str] = str
+
+    def batches(self) -> Iterator[Batch]:
+        """The whole source, in order, on the calling thread."""
+        return (chunk() for unit in self.units for chunk in unit.chunks())

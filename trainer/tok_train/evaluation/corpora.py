@@ -33,8 +33,7 @@ class Corpus:
         group: list[str] = []
         size, last_length, damage = 0, 0, None
         with reporter.progress(self.name, self.plan.size, "B") as advance:
-            for chunk in (chunk for unit in self.plan.units for chunk in unit.chunks()):
-                batch = chunk()
+            for batch in self.plan.batches():
                 stats.add(batch.stats)
                 damage = damage or batch.damage
                 has_sequels = len(batch.ends) > batch.stats.documents

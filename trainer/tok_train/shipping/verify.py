@@ -69,8 +69,7 @@ def _passages(corpus: str, reporter: Reporter) -> Iterator[str]:
 
     plan = plan_source(source_from(corpus, {}), Path(), reporter)
     with reporter.progress("round trips", plan.size, "B") as advance:
-        for chunk in (chunk for unit in plan.units for chunk in unit.chunks()):
-            batch = chunk()
+        for batch in plan.batches():
             for text in batch.texts():
                 yield from (text[at : at + _PASSAGE] for at in range(0, len(text), _PASSAGE))
             advance(batch.progress)
