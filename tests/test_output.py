@@ -157,3 +157,11 @@ def test_a_folder_of_format_1_still_verifies_and_can_be_edited(cli):
     recipe = read_json(stored / "manifest.json")["recipe"]
     again = tok_train.train(recipe, [VIETNAMESE]).tokenizer
     assert again.to_str() == Tokenizer.from_file(str(stored / "tokenizer.json")).to_str()
+
+
+def test_verify_tells_of_records_that_it_skips(cli):
+    Path("a.jsonl").write_text('{"text": "fine"}\n{"text": null}\n')
+    source = "{path: a.jsonl, on_error: skip}"
+    outcome = cli("verify", ROOT / "tests/stored/folder-format-1", "--corpus", source)
+    assert outcome.status == 0
+    assert "The first: a.jsonl, line 2" in outcome.err

@@ -68,8 +68,12 @@ def _passages(corpus: str, reporter: Reporter) -> Iterator[str]:
     from tok_train.corpus.sources import plan_source
 
     plan = plan_source(source_from(corpus, {}), Path(), reporter)
+    damage = None
     with reporter.progress("round trips", plan.size, "B") as advance:
         for batch in plan.batches():
             for text in batch.texts():
                 yield from (text[at : at + _PASSAGE] for at in range(0, len(text), _PASSAGE))
             advance(batch.progress)
+            damage = damage or batch.damage
+    if damage:
+        reporter.warn(f"{plan.label}: damaged records were skipped or mended. The first: {damage}")
