@@ -6,7 +6,7 @@ from pathlib import Path
 
 
 def regex(pattern: str) -> str:
-    presets = Path(__file__).parents[1] / "trainer/tok_train/recipe/patterns.json"
+    presets = Path(__file__).parents[1] / "trainer/tok_train/tokenizer/patterns.json"
     (only,) = json.loads(presets.read_bytes())[pattern]
     return str(only)
 

@@ -11,7 +11,7 @@ from itertools import pairwise
 import psutil
 
 from tok_train.cli import app, training
-from tok_train.reporting import Reporter
+from tok_train.runtime.reporting import Reporter
 
 PHASES = ("start-up", "counting", "summing", "merging", "writing")
 moments = [psutil.Process().create_time() - psutil.boot_time()]

@@ -1,3 +1,4 @@
+import re
 from dataclasses import dataclass
 
 import pytest
@@ -30,6 +31,8 @@ def cli(capsys, tmp_path, monkeypatch):
     def invoke(*arguments):
         capsys.readouterr()
         status = run([str(argument) for argument in arguments])
-        return Outcome(status, *capsys.readouterr())
+        out, err = capsys.readouterr()
+        # Which test meets an empty kernel cache depends on their order.
+        return Outcome(status, out, re.sub(r"note: compiling the kernels.*\n", "", err))
 
     return invoke

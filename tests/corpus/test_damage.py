@@ -13,7 +13,7 @@ import pyarrow.parquet as pq
 import pytest
 import zstandard
 
-from corpus_tools import (
+from helpers.corpora import (
     as_arrow,
     as_csv,
     as_jsonl,
@@ -30,7 +30,7 @@ from corpus_tools import (
 )
 from tok_train.corpus import damage, json_values
 from tok_train.corpus.sources import plan_iterable
-from tok_train.errors import TokTrainError
+from tok_train.runtime.errors import TokTrainError
 
 LINES = sentences(9000)
 JSONL = as_jsonl(rows_of(LINES))

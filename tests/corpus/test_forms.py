@@ -18,7 +18,7 @@ import pytest
 import zstandard
 
 import tok_train
-from corpus_tools import (
+from helpers.corpora import (
     as_arrow,
     as_csv,
     as_jsonl,

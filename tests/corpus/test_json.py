@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from corpus_tools import as_jsonl, read_bytes, rows_of, sentences
+from helpers.corpora import as_jsonl, read_bytes, rows_of, sentences
 from tok_train.corpus import json_kernel, json_values
 
 KEYS = st.sampled_from(["text", "doc", "tex", "texts", "", "é"])

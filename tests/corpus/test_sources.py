@@ -13,7 +13,7 @@ import pyarrow as pa
 import pytest
 
 import tok_train
-from corpus_tools import (
+from helpers.corpora import (
     as_csv,
     as_jsonl,
     as_parquet,
@@ -27,9 +27,9 @@ from corpus_tools import (
 )
 from tok_train.corpus.documents import BATCH_BYTES
 from tok_train.corpus.sources import plan_iterable, plan_source
-from tok_train.errors import RecipeError, TokTrainError
-from tok_train.recipe.schema import Source
-from tok_train.reporting import Reporter
+from tok_train.recipe.source import Source
+from tok_train.runtime.errors import RecipeError, TokTrainError
+from tok_train.runtime.reporting import Reporter
 
 LINES = [f"{number} {line}" for number, line in enumerate(sentences(2000))]
 COPIES = {

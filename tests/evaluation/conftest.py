@@ -4,9 +4,9 @@ from itertools import count
 import pytest
 from tokenizers import Tokenizer, decoders, models, pre_tokenizers
 
-from tok_train.errors import TokTrainError
-from tok_train.stand_ins import BYTE_ALPHABET, to_stand_ins
-from tok_train.stored import locate
+from tok_train.runtime.errors import TokTrainError
+from tok_train.storage.locating import locate
+from tok_train.tokenizer.byte_alphabet import BYTE_ALPHABET, to_stand_ins
 
 
 @pytest.fixture

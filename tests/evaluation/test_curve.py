@@ -11,7 +11,7 @@ from tokenizers import Tokenizer, models, pre_tokenizers, trainers
 
 from tok_train.evaluation.curve import NoCurve, size_curve
 from tok_train.evaluation.tally import Candidate
-from tok_train.stored import merge_pairs
+from tok_train.tokenizer.finished import merge_pairs
 
 REAL_TEXT = Path(json.__file__).read_text() + "Tiếng Việt, 日本語のテキスト <|endoftext|> 🙂"
 

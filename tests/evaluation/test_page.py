@@ -6,7 +6,7 @@ from tokenizers import Tokenizer, models
 
 from tok_train.evaluation.charts import PLOT_HEIGHT, PLOT_WIDTH
 from tok_train.evaluation.vocabulary import Vocabulary
-from tok_train.stored import open_tokenizer
+from tok_train.storage.locating import open_tokenizer
 
 
 class Page(HTMLParser):

@@ -6,16 +6,16 @@ The names in `__all__` are the whole public interface. Every module in the packa
 import importlib
 from typing import TYPE_CHECKING, Any
 
-from tok_train.errors import RecipeError, TokTrainError
+from tok_train.runtime.errors import RecipeError, TokTrainError
+from tok_train.runtime.versions import __version__ as __version__
 
 if TYPE_CHECKING:
     from tok_train.recipe.schema import Recipe
-    from tok_train.training import Result, train
+    from tok_train.training.run import Result, train
 
-__version__ = "0.1.0"
 __all__ = ["Recipe", "RecipeError", "Result", "TokTrainError", "train"]
 
-_HOMES = {"Recipe": "recipe.schema", "Result": "training", "train": "training"}
+_HOMES = {"Recipe": "recipe.schema", "Result": "training.run", "train": "training.run"}
 
 
 def __getattr__(name: str) -> Any:

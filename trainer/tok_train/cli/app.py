@@ -8,10 +8,10 @@ from pathlib import Path
 
 import typer
 
-from tok_train import __version__
 from tok_train.cli import evaluating, shipping, training
-from tok_train.errors import RecipeError, TokTrainError
-from tok_train.reporting import printable
+from tok_train.runtime.errors import RecipeError, TokTrainError
+from tok_train.runtime.text import printable
+from tok_train.runtime.versions import __version__
 
 app = typer.Typer(
     help="Train BPE tokenizers from a recipe. `tok-train RECIPE` is short for `tok-train train`.",

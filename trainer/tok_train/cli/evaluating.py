@@ -6,7 +6,7 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from tok_train.reporting import Reporter
+from tok_train.runtime.reporting import Reporter
 
 
 def eval(

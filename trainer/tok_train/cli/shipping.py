@@ -8,7 +8,8 @@ from typing import Annotated
 
 import typer
 
-from tok_train.reporting import Reporter, printable, quoted
+from tok_train.runtime.reporting import Reporter
+from tok_train.runtime.text import printable, quoted
 
 Reference = Annotated[
     str,
@@ -28,7 +29,7 @@ def verify(
     ] = None,
 ) -> None:
     """Check a tokenizer's ids, files, round trips and loaders."""
-    from tok_train.shipping import verify as verifying
+    from tok_train.verification import checks as verifying
 
     findings = verifying.verify(tokenizer, corpus, Reporter())
     print(findings.report())
@@ -48,7 +49,7 @@ def reserve(
     force: Force = False,
 ) -> None:
     """Append a numbered block of special tokens; no id moves."""
-    from tok_train.shipping import reserve as reserving
+    from tok_train.editing import reserve as reserving
 
     added = reserving.reserve(
         tokenizer,
@@ -81,7 +82,7 @@ def rename(
     force: Force = False,
 ) -> None:
     """Give reserved slots their real names, in every file."""
-    from tok_train.shipping import rename as renaming
+    from tok_train.editing import rename as renaming
 
     edit = renaming.rename(tokenizer, output, pairs or [], role or [], force, Reporter())
     for old, new in edit.renamed.items():
@@ -103,7 +104,7 @@ def export(
     force: Force = False,
 ) -> None:
     """Write a tokenizer in another format, if that is exact."""
-    from tok_train.shipping import convert
+    from tok_train.editing import export as convert
 
     for path in convert.export(tokenizer, format_name, output, force, Reporter()):
         print(printable(f"wrote {path}"))
@@ -111,8 +112,8 @@ def export(
 
 def show(tokenizer: Reference, text: Annotated[str, typer.Argument(metavar="TEXT")]) -> None:
     """Print the tokens and ids of a text."""
-    from tok_train.shipping import show as showing
-    from tok_train.shipping.bundle import Bundle
+    from tok_train.evaluation import show as showing
+    from tok_train.storage.folder import Bundle
 
     coloured = sys.stdout.isatty() and not os.environ.get("NO_COLOR")
     print(showing.show(Bundle.open(tokenizer).vocabulary, text, coloured))

@@ -4,10 +4,11 @@ from collections.abc import Iterator
 from itertools import groupby
 from pathlib import Path
 
-from tok_train.preparing import Job
-from tok_train.recipe.presets import Json
-from tok_train.reporting import byte_size, quoted, table
-from tok_train.stand_ins import BYTE_ALPHABET
+from tok_train.runtime.json_files import Json
+from tok_train.runtime.sizes import byte_size
+from tok_train.runtime.text import quoted, table
+from tok_train.tokenizer.byte_alphabet import BYTE_ALPHABET
+from tok_train.training.job import Job
 
 _FILES_SHOWN = 10
 

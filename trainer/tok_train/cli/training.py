@@ -8,11 +8,12 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option
 
-from tok_train.errors import RecipeError
-from tok_train.reporting import Reporter, printable
+from tok_train.runtime.errors import RecipeError
+from tok_train.runtime.reporting import Reporter
+from tok_train.runtime.text import printable
 
 if TYPE_CHECKING:
-    from tok_train.preparing import Job
+    from tok_train.training.job import Job
 
 RecipePath = Annotated[Path, Argument(metavar="RECIPE", help="A YAML recipe.")]
 Settings = Annotated[
@@ -38,7 +39,7 @@ def _prepare(
     if threads:
         os.environ["RAYON_NUM_THREADS"] = str(threads)
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
-    from tok_train.preparing import prepare
+    from tok_train.training.job import prepare
 
     return prepare(recipe, Reporter(quiet), settings or ())
 
@@ -60,10 +61,13 @@ def train(
     started = time.monotonic()
     job = _prepare(recipe, settings, quiet, threads)
     from tok_train.cli.summaries import training_summary
-    from tok_train.training import run_training
+    from tok_train.runtime.resources import RunOptions
+    from tok_train.training.run import run_training
 
     folder = output or job.output or Path("out", str(job.blueprint.recipe.name).replace("/", "-"))
-    result = run_training(job, folder, force, threads, memory, scheduler)
+    result = run_training(
+        job, folder, RunOptions(threads=threads, memory=memory, scheduler=scheduler, force=force)
+    )
     if not quiet:
         print(
             printable(
@@ -75,8 +79,8 @@ def train(
 def check(recipe: RecipePath, settings: Settings = None) -> None:
     """Validate a recipe, and print its id layout, its files and any warnings."""
     job = _prepare(recipe, settings)
-    from tok_train.advice import review_corpus
     from tok_train.cli.summaries import check_report
+    from tok_train.planning.review import review_corpus
 
     review_corpus(job.blueprint, job.inputs, job.reporter)
     print(printable(check_report(job), keep="\n"))
@@ -102,7 +106,7 @@ def init(
     if output.exists() and not force:
         raise RecipeError(f"{output} exists already. Add --force, or use another -o.")
     if source:
-        from tok_train.shipping.derive import recipe_from
+        from tok_train.planning.from_tokenizer import recipe_from
 
         text = recipe_from(source, Reporter())
     else:
@@ -134,9 +138,15 @@ def count(
     job = _prepare(recipe, settings, quiet, threads)
     from tok_train.cli.summaries import sources_table
     from tok_train.counting.tasks import Shard
-    from tok_train.training import run_count
+    from tok_train.runtime.resources import RunOptions
+    from tok_train.training.run import run_count
 
-    rows, sources = run_count(job, output, Shard.parse(shard), force, threads, memory, scheduler)
+    rows, sources = run_count(
+        job,
+        output,
+        Shard.parse(shard),
+        RunOptions(threads=threads, memory=memory, scheduler=scheduler, force=force),
+    )
     if not quiet:
         print(sources_table(sources, with_shares=False))
         print(printable(f"Wrote {rows:,} word counts to {output}."))

@@ -7,9 +7,9 @@ from typing import Any
 import yaml
 from pydantic import ValidationError
 
-from tok_train.errors import RecipeError
-from tok_train.recipe.schema import Source
-from tok_train.reporting import quoted
+from tok_train.recipe.source import Source
+from tok_train.runtime.errors import RecipeError
+from tok_train.runtime.text import quoted
 
 
 def exists(place: str) -> bool:

@@ -4,7 +4,8 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Protocol
 
-from tok_train.arrays import Bytes, Int64s
+from tok_train.runtime.arrays import Bytes, Int64s
+from tok_train.runtime.reporting import Reporter
 
 
 @dataclass
@@ -22,6 +23,14 @@ class ReadStats:
         self.skipped += other.skipped
         self.replaced += other.replaced
 
+    def warn_of_damage(self, label: str, first: str | None, reporter: Reporter) -> None:
+        """Tell of the records that `on_error` let pass. `first` describes the earliest."""
+        if self.skipped or self.replaced or first:
+            reporter.warn(
+                f"{label}: damaged records: {self.skipped:,} skipped, {self.replaced:,} with "
+                "characters replaced." + (f" The first: {first}" if first else "")
+            )
+
 
 @dataclass
 class Batch:
@@ -38,6 +47,8 @@ class Batch:
     progress: int = 0
     # Where and what the first skipped or replaced record was.
     damage: str | None = None
+    # Indexes into `ends` of the pieces that are not the first of their document.
+    continuations: Sequence[int] = ()
 
     def texts(self) -> Iterator[str]:
         view, start = self.text.data, 0
@@ -76,8 +87,19 @@ class SourcePlan:
     # False for stdin and iterators: they can be read once, and only in this process.
     repeatable: bool = True
     # A digest of bytes from all over the source. Unlike `identity`, it is equal for a copy.
-    glimpse: Callable[[], str] = str
+    content_digest: Callable[[], str] = str
 
     def batches(self) -> Iterator[Batch]:
         """The whole source, in order, on the calling thread."""
         return (chunk() for unit in self.units for chunk in unit.chunks())
+
+    def read(self, label: str, reporter: Reporter) -> Iterator[Batch]:
+        """`batches`, with a progress bar and, at the end, a warning about damaged records."""
+        stats, damage = ReadStats(), None
+        with reporter.progress(label, self.size, "B") as advance:
+            for batch in self.batches():
+                stats.add(batch.stats)
+                damage = damage or batch.damage
+                yield batch
+                advance(batch.progress)
+        stats.warn_of_damage(label, damage, reporter)

@@ -13,8 +13,8 @@ from tok_train.corpus.documents import Documents, Part
 from tok_train.corpus.fields import Field, choose_fields
 from tok_train.corpus.records import Collector
 from tok_train.corpus.spans import Stretch
-from tok_train.errors import TokTrainError
-from tok_train.recipe.schema import Source
+from tok_train.recipe.source import Source
+from tok_train.runtime.errors import TokTrainError
 
 # The stored size of a column says little when a dictionary holds its repeated values.
 _MOST_ROWS = 1024

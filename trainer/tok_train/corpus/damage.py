@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from tok_train.corpus.documents import Documents, Part
-from tok_train.errors import TokTrainError
+from tok_train.runtime.errors import TokTrainError
 
 # For one JSON record or one row of a table, which must be held whole to be parsed.
 MOST_RECORD_BYTES = 128 << 20

@@ -8,9 +8,9 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from tok_train.arrays import Bytes, Int64s
-from tok_train.corpus import pieces
+from tok_train.corpus import long_documents
 from tok_train.corpus.batch import Batch, ReadStats
+from tok_train.runtime.arrays import Bytes, Int64s
 
 # The text that a batch aims at: enough that the GIL is held for a small part of its time.
 BATCH_BYTES = 2 << 20
@@ -23,7 +23,7 @@ class Documents:
     text: Bytes = field(default_factory=lambda: np.empty(0, np.uint8))
     ends: Int64s = field(default_factory=lambda: np.empty(0, np.int64))
     # Indexes into `ends` of the pieces that are not the first of their document.
-    sequels: list[int] = field(default_factory=list)
+    continuations: list[int] = field(default_factory=list)
     skipped: int = 0
     replaced: int = 0
     damage: str | None = None
@@ -33,19 +33,19 @@ class Documents:
         # A few ends usually rule a long document out.
         step = max(len(self.ends) // 4, 1)
         samples = [0, *self.ends[::step].tolist(), len(self.text)]
-        if all(end - start <= pieces.PIECE_BYTES for start, end in pairwise(samples)):
+        if all(end - start <= long_documents.PIECE_BYTES for start, end in pairwise(samples)):
             return self
         lengths = np.diff(self.ends, prepend=0)
         before: list[int] = []
         places: list[int] = []
-        for index in np.flatnonzero(lengths > pieces.PIECE_BYTES).tolist():
+        for index in np.flatnonzero(lengths > long_documents.PIECE_BYTES).tolist():
             end = int(self.ends[index])
-            found = pieces.cuts(self._look, end - int(lengths[index]), end)
+            found = long_documents.cuts(self._look, end - int(lengths[index]), end)
             before += [index] * len(found)
             places += found
         if places:
             self.ends = np.insert(self.ends, before, places)
-            self.sequels = [index + added for added, index in enumerate(before, 1)]
+            self.continuations = [index + added for added, index in enumerate(before, 1)]
         return self
 
     def _look(self, start: int, stop: int) -> bytes:
@@ -54,7 +54,7 @@ class Documents:
     def openings(self) -> NDArray[np.bool_]:
         """For each entry, whether a document starts with it."""
         opens = np.ones(len(self.ends), np.bool_)
-        opens[self.sequels] = False
+        opens[self.continuations] = False
         return opens
 
     def parts(self) -> Iterator["Part"]:
@@ -80,10 +80,10 @@ class Documents:
         return Part(lambda: self, len(self.text))
 
     def batch(self, progress: int) -> Batch:
-        documents = len(self.ends) - len(self.sequels)
+        documents = len(self.ends) - len(self.continuations)
         stats = ReadStats(documents, len(self.text), self.skipped, self.replaced)
         ends = self.ends if len(self.ends) else np.zeros(1, np.int64)
-        return Batch(self.text, ends, stats, progress, self.damage)
+        return Batch(self.text, ends, stats, progress, self.damage, self.continuations)
 
 
 def joined(several: Sequence[Documents]) -> Documents:
@@ -93,7 +93,7 @@ def joined(several: Sequence[Documents]) -> Documents:
     ends, size, entries = [], 0, 0
     for documents in several:
         ends.append(documents.ends + size)
-        result.sequels += [entries + index for index in documents.sequels]
+        result.continuations += [entries + index for index in documents.continuations]
         result.skipped += documents.skipped
         result.replaced += documents.replaced
         result.damage = result.damage or documents.damage

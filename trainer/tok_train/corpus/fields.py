@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from itertools import chain, islice
 from typing import Any
 
-from tok_train.errors import TokTrainError
-from tok_train.reporting import quoted, some_of
+from tok_train.runtime.errors import TokTrainError
+from tok_train.runtime.text import quoted, some_of
 
 # The keys that lead to a text, from the outside in.
 Field = tuple[str, ...]

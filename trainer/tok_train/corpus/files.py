@@ -12,8 +12,8 @@ from pathlib import Path
 from typing import IO, Any, NamedTuple
 
 from tok_train.corpus.damage import reason
-from tok_train.errors import RecipeError, TokTrainError
-from tok_train.reporting import some_of
+from tok_train.runtime.errors import RecipeError, TokTrainError
+from tok_train.runtime.text import some_of
 
 _URL = re.compile(r"[A-Za-z][\w+.-]+(?:://|::)")
 _WILDCARD = re.compile(r"[*?\[]")

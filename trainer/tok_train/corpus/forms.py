@@ -7,8 +7,8 @@ from functools import lru_cache
 from itertools import islice
 
 from tok_train.corpus.headers import DELIMITERS, find_header
-from tok_train.errors import TokTrainError
-from tok_train.recipe.schema import Source
+from tok_train.recipe.source import Source
+from tok_train.runtime.errors import TokTrainError
 
 HEAD_BYTES = 1 << 13
 COMPRESSIONS = ("gzip", "zstd", "bzip2", "xz")

@@ -14,7 +14,7 @@ from tok_train.corpus.json_values import parse
 from tok_train.corpus.records import Collector
 from tok_train.corpus.spans import LINE, Stretch, next_border, walk
 from tok_train.corpus.windows import Span, Window
-from tok_train.recipe.schema import Source
+from tok_train.recipe.source import Source
 
 _BLANK = " \t\r\n\ufeff"
 # After this many lines of one span that the kernel left, `json` reads the rest: it is quicker.

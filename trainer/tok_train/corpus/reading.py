@@ -8,15 +8,15 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import IO, Any
 
-from tok_train.corpus import documents, forms, pieces
+from tok_train.corpus import documents, forms, long_documents
 from tok_train.corpus.damage import Damage, loss, reason
 from tok_train.corpus.documents import Documents, Part
 from tok_train.corpus.files import StoredFile
 from tok_train.corpus.spans import Stretch
 from tok_train.corpus.streams import BLOCK_BYTES, Stream, decompressed, transcoded
 from tok_train.corpus.windows import FileWindow, StreamWindow, Window, changed
-from tok_train.errors import TokTrainError
-from tok_train.recipe.schema import Source
+from tok_train.recipe.source import Source
+from tok_train.runtime.errors import TokTrainError
 
 _MOST_LAYERS = 8
 _LFS_POINTER = b"version https://git-lfs.github.com/spec/"
@@ -245,7 +245,7 @@ def _is_translated_first(stream: Stream, source: Source) -> bool:
     """Whether CRs would move the cuts. Within a line there is no CRLF to move them."""
     if source.newlines == "keep" or source.documents == "line":
         return False
-    return b"\r" in (head := stream.peek(pieces.PIECE_BYTES)) and b"\r\n" in head
+    return b"\r" in (head := stream.peek(long_documents.PIECE_BYTES)) and b"\r\n" in head
 
 
 def _has_only_cr(head: bytes) -> bool:

@@ -10,8 +10,8 @@ from tok_train.corpus import documents
 from tok_train.corpus.damage import ENCODING_MEND, Damage, Tally, undecodable
 from tok_train.corpus.documents import Documents, Part
 from tok_train.corpus.fields import SAMPLED_RECORDS, Field, Missing, choose_fields, values
-from tok_train.recipe.schema import Source
-from tok_train.reporting import quoted
+from tok_train.recipe.source import Source
+from tok_train.runtime.text import quoted
 
 _KINDS = {bool: "true or false", int: "a number", float: "a number", dict: "an object"}
 

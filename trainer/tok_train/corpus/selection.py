@@ -7,7 +7,7 @@ from dataclasses import replace
 import numpy as np
 from numpy.typing import NDArray
 
-from tok_train.corpus import pieces
+from tok_train.corpus import long_documents
 from tok_train.corpus.documents import Documents, Part
 
 
@@ -32,7 +32,7 @@ def sampled(parts: Iterable[Part], fraction: float, seed: int) -> Iterator[Part]
                 found,
                 text=found.text[np.repeat(keep, lengths)],
                 ends=np.cumsum(lengths[keep]),
-                sequels=np.flatnonzero(is_sequel).tolist(),
+                continuations=np.flatnonzero(is_sequel).tolist(),
             )
         yield found.whole()._replace(progress=part.progress)
 
@@ -66,12 +66,12 @@ def _first_bytes(found: Documents, size: int) -> Documents:
     last = int(np.searchsorted(found.ends, size))
     start, stop = int(found.ends[last - 1]) if last else 0, size
     if found.ends[last] > size:
-        first = max(start, size - pieces.REACH)
+        first = max(start, size - long_documents.REACH)
         near = found.text[first : size + 1].tobytes()
         word = max(near.rfind(b" "), near.rfind(b"\n", 0, -1) + 1)
         stop = first + word if word > 0 else size
-        while pieces.is_inside_character(int(found.text[stop])):
+        while long_documents.is_inside_character(int(found.text[stop])):
             stop -= 1
     ends = np.append(found.ends[:last], stop) if stop > start else found.ends[:last]
-    sequels = [index for index in found.sequels if index < len(ends)]
-    return replace(found, text=found.text[:stop], ends=ends, sequels=sequels)
+    continuations = [index for index in found.continuations if index < len(ends)]
+    return replace(found, text=found.text[:stop], ends=ends, continuations=continuations)

@@ -8,23 +8,19 @@ from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
 
-from tok_train.corpus import forms, pieces
+from tok_train.corpus import forms, long_documents
 from tok_train.corpus.batch import SourcePlan
 from tok_train.corpus.damage import reason
 from tok_train.corpus.files import StoredFile, find_files
-from tok_train.corpus.iterables import (
-    DatasetReader,
-    GeneratorReader,
-    IterableReader,
-    check_iterable,
-    choose_split,
-)
+from tok_train.corpus.hub_datasets import DatasetReader, choose_split
+from tok_train.corpus.iterables import GeneratorReader, IterableReader, check_iterable
 from tok_train.corpus.reading import FileReader, is_divisible
 from tok_train.corpus.spans import Stretch
 from tok_train.corpus.units import ReadingUnit
-from tok_train.errors import RecipeError, TokTrainError
-from tok_train.recipe.schema import Source
-from tok_train.reporting import Reporter, some_of
+from tok_train.recipe.source import Source
+from tok_train.runtime.errors import RecipeError, TokTrainError
+from tok_train.runtime.reporting import Reporter
+from tok_train.runtime.text import some_of
 
 # Small files share a unit until it has this many files or bytes.
 _GROUP_FILES = 1000
@@ -181,7 +177,7 @@ def _plan_files(source: Source, files: list[StoredFile]) -> SourcePlan:
         [(file.name, size) for file, size in zip(files, sizes, strict=True)],
         _identity(files),
         repeatable=not any(file.is_pipe for file in files),
-        glimpse=partial(_glimpse, files),
+        content_digest=partial(_content_digest, files),
     )
 
 
@@ -204,7 +200,7 @@ def _grouped(source: Source, files: list[StoredFile]) -> Iterator[list[FileReade
 
 
 def _stretches(source: Source, file: StoredFile) -> list[Stretch]:
-    step = _STRETCH_CUTS * pieces.FORCED_EVERY * pieces.PIECE_BYTES
+    step = _STRETCH_CUTS * long_documents.FORCED_EVERY * long_documents.PIECE_BYTES
     size = file.size or 0
     if size <= step or source.sample is not None or not is_divisible(file, source):
         return [Stretch()]
@@ -212,7 +208,7 @@ def _stretches(source: Source, file: StoredFile) -> list[Stretch]:
     return list(map(Stretch, starts, [*starts[1:], sys.maxsize]))
 
 
-def _glimpse(files: list[StoredFile]) -> str:
+def _content_digest(files: list[StoredFile]) -> str:
     digest = hashlib.sha256()
     for file in files[:: len(files) // _GLIMPSED_FILES + 1]:
         if file.size and not file.url:

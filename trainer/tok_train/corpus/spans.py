@@ -6,7 +6,7 @@ from collections.abc import Callable, Generator, Iterator
 from itertools import count
 from typing import NamedTuple, TypeVar
 
-from tok_train.corpus import documents, pieces
+from tok_train.corpus import documents, long_documents
 from tok_train.corpus.windows import Span, Window
 
 Item = TypeVar("Item")
@@ -51,7 +51,7 @@ def walk(
     start = stretch.start and next_border(window, border, stretch.start - 1, stretch.stop - 1)
     while start is not None and start < stretch.stop and window.reach(start + 1) > start:
         target = min(start + documents.BATCH_BYTES, stretch.stop)
-        end = next_border(window, border, target - 1, target + pieces.PIECE_BYTES)
+        end = next_border(window, border, target - 1, target + long_documents.PIECE_BYTES)
         if end is not None:
             yield whole(window.take(start, end))
             start = end
@@ -74,19 +74,19 @@ def walk_pieces(
 
     `stretch` counts from `origin`, and starts and stops at multiples where a cut is forced.
     """
-    first = stretch.start // pieces.PIECE_BYTES
+    first = stretch.start // long_documents.PIECE_BYTES
     start = None if first else origin
     searched, end = origin, None
     for multiple in count(max(first, 1)):
-        mark = origin + multiple * pieces.PIECE_BYTES
+        mark = origin + multiple * long_documents.PIECE_BYTES
         if end is None:
-            sight = mark + pieces.REACH + pieces.MARGIN
+            sight = mark + long_documents.REACH + long_documents.MARGIN
             searched, end = sight, next_border(window, border, searched, sight)
         if end is not None and end <= mark:
             if start is not None and start < end:
                 yield piece(window.take(start, end), start > origin)
             return end
-        cut = pieces.find_cut(window.look, origin, multiple, end)
+        cut = long_documents.find_cut(window.look, origin, multiple, end)
         if cut is not None:
             if start is not None:
                 yield piece(window.take(start, cut), start > origin)

@@ -7,7 +7,7 @@ from functools import partial
 from typing import Any
 
 from tok_train.corpus.damage import Damage, reason
-from tok_train.errors import TokTrainError
+from tok_train.runtime.errors import TokTrainError
 
 BLOCK_BYTES = 1 << 18
 

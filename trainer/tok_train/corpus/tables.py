@@ -13,9 +13,9 @@ from tok_train.corpus.fields import Field, choose_fields
 from tok_train.corpus.headers import DELIMITERS, HEAD_BYTES, NUMBER, Header, find_header, fits
 from tok_train.corpus.records import Broken, Record, record_parts
 from tok_train.corpus.streams import Stream
-from tok_train.errors import TokTrainError
-from tok_train.recipe.schema import Source
-from tok_train.reporting import quoted
+from tok_train.recipe.source import Source
+from tok_train.runtime.errors import TokTrainError
+from tok_train.runtime.text import quoted
 
 
 def table_parts(

@@ -7,13 +7,13 @@ from functools import partial
 
 import numpy as np
 
-from tok_train.arrays import Bytes, Int64s
 from tok_train.corpus import utf8
 from tok_train.corpus.damage import ENCODING_MEND, Tally, undecodable
 from tok_train.corpus.documents import Documents, Part
 from tok_train.corpus.spans import LINE, PARAGRAPH, Stretch, walk, walk_pieces
 from tok_train.corpus.streams import Stream
 from tok_train.corpus.windows import Span, Window
+from tok_train.runtime.arrays import Bytes, Int64s
 
 _CR, _LF = b"\r\n"
 

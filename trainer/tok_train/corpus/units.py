@@ -9,7 +9,7 @@ from tok_train.corpus import documents
 from tok_train.corpus.batch import Batch, Chunk
 from tok_train.corpus.documents import Part, joined
 from tok_train.corpus.selection import limited, sampled
-from tok_train.recipe.schema import Source
+from tok_train.recipe.source import Source
 
 _MOST_PARTS = 1000
 

@@ -4,9 +4,9 @@ from typing import Any
 
 import numpy as np
 
-from tok_train.arrays import Bytes, Int64s
-from tok_train.intrinsics import at, load64, put
-from tok_train.jit import helper, kernel
+from tok_train.runtime.arrays import Bytes, Int64s
+from tok_train.runtime.intrinsics import at, load64, put
+from tok_train.runtime.jit import helper, kernel
 
 _CR, _LF = 13, 10
 _BLOCK = 1 << 15

@@ -8,11 +8,11 @@ from typing import IO, NamedTuple, Protocol
 
 import numpy as np
 
-from tok_train.arrays import Bytes
 from tok_train.corpus.damage import Damage, reason
-from tok_train.corpus.pieces import MARGIN
+from tok_train.corpus.long_documents import MARGIN
 from tok_train.corpus.streams import BLOCK_BYTES, Stream
-from tok_train.errors import TokTrainError
+from tok_train.runtime.arrays import Bytes
+from tok_train.runtime.errors import TokTrainError
 
 # Past this offset a warning gives the offset: counting lines for each batch would be quadratic.
 _COUNTED_FOR_WARNINGS = 16 << 20

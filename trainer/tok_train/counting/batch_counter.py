@@ -5,11 +5,11 @@ from tok_train.corpus.sources import compile_kernels as compile_reading_kernels
 from tok_train.counting.table import WordTable
 from tok_train.counting.table import compile_kernels as compile_table_kernels
 from tok_train.counting.words import Words
-from tok_train.recipe.pipeline import Pipeline
 from tok_train.splitting.fast import FastSplitter
 from tok_train.splitting.pieces import Pieces, Scratch
 from tok_train.splitting.reference import ReferenceSplitter
 from tok_train.splitting.regex_syntax import Unsupported
+from tok_train.tokenizer.pipeline import Pipeline
 
 
 class BatchCounter:

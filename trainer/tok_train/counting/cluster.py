@@ -22,9 +22,9 @@ from tok_train.counting.table import compile_kernels as compile_table_kernels
 from tok_train.counting.tasks import Task, divide
 from tok_train.counting.threads import ThreadedCount
 from tok_train.counting.words import Words
-from tok_train.errors import RecipeError, TokTrainError, import_extra
-from tok_train.recipe.pipeline import Pipeline
-from tok_train.versions import library_versions
+from tok_train.runtime.errors import RecipeError, TokTrainError, import_extra
+from tok_train.runtime.versions import library_versions
+from tok_train.tokenizer.pipeline import Pipeline
 
 _BYTES_PER_TASK = 2_000_000_000
 _TASKS_PER_THREAD = 2

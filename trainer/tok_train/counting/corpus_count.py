@@ -10,22 +10,21 @@ from fractions import Fraction
 from hashlib import sha256
 from pathlib import Path
 
-from tok_train import __version__
 from tok_train.corpus.batch import ReadStats
 from tok_train.counting.batch_counter import BatchCounter
 from tok_train.counting.inputs import Inputs
-from tok_train.counting.mixing import Ingredient, final_weights
-from tok_train.counting.progress import Checkpoint, Progress, SourceProgress
+from tok_train.counting.mixing import WeightedSource, final_weights
+from tok_train.counting.progress import Checkpoint, Progress
 from tok_train.counting.runs import RunStore, summed
 from tok_train.counting.tasks import Shard, divide
 from tok_train.counting.threads import ThreadedCount
 from tok_train.counting.words import Words
-from tok_train.errors import RecipeError
-from tok_train.machine import release_memory, resident_memory
-from tok_train.recipe.pipeline import Pipeline
-from tok_train.reporting import byte_size
-from tok_train.resources import MEGABYTE, Resources
-from tok_train.versions import library_versions
+from tok_train.runtime.errors import RecipeError
+from tok_train.runtime.machine import release_memory, resident_memory
+from tok_train.runtime.resources import Resources
+from tok_train.runtime.sizes import MEGABYTE, byte_size
+from tok_train.runtime.versions import __version__, library_versions
+from tok_train.tokenizer.pipeline import Pipeline
 
 # For a thread's batch, its pieces and a small table.
 _THREAD_MEMORY = 32 * MEGABYTE
@@ -43,9 +42,9 @@ class Counted:
     pipeline: Pipeline
     store: RunStore
     # By their number in the store. Shares are still open only in a shard.
-    ingredients: list[Ingredient]
+    ingredients: list[WeightedSource]
     # The recipe's sources, for the manifest, with their weighted bytes.
-    sources: list[tuple[Ingredient, Fraction]]
+    sources: list[tuple[WeightedSource, Fraction]]
     inputs: Inputs
     shard: Shard
 
@@ -62,7 +61,7 @@ class Counted:
         description = self.pipeline.description()
         corpus = _digest(
             [source.model_dump(exclude_defaults=True) for source in self.inputs.sources],
-            [(plan.files, plan.glimpse()) for plan in self.inputs.plans.values()],
+            [(plan.files, plan.content_digest()) for plan in self.inputs.plans.values()],
         )
         header = Header(description, corpus, self.shard, self.ingredients, library_versions())
         parts = (
@@ -197,7 +196,7 @@ def _mixed(
 ) -> Counted:
     """Add the saved counts, and settle each source's weight."""
     # Text is stored under its source's number; what count files hold goes after those.
-    ingredients = [Ingredient(source.label, ReadStats()) for source in inputs.sources]
+    ingredients = [WeightedSource(source.label, ReadStats()) for source in inputs.sources]
     members: list[range] = []
     for number, source in enumerate(inputs.sources):
         if inputs.saved and source.counts:
@@ -211,7 +210,10 @@ def _mixed(
         else:
             ingredients[number].stats = progress.sources[number].stats
             members.append(range(number, number + 1))
-            _warn_of_damage(source.label, progress.sources[number], resources)
+            damage = progress.sources[number].damage
+            ingredients[number].stats.warn_of_damage(
+                source.label, damage[2] if damage else None, resources.reporter
+            )
             is_empty = shard.of == 1 and not progress.sources[number].stats.bytes
             if is_empty and source.sample:
                 resources.reporter.warn(
@@ -221,7 +223,7 @@ def _mixed(
             elif is_empty and len(inputs.sources) > 1:
                 resources.reporter.warn(f"{source.label} holds no text.")
 
-    sources = [Ingredient.of(source, ReadStats()) for source in inputs.sources]
+    sources = [WeightedSource.of(source, ReadStats()) for source in inputs.sources]
     sizes = []
     for one, numbers in zip(sources, members, strict=True):
         for number in numbers:
@@ -242,13 +244,3 @@ def _mixed(
         for one, weight, size in zip(sources, weights, sizes, strict=True)
     ]
     return Counted(pipeline, store, ingredients, weighted, inputs, shard)
-
-
-def _warn_of_damage(label: str, progress: SourceProgress, resources: Resources) -> None:
-    stats = progress.stats
-    if stats.skipped or stats.replaced or progress.damage:
-        first = f" The first: {progress.damage[2]}" if progress.damage else ""
-        resources.reporter.warn(
-            f"{label}: damaged records: {stats.skipped:,} skipped, {stats.replaced:,} with "
-            f"characters replaced.{first}"
-        )

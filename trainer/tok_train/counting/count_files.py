@@ -15,11 +15,11 @@ import pyarrow.parquet as pq
 
 from tok_train.corpus.batch import ReadStats
 from tok_train.corpus.files import StoredFile
-from tok_train.counting.mixing import Ingredient
+from tok_train.counting.mixing import WeightedSource
 from tok_train.counting.tasks import Shard
 from tok_train.counting.words import Words
-from tok_train.errors import RecipeError, TokTrainError
-from tok_train.recipe.presets import Json
+from tok_train.runtime.errors import RecipeError, TokTrainError
+from tok_train.runtime.json_files import Json
 
 FORMAT_VERSION = 1
 
@@ -35,7 +35,7 @@ class Header:
     # The same for the shards of one corpus.
     corpus: str
     shard: Shard
-    sources: list[Ingredient]
+    sources: list[WeightedSource]
     versions: dict[str, str]
     # A checksum of the rows, in any order.
     content: int = 0
@@ -110,7 +110,7 @@ def read_header(file: StoredFile) -> Header:
         if stored["format_version"] > FORMAT_VERSION:
             raise RecipeError(f"{file.name} comes from a later tok-train. Upgrade to read it.")
         sources = [
-            Ingredient(
+            WeightedSource(
                 one["label"],
                 ReadStats(**one["stats"]),
                 Fraction(one["weight"]),

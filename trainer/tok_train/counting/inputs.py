@@ -9,11 +9,11 @@ import tokenizers
 from tok_train.corpus.batch import SourcePlan
 from tok_train.corpus.sources import plan_iterable, plan_source
 from tok_train.counting.mixing import check_shares
-from tok_train.errors import KeyProblem, RecipeError
 from tok_train.recipe.loading import Origin
-from tok_train.recipe.pipeline import Pipeline
-from tok_train.recipe.schema import Source
-from tok_train.reporting import Reporter
+from tok_train.recipe.source import Source
+from tok_train.runtime.errors import KeyProblem, RecipeError
+from tok_train.runtime.reporting import Reporter
+from tok_train.tokenizer.pipeline import Pipeline
 
 if TYPE_CHECKING:
     from tok_train.counting.saved_counts import SavedCounts

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from fractions import Fraction
 
 from tok_train.corpus.batch import ReadStats
-from tok_train.errors import KeyProblem, TokTrainError
-from tok_train.recipe.schema import Source
+from tok_train.recipe.source import Source
+from tok_train.runtime.errors import KeyProblem, TokTrainError
 
 # Where the exact common denominator is too large, the lightest source gets at least this weight.
 _RESOLUTION = 2**16
@@ -16,7 +16,7 @@ _MOST_WEIGHTED_BYTES = 2**58
 
 
 @dataclass
-class Ingredient:
+class WeightedSource:
     """A source as it enters the mix."""
 
     label: str
@@ -25,7 +25,7 @@ class Ingredient:
     share: Fraction | None = None
 
     @classmethod
-    def of(cls, source: Source, stats: ReadStats) -> "Ingredient":
+    def of(cls, source: Source, stats: ReadStats) -> "WeightedSource":
         share = None if source.share is None else _exact(source.share)
         return cls(source.label, stats, _exact(source.weight or 1), share)
 
@@ -45,7 +45,7 @@ def check_shares(sources: Sequence[Source]) -> None:
 
 
 def final_weights(
-    ingredients: Sequence[Ingredient], sizes: Sequence[Fraction | int]
+    ingredients: Sequence[WeightedSource], sizes: Sequence[Fraction | int]
 ) -> list[Fraction]:
     """Each share as the weight that gives it. `sizes` are the sources' bytes."""
     pairs = list(zip(ingredients, sizes, strict=True))
@@ -60,7 +60,7 @@ def final_weights(
     return [one.share * total / size if one.share else one.weight for one, size in pairs]
 
 
-def whole_weights(ingredients: Sequence[Ingredient]) -> tuple[list[int], int]:
+def whole_weights(ingredients: Sequence[WeightedSource]) -> tuple[list[int], int]:
     """The weights times a common scale, and that scale."""
     weights = [one.weight for one in ingredients]
     scale = min(

@@ -11,8 +11,8 @@ import numpy as np
 
 from tok_train.counting.table import PARTITIONS, Run, WordTable
 from tok_train.counting.words import Words
-from tok_train.errors import TokTrainError
-from tok_train.parallel import in_order
+from tok_train.runtime.errors import TokTrainError
+from tok_train.runtime.parallel import in_order
 
 # Distinct words in all partitions up to which they are summed in one go.
 _FEW_WORDS = 20_000

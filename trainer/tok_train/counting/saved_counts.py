@@ -9,12 +9,12 @@ from pathlib import Path
 from tok_train.corpus.batch import ReadStats
 from tok_train.corpus.files import StoredFile, find_files
 from tok_train.counting.count_files import Header, read_counts, read_header
-from tok_train.counting.mixing import Ingredient, final_weights
+from tok_train.counting.mixing import WeightedSource, final_weights
 from tok_train.counting.runs import RunStore
 from tok_train.counting.table import WordTable
-from tok_train.errors import RecipeError
-from tok_train.recipe.presets import Json
-from tok_train.reporting import Reporter
+from tok_train.runtime.errors import RecipeError
+from tok_train.runtime.json_files import Json
+from tok_train.runtime.reporting import Reporter
 
 
 @dataclass
@@ -55,7 +55,7 @@ class SavedCounts:
                 )
         self._corpora = _whole_corpora(self.files)
 
-    def ingredients(self, source: int) -> list[Ingredient]:
+    def ingredients(self, source: int) -> list[WeightedSource]:
         """What one `counts:` source holds, with the weights that it was counted with."""
         return [one for _, _, one in self._leaves(source)]
 
@@ -74,7 +74,7 @@ class SavedCounts:
                 yield one.file.size or 0
         store.add(current, table.drain())
 
-    def _leaves(self, source: int) -> Iterator[tuple[int, int, Ingredient]]:
+    def _leaves(self, source: int) -> Iterator[tuple[int, int, WeightedSource]]:
         for corpus, shards in enumerate(self._corpora):
             declared = shards[0].header.sources
             sizes = [_total(shards, inner).bytes for inner in range(len(declared))]

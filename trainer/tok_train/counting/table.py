@@ -7,7 +7,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tok_train.arrays import Int64s
 from tok_train.counting.table_kernels import (
     GROUP,
     LENGTH_BYTES,
@@ -20,6 +19,7 @@ from tok_train.counting.table_kernels import (
     sort_out,
 )
 from tok_train.counting.words import Words
+from tok_train.runtime.arrays import Int64s
 from tok_train.splitting.pieces import FLAG_BITS, Pieces
 
 # Equal words always fall in the same partition, so partitions are summed independently.

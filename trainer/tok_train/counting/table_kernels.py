@@ -9,9 +9,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tok_train.arrays import Bytes, Int64s, UInt32s
-from tok_train.intrinsics import at, fold_product, load64, prefetch, put, shift_down
-from tok_train.jit import helper, kernel
+from tok_train.runtime.arrays import Bytes, Int64s, UInt32s
+from tok_train.runtime.intrinsics import at, fold_product, load64, prefetch, put, shift_down
+from tok_train.runtime.jit import helper, kernel
 from tok_train.splitting.pieces import DROPPED, FLAG_BITS, copy_bytes
 
 SLOT = 3

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from tok_train.corpus.batch import Chunk, SourcePlan, Unit
-from tok_train.errors import RecipeError
+from tok_train.runtime.errors import RecipeError
 
 
 class Shard(NamedTuple):

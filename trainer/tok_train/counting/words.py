@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from tok_train.arrays import Bytes, Int64s
+from tok_train.runtime.arrays import Bytes, Int64s
 
 
 class Words(NamedTuple):

@@ -6,19 +6,19 @@ from pathlib import Path
 from typing import Any
 
 from tok_train.corpus.argument import exists, source_from
-from tok_train.corpus.batch import ReadStats, SourcePlan
-from tok_train.corpus.pieces import PIECE_BYTES, REACH
+from tok_train.corpus.batch import SourcePlan
 from tok_train.corpus.sources import plan_source
-from tok_train.errors import RecipeError
-from tok_train.recipe.schema import Source
-from tok_train.reporting import Reporter, quoted
+from tok_train.recipe.source import Source
+from tok_train.runtime.errors import RecipeError
+from tok_train.runtime.reporting import Reporter
+from tok_train.runtime.text import quoted
 
 # Enough to keep a few cores busy. `tokenizers` needs some hundred bytes for each byte it encodes.
 _GROUP_CHARACTERS = 3_000_000
 _GROUP_TEXTS = 20_000
 
 
-class Sequel(str):
+class Continuation(str):
     """A piece of a long document, other than its first."""
 
 
@@ -28,31 +28,20 @@ class Corpus:
     source: Source
     plan: SourcePlan
 
-    def groups(self, stats: ReadStats, reporter: Reporter) -> Iterator[list[str]]:
-        """Read the corpus once, and add what was read to `stats`."""
+    def groups(self, reporter: Reporter) -> Iterator[list[str]]:
+        """Read the corpus once."""
         group: list[str] = []
-        size, last_length, damage = 0, 0, None
-        with reporter.progress(self.name, self.plan.size, "B") as advance:
-            for batch in self.plan.batches():
-                stats.add(batch.stats)
-                damage = damage or batch.damage
-                has_sequels = len(batch.ends) > batch.stats.documents
-                for text in filter(None, batch.texts()):
-                    follows_cut = has_sequels and last_length >= PIECE_BYTES - REACH
-                    group.append(Sequel(text) if follows_cut else text)
-                    last_length = len(text.encode())
+        size = 0
+        for batch in self.plan.read(self.name, reporter):
+            for index, text in enumerate(batch.texts()):
+                if text:
+                    group.append(Continuation(text) if index in batch.continuations else text)
                     size += len(text)
-                    if size >= _GROUP_CHARACTERS or len(group) >= _GROUP_TEXTS:
-                        yield group
-                        group, size = [], 0
-                advance(batch.progress)
-            if group:
-                yield group
-        if damage:
-            reporter.warn(
-                f"{self.name}: damaged records: {stats.skipped:,} skipped, "
-                f"{stats.replaced:,} repaired. The first: {damage}"
-            )
+                if size >= _GROUP_CHARACTERS or len(group) >= _GROUP_TEXTS:
+                    yield group
+                    group, size = [], 0
+        if group:
+            yield group
 
 
 def plan_corpora(

@@ -14,9 +14,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from tok_train.arrays import Int64s
 from tok_train.evaluation.tally import Candidate
 from tok_train.evaluation.vocabulary import Vocabulary
+from tok_train.runtime.arrays import Int64s
 
 
 class NoCurve(Exception):

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from tok_train.arrays import Int64s
-from tok_train.evaluation.characters import is_partial, mixes_characters
 from tok_train.evaluation.tally import Candidate, Comparison, Reading
+from tok_train.runtime.arrays import Int64s
+from tok_train.tokenizer.characters import is_partial, mixes_characters
 
 # The order that Zouhar et al., "Tokenization and the Noiseless Channel", use.
 RENYI_ORDER = 2.5

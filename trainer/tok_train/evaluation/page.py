@@ -7,11 +7,12 @@ from dataclasses import dataclass
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from tok_train.evaluation import charts, tables
-from tok_train.evaluation.characters import is_partial
 from tok_train.evaluation.curve import NoCurve, SizeCurve, size_curve
 from tok_train.evaluation.metrics import Results
 from tok_train.evaluation.tally import Candidate, Comparison
-from tok_train.reporting import byte_size, printable
+from tok_train.runtime.sizes import byte_size
+from tok_train.runtime.text import printable
+from tok_train.tokenizer.characters import is_partial
 
 _LONGEST_SHOWN = 12
 _UNUSED_SHOWN = 60

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from tok_train.errors import RecipeError, TokTrainError
+from tok_train.runtime.errors import RecipeError, TokTrainError
 
 
 class PageFile:

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from tok_train.evaluation.metrics import Results, Score
 from tok_train.evaluation.tally import Comparison
-from tok_train.reporting import quoted, table
+from tok_train.runtime.text import quoted, table
 
 Rows = list[list[str]]
 

@@ -2,9 +2,9 @@
 
 import random
 import unicodedata
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
-from dataclasses import dataclass, field
+from collections.abc import Sequence
+from contextlib import AbstractContextManager
+from dataclasses import dataclass
 from functools import reduce
 from itertools import chain
 from os.path import commonprefix
@@ -12,13 +12,13 @@ from os.path import commonprefix
 import numpy as np
 from tokenizers import Encoding
 
-from tok_train.arrays import Int64s
-from tok_train.corpus.batch import ReadStats
-from tok_train.errors import RecipeError, TokTrainError
-from tok_train.evaluation.corpora import Corpus, Sequel
+from tok_train.evaluation.corpora import Continuation, Corpus
 from tok_train.evaluation.vocabulary import Vocabulary
-from tok_train.reporting import Reporter, quoted
-from tok_train.stored import open_tokenizer
+from tok_train.runtime.arrays import Int64s
+from tok_train.runtime.errors import RecipeError, TokTrainError, library_errors
+from tok_train.runtime.reporting import Reporter
+from tok_train.runtime.text import quoted
+from tok_train.storage.locating import open_tokenizer
 
 _EXCERPT_BYTES = 280
 
@@ -32,7 +32,6 @@ class Reading:
     words: int = 0
     # Documents, a long one counted once for each piece that it is read in.
     texts: int = 0
-    stats: ReadStats = field(default_factory=ReadStats)
     excerpt: str = ""
 
 
@@ -92,7 +91,7 @@ class Candidate:
             tally.whole_words += np.bincount(ids[_are_whole_words(encodings)], minlength=limit)
         for text, back in zip(texts, decoded, strict=True):
             # Metaspace drops a text's leading space. A piece has one only because it was cut there.
-            if text != back and not (isinstance(text, Sequel) and text == " " + back):
+            if text != back and not (isinstance(text, Continuation) and text == " " + back):
                 tally.round_trip_failures += 1
                 if not tally.first_failure:
                     text, back = (unicodedata.normalize("NFC", one) for one in (text, back))
@@ -101,17 +100,13 @@ class Candidate:
     def total_counts(self) -> Int64s:
         return reduce(np.add, (tally.counts for tally in self.tallies.values()))
 
-    @contextmanager
-    def _explaining(self, what: str) -> Iterator[None]:
-        try:
-            yield
-        except (KeyboardInterrupt, SystemExit):
-            raise
-        except BaseException as error:  # A panic in Rust is no Exception.
-            raise TokTrainError(
-                f"{self.name} fails on {what} in `tokenizers`: {error}. "
+    def _explaining(self, what: str) -> AbstractContextManager[None]:
+        return library_errors(
+            lambda reason: TokTrainError(
+                f"{self.name} fails on {what} in `tokenizers`: {reason}. "
                 "Leave that tokenizer or that corpus out."
-            ) from None
+            )
+        )
 
 
 @dataclass(frozen=True)
@@ -135,7 +130,7 @@ def compare(
 
 def _read(corpus: Corpus, candidates: list[Candidate], reporter: Reporter) -> Reading:
     reading, dice = Reading(corpus.name), random.Random(0)
-    for texts in corpus.groups(reading.stats, reporter):
+    for texts in corpus.groups(reporter):
         size = sum(len(text.encode()) for text in texts)
         reading.bytes += size
         reading.words += sum(len(text.split()) for text in texts)

@@ -5,12 +5,12 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Literal
 
-from tok_train.errors import TokTrainError
-from tok_train.output.folder import MANIFEST
-from tok_train.recipe.presets import flattened
-from tok_train.recipe.schema import MOST_IDS
-from tok_train.stand_ins import FALLBACK_TOKENS, from_stand_ins
-from tok_train.stored import StoredTokenizer, merge_pairs
+from tok_train.runtime.errors import TokTrainError
+from tok_train.storage.locating import StoredTokenizer
+from tok_train.storage.manifest import MANIFEST
+from tok_train.tokenizer.byte_alphabet import FALLBACK_TOKENS, from_stand_ins
+from tok_train.tokenizer.finished import MOST_IDS, merge_pairs
+from tok_train.tokenizer.pipeline import flattened
 
 Kind = Literal["special", "reserved", "added", "alphabet", "learned", "filler"]
 

@@ -10,10 +10,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tok_train.arrays import Bytes, Int32s, Int64s
 from tok_train.counting.words import Words
-from tok_train.intrinsics import at, put
-from tok_train.jit import kernel
+from tok_train.runtime.arrays import Bytes, Int32s, Int64s
+from tok_train.runtime.intrinsics import at, put
+from tok_train.runtime.jit import kernel
 from tok_train.splitting.character_sets import CODE_POINTS
 from tok_train.splitting.pieces import decode
 

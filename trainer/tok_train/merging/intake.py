@@ -6,11 +6,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from tok_train.arrays import Int64s
 from tok_train.counting.words import Words
 from tok_train.merging.cells import BLOCK_BITS, MOST_CELLS, Cells, Spelled, lay_out
 from tok_train.merging.merger import memory_needed
-from tok_train.parallel import in_order
+from tok_train.runtime.arrays import Int64s
+from tok_train.runtime.parallel import in_order
 
 
 class TooLarge(Exception):

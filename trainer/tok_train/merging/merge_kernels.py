@@ -6,9 +6,6 @@ step notes each new occurrence under its neighbour, and then gives each new pair
 
 from typing import NamedTuple
 
-from tok_train.arrays import Int32s, Int64s
-from tok_train.intrinsics import at, prefetch, put
-from tok_train.jit import helper, kernel
 from tok_train.merging.cells import BLOCK_BITS, GAP, Cells
 from tok_train.merging.pair_index import (
     COUNT,
@@ -26,6 +23,9 @@ from tok_train.merging.pair_index import (
     is_above_floor,
 )
 from tok_train.merging.rules import CONTINUATION, WHOLE
+from tok_train.runtime.arrays import Int32s, Int64s
+from tok_train.runtime.intrinsics import at, prefetch, put
+from tok_train.runtime.jit import helper, kernel
 
 # What is known of a token without its text. HASH is that text as a number, modulo PRIME, and
 # SCALE is 256 to the power of its length. EDGES: 1 if it starts with a word, plus 2 if it ends so.
@@ -61,7 +61,7 @@ class Limits(NamedTuple):
     always_ask: bool
 
 
-class Births(NamedTuple):
+class NewPairs(NamedTuple):
     """The new occurrences of one step. A neighbour's code is twice its id, plus its side."""
 
     # code << 32 | position
@@ -72,13 +72,13 @@ class Births(NamedTuple):
 
 
 @helper
-def _note(births: Births, born: int, met: int, code: int, position: int, weight: int) -> int:
+def _note(new_pairs: NewPairs, born: int, met: int, code: int, position: int, weight: int) -> int:
     """Store occurrence number `born`. Returns how many different codes have been met."""
-    put(births.occurrences, born, code << 32 | position)
-    size = at(births.tallies, 2 * code + 1)
-    put(births.tallies, 2 * code, at(births.tallies, 2 * code) + weight)
-    put(births.tallies, 2 * code + 1, size + 1)
-    put(births.codes, met, code)
+    put(new_pairs.occurrences, born, code << 32 | position)
+    size = at(new_pairs.tallies, 2 * code + 1)
+    put(new_pairs.tallies, 2 * code, at(new_pairs.tallies, 2 * code) + weight)
+    put(new_pairs.tallies, 2 * code + 1, size + 1)
+    put(new_pairs.codes, met, code)
     return met + (size == 0)
 
 
@@ -107,7 +107,7 @@ def _is_allowed(traits: Int64s, limits: Limits, key: int) -> bool:
 @helper
 def _admit(
     index: PairIndex,
-    births: Births,
+    new_pairs: NewPairs,
     traits: Int64s,
     limits: Limits,
     token: int,
@@ -115,9 +115,9 @@ def _admit(
     met: int,
 ) -> None:
     """Add the pairs of `token` with the neighbours noted, and empty the tallies."""
-    tallies = births.tallies
+    tallies = new_pairs.tallies
     for entry in range(met):
-        code = at(births.codes, entry)
+        code = at(new_pairs.codes, entry)
         key = token << 32 | code >> 1 if code & _AFTER else code >> 1 << 32 | token
         count, cursor = at(tallies, 2 * code), -1
         if is_above_floor(index, count, key) and _is_allowed(traits, limits, key):
@@ -126,13 +126,13 @@ def _admit(
     # The last entry of the pool takes the positions of pairs that are not kept, without a branch.
     spare = len(index.pool) - 1
     for entry in range(born):
-        occurrence = at(births.occurrences, entry)
+        occurrence = at(new_pairs.occurrences, entry)
         cursor = at(tallies, 2 * (occurrence >> 32))
         put(index.pool, cursor if cursor >= 0 else spare, occurrence & _LOW)
         put(tallies, 2 * (occurrence >> 32), cursor + (cursor >= 0))
     for entry in range(met):
-        put(tallies, 2 * at(births.codes, entry), 0)
-        put(tallies, 2 * at(births.codes, entry) + 1, 0)
+        put(tallies, 2 * at(new_pairs.codes, entry), 0)
+        put(tallies, 2 * at(new_pairs.codes, entry) + 1, 0)
 
 
 @kernel
@@ -169,7 +169,7 @@ def index_pairs(
     vocabulary: Vocabulary,
     limits: Limits,
     index: PairIndex,
-    births: Births,
+    new_pairs: NewPairs,
     bounds: Int64s,
     token: int,
 ) -> int:
@@ -185,8 +185,8 @@ def index_pairs(
             position = at(index.pool, entry)
             code = 2 * at(cells.symbols, position + span) + _AFTER
             weight = at(cells.weights, position >> BLOCK_BITS)
-            met = _note(births, entry - first, met, code, position, weight)
-        _admit(index, births, vocabulary.traits, limits, token, end - first, met)
+            met = _note(new_pairs, entry - first, met, code, position, weight)
+        _admit(index, new_pairs, vocabulary.traits, limits, token, end - first, met)
         token += 1
     return token
 
@@ -217,7 +217,7 @@ def _is_among(values: Int64s, value: int) -> bool:
 
 @helper
 def _replace(
-    cells: Cells, spans: Int32s, index: PairIndex, births: Births, record: int, token: int
+    cells: Cells, spans: Int32s, index: PairIndex, new_pairs: NewPairs, record: int, token: int
 ) -> tuple[int, int, int]:
     """Write `token` over each occurrence of a pair, left to right, and note its neighbours."""
     symbols, key = cells.symbols, at(index.records, record + KEY)
@@ -241,12 +241,12 @@ def _replace(
         before, after = at(symbols, position - 1), at(symbols, position + span)
         if before != GAP:
             met = _note(
-                births, born, met, 2 * before + _BEFORE, position - at(spans, before), weight
+                new_pairs, born, met, 2 * before + _BEFORE, position - at(spans, before), weight
             )
             born += 1
         # If the next two merge as well, that occurrence notes this one as its neighbour.
         if after != GAP and (after != left or at(symbols, position + span + left_span) != right):
-            met = _note(births, born, met, 2 * after + _AFTER, position, weight)
+            met = _note(new_pairs, born, met, 2 * after + _AFTER, position, weight)
             born += 1
     return born, met, saved
 
@@ -266,7 +266,7 @@ def merge_pairs(
     vocabulary: Vocabulary,
     limits: Limits,
     index: PairIndex,
-    births: Births,
+    new_pairs: NewPairs,
     goal: int,
     consented: int,
 ) -> tuple[int, int]:
@@ -288,22 +288,22 @@ def merge_pairs(
             or _is_among(limits.taken_hashes, at(vocabulary.traits, token * TRAITS + HASH))
         ):
             return MUST_ASK, record
-        born, met, saved = _replace(cells, vocabulary.spans, index, births, record, token)
+        born, met, saved = _replace(cells, vocabulary.spans, index, new_pairs, record, token)
         for entry in range(met):
             prefetch(
-                index.lookup, home_slot(index, _broken_pair(at(births.codes, entry), key, token))
+                index.lookup, home_slot(index, _broken_pair(at(new_pairs.codes, entry), key, token))
             )
         for entry in range(met):
-            code = at(births.codes, entry)
+            code = at(new_pairs.codes, entry)
             broken = find(index, _broken_pair(code, key, token))
             if broken >= 0:
                 put(
                     records,
                     broken + COUNT,
-                    at(records, broken + COUNT) - at(births.tallies, 2 * code),
+                    at(records, broken + COUNT) - at(new_pairs.tallies, 2 * code),
                 )
         put(records, record + COUNT, 0)
-        _admit(index, births, vocabulary.traits, limits, token, born, met)
+        _admit(index, new_pairs, vocabulary.traits, limits, token, born, met)
         put(vocabulary.totals, TOKENS, token + 1)
         put(vocabulary.totals, SAVED, at(vocabulary.totals, SAVED) + saved)
     return DONE, -1

@@ -6,7 +6,15 @@ import numpy as np
 
 from tok_train.merging import merge_kernels as kernels
 from tok_train.merging.cells import Cells, Spelled, lay_out
-from tok_train.merging.merge_kernels import PRIME, SAVED, TOKENS, TRAITS, Births, Limits, Vocabulary
+from tok_train.merging.merge_kernels import (
+    PRIME,
+    SAVED,
+    TOKENS,
+    TRAITS,
+    Limits,
+    NewPairs,
+    Vocabulary,
+)
 from tok_train.merging.pair_index import (
     COUNT,
     FLOOR_COUNT,
@@ -30,7 +38,7 @@ _ANY_KEY = 2**63 - 1
 
 
 def memory_needed(cells: int, tokens: int) -> int:
-    """For the cells, their weights, the pool and one step's births; and for pairs and tokens."""
+    """For the cells, their weights, the pool and one step's new_pairs; and for pairs and tokens."""
     records = 2 * max(_KEPT_PER_MERGE * tokens, _FEWEST_KEPT) + 2 * tokens
     return int(12.5 * cells) + 80 * min(records, 3 * cells) + 250 * min(tokens, cells)
 
@@ -132,8 +140,8 @@ class _Merger:
                 else:
                     self._index.records[record + COUNT] = 0
 
-    def _arguments(self) -> tuple[Cells, Vocabulary, Limits, PairIndex, Births]:
-        return self._cells, self._vocabulary, self._limits, self._index, self._births
+    def _arguments(self) -> tuple[Cells, Vocabulary, Limits, PairIndex, NewPairs]:
+        return self._cells, self._vocabulary, self._limits, self._index, self._new_pairs
 
     def _consents(self, left: int, right: int) -> bool:
         texts, rules = self._texts, self._rules
@@ -147,7 +155,7 @@ class _Merger:
         if self._indexed_at == self._size:
             self._generosity *= 2  # Every pair that was kept was then refused.
         self._indexed_at = self._size
-        self._index, self._births = _empty_index(0, 0), _empty_births(0, 0)
+        self._index, self._new_pairs = _empty_index(0, 0), _empty_new_pairs(0, 0)
         symbols, spans = self._cells.symbols, self._vocabulary.spans
         sizes = np.zeros(self._size, np.int64)
         kernels.sort_positions(symbols, spans, sizes, self._index, False)
@@ -157,7 +165,7 @@ class _Merger:
         records = min(2 * self._kept, 3 * pairs) + 2 * self._goal
         self._index = _empty_index(records, pairs + max(most_born, len(symbols) // 2) + 1)
         self._index.state[[FLOOR_COUNT, FLOOR_KEY]] = self._lowest_count, _ANY_KEY
-        self._births = _empty_births(most_born, self._goal)
+        self._new_pairs = _empty_new_pairs(most_born, self._goal)
         kernels.sort_positions(symbols, spans, bounds[:-1].copy(), self._index, True)
         token = 0
         while (token := kernels.index_pairs(*self._arguments(), bounds, token)) < self._size:
@@ -193,8 +201,8 @@ def _empty_index(records: int, positions: int) -> PairIndex:
     )
 
 
-def _empty_births(occurrences: int, tokens: int) -> Births:
-    return Births(
+def _empty_new_pairs(occurrences: int, tokens: int) -> NewPairs:
+    return NewPairs(
         np.empty(occurrences, np.int64),
         np.zeros(4 * tokens, np.int64),
         np.empty(2 * tokens + 1, np.int32),

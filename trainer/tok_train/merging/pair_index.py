@@ -6,9 +6,9 @@ those at or above a floor. While one is above the floor, the best of them is the
 
 from typing import NamedTuple
 
-from tok_train.arrays import Int32s, Int64s, UInt32s
-from tok_train.intrinsics import at, put, shift_down
-from tok_train.jit import helper, kernel
+from tok_train.runtime.arrays import Int32s, Int64s, UInt32s
+from tok_train.runtime.intrinsics import at, put, shift_down
+from tok_train.runtime.jit import helper, kernel
 
 # A record. The key is left << 32 | right, so the smaller key wins a tie.
 KEY, COUNT, FIRST, SIZE = range(4)

@@ -11,11 +11,11 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from tok_train.errors import Key, KeyProblem, RecipeError, dotted
 from tok_train.recipe.messages import describe
 from tok_train.recipe.schema import Recipe, is_token_list
 from tok_train.recipe.yaml_reader import MOST_DEPTH, YamlDocument, read_yaml
-from tok_train.reporting import quoted
+from tok_train.runtime.errors import Key, KeyProblem, RecipeError, dotted
+from tok_train.runtime.text import quoted
 
 MOST_BYTES = 2_000_000
 

@@ -1,15 +1,14 @@
 """pydantic's findings, in words that say how to mend a recipe."""
 
-import difflib
 import typing
-from collections.abc import Iterable
 from typing import Any
 
 from pydantic import BaseModel
 from pydantic_core import ErrorDetails
 
-from tok_train.errors import Key, KeyProblem
 from tok_train.recipe.schema import Recipe
+from tok_train.runtime.errors import Key, KeyProblem
+from tok_train.runtime.text import nearest
 
 _EXPECTED = {
     "int_type": "a whole number without quotes, such as 48000 or 48_000",
@@ -21,16 +20,6 @@ _EXPECTED = {
     "model_type": "keys and values, such as {key: value}; if it is a token, put it in quotes",
     "string_too_short": "at least one character",
 }
-
-
-def nearest(name: object, choices: Iterable[str]) -> str:
-    """Advice for a name that is none of `choices`."""
-    by_lower_case = {choice.lower(): choice for choice in choices}
-    close = difflib.get_close_matches(str(name).lower(), by_lower_case, n=1)
-    if close:
-        return f"Did you mean `{by_lower_case[close[0]]}`?"
-    listed = list(by_lower_case.values())
-    return f"Choose from: {', '.join(listed[:30])}." if listed else "There is none to choose from."
 
 
 def describe(fault: ErrorDetails) -> KeyProblem:

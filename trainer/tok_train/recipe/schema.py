@@ -1,35 +1,14 @@
 """The keys of a recipe, with their types, ranges and defaults."""
 
-import re
-from decimal import Decimal
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, model_validator
+from pydantic import BeforeValidator, Field
 
-MOST_IDS = 16_000_000
+from tok_train.recipe.section import Count, Fraction, Id, Section, Text, Texts, listed, under
+from tok_train.recipe.source import Source
+from tok_train.tokenizer.finished import MOST_IDS
+
 FIXED_BY_BASE = ("normalizer", "pre_tokenizer", "decoder", "superwords")
-
-_SIZE = re.compile(r"(\d[\d_]*(?:\.\d+)?)\s*(?:([kmgt])(i?))?b?", re.IGNORECASE)
-
-
-def parse_size(size: Any) -> Any:
-    """`2GB` is 2 * 1000**3 bytes and `2GiB` is 2 * 1024**3."""
-    if not isinstance(size, str):
-        return size
-    match = _SIZE.fullmatch(size.strip())
-    if not match:
-        raise ValueError(f"{size!r} is not a size; write it like 500MB, 2GB or 1.5GiB")
-    power = " kmgt".index((match[2] or " ").lower())
-    return int(Decimal(match[1].replace("_", "")) * (1024 if match[3] else 1000) ** power)
-
-
-def _listed(value: Any) -> Any:
-    return [value] if isinstance(value, str | dict) else [] if value is None else value
-
-
-def _under(key: str) -> BeforeValidator:
-    """Lets a bare string stand for a mapping with that one key."""
-    return BeforeValidator(lambda value: {key: value} if isinstance(value, str) else value)
 
 
 def is_token_list(value: Any) -> bool:
@@ -42,7 +21,7 @@ def is_token_list(value: Any) -> bool:
 
 
 def _blocks(value: Any) -> Any:
-    value = _listed(value)
+    value = listed(value)
     return [{"tokens": value}] if is_token_list(value) else value
 
 
@@ -57,19 +36,9 @@ def _place(value: Any) -> Any:
     raise ValueError(f"{value!r} is no place; write start, end or the id of the first token")
 
 
-Text = Annotated[str, Field(min_length=1)]
-Count = Annotated[int, Field(ge=1, lt=2**62)]
-Id = Annotated[int, Field(ge=0, lt=MOST_IDS)]
-Fraction = Annotated[float, Field(gt=0, le=1)]
-Size = Annotated[int, Field(ge=1), BeforeValidator(parse_size)]
-Texts = Annotated[list[Text], BeforeValidator(_listed)]
 # Names and `tokenizers` JSON objects; recipe/components.py checks them.
-Steps = Annotated[list[Any], BeforeValidator(_listed)]
+Steps = Annotated[list[Any], BeforeValidator(listed)]
 ExtraFormat = Literal["tiktoken", "sentencepiece", "gguf", "vocab-merges"]
-
-
-class Section(BaseModel):
-    model_config = ConfigDict(extra="forbid", strict=True, frozen=True, allow_inf_nan=False)
 
 
 class Model(Section):
@@ -105,7 +74,7 @@ class AddedToken(Token):
 
 class Block(Section):
     at: Annotated[Literal["start", "end"] | int, BeforeValidator(_place)] = "start"
-    tokens: Annotated[list[Annotated[Token, _under("content")]], BeforeValidator(_listed)] = []
+    tokens: Annotated[list[Annotated[Token, under("content")]], BeforeValidator(listed)] = []
     reserve: Reserve | None = None
 
 
@@ -117,61 +86,6 @@ class Roles(Section):
     sep: Text | None = None
     cls: Text | None = None
     mask: Text | None = None
-
-
-_SOURCE_KINDS = {
-    "path": {"field", "documents", "format", "encoding", "newlines", "delimiter"},
-    "dataset": {"field", "config", "split", "revision"},
-    "generator": {"field"},
-    "counts": set(),
-}
-
-
-class Source(Section):
-    path: Text | None = None
-    dataset: Text | None = None
-    generator: Text | None = None
-    counts: Texts | None = None
-
-    field: Texts | None = None
-    documents: Literal["file", "paragraph", "line"] = "file"
-    format: Literal["text", "jsonl", "json", "parquet", "arrow", "csv", "tsv"] | None = None
-    encoding: Text | None = None
-    newlines: Literal["lf", "keep"] = "lf"
-    delimiter: Annotated[str, Field(min_length=1, max_length=1)] | None = None
-    config: Text | None = None
-    split: Text | None = None
-    revision: Text | None = None
-
-    weight: Annotated[float, Field(gt=0)] | None = None
-    share: Fraction | None = None
-    limit: Size | None = None
-    sample: Fraction | None = None
-    seed: Annotated[int, Field(ge=0, lt=2**63)] = 0
-    on_error: Literal["stop", "skip", "replace"] = "stop"
-
-    @property
-    def kind(self) -> str:
-        return next(kind for kind in _SOURCE_KINDS if getattr(self, kind) is not None)
-
-    @property
-    def label(self) -> str:
-        place = getattr(self, self.kind)
-        return place if isinstance(place, str) else ", ".join(place)
-
-    @model_validator(mode="after")
-    def _keys_agree(self) -> Self:
-        if sum(getattr(self, kind) is not None for kind in _SOURCE_KINDS) != 1:
-            raise ValueError("a source needs exactly one of path, dataset, generator and counts")
-        if self.weight is not None and self.share is not None:
-            raise ValueError("a source has either a weight or a share; remove one")
-        allowed = {self.kind, "weight", "share", *_SOURCE_KINDS[self.kind]}
-        if self.kind != "counts":
-            allowed |= {"limit", "sample", "seed", "on_error"}
-        for key in self.model_dump(exclude_defaults=True):
-            if key not in allowed:
-                raise ValueError(f"`{key}` does not apply to a {self.kind} source; remove it")
-        return self
 
 
 class Base(Section):
@@ -190,7 +104,7 @@ class Superwords(Section):
 
 class Output(Section):
     dir: Text | None = None
-    formats: Annotated[list[ExtraFormat], BeforeValidator(_listed)] = []
+    formats: Annotated[list[ExtraFormat], BeforeValidator(listed)] = []
     chat_template: Text | None = None
     tokenizer_config: dict[str, Any] = {}
 
@@ -213,13 +127,13 @@ class Recipe(Section):
 
     special_tokens: Annotated[list[Block], BeforeValidator(_blocks)] = []
     added_tokens: Annotated[
-        list[Annotated[AddedToken, _under("content")]], BeforeValidator(_listed)
+        list[Annotated[AddedToken, under("content")]], BeforeValidator(listed)
     ] = []
     roles: Roles = Roles()
 
     # Empty only when the texts are handed to `tok_train.train`.
-    corpus: Annotated[list[Annotated[Source, _under("path")]], BeforeValidator(_listed)] = []
+    corpus: Annotated[list[Annotated[Source, under("path")]], BeforeValidator(listed)] = []
 
-    base: Annotated[Base | None, _under("tokenizer")] = None
+    base: Annotated[Base | None, under("tokenizer")] = None
     superwords: Superwords | None = None
     output: Output = Output()

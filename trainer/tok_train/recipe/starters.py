@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from tok_train.errors import RecipeError
+from tok_train.runtime.errors import RecipeError
 
 _FOLDER = Path(__file__).with_name("templates")
 

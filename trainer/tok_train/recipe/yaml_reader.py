@@ -6,8 +6,8 @@ from typing import Any
 
 import yaml
 
-from tok_train.errors import Key, RecipeError
-from tok_train.reporting import quoted
+from tok_train.runtime.errors import Key, RecipeError
+from tok_train.runtime.text import quoted
 
 MOST_DEPTH = 32
 MOST_VALUES = 200_000

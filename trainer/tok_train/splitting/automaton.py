@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tok_train.arrays import Bytes, UInt32s
+from tok_train.runtime.arrays import Bytes, UInt32s
 from tok_train.splitting.character_sets import CODE_POINTS, CharacterSet, holds
 from tok_train.splitting.pieces import MARKED
 from tok_train.splitting.regex_syntax import Choice, Node, One, Peek, Repeat, Row, Unsupported

@@ -11,9 +11,9 @@ import numpy as np
 import tokenizers
 from numpy.typing import NDArray
 
-from tok_train.cache import remembered
-from tok_train.recipe.components import bare_tokenizer
-from tok_train.recipe.presets import Json
+from tok_train.runtime.cache import remembered
+from tok_train.runtime.json_files import Json
+from tok_train.tokenizer.pipeline import bare_tokenizer
 
 CODE_POINTS = 0x110000
 

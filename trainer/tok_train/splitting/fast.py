@@ -5,9 +5,7 @@ from itertools import takewhile
 
 import numpy as np
 
-from tok_train.recipe.components import bare_tokenizer
-from tok_train.recipe.pipeline import Pipeline
-from tok_train.recipe.presets import PATTERNS, Json
+from tok_train.runtime.json_files import Json
 from tok_train.splitting.character_sets import complement, kept_with, literal
 from tok_train.splitting.normalizing import SpanNormalizer
 from tok_train.splitting.pieces import Pieces, Scratch
@@ -15,6 +13,8 @@ from tok_train.splitting.regex_split import RegexSplit
 from tok_train.splitting.regex_syntax import Choice, Node, One, Repeat, Row, Unsupported, parse
 from tok_train.splitting.space_marking import SpaceMarker
 from tok_train.splitting.token_cutter import TokenCutter
+from tok_train.tokenizer.pipeline import Pipeline, bare_tokenizer
+from tok_train.tokenizer.presets import PATTERNS
 
 Stage = Callable[[Pieces, Scratch], Pieces]
 

@@ -11,15 +11,15 @@ from typing import Literal
 
 import numpy as np
 
-from tok_train.arrays import Bytes, UInt32s
-from tok_train.cache import remembered
-from tok_train.intrinsics import at, load64, put
-from tok_train.jit import helper, kernel
-from tok_train.recipe.components import bare_tokenizer, joined
-from tok_train.recipe.presets import Json
+from tok_train.runtime.arrays import Bytes, UInt32s
+from tok_train.runtime.cache import remembered
+from tok_train.runtime.intrinsics import at, load64, put
+from tok_train.runtime.jit import helper, kernel
+from tok_train.runtime.json_files import Json
 from tok_train.splitting.character_sets import CODE_POINTS
 from tok_train.splitting.pieces import DROPPED, FLAG_BITS, Pieces, Scratch, copy_bytes, decode
 from tok_train.splitting.regex_syntax import Unsupported
+from tok_train.tokenizer.pipeline import bare_tokenizer, joined
 
 _FORMS: dict[str, Literal["NFC", "NFD", "NFKC", "NFKD"]] = {
     "NFC": "NFC",

@@ -8,12 +8,12 @@ from functools import cached_property
 
 from tokenizers import Tokenizer
 
-from tok_train.errors import TokTrainError
-from tok_train.machine import release_memory
-from tok_train.recipe.components import bare_tokenizer
-from tok_train.recipe.pipeline import Pipeline
-from tok_train.reporting import byte_size, quoted
-from tok_train.stand_ins import from_stand_ins
+from tok_train.runtime.errors import TokTrainError, library_errors
+from tok_train.runtime.machine import release_memory
+from tok_train.runtime.sizes import byte_size
+from tok_train.runtime.text import quoted
+from tok_train.tokenizer.byte_alphabet import from_stand_ins
+from tok_train.tokenizer.pipeline import Pipeline, bare_tokenizer
 
 # Measured: what `tokenizers` takes to encode one byte.
 _MEMORY_PER_BYTE = 160
@@ -74,16 +74,16 @@ class ReferenceSplitter:
                 self._freed.notify_all()
 
     def _encode(self, texts: list[str], counts: Counter[str]) -> None:
-        try:
-            encodings = self._tokenizer.encode_batch(texts, add_special_tokens=False)
-        except (KeyboardInterrupt, SystemExit):
-            raise
-        except BaseException as error:  # A panic in Rust is no Exception.
+        def explain(reason: str) -> TokTrainError:
             longest = max(texts, key=len)
-            raise TokTrainError(
+            return TokTrainError(
                 f"`tokenizers` cannot split the document of {len(longest):,} characters that "
-                f"starts with {quoted(longest)}: {error}. Remove it, or use a preset pre_tokenizer."
-            ) from None
+                f"starts with {quoted(longest)}: {reason}. Remove it, or use a preset "
+                "pre_tokenizer."
+            )
+
+        with library_errors(explain):
+            encodings = self._tokenizer.encode_batch(texts, add_special_tokens=False)
         for encoding in encodings:
             words, ids = encoding.tokens, encoding.ids
             if any(ids):

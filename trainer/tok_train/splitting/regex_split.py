@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from tok_train.arrays import Bytes, Int64s, UInt32s
-from tok_train.intrinsics import at, put
-from tok_train.jit import helper, kernel
+from tok_train.runtime.arrays import Bytes, Int64s, UInt32s
+from tok_train.runtime.intrinsics import at, put
+from tok_train.runtime.jit import helper, kernel
 from tok_train.splitting.automaton import (
     ASCII,
     BACK_ONE,

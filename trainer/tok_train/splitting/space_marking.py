@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from tok_train.arrays import Bytes, UInt32s
-from tok_train.intrinsics import at, put
-from tok_train.jit import kernel
+from tok_train.runtime.arrays import Bytes, UInt32s
+from tok_train.runtime.intrinsics import at, put
+from tok_train.runtime.jit import kernel
 from tok_train.splitting.pieces import DROPPED, FLAG_BITS, MARKED, Pieces, Scratch, copy_bytes
 
 _SCHEMES = ("never", "first", "always")

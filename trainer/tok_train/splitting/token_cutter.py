@@ -4,9 +4,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tok_train.arrays import Bytes, Int32s, UInt32s
-from tok_train.intrinsics import at, put
-from tok_train.jit import helper, kernel
+from tok_train.runtime.arrays import Bytes, Int32s, UInt32s
+from tok_train.runtime.intrinsics import at, put
+from tok_train.runtime.jit import helper, kernel
 from tok_train.splitting.pieces import DROPPED, FLAG_BITS, MARKED, Pieces, Scratch
 from tok_train.splitting.regex_syntax import Unsupported
 

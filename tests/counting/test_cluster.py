@@ -1,0 +1,66 @@
+"""A real Dask scheduler and two worker processes, all on the loopback address."""
+
+from pathlib import Path
+
+import pytest
+from distributed import LocalCluster
+
+from helpers.training import ENGLISH, files_in, random_text, read_json, write_recipe
+
+# The first worker that runs this is killed in the middle of its task.
+FATAL_GENERATOR = """
+import os, pathlib
+def texts():
+    yield "before the kill"
+    bait = pathlib.Path(__file__).with_name("bait")
+    try:
+        bait.rename(bait.with_name("taken"))
+        os.kill(os.getpid(), 9)
+    except FileNotFoundError:
+        yield "after the kill"
+"""
+
+
+@pytest.fixture(scope="module")
+def cluster():
+    options = {
+        "host": "127.0.0.1",
+        "dashboard_address": None,
+        "worker_dashboard_address": "127.0.0.1:0",
+    }
+    scheduler = {"dashboard": False, "dashboard_address": "127.0.0.1:0"}
+    with LocalCluster(
+        n_workers=2, threads_per_worker=1, scheduler_kwargs=scheduler, **options
+    ) as made:
+        yield made
+
+
+@pytest.mark.parametrize("is_killed", [False, True])
+def test_a_cluster_gives_the_files_of_a_local_run(cli, cluster, is_killed):
+    Path("large.txt").write_text(random_text(500_000, 50_000), encoding="utf-8")
+    Path("bad.jsonl").write_text('{"text": "fine"}\n{"text": null}\n')
+    Path("g.py").write_text(FATAL_GENERATOR)
+    corpus = [
+        "large.txt",
+        {"path": "bad.jsonl", "on_error": "skip", "share": 0.01},
+        {"generator": "g.py:texts"},
+    ]
+    recipe = write_recipe(vocab_size=2000, normalizer="NFC", special_tokens=["<s>"], corpus=corpus)
+    assert cli(recipe, "-o", "local").status == 0
+    if is_killed:
+        Path("bait").touch()
+    outcome = cli(recipe, "-o", "remote", "--scheduler", cluster.scheduler_address)
+    assert outcome.status == 0, outcome.err
+    assert Path("taken").exists() == is_killed
+    assert files_in("remote") == files_in("local")
+    assert read_json("remote/manifest.json")["sources"][1]["skipped"] == 1
+
+
+def test_damage_on_a_worker_is_reported_with_its_place(cli, cluster):
+    Path("a.txt").write_bytes(ENGLISH.encode()[:50] + b"\n\xff")
+    outcome = cli(
+        write_recipe(vocab_size=300, corpus="a.txt"), "--scheduler", cluster.scheduler_address
+    )
+    assert outcome.status == 1
+    assert "a.txt" in outcome.err
+    assert "line 2" in outcome.err

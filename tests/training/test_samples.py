@@ -1,0 +1,77 @@
+"""The recipes in configs/: the five samples come out of real training."""
+
+import runpy
+
+import pytest
+from num2words import num2words
+
+from helpers.training import ENGLISH, ROOT, VIETNAMESE, random_text, read_json
+
+SAMPLES = ROOT / "tests/samples"
+
+
+def trained(cli, tmp_path, name, *flags):
+    outcome = cli(ROOT / f"configs/{name}.yaml", "-o", "out", *flags)
+    assert outcome.status == 0, outcome.err
+    return outcome, tmp_path / "out"
+
+
+def test_slang_is_equal_byte_for_byte_and_warns(cli, tmp_path):
+    outcome, out = trained(cli, tmp_path, "slang")
+    assert (out / "tokenizer.json").read_bytes() == (SAMPLES / "slang/tokenizer.json").read_bytes()
+    assert "dropped without a trace" in outcome.err
+
+
+def test_french_numbers(cli, tmp_path):
+    _, out = trained(cli, tmp_path, "french-numbers")
+    assert read_json(out / "tokenizer.json") == read_json(SAMPLES / "french-numbers/tokenizer.json")
+
+
+def test_french_is_spelled_as_num2words_spells_it():
+    spell = runpy.run_path(ROOT / "corpora/french_sums.py")["spell"]
+    assert [spell(n) for n in range(1999)] == [num2words(n, lang="fr") for n in range(1999)]
+
+
+def test_vietnamese(cli, tmp_path):
+    _, out = trained(cli, tmp_path, "vietnamese")
+    expected = read_json(SAMPLES / "vietnamese/manifest.json")
+    assert list(read_json(out / "manifest.json").items())[:5] == list(expected.items())
+
+
+def test_chat_tail(cli, tmp_path):
+    _, out = trained(cli, tmp_path, "chat-tail")
+    assert read_json(out / "added_tokens.json") == read_json(
+        SAMPLES / "chat-tail/added_tokens.json"
+    )
+
+
+def test_llama_digits_with_and_without_fillers(cli, tmp_path):
+    expected = read_json(SAMPLES / "llama-digits/tokenizer_config.json")
+    outcome, out = trained(cli, tmp_path, "llama-digits")
+    assert read_json(out / "tokenizer_config.json") == expected
+    assert "gains or loses a space" in outcome.err
+
+    (tmp_path / "large.txt").write_text(random_text(60_000, 40_000), encoding="utf-8")
+    trained(cli, tmp_path, "llama-digits", "--set", "corpus=large.txt", "--force")
+    assert read_json(out / "tokenizer_config.json") == expected
+    assert read_json(out / "manifest.json")["fillers"] == 0
+
+
+@pytest.mark.parametrize("name", ["chat", "code", "llama2"])
+def test_starting_points_are_the_templates_and_verify(cli, tmp_path, name):
+    assert cli("init", name).status == 0
+    template = (tmp_path / "recipe.yaml").read_text(encoding="utf-8")
+    config = (ROOT / f"configs/{name}.yaml").read_text(encoding="utf-8")
+    assert template.split() == config.replace("../data/", "data/").split()
+
+    (tmp_path / "data").mkdir()
+    (tmp_path / "data/a.txt").write_text(ENGLISH + VIETNAMESE, encoding="utf-8")
+    assert cli("recipe.yaml", "--set", "vocab_size=768").status == 0
+    outcome = cli("verify", "out/recipe")
+    assert outcome.status == 0, outcome.out
+
+
+@pytest.mark.parametrize("name", ["superwords", "whole-characters"])
+def test_method_recipes_verify(cli, tmp_path, name):
+    _, out = trained(cli, tmp_path, name)
+    assert cli("verify", out).status == 0

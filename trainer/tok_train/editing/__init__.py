@@ -1,0 +1,1 @@
+"""Commands that write a changed copy of a finished tokenizer."""

@@ -1,0 +1,209 @@
+"""One change to the special tokens, written into every file that names them."""
+
+import re
+from copy import deepcopy
+from dataclasses import dataclass, field
+from functools import cached_property
+from hashlib import sha256
+from typing import Any
+
+from tok_train.formats import (
+    gguf_format,
+    sentencepiece_format,
+    tiktoken_format,
+    vocab_merges_format,
+)
+from tok_train.formats.exactness import Inexact
+from tok_train.formats.registry import render_format
+from tok_train.formats.scored_tokens import Kind
+from tok_train.runtime.errors import TokTrainError
+from tok_train.runtime.json_files import Json, json_bytes
+from tok_train.storage.folder import ADDED_TOKENS, CONFIG, SETTINGS, TOKENIZER, Bundle
+from tok_train.storage.manifest import MANIFEST
+from tok_train.tokenizer.chat import renamed_template
+from tok_train.tokenizer.finished import Vocabulary
+from tok_train.verification.loaders import holds_tiktoken_ranks
+
+_SPECIAL = {
+    "single_word": False,
+    "lstrip": False,
+    "rstrip": False,
+    "normalized": False,
+    "special": True,
+}
+
+
+@dataclass
+class Edit:
+    """Renames tokens in place, appends special tokens, and sets roles (by the new names)."""
+
+    source: Bundle
+    # The entry for the manifest's list of edits.
+    record: Json
+    renamed: dict[str, str] = field(default_factory=dict)
+    appended: dict[str, int] = field(default_factory=dict)
+    roles: dict[str, str] = field(default_factory=dict)
+
+    @cached_property
+    def expected_ids(self) -> dict[str, int]:
+        return self._rekeyed(self.source.vocabulary.ids) | self.appended
+
+    def files(self) -> dict[str, bytes]:
+        """The content of each file that changes."""
+        source = self.source
+        edited = {name: self._settings(source.json(name)) for name in SETTINGS if source.has(name)}
+        if self.roles and CONFIG not in edited:
+            edited[CONFIG] = self._settings({"tokenizer_class": "PreTrainedTokenizerFast"})
+        if source.has(ADDED_TOKENS):
+            tokens = self._rekeyed(source.json(ADDED_TOKENS)) | self.appended
+            edited[ADDED_TOKENS] = dict(sorted(tokens.items()))
+        if source.has(vocab_merges_format.VOCAB):
+            vocab = self._rekeyed(source.json(vocab_merges_format.VOCAB))
+            edited[vocab_merges_format.VOCAB] = vocab | self._joining(len(vocab))
+        if source.has(tiktoken_format.SETTINGS):
+            settings = source.json(tiktoken_format.SETTINGS)
+            specials = self._rekeyed(settings.get("special_tokens", {})) | self.appended
+            edited[tiktoken_format.SETTINGS] = settings | {"special_tokens": specials}
+        files = {name: json_bytes(new) for name, new in edited.items() if new != source.json(name)}
+        files[TOKENIZER] = json_bytes(self._document)
+        files |= {
+            name: self._template(text).encode() for name, text in source.template_files.items()
+        }
+        if source.has(sentencepiece_format.MODEL) and not holds_tiktoken_ranks(source):
+            files[sentencepiece_format.MODEL] = self._sentencepiece()
+        if source.has(gguf_format.GGUF):
+            files |= self._gguf()
+        if source.manifest:
+            files[MANIFEST] = json_bytes(self._manifest(files))
+        return files
+
+    def _rekeyed(self, mapping: Json) -> Json:
+        return {self.renamed.get(token, token): value for token, value in mapping.items()}
+
+    def _replaced(self, value: Any) -> Any:
+        """A JSON value in which every string that is an old name is the new one."""
+        if isinstance(value, dict):
+            return {
+                key: part if key in ("type", "__type", "Sequence") else self._replaced(part)
+                for key, part in value.items()
+            } | {
+                key: self._rekeyed(self._replaced(part))
+                for key, part in value.items()
+                if key == "special_tokens" and isinstance(part, dict)
+            }
+        if isinstance(value, list):
+            return [self._replaced(part) for part in value]
+        return self.renamed.get(value, value) if isinstance(value, str) else value
+
+    def _joining(self, size: int) -> dict[str, int]:
+        """The appended tokens, if they belong in a vocabulary that has `size` entries so far.
+
+        After added tokens that lie outside it they would leave a gap, and under ignore_merges
+        plain text could spell them. There they stay outside, and are numbered in order on loading.
+        """
+        before = self.source.vocabulary
+        return self.appended if size == len(before.ids) and not before.ignore_merges else {}
+
+    @cached_property
+    def _document(self) -> Json:
+        before = self.source.vocabulary
+        document = dict(before.document)
+        for key in document.keys() & {"added_tokens", "post_processor", "padding"}:
+            document[key] = self._replaced(document[key])
+        document["added_tokens"] = [
+            *(document.get("added_tokens") or []),
+            *({"id": id_, "content": token} | _SPECIAL for token, id_ in self.appended.items()),
+        ]
+        vocab = self._rekeyed(before.vocab) | self._joining(len(before.vocab))
+        document["model"] = before.model | {"vocab": vocab}
+        if unknown := before.model.get("unk_token"):
+            document["model"]["unk_token"] = self._replaced(unknown)
+        return document
+
+    def _settings(self, before: Json) -> Json:
+        settings = {
+            key: self._replaced(value) if "token" in key else value for key, value in before.items()
+        }
+        if "chat_template" in settings:
+            settings["chat_template"] = self._templates(settings["chat_template"])
+        if "added_tokens_decoder" in settings:
+            settings["added_tokens_decoder"] |= {
+                str(id_): dict(sorted(({"content": token} | _SPECIAL).items()))
+                for token, id_ in self.appended.items()
+            }
+        if settings.get("vocab_size") == len(self.source.vocabulary.ids):
+            settings["vocab_size"] = len(self.expected_ids)
+        if before.keys() != {"chat_template"}:
+            settings |= {f"{role}_token": token for role, token in self.roles.items()}
+        return settings
+
+    def _templates(self, entry: Any) -> Any:
+        if isinstance(entry, list):
+            return [self._templates(part) for part in entry]
+        if isinstance(entry, dict):
+            return {k: part if k == "name" else self._templates(part) for k, part in entry.items()}
+        return self._template(entry) if isinstance(entry, str) else entry
+
+    def _template(self, template: str) -> str:
+        if not self.renamed:
+            return template
+        # An old name inside a longer token's name is no use of it.
+        names = [t for t in self.source.vocabulary.added if any(old in t for old in self.renamed)]
+        pattern = re.compile("|".join(map(re.escape, sorted(names, key=len, reverse=True))))
+
+        def rename(text: str) -> str:
+            return pattern.sub(lambda match: self.renamed.get(match[0], match[0]), text)
+
+        return renamed_template(template, rename, self.source.config)
+
+    def _sentencepiece(self) -> bytes:
+        """Edited in place, since another's model may hold what we would not write."""
+        model = sentencepiece_format.empty_model()
+        model.ParseFromString((self.source.folder / sentencepiece_format.MODEL).read_bytes())
+        for piece in model.pieces:
+            piece.piece = self.renamed.get(piece.piece, piece.piece)
+        if self.appended and len(model.pieces) == len(self.source.vocabulary.ids):
+            for token in self.appended:
+                model.pieces.add(piece=token, score=0.0, type=int(Kind.CONTROL))
+            model.trainer_spec.vocab_size = len(model.pieces)
+        ids = {piece.piece: id_ for id_, piece in enumerate(model.pieces)}
+        spec = model.trainer_spec
+        for role in ("unk", "bos", "eos", "pad"):
+            token = getattr(spec, f"{role}_piece")
+            new = self._replaced(token)
+            if role != "unk":
+                new = self.roles.get(role, new)
+            if new != token or role in self.roles:
+                setattr(spec, f"{role}_piece", new)
+                setattr(spec, f"{role}_id", ids.get(new, -1))
+        return bytes(model.SerializeToString(deterministic=True))
+
+    def _gguf(self) -> dict[str, bytes]:
+        source, path = self.source, self.source.folder / gguf_format.GGUF
+        try:
+            ours = gguf_format.render(source.vocabulary, source.config, "")[path.name]
+        except Inexact:
+            ours = None
+        if ours != path.read_bytes():
+            raise TokTrainError(
+                f"{path} is not what tok-train exports from this folder, so it cannot be updated. "
+                "Export it again, or move it away."
+            )
+        config = self._settings(deepcopy(source.config))
+        return render_format("gguf", self._document, config, source.title)
+
+    def _manifest(self, files: dict[str, bytes]) -> Json:
+        manifest = dict(self.source.manifest)
+        manifest["vocab_size"] = len(self.expected_ids)
+        manifest["special_token_ids"] = Vocabulary(self._document).specials
+        in_use = {*self.renamed, *self.roles.values()}
+        free = manifest.get("reserved_free", {}).items()
+        manifest["reserved_free"] = {t: id_ for t, id_ in free if t not in in_use} | self.appended
+        earlier = manifest.get("edits")
+        manifest["edits"] = [*(earlier if isinstance(earlier, list) else []), self.record]
+        names = [name for name in manifest.get("files", {}) if self.source.has(name)]
+        manifest["files"] = {
+            name: sha256(files.get(name) or (self.source.folder / name).read_bytes()).hexdigest()
+            for name in sorted({*names, *(name for name in files if "/" not in name)})
+        }
+        return manifest

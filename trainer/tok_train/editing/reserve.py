@@ -1,0 +1,53 @@
+"""`tok-train reserve`: a numbered block of special tokens after the last id."""
+
+import re
+from pathlib import Path
+
+from tok_train.editing.apply import apply_edit, open_consistent
+from tok_train.editing.edit import Edit
+from tok_train.runtime.errors import RecipeError
+from tok_train.runtime.reporting import Reporter
+from tok_train.runtime.text import quoted, some_of
+from tok_train.tokenizer.finished import MOST_IDS
+
+_NUMBER = re.compile(r"\{i(?::(0\dd?))?\}")
+
+
+def reserve(
+    reference: str,
+    output: Path,
+    pattern: str,
+    *,
+    count: int | None,
+    multiple: int | None,
+    first: int,
+    force: bool,
+    reporter: Reporter,
+) -> dict[str, int]:
+    """Write the longer tokenizer to `output`, and return the new tokens with their ids."""
+    if (count is None) == (multiple is None):
+        raise RecipeError("give either --count or --to-multiple.")
+    if not _NUMBER.search(pattern) or not pattern.isprintable():
+        raise RecipeError(
+            f"--pattern {quoted(pattern)} must be printable and hold {{i}}, as '<|extra_{{i}}|>'."
+        )
+    source = open_consistent(reference, reporter)
+    ids = source.vocabulary.ids
+    count = count or -len(ids) % (multiple or 1)
+    if len(ids) + count > MOST_IDS:
+        raise RecipeError(f"that would make more than {MOST_IDS:,} ids. Reserve fewer.")
+
+    def name(number: int) -> str:
+        return _NUMBER.sub(lambda match: format(number, match[1] or ""), pattern)
+
+    appended = {name(first + place): len(ids) + place for place in range(count)}
+    if taken := [token for token in appended if token in ids]:
+        free = first
+        while clashes := [n for n in range(free, free + count) if name(n) in ids]:
+            free = clashes[-1] + 1
+        raise RecipeError(
+            f"{reference} has {some_of(taken)} already. Use --first {free}, or another --pattern."
+        )
+    record = {"reserve": {"pattern": pattern, "first": first, "count": count, "at": len(ids)}}
+    apply_edit(Edit(source, record, appended=appended), output, force, reporter)
+    return appended

@@ -1,0 +1,1 @@
+"""Words into tokens, with merges that exist already."""

@@ -1,0 +1,1 @@
+"""Other programs' tokenizer files, one module for each format."""

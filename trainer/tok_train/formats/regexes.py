@@ -1,0 +1,64 @@
+"""Turns an Oniguruma split into one that tiktoken reads in the same way, or says why it cannot."""
+
+import re
+
+from tok_train.formats.exactness import Inexact
+from tok_train.runtime.text import quoted
+from tok_train.tokenizer.presets import PATTERNS
+
+_SHARED_PROPERTIES = (
+    "L[ultmo]?|M[nce]?|N[dlo]?|P[cdseifo]?|S[mcko]?|Z[slp]?|C[cf]|Latin|Greek|Cyrillic|Arabic|"
+    "Hebrew|Devanagari|Thai|Han|Hiragana|Katakana|Hangul"
+)
+_ESCAPE = (
+    rf"\\[pP]\{{(?:{_SHARED_PROPERTIES})\}}|\\[sSdDrntf]|\\x[0-7][0-9a-fA-F]|"
+    r"\\x\{[0-9a-fA-F]+\}|\\u[0-9a-fA-F]{4}|\\[!-/:;=?@\[-^`{-~]"
+)
+# Only what is known to mean the same in both engines. With (?i), Oniguruma also matches
+# ligatures and ß for the letter pairs that are left out.
+_SHARED_SYNTAX = re.compile(
+    rf"(?P<atom>{_ESCAPE}|\[\^?(?:{_ESCAPE}|(?!&&|--|~~)[^\\\[\]])+\]|[^\\\[\](){{}}|*+?^$])"
+    r"|(?P<caseless>\(\?i:(?:(?!(?i:s[st]|f[fil]))[a-zA-Z'|]|\[[a-zA-Z]+\])+\))"
+    r"|(?P<look>\(\?[=!])|(?P<open>\(\?[:>]|\((?!\?))|(?P<close>\))|(?P<choice>\|)"
+    r"|(?P<repeat>(?:[*+?][?+]?|\{\d+,\d*\}\??|\{\d+\})(?![*+?{]))"
+)
+
+
+def tiktoken_pattern(patterns: list[str]) -> str:
+    if not patterns:
+        return r"[\s\S]+"
+    if len(patterns) > 1:
+        raise Inexact(
+            f"it takes one regex, and this tokenizer splits in {len(patterns)} steps. "
+            "The presets gpt2, llama3, qwen2 and o200k have one"
+        )
+    pattern = patterns[0]
+    if patterns in PATTERNS.values():
+        return pattern
+    if re.fullmatch(_skeleton(pattern), ""):
+        raise Inexact("the split pattern can match an empty text")
+    # tiktoken drops what lies between matches, where `tokenizers` makes a word of it.
+    return rf"(?:{pattern})|(?:(?!{pattern})[\s\S])+"
+
+
+def _skeleton(pattern: str) -> str:
+    """A Python regex that matches the empty text if `pattern` can match without consuming."""
+    parts: list[str] = []
+    closers: list[str] = []
+    place = 0
+    while place < len(pattern):
+        match = _SHARED_SYNTAX.match(pattern, place)
+        if not match or (match["close"] and not closers):
+            raise Inexact(
+                f"its regex engine may read the split pattern differently from "
+                f"{quoted(pattern[place:], 20)} on. docs/formats.md lists the syntax that is safe"
+            )
+        place = match.end()
+        if match["look"] or match["open"]:
+            parts.append("(?:(?:")
+            closers.append("){0})" if match["look"] else "))")
+        elif match["close"]:
+            parts.append(closers.pop())
+        else:
+            parts.append("x" if match["atom"] else match[0])
+    return "".join(parts)

@@ -1,0 +1,98 @@
+"""A character-level tokenizer as scored pieces, which SentencePiece and GGUF both hold."""
+
+from enum import IntEnum
+from typing import NamedTuple
+
+from tok_train.formats import exactness
+from tok_train.formats.exactness import Inexact
+from tok_train.runtime.json_files import Json
+from tok_train.runtime.text import some_of
+from tok_train.tokenizer.finished import Vocabulary
+
+SPACE = "▁"
+_PREPEND = {"type": "Prepend", "prepend": SPACE}
+_REPLACE = {"type": "Replace", "pattern": {"String": " "}, "content": SPACE}
+
+
+class Kind(IntEnum):
+    """Both formats number the kinds of piece so."""
+
+    NORMAL = 1
+    UNKNOWN = 2
+    CONTROL = 3
+    USER_DEFINED = 4
+    UNUSED = 5
+    BYTE = 6
+
+
+class Spaces(NamedTuple):
+    # Where a space is put before the text: always, first (not after an added token) or never.
+    prepend: str
+    # Metaspace adds none to a text that starts with one.
+    metaspace: bool
+    splits: bool
+    # The normalizer, without the steps that the format does itself.
+    other_normalizers: list[Json]
+
+
+def spaces_of(vocabulary: Vocabulary) -> Spaces:
+    normalizers, steps = vocabulary.normalizers, vocabulary.pre_tokenizers
+    if len(steps) == 1 and steps[0]["type"] == "Metaspace" and steps[0]["replacement"] == SPACE:
+        older = "always" if steps[0].get("add_prefix_space", True) else "never"
+        prepend = steps[0].get("prepend_scheme", older)
+        return Spaces(prepend, True, steps[0].get("split", True), normalizers)
+    if not steps and normalizers[-2:] in ([_PREPEND, _REPLACE], [_REPLACE, _PREPEND]):
+        return Spaces("always", False, False, normalizers[:-2])
+    if not steps and normalizers[-1:] == [_REPLACE]:
+        return Spaces("never", False, False, normalizers[:-1])
+    raise Inexact(
+        f"it only turns spaces into {SPACE}, and cannot express this pre-tokenizer "
+        f"({exactness.step_names(steps)}). It needs model.alphabet: characters with "
+        "pre_tokenizer: metaspace"
+    )
+
+
+def check_pieces(vocabulary: Vocabulary) -> list[str]:
+    spaces = spaces_of(vocabulary)
+    exactness.require_plain_model(vocabulary)
+    if vocabulary.ignore_merges:
+        raise Inexact("it cannot look up whole words before merging (ignore_merges)")
+    if vocabulary.byte_fallback and len(vocabulary.fallback_tokens) < 256:
+        raise Inexact("byte fallback needs all 256 tokens from <0x00> to <0xFF>")
+    plain = [token for token in vocabulary.added if token not in vocabulary.specials]
+    if plain and (spaces.prepend != "never" or any(" " in token for token in plain)):
+        raise Inexact(f"it treats spaces differently around the added tokens {some_of(plain)}")
+    caveats = exactness.normalizer_caveats(spaces.other_normalizers)
+    if spaces.metaspace and spaces.prepend != "never":
+        caveats.append(
+            "it adds a space even where there is one: first drop one space from the start of the "
+            "text and after each special token"
+        )
+    return caveats + exactness.strip_caveats(vocabulary)
+
+
+def kinds(vocabulary: Vocabulary) -> list[Kind]:
+    def kind(token: str) -> Kind:
+        if token == vocabulary.model.get("unk_token") and not vocabulary.byte_level:
+            return Kind.UNKNOWN
+        if token in vocabulary.fallback_tokens:
+            return Kind.BYTE
+        if token in vocabulary.added:
+            return Kind.CONTROL if token in vocabulary.specials else Kind.USER_DEFINED
+        return Kind.UNUSED if token in vocabulary.fillers else Kind.NORMAL
+
+    return [kind(token) for token in exactness.tokens_by_id(vocabulary)]
+
+
+def scores(vocabulary: Vocabulary) -> list[float]:
+    """Minus the rank of each token's merge, so that the best score is the first merge."""
+    exactness.require_no_shortcut(vocabulary, [*vocabulary.ordinary, *sorted(vocabulary.fillers)])
+    ranks = exactness.merge_ranks(vocabulary)
+    if spaces_of(vocabulary).splits and (spanning := [t for t in ranks if SPACE in t[1:]]):
+        raise Inexact(f"it does not split at spaces, so it would build {some_of(spanning)}")
+    if SPACE not in vocabulary.vocab:
+        raise Inexact(f"it needs the token {SPACE}")
+    fallback = vocabulary.fallback_tokens
+    if of_bytes := ["".join(pair) for pair in vocabulary.merges if not fallback.isdisjoint(pair)]:
+        raise Inexact(f"it cannot merge byte tokens, as {some_of(of_bytes)} needs")
+    return [-1.0 - ranks.get(token, -1) for token in vocabulary.ids]

@@ -1,0 +1,1 @@
+"""The ways to learn merges, one module each, behind the interface in method.py."""

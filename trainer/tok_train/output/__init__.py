@@ -1,1 +1,0 @@
-"""The files of a tokenizer, and the folder that holds them."""

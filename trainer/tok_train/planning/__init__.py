@@ -1,0 +1,1 @@
+"""All that follows from a recipe before any text is read."""

@@ -1,0 +1,178 @@
+"""`tok-train init --from`: the recipe for a tokenizer like an existing one."""
+
+import json
+import re
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from tok_train.planning.token_keys import token_keys
+from tok_train.runtime.json_files import Json
+from tok_train.runtime.reporting import Reporter
+from tok_train.runtime.text import printable, quoted
+from tok_train.storage.folder import Bundle
+from tok_train.tokenizer.chat import load_template, templates_in
+from tok_train.tokenizer.finished import ROLES, Vocabulary, roles_of
+from tok_train.tokenizer.pipeline import flattened, split_step
+from tok_train.tokenizer.presets import PRESETS
+
+_IMPLIED_BYTE_LEVEL = {
+    "type": "ByteLevel",
+    "add_prefix_space": False,
+    "trim_offsets": True,
+    "use_regex": False,
+}
+_KEPT_SETTINGS = (
+    "model_max_length",
+    "padding_side",
+    "truncation_side",
+    "clean_up_tokenization_spaces",
+)
+_COMMENTS = {
+    "vocab_size": "Every id, special tokens included. If you change it, check the ids given below.",
+    "corpus": "Put your own text here: a file, a folder, a glob or a list of sources.",
+    "normalizer": "The pipeline.",
+    "special_tokens": "The special tokens, at the ids they have there.",
+}
+
+
+def recipe_from(reference: str, reporter: Reporter) -> str:
+    source = Bundle.open(reference)
+    # As `tokenizers` writes it today, with the defaults that older files leave out.
+    current = json.loads(source.vocabulary.tokenizer.to_str())
+    vocabulary = Vocabulary(current)
+    recipe: Json = {
+        "vocab_size": max(vocabulary.ids.values(), default=0) + 1,
+        "corpus": "data/",
+        "normalizer": [_named(step) for step in vocabulary.normalizers],
+        "pre_tokenizer": _pre_tokenizer(vocabulary),
+        "model": {"alphabet": "bytes" if vocabulary.byte_level else "characters"},
+        "post_processor": current["post_processor"],
+        "decoder": current["decoder"],
+    }
+    if vocabulary.byte_fallback and not vocabulary.byte_level:
+        recipe["model"]["byte_fallback"] = True
+    optional = token_keys(vocabulary) | {"roles": roles_in(source), "output": _output(source)}
+    recipe |= {key: value for key, value in optional.items() if value}
+
+    lines = [f"# A tokenizer like {printable(reference)}, with a vocabulary of its own."]
+    for loss in _losses(source):
+        reporter.warn(f"not carried over: {loss}.")
+        lines.append(f"# Not carried over: {printable(loss)}.")
+    for key, value in recipe.items():
+        if key in _COMMENTS:
+            lines += ["", f"# {_COMMENTS[key]}"]
+        lines.append(_yaml(key, value))
+    return "\n".join(lines) + "\n"
+
+
+def _named(step: Json) -> Any:
+    return step["type"] if step["type"] in ("NFC", "NFD", "NFKC", "NFKD") else step
+
+
+def _pre_tokenizer(vocabulary: Vocabulary) -> Any:
+    steps = vocabulary.pre_tokenizers
+    if steps[-1:] == [_IMPLIED_BYTE_LEVEL]:
+        steps = steps[:-1]
+    for name, preset in PRESETS.items():
+        if steps == preset:
+            return name
+    patterns = [step.get("pattern", {}).get("Regex") for step in steps]
+    return [
+        {"split": pattern} if pattern and step == split_step(pattern) else step
+        for step, pattern in zip(steps, patterns, strict=True)
+    ]
+
+
+def roles_in(source: Bundle) -> dict[str, str]:
+    vocabulary = source.vocabulary
+    roles = roles_of(source.config)
+    if not roles:
+        # Older models leave their roles to the class, and show them only in these places.
+        by_id = {id_: token for token, id_ in vocabulary.specials.items()}
+        model = source.json("config.json")
+        for role in ROLES:
+            id_ = model.get(f"{role}_token_id")
+            roles[role] = by_id.get(id_, "") if isinstance(id_, int) else f"<{role}>"
+        for step in flattened(vocabulary.document.get("post_processor")):
+            roles |= {role: step[role][0] for role in ("sep", "cls") if role in step}
+    if not vocabulary.byte_level:
+        roles["unk"] = vocabulary.model.get("unk_token") or ""
+    return {role: roles[role] for role in ROLES if roles.get(role) in vocabulary.added}
+
+
+def carried_config(source: Bundle) -> Json:
+    """The keys of tokenizer_config.json that hold for another vocabulary too."""
+    settings = {key: source.config[key] for key in _KEPT_SETTINGS if key in source.config}
+    templates = templates_in(source.config)
+    if templates.keys() == {"default"}:
+        settings["chat_template"] = templates["default"]
+    elif templates:
+        settings["chat_template"] = [{"name": n, "template": t} for n, t in templates.items()]
+    return settings
+
+
+def _output(source: Bundle) -> Json:
+    settings, output = carried_config(source), {}
+    if settings.get("chat_template") == load_template("chatml", Path()):
+        del settings["chat_template"]
+        output["chat_template"] = "chatml"
+    return output | ({"tokenizer_config": settings} if settings else {})
+
+
+def _losses(source: Bundle) -> list[str]:
+    vocabulary = source.vocabulary
+    model = vocabulary.model
+    options = ("dropout", "ignore_merges", "continuing_subword_prefix", "end_of_word_suffix")
+    losses = [f"model.{key}: {json.dumps(model[key])}" for key in options if model.get(key)]
+    losses += [key for key in ("truncation", "padding") if vocabulary.document.get(key)]
+    unknown = model.get("unk_token")
+    if unknown and bool(model.get("fuse_unk")) != vocabulary.byte_fallback:
+        losses.append("model.fuse_unk, which follows byte_fallback here")
+    if unknown and unknown not in vocabulary.added:
+        losses.append(f"the unknown token {quoted(unknown)}, which is no special token there")
+    if not unknown and not vocabulary.byte_level and "unk" in roles_of(source.config):
+        losses.append("the unk role, since the model there drops unknown characters")
+    kind = source.config.get("tokenizer_class")
+    if kind not in (None, "PreTrainedTokenizerFast", "TokenizersBackend"):
+        losses.append(f"tokenizer_class {kind}, since a named class may ignore this pipeline")
+    return losses
+
+
+class _Dumper(yaml.SafeDumper):
+    """Quotes every string that is more than a word, and indents lists under their key."""
+
+    _started = False
+
+    def increase_indent(self, flow: bool = False, indentless: bool = False) -> None:
+        super().increase_indent(flow, False)
+
+    def ignore_aliases(self, data: Any) -> bool:
+        return True
+
+    def represent_sequence(self, tag: str, sequence: Any, flow_style: Any = None) -> Any:
+        return super().represent_sequence(tag, sequence, _is_flat(sequence))
+
+    def represent_mapping(self, tag: str, mapping: Any, flow_style: Any = None) -> Any:
+        is_top, self._started = not self._started, True
+        short = len(str(mapping)) < 90 and _is_flat(mapping.values())
+        return super().represent_mapping(tag, mapping, short and not is_top)
+
+    def represent_str(self, data: str) -> yaml.ScalarNode:
+        style = None if re.fullmatch(r"[A-Za-z][\w/]*", data) else "'"
+        if not data.isprintable():
+            style = "|" if len(data) > 80 and data.replace("\n", "").isprintable() else '"'
+        return self.represent_scalar("tag:yaml.org,2002:str", data, style)
+
+
+_Dumper.add_representer(str, _Dumper.represent_str)
+
+
+def _is_flat(values: Any) -> bool:
+    return not any(isinstance(value, dict | list) for value in values)
+
+
+def _yaml(key: str, value: Any) -> str:
+    text = yaml.dump({key: value}, Dumper=_Dumper, allow_unicode=True, sort_keys=False, width=100)
+    return text.removesuffix("\n").removesuffix("\n...")

@@ -1,0 +1,225 @@
+"""Which token gets which id.
+
+Declared tokens hold their places, and the alphabet, the learned tokens and fillers flow around
+them. Ids are given only after training, so they never change which merges are learned.
+"""
+
+import itertools
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from tok_train.recipe.schema import Block, Recipe, Token
+from tok_train.runtime.errors import Key, KeyProblem, TokTrainError
+from tok_train.runtime.json_files import Json
+from tok_train.runtime.text import quoted
+from tok_train.tokenizer.byte_alphabet import BYTE_ALPHABET, FALLBACK_TOKENS, from_stand_ins
+
+
+class Declared(NamedTuple):
+    content: str
+    # special, reserved, added, byte fallback or base
+    kind: str
+    key: Key
+    # Its entry in `added_tokens`, without the id. None for an ordinary part of the vocabulary.
+    added: Json | None = None
+
+
+@dataclass
+class Arrangement:
+    # Both by id.
+    tokens: list[str]
+    kinds: list[str]
+    added_tokens: list[Json]
+
+    @property
+    def added_ids(self) -> dict[str, int]:
+        return {token["content"]: token["id"] for token in self.added_tokens}
+
+
+class Layout:
+    def __init__(
+        self, recipe: Recipe, byte_level: bool, inherited: Sequence[Declared] = ()
+    ) -> None:
+        """`inherited` are the tokens of a base, which keep the first ids."""
+        self._if_short = recipe.if_short
+        self._multiple = recipe.vocab_multiple
+        self.size = self._rounded(recipe.vocab_size)
+        blocks = [
+            (block.at, list(_block(block, n))) for n, block in enumerate(recipe.special_tokens)
+        ]
+        added = [
+            (token.id, _declared(token, "added", ("added_tokens", n)))
+            for n, token in enumerate(recipe.added_tokens)
+        ]
+        if blocks and blocks[0][0] == len(inherited):
+            blocks[0] = ("start", blocks[0][1])
+        heads = [tokens for place, tokens in blocks if place == "start"]
+        if recipe.model.byte_fallback:
+            key = ("model", "byte_fallback")
+            heads.insert(1, [Declared(token, "byte fallback", key) for token in FALLBACK_TOKENS])
+        self._pinned = list(enumerate(itertools.chain(inherited, *heads)))
+        for place, tokens in blocks:
+            if isinstance(place, int):
+                self._pinned += enumerate(tokens, place)
+        self._pinned += [(number, token) for number, token in added if number is not None]
+        self._last = [token for number, token in added if number is None]
+        self._last += [token for place, tokens in blocks if place == "end" for token in tokens]
+
+        self.declared: dict[str, Declared] = {}
+        for token in [token for _, token in self._pinned] + self._last:
+            self._declare(token, byte_level)
+        self.room(BYTE_ALPHABET if byte_level else [])
+        self._places(self.size)
+
+    @property
+    def added_tokens(self) -> list[Json]:
+        return [token.added for token in self.declared.values() if token.added]
+
+    def room(self, alphabet: Sequence[str]) -> int:
+        """How many merges fit beside this alphabet."""
+        new = [symbol for symbol in alphabet if symbol not in self.declared]
+        for token in filter(None, map(self.declared.get, alphabet)):
+            if token.kind in ("special", "reserved"):
+                raise KeyProblem(
+                    token.key,
+                    f"{quoted(token.content)} is a symbol of the alphabet, so ordinary text needs "
+                    "its id. Give the special token a longer name, or list it in `added_tokens`.",
+                )
+        least = len(self.declared) + len(new)
+        if least > self.size:
+            is_limitable = new and alphabet != BYTE_ALPHABET
+            raise KeyProblem(
+                ("vocab_size",),
+                f"{self.size:,} is too small for the {len(self.declared):,} ids that are declared "
+                f"or inherited and an alphabet of {len(new):,}. Set it to {least} or more"
+                + (", or set `model.alphabet_limit`." if is_limitable else "."),
+            )
+        return self.size - least
+
+    def arrange(self, alphabet: Sequence[str], learned: Sequence[str]) -> Arrangement:
+        size = self._final_size(self.size - self.room(alphabet) + len(learned))
+        return self._fill(size, alphabet, learned)
+
+    def preview(self, alphabet: Sequence[str]) -> Arrangement:
+        """Before training: fillers stand where the learned tokens will."""
+        return self._fill(self.size, alphabet, [])
+
+    def added_ids(self) -> dict[str, int]:
+        """As they will be unless the vocabulary shrinks."""
+        return {token.content: n for n, token in self._places(self.size).items() if token.added}
+
+    def _rounded(self, size: int) -> int:
+        return -(-size // self._multiple) * self._multiple
+
+    def _declare(self, token: Declared, byte_level: bool) -> None:
+        shown = quoted(token.content)
+        if earlier := self.declared.get(token.content):
+            raise KeyProblem(
+                token.key, f"{shown} is there already, as a {earlier.kind} token. Remove one."
+            )
+        self.declared[token.content] = token
+        if token.kind == "base":
+            return
+        if any(0xD800 <= ord(character) < 0xE000 for character in token.content):
+            raise KeyProblem(
+                token.key, f"{shown} has a lone surrogate. Write the character itself."
+            )
+        if byte_level and from_stand_ins(token.content) not in (None, token.content.encode()):
+            raise KeyProblem(
+                token.key,
+                f"{shown} would decode as garbage: a byte-level decoder reads its accented letters "
+                "as single bytes. Spell it in ASCII.",
+            )
+
+    def _places(self, size: int) -> dict[int, Declared]:
+        places: dict[int, Declared] = {}
+        for number, token in (*enumerate(self._last, size - len(self._last)), *self._pinned):
+            if number >= size:
+                raise KeyProblem(
+                    token.key,
+                    f"{quoted(token.content)} would have id {number}, but ids end at {size - 1}. "
+                    "Move it, or raise `vocab_size`.",
+                )
+            if other := places.get(number):
+                raise KeyProblem(
+                    token.key,
+                    f"{quoted(other.content)} and {quoted(token.content)} would both have id "
+                    f"{number}. Move one of them.",
+                )
+            places[number] = token
+        return places
+
+    def _final_size(self, reached: int) -> int:
+        if reached == self.size or self._if_short == "pad":
+            return self.size
+        short = f"the corpus runs out of merges at {reached:,} of {self.size:,} ids"
+        if self._if_short == "error":
+            raise TokTrainError(
+                f"{short}. Give it more text, set `vocab_size: {reached}`, or set `if_short: pad` "
+                "(fillers keep every id in place) or `if_short: shrink`."
+            )
+        size = self._rounded(reached)
+        for number, token in self._pinned:
+            if number >= size - len(self._last):
+                raise TokTrainError(
+                    f"{short}, and cannot shrink while {quoted(token.content)} keeps id {number}. "
+                    "Give it more text, or set `if_short: pad`."
+                )
+        return size
+
+    def _fill(self, size: int, alphabet: Sequence[str], learned: Sequence[str]) -> Arrangement:
+        symbols = [symbol for symbol in alphabet if symbol not in self.declared]
+        tokens = [*symbols, *learned]
+        kinds = ["alphabet"] * len(symbols) + ["learned"] * len(learned)
+        if missing := size - len(self.declared) - len(tokens):
+            used = {*tokens, *self.declared}
+            names = (f"<|filler_{number}|>" for number in itertools.count())
+            tokens += itertools.islice((name for name in names if name not in used), missing)
+            kinds += ["filler"] * missing
+        places = self._places(size)
+        flowing = zip(tokens, kinds, strict=True)
+        pairs = [places[n][:2] if n in places else next(flowing) for n in range(size)]
+        added = [{"id": n} | entry for n in sorted(places) if (entry := places[n].added)]
+        return Arrangement([pair[0] for pair in pairs], [pair[1] for pair in pairs], added)
+
+
+def _declared(token: Token, kind: str, key: Key) -> Declared:
+    special = kind != "added"
+    entry = {
+        "content": token.content,
+        "single_word": token.single_word,
+        "lstrip": token.lstrip,
+        "rstrip": token.rstrip,
+        "normalized": not special if token.normalized is None else token.normalized,
+        "special": special,
+    }
+    return Declared(token.content, kind, key, entry)
+
+
+def _block(block: Block, number: int) -> Iterator[Declared]:
+    key = ("special_tokens", number)
+    for index, token in enumerate(block.tokens):
+        yield _declared(token, "special", (*key, "tokens", index))
+    reserve, at_reserve = block.reserve, (*key, "reserve")
+    if reserve is None:
+        return
+    if "{i}" not in reserve.pattern:
+        raise KeyProblem(
+            (*at_reserve, "pattern"), "put {i} where the number goes: '<|reserved_{i}|>'."
+        )
+    slots = range(reserve.first, reserve.first + reserve.count)
+    for slot in reserve.names:
+        if slot not in slots:
+            raise KeyProblem(
+                (*at_reserve, "names", slot),
+                f"there is no such slot. Use {slots.start} to {slots.stop - 1}.",
+            )
+    for slot in slots:
+        if slot in reserve.names:
+            yield _declared(
+                Token(content=reserve.names[slot]), "special", (*at_reserve, "names", slot)
+            )
+        else:
+            content = reserve.pattern.replace("{i}", str(slot))
+            yield _declared(Token(content=content), "reserved", at_reserve)

@@ -1,0 +1,111 @@
+"""A recipe's normalizer, pre-tokenizer, post-processor and decoder steps, as checked JSON."""
+
+import json
+from typing import Any
+
+import tokenizers
+from tokenizers import Regex
+
+from tok_train.runtime.errors import Key, KeyProblem, library_errors
+from tok_train.runtime.json_files import Json
+from tok_train.runtime.text import nearest
+from tok_train.tokenizer.pipeline import SEQUENCE_KEYS, bare_tokenizer, split_step
+from tok_train.tokenizer.presets import PRESETS
+
+_MODULES = {
+    "normalizer": tokenizers.normalizers,
+    "pre_tokenizer": tokenizers.pre_tokenizers,
+    "post_processor": tokenizers.processors,
+    "decoder": tokenizers.decoders,
+}
+_NOT_STEPS = {"Normalizer", "PreTokenizer", "PostProcessor", "Decoder", "DecodeStream"}
+# For the classes that cannot be made without arguments, and so cannot tell their defaults.
+_DEFAULTS: dict[str, Json] = {
+    "Split": {"behavior": "Isolated", "invert": False},
+    "RobertaProcessing": {"trim_offsets": True, "add_prefix_space": True},
+}
+_OLD_KEYS = {"add_prefix_space", "str_rep"}
+
+
+def resolve_steps(part: str, given: list[Any]) -> list[Json]:
+    return [step for index, item in enumerate(given) for step in _steps(part, item, (part, index))]
+
+
+def check_regex(pattern: Any, key: Key) -> None:
+    if not isinstance(pattern, str) or not pattern:
+        raise KeyProblem(key, "expected a regex. Put it in 'single quotes'.")
+    try:
+        Regex(pattern)
+    except Exception as error:
+        raise KeyProblem(
+            key, f"this regex does not compile: {error}. The syntax is Oniguruma's."
+        ) from None
+
+
+def _steps(part: str, item: Any, key: Key) -> list[Json]:
+    module, members = _MODULES[part], SEQUENCE_KEYS[part]
+    presets = PRESETS if part == "pre_tokenizer" else {"none": []}
+    classes = [name for name in dir(module) if name[0].isupper() and name not in _NOT_STEPS]
+    if isinstance(item, str):
+        if item in presets:
+            return presets[item]
+        by_lower_case = {name.lower(): name for name in classes}
+        if item.lower() not in by_lower_case:
+            hint = " For a regex, write {split: '...'}." if part == "pre_tokenizer" else ""
+            advice = nearest(item, [*classes, *presets])
+            raise KeyProblem(key, f"{item!r} names no {part}. {advice}{hint}")
+        item = {"type": by_lower_case[item.lower()]}
+    if not isinstance(item, dict):
+        raise KeyProblem(key, f"expected a name or {{type: ...}}, found {item!r}.")
+    if part == "pre_tokenizer" and list(item) == ["split"]:
+        check_regex(item["split"], (*key, "split"))
+        return [split_step(item["split"])]
+    if "type" not in item:
+        hint = " `split` takes no other keys; {type: Split} does." if "split" in item else ""
+        raise KeyProblem(key, f"a step needs a `type`.{hint}")
+    if item["type"] not in classes:
+        raise KeyProblem((*key, "type"), f"unknown {part}. {nearest(item['type'], classes)}")
+    if item["type"] == "Sequence":
+        if set(item) != {"type", members} or not isinstance(item[members], list):
+            raise KeyProblem(key, f"a Sequence has one other key, the list `{members}`.")
+        inner = enumerate(item[members])
+        return [
+            step for index, member in inner for step in _steps(part, member, (*key, members, index))
+        ]
+    return [_checked(part, item, key)]
+
+
+def _defaults(part: str, kind: str) -> Json:
+    try:
+        return dict(json.loads(getattr(_MODULES[part], kind)().__getstate__()))
+    except TypeError:
+        return _DEFAULTS.get(kind, {})
+
+
+def _checked(part: str, step: Json, key: Key) -> Json:
+    """The step as `tokenizers` writes it back. It ignores unknown keys; we do not."""
+    kind = step["type"]
+    if kind in ("Split", "Replace"):
+        pattern = step.get("pattern")
+        if not isinstance(pattern, dict) or list(pattern) not in (["Regex"], ["String"]):
+            raise KeyProblem((*key, "pattern"), "write {Regex: '...'} or {String: '...'}.")
+        if "Regex" in pattern:
+            check_regex(pattern["Regex"], (*key, "pattern", "Regex"))
+    defaults = _defaults(part, kind)
+    if kind == "Metaspace" and step.get("add_prefix_space") is False:
+        defaults["prepend_scheme"] = "never"
+    example = f" Its defaults are {json.dumps(defaults, ensure_ascii=False)}." if defaults else ""
+    with library_errors(
+        lambda reason: KeyProblem(
+            key,
+            f"`tokenizers` rejects this {kind} ({reason.split(' at line ')[0]}). Spell its keys "
+            f"and values as in a tokenizer.json.{example}",
+        )
+    ):
+        loaded: Json = json.loads(bare_tokenizer(**{part: defaults | step}).to_str())[part]
+    if loaded["type"] != kind:
+        raise KeyProblem(key, f"`tokenizers` reads this as {loaded['type']}. Check its keys.")
+    for name in step:
+        if name not in loaded and not (kind == "Metaspace" and name in _OLD_KEYS):
+            raise KeyProblem((*key, name), f"{kind} has no such key. {nearest(name, loaded)}")
+    return loaded

@@ -1,0 +1,1 @@
+"""What every part needs: errors, messages, resources and the kernel compiler."""

@@ -1,0 +1,67 @@
+"""The errors that users see. Each message names the place, the cause and the fix."""
+
+import importlib
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from types import ModuleType
+
+
+class TokTrainError(Exception):
+    """The work or a check failed."""
+
+    exit_status = 1
+
+
+class RecipeError(TokTrainError):
+    """The recipe or the command is wrong."""
+
+    exit_status = 2
+
+
+Key = tuple[str | int, ...]
+
+
+class KeyProblem(RecipeError):
+    """A fault at one key of a recipe, raised by code that does not know its file and line."""
+
+    def __init__(self, key: Key, message: str) -> None:
+        super().__init__(key, message)
+        self.key = key
+        self.message = message
+
+    def __str__(self) -> str:
+        return f"{dotted(self.key)}: {self.message}" if self.key else self.message
+
+
+def dotted(key: Key) -> str:
+    return ".".join(str(part) for part in key)
+
+
+@contextmanager
+def library_errors(
+    explain: Callable[[str], Exception], only_panics: bool = False
+) -> Iterator[None]:
+    """Raise `explain(reason)` in place of another library's error. Ours pass through.
+
+    A panic in Rust code, such as `tokenizers` or tiktoken, is a BaseException, which
+    `except Exception` misses. This is the one place that catches it.
+    """
+    try:
+        yield
+    except BaseException as error:
+        is_panic = type(error).__name__ == "PanicException"
+        is_error = isinstance(error, Exception) and not isinstance(error, TokTrainError)
+        if is_panic or (is_error and not only_panics):
+            raise explain(str(error)) from None
+        raise
+
+
+def import_extra(module: str, extra: str) -> ModuleType:
+    """Import an optional dependency, or say which extra brings it."""
+    try:
+        return importlib.import_module(module)
+    except ImportError as error:
+        raise RecipeError(
+            f"this needs {module}, which cannot be imported ({error}). "
+            f"Install tok-train with its `{extra}` extra: pip install '.[{extra}]' in the checkout."
+        ) from error

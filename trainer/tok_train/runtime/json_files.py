@@ -1,0 +1,26 @@
+"""One spelling for every JSON file, so that equal content is equal bytes."""
+
+import json
+from pathlib import Path
+from typing import Any
+
+from tok_train.runtime.errors import TokTrainError
+
+
+def json_bytes(content: Any, sort_keys: bool = False) -> bytes:
+    return (json.dumps(content, indent=2, ensure_ascii=False, sort_keys=sort_keys) + "\n").encode()
+
+
+Json = dict[str, Any]
+
+
+def read_json(path: Path) -> Json:
+    try:
+        content: Any = json.loads(path.read_bytes())
+    except OSError as error:
+        raise TokTrainError(f"{path}: cannot be read: {error.strerror}.") from None
+    except (ValueError, RecursionError) as error:
+        raise TokTrainError(f"{path}: damaged JSON: {error}. Restore it from its source.") from None
+    if not isinstance(content, dict):
+        raise TokTrainError(f"{path}: holds no JSON object. Restore it from its source.")
+    return content

@@ -1,0 +1,52 @@
+"""Warnings, notes and progress on stderr, and text made safe for a terminal."""
+
+import sys
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+from tok_train.runtime.text import printable
+
+
+class Reporter:
+    """Says each thing once, from any thread. `quiet` silences notes and bars, never warnings."""
+
+    def __init__(self, quiet: bool = False) -> None:
+        self.quiet = quiet
+        self.warnings: list[str] = []
+        self._said: set[str] = set()
+        self._lock = threading.Lock()
+        self._write: Callable[..., None] = print
+
+    def warn(self, message: str) -> None:
+        if self._say(f"warning: {message}"):
+            self.warnings.append(message)
+
+    def note(self, message: str) -> None:
+        if not self.quiet:
+            self._say(f"note: {message}")
+
+    def _say(self, line: str) -> bool:
+        with self._lock:
+            if line in self._said:
+                return False
+            self._said.add(line)
+            self._write(printable(line, keep="\n"), file=sys.stderr)
+            return True
+
+    @contextmanager
+    def progress(self, label: str, total: int | None, unit: str) -> Iterator[Callable[[int], None]]:
+        """Yield a function that advances a bar, which shows only on a terminal."""
+        if self.quiet or not sys.stderr.isatty():
+            yield lambda amount: None
+            return
+        from tqdm import tqdm
+
+        self._write = tqdm.write
+        with tqdm(desc=printable(label), total=total, unit=unit, unit_scale=True) as bar:
+
+            def advance(amount: int) -> None:
+                with self._lock:
+                    bar.update(amount)
+
+            yield advance

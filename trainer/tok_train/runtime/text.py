@@ -1,0 +1,60 @@
+"""Text for messages and tables, made safe for a terminal."""
+
+import difflib
+import unicodedata
+from collections.abc import Iterable, Sequence
+
+from wcwidth import wcswidth
+
+_INVISIBLE = {"Cc", "Cf", "Cs", "Co", "Cn", "Zl", "Zp"}
+_JOINERS = "\u200c\u200d"
+
+
+def printable(text: str, keep: str = "") -> str:
+    """Escape what a terminal would obey or hide; `keep` lists characters to leave alone."""
+    if text.isprintable():
+        return text
+    return "".join(
+        character.encode("unicode_escape").decode()
+        if unicodedata.category(character) in _INVISIBLE and character not in keep + _JOINERS
+        else character
+        for character in text
+    )
+
+
+def quoted(text: str, longest: int = 60) -> str:
+    """A token or a value as it appears inside a message."""
+    return repr(text if len(text) <= longest else text[:longest] + "…")
+
+
+def some_of(texts: Iterable[str], most: int = 5) -> str:
+    """The first few texts, quoted, and how many more there are."""
+    texts = list(texts)
+    rest = f" and {len(texts) - most:,} more" if len(texts) > most else ""
+    return ", ".join(quoted(text) for text in texts[:most]) + rest
+
+
+def table(rows: Sequence[Sequence[str]], align: str = "") -> str:
+    """Rows in columns. `align` has an `r` at the place of each right-aligned column."""
+    cells = [[printable(cell) for cell in row] for row in rows]
+    widths = [max(map(wcswidth, column)) for column in zip(*cells, strict=True)]
+
+    def padded(column: int, cell: str) -> str:
+        gap = " " * (widths[column] - wcswidth(cell))
+        return gap + cell if align[column : column + 1] == "r" else cell + gap
+
+    return "\n".join("  ".join(map(padded, range(len(row)), row)).rstrip() for row in cells)
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def nearest(name: object, choices: Iterable[str]) -> str:
+    """Advice for a name that is none of `choices`."""
+    by_lower_case = {choice.lower(): choice for choice in choices}
+    close = difflib.get_close_matches(str(name).lower(), by_lower_case, n=1)
+    if close:
+        return f"Did you mean `{by_lower_case[close[0]]}`?"
+    listed = list(by_lower_case.values())
+    return f"Choose from: {', '.join(listed[:30])}." if listed else "There is none to choose from."

@@ -1,0 +1,1 @@
+"""A tokenizer's folder: finding it, reading it, and writing it atomically."""

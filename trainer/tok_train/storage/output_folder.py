@@ -1,0 +1,183 @@
+"""An output folder that appears whole or not at all.
+
+Files are written to a hidden workspace beside the folder, and one rename puts them in place.
+"""
+
+import ctypes
+import json
+import os
+import shutil
+import sys
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager, suppress
+from hashlib import sha256
+from pathlib import Path
+
+from filelock import FileLock, Timeout
+
+from tok_train.runtime.errors import RecipeError, TokTrainError
+from tok_train.storage.manifest import MANIFEST
+
+
+@contextmanager
+def workspace(target: Path) -> Iterator[Path]:
+    """A locked, hidden folder beside `target`. It is removed if it ends up empty."""
+    folder = target.with_name(f".{target.name}.tok-train")
+    lock = FileLock(folder / "lock", timeout=0)
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        lock.acquire()
+    except Timeout:
+        raise TokTrainError(f"another run is writing {target}. Wait, or use another -o.") from None
+    except OSError as error:
+        raise TokTrainError(_cannot_write(target, error)) from None
+    try:
+        yield folder
+    finally:
+        with suppress(OSError):
+            (folder / "lock").unlink()
+        lock.release()
+        with suppress(OSError):
+            folder.rmdir()
+
+
+class OutputFolder:
+    """Made by `claim_folder`. `workspace` may hold other things that a run keeps on disk."""
+
+    def __init__(self, path: Path, workspace: Path, force: bool) -> None:
+        self.path = path
+        self.workspace = workspace
+        self._force = force
+        self._staging = workspace / "staging"
+        self._previous = workspace / "previous"
+
+    def prepare(self, room: int) -> None:
+        """Mend what a killed run left, and prove that `room` bytes can be written."""
+        if self._previous.exists() and not self.path.exists():
+            self._previous.rename(self.path)
+        self._tidy()
+        self._check_target()
+        with self._writing():
+            self._staging.mkdir()
+            _write(self._staging / "probe", bytes(4096))
+            if shutil.disk_usage(self._staging).free < room:
+                raise OSError(0, f"less than {room:,} bytes are free")
+
+    def publish(
+        self, files: Mapping[str, bytes], check: Callable[[Path], None] | None = None
+    ) -> None:
+        """Write `files`, let `check` read them from disk, then put the folder in place."""
+        with self._writing():
+            self._staging.mkdir()
+            for name, content in files.items():
+                _write(self._staging / name, content)
+            if check:
+                check(self._staging)
+            self._check_target()
+            if self.path.exists():
+                self._carry_over_foreign_files()
+                shutil.copymode(self.path, self._staging)
+                self._swap()
+            else:
+                self._staging.rename(self.path)
+
+    @contextmanager
+    def _writing(self) -> Iterator[None]:
+        try:
+            yield
+        except OSError as error:
+            raise TokTrainError(_cannot_write(self.path, error)) from None
+        finally:
+            self._tidy()
+
+    def _check_target(self) -> None:
+        if not self.path.exists():
+            return
+        if not self.path.is_dir():
+            raise RecipeError(f"{self.path} is a file. Give -o a folder.")
+        if not self._force and any(self.path.iterdir()):
+            raise RecipeError(f"{self.path} exists already. Add --force, or use another -o.")
+        if not os.access(self.path, os.W_OK):
+            raise TokTrainError(_cannot_write(self.path, OSError(0, "Permission denied")))
+
+    def _carry_over_foreign_files(self) -> None:
+        ours = _unchanged_outputs(self.path)
+        for entry in self.path.iterdir():
+            copy = self._staging / entry.name
+            is_folder = entry.is_dir() and not entry.is_symlink()
+            if is_folder:
+                shutil.copytree(entry, copy, symlinks=True, copy_function=_link, dirs_exist_ok=True)
+            elif entry.name not in ours:
+                _link(entry, copy)
+
+    def _swap(self) -> None:
+        if _exchange(self._staging, self.path):
+            return
+        self.path.rename(self._previous)
+        try:
+            self._staging.rename(self.path)
+        except BaseException:
+            self._previous.rename(self.path)
+            raise
+
+    def _tidy(self) -> None:
+        shutil.rmtree(self._staging, ignore_errors=True)
+        if self.path.exists():
+            shutil.rmtree(self._previous, ignore_errors=True)
+
+
+@contextmanager
+def claim_folder(path: Path, force: bool, room: int = 0) -> Iterator[OutputFolder]:
+    """Find out now, before the work, whether `path` can be written."""
+    resolved = path.expanduser().resolve()
+    if Path.cwd().is_relative_to(resolved) or resolved.is_mount():
+        raise RecipeError(
+            f"{path} is the working folder, holds it or is a mount point, so it cannot be replaced "
+            f"in one step. Write to a folder inside it, such as {path / 'tokenizer'}."
+        )
+    with workspace(resolved) as scratch:
+        folder = OutputFolder(resolved, scratch, force)
+        folder.prepare(room)
+        yield folder
+
+
+def _cannot_write(target: Path, error: OSError) -> str:
+    return f"{target} cannot be written: {error.strerror or error}. Mend that, or use another -o."
+
+
+def _write(path: Path, content: bytes) -> None:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with path.open("wb") as file:
+        file.write(content)
+        file.flush()
+        os.fsync(file.fileno())
+
+
+def _link(source: str | Path, copy: str | Path) -> None:
+    """A file that was just written takes precedence."""
+    if os.path.lexists(copy):
+        return
+    try:
+        os.link(source, copy, follow_symlinks=False)
+    except (OSError, NotImplementedError):
+        shutil.copy2(source, copy, follow_symlinks=False)
+
+
+def _unchanged_outputs(folder: Path) -> set[str]:
+    """The files that an earlier run wrote and that nobody has edited since."""
+    try:
+        hashes = dict(json.loads((folder / MANIFEST).read_bytes())["files"])
+    except (OSError, ValueError, KeyError, TypeError):
+        return set()
+    listed = (path for path in folder.iterdir() if path.name in hashes and path.is_file())
+    same = (path for path in listed if sha256(path.read_bytes()).hexdigest() == hashes[path.name])
+    return {MANIFEST, *(path.name for path in same)}
+
+
+def _exchange(first: Path, second: Path) -> bool:
+    """Swap two folders in one step, where the system can."""
+    if sys.platform != "linux":
+        return False
+    rename = getattr(ctypes.CDLL(None), "renameat2", None)
+    here, exchange = -100, 2  # AT_FDCWD, RENAME_EXCHANGE
+    return rename is not None and not rename(here, bytes(first), here, bytes(second), exchange)

@@ -1,0 +1,1 @@
+"""What a tokenizer is: its pipeline, vocabulary, byte alphabet and chat template."""

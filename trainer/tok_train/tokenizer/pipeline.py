@@ -1,0 +1,115 @@
+"""The steps that text takes on its way to the model, as `tokenizers` JSON."""
+
+import json
+from dataclasses import dataclass, replace
+from typing import Any
+
+from tokenizers import Tokenizer
+
+from tok_train.runtime.json_files import Json
+
+
+def split_step(pattern: str) -> Json:
+    return {"type": "Split", "pattern": {"Regex": pattern}, "behavior": "Isolated", "invert": False}
+
+
+# For each part of a tokenizer.json, the key under which a Sequence lists its steps.
+SEQUENCE_KEYS = {
+    "normalizer": "normalizers",
+    "pre_tokenizer": "pretokenizers",
+    "post_processor": "processors",
+    "decoder": "decoders",
+}
+
+
+def flattened(component: Json | None) -> list[Json]:
+    """The steps of a normalizer, pre-tokenizer, post-processor or decoder, without Sequences."""
+    if component is None:
+        return []
+    if component.get("type") != "Sequence":
+        return [component]
+    return [
+        step
+        for key in SEQUENCE_KEYS.values()
+        for part in component.get(key, [])
+        for step in flattened(part)
+    ]
+
+
+def joined(part: str, steps: list[Json]) -> Json | None:
+    if len(steps) < 2:
+        return steps[0] if steps else None
+    return {"type": "Sequence", SEQUENCE_KEYS[part]: steps}
+
+
+def bare_tokenizer(**parts: Any) -> Tokenizer:
+    """A tokenizer with the given parts of a tokenizer.json, and an empty model unless given."""
+    model = {"type": "BPE", "vocab": {}, "merges": []}
+    return Tokenizer.from_str(json.dumps({"version": "1.0", "model": model} | parts))
+
+
+TO_BYTES = {
+    "type": "ByteLevel",
+    "add_prefix_space": False,
+    "trim_offsets": True,
+    "use_regex": False,
+}
+_CUTTING_KEYS = ("content", "single_word", "lstrip", "rstrip", "normalized")
+
+
+@dataclass(frozen=True)
+class Pipeline:
+    """All that decides which words a document has."""
+
+    normalizers: list[Json]
+    pre_tokenizers: list[Json]
+    # Entries of `added_tokens` without their ids. Text is cut at these, and they are left out.
+    added_tokens: list[Json]
+
+    @classmethod
+    def of_document(cls, document: Json) -> "Pipeline":
+        return cls(flattened(document["normalizer"]), flattened(document["pre_tokenizer"]), [])
+
+    @property
+    def byte_level(self) -> bool:
+        return any(step["type"] == "ByteLevel" for step in self.normalizers + self.pre_tokenizers)
+
+    def parts(self) -> Json:
+        """Its entries in a tokenizer.json."""
+        return {
+            "normalizer": joined("normalizer", self.normalizers),
+            "pre_tokenizer": joined("pre_tokenizer", self.pre_tokenizers),
+        }
+
+    def description(self) -> Json:
+        """Equal for pipelines that give equal words. Count files store it."""
+        tokens = [{key: token[key] for key in _CUTTING_KEYS} for token in self.added_tokens]
+        return {
+            "normalizer": self.normalizers,
+            "pre_tokenizer": self.pre_tokenizers,
+            "special and added tokens": sorted(tokens, key=lambda token: token["content"]),
+        }
+
+    def space_marker(self) -> tuple[str, bool] | None:
+        """The character that replaces spaces, and whether one is put before the text."""
+        for step in self.pre_tokenizers:
+            if step["type"] == "Metaspace":
+                return step["replacement"], step.get("prepend_scheme") != "never"
+        for step in self.normalizers:
+            if step.get("pattern") == {"String": " "} and step["content"] == "▁":
+                return "▁", any(other.get("prepend") in ("▁", " ") for other in self.normalizers)
+        return None
+
+    def for_learning(self) -> "Pipeline":
+        """Llama 2 leaves a document whole, which would make each one a word: learn as if split."""
+        steps = [
+            step | {"split": True} if step["type"] == "Metaspace" else step
+            for step in self.pre_tokenizers
+        ]
+        if not steps and self.space_marker() and not self.byte_level:
+            steps = [split_step("▁[^▁]*")]
+        return replace(self, pre_tokenizers=steps)
+
+    def loosened(self, pattern: str) -> "Pipeline":
+        """The pipeline of the second pass of `superwords`, which is also the exported one."""
+        return replace(self, pre_tokenizers=[split_step(pattern), TO_BYTES])

@@ -1,0 +1,1 @@
+"""The checks of `verify`, which edits also run on what they write."""

@@ -1,0 +1,153 @@
+"""Checks that the files of a folder say the same as its tokenizer.json."""
+
+from collections.abc import Iterator
+from hashlib import file_digest
+from pathlib import Path
+
+from tok_train.formats.exactness import differing
+from tok_train.runtime.errors import TokTrainError
+from tok_train.runtime.json_files import Json
+from tok_train.runtime.text import quoted, some_of
+from tok_train.storage.folder import ADDED_TOKENS, CONFIG, MODEL_CONFIGS, SPECIALS_MAP, Bundle
+from tok_train.storage.manifest import MANIFEST
+from tok_train.tokenizer.chat import check_template, plain_tags, templates_in
+from tok_train.tokenizer.finished import content_of, roles_of
+from tok_train.verification.findings import Findings
+from tok_train.verification.ids import mismatches
+
+_FLAGS = ("special", "lstrip", "rstrip", "single_word", "normalized")
+
+
+def check_files(bundle: Bundle, findings: Findings) -> None:
+    findings.checked.append("files")
+    findings.errors += _stale_ids(bundle)
+    findings.errors += _stale_names(bundle)
+    findings.errors += _stale_manifest(bundle)
+    findings.warnings += _other_flags(bundle)
+    findings.warnings += _model_disagrees(bundle)
+
+
+def _stale_ids(bundle: Bundle) -> Iterator[str]:
+    ids = bundle.vocabulary.ids
+    decoder = bundle.config.get("added_tokens_decoder", {})
+    declared = {
+        CONFIG: [(content_of(entry) or "", id_) for id_, entry in decoder.items()],
+        ADDED_TOKENS: list(bundle.json(ADDED_TOKENS).items()),
+        MANIFEST: [
+            *bundle.manifest.get("special_token_ids", {}).items(),
+            *bundle.manifest.get("reserved_free", {}).items(),
+        ],
+    }
+    for name, entries in declared.items():
+        if wrong := {token: id_ for token, id_ in entries if str(ids.get(token)) != str(id_)}:
+            yield f"{name} {mismatches(wrong, ids)}."
+
+
+def _stale_names(bundle: Bundle) -> Iterator[str]:
+    for name in (CONFIG, SPECIALS_MAP):
+        named = dict.fromkeys(_named_tokens(bundle.json(name)))
+        if unknown := [token for token in named if token not in bundle.vocabulary.ids]:
+            yield (
+                f"{name} names {some_of(unknown)}, which the vocabulary lacks; "
+                "transformers would make up new ids."
+            )
+    roles = roles_of(bundle.json(CONFIG))
+    for role, token in roles_of(bundle.json(SPECIALS_MAP)).items():
+        if roles.get(role, token) != token:
+            yield (
+                f"{role}_token is {quoted(roles[role])} in {CONFIG} "
+                f"but {quoted(token)} in {SPECIALS_MAP}."
+            )
+
+
+def _named_tokens(settings: Json) -> Iterator[str]:
+    for key, value in settings.items():
+        entries = [value] if key.endswith("_token") else []
+        if key.endswith("_special_tokens") and isinstance(value, list | dict):
+            entries = list(value.values() if isinstance(value, dict) else value)
+        yield from filter(None, map(content_of, entries))
+
+
+def _stale_manifest(bundle: Bundle) -> Iterator[str]:
+    manifest, vocabulary = bundle.manifest, bundle.vocabulary
+    if not manifest:
+        return
+    if (size := manifest.get("vocab_size")) != len(vocabulary.ids):
+        yield f"{MANIFEST} has vocab_size {size}, but there are {len(vocabulary.ids)} tokens."
+    listed = manifest["special_token_ids"]
+    if other := differing(dict.fromkeys(listed, True), dict.fromkeys(vocabulary.specials, True)):
+        yield f"{MANIFEST} and tokenizer.json differ on whether {some_of(other)} are special."
+
+
+def _other_flags(bundle: Bundle) -> Iterator[str]:
+    added = bundle.vocabulary.added
+    decoder = bundle.config.get("added_tokens_decoder", {})
+    entries = {content_of(entry): entry for entry in decoder.values() if isinstance(entry, dict)}
+    if not entries:
+        return
+    if absent := [token for token in added if token not in entries]:
+        yield f"added_tokens_decoder in {CONFIG} leaves out {some_of(absent)}."
+    for flag in _FLAGS:
+        other = [
+            token
+            for token, entry in added.items()
+            if entries.get(token, {}).get(flag, entry[flag]) != entry[flag]
+        ]
+        if other:
+            yield f"{CONFIG} and tokenizer.json differ on `{flag}` for {some_of(other)}."
+
+
+def _model_disagrees(bundle: Bundle) -> Iterator[str]:
+    ids = bundle.vocabulary.ids
+    roles = {role: token for role, token in roles_of(bundle.config).items() if token in ids}
+    for name in MODEL_CONFIGS:
+        model = bundle.json(name)
+        if isinstance(rows := model.get("vocab_size"), int) and rows < len(ids):
+            yield (
+                f"{name} has vocab_size {rows}, but there are {len(ids)} tokens. "
+                "Resize the model's embeddings before it sees the higher ids."
+            )
+        for role in ("bos", "eos", "pad"):
+            given = model.get(f"{role}_token_id")
+            listed = given if isinstance(given, list) else [given]
+            if role in roles and given is not None and ids[roles[role]] not in listed:
+                yield (
+                    f"{name} has {role}_token_id {given}, but the {role} token "
+                    f"{quoted(roles[role])} is id {ids[roles[role]]}."
+                )
+
+
+def check_hashes(bundle: Bundle, findings: Findings) -> None:
+    hashes = bundle.manifest.get("files", {})
+    if hashes:
+        findings.checked.append("hashes")
+    for name, expected in hashes.items():
+        if Path(name).name != name or not bundle.has(name):
+            findings.errors.append(f"{name} is listed in {MANIFEST}, but is not in the folder.")
+            continue
+        with (bundle.folder / name).open("rb") as file:
+            if file_digest(file, "sha256").hexdigest() != expected:
+                findings.errors.append(f"{name} has changed: its SHA-256 is not the manifest's.")
+
+
+def check_templates(bundle: Bundle, findings: Findings) -> None:
+    templates, tokens = templates_in(bundle.config), bundle.vocabulary.added
+    if templates:
+        findings.checked.append("chat template")
+    inline = templates_in(bundle.json(CONFIG))
+    for name, template in templates.items():
+        label = "" if name == "default" else f"{name}: "
+        if inline.get(name, template).strip() != template.strip():
+            findings.warnings.append(
+                f"{label}the chat template in {CONFIG} is not that of the .jinja file, "
+                "which transformers prefers."
+            )
+        try:
+            check_template(template, bundle.config, tokens)
+        except TokTrainError as error:
+            findings.errors.append(f"{label}{error}")
+            continue
+        if tags := plain_tags(template, bundle.config, tokens):
+            findings.warnings.append(
+                f"{label}the chat template writes {some_of(tags)} as ordinary text, not as tokens."
+            )
