@@ -6,6 +6,7 @@ from tok_train.counting.table import WordTable
 from tok_train.counting.table import compile_kernels as compile_table_kernels
 from tok_train.counting.words import Words
 from tok_train.splitting.fast import FastSplitter
+from tok_train.splitting.path import SplittingPath
 from tok_train.splitting.pieces import Pieces, Scratch
 from tok_train.splitting.reference import ReferenceSplitter
 from tok_train.splitting.regex_syntax import Unsupported
@@ -27,6 +28,11 @@ class BatchCounter:
             self._fast.warm_up()
         except Unsupported as reason:
             self.slow_reason = str(reason)
+
+    @property
+    def path(self) -> SplittingPath:
+        """The path that has split the text so far."""
+        return SplittingPath(self.slow_reason)
 
     def allow_slow_path(self, memory: int) -> None:
         self._reference.memory = memory

@@ -58,7 +58,11 @@ _MOST_DEPTH = 50
 
 def parse(pattern: str) -> Node:
     parser = _Parser(pattern)
-    node = parser.choice(0)
+    try:
+        node = parser.choice(0)
+    except Unsupported as reason:
+        part = pattern[max(0, parser.position - 10) : parser.position + 10]
+        raise Unsupported(f"{reason} (in the regex, at `{part}`)") from None
     if parser.position < len(pattern):
         raise Unsupported("an unmatched )")
     if may_be_empty(node):
