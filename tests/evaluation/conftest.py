@@ -4,8 +4,6 @@ from itertools import count
 import pytest
 from tokenizers import Tokenizer, decoders, models, pre_tokenizers
 
-from tok_train.runtime.errors import TokTrainError
-from tok_train.storage.locating import locate
 from tok_train.tokenizer.byte_alphabet import BYTE_ALPHABET, to_stand_ins
 
 
@@ -47,16 +45,3 @@ def eval_json(cli):
         return json.loads(outcome.out)
 
     return run
-
-
-@pytest.fixture
-def published():
-    """The path of a Hub model's tokenizer.json."""
-
-    def fetch(model_id):
-        try:
-            return locate(model_id)
-        except TokTrainError as error:
-            pytest.skip(f"{model_id} cannot be fetched: {error}")
-
-    return fetch

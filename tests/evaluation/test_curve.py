@@ -9,6 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from tokenizers import Tokenizer, models, pre_tokenizers, trainers
 
+from helpers.toy_tokenizers import from_hub
 from tok_train.evaluation.curve import NoCurve, size_curve
 from tok_train.evaluation.tally import Candidate
 from tok_train.tokenizer.finished import merge_pairs
@@ -118,8 +119,8 @@ def test_trained_on_characters(affixes):
     assert_exact(json.loads(tokenizer.to_str()), [REAL_TEXT], range(0, 300, 37))
 
 
-def test_gpt2(published):
-    document = json.loads(published("openai-community/gpt2").read_bytes())
+def test_gpt2():
+    document = json.loads(from_hub("openai-community/gpt2").path.read_bytes())
     assert_exact(document, [REAL_TEXT], [0, 1, 777, 20_000, 50_000])
 
 

@@ -8,6 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from tokenizers import Tokenizer, decoders, models, normalizers, pre_tokenizers, processors
 
+from helpers.toy_tokenizers import from_hub
 from tok_train.evaluation import corpora
 from tok_train.evaluation.metrics import gini, renyi_efficiency
 
@@ -143,8 +144,8 @@ def test_group_size_changes_nothing(byte_tokenizer, write, eval_json, monkeypatc
         ("google-t5/t5-small", 0, 1),
     ],
 )
-def test_published_tokenizers(published, write, eval_json, tmp_path, model, partial, failures):
-    path, text = str(published(model)), Path(json.__file__).read_text()
+def test_published_tokenizers(write, eval_json, tmp_path, model, partial, failures):
+    path, text = str(from_hub(model).path), Path(json.__file__).read_text()
     results = eval_json(path, "--corpus", write("a", text), "--html", "page.html")
     scores = results["tokenizers"][path]
     ids = Tokenizer.from_file(path).encode(text, add_special_tokens=False).ids

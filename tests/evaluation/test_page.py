@@ -4,6 +4,7 @@ from html.parser import HTMLParser
 import pytest
 from tokenizers import Tokenizer, models
 
+from helpers.toy_tokenizers import from_hub
 from tok_train.evaluation.charts import PLOT_HEIGHT, PLOT_WIDTH
 from tok_train.evaluation.vocabulary import Vocabulary
 from tok_train.storage.locating import open_tokenizer
@@ -113,13 +114,13 @@ def test_a_gap_ends_a_range(tmp_path, write):
     assert layout_of(tmp_path) == [("alphabet", 0, 0), ("alphabet", 5, 5)]
 
 
-def test_layouts_of_published_tokenizers(published):
-    assert layout_of(published("openai-community/gpt2")) == [
+def test_layouts_of_published_tokenizers():
+    assert layout_of(from_hub("openai-community/gpt2").path) == [
         ("alphabet", 0, 255),
         ("learned", 256, 50255),
         ("special", 50256, 50256),
     ]
-    assert layout_of(published("google-bert/bert-base-uncased"))[:4] == [
+    assert layout_of(from_hub("google-bert/bert-base-uncased").path)[:4] == [
         ("special", 0, 0),
         ("reserved", 1, 99),
         ("special", 100, 103),

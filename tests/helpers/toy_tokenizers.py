@@ -9,7 +9,7 @@ import pytest
 from tokenizers import Regex, Tokenizer, decoders, models, normalizers, pre_tokenizers, trainers
 
 from tok_train.formats.registry import render_format
-from tok_train.runtime.errors import TokTrainError
+from tok_train.runtime.errors import OutageError
 from tok_train.runtime.json_files import json_bytes
 from tok_train.storage.locating import open_tokenizer
 from tok_train.storage.manifest import file_hashes
@@ -150,7 +150,8 @@ def contents(folder):
 
 @cache
 def from_hub(model):
+    """A published tokenizer. Only an outage skips the test; any other error fails it."""
     try:
         return open_tokenizer(model, bpe_only=False)
-    except TokTrainError as error:
+    except OutageError as error:
         pytest.skip(f"{model} cannot be fetched: {error}")

@@ -5,11 +5,20 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from types import ModuleType
 
+from tok_train.runtime.redaction import redacted
+
 
 class TokTrainError(Exception):
     """The work or a check failed."""
 
     exit_status = 1
+
+    def __init__(self, *arguments: object) -> None:
+        super().__init__(*map(redacted, arguments))
+
+
+class OutageError(TokTrainError):
+    """The network or a server failed, so the same command may work later."""
 
 
 class RecipeError(TokTrainError):
@@ -27,7 +36,7 @@ class KeyProblem(RecipeError):
     def __init__(self, key: Key, message: str) -> None:
         super().__init__(key, message)
         self.key = key
-        self.message = message
+        self.message = redacted(message)
 
     def __str__(self) -> str:
         return f"{dotted(self.key)}: {self.message}" if self.key else self.message

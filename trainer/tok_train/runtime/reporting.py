@@ -5,6 +5,7 @@ import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
+from tok_train.runtime.redaction import redacted
 from tok_train.runtime.text import printable
 
 
@@ -20,7 +21,7 @@ class Reporter:
 
     def warn(self, message: str) -> None:
         if self._say(f"warning: {message}"):
-            self.warnings.append(message)
+            self.warnings.append(redacted(message))
 
     def note(self, message: str) -> None:
         if not self.quiet:
@@ -31,7 +32,7 @@ class Reporter:
             if line in self._said:
                 return False
             self._said.add(line)
-            self._write(printable(line, keep="\n"), file=sys.stderr)
+            self._write(printable(redacted(line), keep="\n"), file=sys.stderr)
             return True
 
     @contextmanager
@@ -43,7 +44,8 @@ class Reporter:
         from tqdm import tqdm
 
         self._write = tqdm.write
-        with tqdm(desc=printable(label), total=total, unit=unit, unit_scale=True) as bar:
+        label = printable(redacted(label))
+        with tqdm(desc=label, total=total, unit=unit, unit_scale=True) as bar:
 
             def advance(amount: int) -> None:
                 with self._lock:

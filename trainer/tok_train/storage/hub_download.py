@@ -1,0 +1,149 @@
+"""Fetches a model's files from the Hugging Face Hub into its cache, all from one commit.
+
+The cache cannot tell a file that the model lacks from one that an outage kept out. So each
+complete download leaves a receipt there, which lets it be used while the Hub is unreachable.
+"""
+
+import json
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from fnmatch import fnmatchcase
+from functools import partial
+from hashlib import sha256
+from pathlib import Path
+from typing import TypeVar
+
+import huggingface_hub as hub
+from huggingface_hub import constants
+from huggingface_hub.file_download import repo_folder_name
+
+from tok_train.runtime.errors import OutageError, TokTrainError
+from tok_train.runtime.retries import explain, is_outage, retried, status_of
+
+T = TypeVar("T")
+
+
+class HubDownload:
+    """The files of one model that match `patterns`."""
+
+    def __init__(self, model_id: str, patterns: list[str]) -> None:
+        self.model_id = model_id
+        self.patterns = list(dict.fromkeys(patterns))
+        self.failure = f"{model_id} is no file or folder here, and Hugging Face cannot serve it"
+        repository = repo_folder_name(repo_id=model_id, repo_type="model")
+        self.cache = Path(constants.HF_HUB_CACHE, repository)
+        request = sha256(json.dumps(sorted(self.patterns)).encode()).hexdigest()[:16]
+        self.receipt = self.cache / f"tok-train-{request}.json"
+
+    def folder(self, main_files: Sequence[str]) -> Path | None:
+        """The folder of the newest commit, or None if the model has none of `main_files`."""
+        try:
+            return self._offline() if constants.HF_HUB_OFFLINE else self._online(main_files)
+        except TokTrainError:
+            raise
+        except Exception as error:  # The library's errors have no common base class.
+            raise TokTrainError(
+                f"{self.failure}: {explain(error)}.\nCheck the name, log in with `hf auth login` "
+                "if the model is private or gated, or download it and give the folder."
+            ) from None
+
+    def _online(self, main_files: Sequence[str]) -> Path | None:
+        cached = self._complete_folder()
+
+        def newest_commit() -> str | None:
+            try:
+                return next(filter(None, map(self._commit_of, main_files)), None)
+            except Exception as error:
+                if cached and is_outage(error):
+                    return cached.name
+                raise
+
+        commit = retried(newest_commit, self.failure)
+        if not commit:
+            return None
+        folder = self.cache / "snapshots" / commit
+        if folder != cached:
+            self._write_receipt(commit, None)
+            listing = retried(partial(self._listing, commit), self.failure)
+            names = self._fetch(self.patterns, commit, listing)
+            names += self._fetch(_listed_in_manifest(folder), commit, listing)
+            self._write_receipt(commit, names)
+        return folder
+
+    def _offline(self) -> Path:
+        """For HF_HUB_OFFLINE, where a cache that another program filled is trusted too."""
+        if folder := self._complete_folder():
+            return folder
+        reference = self.cache / "refs" / "main"
+        settings = hub.try_to_load_from_cache(self.model_id, "tokenizer_config.json")
+        if settings is None or self.receipt.exists():
+            raise OutageError(
+                f"{self.model_id} is no file or folder here, and the Hugging Face cache does not "
+                "hold all its files. Unset HF_HUB_OFFLINE to fetch them."
+            )
+        return self.cache / "snapshots" / reference.read_text()
+
+    def _commit_of(self, name: str, revision: str | None = None) -> str | None:
+        """The commit that serves a file, or None if the model does not have it."""
+        url = hub.hf_hub_url(self.model_id, name, revision=revision)
+        found = _unless_absent(partial(hub.get_hf_file_metadata, url))
+        if found and not (found.commit_hash or "").isalnum():
+            raise ValueError("the reply names no commit, so it is not the Hub's")
+        return found.commit_hash if found else None
+
+    def _listing(self, commit: str) -> list[str] | None:
+        """All the model's files. None from a mirror that lists no files."""
+        ask = partial(hub.model_info, self.model_id, revision=commit)
+        found = _unless_absent(partial(ask, timeout=constants.HF_HUB_ETAG_TIMEOUT), (403, 404))
+        return [file.rfilename for file in found.siblings] if found and found.siblings else None
+
+    def _fetch(self, patterns: list[str], commit: str, listing: list[str] | None) -> list[str]:
+        """Download the files that match, and return their names."""
+        candidates = listing or [pattern for pattern in patterns if "*" not in pattern]
+        fetched = []
+        for name in candidates:
+            if not any(fnmatchcase(name, pattern) for pattern in patterns):
+                continue
+            if not (self.cache / "snapshots" / commit / name).is_file():
+                exists = retried(partial(self._commit_of, name, commit), self.failure)
+                if not exists and not listing:
+                    continue
+                download = partial(hub.hf_hub_download, self.model_id, name, revision=commit)
+                retried(download, self.failure)
+            fetched.append(name)
+        return fetched
+
+    def _write_receipt(self, commit: str, names: list[str] | None) -> None:
+        """`names` is None until all have arrived. That never replaces a complete receipt."""
+        if names is None and self.receipt.exists():
+            return
+        # A shared cache may be read-only, and still hold every file.
+        with suppress(OSError):
+            self.cache.mkdir(parents=True, exist_ok=True)
+            self.receipt.write_text(json.dumps({"commit": commit, "files": names}))
+
+    def _complete_folder(self) -> Path | None:
+        try:
+            receipt = json.loads(self.receipt.read_bytes())
+            folder: Path = self.cache / "snapshots" / receipt["commit"]
+            return folder if all((folder / name).is_file() for name in receipt["files"]) else None
+        except (OSError, ValueError, KeyError, TypeError):
+            return None
+
+
+def _unless_absent(request: Callable[[], T], statuses: Sequence[int] = (404,)) -> T | None:
+    try:
+        return request()
+    except Exception as error:
+        if status_of(error) in statuses:
+            return None
+        raise
+
+
+def _listed_in_manifest(folder: Path) -> list[str]:
+    """Another program's manifest.json, which has no hashes by name, lists nothing for us."""
+    try:
+        names = json.loads((folder / "manifest.json").read_bytes())["files"].keys()
+    except (OSError, ValueError, KeyError, TypeError, AttributeError):
+        return []
+    return [name for name in names if not name.startswith("/") and ".." not in name]
