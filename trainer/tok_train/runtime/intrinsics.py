@@ -1,4 +1,4 @@
-"""What kernels need that numba has no word for, in LLVM. All integers in kernels are int64."""
+"""Operations that kernels need and numba lacks, in LLVM. All integers in kernels are int64."""
 
 from collections.abc import Callable
 from typing import Any
@@ -45,6 +45,41 @@ def _load64(typing_context: Any, array: Any, index: Any) -> Any:
     return types.uint64(array, types.int64), generate
 
 
+def _store64(typing_context: Any, array: Any, index: Any, value: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        address = _address(context, builder, signature, arguments, 7)
+        builder.store(arguments[2], builder.bitcast(address, _WORD.as_pointer()), align=1)
+        return context.get_dummy_value()
+
+    return types.none(array, types.int64, types.uint64), generate
+
+
+def _load_acquire(typing_context: Any, array: Any, index: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        address = _address(context, builder, signature, arguments, 0)
+        return builder.load_atomic(address, "acquire", 8, typ=_WORD)
+
+    return types.int64(array, types.int64), generate
+
+
+def _store_release(typing_context: Any, array: Any, index: Any, value: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        address = _address(context, builder, signature, arguments, 0)
+        builder.store_atomic(arguments[2], address, "release", 8)
+        return context.get_dummy_value()
+
+    return types.none(array, types.int64, types.int64), generate
+
+
+def _compare_and_swap(typing_context: Any, array: Any, index: Any, old: Any, new: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        address = _address(context, builder, signature, arguments, 0)
+        outcome = builder.cmpxchg(address, arguments[2], arguments[3], "acq_rel", "acquire")
+        return builder.extract_value(outcome, 1)
+
+    return types.boolean(array, types.int64, types.int64, types.int64), generate
+
+
 def _prefetch(typing_context: Any, array: Any, index: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         pointer, number = cgutils.voidptr_t, ir.IntType(32)
@@ -80,6 +115,15 @@ at: Callable[[Any, int], int] = intrinsic(_at)
 put: Callable[[Any, int, int], None] = intrinsic(_put)
 # load64(bytes, i): bytes i..i+7 as one little-endian uint64.
 load64: Callable[[Any, Any], Any] = intrinsic(_load64)
+# store64(bytes, i, value): the reverse of load64.
+store64: Callable[[Any, Any, Any], None] = intrinsic(_store64)
+# `at` and `put` for an int64 that threads share. A thread that loads a value sees all that the
+# thread which stored it had written before.
+load_acquire: Callable[[Any, int], int] = intrinsic(_load_acquire)
+store_release: Callable[[Any, int, int], None] = intrinsic(_store_release)
+# compare_and_swap(array, i, old, new): if array[i] is `old`, make it `new` and return True. Of
+# several threads that try at once, one succeeds.
+compare_and_swap: Callable[[Any, int, int, int], bool] = intrinsic(_compare_and_swap)
 # prefetch(array, i): start to bring array[i] into the cache. Any index is safe.
 prefetch: Callable[[Any, Any], None] = intrinsic(_prefetch)
 # shift_down(value, bits): >> that fills with zeros.
