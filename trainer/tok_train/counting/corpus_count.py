@@ -1,75 +1,32 @@
-"""Counts all the sources of a run, within its memory budget."""
+"""The entry point of this stage: counts the words of all the sources of a run."""
 
-import json
 import shutil
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
 from fractions import Fraction
-from hashlib import sha256
-from pathlib import Path
 
-from tok_train.corpus.batch import ReadStats
 from tok_train.counting.batch_counter import BatchCounter
+from tok_train.counting.checkpoint import Checkpoint, source_identities
+from tok_train.counting.counted import Counted as Counted
+from tok_train.counting.counted import weigh
 from tok_train.counting.inputs import Inputs
-from tok_train.counting.mixing import WeightedSource, final_weights
-from tok_train.counting.progress import Checkpoint, Progress
-from tok_train.counting.runs import RunStore, summed
+from tok_train.counting.memory import MemoryPlan
+from tok_train.counting.mixing import WeightedSource
+from tok_train.counting.progress import Progress
+from tok_train.counting.runs import RunStore
 from tok_train.counting.tasks import Shard, divide
 from tok_train.counting.threads import ThreadedCount
-from tok_train.counting.words import Words
 from tok_train.runtime.errors import RecipeError
-from tok_train.runtime.machine import release_memory, resident_memory
+from tok_train.runtime.machine import release_memory
+from tok_train.runtime.reporting import Reporter
 from tok_train.runtime.resources import Resources
-from tok_train.runtime.sizes import MEGABYTE, byte_size
-from tok_train.runtime.versions import __version__, library_versions
+from tok_train.runtime.sizes import byte_size
 from tok_train.tokenizer.pipeline import Pipeline
 
-# For a thread's batch, its pieces and a small table.
-_THREAD_MEMORY = 32 * MEGABYTE
-# Past this, handing words over is cheaper than growing further.
-_LARGEST_TABLE = 200 * MEGABYTE
 # A checkpoint follows after a quarter of the time spent so far, within these bounds.
 _CHECKPOINT_SECONDS = (5.0, 600.0)
-# Asking for the process's size holds the GIL, so it is not done for every batch.
-_SECONDS_BETWEEN_LOOKS = 0.1
 WHOLE = Shard()
-
-
-@dataclass
-class Counted:
-    pipeline: Pipeline
-    store: RunStore
-    # By their number in the store. Shares are still open only in a shard.
-    ingredients: list[WeightedSource]
-    # The recipe's sources, for the manifest, with their weighted bytes.
-    sources: list[tuple[WeightedSource, Fraction]]
-    inputs: Inputs
-    shard: Shard
-
-    def words(self, weights: dict[int, int], resources: Resources) -> Iterator[Words]:
-        memory = max(resources.free_memory() // 4, 8 * MEGABYTE)
-        threads = max(1, min(resources.threads, memory // (8 * MEGABYTE)))
-        return summed(self.store, weights, memory, threads)
-
-    def save(self, path: Path, resources: Resources) -> int:
-        """Write a count file, and return its number of rows."""
-        self.store.spill()
-        from tok_train.counting.count_files import Header, write_counts
-
-        description = self.pipeline.description()
-        corpus = _digest(
-            [source.model_dump(exclude_defaults=True) for source in self.inputs.sources],
-            [(plan.files, plan.content_digest()) for plan in self.inputs.plans.values()],
-        )
-        header = Header(description, corpus, self.shard, self.ingredients, library_versions())
-        parts = (
-            (number, words)
-            for number in range(len(self.ingredients))
-            for words in self.words({number: 1}, resources)
-        )
-        return write_counts(path, header, parts, resources.workspace / "counts.partial")
 
 
 @contextmanager
@@ -80,26 +37,34 @@ def counting(
     shard: Shard = WHOLE,
     name: str = "words",
 ) -> Iterator[Counted]:
-    """Count. A checkpoint, if there is one, stays on disk unless the block ends well."""
+    """Count the words of a corpus. The counts can be used inside the `with` block.
+
+    If the block fails after a checkpoint was saved, the checkpoint stays for the next run.
+
+    Args:
+        inputs: The sources, from `find_inputs` or `given_inputs`.
+        pipeline: What splits text into words.
+        resources: The threads, memory, folder and cluster to use. They never change the counts.
+        shard: The part of the corpus to count.
+        name: Names the progress bar, and this pass's folder in the workspace.
+    """
     if inputs.saved and shard.of > 1:
         raise RecipeError(
             "--shard divides text. Remove the `counts` sources, and add them when training."
         )
+    reporter = resources.reporter
     counter = BatchCounter(pipeline)
-    free = resources.require(_THREAD_MEMORY, "to count words")
-    counter.allow_slow_path(free * 3 // 4)
-    threads = max(1, min(resources.threads, free // (2 * _THREAD_MEMORY)))
-    if threads < resources.threads:
-        resources.reporter.note(f"the memory budget has room for {threads} of the threads.")
-    table_memory = min(free * 2 // 5 // threads, _LARGEST_TABLE)
-    store = RunStore(resources.workspace / name, free // 5)
-    checkpoint = Checkpoint(store, _identities(inputs, pipeline, shard, resources))
+    memory = MemoryPlan(resources)
+    counter.allow_slow_path(memory.slow_path)
+    store = RunStore(resources.workspace / name, memory.store)
+    identities = source_identities(inputs, pipeline, shard)
+    checkpoint = Checkpoint(store, dict.fromkeys(identities) if resources.scheduler else identities)
     try:
         progress = checkpoint.restore()
         sizes = [plan.size for plan in inputs.plans.values()]
         total = None if None in sizes else sum(filter(None, sizes)) // shard.of
-        _tell_if_slow(counter, resources)
-        with resources.reporter.progress(f"counting {name}", total, "B") as advance:
+        _tell_if_slow(counter, reporter)
+        with reporter.progress(f"counting {name}", total, "B") as advance:
             if resources.scheduler and inputs.plans:
                 from tok_train.counting.cluster import count_on_cluster
 
@@ -109,18 +74,29 @@ def counting(
                     inputs.plans,
                     store,
                     progress,
-                    table_memory,
+                    memory.each_table,
                     advance,
                 )
             else:
                 count = ThreadedCount(
-                    counter, store, progress, table_memory, _watch(resources), advance
+                    counter, store, progress, memory.each_table, memory.is_short, advance
                 )
                 count.start(divide(inputs.plans, shard.of)[shard.number])
-                _run(count, threads, checkpoint, resources)
-        _tell_if_slow(counter, resources)
+                _run_with_checkpoints(count, memory.threads, checkpoint, reporter)
+        _tell_if_slow(counter, reporter)
         del counter
-        yield _mixed(inputs, pipeline, progress, store, table_memory, shard, resources)
+        _warn_of_sources(inputs, progress, shard, reporter)
+        if shard.of > 1:
+            # Shares can be turned into weights only when all the shards are known.
+            stored = [
+                WeightedSource.of(source, progress.sources[number].stats)
+                for number, source in enumerate(inputs.sources)
+            ]
+            sources = [(one, Fraction()) for one in stored]
+        else:
+            stored, members = _with_saved_counts(inputs, progress, store, memory, reporter)
+            sources = weigh(inputs, stored, members)
+        yield Counted(pipeline, store, stored, sources, inputs, shard)
     except BaseException:
         if not checkpoint.exists:
             shutil.rmtree(store.folder, ignore_errors=True)
@@ -128,27 +104,13 @@ def counting(
     shutil.rmtree(store.folder, ignore_errors=True)
 
 
-def _watch(resources: Resources) -> Callable[[], bool]:
-    """Readers take memory too, and only the process's size tells how much."""
-    limit, next_look = 0.9 * resources.memory, 0.0
-
-    def is_short() -> bool:
-        nonlocal next_look
-        if time.monotonic() < next_look:
-            return False
-        if resident_memory() > limit and resources.memory - resources.free_memory() > limit:
-            return True
-        next_look = time.monotonic() + _SECONDS_BETWEEN_LOOKS
-        return False
-
-    return is_short
-
-
-def _run(count: ThreadedCount, threads: int, checkpoint: Checkpoint, resources: Resources) -> None:
+def _run_with_checkpoints(
+    count: ThreadedCount, threads: int, checkpoint: Checkpoint, reporter: Reporter
+) -> None:
     if count.progress.next_chunks:
         done = count.progress.sources.values()
         size = byte_size(sum(source.stats.bytes for source in done))
-        resources.reporter.note(f"going on from an earlier run, which had counted {size}.")
+        reporter.note(f"resuming an earlier run, which had counted {size}.")
         count.advance(sum(source.read for source in done))
     started, (shortest, longest) = time.monotonic(), _CHECKPOINT_SECONDS
     while True:
@@ -161,86 +123,45 @@ def _run(count: ThreadedCount, threads: int, checkpoint: Checkpoint, resources: 
             return
 
 
-def _tell_if_slow(counter: BatchCounter, resources: Resources) -> None:
-    if counter.slow_reason:
-        resources.reporter.note(
-            f"the fast path cannot do {counter.slow_reason} exactly, so such text is split by "
-            "`tokenizers`, in parallel. The result is the same, but it is much slower."
+def _tell_if_slow(counter: BatchCounter, reporter: Reporter) -> None:
+    if not counter.path.compiled:
+        reporter.note(counter.path.message)
+
+
+def _warn_of_sources(inputs: Inputs, progress: Progress, shard: Shard, reporter: Reporter) -> None:
+    """Warn of damaged records, and of sources that gave no text."""
+    for number, found in progress.sources.items():
+        source = inputs.sources[number]
+        found.stats.warn_of_damage(
+            source.label, found.damage[2] if found.damage else None, reporter
         )
+        is_empty = shard.of == 1 and not found.stats.bytes
+        if is_empty and source.sample:
+            reporter.warn(
+                f"the sample kept nothing of {source.label}. It draws whole documents: "
+                "raise it, or set `documents: line` for plain text."
+            )
+        elif is_empty and len(inputs.sources) > 1:
+            reporter.warn(f"{source.label} holds no text.")
 
 
-def _digest(*facts: object) -> str:
-    return sha256(json.dumps([__version__, *facts], sort_keys=True).encode()).hexdigest()
-
-
-def _identities(
-    inputs: Inputs, pipeline: Pipeline, shard: Shard, resources: Resources
-) -> dict[int, str | None]:
-    shaping = (pipeline.description(), library_versions()["tokenizers"], shard)
-    return {
-        number: _digest(plan.identity, inputs.sources[number].model_dump(), *shaping)
-        if plan.identity and not resources.scheduler
-        else None
-        for number, plan in inputs.plans.items()
-    }
-
-
-def _mixed(
-    inputs: Inputs,
-    pipeline: Pipeline,
-    progress: Progress,
-    store: RunStore,
-    table_memory: int,
-    shard: Shard,
-    resources: Resources,
-) -> Counted:
-    """Add the saved counts, and settle each source's weight."""
+def _with_saved_counts(
+    inputs: Inputs, progress: Progress, store: RunStore, memory: MemoryPlan, reporter: Reporter
+) -> tuple[list[WeightedSource], list[range]]:
+    """Load the count files. Returns the stored sources, and their numbers by recipe source."""
     # Text is stored under its source's number; what count files hold goes after those.
-    ingredients = [WeightedSource(source.label, ReadStats()) for source in inputs.sources]
+    stored = [WeightedSource(source.label) for source in inputs.sources]
     members: list[range] = []
     for number, source in enumerate(inputs.sources):
         if inputs.saved and source.counts:
-            first = len(ingredients)
-            ingredients += inputs.saved.ingredients(number)
-            members.append(range(first, len(ingredients)))
+            first = len(stored)
+            stored += inputs.saved.sources(number)
+            members.append(range(first, len(stored)))
             size = sum(one.file.size or 0 for one in inputs.saved.files if one.source == number)
-            with resources.reporter.progress("reading counts", size, "B") as advance:
-                for read in inputs.saved.load(number, first, store, table_memory):
+            with reporter.progress("reading counts", size, "B") as advance:
+                for read in inputs.saved.load(number, first, store, memory.each_table):
                     advance(read)
         else:
-            ingredients[number].stats = progress.sources[number].stats
+            stored[number].stats = progress.sources[number].stats
             members.append(range(number, number + 1))
-            damage = progress.sources[number].damage
-            ingredients[number].stats.warn_of_damage(
-                source.label, damage[2] if damage else None, resources.reporter
-            )
-            is_empty = shard.of == 1 and not progress.sources[number].stats.bytes
-            if is_empty and source.sample:
-                resources.reporter.warn(
-                    f"the sample kept nothing of {source.label}. It draws whole documents: "
-                    "raise it, or set `documents: line` for plain text."
-                )
-            elif is_empty and len(inputs.sources) > 1:
-                resources.reporter.warn(f"{source.label} holds no text.")
-
-    sources = [WeightedSource.of(source, ReadStats()) for source in inputs.sources]
-    sizes = []
-    for one, numbers in zip(sources, members, strict=True):
-        for number in numbers:
-            one.stats.add(ingredients[number].stats)
-        sizes.append(
-            sum((ingredients[n].weight * ingredients[n].stats.bytes for n in numbers), Fraction())
-        )
-    if shard.of > 1:
-        return Counted(
-            pipeline, store, sources, [(one, Fraction()) for one in sources], inputs, shard
-        )
-    weights = final_weights(sources, sizes)
-    for weight, numbers in zip(weights, members, strict=True):
-        for number in numbers:
-            ingredients[number].weight *= weight
-    weighted = [
-        (replace(one, weight=weight), weight * size)
-        for one, weight, size in zip(sources, weights, sizes, strict=True)
-    ]
-    return Counted(pipeline, store, ingredients, weighted, inputs, shard)
+    return stored, members

@@ -1,4 +1,4 @@
-"""Word counts as Parquet: columns `source`, `word` and `count`, and a JSON header."""
+"""Word counts as Parquet: columns `source`, `word` and `count`, and JSON metadata."""
 
 import json
 import os
@@ -23,13 +23,15 @@ from tok_train.runtime.json_files import Json
 
 FORMAT_VERSION = 1
 
-_HEADER_KEY = b"tok_train"
+_METADATA_KEY = b"tok_train"
 _SCHEMA = pa.schema([("source", pa.int32()), ("word", pa.large_binary()), ("count", pa.int64())])
 _ROWS_AT_ONCE = 1 << 16
 
 
 @dataclass
-class Header:
+class CountMetadata:
+    """What a count file says about its rows."""
+
     # The normalizer, pre-tokenizer and added tokens that cut the words.
     pipeline: Json
     # The same for the shards of one corpus.
@@ -60,7 +62,7 @@ def _checksum(source: int, words: Words) -> int:
 
 
 def write_counts(
-    path: Path, header: Header, parts: Iterable[tuple[int, Words]], scratch: Path
+    path: Path, metadata: CountMetadata, parts: Iterable[tuple[int, Words]], scratch: Path
 ) -> int:
     """Write to `scratch`, then move to `path`. Returns the number of rows."""
     rows = content = 0
@@ -73,8 +75,8 @@ def write_counts(
                     if len(words.counts):
                         writer.write_table(_sorted_table(source, words))
                         rows, content = rows + len(words.counts), content + _checksum(source, words)
-                header.content = content % 2**64
-                writer.add_key_value_metadata({_HEADER_KEY: header.encoded()})
+                metadata.content = content % 2**64
+                writer.add_key_value_metadata({_METADATA_KEY: metadata.encoded()})
             file.flush()
             os.fsync(file.fileno())
         scratch.replace(path)
@@ -98,15 +100,15 @@ def _sorted_table(source: int, words: Words) -> Any:
     return pa.Table.from_arrays(columns, schema=_SCHEMA).sort_by("word")
 
 
-def read_header(file: StoredFile) -> Header:
+def read_metadata(file: StoredFile) -> CountMetadata:
     try:
         with file.open() as opened:
-            metadata = pq.ParquetFile(opened).metadata.metadata or {}
-        if _HEADER_KEY not in metadata:
+            entries = pq.ParquetFile(opened).metadata.metadata or {}
+        if _METADATA_KEY not in entries:
             raise RecipeError(
                 f"{file.name} was not written by `tok-train count`. For text, use `path`."
             )
-        stored = json.loads(metadata[_HEADER_KEY])
+        stored = json.loads(entries[_METADATA_KEY])
         if stored["format_version"] > FORMAT_VERSION:
             raise RecipeError(f"{file.name} comes from a later tok-train. Upgrade to read it.")
         sources = [
@@ -118,7 +120,7 @@ def read_header(file: StoredFile) -> Header:
             )
             for one in stored["sources"]
         ]
-        return Header(
+        return CountMetadata(
             stored["pipeline"],
             stored["corpus"],
             Shard(*stored["shard"]),
@@ -130,19 +132,19 @@ def read_header(file: StoredFile) -> Header:
         raise _damaged(file, error) from None
 
 
-def read_counts(file: StoredFile, header: Header) -> Iterator[tuple[int, Words]]:
+def read_counts(file: StoredFile, metadata: CountMetadata) -> Iterator[tuple[int, Words]]:
     content = 0
     try:
         with file.open() as opened:
             parquet = pq.ParquetFile(opened, page_checksum_verification=True, pre_buffer=False)
             for group in range(parquet.num_row_groups):
                 for rows in parquet.iter_batches(_ROWS_AT_ONCE, [group], use_threads=False):
-                    for source, words in _by_source(rows, len(header.sources)):
+                    for source, words in _by_source(rows, len(metadata.sources)):
                         content += _checksum(source, words)
                         yield source, words
     except (OSError, ValueError, pa.ArrowException) as error:
         raise _damaged(file, error) from None
-    if content % 2**64 != header.content:
+    if content % 2**64 != metadata.content:
         raise _damaged(file, "its rows do not match its checksum")
 
 
@@ -168,4 +170,4 @@ def _by_source(rows: Any, sources: int) -> Iterator[tuple[int, Words]]:
 
 def _damaged(file: StoredFile, reason: object) -> TokTrainError:
     first_line = str(reason).partition("\n")[0].rstrip(".")
-    return TokTrainError(f"{file.name} is no whole count file ({first_line}). Count it again.")
+    return TokTrainError(f"{file.name} is damaged or incomplete ({first_line}). Count it again.")

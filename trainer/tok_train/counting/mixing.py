@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from fractions import Fraction
 
 from tok_train.corpus.batch import ReadStats
@@ -20,7 +20,7 @@ class WeightedSource:
     """A source as it enters the mix."""
 
     label: str
-    stats: ReadStats
+    stats: ReadStats = field(default_factory=ReadStats)
     weight: Fraction = Fraction(1)
     share: Fraction | None = None
 
@@ -45,14 +45,21 @@ def check_shares(sources: Sequence[Source]) -> None:
 
 
 def final_weights(
-    ingredients: Sequence[WeightedSource], sizes: Sequence[Fraction | int]
+    sources: Sequence[WeightedSource], sizes: Sequence[Fraction | int]
 ) -> list[Fraction]:
-    """Each share as the weight that gives it. `sizes` are the sources' bytes."""
-    pairs = list(zip(ingredients, sizes, strict=True))
+    """Turn each share into the weight that gives it. `sizes` are the sources' bytes.
+
+    To be half of the mix, 100 bytes must count as often as the other 300:
+
+    >>> sources = [WeightedSource("large"), WeightedSource("small", share=Fraction(1, 2))]
+    >>> final_weights(sources, [300, 100])
+    [Fraction(1, 1), Fraction(3, 1)]
+    """
+    pairs = list(zip(sources, sizes, strict=True))
     for one, size in pairs:
         if one.share and not size:
             raise TokTrainError(
-                f"{one.label} gave no text, so it cannot have a share. Mend or remove it."
+                f"{one.label} gave no text, so it cannot have a share. Fix or remove it."
             )
     unshared = sum(one.weight * size for one, size in pairs if one.share is None)
     shared = sum(one.share for one, _ in pairs if one.share)
@@ -60,15 +67,15 @@ def final_weights(
     return [one.share * total / size if one.share else one.weight for one, size in pairs]
 
 
-def whole_weights(ingredients: Sequence[WeightedSource]) -> tuple[list[int], int]:
+def whole_weights(sources: Sequence[WeightedSource]) -> tuple[list[int], int]:
     """The weights times a common scale, and that scale."""
-    weights = [one.weight for one in ingredients]
+    weights = [one.weight for one in sources]
     scale = min(
         math.lcm(*(w.denominator for w in weights)),
         math.ceil(_RESOLUTION / min(*weights, Fraction(1))),
     )
     whole = [round(weight * scale) for weight in weights]
-    pairs = zip(whole, ingredients, strict=True)
+    pairs = zip(whole, sources, strict=True)
     if sum(weight * max(one.stats.bytes, 1) for weight, one in pairs) > _MOST_WEIGHTED_BYTES:
         raise TokTrainError("these weights could overflow 64-bit counts. Bring them closer to 1.")
     return whole, scale

@@ -1,13 +1,8 @@
-"""How far counting has come, and the checkpoint from which a killed run goes on."""
+"""How far counting has come, and what it has read."""
 
-import json
-import os
-import shutil
-from dataclasses import asdict, dataclass, field
-from pathlib import Path
+from dataclasses import dataclass, field
 
 from tok_train.corpus.batch import Batch, ReadStats
-from tok_train.counting.runs import RunStore
 
 FINISHED = -1
 
@@ -34,70 +29,3 @@ class Progress:
     sources: dict[int, SourceProgress]
     # For each task that has begun, its first chunk that is not counted yet, or FINISHED.
     next_chunks: dict[str, int] = field(default_factory=dict)
-
-
-class Checkpoint:
-    """A file beside the spilled runs that says what they hold.
-
-    `identities` describe all that shapes each source's counts. A source whose identity has
-    changed, or is None, is counted again.
-    """
-
-    def __init__(self, store: RunStore, identities: dict[int, str | None]) -> None:
-        self._store = store
-        self._identities = identities
-        self._path = store.folder / "checkpoint.json"
-
-    @property
-    def is_possible(self) -> bool:
-        return any(self._identities.values())
-
-    @property
-    def exists(self) -> bool:
-        return self._path.exists()
-
-    def restore(self) -> Progress:
-        progress = Progress({source: SourceProgress() for source in self._identities})
-        try:
-            saved = json.loads(self._path.read_bytes())
-        except (OSError, ValueError):
-            saved = {}
-        for source, identity in self._identities.items():
-            entry = saved.get(f"{source} {identity}") if identity else None
-            if entry and all(self._size(name) == size for name, size in entry["runs"].items()):
-                damage = entry["damage"] and tuple(entry["damage"])
-                progress.sources[source] = SourceProgress(
-                    ReadStats(**entry["stats"]), entry["read"], damage
-                )
-                progress.next_chunks |= entry["next_chunks"]
-                self._store.on_disk += [(source, name) for name in entry["runs"]]
-        if not progress.next_chunks:
-            shutil.rmtree(self._store.folder, ignore_errors=True)
-        kept = {name for _, name in self._store.on_disk}
-        for path in self._store.folder.glob("*.run"):
-            if path.name not in kept:
-                path.unlink()
-        return progress
-
-    def save(self, progress: Progress) -> None:
-        """Only while no chunk is being counted, and no table holds words."""
-        self._store.spill()
-        saved = {}
-        for source, identity in self._identities.items():
-            names = [name for owner, name in self._store.on_disk if owner == source]
-            chunks = progress.next_chunks.items()
-            saved[f"{source} {identity}"] = asdict(progress.sources[source]) | {
-                "runs": {name: self._size(name) for name in names},
-                "next_chunks": {key: n for key, n in chunks if key.startswith(f"{source} ")},
-            }
-        self._store.folder.mkdir(parents=True, exist_ok=True)
-        partial = self._path.with_suffix(".partial")
-        partial.write_text(json.dumps(saved))
-        for path in (*self._store.folder.glob("*.run"), partial):
-            with path.open("r+b") as file:
-                os.fsync(file.fileno())
-        partial.replace(self._path)
-
-    def _size(self, name: str) -> int | None:
-        path = Path(self._store.folder, name)
-        return path.stat().st_size if path.exists() else None

@@ -15,8 +15,8 @@ from tok_train.counting.table_kernels import (
     USED_SLOTS,
     Table,
     add_words,
+    partition_words,
     rehash,
-    sort_out,
 )
 from tok_train.counting.words import Words
 from tok_train.runtime.arrays import Int64s
@@ -47,6 +47,15 @@ def _salt(name: str) -> int:
 
 
 class WordTable:
+    """Counts words. When it is full, it passes them all to `overflow` and starts again, empty.
+
+    >>> table = WordTable(memory=1 << 20, overflow=print)
+    >>> table.add_counted(Words.of({b"to": 2, b"be": 2}))
+    >>> table.add_counted(Words.of({b"to": 1}), weight=10)
+    >>> sorted(table.drain().words.items())
+    [(b'be', 2), (b'to', 12)]
+    """
+
     def __init__(self, memory: int, overflow: Callable[[Run], None], level: int = 0) -> None:
         """Takes at most about `memory` bytes. Each `level` partitions the words differently."""
         self._memory = memory
@@ -82,14 +91,14 @@ class WordTable:
         """Take all the words out."""
         salt = _salt(f"partitions {self._level}")
         sizes = np.zeros((2, partitions), np.int64)
-        sort_out(self._table, salt, sizes[0], sizes[1], *Words.of({}))
+        partition_words(self._table, salt, sizes[0], sizes[1], *Words.of({}))
         bounds = np.pad(sizes.cumsum(axis=1), ((0, 0), (1, 0)))
         count, size = bounds[:, -1]
         words = Words(
             np.empty(size, np.uint8), np.empty(count, np.int64), np.empty(count, np.int64)
         )
         cursors = bounds[:, :-1].copy()
-        sort_out(self._table, salt, cursors[0], cursors[1], *words)
+        partition_words(self._table, salt, cursors[0], cursors[1], *words)
         self._clear()
         return Run(words, bounds[0])
 

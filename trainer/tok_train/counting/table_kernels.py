@@ -177,7 +177,7 @@ def rehash(old: Int64s, table: Table) -> None:
 
 
 @kernel
-def sort_out(
+def partition_words(
     table: Table,
     salt: int,
     word_cursors: Int64s,

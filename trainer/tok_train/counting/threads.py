@@ -1,6 +1,6 @@
 """Counts tasks on several threads, each with a table of its own.
 
-A thread takes a task for itself while there are any, and then joins those that are still going.
+A thread takes a task for itself while there are any, and then joins those that are still active.
 Threads share nothing else but a few counters.
 """
 
@@ -49,13 +49,13 @@ class ThreadedCount:
             for task, first in zip(tasks, firsts, strict=True)
             if first != FINISHED
         )
-        self._going: deque[_Job] = deque()
+        self._active: deque[_Job] = deque()
         self._lock = threading.Lock()
         self._pause = threading.Event()
         self._errors: list[tuple[tuple[int, ...], BaseException]] = []
 
     def run(self, threads: int, seconds: float | None = None) -> bool:
-        """Count until all is done (True) or the time is up. The store then has all it read."""
+        """Count until all is done (True) or the time is up. All that was read is then stored."""
         self._pause.clear()
         self._requests: queue.SimpleQueue[tuple[_Job, Future[_Numbered]] | None] = (
             queue.SimpleQueue()
@@ -72,8 +72,8 @@ class ThreadedCount:
             raise
         if self._errors:
             raise min(self._errors, key=lambda failure: failure[0])[1]
-        self._waiting.extendleft(reversed(self._going))
-        self._going.clear()
+        self._waiting.extendleft(reversed(self._active))
+        self._active.clear()
         return not self._waiting
 
     def _serve(self, working: int, deadline: float | None) -> None:
@@ -113,10 +113,10 @@ class ThreadedCount:
             if self._pause.is_set():
                 return None
             if self._waiting:
-                self._going.append(self._waiting.popleft())
+                self._active.append(self._waiting.popleft())
             else:
-                self._going.rotate(-1)
-            return self._going[-1] if self._going else None
+                self._active.rotate(-1)
+            return self._active[-1] if self._active else None
 
     def _next_chunk(self, job: _Job) -> _Numbered:
         with job.lock:
@@ -129,7 +129,7 @@ class ThreadedCount:
             self.progress.next_chunks[job.task.key] = numbered[0] + 1 if numbered else FINISHED
         if numbered is None:
             with self._lock:
-                self._going = deque(other for other in self._going if other is not job)
+                self._active = deque(other for other in self._active if other is not job)
         return numbered
 
     def _work(self) -> None:
@@ -144,7 +144,7 @@ class ThreadedCount:
                     source = task.source
                     table = WordTable(self.table_memory, partial(self.store.add, source))
                 while not self._pause.is_set():
-                    # A fault in reading on comes after any in the chunks handed out before.
+                    # A fault in reading further comes after any in the chunks handed out before.
                     place = (source, task.unit_number, 2**62)
                     if not (numbered := self._next_chunk(job)):
                         break

@@ -10,6 +10,8 @@ from tok_train.runtime.arrays import Bytes, Int64s
 
 
 class Words(NamedTuple):
+    """Word `i` is `text[ends[i - 1] : ends[i]]`, and occurs `counts[i]` times."""
+
     text: Bytes
     ends: Int64s
     counts: Int64s

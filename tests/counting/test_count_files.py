@@ -1,0 +1,81 @@
+"""Count files and shards give the merges of a direct run, or are refused."""
+
+from pathlib import Path
+
+import pyarrow.parquet as pq
+import pytest
+
+from helpers.counting import LARGE, merges_in
+from helpers.training import (
+    ENGLISH,
+    ROOT,
+    VIETNAMESE,
+    merges_of,
+    read_json,
+    train,
+    write_recipe,
+)
+
+
+def test_shards_of_one_file_give_the_merges_of_a_direct_run(cli, large):
+    for number in range(3):
+        assert (
+            cli("count", large, "-o", f"parts/{number}.parquet", "--shard", f"{number}/3").status
+            == 0
+        )
+        assert pq.read_table(f"parts/{number}.parquet").num_rows > 1000
+    assert cli(large, "-o", "out", "--set", "corpus={counts: parts/*.parquet}").status == 0
+    assert merges_in("out") == merges_in("direct")
+    assert read_json("out/manifest.json")["sources"][0]["bytes"] == len(
+        (LARGE + VIETNAMESE).encode()
+    )
+
+
+def test_count_files_add_up_with_weights_and_beside_text(cli, pair):
+    write_recipe(vocab_size=600, corpus="en.txt")
+    assert cli("count", "recipe.yaml", "-o", "en.parquet").status == 0
+    assert cli("count", "recipe.yaml", "-o", "again.parquet", "--threads", 1).status == 0
+    assert Path("en.parquet").read_bytes() == Path("again.parquet").read_bytes()
+    mixed = train(None, 600, corpus=[{"counts": "en.parquet", "weight": 3}, "vi.txt"])
+    assert merges_of(mixed) == merges_of(train([ENGLISH] * 3 + [VIETNAMESE], 600))
+
+
+def test_a_count_file_of_format_1_still_opens():
+    stored = train(None, 500, corpus={"counts": ROOT / "tests/stored/counts-format-1.parquet"})
+    assert merges_of(stored) == merges_of(train([ENGLISH], 500))
+
+
+@pytest.mark.parametrize(
+    ("files", "setting", "status", "message"),
+    [
+        ("[0.parquet]", "name=x", 2, "missing: 1/2"),
+        ("[0.parquet, 1.parquet, copy.parquet]", "name=x", 2, "shard 1/2 is given twice"),
+        ("[all.parquet, all.parquet]", "name=x", 2, "given twice"),
+        ("[0.parquet, 1.parquet, all.parquet]", "name=x", 2, "the same corpus"),
+        ("all.parquet", "pre_tokenizer=gpt2", 2, "differs in pre_tokenizer"),
+        ("all.parquet", "special_tokens=<s>", 2, "differs in special and added tokens"),
+        ("cut.parquet", "name=x", 1, "damaged or incomplete"),
+        ("edited.parquet", "name=x", 1, "checksum"),
+        ("other.parquet", "name=x", 2, "not written by `tok-train count`"),
+    ],
+)
+def test_count_files_that_do_not_belong_are_refused(cli, pair, files, setting, status, message):
+    write_recipe(vocab_size=300, corpus="en.txt")
+    for name, shard in (("0", "0/2"), ("1", "1/2"), ("copy", "1/2"), ("all", "0/1")):
+        cli("count", "recipe.yaml", "-o", f"{name}.parquet", "--shard", shard)
+    Path("cut.parquet").write_bytes(Path("all.parquet").read_bytes()[:-50])
+    rows = pq.read_table("all.parquet")
+    pq.write_table(rows.replace_schema_metadata(), "other.parquet")
+    header = pq.read_metadata("all.parquet").metadata[b"tok_train"]
+    pq.write_table(rows[1:].replace_schema_metadata({"tok_train": header}), "edited.parquet")
+    outcome = cli("recipe.yaml", "--set", f"corpus={{counts: {files}}}", "--set", setting)
+    assert outcome.status == status
+    assert message in outcome.err
+
+
+def test_shards_of_a_file_that_changed_between_them_do_not_fit_together(cli, pair):
+    write_recipe(vocab_size=300, corpus="en.txt")
+    for number in (0, 1):
+        cli("count", "recipe.yaml", "-o", f"{number}.parquet", "--shard", f"{number}/2")
+        Path("en.txt").write_text(ENGLISH[::-1])
+    assert "are missing" in cli("recipe.yaml", "--set", "corpus={counts: '*.parquet'}").err

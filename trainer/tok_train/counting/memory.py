@@ -1,0 +1,42 @@
+"""How counting divides the memory budget, and how it notices that memory is short."""
+
+import time
+
+from tok_train.runtime.machine import resident_memory
+from tok_train.runtime.resources import Resources
+from tok_train.runtime.sizes import MEGABYTE
+
+# For a thread's batch, its pieces and a small table.
+_THREAD_MEMORY = 32 * MEGABYTE
+# Past this, emptying a table is cheaper than growing it further.
+_LARGEST_TABLE = 200 * MEGABYTE
+# Asking for the process's size holds the GIL, so it is not done for every batch.
+_SECONDS_BETWEEN_CHECKS = 0.1
+
+
+class MemoryPlan:
+    """Raises TokTrainError if the budget has no room for even one thread. Sizes are in bytes."""
+
+    def __init__(self, resources: Resources) -> None:
+        free = resources.require(_THREAD_MEMORY, "to count words")
+        self.threads = max(1, min(resources.threads, free // (2 * _THREAD_MEMORY)))
+        if self.threads < resources.threads:
+            resources.reporter.note(
+                f"the memory budget has room for {self.threads} of the threads."
+            )
+        self.each_table = min(free * 2 // 5 // self.threads, _LARGEST_TABLE)
+        # For the runs that stay in memory.
+        self.store = free // 5
+        self.slow_path = free * 3 // 4
+        self._resources = resources
+        self._next_check = 0.0
+
+    def is_short(self) -> bool:
+        """Readers take memory too, and only the process's size tells how much."""
+        if time.monotonic() < self._next_check:
+            return False
+        budget = self._resources.memory
+        if resident_memory() > 0.9 * budget and self._resources.free_memory() < 0.1 * budget:
+            return True
+        self._next_check = time.monotonic() + _SECONDS_BETWEEN_CHECKS
+        return False
