@@ -67,12 +67,13 @@ def write_forms(corpus: Path, scratch: Path) -> None:
 
     import pyarrow as pa
     import pyarrow.parquet as pq
-    import zstandard
+
+    from tok_train.corpus.streams import zstd
 
     text = corpus.read_bytes().decode()
     documents = re.findall(r".{4000}.*?[A-Za-z](?= )|.+", text, re.DOTALL)
     pq.write_table(pa.table({"text": documents}), scratch / "text.parquet", row_group_size=5000)
-    with zstandard.open(scratch / "text.jsonl.zst", "wt", encoding="utf-8") as file:
+    with zstd.open(scratch / "text.jsonl.zst", "wt", encoding="utf-8") as file:
         file.writelines(json.dumps({"text": one}, ensure_ascii=False) + "\n" for one in documents)
     (scratch / "small").mkdir()
     for number, document in enumerate(documents):

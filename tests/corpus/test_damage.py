@@ -11,7 +11,6 @@ from pathlib import Path
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
-import zstandard
 
 from helpers.corpora import (
     as_arrow,
@@ -20,6 +19,7 @@ from helpers.corpora import (
     as_parquet,
     as_tar,
     as_zip,
+    checked_zstd,
     read,
     read_bytes,
     read_plan,
@@ -28,8 +28,10 @@ from helpers.corpora import (
     sentences,
     small_sizes,
 )
-from tok_train.corpus import damage, json_values
+from tok_train.corpus import damage
+from tok_train.corpus.readers import json as json_values
 from tok_train.corpus.sources import plan_iterable
+from tok_train.corpus.streams import zstd
 from tok_train.runtime.errors import TokTrainError
 
 LINES = sentences(9000)
@@ -130,7 +132,7 @@ def test_bad_bytes_in_another_encoding():
 
 WHOLE = {
     "a.jsonl.gz": (gzip.compress(JSONL), "the gzip data is cut short at offset"),
-    "a.jsonl.zst": (zstandard.compress(JSONL), "the zstd data is cut short at offset"),
+    "a.jsonl.zst": (zstd.compress(JSONL), "the zstd data is cut short at offset"),
     "a.jsonl.bz2": (bz2.compress(JSONL, 1), "the bzip2 data is cut short at offset"),
     "a.jsonl.xz": (lzma.compress(JSONL, preset=0), "the xz data is cut short at offset"),
     "a.txt.gz": (gzip.compress("".join(LINES).encode()), "the gzip data is cut short"),
@@ -156,7 +158,7 @@ def test_a_truncated_file_keeps_the_records_before_the_cut(name):
     "compress",
     [
         gzip.compress,
-        zstandard.ZstdCompressor(write_checksum=True).compress,
+        checked_zstd,
         bz2.compress,
         lzma.compress,
     ],

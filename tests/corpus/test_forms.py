@@ -15,7 +15,6 @@ import datasets
 import fsspec
 import pyarrow as pa
 import pytest
-import zstandard
 
 import tok_train
 from helpers.corpora import (
@@ -25,6 +24,7 @@ from helpers.corpora import (
     as_parquet,
     as_tar,
     as_zip,
+    checked_zstd,
     read,
     read_bytes,
     rows_of,
@@ -32,6 +32,7 @@ from helpers.corpora import (
     sentences,
     small_sizes,
 )
+from tok_train.corpus.streams import zstd
 
 LINES = sentences(200)
 TEXT = "".join(LINES)
@@ -42,7 +43,7 @@ ARRAY = json.dumps(ROWS).encode()
 BY_LINE = {"documents": "line"}
 COMPRESSORS = {
     "gz": gzip.compress,
-    "zst": zstandard.ZstdCompressor(write_checksum=True).compress,
+    "zst": checked_zstd,
     "bz2": bz2.compress,
     "xz": lzma.compress,
 }
@@ -123,7 +124,7 @@ FORMS = {
     "mac.zip": (as_zip({"a.txt.gz": gzip.compress(PLAIN), "__MACOSX/._a": b"\0"}), BY_LINE),
     "lies.txt": (gzip.compress(PLAIN), BY_LINE),
     "unpacked.jsonl.gz": (JSONL, {}),
-    "skippable.zst": (b"\x50\x2a\x4d\x18\x02\0\0\0ab" + zstandard.compress(JSONL), {}),
+    "skippable.zst": (b"\x50\x2a\x4d\x18\x02\0\0\0ab" + zstd.compress(JSONL), {}),
 }
 for suffix, compress in COMPRESSORS.items():
     FORMS[f"a.txt.{suffix}"] = (compress(PLAIN), BY_LINE)

@@ -8,7 +8,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from helpers.corpora import as_jsonl, read_bytes, rows_of, sentences
-from tok_train.corpus import json_kernel, json_values
+from tok_train.corpus.parsing import json_kernel
+from tok_train.corpus.readers import json as json_values
 
 KEYS = st.sampled_from(["text", "doc", "tex", "texts", "", "é"])
 STRINGS = st.text(st.sampled_from('ab "\\/\n\t\0\x7fé水\uffff🌾\U0010ffff'), max_size=20)

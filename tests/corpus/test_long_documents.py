@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from tokenizers import Regex, pre_tokenizers
 
 from helpers.corpora import as_jsonl, as_parquet, read_bytes, read_plan, rows_of, small_sizes
-from tok_train.corpus import utf8
+from tok_train.corpus.parsing import utf8
 from tok_train.corpus.sources import plan_iterable
 from tok_train.tokenizer.presets import PATTERNS
 

@@ -25,7 +25,7 @@ from helpers.corpora import (
     sentences,
     small_sizes,
 )
-from tok_train.corpus.documents import BATCH_BYTES
+from tok_train.corpus.batch import BATCH_BYTES
 from tok_train.corpus.sources import plan_iterable, plan_source
 from tok_train.recipe.source import Source
 from tok_train.runtime.errors import RecipeError, TokTrainError
@@ -105,7 +105,7 @@ def test_a_file_that_changes_after_planning_is_refused(size):
         ({"path": "memory://none/*.txt"}, "matches no files"),
         ({"path": "memory://none.txt"}, "no such file or folder"),
         ({"path": "nonsense://a.txt"}, "cannot be opened"),
-        ({"path": "a.txt", "encoding": "hex"}, "'hex' is no text encoding"),
+        ({"path": "a.txt", "encoding": "hex"}, "'hex' is not a text encoding"),
         ({"generator": "none.py:lines"}, "none.py: no such file"),
         ({"generator": "a.txt"}, "FILE.py:FUNCTION"),
         ({"dataset": "./none"}, "no such folder"),
@@ -165,7 +165,7 @@ from tok_train.corpus.sources import Reporter, Source, plan_source
 (unit,) = plan_source(Source(path="a.txt"), pathlib.Path(), Reporter()).units
 assert "numba" not in sys.modules
 assert [list(chunk().texts()) for chunk in unit.chunks()] == [["abc"]]
-assert not {"pyarrow", "datasets", "fsspec", "tok_train.corpus.json_kernel"} & set(sys.modules)
+assert not {"pyarrow", "datasets", "fsspec", "tok_train.corpus.parsing.json_kernel"} & set(sys.modules)
 """
     subprocess.run([sys.executable, "-c", script], check=True)
 

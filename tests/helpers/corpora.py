@@ -15,9 +15,11 @@ from unittest import mock
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from tok_train.corpus import documents, long_documents
+from tok_train.corpus import batch as batches
+from tok_train.corpus import long_documents
 from tok_train.corpus.batch import ReadStats
 from tok_train.corpus.sources import plan_source
+from tok_train.corpus.streams import zstd
 from tok_train.recipe.source import Source
 from tok_train.runtime.reporting import Reporter
 
@@ -43,16 +45,16 @@ def read_plan(plan):
     """Read as far out of order as a trainer may, and hold the plan to its contract."""
     units = pickle.loads(pickle.dumps(plan.units)) if plan.repeatable else plan.units
     chunks = [chunk for unit in units for chunk in unit.chunks()]
-    batches = [chunk() for chunk in reversed(chunks)][::-1]
+    found = [chunk() for chunk in reversed(chunks)][::-1]
     result = Read()
-    for batch in batches:
+    for batch in found:
         assert batch.text.flags.writeable and batch.text.flags.c_contiguous
         assert batch.ends.dtype == "int64"
-        assert batch.ends[-1] == len(batch.text) == batch.stats.bytes
+        assert batch.ends[-1:].sum() == len(batch.text) == batch.stats.bytes
         result.texts += filter(None, batch.texts())
         result.stats.add(batch.stats)
         result.damage += filter(None, [batch.damage])
-    assert plan.size in (None, sum(batch.progress for batch in batches)) or not plan.files
+    assert plan.size in (None, sum(batch.progress for batch in found)) or not plan.files
     return result
 
 
@@ -81,7 +83,7 @@ def small_sizes(piece=32, reach=8, forced_every=3, batch=24):
         mock.patch.multiple(
             long_documents, PIECE_BYTES=piece, REACH=reach, FORCED_EVERY=forced_every
         ),
-        mock.patch.object(documents, "BATCH_BYTES", batch),
+        mock.patch.object(batches, "BATCH_BYTES", batch),
     ):
         yield
 
@@ -127,6 +129,10 @@ def as_tar(members, mode="w"):
             member.size = len(content)
             archive.addfile(member, io.BytesIO(content))
     return data.getvalue()
+
+
+def checked_zstd(data):
+    return zstd.compress(data, options={zstd.CompressionParameter.checksum_flag: 1})
 
 
 def as_zip(members):

@@ -1,11 +1,23 @@
-"""What every source is reduced to: units of work, which yield chunks, which become batches."""
+"""What every source is reduced to.
+
+A source is planned as units, which can be read independently. A unit yields chunks, in order.
+Calling a chunk does the rest of the reading, on any thread, and returns a batch of documents.
+"""
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field
-from typing import Protocol
+from dataclasses import dataclass, field, replace
+from itertools import pairwise
+from typing import NamedTuple, Protocol
 
+import numpy as np
+from numpy.typing import NDArray
+
+from tok_train.corpus import long_documents
 from tok_train.runtime.arrays import Bytes, Int64s
 from tok_train.runtime.reporting import Reporter
+
+# The text that a batch aims at: enough that the GIL is held for a small part of its time.
+BATCH_BYTES = 2 << 20
 
 
 @dataclass
@@ -24,7 +36,7 @@ class ReadStats:
         self.replaced += other.replaced
 
     def warn_of_damage(self, label: str, first: str | None, reporter: Reporter) -> None:
-        """Tell of the records that `on_error` let pass. `first` describes the earliest."""
+        """Warn of the records that `on_error` let pass. `first` describes the earliest."""
         if self.skipped or self.replaced or first:
             reporter.warn(
                 f"{label}: damaged records: {self.skipped:,} skipped, {self.replaced:,} with "
@@ -36,19 +48,33 @@ class ReadStats:
 class Batch:
     """Documents laid end to end as valid UTF-8. A long document is here as several pieces.
 
-    `text` is contiguous and writable, so that kernels see one array type. `ends` holds the end of
-    each document or piece; it never decreases, and its last entry is `len(text)`.
+    >>> batch = Batch.of([b"one", b"two words"])
+    >>> batch.ends.tolist(), list(batch.texts()), batch.stats.documents
+    ([3, 12], ['one', 'two words'], 2)
     """
 
-    text: Bytes
-    ends: Int64s
-    stats: ReadStats
-    # This batch's part of `SourcePlan.size`, for the progress bar.
-    progress: int = 0
+    # Contiguous and writable, so that kernels see one array type.
+    text: Bytes = field(default_factory=lambda: np.empty(0, np.uint8))
+    # The end of each document or piece. It never decreases, and stops at `len(text)`.
+    ends: Int64s = field(default_factory=lambda: np.empty(0, np.int64))
+    # Indexes into `ends` of the pieces that are not the first of their document.
+    continuations: list[int] = field(default_factory=list)
+    skipped: int = 0
+    replaced: int = 0
     # Where and what the first skipped or replaced record was.
     damage: str | None = None
-    # Indexes into `ends` of the pieces that are not the first of their document.
-    continuations: Sequence[int] = ()
+    # This batch's part of `SourcePlan.size`, for the progress bar.
+    progress: int = 0
+
+    @classmethod
+    def of(cls, texts: Sequence[bytes]) -> "Batch":
+        ends = np.cumsum(np.fromiter(map(len, texts), np.int64, len(texts)))
+        return cls(np.frombuffer(bytearray().join(texts), np.uint8), ends)
+
+    @property
+    def stats(self) -> ReadStats:
+        documents = len(self.ends) - len(self.continuations)
+        return ReadStats(documents, len(self.text), self.skipped, self.replaced)
 
     def texts(self) -> Iterator[str]:
         view, start = self.text.data, 0
@@ -56,9 +82,87 @@ class Batch:
             yield str(view[start:end], "utf-8")
             start = end
 
+    def cut(self) -> "Batch":
+        """Cut the long documents into pieces. Every entry must be a whole document."""
+        # A few ends usually rule a long document out.
+        step = max(len(self.ends) // 4, 1)
+        samples = [0, *self.ends[::step].tolist(), len(self.text)]
+        if all(end - start <= long_documents.PIECE_BYTES for start, end in pairwise(samples)):
+            return self
+        lengths = np.diff(self.ends, prepend=0)
+        before: list[int] = []
+        places: list[int] = []
+        for index in np.flatnonzero(lengths > long_documents.PIECE_BYTES).tolist():
+            end = int(self.ends[index])
+            found = long_documents.cuts(self._look, end - int(lengths[index]), end)
+            before += [index] * len(found)
+            places += found
+        if places:
+            self.ends = np.insert(self.ends, before, places)
+            self.continuations = [index + added for added, index in enumerate(before, 1)]
+        return self
 
-# The part of reading that any thread may do, at any time after the chunk was yielded.
-Chunk = Callable[[], Batch]
+    def _look(self, start: int, stop: int) -> bytes:
+        return self.text[start:stop].tobytes()
+
+    def starts_document(self) -> NDArray[np.bool_]:
+        """For each entry, whether a document starts with it."""
+        starts = np.ones(len(self.ends), np.bool_)
+        starts[self.continuations] = False
+        return starts
+
+    def chunks(self) -> Iterator["Chunk"]:
+        """This text in portions of about BATCH_BYTES, so that threads share a very long one."""
+        if len(self.text) <= 2 * BATCH_BYTES:
+            yield self.as_chunk()
+            return
+        borders = np.flatnonzero(np.diff(self.ends // BATCH_BYTES)) + 1
+        continues = ~self.starts_document()
+        for first, stop in pairwise([0, *borders.tolist(), len(self.ends)]):
+            start = self.ends[first - 1] if first else 0
+            yield replace(
+                Batch() if first else self,  # Only the first portion reports the damage.
+                text=self.text[start : self.ends[stop - 1]],
+                ends=self.ends[first:stop] - start,
+                continuations=np.flatnonzero(continues[first:stop]).tolist(),
+            ).as_chunk()
+
+    def as_chunk(self, progress: int = 0) -> "Chunk":
+        return Chunk(lambda: self, len(self.text), progress)
+
+
+def joined(batches: Sequence[Batch]) -> Batch:
+    if len(batches) < 2:
+        return batches[0] if batches else Batch()
+    result = Batch(np.concatenate([batch.text for batch in batches]))
+    ends, size, entries = [], 0, 0
+    for batch in batches:
+        ends.append(batch.ends + size)
+        result.continuations += [entries + index for index in batch.continuations]
+        result.skipped += batch.skipped
+        result.replaced += batch.replaced
+        result.damage = result.damage or batch.damage
+        size += len(batch.text)
+        entries += len(batch.ends)
+    result.ends = np.concatenate(ends)
+    return result
+
+
+class Chunk(NamedTuple):
+    """A batch that is still to be read. Any thread may call it, once, even after its file closes."""
+
+    load: Callable[[], Batch]
+    # About how many bytes of text it holds.
+    size: int
+    # The stored bytes that it stands for.
+    progress: int = 0
+    # The number of its file in the source.
+    file: int = 0
+
+    def __call__(self) -> Batch:
+        batch = self.load()
+        batch.progress = self.progress
+        return batch
 
 
 class Unit(Protocol):

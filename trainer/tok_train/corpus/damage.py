@@ -2,22 +2,22 @@
 
 from dataclasses import dataclass
 
-from tok_train.corpus.documents import Documents, Part
+from tok_train.corpus.batch import Batch, Chunk
 from tok_train.runtime.errors import TokTrainError
 
 # For one JSON record or one row of a table, which must be held whole to be parsed.
 MOST_RECORD_BYTES = 128 << 20
 MOST_NESTING = 200
 
-ENCODING_MEND = "If the file has another encoding, name it, as in `encoding: cp1252`"
+ENCODING_FIX = "If the file has another encoding, name it, as in `encoding: cp1252`"
 
 
 class Damage(Exception):
     """The rest of a file cannot be read. The message says why, and the catcher says where."""
 
-    def __init__(self, what: str, mend: str = "Restore the file") -> None:
+    def __init__(self, what: str, fix: str = "Restore the file") -> None:
         super().__init__(what)
-        self.mend = mend
+        self.fix = fix
 
 
 def too_large() -> str:
@@ -25,8 +25,8 @@ def too_large() -> str:
 
 
 @dataclass
-class Tally:
-    """Stops at damage, or counts it and keeps the first for the warning."""
+class DamageLog:
+    """Applies `on_error`: stops at damage, or counts it and keeps the first for the warning."""
 
     on_error: str
     skipped: int = 0
@@ -35,24 +35,24 @@ class Tally:
 
     @property
     def wants_place(self) -> bool:
-        """Only the first damage is told, so later places need not be worked out."""
+        """Only the first damage is reported, so later places need not be worked out."""
         return self.first is None
 
-    def lose(self, place: str, what: str, mend: str = "Mend it", records: int = 1) -> None:
-        """Something that no replacement could mend."""
+    def bad_record(self, place: str, what: str, fix: str = "Fix it", records: int = 1) -> None:
+        """A record that no replacement character could repair."""
         if self.on_error == "stop":
             raise TokTrainError(
-                f"{place}: {what}. {mend}, or set `on_error: skip` on the source to go on "
-                "without it."
+                f"{place}: {what}. {fix}, or set `on_error: skip` on the source to "
+                "continue without it."
             )
         self.first = self.first or f"{place}: {what}"
         self.skipped += records
 
-    def spoil(self, place: str, what: str, mend: str = "Mend it") -> bool:
+    def bad_character(self, place: str, what: str, fix: str = "Fix it") -> bool:
         """Text with a bad character. True if it is to be kept, with U+FFFD in that place."""
         if self.on_error == "stop":
             raise TokTrainError(
-                f"{place}: {what}. {mend}, or set `on_error: skip` or `on_error: replace` on "
+                f"{place}: {what}. {fix}, or set `on_error: skip` or `on_error: replace` on "
                 "the source."
             )
         self.first = self.first or f"{place}: {what}"
@@ -60,19 +60,19 @@ class Tally:
         self.skipped += self.on_error == "skip"
         return self.on_error == "replace"
 
-    def settle(self, documents: Documents) -> Documents:
-        """Move the counts to `documents`, and count from zero again."""
-        documents.skipped, documents.replaced = self.skipped, self.replaced
-        documents.damage = self.first if self.skipped or self.replaced else None
+    def move_to(self, batch: Batch) -> Batch:
+        """Move the counts to `batch`, and count from zero again."""
+        batch.skipped, batch.replaced = self.skipped, self.replaced
+        batch.damage = self.first if self.skipped or self.replaced else None
         self.skipped = self.replaced = 0
-        return documents
+        return batch
 
 
-def loss(on_error: str, place: str, what: str, mend: str = "Mend it", records: int = 1) -> Part:
-    """Stop, or return a part that holds no text and counts what was lost."""
-    tally = Tally(on_error)
-    tally.lose(place, what, mend, records)
-    return tally.settle(Documents()).whole()
+def loss(on_error: str, place: str, what: str, fix: str = "Fix it", records: int = 1) -> Chunk:
+    """Stop, or return a chunk that holds no text and counts what was lost."""
+    log = DamageLog(on_error)
+    log.bad_record(place, what, fix, records)
+    return log.move_to(Batch()).as_chunk()
 
 
 def undecodable(error: UnicodeDecodeError, encoding: str) -> str:

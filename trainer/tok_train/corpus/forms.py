@@ -6,7 +6,9 @@ import re
 from functools import lru_cache
 from itertools import islice
 
-from tok_train.corpus.headers import DELIMITERS, find_header
+from tok_train.corpus import long_documents
+from tok_train.corpus.parsing.table_layout import DELIMITERS, find_layout
+from tok_train.corpus.streams import Stream
 from tok_train.recipe.source import Source
 from tok_train.runtime.errors import TokTrainError
 
@@ -204,7 +206,7 @@ def _table_form(head: bytes, name: str, source: Source) -> tuple[str | None, boo
     has_plain_header = not extension(name) and re.match(r'[\w"]*(?:[,;\t][\w"]+)+\r?\n', start)
     if not (has_name or has_plain_header):
         return None, False
-    header = find_header(head.decode(errors="replace"), wanted, DELIMITERS)
+    header = find_layout(head.decode(errors="replace"), wanted, DELIMITERS)
     if not header or not header.rows or header.fit < 0.75:
         return None, False
     if header.width == 1 and not source.field and (extension(name) or header.lines > 1):
@@ -213,3 +215,15 @@ def _table_form(head: bytes, name: str, source: Source) -> tuple[str | None, boo
         return None, False
     is_certain = header.is_named and (header.width > 1 or bool(source.field))
     return "tsv" if header.delimiter == "\t" else "csv", is_certain
+
+
+def needs_lf_first(stream: Stream, source: Source) -> bool:
+    """Whether CRLF must become LF before long documents are cut, as CRs would move the cuts."""
+    if source.newlines == "keep" or source.documents == "line":
+        return False
+    return b"\r" in (head := stream.peek(long_documents.PIECE_BYTES)) and b"\r\n" in head
+
+
+def has_only_cr(head: bytes) -> bool:
+    """Whether JSON Lines end with a bare CR."""
+    return b"\n" not in head and b"}\r{" in head

@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+from tok_train.corpus.batch import Chunk
 from tok_train.corpus.damage import reason
-from tok_train.corpus.documents import Part
 from tok_train.corpus.iterables import IterableReader
 from tok_train.recipe.source import Source
 from tok_train.runtime.errors import RecipeError, TokTrainError
@@ -16,7 +16,7 @@ class DatasetReader:
     # A Hub id or an absolute path.
     location: str
 
-    def parts(self) -> Iterator[Part]:
+    def chunks(self) -> Iterator[Chunk]:
         source = self.source
         try:
             import datasets
@@ -25,7 +25,7 @@ class DatasetReader:
                 self.location, source.config, revision=source.revision, streaming=True
             )
             dataset = splits[choose_split(list(splits), source)]
-            yield from IterableReader(source, dataset, source.label).parts()
+            yield from IterableReader(source, dataset, source.label).chunks()
         except TokTrainError:
             raise
         except Exception as error:

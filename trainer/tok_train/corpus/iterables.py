@@ -10,10 +10,10 @@ from pathlib import Path, PurePath
 from types import ModuleType
 from typing import Any
 
-from tok_train.corpus import documents
-from tok_train.corpus.documents import Part
-from tok_train.corpus.fields import SAMPLED_RECORDS, choose_fields
-from tok_train.corpus.records import Collector
+from tok_train.corpus import batch
+from tok_train.corpus.batch import Chunk
+from tok_train.corpus.parsing.fields import SAMPLED_RECORDS, choose_fields
+from tok_train.corpus.parsing.records import Collector
 from tok_train.recipe.source import Source
 from tok_train.runtime.errors import RecipeError, TokTrainError
 
@@ -39,26 +39,26 @@ class IterableReader:
     texts: Any
     name: str
 
-    def parts(self) -> Iterator[Part]:
-        found = self._dataset_parts() if _has_schema(self.texts) else self._item_parts()
-        return (part._replace(progress=part.size) for part in found)
+    def chunks(self) -> Iterator[Chunk]:
+        found = self._dataset_chunks() if _has_schema(self.texts) else self._item_chunks()
+        return (chunk._replace(progress=chunk.size) for chunk in found)
 
-    def _dataset_parts(self) -> Iterator[Part]:
-        from tok_train.corpus.columns import ColumnReader
+    def _dataset_chunks(self) -> Iterator[Chunk]:
+        from tok_train.corpus.parsing.columns import ColumnReader
 
         reader = ColumnReader(self.texts.features.arrow_schema, self.source, self.name)
         # Leaving the other columns out saves decoding their images and sounds.
         tables = self.texts.select_columns(reader.columns).with_format("arrow").iter(256)
-        return reader.parts(
-            batch for table in tables for batch in table.combine_chunks().to_batches()
+        return reader.chunks(
+            rows for table in tables for rows in table.combine_chunks().to_batches()
         )
 
-    def _item_parts(self) -> Iterator[Part]:
+    def _item_chunks(self) -> Iterator[Chunk]:
         source, name = self.source, self.name
         collector = Collector(source, lambda number: f"{name}, item {number}")
         items = _flattened(self.texts)
         texts: list[bytes] = []
-        room = documents.BATCH_BYTES
+        room = batch.BATCH_BYTES
         while (numbered := next(items, None)) is not None:
             number, item = numbered
             # The common case is kept to a few operations a string.
@@ -71,13 +71,13 @@ class IterableReader:
                 collector.add_texts(texts)
                 texts = []
                 collector.add_record(item, number)
-                room = documents.BATCH_BYTES - collector.size
+                room = batch.BATCH_BYTES - collector.size
             if room <= 0:
                 collector.add_texts(texts)
-                texts, room = [], documents.BATCH_BYTES
-                yield from collector.finish().parts()
+                texts, room = [], batch.BATCH_BYTES
+                yield from collector.finish().chunks()
         collector.add_texts(texts)
-        yield from collector.finish().parts()
+        yield from collector.finish().chunks()
 
     def _choose_fields(
         self, collector: Collector, row: Any, items: Iterator[tuple[int, Any]]
@@ -137,7 +137,7 @@ class GeneratorReader:
     path: Path
     function: str
 
-    def parts(self) -> Iterator[Part]:
+    def chunks(self) -> Iterator[Chunk]:
         label = self.source.label
         try:
             texts = getattr(self._load(), self.function, None)
@@ -145,7 +145,7 @@ class GeneratorReader:
                 raise RecipeError(f"{label}: the file defines no `{self.function}`.")
             texts = texts() if callable(texts) else texts
             check_iterable(texts, f"what {label} returns")
-            yield from IterableReader(self.source, texts, label).parts()
+            yield from IterableReader(self.source, texts, label).chunks()
         except TokTrainError:
             raise
         except (Exception, SystemExit) as error:

@@ -62,7 +62,14 @@ def find_cut(look: Look, origin: int, multiple: int, end: int | None) -> int | N
 
 
 def cuts(look: Look, origin: int, end: int) -> list[int]:
-    """Every cut in the document from `origin` to `end`."""
+    """Every cut in the document from `origin` to `end`.
+
+    Here the first MiB ends inside a word, so the cut moves on to the next space:
+
+    >>> text = b"." * (PIECE_BYTES - 2) + b"mill wheel"
+    >>> [text[cut:] for cut in cuts(lambda start, stop: text[start:stop], 0, len(text))]
+    [b' wheel']
+    """
     multiples = range(1, (end - origin - 1) // PIECE_BYTES + 1)
     found = (find_cut(look, origin, multiple, end) for multiple in multiples)
     return [cut for cut in found if cut is not None]

@@ -1,4 +1,4 @@
-"""`sample` and `limit`. Both number the documents, so they read their parts in order."""
+"""`sample` and `limit`. Both number the documents, so they read their chunks in order."""
 
 import hashlib
 from collections.abc import Iterable, Iterator
@@ -8,33 +8,33 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tok_train.corpus import long_documents
-from tok_train.corpus.documents import Documents, Part
+from tok_train.corpus.batch import Batch, Chunk
 
 
-def sampled(parts: Iterable[Part], fraction: float, seed: int) -> Iterator[Part]:
+def sampled(chunks: Iterable[Chunk], fraction: float, seed: int) -> Iterator[Chunk]:
     """Keep each document or piece by a hash of the seed, its file's number and its own."""
     file, entries = None, 0
     # Whether a piece of the document that is being read has been kept.
     is_counted = False
-    for part in parts:
-        if part.file != file:
-            file, entries = part.file, 0
-        found = part.read()
-        keep = _draws(seed, part.file, entries, len(found.ends)) < fraction
+    for chunk in chunks:
+        if chunk.file != file:
+            file, entries = chunk.file, 0
+        found = chunk()
+        keep = _draws(seed, chunk.file, entries, len(found.ends)) < fraction
         entries += len(found.ends)
         if len(keep):
-            owners = np.cumsum(found.openings())
+            owners = np.cumsum(found.starts_document())
             kept_owners = owners[keep]
-            is_sequel = np.diff(kept_owners, prepend=0 if is_counted else -1) == 0
+            is_continuation = np.diff(kept_owners, prepend=0 if is_counted else -1) == 0
             is_counted = bool(owners[-1] in kept_owners[-1:] or (is_counted and not owners[-1]))
             lengths = np.diff(found.ends, prepend=0)
             found = replace(
                 found,
                 text=found.text[np.repeat(keep, lengths)],
                 ends=np.cumsum(lengths[keep]),
-                continuations=np.flatnonzero(is_sequel).tolist(),
+                continuations=np.flatnonzero(is_continuation).tolist(),
             )
-        yield found.whole()._replace(progress=part.progress)
+        yield found.as_chunk(chunk.progress)
 
 
 def _draws(seed: int, file: int, first: int, count: int) -> NDArray[np.float64]:
@@ -48,20 +48,20 @@ def _draws(seed: int, file: int, first: int, count: int) -> NDArray[np.float64]:
     return (state >> np.uint64(11)).astype(np.float64) / 2**53
 
 
-def limited(parts: Iterable[Part], limit: int) -> Iterator[Part]:
+def limited(chunks: Iterable[Chunk], limit: int) -> Iterator[Chunk]:
     """The first `limit` bytes of text at most. Progress is counted in those bytes."""
     left = limit
-    for part in parts:
-        found = part.read()
+    for chunk in chunks:
+        found = chunk()
         if len(found.text) >= left:
-            yield _first_bytes(found, left).whole()._replace(progress=left)
+            yield _first_bytes(found, left).as_chunk(left)
             return
         left -= len(found.text)
-        yield found.whole()._replace(progress=len(found.text))
-    yield Part(Documents, 0, left)
+        yield found.as_chunk(len(found.text))
+    yield Chunk(Batch, 0, left)
 
 
-def _first_bytes(found: Documents, size: int) -> Documents:
+def _first_bytes(found: Batch, size: int) -> Batch:
     """The document that crosses the limit loses its rest, from the word that crosses it."""
     last = int(np.searchsorted(found.ends, size))
     start, stop = int(found.ends[last - 1]) if last else 0, size

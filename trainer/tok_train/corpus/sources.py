@@ -14,8 +14,8 @@ from tok_train.corpus.damage import reason
 from tok_train.corpus.files import StoredFile, find_files
 from tok_train.corpus.hub_datasets import DatasetReader, choose_split
 from tok_train.corpus.iterables import GeneratorReader, IterableReader, check_iterable
+from tok_train.corpus.parsing.walking import WHOLE_FILE, Stretch
 from tok_train.corpus.reading import FileReader, is_divisible
-from tok_train.corpus.spans import Stretch
 from tok_train.corpus.units import ReadingUnit
 from tok_train.recipe.source import Source
 from tok_train.runtime.errors import RecipeError, TokTrainError
@@ -28,14 +28,20 @@ _GROUP_BYTES = 4 << 20
 # A unit's stretch of a large file, in distances between forced cuts.
 _STRETCH_CUTS = 4
 
-_GLIMPSED_FILES = 100
-_GLIMPSED_BYTES = 4096
+_DIGEST_FILES = 100
+_DIGEST_BYTES = 4096
 
 _HUB_ID = re.compile(r"\w[\w.-]*(/\w[\w.-]*)?")
 
 
 def plan_source(source: Source, folder: Path, reporter: Reporter) -> SourcePlan:
-    """Find what `source` names, relative to `folder`. It runs no generator and loads no kernel."""
+    """Find a source's files and divide them into units. It runs no generator and loads no kernel.
+
+    Args:
+        source: A `path`, `dataset` or `generator` source.
+        folder: Where relative paths start.
+        reporter: Gets warnings about files that may not be meant.
+    """
     if source.generator:
         return _plan_generator(source, folder)
     if source.dataset:
@@ -58,7 +64,7 @@ def plan_iterable(
 
 def compile_kernels() -> None:
     """Load the kernels that every source needs. Call it before starting threads."""
-    from tok_train.corpus import utf8
+    from tok_train.corpus.parsing import utf8
 
     utf8.load_kernels()
 
@@ -85,7 +91,7 @@ def _plan_dataset(source: Source, folder: Path) -> SourcePlan:
     if path.exists():
         raise RecipeError(f"{label} is a file, not a dataset's folder. Name it with `path:`.")
     if not _HUB_ID.fullmatch(label):
-        raise RecipeError(f"{label}: no such folder (looked for {path}), and it is no Hub id.")
+        raise RecipeError(f"{label}: no such folder (looked for {path}), and it is not a Hub id.")
     is_pinned = re.fullmatch(r"[0-9a-f]{40}", source.revision or "")
     unit = ReadingUnit(source, [DatasetReader(source, label)])
     return SourcePlan(label, [unit], source.limit, [], source.revision if is_pinned else None)
@@ -113,7 +119,7 @@ def _check_options(source: Source) -> None:
         "a".encode(source.encoding or "utf-8")
     except (LookupError, ValueError):
         raise RecipeError(
-            f"{source.label}: {source.encoding!r} is no text encoding. Use one of Python's names, "
+            f"{source.label}: {source.encoding!r} is not a text encoding. Use one of Python's names, "
             "such as cp1252, shift_jis or utf-16-le."
         ) from None
     if source.delimiter in ('"', "\r", "\n"):
@@ -132,7 +138,7 @@ def _without_binaries(
 
 
 def _is_stray_binary(file: StoredFile, source: Source) -> bool:
-    """Remote files are not opened here: their readers tell of the binary ones."""
+    """Remote files are not opened here: their readers report the binary ones."""
     if not file.is_swept or file.url or forms.is_named_as_data(file.name):
         return False
     try:
@@ -154,14 +160,14 @@ def _warn_of_mixed_forms(files: list[StoredFile], source: Source, reporter: Repo
             f"{source.label}: `documents: {source.documents}` applies to plain text only; "
             "each record's text stays one document."
         )
-    if others := [name for name, form in named.items() if not form and _is_paperwork(name)]:
+    if others := [name for name, form in named.items() if not form and _is_documentation(name)]:
         reporter.warn(
             f"{source.label}: beside the records, {some_of(others)} will be trained on as text. "
             "If that is not meant, use a glob that leaves them out."
         )
 
 
-def _is_paperwork(name: str) -> bool:
+def _is_documentation(name: str) -> bool:
     stem = name.rpartition("/")[2].partition(".")[0].upper()
     has_other_extension = bool(forms.extension(name)) and not forms.is_named_as_data(name)
     return has_other_extension or stem in ("README", "LICENSE", "SHA256SUMS", "MD5SUMS")
@@ -184,14 +190,14 @@ def _plan_files(source: Source, files: list[StoredFile]) -> SourcePlan:
 def _grouped(source: Source, files: list[StoredFile]) -> Iterator[list[FileReader]]:
     """The readers of each unit."""
     if source.limit is not None:
-        yield [FileReader(source, file, number, Stretch()) for number, file in enumerate(files)]
+        yield [FileReader(source, file, number) for number, file in enumerate(files)]
         return
     group: list[FileReader] = []
     size = 0
     for number, file in enumerate(files):
         for stretch in _stretches(source, file):
             group.append(FileReader(source, file, number, stretch))
-            size += _GROUP_BYTES if file.size is None or stretch != Stretch() else file.size
+            size += _GROUP_BYTES if file.size is None or stretch != WHOLE_FILE else file.size
             if size >= _GROUP_BYTES or len(group) == _GROUP_FILES:
                 yield group
                 group, size = [], 0
@@ -203,19 +209,19 @@ def _stretches(source: Source, file: StoredFile) -> list[Stretch]:
     step = _STRETCH_CUTS * long_documents.FORCED_EVERY * long_documents.PIECE_BYTES
     size = file.size or 0
     if size <= step or source.sample is not None or not is_divisible(file, source):
-        return [Stretch()]
+        return [WHOLE_FILE]
     starts = range(0, size, step)
     return list(map(Stretch, starts, [*starts[1:], sys.maxsize]))
 
 
 def _content_digest(files: list[StoredFile]) -> str:
     digest = hashlib.sha256()
-    for file in files[:: len(files) // _GLIMPSED_FILES + 1]:
+    for file in files[:: len(files) // _DIGEST_FILES + 1]:
         if file.size and not file.url:
             with file.open() as opened:
                 for eighth in range(9):
-                    opened.seek(max(file.size - _GLIMPSED_BYTES, 0) * eighth // 8)
-                    digest.update(opened.read(_GLIMPSED_BYTES))
+                    opened.seek(max(file.size - _DIGEST_BYTES, 0) * eighth // 8)
+                    digest.update(opened.read(_DIGEST_BYTES))
     return digest.hexdigest()
 
 

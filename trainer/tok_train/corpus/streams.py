@@ -1,13 +1,22 @@
 """Bytes read in order: from a file, through a decompressor, or from another encoding."""
 
+import bz2
 import codecs
+import gzip
 import io
+import lzma
+import sys
 from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any
 
 from tok_train.corpus.damage import Damage, reason
 from tok_train.runtime.errors import TokTrainError
+
+if sys.version_info >= (3, 14):
+    from compression import zstd
+else:
+    from backports import zstd
 
 BLOCK_BYTES = 1 << 18
 
@@ -79,19 +88,10 @@ def decompressed(stream: Stream, kind: str) -> Stream:
 
 def _decompressor(stream: Stream, kind: str) -> Any:
     if kind == "gzip":
-        import gzip
-
         return gzip.GzipFile(fileobj=stream, mode="rb")
     if kind == "zstd":
-        import zstandard
-
         # Dumps made with `zstd --long=31` need the largest window.
-        decompressor = zstandard.ZstdDecompressor(max_window_size=1 << 31)
-        frames: Any = _ZstdFrames(stream)
-        return decompressor.stream_reader(frames, read_across_frames=True)
-    import bz2
-    import lzma
-
+        return zstd.ZstdFile(stream, options={zstd.DecompressionParameter.window_log_max: 31})
     return _Concatenated(stream, bz2.BZ2Decompressor if kind == "bzip2" else lzma.LZMADecompressor)
 
 
@@ -116,46 +116,6 @@ class _Concatenated:
                 raise EOFError
             if block := self._decompressor.decompress(data, size):
                 return bytes(block)
-
-
-class _ZstdFrames:
-    """Follows the block headers (RFC 8878), since `zstandard` takes a cut-off file for whole."""
-
-    def __init__(self, stream: Stream) -> None:
-        self._stream = stream
-        self._blocks = self._follow()
-
-    def read(self, size: int) -> bytes:
-        return next(self._blocks, b"")
-
-    def _exactly(self, size: int) -> bytes:
-        data = self._stream.read(size)
-        if len(data) < size:
-            raise EOFError
-        return data
-
-    def _follow(self) -> Iterator[bytes]:
-        import zstandard
-
-        while magic := self._stream.read(4):
-            if magic[1:] == b"\x2a\x4d\x18":
-                skippable = int.from_bytes(self._exactly(4), "little")
-                while skippable:
-                    skippable -= len(self._exactly(min(skippable, BLOCK_BYTES)))
-                continue
-            if not zstandard.FRAME_HEADER.startswith(magic):
-                raise ValueError("other bytes follow a frame")
-            start = magic + self._exactly(1)
-            has_checksum = start[4] & 4
-            yield start + self._exactly(zstandard.frame_header_size(start + bytes(13)) - 5)
-            last = 0
-            while not last:
-                header = self._exactly(3)
-                bits = int.from_bytes(header, "little")
-                last, is_run, size = bits & 1, bits >> 1 & 3 == 1, bits >> 3
-                yield header + self._exactly(1 if is_run else size)
-            if has_checksum:
-                yield self._exactly(4)
 
 
 def _mark(error: UnicodeError) -> tuple[str | bytes, int]:

@@ -1,46 +1,40 @@
-"""Turns the parts that readers yield into chunks of about a batch each."""
+"""Applies `sample` and `limit` to what readers yield, and joins small chunks."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import partial
-from typing import Protocol
 
-from tok_train.corpus import documents
-from tok_train.corpus.batch import Batch, Chunk
-from tok_train.corpus.documents import Part, joined
+from tok_train.corpus import batch
+from tok_train.corpus.batch import Chunk, Unit, joined
 from tok_train.corpus.selection import limited, sampled
 from tok_train.recipe.source import Source
 
-_MOST_PARTS = 1000
-
-
-class Reader(Protocol):
-    def parts(self) -> Iterator[Part]: ...
+_MOST_JOINED = 1000
 
 
 @dataclass(frozen=True)
 class ReadingUnit:
     source: Source
-    readers: Sequence[Reader]
+    readers: Sequence[Unit]
 
     def chunks(self) -> Iterator[Chunk]:
         source = self.source
-        parts: Iterable[Part] = (part for reader in self.readers for part in reader.parts())
+        chunks: Iterable[Chunk] = (chunk for reader in self.readers for chunk in reader.chunks())
         if source.sample is not None and source.sample < 1:
-            parts = sampled(parts, source.sample, source.seed)
+            chunks = sampled(chunks, source.sample, source.seed)
         if source.limit is not None:
-            parts = limited(parts, source.limit)
-        group: list[Part] = []
+            chunks = limited(chunks, source.limit)
+        group: list[Chunk] = []
         size = 0
-        for part in parts:
-            group.append(part)
-            size += part.size
-            if 4 * size >= 3 * documents.BATCH_BYTES or len(group) == _MOST_PARTS:
-                yield partial(_batch, group)
+        for chunk in chunks:
+            group.append(chunk)
+            size += chunk.size
+            if 4 * size >= 3 * batch.BATCH_BYTES or len(group) == _MOST_JOINED:
+                yield _as_one(group, size)
                 group, size = [], 0
         if group:
-            yield partial(_batch, group)
+            yield _as_one(group, size)
 
 
-def _batch(parts: list[Part]) -> Batch:
-    return joined([part.read() for part in parts]).batch(sum(part.progress for part in parts))
+def _as_one(chunks: list[Chunk], size: int) -> Chunk:
+    progress = sum(chunk.progress for chunk in chunks)
+    return Chunk(lambda: joined([chunk() for chunk in chunks]), size, progress)

@@ -7,8 +7,10 @@ from collections.abc import Iterator
 from typing import Any
 
 from tok_train.corpus import damage
+from tok_train.corpus.batch import Chunk
+from tok_train.corpus.content import Content
 from tok_train.corpus.damage import Damage
-from tok_train.corpus.records import Broken, Record
+from tok_train.corpus.parsing.records import Broken, Record, record_chunks
 from tok_train.corpus.streams import BLOCK_BYTES, Stream
 
 # No number is ever used, and `int` would refuse a very long one.
@@ -17,6 +19,10 @@ _BLANKS = re.compile(r"[ \t\r\n\ufeff]*")
 # A string ends with its line at the latest, so that a stray quote spoils only one record.
 _STRUCTURE = re.compile(r'"(?:[^"\\\n]++|\\.)*+"?|[\[\]{},]')
 _ESCAPED_BYTE = re.compile("[\udc80-\udcff]")
+
+
+def read(content: Content) -> Iterator[Chunk]:
+    return record_chunks(_Values(content.stream, content.encoding), content.source, content.name)
 
 
 def parse(text: str) -> Any:
@@ -44,7 +50,7 @@ def _is_too_deep(text: str, start: int, stop: int) -> bool:
     return False
 
 
-class JsonValues:
+class _Values:
     """The items of top-level arrays, and any other top-level values."""
 
     def __init__(self, stream: Stream, encoding: str) -> None:

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from tok_train.corpus.fields import Field
+from tok_train.corpus.parsing.fields import Field
 from tok_train.runtime.arrays import Bytes, Int64s
 from tok_train.runtime.intrinsics import load64
 from tok_train.runtime.jit import helper, kernel

@@ -17,11 +17,13 @@ _NAME = re.compile(r"[^\s,;|]{0,64}(?: [^\s,;|]{1,32}){0,3}(?<![.!?。])")
 NUMBER = re.compile(r"[-+]?[.,]?\d[\d.,:/ -]*(?:[eE][-+]?\d+)?%?")
 
 
-class Header(NamedTuple):
+class TableLayout(NamedTuple):
+    """A delimiter and a header row, and how well the rows below agree with them."""
+
     delimiter: str
-    # The number of lines up to and including it.
+    # The number of lines up to and including the header.
     lines: int
-    # Its cells, with the empty ones at the end.
+    # The header's cells, with the empty ones at the end.
     cells: list[str]
     # Whether it has one of the wanted names.
     is_named: bool
@@ -40,7 +42,7 @@ def fits(row: list[str], width: int) -> bool:
     return len(row) == width or (len(row) > width and not any(map(str.strip, row[width:])))
 
 
-def find_header(head: str, wanted: list[str], delimiters: str) -> Header | None:
+def find_layout(head: str, wanted: list[str], delimiters: str) -> TableLayout | None:
     """The likeliest header. Of equally likely delimiters, the first wins."""
     names = {name.casefold() for name in wanted}
     best = max(
@@ -59,7 +61,7 @@ def find_header(head: str, wanted: list[str], delimiters: str) -> Header | None:
     return best
 
 
-def _candidates(head: str, names: set[str], delimiter: str) -> Iterator[Header]:
+def _candidates(head: str, names: set[str], delimiter: str) -> Iterator[TableLayout]:
     rows = list(islice(_rows(head, delimiter), _ROWS))
     # Widths of the full rows so far. A header does not stand under a row of its own table.
     widths: set[int] = set()
@@ -80,7 +82,7 @@ def _candidates(head: str, names: set[str], delimiter: str) -> Iterator[Header]:
             below = [row for _, row in rows[index + 1 :]]
             fitting = [row for row in below if fits(row, width) or len(row) == len(cells)]
             fit = len(fitting) / len(below) if below else 1
-            yield Header(delimiter, lines, cells, is_named, fitting, fit)
+            yield TableLayout(delimiter, lines, cells, is_named, fitting, fit)
             if is_named or (width > 1 and not has_spaces):
                 header_widths.add(width)
         widths.add(width)

@@ -2,40 +2,49 @@
 
 import io
 from collections.abc import Generator, Iterator
-from functools import cache, partial
+from functools import cache
 from typing import Any
 
 import numpy as np
 
-from tok_train.corpus import damage, documents, json_kernel, utf8
-from tok_train.corpus.documents import Documents, Part, joined
-from tok_train.corpus.fields import choose_fields
-from tok_train.corpus.json_values import parse
-from tok_train.corpus.records import Collector
-from tok_train.corpus.spans import LINE, Stretch, next_border, walk
-from tok_train.corpus.windows import Span, Window
-from tok_train.recipe.source import Source
+from tok_train.corpus import batch, damage, forms
+from tok_train.corpus.batch import Batch, Chunk, joined
+from tok_train.corpus.content import Content
+from tok_train.corpus.parsing import json_kernel, utf8
+from tok_train.corpus.parsing.fields import choose_fields
+from tok_train.corpus.parsing.records import Collector
+from tok_train.corpus.parsing.walking import LINE, next_border, walk
+from tok_train.corpus.parsing.windows import Place, Window
+from tok_train.corpus.readers.json import parse
+from tok_train.corpus.streams import Stream
+from tok_train.runtime.arrays import Bytes
 
 _BLANK = " \t\r\n\ufeff"
-# After this many lines of one span that the kernel left, `json` reads the rest: it is quicker.
+# After this many lines of one chunk that the kernel left, `json` reads the rest: it is quicker.
 _MOST_HANDOVERS = 64
 _ENDING = np.frombuffer(b"\n" + bytes(json_kernel.PADDING), np.uint8)
 
 
-class JsonLinesReader:
-    def __init__(self, window: Window, source: Source, name: str, encoding: str) -> None:
-        self._window = window
-        self._source = source
-        self._encoding = encoding
-        self._fields = choose_fields(self._first_records(), source.field, name)
-        self._keys = json_kernel.lay_out(self._fields)
+def read(content: Content) -> Iterator[Chunk]:
+    if forms.has_only_cr(content.stream.peek(forms.HEAD_BYTES)):
+        blocks = (block.replace(b"\r", b"\n") for block in content.stream.blocks())
+        content = content.through(Stream(blocks))
+    with content.window() as window:
+        lines = _Lines(window, content)
+        yield from walk(window, LINE, content.stretch, lines.parse, lines.long_line)
 
-    def parts(self, stretch: Stretch) -> Iterator[Part]:
-        return walk(self._window, LINE, stretch, self._part, self._long_line)
+
+class _Lines:
+    def __init__(self, window: Window, content: Content) -> None:
+        self._window = window
+        self._source = content.source
+        self._encoding = content.encoding
+        self._fields = choose_fields(self._first_records(), content.source.field, content.name)
+        self._keys = json_kernel.lay_out(self._fields)
 
     def _first_records(self) -> Iterator[Any]:
         start = 0
-        while start < documents.BATCH_BYTES:
+        while start < batch.BATCH_BYTES:
             end = next_border(self._window, LINE, start, start + damage.MOST_RECORD_BYTES)
             if end is None or end <= start:
                 return
@@ -43,30 +52,29 @@ class JsonLinesReader:
                 yield parse(line)
             start = end
 
-    def _part(self, span: Span) -> Part:
-        return Part(partial(self._read, span), span.size, span.progress)
-
-    def _long_line(self, start: int) -> Generator[Part, None, int]:
+    def long_line(self, start: int) -> Generator[Chunk, None, int]:
         window = self._window
         end = next_border(window, LINE, start, start + damage.MOST_RECORD_BYTES)
         if end is not None:
-            yield self._part(window.take(start, end))
+            yield window.take(start, end, self.parse)
             return end
-        place = window.take(start, start).place(0, 0)
-        yield damage.loss(self._source.on_error, place, damage.too_large(), "Split it")
+        yield window.take(start, start, self._too_long)().as_chunk()
         while end is None:
-            stop = start + documents.BATCH_BYTES
+            stop = start + batch.BATCH_BYTES
             end = next_border(window, LINE, start, stop)
-            window.take(start, end or stop)
+            window.take(start, end or stop, self.parse)  # Never called: the bytes are dropped.
             start = stop
         return end
 
-    def _read(self, span: Span) -> Documents:
-        array = np.concatenate((span.load(), _ENDING))
+    def _too_long(self, data: Bytes, place: Place) -> Batch:
+        return damage.loss(self._source.on_error, place(0, 0), damage.too_large(), "Split it")()
+
+    def parse(self, lines: Bytes, place: Place) -> Batch:
+        array = np.concatenate((lines, _ENDING))
         size, data = len(array) - json_kernel.PADDING, cache(array.tobytes)
-        collector = Collector(self._source, lambda at: span.place(data().count(b"\n", 0, at), at))
+        collector = Collector(self._source, lambda at: place(data().count(b"\n", 0, at), at))
         collector.fields = self._fields
-        found: list[Documents] = []
+        found: list[Batch] = []
         at = 0
         for _ in range(_MOST_HANDOVERS if utf8.is_utf8(array) else 0):
             text = np.empty((len(array) - at) * len(self._fields), np.uint8)
@@ -75,7 +83,7 @@ class JsonLinesReader:
             at, count = json_kernel.extract(array, at, self._keys, text, ends)
             if count:
                 text, ends = text[: ends[count - 1]], ends[:count].copy()
-                found.append(Documents(text if at == size else text.copy(), ends).cut())
+                found.append(Batch(text if at == size else text.copy(), ends).cut())
             if at == size:
                 return joined(found)
             end = data().index(b"\n", at) + 1

@@ -4,10 +4,11 @@ import os
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
-from typing import IO, NamedTuple, Protocol
+from typing import IO, Protocol
 
 import numpy as np
 
+from tok_train.corpus.batch import Batch, Chunk
 from tok_train.corpus.damage import Damage, reason
 from tok_train.corpus.long_documents import MARGIN
 from tok_train.corpus.streams import BLOCK_BYTES, Stream
@@ -18,14 +19,9 @@ from tok_train.runtime.errors import TokTrainError
 _COUNTED_FOR_WARNINGS = 16 << 20
 
 
-class Span(NamedTuple):
-    """A stretch of the text, to be loaded by any thread, once."""
-
-    load: Callable[[], Bytes]
-    # place(lines before it in the span, bytes before it in the span): the words for a message.
-    place: Callable[[int, int], str]
-    size: int
-    progress: int = 0
+# place(lines, bytes): words for a message about what comes after so much of a chunk's data.
+Place = Callable[[int, int], str]
+Parse = Callable[[Bytes, Place], Batch]
 
 
 class Window(Protocol):
@@ -34,8 +30,8 @@ class Window(Protocol):
 
     def look(self, start: int, stop: int) -> bytes: ...
 
-    def take(self, start: int, stop: int) -> Span:
-        """Hand a stretch over. After that, only MARGIN bytes before `stop` can be looked at."""
+    def take(self, start: int, stop: int, parse: Parse) -> Chunk:
+        """Hand these bytes over to `parse`. Then only MARGIN bytes before `stop` can be looked at."""
 
 
 def changed(name: str) -> TokTrainError:
@@ -43,7 +39,7 @@ def changed(name: str) -> TokTrainError:
 
 
 class FileWindow:
-    """A plain local file. Its spans read themselves, so threads do not wait for each other."""
+    """A plain local file. Its chunks read themselves, so threads do not wait for each other."""
 
     def __init__(self, file: IO[bytes], name: str, size: int, skip: int, stops: bool) -> None:
         if file.seek(0, os.SEEK_END) != size:
@@ -62,9 +58,9 @@ class FileWindow:
         self._file.seek(self._skip + start)
         return self._file.read(max(self.reach(stop) - start, 0))
 
-    def take(self, start: int, stop: int) -> Span:
-        size = stop - start
-        return Span(partial(self._load, start, size), partial(self._place, start), size, size)
+    def take(self, start: int, stop: int, parse: Parse) -> Chunk:
+        size, place = stop - start, partial(self._place, start)
+        return Chunk(lambda: parse(self._load(start, size), place), size, size)
 
     def _load(self, start: int, size: int) -> Bytes:
         # Unlike a bytearray, this is not filled with zeros while holding the GIL.
@@ -115,7 +111,7 @@ class StreamWindow:
         stop = self.reach(stop)
         return bytes(memoryview(self._held)[start - self._base : stop - self._base])
 
-    def take(self, start: int, stop: int) -> Span:
+    def take(self, start: int, stop: int, parse: Parse) -> Chunk:
         data = np.frombuffer(self._held[start - self._base : stop - self._base], np.uint8)
         done = max(stop - MARGIN - self._base, 0)
         del self._held[:done]
@@ -123,7 +119,8 @@ class StreamWindow:
         self._taken = stop
         name, before = self._name, self._lines
         self._lines += _count_lines(data)
-        return Span(lambda: data, lambda lines, _: f"{name}, line {before + lines + 1}", len(data))
+        load = partial(parse, data, lambda lines, _: f"{name}, line {before + lines + 1}")
+        return Chunk(load, len(data))
 
 
 def _count_lines(data: Bytes) -> int:

@@ -1,15 +1,13 @@
-"""Collects the texts of records that Python has parsed, and tells of those that have none."""
+"""Collects the texts of records that Python has parsed, and reports those that have none."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from itertools import chain, islice
 from typing import Any, NamedTuple
 
-import numpy as np
-
-from tok_train.corpus import documents
-from tok_train.corpus.damage import ENCODING_MEND, Damage, Tally, undecodable
-from tok_train.corpus.documents import Documents, Part
-from tok_train.corpus.fields import SAMPLED_RECORDS, Field, Missing, choose_fields, values
+from tok_train.corpus import batch
+from tok_train.corpus.batch import Batch, Chunk
+from tok_train.corpus.damage import ENCODING_FIX, Damage, DamageLog, undecodable
+from tok_train.corpus.parsing.fields import SAMPLED_RECORDS, Field, Missing, choose_fields, values
 from tok_train.recipe.source import Source
 from tok_train.runtime.text import quoted
 
@@ -28,7 +26,7 @@ class Collector:
     def __init__(self, source: Source, place: Callable[[int], str], encoding: str = "") -> None:
         self.fields: list[Field] = []
         self.size = 0
-        self._tally = Tally(source.on_error)
+        self._log = DamageLog(source.on_error)
         self._has_named_fields = bool(source.field)
         self._place = place
         # If set, U+DC80..U+DCFF may stand for bytes that were invalid in this encoding.
@@ -37,13 +35,13 @@ class Collector:
 
     def add_record(self, record: Any, number: int) -> None:
         if isinstance(record, Broken):
-            self._lose(number, record.what)
+            self._bad_record(number, record.what)
         elif isinstance(record, Mapping):
             for field in self.fields:
                 for value in values(record, field):
                     self._add_value(value, number, field)
         elif self._has_named_fields and isinstance(record, str | bytes):
-            self._lose(number, "the record is a bare text, but the source names a `field`")
+            self._bad_record(number, "the record is a bare text, but the source names a `field`")
         else:
             self._add_value(record, number, ())
 
@@ -52,12 +50,10 @@ class Collector:
         self._texts += texts
         self.size += sum(map(len, texts)) + len(texts)
 
-    def finish(self) -> Documents:
+    def finish(self) -> Batch:
         """All that was added since the last call."""
         texts, self._texts, self.size = self._texts, [], 0
-        ends = np.cumsum(np.fromiter(map(len, texts), np.int64, len(texts)))
-        text = np.frombuffer(bytearray().join(texts), np.uint8)
-        return self._tally.settle(Documents(text, ends).cut())
+        return self._log.move_to(Batch.of(texts).cut())
 
     def _add_value(self, value: Any, number: int, field: Field) -> None:
         if isinstance(value, str):
@@ -68,7 +64,7 @@ class Collector:
         elif isinstance(value, bytes):
             text = self._validated(value, number)
         else:
-            return self._lose(number, _not_text(value, field))
+            return self._bad_record(number, _not_text(value, field))
         if text is not None:
             self._texts.append(text)
             self.size += len(text) + 1
@@ -81,7 +77,9 @@ class Collector:
                 return self._validated(error.object, number)
             except UnicodeEncodeError as error:
                 index = error.start
-        if self._tally.spoil(self._at(number), f"a lone surrogate (U+{ord(value[index]):04X})"):
+        if self._log.bad_character(
+            self._at(number), f"a lone surrogate (U+{ord(value[index]):04X})"
+        ):
             return value.encode("utf-16", "surrogatepass").decode("utf-16", "replace").encode()
         return None
 
@@ -90,16 +88,16 @@ class Collector:
             data.decode()
         except UnicodeDecodeError as error:
             what = undecodable(error, self.encoding or "utf-8")
-            mend = ENCODING_MEND if self.encoding else "Mend it"
-            keep = self._tally.spoil(self._at(number), what, mend)
+            fix = ENCODING_FIX if self.encoding else "Fix it"
+            keep = self._log.bad_character(self._at(number), what, fix)
             return data.decode(errors="replace").encode() if keep else None
         return data
 
-    def _lose(self, number: int, what: str) -> None:
-        self._tally.lose(self._at(number), what)
+    def _bad_record(self, number: int, what: str) -> None:
+        self._log.bad_record(self._at(number), what)
 
     def _at(self, number: int) -> str:
-        return self._place(number) if self._tally.wants_place else ""
+        return self._place(number) if self._log.wants_place else ""
 
 
 def _not_text(value: Any, field: Field) -> str:
@@ -122,9 +120,9 @@ class Record(NamedTuple):
     encoding: str = ""
 
 
-def record_parts(
+def record_chunks(
     records: Iterable[Record], source: Source, name: str, fields: list[Field] | None = None
-) -> Iterator[Part]:
+) -> Iterator[Chunk]:
     """Read the records of a file in order. Those before a damaged place are kept."""
     damage: list[Damage] = []
 
@@ -140,8 +138,8 @@ def record_parts(
     collector.fields = fields or choose_fields((one.value for one in first), source.field, name)
     for value, number, collector.encoding in chain(first, rest):
         collector.add_record(value, number)
-        if collector.size >= documents.BATCH_BYTES:
-            yield from collector.finish().parts()
-    yield from collector.finish().parts()
+        if collector.size >= batch.BATCH_BYTES:
+            yield from collector.finish().chunks()
+    yield from collector.finish().chunks()
     if damage:
         raise damage[0]

@@ -4,12 +4,12 @@ import re
 import sys
 from collections.abc import Callable, Generator, Iterator
 from itertools import count
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
-from tok_train.corpus import documents, long_documents
-from tok_train.corpus.windows import Span, Window
+from tok_train.corpus import batch, long_documents
+from tok_train.corpus.batch import Chunk
+from tok_train.corpus.parsing.windows import Parse, Window
 
-Item = TypeVar("Item")
 Border = re.Pattern[bytes]
 
 # A document ends where one of these does.
@@ -22,6 +22,9 @@ class Stretch(NamedTuple):
 
     start: int = 0
     stop: int = sys.maxsize
+
+
+WHOLE_FILE = Stretch()
 
 
 def next_border(window: Window, border: Border | None, after: int, last: int) -> int | None:
@@ -41,36 +44,36 @@ def walk(
     window: Window,
     border: Border,
     stretch: Stretch,
-    whole: Callable[[Span], Item],
-    long: Callable[[int], Generator[Item, None, int]],
-) -> Iterator[Item]:
-    """Give spans of whole documents to `whole`, and the start of each long document to `long`.
+    whole: Parse,
+    long: Callable[[int], Generator[Chunk, None, int]],
+) -> Iterator[Chunk]:
+    """Parse runs of whole documents with `whole`, and give each long one's start to `long`.
 
     `long` takes that document from the window and returns its end.
     """
     start = stretch.start and next_border(window, border, stretch.start - 1, stretch.stop - 1)
     while start is not None and start < stretch.stop and window.reach(start + 1) > start:
-        target = min(start + documents.BATCH_BYTES, stretch.stop)
+        target = min(start + batch.BATCH_BYTES, stretch.stop)
         end = next_border(window, border, target - 1, target + long_documents.PIECE_BYTES)
         if end is not None:
-            yield whole(window.take(start, end))
+            yield window.take(start, end, whole)
             start = end
             continue
         ends = (match.end() for match in border.finditer(window.look(start, target)))
         origin = start + max(ends, default=0)
         if origin > start:
-            yield whole(window.take(start, origin))
+            yield window.take(start, origin, whole)
         start = yield from long(origin)
 
 
 def walk_pieces(
     window: Window,
     border: Border | None,
-    origin: int,
     stretch: Stretch,
-    piece: Callable[[Span, bool], Item],
-) -> Generator[Item, None, int]:
-    """Give each piece of the document at `origin` to `piece`, and whether it is a sequel.
+    piece: Callable[[bool], Parse],
+    origin: int,
+) -> Generator[Chunk, None, int]:
+    """Parse each piece of the document at `origin` with `piece(is_continuation)`.
 
     `stretch` counts from `origin`, and starts and stops at multiples where a cut is forced.
     """
@@ -84,12 +87,12 @@ def walk_pieces(
             searched, end = sight, next_border(window, border, searched, sight)
         if end is not None and end <= mark:
             if start is not None and start < end:
-                yield piece(window.take(start, end), start > origin)
+                yield window.take(start, end, piece(start > origin))
             return end
         cut = long_documents.find_cut(window.look, origin, multiple, end)
         if cut is not None:
             if start is not None:
-                yield piece(window.take(start, cut), start > origin)
+                yield window.take(start, cut, piece(start > origin))
             start = cut
             if mark - origin >= stretch.stop:
                 break

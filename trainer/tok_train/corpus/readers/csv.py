@@ -1,4 +1,4 @@
-"""CSV and TSV."""
+"""CSV, and any other table with a delimiter."""
 
 import codecs
 import csv
@@ -7,27 +7,34 @@ from collections import deque
 from collections.abc import Iterator
 
 from tok_train.corpus import damage
+from tok_train.corpus.batch import Chunk
+from tok_train.corpus.content import Content
 from tok_train.corpus.damage import Damage
-from tok_train.corpus.documents import Part
-from tok_train.corpus.fields import Field, choose_fields
-from tok_train.corpus.headers import DELIMITERS, HEAD_BYTES, NUMBER, Header, find_header, fits
-from tok_train.corpus.records import Broken, Record, record_parts
+from tok_train.corpus.parsing.fields import Field, choose_fields
+from tok_train.corpus.parsing.records import Broken, Record, record_chunks
+from tok_train.corpus.parsing.table_layout import (
+    DELIMITERS,
+    HEAD_BYTES,
+    NUMBER,
+    TableLayout,
+    find_layout,
+    fits,
+)
 from tok_train.corpus.streams import Stream
 from tok_train.recipe.source import Source
 from tok_train.runtime.errors import TokTrainError
 from tok_train.runtime.text import quoted
 
 
-def table_parts(
-    stream: Stream, source: Source, name: str, form: str, encoding: str
-) -> Iterator[Part]:
+def read(content: Content, usual_delimiter: str = ",") -> Iterator[Chunk]:
+    stream, source, name = content.stream, content.source, content.name
     head = stream.peek(HEAD_BYTES).decode(errors="replace")
     if not head.strip():
         stream.read()
         return
-    delimiters = source.delimiter or ("\t" + DELIMITERS if form == "tsv" else DELIMITERS)
-    header = find_header(head, source.field or ["text"], delimiters)
-    if header is None or (not header.is_named and header.fit < 0.5):
+    delimiters = source.delimiter or usual_delimiter + DELIMITERS
+    layout = find_layout(head, source.field or ["text"], delimiters)
+    if layout is None or (not layout.is_named and layout.fit < 0.5):
         raise TokTrainError(
             f"{name} has no header row that names its columns; it starts with "
             f"{quoted(head.strip().splitlines()[0])}. Add one, or set `delimiter:`, or read the "
@@ -35,15 +42,15 @@ def table_parts(
         )
     if csv.field_size_limit() < damage.MOST_RECORD_BYTES:
         csv.field_size_limit(damage.MOST_RECORD_BYTES)
-    fields = _fields(header, source, name)
-    yield from record_parts(_Rows(stream, header, fields, encoding), source, name, fields)
+    fields = _fields(layout, source, name)
+    yield from record_chunks(_Rows(stream, layout, fields, content.encoding), source, name, fields)
 
 
-def _fields(header: Header, source: Source, name: str) -> list[Field]:
+def _fields(layout: TableLayout, source: Source, name: str) -> list[Field]:
     """A column counts as text unless its first rows hold only numbers, dates and blanks."""
-    columns = header.cells[: header.width]
+    columns = layout.cells[: layout.width]
     example = {
-        column: "text" if any(_is_text(row[index]) for row in header.rows) else None
+        column: "text" if any(_is_text(row[index]) for row in layout.rows) else None
         for index, column in enumerate(columns)
     }
     fields = choose_fields([example], source.field, name)
@@ -58,10 +65,12 @@ def _is_text(cell: str) -> bool:
 
 
 class _Rows:
-    def __init__(self, stream: Stream, header: Header, fields: list[Field], encoding: str) -> None:
-        self._header = header
-        self._width = header.width
-        self._columns = {field[0]: header.cells.index(field[0]) for field in fields}
+    def __init__(
+        self, stream: Stream, layout: TableLayout, fields: list[Field], encoding: str
+    ) -> None:
+        self._layout = layout
+        self._width = layout.width
+        self._columns = {field[0]: layout.cells.index(field[0]) for field in fields}
         self._encoding = encoding
         self._lines = _lines(stream)
         # Lines that a stray quote swallowed, to be read again.
@@ -71,7 +80,7 @@ class _Rows:
         number = 1
         while line := self._next_line():
             lines = [line]
-            if number > self._header.lines:
+            if number > self._layout.lines:
                 row = self._row(lines)
                 if isinstance(row, Broken):
                     yield Record(row, number)
@@ -85,10 +94,10 @@ class _Rows:
 
     def _row(self, lines: list[str]) -> list[str] | Broken:
         """The row that starts with `lines[0]`; empty if it is blank. Adds its other lines."""
-        line, delimiter = lines[0].rstrip("\r\n"), self._header.delimiter
-        is_one_column = len(self._header.cells) == 1
+        line, delimiter = lines[0].rstrip("\r\n"), self._layout.delimiter
+        is_one_column = len(self._layout.cells) == 1
         row = plain = [line] if is_one_column else line.split(delimiter)
-        spaced = self._header.is_spaced
+        spaced = self._layout.is_spaced
         if spaced or line.startswith('"') or (not is_one_column and delimiter + '"' in line):
             rest = self._continued(lines)
             try:
@@ -114,7 +123,7 @@ class _Rows:
         return row
 
     def _fits(self, row: list[str]) -> bool:
-        return fits(row, self._width) or len(row) == len(self._header.cells)
+        return fits(row, self._width) or len(row) == len(self._layout.cells)
 
     def _continued(self, lines: list[str]) -> Iterator[str]:
         yield lines[0]

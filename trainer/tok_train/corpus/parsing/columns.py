@@ -1,0 +1,107 @@
+"""Parquet and Arrow, whose columns of strings already are documents laid end to end."""
+
+from collections.abc import Iterable, Iterator
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from tok_train.corpus import batch
+from tok_train.corpus.batch import Batch, Chunk
+from tok_train.corpus.parsing import utf8
+from tok_train.corpus.parsing.fields import Field, choose_fields
+from tok_train.corpus.parsing.records import Collector
+from tok_train.recipe.source import Source
+from tok_train.runtime.errors import TokTrainError
+
+_OFFSET_TYPES = {
+    pa.string(): np.int32,
+    pa.binary(): np.int32,
+    pa.large_string(): np.int64,
+    pa.large_binary(): np.int64,
+}
+_STRINGS = (pa.string(), pa.large_string(), pa.string_view())
+ARROW_ERRORS = (pa.ArrowException, OSError, UnicodeDecodeError)
+
+
+class ColumnReader:
+    """Reads the record batches of one table."""
+
+    def __init__(self, schema: Any, source: Source, name: str) -> None:
+        self._source = source
+        self._name = name
+        example = {column.name: _example(column.type) for column in schema}
+        self._fields = choose_fields([example], source.field, name)
+        self.columns = list(dict.fromkeys(field[0] for field in self._fields))
+        for column in self.columns:
+            if schema.names.count(column) > 1:
+                raise TokTrainError(f"{name} has two columns named {column!r}. Rename one.")
+
+    def chunks(self, tables: Iterable[Any], row: int = 0) -> Iterator[Chunk]:
+        for table in tables:
+            table = table.select(self.columns)
+            size = table.nbytes
+            step = max(table.num_rows // max(size // batch.BATCH_BYTES, 1), 1)
+            for start in range(0, table.num_rows, step):
+                rows = table.slice(start, step)
+                yield Chunk(partial(self._read, rows, row), size * len(rows) // len(table))
+                row += len(rows)
+
+    def _read(self, table: Any, row: int) -> Batch:
+        if len(self._fields) == 1 and (found := _as_stored(table, self._fields[0])):
+            return found.cut()
+        collector = Collector(self._source, lambda index: f"{self._name}, row {row + index + 1}")
+        collector.fields = self._fields
+        # As bytes, a string that is not UTF-8 can be reported with its row.
+        columns = [_as_bytes(column).to_pylist() for column in table.columns]
+        for index, values in enumerate(zip(*columns, strict=True)):
+            collector.add_record(dict(zip(self.columns, values, strict=True)), index)
+        return collector.finish()
+
+
+def _as_stored(table: Any, field: Field) -> Batch | None:
+    """The column's own bytes, if they are all valid text."""
+    array = table.column(0)
+    for key in field[1:]:
+        if array.null_count or not pa.types.is_struct(array.type):
+            return None
+        array = array.field(key)
+    if array.null_count or array.type not in _OFFSET_TYPES:
+        return None
+    _, offset_buffer, text_buffer = array.buffers()
+    offsets = np.frombuffer(offset_buffer, _OFFSET_TYPES[array.type], array.offset + len(array) + 1)
+    offsets = offsets[array.offset :].astype(np.int64)
+    text = np.frombuffer(text_buffer or b"", np.uint8)[offsets[0] : offsets[-1]].copy()
+    ends = offsets[1:] - offsets[0]
+    if not utf8.is_utf8(text) or np.any(text[ends[ends < len(text)]] & 0xC0 == 0x80):
+        return None
+    return Batch(text, ends)
+
+
+def _as_bytes(array: Any) -> Any:
+    try:
+        return array.cast(_binary(array.type))
+    except pa.ArrowNotImplementedError:
+        return array
+
+
+def _binary(kind: Any) -> Any:
+    if pa.types.is_dictionary(kind):
+        return _binary(kind.value_type)
+    if pa.types.is_struct(kind):
+        return pa.struct([member.with_type(_binary(member.type)) for member in kind])
+    if pa.types.is_list(kind) or pa.types.is_large_list(kind):
+        return pa.large_list(_binary(kind.value_type))
+    return pa.large_binary() if kind in _STRINGS else kind
+
+
+def _example(kind: Any) -> Any:
+    """A value of the type, as far as choosing a field cares."""
+    if pa.types.is_struct(kind):
+        return {member.name: _example(member.type) for member in kind}
+    if pa.types.is_dictionary(kind):
+        return _example(kind.value_type)
+    if hasattr(kind, "value_type"):
+        return [_example(kind.value_type)]
+    return "text" if kind in _STRINGS else 0

@@ -1,0 +1,99 @@
+"""Plain text, as one document, as paragraphs or as lines."""
+
+import io
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+
+from tok_train.corpus.batch import Batch, Chunk
+from tok_train.corpus.content import Content
+from tok_train.corpus.damage import ENCODING_FIX, DamageLog, undecodable
+from tok_train.corpus.forms import needs_lf_first
+from tok_train.corpus.parsing import utf8
+from tok_train.corpus.parsing.walking import LINE, PARAGRAPH, WHOLE_FILE, walk, walk_pieces
+from tok_train.corpus.parsing.windows import Parse, Place
+from tok_train.corpus.streams import Stream
+from tok_train.runtime.arrays import Bytes, Int64s
+
+_CR, _LF = b"\r\n"
+
+
+def read(content: Content) -> Iterator[Chunk]:
+    source = content.source
+    translates = source.newlines == "lf"
+    if needs_lf_first(content.stream, source):
+        content, translates = content.through(_with_lf(content.stream)), False
+    parser = _Parser(source.documents, translates, source.on_error, content.encoding)
+    border = {"line": LINE, "paragraph": PARAGRAPH}.get(source.documents)
+    with content.window() as window:
+        if border:
+            long = partial(walk_pieces, window, border, WHOLE_FILE, parser.piece)
+            yield from walk(window, border, content.stretch, parser.whole, long)
+        else:
+            yield from walk_pieces(window, None, content.stretch, parser.piece, 0)
+
+
+@dataclass(frozen=True)
+class _Parser:
+    documents: str
+    # Whether CRLF is still to be turned into LF.
+    translates: bool
+    on_error: str
+    encoding: str
+
+    def piece(self, is_continuation: bool) -> Parse:
+        def parse(data: Bytes, place: Place) -> Batch:
+            text, log = self._clean(data, place)
+            return log.move_to(Batch(text, np.array([len(text)]), [0] if is_continuation else []))
+
+        return parse
+
+    def whole(self, data: Bytes, place: Place) -> Batch:
+        text, log = self._clean(data, place)
+        return log.move_to(Batch(text, self._ends(text)).cut())
+
+    def _clean(self, data: Bytes, place: Place) -> tuple[Bytes, DamageLog]:
+        log = DamageLog(self.on_error)
+        if not utf8.is_utf8(data):
+            data = self._repaired(data, place, log)
+        return utf8.with_lf(data) if self.translates else data, log
+
+    def _repaired(self, data: Bytes, place: Place, log: DamageLog) -> Bytes:
+        """Damage is counted by the line, so that one bad byte does not cost a book."""
+        repaired, offset = bytearray(), 0
+        for number, line in enumerate(io.BytesIO(data.data)):
+            try:
+                line.decode()
+                repaired += line
+            except UnicodeDecodeError as error:
+                where = place(number, offset + error.start) if log.wants_place else ""
+                if log.bad_character(where, undecodable(error, self.encoding), ENCODING_FIX):
+                    repaired += line.decode(errors="replace").encode()
+            offset += len(line)
+        return np.frombuffer(repaired, np.uint8)
+
+    def _ends(self, text: Bytes) -> Int64s:
+        if not len(text):
+            return np.empty(0, np.int64)
+        ends = utf8.line_ends(text)
+        if self.documents == "line":
+            return ends
+        ends = ends[:-1]
+        lengths, following = np.diff(ends), text[ends[1:]]
+        is_empty = (lengths == 1) | ((lengths == 2) & (text[ends[:-1]] == _CR))
+        return np.append(ends[1:][is_empty & (following != _LF) & (following != _CR)], len(text))
+
+
+def _with_lf(stream: Stream) -> Stream:
+    """The stream with LF for CRLF, so that a long document is cut where its LF copy is."""
+
+    def blocks() -> Iterator[bytes]:
+        for block in stream.blocks():
+            data = bytearray(block)
+            if data.endswith(b"\r") and stream.peek(1) == b"\n":
+                data += stream.read(1)
+            yield utf8.with_lf(np.frombuffer(data, np.uint8)).tobytes()
+
+    return Stream(blocks())
