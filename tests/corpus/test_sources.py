@@ -165,7 +165,7 @@ from tok_train.corpus.sources import Reporter, Source, plan_source
 (unit,) = plan_source(Source(path="a.txt"), pathlib.Path(), Reporter()).units
 assert "numba" not in sys.modules
 assert [list(chunk().texts()) for chunk in unit.chunks()] == [["abc"]]
-assert not {"pyarrow", "datasets", "fsspec", "tok_train.corpus.parsing.json_kernel"} & set(sys.modules)
+assert not {"pyarrow", "datasets", "fsspec", "tok_train.corpus.readers.jsonl"} & set(sys.modules)
 """
     subprocess.run([sys.executable, "-c", script], check=True)
 

@@ -149,7 +149,7 @@ def joined(batches: Sequence[Batch]) -> Batch:
 
 
 class Chunk(NamedTuple):
-    """A batch that is still to be read. Any thread may call it, once, even after its file closes."""
+    """A batch still to be read. Any thread may call it once, even if its file is closed."""
 
     load: Callable[[], Batch]
     # About how many bytes of text it holds.

@@ -119,8 +119,8 @@ def _check_options(source: Source) -> None:
         "a".encode(source.encoding or "utf-8")
     except (LookupError, ValueError):
         raise RecipeError(
-            f"{source.label}: {source.encoding!r} is not a text encoding. Use one of Python's names, "
-            "such as cp1252, shift_jis or utf-16-le."
+            f"{source.label}: {source.encoding!r} is not a text encoding. Use one of Python's "
+            "names, such as cp1252, shift_jis or utf-16-le."
         ) from None
     if source.delimiter in ('"', "\r", "\n"):
         raise RecipeError(f"{source.label}: a quote or a line end cannot be the `delimiter`.")

@@ -31,7 +31,7 @@ class Window(Protocol):
     def look(self, start: int, stop: int) -> bytes: ...
 
     def take(self, start: int, stop: int, parse: Parse) -> Chunk:
-        """Hand these bytes over to `parse`. Then only MARGIN bytes before `stop` can be looked at."""
+        """Hand these bytes to `parse`. Then `look` reaches back only MARGIN bytes from `stop`."""
 
 
 def changed(name: str) -> TokTrainError:
