@@ -59,3 +59,17 @@ def test_a_budget_below_the_program_itself_is_refused(cli, pair):
     outcome = cli(write_recipe(vocab_size=300, corpus="en.txt"), "--memory", "20MB")
     assert outcome.status == 1
     assert re.search(r"Give --memory \d+MB or more", outcome.err)
+
+
+def test_a_reader_that_claims_too_much_is_told_a_budget_that_works(cli):
+    Path("g.py").write_text(
+        "from tok_train.runtime.budget import holding_memory\n"
+        "def texts():\n"
+        "    with holding_memory(10**12, 'to read it'):\n"
+        "        yield 'ab ab'\n"
+    )
+    recipe = write_recipe(vocab_size=257, corpus={"generator": "g.py:texts"})
+    outcome = cli(recipe, "-o", "out", "--memory", "900GB")
+    assert outcome.status == 1
+    budget = re.search(r"too small to read it. Give --memory (\w+) or more", outcome.err)[1]
+    assert cli(recipe, "-o", "out", "--memory", budget).status == 0

@@ -12,6 +12,7 @@ from tok_train.counting.inputs import Inputs
 from tok_train.counting.progress import Progress, SourceProgress
 from tok_train.counting.runs import RunStore
 from tok_train.counting.tasks import Shard
+from tok_train.runtime.redaction import unsigned
 from tok_train.runtime.versions import __version__, library_versions
 from tok_train.tokenizer.pipeline import Pipeline
 
@@ -25,7 +26,8 @@ def source_identities(inputs: Inputs, pipeline: Pipeline, shard: Shard) -> dict[
     """For each source of text, a hash of all that decides its counts, or None if there is none."""
     shared = (pipeline.description(), library_versions()["tokenizers"], shard)
     return {
-        number: plan.identity and digest(plan.identity, inputs.sources[number].model_dump(), shared)
+        number: plan.identity
+        and digest(plan.identity, unsigned(inputs.sources[number].model_dump()), shared)
         for number, plan in inputs.plans.items()
     }
 

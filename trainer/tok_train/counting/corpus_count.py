@@ -17,6 +17,7 @@ from tok_train.counting.progress import Progress
 from tok_train.counting.runs import RunStore
 from tok_train.counting.tasks import Shard, divide
 from tok_train.counting.threads import ThreadedCount
+from tok_train.runtime.budget import allowing_memory
 from tok_train.runtime.errors import RecipeError
 from tok_train.runtime.machine import release_memory
 from tok_train.runtime.reporting import Reporter
@@ -64,7 +65,10 @@ def counting(
         sizes = [plan.size for plan in inputs.plans.values()]
         total = None if None in sizes else sum(filter(None, sizes)) // shard.of
         _tell_if_slow(counter, reporter)
-        with reporter.progress(f"counting {name}", total, "B") as advance:
+        with (
+            reporter.progress(f"counting {name}", total, "B") as advance,
+            allowing_memory(memory.claims, memory.advise),
+        ):
             if resources.scheduler and inputs.plans:
                 from tok_train.counting.cluster import count_on_cluster
 

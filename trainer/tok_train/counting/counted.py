@@ -12,6 +12,7 @@ from tok_train.counting.mixing import WeightedSource, final_weights
 from tok_train.counting.runs import RunStore, summed
 from tok_train.counting.tasks import Shard
 from tok_train.counting.words import Words
+from tok_train.runtime.redaction import unsigned
 from tok_train.runtime.resources import Resources
 from tok_train.runtime.sizes import MEGABYTE
 from tok_train.runtime.versions import library_versions
@@ -47,7 +48,7 @@ class Counted:
         from tok_train.counting.count_files import CountMetadata, write_counts
 
         corpus = digest(
-            [source.model_dump(exclude_defaults=True) for source in self.inputs.sources],
+            [unsigned(source.model_dump(exclude_defaults=True)) for source in self.inputs.sources],
             [(plan.files, plan.content_digest()) for plan in self.inputs.plans.values()],
         )
         metadata = CountMetadata(

@@ -4,7 +4,7 @@ import time
 
 from tok_train.runtime.machine import resident_memory
 from tok_train.runtime.resources import Resources
-from tok_train.runtime.sizes import MEGABYTE
+from tok_train.runtime.sizes import MEGABYTE, round_up
 
 # For a thread's batch, its pieces and a small table.
 _THREAD_MEMORY = 32 * MEGABYTE
@@ -28,8 +28,19 @@ class MemoryPlan:
         # For the runs that stay in memory.
         self.store = free // 5
         self.slow_path = free * 3 // 4
+        # For `holding_memory`. It overlaps the store's part, which is spilled if memory is short.
+        self.claims = free - self.threads * self.each_table
+        self._in_use = resources.memory - free
         self._resources = resources
         self._next_check = 0.0
+
+    def advise(self, needed: int, by_each_thread: bool) -> str:
+        """Name a budget whose `claims` would be large enough."""
+        threads = self._resources.threads
+        claims = needed * threads if by_each_thread else needed
+        tables = min(claims * 2 // 3, threads * _LARGEST_TABLE)
+        advice = f"Give --memory {round_up(self._in_use + claims + tables)} or more"
+        return advice + (", or fewer --threads." if by_each_thread else ".")
 
     def is_short(self) -> bool:
         """Readers take memory too, and only the process's size tells how much."""

@@ -23,6 +23,10 @@ class WeightedSource:
     stats: ReadStats = field(default_factory=ReadStats)
     weight: Fraction = Fraction(1)
     share: Fraction | None = None
+    # Sources with one name are one language or domain.
+    name: str | None = None
+    # For parity-aware training.
+    ratio: Fraction | None = None
 
     @classmethod
     def of(cls, source: Source, stats: ReadStats) -> "WeightedSource":

@@ -68,6 +68,7 @@ class WordTable:
         return int(self._table.used[USED_SLOTS])
 
     def add(self, pieces: Pieces, counts: Int64s = _ONCE_EACH) -> None:
+        """Count each piece once, or as often as its entry in `counts` says."""
         index = 0
         while (index := add_words(self._table, *pieces, counts, index)) < len(pieces.marks):
             start = int(pieces.marks[index - 1]) >> FLAG_BITS if index else 0
