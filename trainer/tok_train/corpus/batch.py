@@ -190,6 +190,8 @@ class SourcePlan:
     identity: str | None = None
     # False for stdin and iterators: they can be read once, and only in this process.
     repeatable: bool = True
+    # True if reading it downloads something.
+    is_remote: bool = False
     # A digest of bytes from all over the source. Unlike `identity`, it is equal for a copy.
     content_digest: Callable[[], str] = str
 

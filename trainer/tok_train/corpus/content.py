@@ -46,6 +46,8 @@ class OpenFile:
 
 
 def _unreadable(stored: StoredFile, error: Exception) -> TokTrainError:
+    if isinstance(error, TokTrainError):
+        return error
     return TokTrainError(f"{stored.name}: cannot be read: {reason(error)}.")
 
 

@@ -47,7 +47,7 @@ def plan_source(source: Source, folder: Path, reporter: Reporter) -> SourcePlan:
     if source.dataset:
         return _plan_dataset(source, folder)
     _check_options(source)
-    files = _without_binaries(find_files(source.label, folder), source, reporter)
+    files = _without_binaries(find_files(str(source.path), folder), source, reporter)
     _warn_of_mixed_forms(files, source, reporter)
     return _plan_files(source, files)
 
@@ -70,7 +70,7 @@ def compile_kernels() -> None:
 
 
 def _plan_generator(source: Source, folder: Path) -> SourcePlan:
-    name, _, function = source.label.rpartition(":")
+    name, _, function = str(source.generator).rpartition(":")
     if not name or not function.isidentifier():
         raise RecipeError(f"{source.label}: write a generator as FILE.py:FUNCTION.")
     path = (folder / Path(name).expanduser()).absolute()
@@ -93,8 +93,9 @@ def _plan_dataset(source: Source, folder: Path) -> SourcePlan:
     if not _HUB_ID.fullmatch(label):
         raise RecipeError(f"{label}: no such folder (looked for {path}), and it is not a Hub id.")
     is_pinned = re.fullmatch(r"[0-9a-f]{40}", source.revision or "")
+    identity = source.revision if is_pinned else None
     unit = ReadingUnit(source, [DatasetReader(source, label)])
-    return SourcePlan(label, [unit], source.limit, [], source.revision if is_pinned else None)
+    return SourcePlan(label, [unit], source.limit, [], identity, is_remote=True)
 
 
 def _saved_split(source: Source, path: Path, folder: Path) -> list[StoredFile]:
@@ -183,6 +184,7 @@ def _plan_files(source: Source, files: list[StoredFile]) -> SourcePlan:
         [(file.name, size) for file, size in zip(files, sizes, strict=True)],
         _identity(files),
         repeatable=not any(file.is_pipe for file in files),
+        is_remote=any(file.url for file in files),
         content_digest=partial(_content_digest, files),
     )
 
@@ -208,7 +210,9 @@ def _grouped(source: Source, files: list[StoredFile]) -> Iterator[list[FileReade
 def _stretches(source: Source, file: StoredFile) -> list[Stretch]:
     step = _STRETCH_CUTS * long_documents.FORCED_EVERY * long_documents.PIECE_BYTES
     size = file.size or 0
-    if size <= step or source.sample is not None or not is_divisible(file, source):
+    # `sample` numbers a file's documents, and `max_repeats` must see each document whole.
+    is_in_order = source.sample is not None or source.max_repeats is not None
+    if size <= step or is_in_order or not is_divisible(file, source):
         return [WHOLE_FILE]
     starts = range(0, size, step)
     return list(map(Stretch, starts, [*starts[1:], sys.maxsize]))
@@ -217,7 +221,9 @@ def _stretches(source: Source, file: StoredFile) -> list[Stretch]:
 def _content_digest(files: list[StoredFile]) -> str:
     digest = hashlib.sha256()
     for file in files[:: len(files) // _DIGEST_FILES + 1]:
-        if file.size and not file.url:
+        if file.url:
+            digest.update((file.version or "").encode())
+        elif file.size:
             with file.open() as opened:
                 for eighth in range(9):
                     opened.seek(max(file.size - _DIGEST_BYTES, 0) * eighth // 8)

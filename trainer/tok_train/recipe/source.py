@@ -4,38 +4,74 @@ from typing import Annotated, Literal, Self
 
 from pydantic import Field, model_validator
 
-from tok_train.recipe.section import Fraction, Section, Size, Text, Texts
+from tok_train.recipe.section import Count, Fraction, Section, Size, Text, Texts
+from tok_train.runtime.redaction import redacted
 
+_MIXING_KEYS = {"name", "weight", "share", "ratio"}
+_TEXT_KEYS = {*_MIXING_KEYS, "field", "max_repeats", "limit", "sample", "seed", "on_error"}
+# The key that says where a source is, and the others that may stand beside it.
 _SOURCE_KINDS = {
-    "path": {"field", "documents", "format", "encoding", "newlines", "delimiter"},
-    "dataset": {"field", "config", "split", "revision"},
-    "generator": {"field"},
-    "counts": set(),
+    "path": _TEXT_KEYS | {"documents", "format", "encoding", "newlines", "delimiter"},
+    "dataset": _TEXT_KEYS | {"config", "split", "revision"},
+    "generator": _TEXT_KEYS,
+    "counts": _MIXING_KEYS | {"allow_changed_tokens"},
 }
+
+# Each is read by the module of that name in corpus/readers.
+Format = Literal["text", "jsonl", "json", "parquet", "arrow", "csv", "tsv"]
 
 
 class Source(Section):
+    """Where some of the training text is, how to read it, and how much it counts."""
+
     path: Text | None = None
+    """A file, a folder, a glob, an fsspec URL, or `-` for stdin."""
     dataset: Text | None = None
+    """A Hugging Face dataset's id, or its local folder."""
     generator: Text | None = None
+    """FILE.py:FUNCTION, which yields the texts. Training runs that code."""
     counts: Texts | None = None
+    """Files of word counts that `tok-train count` saved."""
 
     field: Texts | None = None
+    """The field or fields of each record that hold the text, such as `messages.content`."""
     documents: Literal["file", "paragraph", "line"] = "file"
-    format: Literal["text", "jsonl", "json", "parquet", "arrow", "csv", "tsv"] | None = None
+    """What one document is in a plain text file. No word crosses the end of a document."""
+    format: Format | None = None
+    """The format of the files, if their names and first bytes do not tell."""
     encoding: Text | None = None
+    """The text encoding, by its Python name, if it is not UTF-8."""
     newlines: Literal["lf", "keep"] = "lf"
+    """`lf` reads CRLF in plain text as LF; `keep` leaves it."""
     delimiter: Annotated[str, Field(min_length=1, max_length=1)] | None = None
+    """The character between the columns of a table."""
     config: Text | None = None
+    """The configuration of a dataset."""
     split: Text | None = None
+    """The split of a dataset. The default is `train`, or the only one."""
     revision: Text | None = None
+    """The branch, tag or commit of a dataset."""
+    allow_changed_tokens: bool = False
+    """Use saved counts although the special or added tokens have changed since."""
 
+    name: Text | None = None
+    """The language or domain. Sources with the same name are mixed and reported as one."""
     weight: Annotated[float, Field(gt=0)] | None = None
+    """Counts the source as if it were there this many times."""
     share: Fraction | None = None
+    """Weights the source so that it makes up this fraction of all the bytes."""
+    ratio: Annotated[float, Field(gt=0)] | None = None
+    """For `parity` without a dev set: this language's relative target for compression."""
+    max_repeats: Count | None = None
+    """Counts a word at most this many times in one document."""
     limit: Size | None = None
+    """Reads at most this much text, such as 2GB."""
     sample: Fraction | None = None
+    """Keeps each document with this probability."""
     seed: Annotated[int, Field(ge=0, lt=2**63)] = 0
+    """Chooses which documents `sample` keeps."""
     on_error: Literal["stop", "skip", "replace"] = "stop"
+    """At a damaged record: stop the run, skip it, or replace its bad characters."""
 
     @property
     def kind(self) -> str:
@@ -43,8 +79,9 @@ class Source(Section):
 
     @property
     def label(self) -> str:
+        """The source's name in messages and output files, without any secret of a URL."""
         place = getattr(self, self.kind)
-        return place if isinstance(place, str) else ", ".join(place)
+        return redacted(place if isinstance(place, str) else ", ".join(place))
 
     @model_validator(mode="after")
     def _keys_agree(self) -> Self:
@@ -52,10 +89,7 @@ class Source(Section):
             raise ValueError("a source needs exactly one of path, dataset, generator and counts")
         if self.weight is not None and self.share is not None:
             raise ValueError("a source has either a weight or a share; remove one")
-        allowed = {self.kind, "weight", "share", *_SOURCE_KINDS[self.kind]}
-        if self.kind != "counts":
-            allowed |= {"limit", "sample", "seed", "on_error"}
         for key in self.model_dump(exclude_defaults=True):
-            if key not in allowed:
+            if key != self.kind and key not in _SOURCE_KINDS[self.kind]:
                 raise ValueError(f"`{key}` does not apply to a {self.kind} source; remove it")
         return self
