@@ -4,6 +4,7 @@ import shutil
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from fractions import Fraction
 
 from tok_train.counting.batch_counter import BatchCounter
@@ -166,6 +167,7 @@ def _with_saved_counts(
                 for read in inputs.saved.load(number, first, store, memory.each_table):
                     advance(read)
         else:
-            stored[number].stats = progress.sources[number].stats
+            text = WeightedSource.of(source, progress.sources[number].stats)
+            stored[number] = replace(text, weight=Fraction(1), share=None)
             members.append(range(number, number + 1))
     return stored, members

@@ -21,7 +21,7 @@ from tok_train.counting.words import Words
 from tok_train.runtime.errors import RecipeError, TokTrainError
 from tok_train.runtime.json_files import Json
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 _METADATA_KEY = b"tok_train"
 _SCHEMA = pa.schema([("source", pa.int32()), ("word", pa.large_binary()), ("count", pa.int64())])
@@ -43,12 +43,8 @@ class CountMetadata:
     content: int = 0
 
     def encoded(self) -> str:
-        sources = [
-            asdict(one) | {"weight": str(one.weight), "share": one.share and str(one.share)}
-            for one in self.sources
-        ]
         start = {"format_version": FORMAT_VERSION, "fingerprint": fingerprint(self.pipeline)}
-        return json.dumps(start | asdict(self) | {"sources": sources})
+        return json.dumps(start | asdict(self), default=str)  # A Fraction is written as "1/3".
 
 
 def fingerprint(description: Any) -> str:
@@ -117,6 +113,9 @@ def read_metadata(file: StoredFile) -> CountMetadata:
                 ReadStats(**one["stats"]),
                 Fraction(one["weight"]),
                 one["share"] and Fraction(one["share"]),
+                # Format 1 ends here.
+                one.get("name"),
+                one.get("ratio") and Fraction(one["ratio"]),
             )
             for one in stored["sources"]
         ]

@@ -78,6 +78,7 @@ def weigh(
         for one in group:
             source.stats.add(one.stats)
             one.weight *= weight
+            one.name, one.ratio = source.name or one.name, source.ratio or one.ratio
     return [
         (replace(source, weight=weight), weight * size)
         for source, weight, size in zip(sources, weights, sizes, strict=True)

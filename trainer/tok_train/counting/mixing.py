@@ -31,7 +31,8 @@ class WeightedSource:
     @classmethod
     def of(cls, source: Source, stats: ReadStats) -> "WeightedSource":
         share = None if source.share is None else _exact(source.share)
-        return cls(source.label, stats, _exact(source.weight or 1), share)
+        ratio = None if source.ratio is None else _exact(source.ratio)
+        return cls(source.label, stats, _exact(source.weight or 1), share, source.name, ratio)
 
 
 def _exact(number: float) -> Fraction:
