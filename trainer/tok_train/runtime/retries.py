@@ -30,6 +30,7 @@ _CONNECTION_ERRORS = {
     "ClientPayloadError",
     "HTTPClientError",
     "ConnectionError",
+    "SSLError",
     "TimeoutError",
 }
 

@@ -1,0 +1,36 @@
+"""Finds and opens the files of a source: a file, a folder, a glob, a URL or stdin."""
+
+import re
+from pathlib import Path
+
+from tok_train.corpus.files.local import find_local_files
+from tok_train.corpus.files.names import is_hidden
+from tok_train.corpus.files.stored import StoredFile
+from tok_train.runtime.errors import RecipeError
+
+__all__ = ["StoredFile", "find_files", "is_hidden"]
+
+_URL = re.compile(r"[A-Za-z][\w+.-]+(?:://|::)")
+
+
+def find_files(pattern: str, folder: Path) -> list[StoredFile]:
+    """The files that `pattern` names, sorted by name. Finding none is an error.
+
+    Args:
+        pattern: A path, a glob or a URL as the recipe gives it, or `-` for stdin.
+        folder: Where a relative path starts.
+    """
+    if pattern == "-":
+        return [StoredFile("stdin", "-", None, None)]
+    if _URL.match(pattern) and not pattern.startswith("file://"):
+        from tok_train.corpus.files.remote import find_remote_files  # fsspec is slow to import.
+
+        files = find_remote_files(pattern)
+    else:
+        files = find_local_files(pattern.removeprefix("file://"), folder)
+    if not files:
+        raise RecipeError(
+            f"{pattern} holds no files, other than hidden and marker files. Name one that does."
+        )
+    unique = {(file.name, file.location): file for file in files}
+    return [unique[key] for key in sorted(unique)]

@@ -1,0 +1,107 @@
+"""Finds the files of a local path, folder or glob."""
+
+import glob
+import json
+import os
+import stat
+from collections.abc import Collection, Iterator
+from pathlib import Path
+
+from tok_train.corpus.damage import reason
+from tok_train.corpus.files import names
+from tok_train.corpus.files.stored import StoredFile
+from tok_train.runtime.errors import RecipeError, TokTrainError
+from tok_train.runtime.text import some_of
+
+# A folder's device and inode.
+_FolderId = tuple[int, int]
+
+
+def find_local_files(pattern: str, folder: Path) -> list[StoredFile]:
+    """The files that `pattern` names, relative to `folder`, in no particular order."""
+    try:
+        return list(_matching(pattern, folder.absolute()))
+    except OSError as error:
+        place = error.filename or pattern
+        raise RecipeError(f"{place}: cannot be read: {reason(error)}.") from None
+
+
+def _matching(pattern: str, folder: Path) -> Iterator[StoredFile]:
+    expanded = os.path.expanduser(pattern)  # noqa: PTH111
+    if os.path.lexists(path := folder / expanded):
+        yield from _files_at(pattern, str(path), path.stat(), is_swept=False)
+        return
+    where = "" if Path(expanded).is_absolute() else f" (looked in {folder})"
+    if not names.WILDCARD.search(pattern):
+        raise RecipeError(f"{pattern}: no such file or folder{where}. Check the path.")
+    # Path.glob would match hidden files, and takes no absolute pattern.
+    matches = glob.glob(expanded, root_dir=folder, recursive=True)  # noqa: PTH207
+    if not matches:
+        raise RecipeError(f"{pattern} matches no files{where}. Check the path.")
+    fixed = names.split_pattern(expanded)[0]
+    tilde = pattern.partition("/")[0]
+    home = os.path.expanduser(tilde)  # noqa: PTH111
+    for match in matches:
+        # Building a Path costs more than the system call does.
+        location = os.path.join(folder, match)  # noqa: PTH118
+        status = os.stat(location)  # noqa: PTH116
+        matched = match.removeprefix(fixed) + "/" * stat.S_ISDIR(status.st_mode)
+        is_in_delta_log = names.DELTA_LOG in matched.split("/")[:-1]
+        if is_in_delta_log and matched.endswith(f"{names.DELTA_LOG}/"):
+            raise names.delta_table_error(match)
+        if not (is_in_delta_log or names.is_marker(matched)):
+            name = match if expanded == pattern else match.replace(home, tilde, 1)
+            yield from _files_at(name, location, status, is_swept=True)
+
+
+def _files_at(
+    name: str,
+    location: str,
+    status: os.stat_result,
+    is_swept: bool,
+    parents: tuple[_FolderId, ...] = (),
+) -> Iterator[StoredFile]:
+    """The file itself, or all files below the folder. A link to one of `parents` is a loop."""
+    if stat.S_ISREG(status.st_mode):
+        # A program can restore the modification time of a file, but not its change time.
+        version = f"{status.st_mtime_ns} {status.st_ctime_ns} {status.st_ino}"
+        yield StoredFile(name, location, status.st_size, version, is_swept)
+    elif not stat.S_ISDIR(status.st_mode):
+        if not is_swept:
+            yield StoredFile(name, location, None, None)
+    elif (identity := (status.st_dev, status.st_ino)) not in parents:
+        name, parents = name.rstrip("/"), (*parents, identity)
+        with os.scandir(location) as listing:
+            entries = {entry.name: entry for entry in listing}
+        if names.DELTA_LOG in entries:
+            raise names.delta_table_error(f"{name}/{names.DELTA_LOG}")
+        for entry_name in _saved_dataset_entries(name, location, entries) or entries:
+            entry = entries[entry_name]
+            if not names.is_hidden(entry_name + "/" * entry.is_dir()):
+                yield from _files_at(
+                    f"{name}/{entry_name}", entry.path, entry.stat(), True, parents
+                )
+
+
+def _saved_dataset_entries(name: str, location: str, entries: Collection[str]) -> list[str] | None:
+    """The entries that hold the rows, if `save_to_disk` wrote this folder."""
+    try:
+        if "dataset_dict.json" in entries:
+            listed = json.loads(Path(location, "dataset_dict.json").read_bytes())["splits"]
+            if len(listed) > 1:
+                raise RecipeError(
+                    f"{name} is a dataset with the splits {some_of(listed)}. Name one, as in "
+                    f"{name}/{listed[0]}."
+                )
+        elif "state.json" in entries and "dataset_info.json" in entries:
+            state = json.loads(Path(location, "state.json").read_bytes())
+            listed = [file["filename"] for file in state["_data_files"]]
+        else:
+            return None
+        if missing := [entry for entry in listed if entry not in entries]:
+            raise RecipeError(f"{name}: the saved dataset lacks {some_of(missing)}. Save it again.")
+    except (ValueError, KeyError, TypeError) as error:
+        raise TokTrainError(
+            f"{name}: the saved dataset's index is damaged ({reason(error)}). Save it again."
+        ) from None
+    return list(listed)
