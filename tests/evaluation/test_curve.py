@@ -10,8 +10,8 @@ from hypothesis import strategies as st
 from tokenizers import Tokenizer, models, pre_tokenizers, trainers
 
 from helpers.toy_tokenizers import from_hub
+from tok_train.evaluation.comparison import Candidate
 from tok_train.evaluation.curve import NoCurve, size_curve
-from tok_train.evaluation.tally import Candidate
 from tok_train.tokenizer.finished import merge_pairs
 
 REAL_TEXT = Path(json.__file__).read_text() + "Tiếng Việt, 日本語のテキスト <|endoftext|> 🙂"

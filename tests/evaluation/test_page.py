@@ -2,11 +2,11 @@ import json
 from html.parser import HTMLParser
 
 import pytest
+from tok_train.evaluation.vocabulary import Vocabulary
 from tokenizers import Tokenizer, models
 
 from helpers.toy_tokenizers import from_hub
 from tok_train.evaluation.charts import PLOT_HEIGHT, PLOT_WIDTH
-from tok_train.evaluation.vocabulary import Vocabulary
 from tok_train.storage.locating import open_tokenizer
 
 

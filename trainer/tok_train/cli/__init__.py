@@ -1,1 +1,1 @@
-"""The command line. It parses and prints; heavy imports wait inside each command."""
+"""The command line. It parses and prints, and leaves the work to `api`."""

@@ -8,7 +8,8 @@ from pathlib import Path
 
 import typer
 
-from tok_train.cli import evaluating, shipping, training
+from tok_train.cli import editing, evaluation, training, verification
+from tok_train.cli.options import spread_corpora
 from tok_train.runtime.errors import RecipeError, TokTrainError
 from tok_train.runtime.text import printable
 from tok_train.runtime.versions import __version__
@@ -23,7 +24,7 @@ app = typer.Typer(
 )
 COMMANDS = {
     command.__name__: command
-    for module in (training, shipping, evaluating)
+    for module in (training, verification, editing, evaluation)
     for command in module.COMMANDS
 }
 for name, command in COMMANDS.items():
@@ -45,7 +46,7 @@ def run(arguments: list[str]) -> int:
         if arguments and arguments[0] not in (*COMMANDS, "-h", "--help"):
             _refuse_misspelt_command(arguments[0])
             arguments = ["train", *arguments]
-        app(evaluating.spread_corpora(arguments), prog_name="tok-train")
+        app(spread_corpora(arguments), prog_name="tok-train")
     except SystemExit as stop:
         return int(stop.code or 0)
     except TokTrainError as error:

@@ -1,14 +1,14 @@
 """What `train`, `check` and `count` print."""
 
 from collections.abc import Iterator
-from itertools import groupby
-from pathlib import Path
+from typing import TYPE_CHECKING
 
 from tok_train.runtime.json_files import Json
 from tok_train.runtime.sizes import byte_size
-from tok_train.runtime.text import quoted, table
-from tok_train.tokenizer.byte_alphabet import BYTE_ALPHABET
-from tok_train.training.job import Job
+from tok_train.runtime.text import counted, quoted, table
+
+if TYPE_CHECKING:
+    from tok_train.training.results import CheckResult, FoundSource, IdBlock, Result
 
 _FILES_SHOWN = 10
 
@@ -23,7 +23,8 @@ def sources_table(sources: list[Json], with_shares: bool = True) -> str:
     return table([row if with_shares else row[:-1] for row in rows], align="lrrrrr")
 
 
-def training_summary(manifest: Json, folder: Path, seconds: float) -> str:
+def training_summary(result: "Result", seconds: float) -> str:
+    manifest, folder = result.manifest, result.output
     fillers = f", {manifest['fillers']:,} fillers" if manifest["fillers"] else ""
     lines = [
         sources_table(manifest["sources"]),
@@ -43,50 +44,37 @@ def training_summary(manifest: Json, folder: Path, seconds: float) -> str:
     )
 
 
-def check_report(job: Job) -> str:
-    recipe = job.blueprint.recipe
-    heading = f"{recipe.name}: {job.blueprint.layout.size:,} ids"
-    if recipe.if_short == "shrink":
+def check_summary(result: "CheckResult") -> str:
+    heading = f"{result.name}: {result.vocab_size:,} ids"
+    if result.if_short == "shrink":
         heading += "; fewer, and the last ones lower, if the corpus runs out of merges"
-    ranges = table([["ids", "count", "kind", "tokens"], *_ranges(job)], align="lr")
-    return "\n".join([heading, "", ranges, "", *_sources(job), "", "The recipe is valid."])
+    layout = table([["ids", "count", "kind", "tokens"], *map(_block_row, result.layout)], "lr")
+    sources = [line for source in result.sources for line in _source_lines(source)]
+    return "\n".join([heading, "", layout, "", *sources, "", "The recipe is valid."])
 
 
-def _ranges(job: Job) -> Iterator[list[str]]:
-    byte_level = job.blueprint.byte_level
-    ids = job.blueprint.layout.preview(BYTE_ALPHABET if byte_level else [])
-    first = 0
-    for kind, group in groupby(ids.kinds):
-        count = sum(1 for _ in group)
-        last, tokens = first + count - 1, ids.tokens[first : first + count]
-        shown = (
-            " ".join(map(quoted, tokens))
-            if count <= 4
-            else f"{quoted(tokens[0])} .. {quoted(tokens[-1])}"
-        )
-        if kind == "filler":
-            kind, shown = "learned" if byte_level else "alphabet, then learned", ""
-        yield [f"{first}..{last}" if count > 1 else str(first), f"{count:,}", kind, shown]
-        first += count
+def _block_row(block: "IdBlock") -> list[str]:
+    count, tokens = block.last - block.first + 1, block.tokens
+    shown = (
+        " ".join(map(quoted, tokens))
+        if len(tokens) <= 4
+        else f"{quoted(tokens[0])} .. {quoted(tokens[-1])}"
+    )
+    ids = f"{block.first}..{block.last}" if count > 1 else str(block.first)
+    return [ids, f"{count:,}", block.kind, shown]
 
 
-def _sources(job: Job) -> Iterator[str]:
-    for number, source in enumerate(job.inputs.sources):
-        if source.generator:
-            yield f"{source.label}: a generator. Training runs this Python code; `check` has not."
-            continue
-        if source.counts and job.inputs.saved:
-            own = (one.file for one in job.inputs.saved.files if one.source == number)
-            files = [(file.name, file.size or 0) for file in own]
-        else:
-            files = job.inputs.plans[number].files
-        if not files or source.path == "-":
-            yield f"{source.label}: a stream, opened only in training"
-            continue
-        total = byte_size(sum(size for _, size in files))
-        yield f"{source.label}: {len(files):,} file{'s' * (len(files) != 1)}, {total}"
+def _source_lines(found: "FoundSource") -> Iterator[str]:
+    files = found.files
+    if found.kind == "generator":
+        yield f"{found.source}: a generator. Training runs this Python code; `check` has not."
+    elif not files:
+        yield f"{found.source}: a stream, opened only in training"
+    else:
+        total = byte_size(sum(file.bytes for file in files))
+        yield f"{found.source}: {counted(len(files), 'file')}, {total}"
         yield table(
-            [["", name, byte_size(size)] for name, size in files[:_FILES_SHOWN]], align="llr"
+            [["", file.name, byte_size(file.bytes)] for file in files[:_FILES_SHOWN]], "llr"
         )
         if len(files) > _FILES_SHOWN:
             yield f"  and {len(files) - _FILES_SHOWN:,} more"

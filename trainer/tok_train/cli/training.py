@@ -4,16 +4,15 @@ import os
 import time
 from collections.abc import Callable
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 from typer import Argument, Option
 
+from tok_train import api
+from tok_train.cli.options import AsJson, Force, Strict, print_result
+from tok_train.cli.summaries import check_summary, sources_table, training_summary
 from tok_train.runtime.errors import RecipeError
-from tok_train.runtime.reporting import Reporter
 from tok_train.runtime.text import printable
-
-if TYPE_CHECKING:
-    from tok_train.training.job import Job
 
 RecipePath = Annotated[Path, Argument(metavar="RECIPE", help="A YAML recipe.")]
 Settings = Annotated[
@@ -28,20 +27,14 @@ Memory = Annotated[
     Option(metavar="SIZE", help="For the whole process, such as 8GB. Default: what is free."),
 ]
 Scheduler = Annotated[str | None, Option(metavar="ADDRESS", help="Count on this Dask cluster.")]
-Force = Annotated[bool, Option("--force", help="Replace an existing output.")]
 Quiet = Annotated[bool, Option("--quiet", "-q", help="Print only warnings and errors.")]
 
 
-def _prepare(
-    recipe: Path, settings: list[str] | None, quiet: bool = False, threads: int | None = None
-) -> "Job":
-    # Both are read when their libraries load: one for the slow path, one to start no idle threads.
+def _limit_library_threads(threads: int | None) -> None:
+    """Call it before the libraries load, which is when they read these."""
     if threads:
-        os.environ["RAYON_NUM_THREADS"] = str(threads)
-    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
-    from tok_train.training.job import prepare
-
-    return prepare(recipe, Reporter(quiet), settings or ())
+        os.environ["RAYON_NUM_THREADS"] = str(threads)  # Those of `tokenizers`.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # numpy would start idle threads.
 
 
 def train(
@@ -56,34 +49,32 @@ def train(
     scheduler: Scheduler = None,
     force: Force = False,
     quiet: Quiet = False,
+    as_json: AsJson = False,
 ) -> None:
     """Train a tokenizer and write its folder."""
     started = time.monotonic()
-    job = _prepare(recipe, settings, quiet, threads)
-    from tok_train.cli.summaries import training_summary
-    from tok_train.runtime.resources import RunOptions
-    from tok_train.training.run import run_training
-
-    folder = output or job.output or Path("out", str(job.blueprint.recipe.name).replace("/", "-"))
-    result = run_training(
-        job, folder, RunOptions(threads=threads, memory=memory, scheduler=scheduler, force=force)
+    _limit_library_threads(threads)
+    loaded = api.load_recipe(recipe, settings or ())
+    folder = output or loaded.output or Path("out", str(loaded.recipe.name).replace("/", "-"))
+    result = api.train(
+        loaded,
+        output=folder,
+        threads=threads,
+        memory=memory,
+        scheduler=scheduler,
+        force=force,
+        quiet=quiet,
     )
-    if not quiet:
-        print(
-            printable(
-                training_summary(result.manifest, folder, time.monotonic() - started), keep="\n"
-            )
-        )
+    if as_json or not quiet:
+        print_result(result, training_summary(result, time.monotonic() - started), as_json)
 
 
-def check(recipe: RecipePath, settings: Settings = None) -> None:
+def check(
+    recipe: RecipePath, settings: Settings = None, as_json: AsJson = False, strict: Strict = False
+) -> None:
     """Validate a recipe, and print its id layout, its files and any warnings."""
-    job = _prepare(recipe, settings)
-    from tok_train.cli.summaries import check_report
-    from tok_train.planning.review import review_corpus
-
-    review_corpus(job.blueprint, job.inputs, job.reporter)
-    print(printable(check_report(job), keep="\n"))
+    result = api.check(api.load_recipe(recipe, settings or ()))
+    print_result(result, check_summary(result), as_json, strict)
 
 
 def init(
@@ -101,18 +92,9 @@ def init(
     force: Force = False,
 ) -> None:
     """Write a commented recipe."""
-    if template and source:
-        raise RecipeError("give a template or --from, not both.")
     if output.exists() and not force:
         raise RecipeError(f"{output} exists already. Add --force, or use another -o.")
-    if source:
-        from tok_train.planning.from_tokenizer import recipe_from
-
-        text = recipe_from(source, Reporter())
-    else:
-        from tok_train.recipe.starters import starter_recipe
-
-        text = starter_recipe(template or "basic")
+    text = api.init(template, source)
     if str(output) == "-":
         print(text, end="")
         return
@@ -135,21 +117,20 @@ def count(
     quiet: Quiet = False,
 ) -> None:
     """Count a recipe's words into a file, for `counts:` sources to train from."""
-    job = _prepare(recipe, settings, quiet, threads)
-    from tok_train.cli.summaries import sources_table
-    from tok_train.counting.tasks import Shard
-    from tok_train.runtime.resources import RunOptions
-    from tok_train.training.run import run_count
-
-    rows, sources = run_count(
-        job,
+    _limit_library_threads(threads)
+    result = api.count(
+        api.load_recipe(recipe, settings or ()),
         output,
-        Shard.parse(shard),
-        RunOptions(threads=threads, memory=memory, scheduler=scheduler, force=force),
+        shard=shard,
+        threads=threads,
+        memory=memory,
+        scheduler=scheduler,
+        force=force,
+        quiet=quiet,
     )
     if not quiet:
-        print(sources_table(sources, with_shares=False))
-        print(printable(f"Wrote {rows:,} word counts to {output}."))
+        print(sources_table(result.sources, with_shares=False))
+        print(printable(f"Wrote {result.rows:,} word counts to {output}."))
 
 
 COMMANDS: list[Callable[..., None]] = [train, check, init, count]

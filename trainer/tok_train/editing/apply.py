@@ -3,14 +3,16 @@
 import os
 import shutil
 from collections.abc import Iterator
+from dataclasses import dataclass
 from pathlib import Path
 
 from tok_train.editing.edit import Edit
 from tok_train.formats.exactness import differing
-from tok_train.runtime.errors import RecipeError, TokTrainError
+from tok_train.runtime.errors import RecipeError
 from tok_train.runtime.reporting import Reporter
+from tok_train.runtime.results import CommandResult
 from tok_train.runtime.text import quoted, some_of
-from tok_train.storage.folder import KNOWN_FILES, MODEL_CONFIGS, Bundle
+from tok_train.storage.folder import KNOWN_FILES, MODEL_CONFIGS, TokenizerFolder
 from tok_train.storage.output_folder import claim_folder
 from tok_train.tokenizer.hard_texts import probe_texts
 from tok_train.verification.files import check_files, check_hashes, check_templates
@@ -25,34 +27,45 @@ _WRONG = "nothing was written, as the result would be wrong"
 _TEXT_SUFFIXES = (".json", ".jinja", ".md", ".py", ".txt", ".yaml", ".yml")
 
 
-def open_consistent(reference: str, reporter: Reporter) -> Bundle:
+def require_consistent(folder: TokenizerFolder, reporter: Reporter) -> None:
     """Refuse a tokenizer whose files disagree: an edit would settle that by chance."""
-    bundle, findings = Bundle.open(reference), Findings()
-    _check_consistency(bundle, findings)
-    _stop_at(findings.errors, f"{reference} must be mended before it is edited")
-    check_hashes(bundle, findings)
+    findings = Findings()
+    _check_consistency(folder.require_bpe(), findings)
+    findings.raise_errors(f"{folder.name} must be fixed before it is edited")
+    check_hashes(folder, findings)
     for message in findings.errors:
         reporter.warn(f"{message} The new manifest takes the folder as it is.")
-    return bundle
 
 
-def apply_edit(edit: Edit, output: Path, force: bool, reporter: Reporter) -> None:
+@dataclass
+class EditResult(CommandResult):
+    output: Path
+    vocab_size: int
+    # The ids of the tokens that were added, renamed or given a role, by their new names.
+    tokens: dict[str, int]
+    # Old name -> new name, and role -> token.
+    renamed: dict[str, str]
+    roles: dict[str, str]
+
+
+def apply_edit(edit: Edit, output: Path, force: bool, reporter: Reporter) -> EditResult:
+    """Write the edited tokenizer to `output`. `force` lets it replace a folder that exists."""
     source = edit.source
-    if output.expanduser().resolve() == source.folder.resolve():
+    if output.expanduser().resolve() == source.path.resolve():
         raise RecipeError(f"{output} is the input, which is never changed. Use another -o.")
     with claim_folder(output, force) as target:
         files = edit.files()
         carried = [
             path
             for path in _files_of(source, {target.path, target.workspace})
-            if path.relative_to(source.folder).as_posix() not in files
+            if path.relative_to(source.path).as_posix() not in files
         ]
-        written = {*files, *(path.relative_to(source.folder).as_posix() for path in carried)}
+        written = {*files, *(path.relative_to(source.path).as_posix() for path in carried)}
 
         def finish(staging: Path) -> None:
             for path in carried:
-                _carry(path, staging / path.relative_to(source.folder))
-            _prove(edit, Bundle.open(str(staging)), reporter)
+                _carry(path, staging / path.relative_to(source.path))
+            _prove(edit, TokenizerFolder.find(str(staging)), reporter)
 
         target.publish(files, finish)
     if stale := [n for n in KNOWN_FILES if n not in written and (target.path / n).exists()]:
@@ -60,14 +73,21 @@ def apply_edit(edit: Edit, output: Path, force: bool, reporter: Reporter) -> Non
     for path in carried:
         if old_names := _mentions(path, edit):
             reporter.warn(f"{path.name} is copied as it is, and still has {some_of(old_names)}.")
+    ids = edit.expected_ids
+    touched = {
+        name: ids[name] for name in (*edit.appended, *edit.renamed.values(), *edit.roles.values())
+    }
+    return EditResult(
+        output, len(ids), touched, edit.renamed, edit.roles, warnings=reporter.warnings
+    )
 
 
-def _files_of(source: Bundle, skipped: set[Path]) -> Iterator[Path]:
+def _files_of(source: TokenizerFolder, skipped: set[Path]) -> Iterator[Path]:
     """All of a folder that the user named; else only the files that belong to a tokenizer."""
-    if not Path(source.reference).expanduser().is_dir():
-        yield from (source.folder / n for n in (*KNOWN_FILES, *MODEL_CONFIGS) if source.has(n))
+    if not source.is_whole_folder:
+        yield from (source.path / n for n in (*KNOWN_FILES, *MODEL_CONFIGS) if source.has(n))
         return
-    for parent, folders, names in os.walk(source.folder):
+    for parent, folders, names in os.walk(source.path):
         folders[:] = [name for name in folders if Path(parent, name).resolve() not in skipped]
         links = [name for name in folders if Path(parent, name).is_symlink()]
         yield from (Path(parent, name) for name in (*names, *links))
@@ -97,39 +117,35 @@ def _mentions(path: Path, edit: Edit) -> list[str]:
     return [old for old in gone if old.encode() in content]
 
 
-def _check_consistency(bundle: Bundle, findings: Findings) -> None:
-    check_ids(bundle.path, bundle.vocabulary, findings)
-    check_files(bundle, findings)
-    check_formats(bundle, [], findings)
+def _check_consistency(folder: TokenizerFolder, findings: Findings) -> None:
+    check_ids(folder, findings)
+    check_files(folder, findings)
+    check_formats(folder, [], findings)
 
 
-def _prove(edit: Edit, result: Bundle, reporter: Reporter) -> None:
-    before, after = edit.source.vocabulary, result.vocabulary
+def _prove(edit: Edit, result: TokenizerFolder, reporter: Reporter) -> None:
+    before, after = edit.source.tokenizer, result.tokenizer
     findings = Findings()
     if moved := differing(after.ids, edit.expected_ids):
         findings.errors.append(f"{some_of(moved)} would get other ids.")
     names = [*edit.renamed, *edit.renamed.values(), *edit.appended]
     for text in probe_texts(before):
-        same = before.tokenizer.encode(text).ids == after.tokenizer.encode(text).ids
+        same = before.loaded.encode(text).ids == after.loaded.encode(text).ids
         if not same and not any(name in text for name in names):
             findings.errors.append(f"{quoted(text)} would get other ids.")
             break
     check_added(after, [*edit.renamed.values(), *edit.appended], findings)
     _check_consistency(result, findings)
     check_hashes(result, findings)
-    _stop_at(findings.errors, _WRONG)
+    findings.raise_errors(_WRONG)
 
     # The input may have had these faults already; then the edit is not to blame.
     inherited, earlier = Findings(), Findings()
     check_transformers(result, [], inherited)
     if inherited.errors:
         check_transformers(edit.source, [], earlier)
-        _stop_at([error for error in inherited.errors if error not in earlier.errors], _WRONG)
+        new = [error for error in inherited.errors if error not in earlier.errors]
+        Findings(errors=new).raise_errors(_WRONG)
     check_templates(result, inherited)
     for message in (*findings.warnings, *inherited.errors):
         reporter.warn(message)
-
-
-def _stop_at(errors: list[str], heading: str) -> None:
-    if errors:
-        raise TokTrainError("\n  ".join([f"{heading}:", *errors]))

@@ -4,7 +4,6 @@ import re
 from copy import deepcopy
 from dataclasses import dataclass, field
 from functools import cached_property
-from hashlib import sha256
 from typing import Any
 
 from tok_train.formats import (
@@ -15,13 +14,13 @@ from tok_train.formats import (
 )
 from tok_train.formats.exactness import Inexact
 from tok_train.formats.registry import render_format
-from tok_train.formats.scored_tokens import Kind
+from tok_train.formats.scored_tokens import TokenType
 from tok_train.runtime.errors import TokTrainError
 from tok_train.runtime.json_files import Json, json_bytes
-from tok_train.storage.folder import ADDED_TOKENS, CONFIG, SETTINGS, TOKENIZER, Bundle
-from tok_train.storage.manifest import MANIFEST
+from tok_train.storage.folder import ADDED_TOKENS, CONFIG, SETTINGS, TOKENIZER, TokenizerFolder
+from tok_train.storage.manifest import MANIFEST, Manifest, file_hashes
 from tok_train.tokenizer.chat import renamed_template
-from tok_train.tokenizer.finished import Vocabulary
+from tok_train.tokenizer.finished import FinishedTokenizer
 from tok_train.verification.loaders import holds_tiktoken_ranks
 
 _SPECIAL = {
@@ -37,7 +36,7 @@ _SPECIAL = {
 class Edit:
     """Renames tokens in place, appends special tokens, and sets roles (by the new names)."""
 
-    source: Bundle
+    source: TokenizerFolder
     # The entry for the manifest's list of edits.
     record: Json
     renamed: dict[str, str] = field(default_factory=dict)
@@ -46,7 +45,7 @@ class Edit:
 
     @cached_property
     def expected_ids(self) -> dict[str, int]:
-        return self._rekeyed(self.source.vocabulary.ids) | self.appended
+        return self._rekeyed(self.source.tokenizer.ids) | self.appended
 
     def files(self) -> dict[str, bytes]:
         """The content of each file that changes."""
@@ -74,7 +73,7 @@ class Edit:
         if source.has(gguf_format.GGUF):
             files |= self._gguf()
         if source.manifest:
-            files[MANIFEST] = json_bytes(self._manifest(files))
+            files[MANIFEST] = json_bytes(self._manifest(source.manifest, files).to_dict())
         return files
 
     def _rekeyed(self, mapping: Json) -> Json:
@@ -101,12 +100,12 @@ class Edit:
         After added tokens that lie outside it they would leave a gap, and under ignore_merges
         plain text could spell them. There they stay outside, and are numbered in order on loading.
         """
-        before = self.source.vocabulary
+        before = self.source.tokenizer
         return self.appended if size == len(before.ids) and not before.ignore_merges else {}
 
     @cached_property
     def _document(self) -> Json:
-        before = self.source.vocabulary
+        before = self.source.tokenizer
         document = dict(before.document)
         for key in document.keys() & {"added_tokens", "post_processor", "padding"}:
             document[key] = self._replaced(document[key])
@@ -131,7 +130,7 @@ class Edit:
                 str(id_): dict(sorted(({"content": token} | _SPECIAL).items()))
                 for token, id_ in self.appended.items()
             }
-        if settings.get("vocab_size") == len(self.source.vocabulary.ids):
+        if settings.get("vocab_size") == len(self.source.tokenizer.ids):
             settings["vocab_size"] = len(self.expected_ids)
         if before.keys() != {"chat_template"}:
             settings |= {f"{role}_token": token for role, token in self.roles.items()}
@@ -148,7 +147,7 @@ class Edit:
         if not self.renamed:
             return template
         # An old name inside a longer token's name is no use of it.
-        names = [t for t in self.source.vocabulary.added if any(old in t for old in self.renamed)]
+        names = [t for t in self.source.tokenizer.added if any(old in t for old in self.renamed)]
         pattern = re.compile("|".join(map(re.escape, sorted(names, key=len, reverse=True))))
 
         def rename(text: str) -> str:
@@ -159,12 +158,12 @@ class Edit:
     def _sentencepiece(self) -> bytes:
         """Edited in place, since another's model may hold what we would not write."""
         model = sentencepiece_format.empty_model()
-        model.ParseFromString((self.source.folder / sentencepiece_format.MODEL).read_bytes())
+        model.ParseFromString((self.source.path / sentencepiece_format.MODEL).read_bytes())
         for piece in model.pieces:
             piece.piece = self.renamed.get(piece.piece, piece.piece)
-        if self.appended and len(model.pieces) == len(self.source.vocabulary.ids):
+        if self.appended and len(model.pieces) == len(self.source.tokenizer.ids):
             for token in self.appended:
-                model.pieces.add(piece=token, score=0.0, type=int(Kind.CONTROL))
+                model.pieces.add(piece=token, score=0.0, type=int(TokenType.CONTROL))
             model.trainer_spec.vocab_size = len(model.pieces)
         ids = {piece.piece: id_ for id_, piece in enumerate(model.pieces)}
         spec = model.trainer_spec
@@ -179,9 +178,9 @@ class Edit:
         return bytes(model.SerializeToString(deterministic=True))
 
     def _gguf(self) -> dict[str, bytes]:
-        source, path = self.source, self.source.folder / gguf_format.GGUF
+        source, path = self.source, self.source.path / gguf_format.GGUF
         try:
-            ours = gguf_format.render(source.vocabulary, source.config, "")[path.name]
+            ours = gguf_format.render(source.tokenizer, source.config, "")[path.name]
         except Inexact:
             ours = None
         if ours != path.read_bytes():
@@ -190,20 +189,19 @@ class Edit:
                 "Export it again, or move it away."
             )
         config = self._settings(deepcopy(source.config))
-        return render_format("gguf", self._document, config, source.title)
+        return render_format("gguf", FinishedTokenizer(self._document), config, source.title)
 
-    def _manifest(self, files: dict[str, bytes]) -> Json:
-        manifest = dict(self.source.manifest)
-        manifest["vocab_size"] = len(self.expected_ids)
-        manifest["special_token_ids"] = Vocabulary(self._document).specials
+    def _manifest(self, before: Manifest, files: dict[str, bytes]) -> Manifest:
         in_use = {*self.renamed, *self.roles.values()}
-        free = manifest.get("reserved_free", {}).items()
-        manifest["reserved_free"] = {t: id_ for t, id_ in free if t not in in_use} | self.appended
-        earlier = manifest.get("edits")
-        manifest["edits"] = [*(earlier if isinstance(earlier, list) else []), self.record]
-        names = [name for name in manifest.get("files", {}) if self.source.has(name)]
-        manifest["files"] = {
-            name: sha256(files.get(name) or (self.source.folder / name).read_bytes()).hexdigest()
-            for name in sorted({*names, *(name for name in files if "/" not in name)})
+        free = {token: id_ for token, id_ in before.reserved_free.items() if token not in in_use}
+        listed = {
+            n: (self.source.path / n).read_bytes() for n in before.files if self.source.has(n)
         }
-        return manifest
+        changes = {
+            "vocab_size": len(self.expected_ids),
+            "special_token_ids": FinishedTokenizer(self._document).specials,
+            "reserved_free": free | self.appended,
+            "files": file_hashes(listed | {n: files[n] for n in files if "/" not in n}),
+            "edits": [*before.edits, self.record],
+        }
+        return before.model_copy(update=changes)

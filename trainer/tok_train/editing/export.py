@@ -1,5 +1,6 @@
 """`tok-train export`: one extra format of a finished tokenizer."""
 
+from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -7,20 +8,27 @@ from tok_train.formats.exactness import Inexact
 from tok_train.formats.registry import check_format, render_format, try_loader
 from tok_train.runtime.errors import RecipeError, TokTrainError
 from tok_train.runtime.reporting import Reporter
-from tok_train.storage.folder import Bundle
+from tok_train.runtime.results import CommandResult
+from tok_train.storage.folder import TokenizerFolder
 from tok_train.verification.findings import Findings
 from tok_train.verification.ids import check_ids
 
 
-def export(reference: str, name: str, output: Path, force: bool, reporter: Reporter) -> list[Path]:
-    """Add the format's files to `output`, which may hold others, and return their paths."""
-    source, findings = Bundle.open(reference), Findings()
-    document = source.vocabulary.document
-    check_ids(source.path, source.vocabulary, findings)
-    if findings.errors:
-        raise TokTrainError("\n  ".join([f"{reference} must be mended first:", *findings.errors]))
-    caveats = check_format(name, document)
-    files = render_format(name, document, source.config, source.title)
+@dataclass
+class ExportResult(CommandResult):
+    output: Path
+    files: list[Path]
+
+
+def export_format(
+    source: TokenizerFolder, name: str, output: Path, force: bool, reporter: Reporter
+) -> ExportResult:
+    """Add the files of the format `name` to the folder `output`, which may hold others."""
+    findings = Findings()
+    check_ids(source.require_bpe(), findings)
+    findings.raise_errors(f"{source.name} must be fixed first")
+    caveats = check_format(name, source.tokenizer)
+    files = render_format(name, source.tokenizer, source.config, source.title)
     output = output.expanduser()
     if output.exists() and not output.is_dir():
         raise RecipeError(f"{output} is a file. Give -o a folder.")
@@ -38,12 +46,12 @@ def export(reference: str, name: str, output: Path, force: bool, reporter: Repor
             Path(scratch, path.name).replace(path)
     for caveat in caveats:
         reporter.warn(caveat)
-    return paths
+    return ExportResult(output, paths, warnings=reporter.warnings)
 
 
-def _try_llama_cpp(folder: Path, source: Bundle, reporter: Reporter) -> None:
+def _try_llama_cpp(folder: Path, source: TokenizerFolder, reporter: Reporter) -> None:
     try:
-        try_loader("gguf", folder, source.vocabulary)
+        try_loader("gguf", folder, source.tokenizer)
     except Inexact as reason:
         raise TokTrainError(f"the gguf format would not be exact: {reason}.") from None
     except RecipeError as missing:

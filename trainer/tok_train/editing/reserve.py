@@ -3,18 +3,19 @@
 import re
 from pathlib import Path
 
-from tok_train.editing.apply import apply_edit, open_consistent
+from tok_train.editing.apply import EditResult, apply_edit, require_consistent
 from tok_train.editing.edit import Edit
 from tok_train.runtime.errors import RecipeError
 from tok_train.runtime.reporting import Reporter
 from tok_train.runtime.text import quoted, some_of
+from tok_train.storage.folder import TokenizerFolder
 from tok_train.tokenizer.finished import MOST_IDS
 
 _NUMBER = re.compile(r"\{i(?::(0\dd?))?\}")
 
 
-def reserve(
-    reference: str,
+def reserve_slots(
+    source: TokenizerFolder,
     output: Path,
     pattern: str,
     *,
@@ -23,16 +24,16 @@ def reserve(
     first: int,
     force: bool,
     reporter: Reporter,
-) -> dict[str, int]:
-    """Write the longer tokenizer to `output`, and return the new tokens with their ids."""
+) -> EditResult:
+    """Write `source` to `output` with `count` more tokens, or with enough to reach a `multiple`."""
     if (count is None) == (multiple is None):
         raise RecipeError("give either --count or --to-multiple.")
     if not _NUMBER.search(pattern) or not pattern.isprintable():
         raise RecipeError(
             f"--pattern {quoted(pattern)} must be printable and hold {{i}}, as '<|extra_{{i}}|>'."
         )
-    source = open_consistent(reference, reporter)
-    ids = source.vocabulary.ids
+    require_consistent(source, reporter)
+    ids = source.tokenizer.ids
     count = count or -len(ids) % (multiple or 1)
     if len(ids) + count > MOST_IDS:
         raise RecipeError(f"that would make more than {MOST_IDS:,} ids. Reserve fewer.")
@@ -46,8 +47,7 @@ def reserve(
         while clashes := [n for n in range(free, free + count) if name(n) in ids]:
             free = clashes[-1] + 1
         raise RecipeError(
-            f"{reference} has {some_of(taken)} already. Use --first {free}, or another --pattern."
+            f"{source.name} has {some_of(taken)} already. Use --first {free}, or another --pattern."
         )
     record = {"reserve": {"pattern": pattern, "first": first, "count": count, "at": len(ids)}}
-    apply_edit(Edit(source, record, appended=appended), output, force, reporter)
-    return appended
+    return apply_edit(Edit(source, record, appended=appended), output, force, reporter)

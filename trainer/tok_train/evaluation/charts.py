@@ -8,9 +8,10 @@ from typing import get_args
 
 import numpy as np
 
+from tok_train.evaluation.comparison import Reading
 from tok_train.evaluation.curve import SizeCurve
-from tok_train.evaluation.tally import Reading
-from tok_train.evaluation.vocabulary import IdRange, Kind
+from tok_train.storage.folder import TokenizerFolder
+from tok_train.tokenizer.finished import Kind
 
 PLOT_WIDTH, PLOT_HEIGHT = 280, 170
 STRIP_WIDTH = 1000
@@ -39,6 +40,17 @@ class Plot:
     x_ticks: list[Tick]
     y_ticks: list[Tick]
     lines: list[Line]
+
+
+@dataclass(frozen=True)
+class IdRange:
+    kind: Kind
+    first: int
+    last: int
+
+    @property
+    def size(self) -> int:
+        return self.last - self.first + 1
 
 
 @dataclass(frozen=True)
@@ -109,6 +121,17 @@ def _levels(highest: float) -> list[float]:
     unit = 10.0 ** math.floor(math.log10(highest / 6))
     step = next(unit * times for times in (1, 2, 5, 10, 20) if unit * times * 6 >= highest)
     return [step * index for index in range(math.ceil(highest / step) + 1)]
+
+
+def id_ranges(folder: TokenizerFolder) -> list[IdRange]:
+    """The runs of neighbouring ids of one kind."""
+    ranges: list[IdRange] = []
+    for id_, kind in folder.tokenizer.kinds.items():
+        if folder.tokenizer.tokens[id_] in folder.reserved:
+            kind = "reserved"
+        extends = ranges and ranges[-1].kind == kind and ranges[-1].last == id_ - 1
+        ranges.append(IdRange(kind, ranges.pop().first if extends else id_, id_))
+    return ranges
 
 
 def layout_bands(ranges: Sequence[IdRange]) -> list[Band]:

@@ -14,9 +14,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from tok_train.evaluation.tally import Candidate
-from tok_train.evaluation.vocabulary import Vocabulary
+from tok_train.evaluation.comparison import Measurement
 from tok_train.runtime.arrays import Int64s
+from tok_train.tokenizer.finished import FinishedTokenizer
 
 
 class NoCurve(Exception):
@@ -33,70 +33,70 @@ class SizeCurve:
     tokens: dict[str, Int64s]
 
 
-def size_curve(candidate: Candidate) -> SizeCurve:
-    vocabulary = candidate.vocabulary
-    if vocabulary.algorithm != "BPE":
-        raise NoCurve(f"it is a {vocabulary.algorithm} tokenizer, with no merge list")
-    replay = _Replay(vocabulary)
+def size_curve(measurement: Measurement) -> SizeCurve:
+    tokenizer = measurement.tokenizer
+    if tokenizer.algorithm != "BPE":
+        raise NoCurve(f"it is a {tokenizer.algorithm} tokenizer, with no merge list")
+    replay = _Replay(tokenizer)
 
     # One entry for each step of each token: its id, and the fewest merges that allow the step,
     # inside a longer word and as a whole word.
     steps: list[tuple[int, int, int]] = []
-    for id_ in np.flatnonzero(candidate.total_counts()).tolist():
-        token = vocabulary.tokens[id_]
+    for id_ in np.flatnonzero(measurement.total_counts()).tolist():
+        token = tokenizer.tokens[id_]
         # Under `ignore_merges` a word is one token as soon as the vocabulary has it.
-        known = vocabulary.first_merge.get(token, -1) + 1
+        known = tokenizer.first_merge.get(token, -1) + 1
         steps += [(id_, needed, min(needed, known)) for needed in replay.merges_needed(id_)]
     ids, inside, whole = np.array(steps, np.int64).reshape(-1, 3).T
 
-    points = len(vocabulary.merges) + 1
+    points = len(tokenizer.merges) + 1
     tokens = {}
-    for corpus, tally in candidate.tallies.items():
+    for corpus, usage in measurement.usage_by_corpus.items():
         # The last entry is for steps that no merge makes.
         saved = np.zeros(points + 1, np.int64)
-        np.add.at(saved, inside, (tally.counts - tally.whole_words)[ids])
-        np.add.at(saved, whole, tally.whole_words[ids])
+        np.add.at(saved, inside, (usage.counts - usage.whole_words)[ids])
+        np.add.at(saved, whole, usage.whole_words[ids])
         if saved[points]:
             raise NoCurve("some of its tokens do not come from its merges alone")
-        tokens[corpus] = tally.tokens + saved.sum() - saved.cumsum()[:points]
+        tokens[corpus] = usage.tokens + saved.sum() - saved.cumsum()[:points]
 
-    births = [
-        vocabulary.first_merge[vocabulary.tokens[id_]] + 1
-        if kind == "learned" and vocabulary.tokens[id_] in vocabulary.first_merge
+    first_sizes = [
+        tokenizer.first_merge[tokenizer.tokens[id_]] + 1
+        if kind == "learned" and tokenizer.tokens[id_] in tokenizer.first_merge
         else 0
-        for id_, kind in vocabulary.kinds.items()
-        if kind != "filler"
+        for id_, kind in tokenizer.kinds.items()
+        if kind not in ("filler", "unreachable")
     ]
-    return SizeCurve(np.bincount(births, minlength=points).cumsum(), tokens)
+    return SizeCurve(np.bincount(first_sizes, minlength=points).cumsum(), tokens)
 
 
 class _Replay:
-    def __init__(self, vocabulary: Vocabulary) -> None:
-        self._vocabulary = vocabulary
-        self._ranks = {pair: rank for rank, pair in enumerate(vocabulary.merges)}
+    def __init__(self, tokenizer: FinishedTokenizer) -> None:
+        self._vocabulary = tokenizer
+        self._ranks = {pair: rank for rank, pair in enumerate(tokenizer.merges)}
         if not self._ranks:
             raise NoCurve("it has no merges")
-        if len(self._ranks) < len(vocabulary.merges):
+        if len(self._ranks) < len(tokenizer.merges):
             raise NoCurve("its merge list holds a pair twice")
-        if len(vocabulary.ids) > len(vocabulary):
+        if len(tokenizer.ids) > len(tokenizer.tokens):
             raise NoCurve("two of its tokens share an id")
-        if vocabulary.ignores_merges and (vocabulary.prefix or vocabulary.suffix):
+        if tokenizer.ignore_merges and (tokenizer.prefix or tokenizer.suffix):
             raise NoCurve("it has both ignore_merges and word affixes")
 
     def merges_needed(self, id_: int) -> list[int]:
         """For each step that builds the token, the shortest prefix of the merges that takes it."""
-        vocabulary = self._vocabulary
-        token = vocabulary.tokens[id_]
-        if token not in vocabulary.first_merge:
+        tokenizer = self._vocabulary
+        token = tokenizer.tokens[id_]
+        if token not in tokenizer.first_merge:
             return []
-        added = vocabulary.added.get(id_)
-        if added is not None and not added.single_word:
+        added = tokenizer.added.get(token)
+        if added is not None and not added["single_word"]:
             return []
         spellings = self._spellings(token)
-        also_a_symbol = token == vocabulary.unknown or token in vocabulary.fallback_bytes
+        also_a_symbol = token == tokenizer.unknown or token in tokenizer.fallback_tokens
         if added is None and not also_a_symbol:
             replays = [(len(symbols) - 1, self._run(symbols)) for symbols in spellings]
-            if vocabulary.ignores_merges and replays:
+            if tokenizer.ignore_merges and replays:
                 steps, needed = replays[0]
                 return needed + [len(self._ranks) + 1] * (steps - len(needed))
             complete = [needed for steps, needed in replays if steps == len(needed)]
@@ -106,14 +106,14 @@ class _Replay:
 
     def _spellings(self, token: str) -> list[list[str]]:
         """The rows of alphabet symbols that `token` may be made of. Only affixes allow several."""
-        vocabulary, rows = self._vocabulary, []
-        for prefix in {"", vocabulary.prefix if token.startswith(vocabulary.prefix) else ""}:
-            for suffix in {"", vocabulary.suffix if token.endswith(vocabulary.suffix) else ""}:
+        tokenizer, rows = self._vocabulary, []
+        for prefix in {"", tokenizer.prefix if token.startswith(tokenizer.prefix) else ""}:
+            for suffix in {"", tokenizer.suffix if token.endswith(tokenizer.suffix) else ""}:
                 if bare := token[len(prefix) : len(token) - len(suffix)]:
-                    symbols = [prefix + bare[0], *(vocabulary.prefix + rest for rest in bare[1:])]
+                    symbols = [prefix + bare[0], *(tokenizer.prefix + rest for rest in bare[1:])]
                     symbols[-1] += suffix
                     rows.append(symbols)
-        return [row for row in rows if all(symbol in vocabulary.ids for symbol in row)]
+        return [row for row in rows if all(symbol in tokenizer.ids for symbol in row)]
 
     def _run(self, symbols: list[str]) -> list[int]:
         """Apply BPE, and note after each step one more than the highest rank so far."""

@@ -6,8 +6,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from tok_train.evaluation.tally import Candidate, Comparison, Reading
+from tok_train.evaluation.comparison import Comparison, Measurement, Reading
 from tok_train.runtime.arrays import Int64s
+from tok_train.runtime.results import CommandResult
 from tok_train.tokenizer.characters import is_partial, mixes_characters
 
 # The order that Zouhar et al., "Tokenization and the Noiseless Channel", use.
@@ -44,8 +45,8 @@ class TokenizerScores:
     corpora: dict[str, Score]
 
 
-@dataclass(frozen=True)
-class Results:
+@dataclass
+class Results(CommandResult):
     corpora: dict[str, CorpusSize]
     tokenizers: dict[str, TokenizerScores]
 
@@ -68,30 +69,33 @@ def measure(comparison: Comparison) -> Results:
     readings = comparison.readings
     return Results(
         {each.name: CorpusSize(each.bytes, each.words, each.texts) for each in readings},
-        {candidate.name: _scores(candidate, readings) for candidate in comparison.candidates},
+        {
+            measurement.name: _scores(measurement, readings)
+            for measurement in comparison.measurements
+        },
     )
 
 
-def _scores(candidate: Candidate, readings: list[Reading]) -> TokenizerScores:
-    vocabulary = candidate.vocabulary
-    partial = list(filter(is_partial, map(vocabulary.bytes_of, vocabulary.tokens)))
-    corpora = {reading.name: _score(candidate, [reading]) for reading in readings}
+def _scores(measurement: Measurement, readings: list[Reading]) -> TokenizerScores:
+    tokenizer = measurement.tokenizer
+    partial = list(filter(is_partial, map(tokenizer.bytes_of, tokenizer.tokens.values())))
+    corpora = {reading.name: _score(measurement, [reading]) for reading in readings}
     costs = [1 / score.bytes_per_token for score in corpora.values()]
     return TokenizerScores(
-        vocab_size=len(vocabulary),
+        vocab_size=len(tokenizer.tokens),
         partial_character_tokens=len(partial),
         mixed_character_tokens=sum(map(mixes_characters, partial)),
         worst_to_best=max(costs) / min(costs),
         gini=gini(costs),
-        overall=_score(candidate, readings),
+        overall=_score(measurement, readings),
         corpora=corpora,
     )
 
 
-def _score(candidate: Candidate, readings: list[Reading]) -> Score:
-    tallies = [candidate.tallies[reading.name] for reading in readings]
-    counts = np.sum([tally.counts for tally in tallies], axis=0)
-    tokens, size = int(counts.sum()), len(candidate.vocabulary)
+def _score(measurement: Measurement, readings: list[Reading]) -> Score:
+    usage_by_corpus = [measurement.usage_by_corpus[reading.name] for reading in readings]
+    counts = np.sum([usage.counts for usage in usage_by_corpus], axis=0)
+    tokens, size = int(counts.sum()), len(measurement.tokenizer.tokens)
     words = sum(reading.words for reading in readings)
     return Score(
         tokens=tokens,
@@ -99,5 +103,5 @@ def _score(candidate: Candidate, readings: list[Reading]) -> Score:
         tokens_per_word=tokens / words if words else None,
         vocab_used=int(np.count_nonzero(counts)) / size,
         renyi_efficiency=renyi_efficiency(counts, size),
-        round_trip_failures=sum(tally.round_trip_failures for tally in tallies),
+        round_trip_failures=sum(usage.round_trip_failures for usage in usage_by_corpus),
     )

@@ -7,9 +7,9 @@ from dataclasses import dataclass
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from tok_train.evaluation import charts, tables
+from tok_train.evaluation.comparison import Comparison, Measurement
 from tok_train.evaluation.curve import NoCurve, SizeCurve, size_curve
 from tok_train.evaluation.metrics import Results
-from tok_train.evaluation.tally import Candidate, Comparison
 from tok_train.runtime.sizes import byte_size
 from tok_train.runtime.text import printable
 from tok_train.tokenizer.characters import is_partial
@@ -20,7 +20,7 @@ _COLOURS = 8
 
 
 @dataclass(frozen=True)
-class Piece:
+class Shown:
     """Text to show as one token, or as several that spell whole characters only together."""
 
     data: bytes
@@ -29,21 +29,21 @@ class Piece:
 
 @dataclass(frozen=True)
 class TokenLists:
-    longest: list[Piece]
-    unused: list[Piece]
+    longest: list[Shown]
+    unused: list[Shown]
     unused_count: int
     learned_count: int
 
 
 def render_page(comparison: Comparison, results: Results) -> str:
-    candidates, readings = comparison.candidates, comparison.readings
+    measurements, readings = comparison.measurements, comparison.readings
     curves: dict[str, SizeCurve] = {}
     no_curve: dict[str, str] = {}
-    for candidate in candidates:
+    for measurement in measurements:
         try:
-            curves[candidate.name] = size_curve(candidate)
+            curves[measurement.name] = size_curve(measurement)
         except NoCurve as reason:
-            no_curve[candidate.name] = str(reason)
+            no_curve[measurement.name] = str(reason)
 
     environment = Environment(
         loader=PackageLoader("tok_train.evaluation"),
@@ -58,7 +58,7 @@ def render_page(comparison: Comparison, results: Results) -> str:
     return environment.get_template("report.html").render(
         results=results,
         charts=charts,
-        colour={each.name: place % _COLOURS for place, each in enumerate(candidates)},
+        colour={each.name: place % _COLOURS for place, each in enumerate(measurements)},
         tokenizer_rows=tables.tokenizer_rows(results),
         corpus_rows=tables.corpus_rows(results),
         warnings=list(tables.round_trip_warnings(comparison)),
@@ -70,10 +70,14 @@ def render_page(comparison: Comparison, results: Results) -> str:
         plots=[charts.size_plot(reading, curves) for reading in readings if curves],
         size_rows=_size_rows(comparison, curves),
         no_curve=no_curve,
-        layouts={each.name: charts.layout_bands(each.vocabulary.layout()) for each in candidates},
-        token_lists={each.name: _token_lists(each) for each in candidates},
+        layouts={
+            each.name: charts.layout_bands(charts.id_ranges(each.folder)) for each in measurements
+        },
+        token_lists={each.name: _token_lists(each) for each in measurements},
         samples={
-            reading.name: {each.name: list(_pieces(each, reading.excerpt)) for each in candidates}
+            reading.name: {
+                each.name: list(_shown_tokens(each, reading.excerpt)) for each in measurements
+            }
             for reading in readings
         },
     )
@@ -96,26 +100,26 @@ def _size_rows(comparison: Comparison, curves: dict[str, SizeCurve]) -> tables.R
     return rows
 
 
-def _token_lists(candidate: Candidate) -> TokenLists:
-    vocabulary, counts = candidate.vocabulary, candidate.total_counts()
+def _token_lists(measurement: Measurement) -> TokenLists:
+    tokenizer, counts = measurement.tokenizer, measurement.total_counts()
     learned = [
-        Piece(vocabulary.bytes_of(id_), [id_])
-        for id_, kind in vocabulary.kinds.items()
+        Shown(tokenizer.bytes_of(tokenizer.tokens[id_]), [id_])
+        for id_, kind in tokenizer.kinds.items()
         if kind == "learned"
     ]
-    unused = [piece for piece in learned if not counts[piece.ids[0]]]
-    longest = heapq.nlargest(_LONGEST_SHOWN, learned, key=lambda piece: len(piece.data))
+    unused = [one for one in learned if not counts[one.ids[0]]]
+    longest = heapq.nlargest(_LONGEST_SHOWN, learned, key=lambda one: len(one.data))
     shown = min(len(unused), _UNUSED_SHOWN)
     spread = [unused[place * len(unused) // shown] for place in range(shown)]
     return TokenLists(longest, spread, len(unused), len(learned))
 
 
-def _pieces(candidate: Candidate, text: str) -> Iterator[Piece]:
-    piece = Piece(b"", [])
-    for id_ in candidate.encode(text):
-        piece = Piece(piece.data + candidate.vocabulary.bytes_of(id_), [*piece.ids, id_])
-        if not is_partial(piece.data):
-            yield piece
-            piece = Piece(b"", [])
-    if piece.ids:
-        yield piece
+def _shown_tokens(measurement: Measurement, text: str) -> Iterator[Shown]:
+    tokenizer, one = measurement.tokenizer, Shown(b"", [])
+    for id_ in measurement.encode(text):
+        one = Shown(one.data + tokenizer.bytes_of(tokenizer.tokens[id_]), [*one.ids, id_])
+        if not is_partial(one.data):
+            yield one
+            one = Shown(b"", [])
+    if one.ids:
+        yield one

@@ -6,31 +6,32 @@ from itertools import cycle
 
 from tok_train.runtime.errors import RecipeError, TokTrainError, library_errors
 from tok_train.runtime.text import counted, table
-from tok_train.tokenizer.byte_alphabet import from_stand_ins
-from tok_train.tokenizer.finished import Vocabulary
+from tok_train.tokenizer.finished import FinishedTokenizer
 
 # Black on pale backgrounds, which reads on light and dark terminals alike.
 _COLOURS = [f"\x1b[38;5;16;48;5;{colour}m" for colour in (153, 223, 157, 218, 189)]
 _RESET = "\x1b[0m"
 
 
-def show(vocabulary: Vocabulary, text: str, coloured: bool) -> str:
+def show_text(tokenizer: FinishedTokenizer, text: str, coloured: bool) -> str:
     if text != text.encode(errors="replace").decode():
         raise RecipeError("the text is not valid UTF-8.")
     with library_errors(lambda why: TokTrainError(f"the tokenizer fails on this text: {why}.")):
-        encoding = vocabulary.tokenizer.encode(text)
+        encoding = tokenizer.loaded.encode(text)
     rows = [("id", "token", "")]
     # Each token's whole characters; one that is cut in parts goes with its last part.
     spans = []
     characters = getincrementaldecoder("utf-8")(errors="replace")
     for id_, framing in zip(encoding.ids, encoding.special_tokens_mask, strict=True):
-        token = vocabulary.tokenizer.id_to_token(id_) or ""
-        data = _bytes_of(token, vocabulary)
+        token = tokenizer.loaded.id_to_token(id_) or ""
+        # A character-level token is shown as it is spelled, with its mark for a space.
+        is_bytes = tokenizer.byte_level or token in tokenizer.fallback_tokens
+        data = tokenizer.bytes_of(token) if is_bytes else token.encode()
         continues = bool(characters.getstate()[0])
         spans.append(characters.decode(data))
         note = f"completes '{_escaped(spans[-1][0])}'" if continues and spans[-1] else ""
-        if token in vocabulary.added:
-            note = "special" if token in vocabulary.specials else "added"
+        if token in tokenizer.added:
+            note = "special" if token in tokenizer.specials else "added"
         if framing:
             note = "from the post-processor"
         rows.append((str(id_), f"'{_escaped(data.decode(errors='surrogateescape'))}'", note))
@@ -40,14 +41,6 @@ def show(vocabulary: Vocabulary, text: str, coloured: bool) -> str:
         painted = zip(cycle(_COLOURS), filter(None, spans), strict=False)
         lines.insert(0, "".join(colour + _escaped(span) + _RESET for colour, span in painted))
     return "\n".join(lines)
-
-
-def _bytes_of(token: str, vocabulary: Vocabulary) -> bytes:
-    if token in vocabulary.fallback_tokens:
-        return bytes([int(token[3:5], 16)])
-    if vocabulary.byte_level and token not in vocabulary.added:
-        return from_stand_ins(token) or token.encode()
-    return token.encode()
 
 
 def _escaped(text: str) -> str:

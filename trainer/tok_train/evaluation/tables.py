@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator
 
+from tok_train.evaluation.comparison import Comparison
 from tok_train.evaluation.metrics import Results, Score
-from tok_train.evaluation.tally import Comparison
 from tok_train.runtime.text import quoted, table
 
 Rows = list[list[str]]
@@ -58,25 +58,25 @@ def tokenizer_rows(results: Results) -> Rows:
     return rows
 
 
-def plain_text(results: Results) -> str:
+def evaluation_tables(results: Results) -> str:
     by_corpus = table(corpus_rows(results), "llrrrrrr")
     return f"{by_corpus}\n\n{table(tokenizer_rows(results), 'lrrrrrrrr')}"
 
 
 def round_trip_warnings(comparison: Comparison) -> Iterator[str]:
     """One for each tokenizer that changes text, since dropping text looks like compressing it."""
-    for candidate in comparison.candidates:
-        for corpus, tally in candidate.tallies.items():
-            if tally.first_failure:
-                text, decoded = map(quoted, tally.first_failure)
+    for measurement in comparison.measurements:
+        for corpus, usage in measurement.usage_by_corpus.items():
+            if usage.first_failure:
+                text, decoded = map(quoted, usage.first_failure)
                 yield (
-                    f"{candidate.name} does not give all text back, which can flatter its "
+                    f"{measurement.name} does not give all text back, which can flatter its "
                     f"compression. In {corpus}, {text} returns as {decoded}."
                 )
                 break
         else:
-            if any(tally.round_trip_failures for tally in candidate.tallies.values()):
+            if any(usage.round_trip_failures for usage in measurement.usage_by_corpus.values()):
                 yield (
-                    f"{candidate.name} gives some text back in another Unicode normal form, "
+                    f"{measurement.name} gives some text back in another Unicode normal form, "
                     "which counts as a round-trip failure."
                 )

@@ -4,31 +4,32 @@ from collections.abc import Iterable
 from itertools import zip_longest
 
 from tok_train.formats import exactness, scored_tokens
-from tok_train.formats.exactness import Encoder, Inexact
+from tok_train.formats.exactness import Inexact, Loader
 from tok_train.runtime.json_files import Json
 from tok_train.runtime.text import quoted
-from tok_train.tokenizer.finished import Vocabulary, loaded
+from tok_train.tokenizer.finished import FinishedTokenizer
 from tok_train.tokenizer.hard_texts import probe_texts, texts_with_added_tokens
+from tok_train.tokenizer.pipeline import bare_tokenizer
 
 
 def require_agreement(
-    name: str, encoder: Encoder, vocabulary: Vocabulary, more_texts: Iterable[str] = ()
+    name: str, loader: Loader, tokenizer: FinishedTokenizer, more_texts: Iterable[str] = ()
 ) -> None:
     """Raise Inexact at the first text that gets other ids, once the caveats are made up for."""
-    texts = [*probe_texts(vocabulary), *more_texts]
-    reference = vocabulary
+    texts = [*probe_texts(tokenizer), *more_texts]
+    reference = tokenizer
     if name != "vocab-merges":
-        reference, texts = _within_caveats(name, vocabulary, texts)
-    for text, found in zip(texts, encoder(texts), strict=True):
+        reference, texts = _within_caveats(name, tokenizer, texts)
+    for text, found in zip(texts, loader(texts), strict=True):
         expected = reference.encode(text)
         if found != expected:
-            raise Inexact(difference(vocabulary, found, expected))
+            raise Inexact(difference(tokenizer, found, expected))
 
 
-def difference(vocabulary: Vocabulary, found: list[int], expected: list[int]) -> str:
+def difference(tokenizer: FinishedTokenizer, found: list[int], expected: list[int]) -> str:
     """Where two encodings of one text part."""
     place = next(n for n, pair in enumerate(zip_longest(found, expected)) if pair[0] != pair[1])
-    near = vocabulary.tokenizer.decode(expected[max(place - 2, 0) : place + 4], False)
+    near = tokenizer.loaded.decode(expected[max(place - 2, 0) : place + 4], False)
     return (
         f"it gives the ids {found[place : place + 4]} where tokenizer.json gives "
         f"{expected[place : place + 4]}, near {quoted(near)}"
@@ -36,20 +37,19 @@ def difference(vocabulary: Vocabulary, found: list[int], expected: list[int]) ->
 
 
 def _within_caveats(
-    name: str, vocabulary: Vocabulary, texts: list[str]
-) -> tuple[Vocabulary, list[str]]:
+    name: str, tokenizer: FinishedTokenizer, texts: list[str]
+) -> tuple[FinishedTokenizer, list[str]]:
     """The tokenizer without the steps that are left to the user, and the texts after them."""
-    spaces = None if vocabulary.byte_level else scored_tokens.spaces_of(vocabulary)
-    left_out = spaces.other_normalizers if spaces else vocabulary.normalizers
+    spaces = None if tokenizer.byte_level else scored_tokens.spaces_of(tokenizer)
+    left_out = spaces.other_normalizers if spaces else tokenizer.normalizers
     if left_out:
-        bare = {"model": {"type": "BPE", "vocab": {}, "merges": []}}
-        normalizer = loaded(bare | _normalizing(left_out)).normalizer
+        normalizer = bare_tokenizer(**_normalizing(left_out)).normalizer
         texts = [normalizer.normalize_str(text) for text in texts]
-    avoided = exactness.stripping_tokens(vocabulary)
+    avoided = exactness.stripping_tokens(tokenizer)
     if spaces:
-        avoided += vocabulary.specials
+        avoided += tokenizer.specials
     else:
-        texts += texts_with_added_tokens(vocabulary)
+        texts += texts_with_added_tokens(tokenizer)
     if spaces and spaces.metaspace:
         texts = [text.lstrip(" " + scored_tokens.SPACE) for text in texts]
     texts = [text for text in texts if text and not any(token in text for token in avoided)]
@@ -57,9 +57,9 @@ def _within_caveats(
         # llama-tokenize loads the file anew for each text.
         texts = ["\n".join(texts)]
     if left_out:
-        kept = vocabulary.normalizers[len(left_out) :]
-        vocabulary = Vocabulary(vocabulary.document | _normalizing(kept))
-    return vocabulary, texts
+        kept = tokenizer.normalizers[len(left_out) :]
+        tokenizer = FinishedTokenizer(tokenizer.document | _normalizing(kept))
+    return tokenizer, texts
 
 
 def _normalizing(steps: list[Json]) -> Json:

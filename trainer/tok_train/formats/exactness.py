@@ -6,11 +6,11 @@ from itertools import pairwise
 from tok_train.runtime.errors import TokTrainError
 from tok_train.runtime.json_files import Json
 from tok_train.runtime.text import quoted, some_of
-from tok_train.tokenizer.finished import Vocabulary
+from tok_train.tokenizer.finished import FinishedTokenizer
 from tok_train.tokenizer.presets import PATTERNS
 
 # A format's own loader: the ids of each text, with no BOS or EOS.
-Encoder = Callable[[Sequence[str]], list[list[int]]]
+Loader = Callable[[Sequence[str]], list[list[int]]]
 
 
 class Inexact(TokTrainError):
@@ -21,23 +21,23 @@ def step_names(steps: list[Json]) -> str:
     return " + ".join(step["type"] for step in steps) or "none"
 
 
-def require_plain_model(vocabulary: Vocabulary) -> None:
-    if vocabulary.has_affixes:
+def require_plain_model(tokenizer: FinishedTokenizer) -> None:
+    if tokenizer.has_affixes:
         raise Inexact("it has no continuing_subword_prefix or end_of_word_suffix")
-    if whole := [token for token, entry in vocabulary.added.items() if entry.get("single_word")]:
+    if whole := [token for token, entry in tokenizer.added.items() if entry.get("single_word")]:
         raise Inexact(f"it cannot match {some_of(whole)} as whole words only (single_word)")
 
 
-def tokens_by_id(vocabulary: Vocabulary) -> list[str]:
+def tokens_by_id(tokenizer: FinishedTokenizer) -> list[str]:
     """For formats in which a token's place is its id."""
-    if list(vocabulary.ids.values()) != list(range(len(vocabulary.ids))):
+    if list(tokenizer.ids.values()) != list(range(len(tokenizer.ids))):
         raise Inexact("it needs ids without gaps or doubles; `tok-train verify` lists them")
-    return list(vocabulary.ids)
+    return list(tokenizer.ids)
 
 
-def byte_level_patterns(vocabulary: Vocabulary) -> list[str]:
+def byte_level_patterns(tokenizer: FinishedTokenizer) -> list[str]:
     """The regexes that cut a text in turn, before its bytes are merged."""
-    steps = vocabulary.pre_tokenizers
+    steps = tokenizer.pre_tokenizers
     if not steps or steps[-1]["type"] != "ByteLevel":
         raise Inexact("it needs a byte-level tokenizer (model.alphabet: bytes)")
     if steps[-1].get("add_prefix_space"):
@@ -59,18 +59,18 @@ def _pattern_of(step: Json) -> str:
     raise Inexact(f"it cannot express this {step['type']} step, only regex splits that isolate")
 
 
-def merge_ranks(vocabulary: Vocabulary) -> dict[str, int]:
+def merge_ranks(tokenizer: FinishedTokenizer) -> dict[str, int]:
     """Each token that merges can build, in the order of the merges that do build them.
 
     tiktoken and SentencePiece keep no pairs: they join any neighbours that spell a token, the best
     token first. Neighbours that spell a reachable token are always a listed merge, since the
     token's own text goes through the same state. So this order makes the two ways agree.
     """
-    ranks = {pair: rank for rank, pair in enumerate(vocabulary.merges)}
+    ranks = {pair: rank for rank, pair in enumerate(tokenizer.merges)}
     found: dict[str, int] = {}
     for (left, right), rank in ranks.items():
         token = left + right
-        if token in vocabulary.reachable:
+        if token in tokenizer.reachable:
             found[token] = _last_merge(token, ranks) if token in found else rank
     return dict(sorted(found.items(), key=lambda item: item[1]))
 
@@ -84,20 +84,20 @@ def _last_merge(token: str, ranks: dict[tuple[str, str], int]) -> int:
     return rank
 
 
-def require_no_shortcut(vocabulary: Vocabulary, tokens: Sequence[str]) -> None:
+def require_no_shortcut(tokenizer: FinishedTokenizer, tokens: Sequence[str]) -> None:
     """Refuse tokens that two neighbours spell although no merge joins them."""
-    unreachable = (token for token in tokens if token not in vocabulary.reachable)
-    if joined := [token for token in unreachable if len(vocabulary.pieces(token)) == 2]:
+    unreachable = (token for token in tokens if token not in tokenizer.reachable)
+    if joined := [token for token in unreachable if len(tokenizer.subwords(token)) == 2]:
         raise Inexact(f"it would build {some_of(joined)}, which the merges never do")
 
 
-def require_no_overlap(vocabulary: Vocabulary, same_start: bool) -> None:
+def require_no_overlap(tokenizer: FinishedTokenizer, same_start: bool) -> None:
     """Refuse added tokens that can compete for the same characters of a text.
 
     `tokenizers` takes the leftmost, then the longest, and those it does not normalize first.
     `same_start` is for a loader that takes the leftmost, but not the longest.
     """
-    added = vocabulary.added
+    added = tokenizer.added
     starts: dict[str, list[str]] = {}
     for token in added:
         for end in range(1, len(token)):
@@ -128,19 +128,19 @@ def normalizer_caveats(steps: list[Json]) -> list[str]:
     return [f"it cannot apply the normalizer ({step_names(steps)}): normalize the text first"]
 
 
-def strip_caveats(vocabulary: Vocabulary) -> list[str]:
-    if not (tokens := stripping_tokens(vocabulary)):
+def strip_caveats(tokenizer: FinishedTokenizer) -> list[str]:
+    if not (tokens := stripping_tokens(tokenizer)):
         return []
     return [f"it keeps the whitespace that {some_of(tokens)} should swallow: strip it first"]
 
 
-def stripping_tokens(vocabulary: Vocabulary) -> list[str]:
-    added = vocabulary.added.items()
+def stripping_tokens(tokenizer: FinishedTokenizer) -> list[str]:
+    added = tokenizer.added.items()
     return [token for token, entry in added if entry.get("lstrip") or entry.get("rstrip")]
 
 
-def framing_caveats(vocabulary: Vocabulary) -> list[str]:
-    before, after = vocabulary.framing
+def framing_caveats(tokenizer: FinishedTokenizer) -> list[str]:
+    before, after = tokenizer.framing
     if not before and not after:
         return []
     return [f"it has no post-processor: put the ids {before} before a text and {after} after it"]
@@ -156,7 +156,7 @@ def require_same_ids(found: Mapping[str, int], expected: Mapping[str, int]) -> N
         raise Inexact(f"it disagrees with tokenizer.json on {some_of(tokens)}")
 
 
-def expected_in(found: Mapping[str, int], vocabulary: Vocabulary) -> dict[str, int]:
+def expected_in(found: Mapping[str, int], tokenizer: FinishedTokenizer) -> dict[str, int]:
     """What a file of the vocabulary should hold. It may leave added tokens to other files."""
-    ids = vocabulary.ids.items()
-    return {token: id_ for token, id_ in ids if token in found or token not in vocabulary.added}
+    ids = tokenizer.ids.items()
+    return {token: id_ for token, id_ in ids if token in found or token not in tokenizer.added}

@@ -9,18 +9,17 @@ from tempfile import TemporaryDirectory
 from typing import Any
 
 from tok_train.formats import exactness, scored_tokens
-from tok_train.formats.exactness import Encoder, Inexact
+from tok_train.formats.exactness import Inexact, Loader
 from tok_train.runtime.errors import RecipeError, import_extra
 from tok_train.runtime.json_files import Json
-from tok_train.runtime.text import quoted
 from tok_train.tokenizer.chat import templates_in
-from tok_train.tokenizer.finished import Vocabulary, roles_of
+from tok_train.tokenizer.finished import FinishedTokenizer
 from tok_train.tokenizer.presets import PATTERNS
+from tok_train.tokenizer.roles import roles_of
 
 GGUF = "tokenizer.gguf"
 FILES = (GGUF,)
 PROGRAM = "llama-tokenize"
-_TOKENS_KEY = b"tokenizer.ggml.tokens"
 
 # llama.cpp has its splits built in and picks one by name. The key is (patterns, ignore_merges):
 # `llama-bpe` looks whole words up before merging, and `dbrx` is the same split without that.
@@ -42,9 +41,9 @@ _ROLE_KEYS = {
 }
 
 
-def _split_name(vocabulary: Vocabulary) -> str:
-    patterns = exactness.byte_level_patterns(vocabulary)
-    if name := _SPLIT_NAMES.get((tuple(patterns), vocabulary.ignore_merges)):
+def _split_name(tokenizer: FinishedTokenizer) -> str:
+    patterns = exactness.byte_level_patterns(tokenizer)
+    if name := _SPLIT_NAMES.get((tuple(patterns), tokenizer.ignore_merges)):
         return name
     reason = "llama.cpp has only its built-in splits, and this is none of them"
     for preset, example in _APPROXIMATED.items():
@@ -53,37 +52,37 @@ def _split_name(vocabulary: Vocabulary) -> str:
     raise Inexact(f"{reason}. Use the pre_tokenizer gpt2, llama3 or qwen2")
 
 
-def check(vocabulary: Vocabulary) -> list[str]:
+def check(tokenizer: FinishedTokenizer) -> list[str]:
     import_extra("gguf", "export")
-    if vocabulary.byte_level:
-        _split_name(vocabulary)
-        exactness.require_plain_model(vocabulary)
-        caveats = exactness.normalizer_caveats(vocabulary.normalizers)
-        caveats += exactness.strip_caveats(vocabulary)
+    if tokenizer.byte_level:
+        _split_name(tokenizer)
+        exactness.require_plain_model(tokenizer)
+        caveats = exactness.normalizer_caveats(tokenizer.normalizers)
+        caveats += exactness.strip_caveats(tokenizer)
         caveats.append("llama.cpp may split differently at letters that are new in Unicode 16")
     else:
-        caveats = scored_tokens.check_pieces(vocabulary)
-        if not vocabulary.byte_fallback:
+        caveats = scored_tokens.check_pieces(tokenizer)
+        if not tokenizer.byte_fallback:
             raise Inexact("llama.cpp needs byte tokens. Set model.byte_fallback: true")
-        if scored_tokens.spaces_of(vocabulary).prepend == "first":
+        if scored_tokens.spaces_of(tokenizer).prepend == "first":
             raise Inexact(
                 "llama.cpp adds a space after each special token, and `prepend_scheme: first` does "
                 "not. Train with `prepend_scheme: always`"
             )
-    exactness.require_no_overlap(vocabulary, same_start=False)
-    if max(map(len, vocabulary.framing)) > 1:
-        caveats += exactness.framing_caveats(vocabulary)
+    exactness.require_no_overlap(tokenizer, same_start=False)
+    if max(map(len, tokenizer.framing)) > 1:
+        caveats += exactness.framing_caveats(tokenizer)
     return caveats
 
 
-def render(vocabulary: Vocabulary, config: Json, title: str) -> dict[str, bytes]:
+def render(tokenizer: FinishedTokenizer, config: Json, title: str) -> dict[str, bytes]:
     gguf = import_extra("gguf", "export")
     with TemporaryDirectory() as scratch:
         path = Path(scratch, GGUF)
         # The title stays out: llama.cpp changes how it tokenizes for some values of general.name.
         writer = gguf.GGUFWriter(path, "llama")
-        _add_vocabulary(writer, vocabulary)
-        _add_roles(writer, vocabulary, config)
+        _add_vocabulary(writer, tokenizer)
+        _add_roles(writer, tokenizer, config)
         if templates := templates_in(config):
             writer.add_chat_template([{"name": n, "template": t} for n, t in templates.items()])
         writer.write_header_to_file()
@@ -92,26 +91,26 @@ def render(vocabulary: Vocabulary, config: Json, title: str) -> dict[str, bytes]
         return {GGUF: path.read_bytes()}
 
 
-def _add_vocabulary(writer: Any, vocabulary: Vocabulary) -> None:
-    if vocabulary.byte_level:
-        if not vocabulary.merges:
+def _add_vocabulary(writer: Any, tokenizer: FinishedTokenizer) -> None:
+    if tokenizer.byte_level:
+        if not tokenizer.merges:
             raise Inexact("llama.cpp needs at least one merge")
         writer.add_tokenizer_model("gpt2")
-        writer.add_tokenizer_pre(_split_name(vocabulary))
-        writer.add_token_merges([" ".join(pair) for pair in vocabulary.merges])
+        writer.add_tokenizer_pre(_split_name(tokenizer))
+        writer.add_token_merges([" ".join(pair) for pair in tokenizer.merges])
     else:
         writer.add_tokenizer_model("llama")
         writer.add_tokenizer_pre("default")
-        writer.add_token_scores(scored_tokens.scores(vocabulary))
-        writer.add_add_space_prefix(scored_tokens.spaces_of(vocabulary).prepend != "never")
-    writer.add_token_list(exactness.tokens_by_id(vocabulary))
-    writer.add_token_types([int(kind) for kind in scored_tokens.kinds(vocabulary)])
+        writer.add_token_scores(scored_tokens.scores(tokenizer))
+        writer.add_add_space_prefix(scored_tokens.spaces_of(tokenizer).prepend != "never")
+    writer.add_token_list(exactness.tokens_by_id(tokenizer))
+    writer.add_token_types([int(kind) for kind in scored_tokens.kinds(tokenizer)])
 
 
-def _add_roles(writer: Any, vocabulary: Vocabulary, config: Json) -> None:
+def _add_roles(writer: Any, tokenizer: FinishedTokenizer, config: Json) -> None:
     named = roles_of(config).items()
-    ids = {role: vocabulary.ids[token] for role, token in named if token in vocabulary.ids}
-    before, after = vocabulary.framing
+    ids = {role: tokenizer.ids[token] for role, token in named if token in tokenizer.ids}
+    before, after = tokenizer.framing
     if max(len(before), len(after)) > 1:
         before = after = []
     for role, framing in (("bos", before), ("eos", after)):
@@ -123,8 +122,8 @@ def _add_roles(writer: Any, vocabulary: Vocabulary, config: Json) -> None:
             writer.add_uint32(f"tokenizer.ggml.{key}_token_id", ids[role])
 
 
-def load(folder: Path, vocabulary: Vocabulary) -> Encoder:
-    _require_token_list((folder / GGUF).read_bytes(), vocabulary)
+def load(folder: Path, tokenizer: FinishedTokenizer) -> Loader:
+    exactness.require_same_ids(_stored_ids(folder / GGUF), tokenizer.ids)
     if not (program := shutil.which(PROGRAM)):
         raise RecipeError(f"this needs {PROGRAM}, from llama.cpp, on the PATH.")
     command = [program, "-m", str(folder / GGUF), "--stdin", "--ids", "--no-bos", "--no-escape"]
@@ -136,17 +135,11 @@ def load(folder: Path, vocabulary: Vocabulary) -> Encoder:
     return encode
 
 
-def _require_token_list(content: bytes, vocabulary: Vocabulary) -> None:
-    """GGUF lays its tokens end to end, each after its length, so this needs no loader."""
-    place = content.find(_TOKENS_KEY)
-    if place < 0:
+def _stored_ids(path: Path) -> dict[str, int]:
+    field = import_extra("gguf", "export").GGUFReader(path).get_field("tokenizer.ggml.tokens")
+    if field is None:
         raise Inexact("it holds no tokens")
-    place += len(_TOKENS_KEY) + 16  # Two type codes and the count.
-    for token, id_ in vocabulary.ids.items():
-        entry = len(token.encode()).to_bytes(8, "little") + token.encode()
-        if not content.startswith(entry, place):
-            raise Inexact(f"its id {id_} is not {quoted(token)}")
-        place += len(entry)
+    return {token: id_ for id_, token in enumerate(field.contents())}
 
 
 def _ids_printed(run: subprocess.CompletedProcess[bytes]) -> list[int]:

@@ -13,11 +13,11 @@ from tok_train.formats import (
     vocab_merges_format,
 )
 from tok_train.formats.agreement import require_agreement
-from tok_train.formats.exactness import Encoder, Inexact
+from tok_train.formats.exactness import Inexact, Loader
 from tok_train.runtime.errors import RecipeError, TokTrainError, library_errors
 from tok_train.runtime.json_files import Json
 from tok_train.runtime.text import quoted
-from tok_train.tokenizer.finished import Vocabulary
+from tok_train.tokenizer.finished import FinishedTokenizer
 
 
 class Format(Protocol):
@@ -26,11 +26,13 @@ class Format(Protocol):
     @property
     def FILES(self) -> tuple[str, ...]: ...
 
-    def check(self, vocabulary: Vocabulary) -> list[str]: ...
+    def check(self, tokenizer: FinishedTokenizer) -> list[str]: ...
 
-    def render(self, vocabulary: Vocabulary, config: Json, title: str) -> dict[str, bytes]: ...
+    def render(
+        self, tokenizer: FinishedTokenizer, config: Json, title: str
+    ) -> dict[str, bytes]: ...
 
-    def load(self, folder: Path, vocabulary: Vocabulary) -> Encoder: ...
+    def load(self, folder: Path, tokenizer: FinishedTokenizer) -> Loader: ...
 
 
 FORMATS: dict[str, Format] = {
@@ -41,46 +43,47 @@ FORMATS: dict[str, Format] = {
 }
 
 
-def check_format(name: str, document: Json) -> list[str]:
+def check_format(name: str, tokenizer: FinishedTokenizer) -> list[str]:
     """Refuse a format that cannot be exact, or return what its user must make up for.
 
-    The document needs no merges, so a recipe can be refused before training.
+    The tokenizer needs no merges, so a recipe can be refused before training.
     """
     with _refusing(name):
-        return [f"{name}: {caveat}." for caveat in FORMATS[name].check(Vocabulary(document))]
+        return [f"{name}: {caveat}." for caveat in FORMATS[name].check(tokenizer)]
 
 
-def render_format(name: str, document: Json, config: Json, title: str) -> dict[str, bytes]:
+def render_format(
+    name: str, tokenizer: FinishedTokenizer, config: Json, title: str
+) -> dict[str, bytes]:
     """The files of a format, tried in its own loader if that is a Python package."""
-    vocabulary = Vocabulary(document)
     with _refusing(name):
-        FORMATS[name].check(vocabulary)
-        files = FORMATS[name].render(vocabulary, config, title)
+        FORMATS[name].check(tokenizer)
+        files = FORMATS[name].render(tokenizer, config, title)
         if name != "gguf":
             with TemporaryDirectory() as scratch:
                 for file_name, content in files.items():
                     Path(scratch, file_name).write_bytes(content)
-                try_loader(name, Path(scratch), vocabulary)
+                try_loader(name, Path(scratch), tokenizer)
     return files
 
 
 def try_loader(
-    name: str, folder: Path, vocabulary: Vocabulary, texts: Iterable[str] | None = ()
+    name: str, folder: Path, tokenizer: FinishedTokenizer, texts: Iterable[str] | None = ()
 ) -> None:
     """Raise Inexact if the files differ from `vocabulary`, RecipeError if there is no loader.
 
     `texts` are encoded beside the built-in ones. With None, only the tokens are compared.
     """
     with library_errors(lambda reason: Inexact(f"its loader fails: {reason}")):
-        encoder = FORMATS[name].load(folder, vocabulary)
+        loader = FORMATS[name].load(folder, tokenizer)
         if texts is not None:
-            require_agreement(name, encoder, vocabulary, texts)
+            require_agreement(name, loader, tokenizer, texts)
 
 
 @contextmanager
 def _refusing(name: str) -> Iterator[None]:
     if name not in FORMATS:
-        raise RecipeError(f"{quoted(name)} is no format. Choose from {', '.join(FORMATS)}.")
+        raise RecipeError(f"unknown format {quoted(name)}. Choose from {', '.join(FORMATS)}.")
     try:
         yield
     except Inexact as reason:

@@ -7,14 +7,14 @@ from tok_train.formats import exactness
 from tok_train.formats.exactness import Inexact
 from tok_train.runtime.json_files import Json
 from tok_train.runtime.text import some_of
-from tok_train.tokenizer.finished import Vocabulary
+from tok_train.tokenizer.finished import FinishedTokenizer
 
 SPACE = "▁"
 _PREPEND = {"type": "Prepend", "prepend": SPACE}
 _REPLACE = {"type": "Replace", "pattern": {"String": " "}, "content": SPACE}
 
 
-class Kind(IntEnum):
+class TokenType(IntEnum):
     """Both formats number the kinds of piece so."""
 
     NORMAL = 1
@@ -35,8 +35,8 @@ class Spaces(NamedTuple):
     other_normalizers: list[Json]
 
 
-def spaces_of(vocabulary: Vocabulary) -> Spaces:
-    normalizers, steps = vocabulary.normalizers, vocabulary.pre_tokenizers
+def spaces_of(tokenizer: FinishedTokenizer) -> Spaces:
+    normalizers, steps = tokenizer.normalizers, tokenizer.pre_tokenizers
     if len(steps) == 1 and steps[0]["type"] == "Metaspace" and steps[0]["replacement"] == SPACE:
         older = "always" if steps[0].get("add_prefix_space", True) else "never"
         prepend = steps[0].get("prepend_scheme", older)
@@ -52,14 +52,14 @@ def spaces_of(vocabulary: Vocabulary) -> Spaces:
     )
 
 
-def check_pieces(vocabulary: Vocabulary) -> list[str]:
-    spaces = spaces_of(vocabulary)
-    exactness.require_plain_model(vocabulary)
-    if vocabulary.ignore_merges:
+def check_pieces(tokenizer: FinishedTokenizer) -> list[str]:
+    spaces = spaces_of(tokenizer)
+    exactness.require_plain_model(tokenizer)
+    if tokenizer.ignore_merges:
         raise Inexact("it cannot look up whole words before merging (ignore_merges)")
-    if vocabulary.byte_fallback and len(vocabulary.fallback_tokens) < 256:
+    if tokenizer.byte_fallback and len(tokenizer.fallback_tokens) < 256:
         raise Inexact("byte fallback needs all 256 tokens from <0x00> to <0xFF>")
-    plain = [token for token in vocabulary.added if token not in vocabulary.specials]
+    plain = [token for token in tokenizer.added if token not in tokenizer.specials]
     if plain and (spaces.prepend != "never" or any(" " in token for token in plain)):
         raise Inexact(f"it treats spaces differently around the added tokens {some_of(plain)}")
     caveats = exactness.normalizer_caveats(spaces.other_normalizers)
@@ -68,31 +68,31 @@ def check_pieces(vocabulary: Vocabulary) -> list[str]:
             "it adds a space even where there is one: first drop one space from the start of the "
             "text and after each special token"
         )
-    return caveats + exactness.strip_caveats(vocabulary)
+    return caveats + exactness.strip_caveats(tokenizer)
 
 
-def kinds(vocabulary: Vocabulary) -> list[Kind]:
-    def kind(token: str) -> Kind:
-        if token == vocabulary.model.get("unk_token") and not vocabulary.byte_level:
-            return Kind.UNKNOWN
-        if token in vocabulary.fallback_tokens:
-            return Kind.BYTE
-        if token in vocabulary.added:
-            return Kind.CONTROL if token in vocabulary.specials else Kind.USER_DEFINED
-        return Kind.UNUSED if token in vocabulary.fillers else Kind.NORMAL
+def kinds(tokenizer: FinishedTokenizer) -> list[TokenType]:
+    def kind(token: str) -> TokenType:
+        if token == tokenizer.model.get("unk_token") and not tokenizer.byte_level:
+            return TokenType.UNKNOWN
+        if token in tokenizer.fallback_tokens:
+            return TokenType.BYTE
+        if token in tokenizer.added:
+            return TokenType.CONTROL if token in tokenizer.specials else TokenType.USER_DEFINED
+        return TokenType.UNUSED if token in tokenizer.fillers else TokenType.NORMAL
 
-    return [kind(token) for token in exactness.tokens_by_id(vocabulary)]
+    return [kind(token) for token in exactness.tokens_by_id(tokenizer)]
 
 
-def scores(vocabulary: Vocabulary) -> list[float]:
+def scores(tokenizer: FinishedTokenizer) -> list[float]:
     """Minus the rank of each token's merge, so that the best score is the first merge."""
-    exactness.require_no_shortcut(vocabulary, [*vocabulary.ordinary, *sorted(vocabulary.fillers)])
-    ranks = exactness.merge_ranks(vocabulary)
-    if spaces_of(vocabulary).splits and (spanning := [t for t in ranks if SPACE in t[1:]]):
+    exactness.require_no_shortcut(tokenizer, [*tokenizer.ordinary, *sorted(tokenizer.fillers)])
+    ranks = exactness.merge_ranks(tokenizer)
+    if spaces_of(tokenizer).splits and (spanning := [t for t in ranks if SPACE in t[1:]]):
         raise Inexact(f"it does not split at spaces, so it would build {some_of(spanning)}")
-    if SPACE not in vocabulary.vocab:
+    if SPACE not in tokenizer.vocab:
         raise Inexact(f"it needs the token {SPACE}")
-    fallback = vocabulary.fallback_tokens
-    if of_bytes := ["".join(pair) for pair in vocabulary.merges if not fallback.isdisjoint(pair)]:
+    fallback = tokenizer.fallback_tokens
+    if of_bytes := ["".join(pair) for pair in tokenizer.merges if not fallback.isdisjoint(pair)]:
         raise Inexact(f"it cannot merge byte tokens, as {some_of(of_bytes)} needs")
-    return [-1.0 - ranks.get(token, -1) for token in vocabulary.ids]
+    return [-1.0 - ranks.get(token, -1) for token in tokenizer.ids]

@@ -1,22 +1,21 @@
-"""From word counts to an alphabet and merges: afresh, or going on from merges that exist."""
+"""From word counts to an alphabet and merges: the part that all methods share."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import replace
+from dataclasses import dataclass
 from string import hexdigits
 
 import numpy as np
+from numpy.typing import NDArray
 
 from tok_train.counting.corpus_count import Counted
-from tok_train.counting.mixing import whole_weights
+from tok_train.counting.mixing import WeightedSource, whole_weights
 from tok_train.counting.words import Words
 from tok_train.encoding.encoder import Encoder
 from tok_train.merging.cells import Spelled, Speller, code_points
 from tok_train.merging.intake import take_in
 from tok_train.merging.merger import Merge, learn_merges
 from tok_train.merging.rules import Rules
-from tok_train.merging.scripts import Scripts
-from tok_train.planning.plan import Blueprint
-from tok_train.recipe.schema import Superwords
+from tok_train.planning.plan import Plan
 from tok_train.runtime.errors import TokTrainError
 from tok_train.runtime.machine import release_memory
 from tok_train.runtime.resources import Resources
@@ -29,46 +28,65 @@ def _scaled(threshold: int, scale: int) -> int:
     return min(threshold * scale, 2**62) if threshold > 1 else 1
 
 
-class Learner:
-    """Tokens are numbered in order of creation: those of the base, the alphabet, the learned."""
+@dataclass(frozen=True)
+class Restrictions:
+    """How one call of `Learner.learn` differs from plain BPE with the recipe's `model` keys."""
 
-    def __init__(self, blueprint: Blueprint, resources: Resources) -> None:
-        self._blueprint = blueprint
+    # The most merges to learn. By default, as many as fit.
+    merges: int | None = None
+    # The most words in one token.
+    max_words: int | None = None
+    # In place of `model.min_word_count`.
+    min_word_count: int | None = None
+    # Picks the words to learn from.
+    words: Callable[[Words], Words] = lambda words: words
+    # Has the last say on each new token.
+    accepts: Callable[[bytes], bool] | None = None
+    # By code point, the characters that may join a character alphabet.
+    characters: NDArray[np.bool_] | None = None
+
+
+_NONE = Restrictions()
+
+
+class Learner:
+    """The tokens and merges so far. Each method of a run adds to the same one.
+
+    Tokens are numbered in order of creation: the inherited ones, the alphabet, the learned ones.
+    """
+
+    def __init__(self, plan: Plan, resources: Resources) -> None:
+        self._plan = plan
         self._resources = resources
-        self._model = blueprint.recipe.model
-        self._characters = not blueprint.byte_level
-        names = blueprint.recipe.base.scripts if blueprint.recipe.base else []
-        self._scripts = Scripts(names) if names else None
-        self.tokens = [token.content for token in blueprint.base.tokens] if blueprint.base else []
+        self._model = plan.recipe.model
+        self._characters = not plan.byte_level
+        self.tokens = [token.content for token in plan.start.tokens]
         self.inherited = len(self.tokens)
         self.alphabet: list[str] = []
+        ids = {token: number for number, token in enumerate(self.tokens)}
         # (left, right, result), by rank.
-        self.merges: list[tuple[int, int, int]] = []
-        if blueprint.base:
-            ids = {token: number for number, token in enumerate(self.tokens)}
-            pairs = blueprint.base.document["model"]["merges"]
-            self.merges = [(ids[left], ids[right], ids[left + right]) for left, right in pairs]
-        # With `ignore_merges`, a word that is in the vocabulary is taken whole, without merging.
-        ignores_merges = blueprint.base and blueprint.base.document["model"]["ignore_merges"]
-        self._taken_whole = set(self._texts()) if ignores_merges else set()
-        if blueprint.byte_level:
+        self.merges = [
+            (ids[left], ids[right], ids[left + right]) for left, right in plan.start.merges
+        ]
+        if plan.byte_level:
             self._add_symbols(BYTE_ALPHABET)
-        # Of the words in the last pass, weighted.
+        # Of the last pass: its sources, and the compression of its words, weighted.
+        self.sources: list[WeightedSource] = []
         self.bytes_per_token = 0.0
 
     @property
     def learned(self) -> list[str]:
         return self.tokens[self.inherited + len(self.alphabet) :]
 
-    def learn(self, counted: Counted, superwords: Superwords | None = None) -> None:
-        """Learn the ordinary merges, or those of `superwords`.
+    def learn(self, counted: Counted, restrictions: Restrictions = _NONE) -> None:
+        """Encode the words of `counted` with the merges so far, and learn more from there.
 
         Raises TooLarge if the words cannot be merged within the memory budget.
         """
+        self.sources = counted.ingredients
         weights, scale = whole_weights(counted.ingredients)
-        resources, layout = self._resources, self._blueprint.layout
-        # Most chunks of the second pass occur once, so there the threshold would leave nothing.
-        least = 1 if superwords else _scaled(self._model.min_word_count, scale)
+        resources, layout = self._resources, self._plan.layout
+        least = _scaled(restrictions.min_word_count or self._model.min_word_count, scale)
         whole_size = size = 0
 
         def parts() -> Iterator[Words]:
@@ -76,13 +94,13 @@ class Learner:
             whole_size = size = 0
             for words in counted.words(dict(enumerate(weights)), resources):
                 whole_size += int(words.lengths @ words.counts)
-                words = self._worth_learning(words, least)
+                words = restrictions.words(words.where(words.counts >= least))
                 size += int(words.lengths @ words.counts)
                 yield words
 
         is_alphabet_open = self._characters and not self.alphabet
         if is_alphabet_open and self.merges:
-            self._choose_alphabet(map(code_points, parts()))
+            self._choose_alphabet(map(code_points, parts()), restrictions)
             is_alphabet_open = False
         spell = code_points if is_alphabet_open else self._speller()
         spell(Words.of({}))  # Compile before threads start.
@@ -96,19 +114,16 @@ class Learner:
         if not size:
             raise TokTrainError(self._why_no_words(counted))
         if is_alphabet_open:
-            self._choose_alphabet(iter(intake.parts))
-            cells = intake.cells(Speller(self._texts(), characters=True).of_codes)
+            self._choose_alphabet(iter(intake.parts), restrictions)
+            cells = intake.cells(Speller(self.texts(), characters=True).of_codes)
         else:
             cells = intake.cells()
         release_memory()
 
-        count, rules = layout.room(self.alphabet) - len(self.learned), self._rules(scale)
-        if superwords:
-            count, rules = superwords.merges, replace(rules, max_words=superwords.max_words)
-        elif self._blueprint.recipe.superwords:
-            count -= self._blueprint.recipe.superwords.merges
+        room = layout.room(self.alphabet) - len(self.learned) - self._plan.start.reserved_merges
+        count, rules = restrictions.merges or room, self._rules(scale, restrictions)
         with resources.reporter.progress("merging", count, " merges") as advance:
-            merges, saved = learn_merges(cells, self._texts(), count, rules, advance)
+            merges, saved = learn_merges(cells, self.texts(), count, rules, advance)
         self._add_merges(merges)
         # The text as it was read: normalizing and Metaspace change its size.
         read = sum(w * one.stats.bytes for w, one in zip(weights, counted.ingredients, strict=True))
@@ -120,12 +135,13 @@ class Learner:
         # No text holds 0xFF, so a token that is not made of stand-ins can never be spelled.
         return from_stand_ins(token) or b"\xff" + token.encode()
 
-    def _texts(self) -> list[bytes]:
+    def texts(self) -> list[bytes]:
+        """The tokens as the kernels see them: raw bytes, or UTF-8 for a character alphabet."""
         return [self._text(token) for token in self.tokens]
 
-    def _rules(self, scale: int) -> Rules:
-        taken = list(self._blueprint.layout.declared)
-        if FALLBACK_TOKENS[0] in self._blueprint.layout.declared:
+    def _rules(self, scale: int, restrictions: Restrictions) -> Rules:
+        taken = list(self._plan.layout.declared)
+        if FALLBACK_TOKENS[0] in self._plan.layout.declared:
             # The ByteFallback decoder reads all these as bytes too.
             taken += (f"<0x{high}{low}>" for high in hexdigits + "+" for low in hexdigits)
         return Rules(
@@ -134,20 +150,12 @@ class Learner:
             characters=self._characters,
             whole_characters=self._model.whole_characters,
             taken=set(map(self._text, taken)),
-            accepts=self._scripts.accepts if self._scripts else None,
+            max_words=restrictions.max_words,
+            accepts=restrictions.accepts,
         )
 
-    def _worth_learning(self, words: Words, least: int) -> Words:
-        if least > 1:
-            words = words.where(words.counts >= least)
-        if self._scripts:
-            words = self._scripts.words_in(words)
-        if whole := self._taken_whole:
-            words = words.where(np.fromiter((w not in whole for w, _ in words.items()), np.bool_))
-        return words
-
     def _speller(self) -> Callable[[Words], Spelled]:
-        speller = Speller(self._texts(), self._characters)
+        speller = Speller(self.texts(), self._characters)
         if not self.merges:
             return speller
         encoder = Encoder(self.merges)
@@ -158,13 +166,15 @@ class Learner:
         self.alphabet = [symbol for symbol in symbols if symbol not in known]
         self.tokens += self.alphabet
 
-    def _choose_alphabet(self, parts: Iterator[Spelled]) -> None:
+    def _choose_alphabet(self, parts: Iterator[Spelled], restrictions: Restrictions) -> None:
         """The commonest characters, with ties going to the lower code point."""
         totals = np.zeros(CODE_POINTS, np.int64)
         for part in parts:
             np.add.at(totals, part.symbols, np.repeat(part.counts, np.diff(part.ends, prepend=0)))
         totals[[ord(token) for token in self.tokens if len(token) == 1]] = 0
-        seen = np.flatnonzero(totals * self._scripts.members if self._scripts else totals)
+        if restrictions.characters is not None:
+            totals *= restrictions.characters
+        seen = np.flatnonzero(totals)
         kept = seen[np.argsort(-totals[seen], kind="stable")][: self._model.alphabet_limit]
         self._add_symbols([chr(code) for code in sorted(kept.tolist())])
 

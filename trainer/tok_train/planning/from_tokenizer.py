@@ -11,18 +11,13 @@ from tok_train.planning.token_keys import token_keys
 from tok_train.runtime.json_files import Json
 from tok_train.runtime.reporting import Reporter
 from tok_train.runtime.text import printable, quoted
-from tok_train.storage.folder import Bundle
+from tok_train.storage.folder import TokenizerFolder
 from tok_train.tokenizer.chat import load_template, templates_in
-from tok_train.tokenizer.finished import ROLES, Vocabulary, roles_of
-from tok_train.tokenizer.pipeline import flattened, split_step
+from tok_train.tokenizer.finished import FinishedTokenizer
+from tok_train.tokenizer.pipeline import TO_BYTES, flattened, split_step
 from tok_train.tokenizer.presets import PRESETS
+from tok_train.tokenizer.roles import ROLES, roles_of
 
-_IMPLIED_BYTE_LEVEL = {
-    "type": "ByteLevel",
-    "add_prefix_space": False,
-    "trim_offsets": True,
-    "use_regex": False,
-}
 _KEPT_SETTINGS = (
     "model_max_length",
     "padding_side",
@@ -37,26 +32,24 @@ _COMMENTS = {
 }
 
 
-def recipe_from(reference: str, reporter: Reporter) -> str:
-    source = Bundle.open(reference)
-    # As `tokenizers` writes it today, with the defaults that older files leave out.
-    current = json.loads(source.vocabulary.tokenizer.to_str())
-    vocabulary = Vocabulary(current)
+def recipe_from(source: TokenizerFolder, reporter: Reporter) -> str:
+    """The YAML of a recipe with the pipeline and id layout of `source`."""
+    tokenizer = source.require_bpe().resaved()
     recipe: Json = {
-        "vocab_size": max(vocabulary.ids.values(), default=0) + 1,
+        "vocab_size": tokenizer.id_limit,
         "corpus": "data/",
-        "normalizer": [_named(step) for step in vocabulary.normalizers],
-        "pre_tokenizer": _pre_tokenizer(vocabulary),
-        "model": {"alphabet": "bytes" if vocabulary.byte_level else "characters"},
-        "post_processor": current["post_processor"],
-        "decoder": current["decoder"],
+        "normalizer": [_named(step) for step in tokenizer.normalizers],
+        "pre_tokenizer": _pre_tokenizer(tokenizer),
+        "model": {"alphabet": "bytes" if tokenizer.byte_level else "characters"},
+        "post_processor": tokenizer.document["post_processor"],
+        "decoder": tokenizer.document["decoder"],
     }
-    if vocabulary.byte_fallback and not vocabulary.byte_level:
+    if tokenizer.byte_fallback and not tokenizer.byte_level:
         recipe["model"]["byte_fallback"] = True
-    optional = token_keys(vocabulary) | {"roles": roles_in(source), "output": _output(source)}
+    optional = token_keys(tokenizer) | {"roles": roles_in(source), "output": _output(source)}
     recipe |= {key: value for key, value in optional.items() if value}
 
-    lines = [f"# A tokenizer like {printable(reference)}, with a vocabulary of its own."]
+    lines = [f"# A tokenizer like {printable(source.name)}, with a vocabulary of its own."]
     for loss in _losses(source):
         reporter.warn(f"not carried over: {loss}.")
         lines.append(f"# Not carried over: {printable(loss)}.")
@@ -71,9 +64,9 @@ def _named(step: Json) -> Any:
     return step["type"] if step["type"] in ("NFC", "NFD", "NFKC", "NFKD") else step
 
 
-def _pre_tokenizer(vocabulary: Vocabulary) -> Any:
-    steps = vocabulary.pre_tokenizers
-    if steps[-1:] == [_IMPLIED_BYTE_LEVEL]:
+def _pre_tokenizer(tokenizer: FinishedTokenizer) -> Any:
+    steps = tokenizer.pre_tokenizers
+    if steps[-1:] == [TO_BYTES]:
         steps = steps[:-1]
     for name, preset in PRESETS.items():
         if steps == preset:
@@ -85,24 +78,24 @@ def _pre_tokenizer(vocabulary: Vocabulary) -> Any:
     ]
 
 
-def roles_in(source: Bundle) -> dict[str, str]:
-    vocabulary = source.vocabulary
+def roles_in(source: TokenizerFolder) -> dict[str, str]:
+    tokenizer = source.tokenizer
     roles = roles_of(source.config)
     if not roles:
         # Older models leave their roles to the class, and show them only in these places.
-        by_id = {id_: token for token, id_ in vocabulary.specials.items()}
+        by_id = {id_: token for token, id_ in tokenizer.specials.items()}
         model = source.json("config.json")
         for role in ROLES:
             id_ = model.get(f"{role}_token_id")
             roles[role] = by_id.get(id_, "") if isinstance(id_, int) else f"<{role}>"
-        for step in flattened(vocabulary.document.get("post_processor")):
+        for step in flattened(tokenizer.document.get("post_processor")):
             roles |= {role: step[role][0] for role in ("sep", "cls") if role in step}
-    if not vocabulary.byte_level:
-        roles["unk"] = vocabulary.model.get("unk_token") or ""
-    return {role: roles[role] for role in ROLES if roles.get(role) in vocabulary.added}
+    if not tokenizer.byte_level:
+        roles["unk"] = tokenizer.model.get("unk_token") or ""
+    return {role: roles[role] for role in ROLES if roles.get(role) in tokenizer.added}
 
 
-def carried_config(source: Bundle) -> Json:
+def carried_config(source: TokenizerFolder) -> Json:
     """The keys of tokenizer_config.json that hold for another vocabulary too."""
     settings = {key: source.config[key] for key in _KEPT_SETTINGS if key in source.config}
     templates = templates_in(source.config)
@@ -113,7 +106,7 @@ def carried_config(source: Bundle) -> Json:
     return settings
 
 
-def _output(source: Bundle) -> Json:
+def _output(source: TokenizerFolder) -> Json:
     settings, output = carried_config(source), {}
     if settings.get("chat_template") == load_template("chatml", Path()):
         del settings["chat_template"]
@@ -121,18 +114,18 @@ def _output(source: Bundle) -> Json:
     return output | ({"tokenizer_config": settings} if settings else {})
 
 
-def _losses(source: Bundle) -> list[str]:
-    vocabulary = source.vocabulary
-    model = vocabulary.model
+def _losses(source: TokenizerFolder) -> list[str]:
+    tokenizer = source.tokenizer
+    model = tokenizer.model
     options = ("dropout", "ignore_merges", "continuing_subword_prefix", "end_of_word_suffix")
     losses = [f"model.{key}: {json.dumps(model[key])}" for key in options if model.get(key)]
-    losses += [key for key in ("truncation", "padding") if vocabulary.document.get(key)]
+    losses += [key for key in ("truncation", "padding") if tokenizer.document.get(key)]
     unknown = model.get("unk_token")
-    if unknown and bool(model.get("fuse_unk")) != vocabulary.byte_fallback:
+    if unknown and bool(model.get("fuse_unk")) != tokenizer.byte_fallback:
         losses.append("model.fuse_unk, which follows byte_fallback here")
-    if unknown and unknown not in vocabulary.added:
+    if unknown and unknown not in tokenizer.added:
         losses.append(f"the unknown token {quoted(unknown)}, which is no special token there")
-    if not unknown and not vocabulary.byte_level and "unk" in roles_of(source.config):
+    if not unknown and not tokenizer.byte_level and "unk" in roles_of(source.config):
         losses.append("the unk role, since the model there drops unknown characters")
     kind = source.config.get("tokenizer_class")
     if kind not in (None, "PreTrainedTokenizerFast", "TokenizersBackend"):

@@ -14,6 +14,7 @@ from tok_train.runtime.errors import Key, KeyProblem, TokTrainError
 from tok_train.runtime.json_files import Json
 from tok_train.runtime.text import quoted
 from tok_train.tokenizer.byte_alphabet import BYTE_ALPHABET, FALLBACK_TOKENS, from_stand_ins
+from tok_train.tokenizer.finished import FILLER
 
 
 class Declared(NamedTuple):
@@ -174,7 +175,7 @@ class Layout:
         kinds = ["alphabet"] * len(symbols) + ["learned"] * len(learned)
         if missing := size - len(self.declared) - len(tokens):
             used = {*tokens, *self.declared}
-            names = (f"<|filler_{number}|>" for number in itertools.count())
+            names = (FILLER.format(number) for number in itertools.count())
             tokens += itertools.islice((name for name in names if name not in used), missing)
             kinds += ["filler"] * missing
         places = self._places(size)

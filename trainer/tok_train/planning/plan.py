@@ -3,52 +3,38 @@
 import json
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import TYPE_CHECKING
 
 from tok_train.planning.config import tokenizer_config
 from tok_train.planning.layout import Arrangement, Layout
 from tok_train.planning.post_processing import post_processor
+from tok_train.planning.starting_point import StartingPoint
 from tok_train.recipe.loading import Origin
-from tok_train.recipe.pipeline import recipe_decoder, recipe_pipeline
 from tok_train.recipe.schema import Recipe
-from tok_train.recipe.steps import check_regex
 from tok_train.runtime.errors import KeyProblem, TokTrainError
 from tok_train.runtime.json_files import Json
 from tok_train.runtime.text import nearest
-from tok_train.tokenizer.byte_alphabet import BYTE_ALPHABET
-from tok_train.tokenizer.pipeline import Pipeline
-
-if TYPE_CHECKING:
-    from tok_train.methods.base import BaseTokenizer
+from tok_train.tokenizer.chat import check_template, load_template, templates_in
 
 
-class Blueprint:
-    """Raises KeyProblem for keys that are right by themselves, but not together."""
+class Plan:
+    """The id layout, pipelines and config of `recipe`, trained from `start`.
 
-    def __init__(self, recipe: Recipe, origin: Origin) -> None:
+    Raises KeyProblem for keys that are right by themselves, but not together.
+    """
+
+    def __init__(self, recipe: Recipe, origin: Origin, start: StartingPoint) -> None:
         self.recipe = recipe
         self.origin = origin
-        self.base: BaseTokenizer | None = None
-        if recipe.base:
-            from tok_train.methods.base import open_base
-
-            self.base = open_base(recipe, recipe.base, origin.folder("base", "tokenizer"))
-        steps = Pipeline.of_document(self.base.document) if self.base else recipe_pipeline(recipe)
-        self.byte_level = steps.byte_level
+        self.start = start
+        self.byte_level = start.pipeline.byte_level
         self._check_model()
-        self.layout = Layout(recipe, self.byte_level, self.base.tokens if self.base else ())
+        self.layout = Layout(recipe, self.byte_level, start.tokens)
         self.roles = self._roles()
-
-        # What goes in the file, and what the first pass over the corpus uses.
-        self.exported = replace(steps, added_tokens=self.layout.added_tokens)
-        self.learning = self.exported.for_learning()
-        if recipe.superwords:
-            self._check_superwords(recipe.superwords.merges)
-            check_regex(recipe.superwords.pattern, ("superwords", "pattern"))
-            self.exported = self.exported.loosened(recipe.superwords.pattern)
-        self._decoder = (
-            self.base.document["decoder"] if self.base else recipe_decoder(recipe, steps)
-        )
+        pipeline = replace(start.pipeline, added_tokens=self.layout.added_tokens)
+        # The pipeline of the first pass over the corpus, and the one that goes in the file.
+        self.learning = pipeline.for_learning()
+        steps = start.exported_pre_tokenizers or pipeline.pre_tokenizers
+        self.exported = replace(pipeline, pre_tokenizers=steps)
         self._given_config = self._config_keys()
         self.config(self.outline())
         self._check_template()
@@ -60,6 +46,7 @@ class Blueprint:
         return self.document(Arrangement([], [], added), [])
 
     def document(self, ids: Arrangement, merges: Sequence[tuple[str, str]]) -> Json:
+        """tokenizer.json."""
         fallback = self.recipe.model.byte_fallback
         model = {
             "type": "BPE",
@@ -71,9 +58,6 @@ class Blueprint:
             "byte_fallback": fallback,
             "ignore_merges": False,
         }
-        inherited: Json = (
-            self.base.document if self.base else {"model": model, "post_processor": None}
-        )
         vocab = {token: number for number, token in enumerate(ids.tokens)}
         return {
             "version": "1.0",
@@ -82,10 +66,10 @@ class Blueprint:
             "added_tokens": ids.added_tokens,
             **self.exported.parts(),
             "post_processor": post_processor(
-                self.recipe, self.roles, ids.added_ids, inherited["post_processor"]
+                self.recipe, self.roles, ids.added_ids, self.start.post_processor
             ),
-            "decoder": self._decoder,
-            "model": inherited["model"] | {"vocab": vocab, "merges": merges},
+            "decoder": self.start.decoder,
+            "model": model | self.start.model | {"vocab": vocab, "merges": merges},
         }
 
     def config(self, document: Json) -> Json:
@@ -98,24 +82,8 @@ class Blueprint:
                 raise KeyProblem(
                     ("model", key), "this needs `alphabet: characters`. Set that, or remove it."
                 )
-        if self.base and self.byte_level and model.alphabet == "characters":
+        if self.start.tokens and self.byte_level and model.alphabet == "characters":
             raise KeyProblem(("model", "alphabet"), "the base is byte-level. Remove this key.")
-
-    def _check_superwords(self, merges: int) -> None:
-        steps = self.exported.pre_tokenizers
-        if not steps or steps[-1]["type"] != "ByteLevel" or self.exported.space_marker():
-            raise KeyProblem(("superwords",), "this needs `alphabet: bytes`, and no Metaspace.")
-        if merges > (room := self.layout.room(BYTE_ALPHABET)):
-            raise KeyProblem(
-                ("superwords", "merges"),
-                f"`vocab_size` has room for {room:,} merges in all. Set fewer.",
-            )
-        for number, source in enumerate(self.recipe.corpus):
-            if source.counts:
-                raise KeyProblem(
-                    ("corpus", number, "counts"),
-                    "`superwords` splits the text again. Name the text itself.",
-                )
 
     def _roles(self) -> dict[str, str]:
         specials = [token["content"] for token in self.layout.added_tokens if token["special"]]
@@ -126,7 +94,7 @@ class Blueprint:
                     ("roles", role),
                     f"{token!r} is not in `special_tokens`. {nearest(token, specials)}",
                 )
-        inherited = self.base.roles.items() if self.base else ()
+        inherited = self.start.roles.items()
         return {role: token for role, token in inherited if token in specials} | given
 
     def _config_keys(self) -> Json:
@@ -137,10 +105,8 @@ class Blueprint:
             raise KeyProblem(
                 ("output", "tokenizer_config"), f"JSON cannot hold it: {error}."
             ) from None
-        keys: Json = (self.base.config if self.base else {}) | json.loads(text)
+        keys: Json = self.start.config | json.loads(text)
         if output.chat_template:
-            from tok_train.tokenizer.chat import load_template
-
             key = ("output", "chat_template")
             try:
                 keys["chat_template"] = load_template(
@@ -154,8 +120,6 @@ class Blueprint:
         output = self.recipe.output
         if not output.chat_template and "chat_template" not in output.tokenizer_config:
             return
-        from tok_train.tokenizer.chat import check_template, templates_in
-
         config = self.config(self.outline())
         try:
             for template in templates_in(config).values():

@@ -5,19 +5,19 @@ from itertools import groupby
 from typing import Any
 
 from tok_train.runtime.json_files import Json
-from tok_train.tokenizer.finished import Vocabulary
+from tok_train.tokenizer.finished import FinishedTokenizer
 
 _SHORTEST_PATTERN = 3
 _NUMBERED = re.compile(r"([^{}]*?)(0|[1-9][0-9]*)([^0-9{}]*)")
 
 
-def token_keys(vocabulary: Vocabulary) -> Json:
+def token_keys(tokenizer: FinishedTokenizer) -> Json:
     """`special_tokens` and `added_tokens`, such that each token gets the id that it has now."""
-    size = max(vocabulary.ids.values(), default=0) + 1
+    size = max(tokenizer.ids.values(), default=0) + 1
     entries = [
-        vocabulary.added[token] | {"id": id_}
-        for token, id_ in vocabulary.ids.items()
-        if token in vocabulary.added and token not in vocabulary.fallback_tokens
+        tokenizer.added[token] | {"id": id_}
+        for token, id_ in tokenizer.ids.items()
+        if token in tokenizer.added and token not in tokenizer.fallback_tokens
     ]
     blocks: list[Json] = []
     end_of_plain = size
@@ -26,7 +26,7 @@ def token_keys(vocabulary: Vocabulary) -> Json:
         if place == "end":
             end_of_plain = run[0]["id"]
         folded = _blocks(run, place)
-        if place == "start" and vocabulary.byte_fallback and len(folded) > 1:
+        if place == "start" and tokenizer.byte_fallback and len(folded) > 1:
             # The byte tokens follow the first block, and would push a second one along.
             folded = [{"at": place, "tokens": [_token(entry) for entry in run]}]
         blocks += folded

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from pydantic import ValidationError
 
@@ -73,9 +73,24 @@ class Origin:
             raise RecipeError(self.message(problem)) from None
 
 
-def load_recipe(
-    given: str | os.PathLike[str] | Mapping[str, Any] | Recipe, settings: Sequence[str] = ()
-) -> tuple[Recipe, Origin]:
+class LoadedRecipe(NamedTuple):
+    recipe: Recipe
+    origin: Origin
+
+    @property
+    def output(self) -> Path | None:
+        """The folder that `output.dir` names."""
+        given = self.recipe.output.dir
+        return self.origin.folder("output", "dir") / Path(given).expanduser() if given else None
+
+
+RecipeLike = str | os.PathLike[str] | Mapping[str, Any] | Recipe | LoadedRecipe
+
+
+def load_recipe(given: RecipeLike, settings: Sequence[str] = ()) -> LoadedRecipe:
+    """Read and validate a recipe. `settings` are the KEY=VALUE of `--set`."""
+    if isinstance(given, LoadedRecipe):
+        return given
     if isinstance(given, Recipe):
         given = given.model_dump(exclude_unset=True)
     if isinstance(given, Mapping):
@@ -96,7 +111,7 @@ def load_recipe(
         _check_spelling(origin)
     recipe = _validated(origin)
     name = recipe.name or (origin.path.stem if origin.path else "tokenizer")
-    return recipe.model_copy(update={"name": name}), origin
+    return LoadedRecipe(recipe.model_copy(update={"name": name}), origin)
 
 
 def _read_text(path: Path) -> str:

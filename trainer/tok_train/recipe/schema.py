@@ -137,3 +137,9 @@ class Recipe(Section):
     base: Annotated[Base | None, under("tokenizer")] = None
     superwords: Superwords | None = None
     output: Output = Output()
+
+    def resolved(self) -> dict[str, Any]:
+        """With its defaults filled in, for the manifest. It loads again as the same recipe."""
+        keys = self.model_dump(exclude={"output": {"dir"}})
+        keys["corpus"] = [source.model_dump(exclude_defaults=True) for source in self.corpus]
+        return {key: keys[key] for key in keys if not (self.base and key in FIXED_BY_BASE)}

@@ -1,4 +1,4 @@
-"""One spelling for every JSON file, so that equal content is equal bytes."""
+"""Reading and writing JSON files. Equal content is always written as equal bytes."""
 
 import json
 from pathlib import Path
@@ -14,13 +14,17 @@ def json_bytes(content: Any, sort_keys: bool = False) -> bytes:
 Json = dict[str, Any]
 
 
-def read_json(path: Path) -> Json:
+def parse_json(path: Path) -> Any:
     try:
-        content: Any = json.loads(path.read_bytes())
+        return json.loads(path.read_bytes())
     except OSError as error:
         raise TokTrainError(f"{path}: cannot be read: {error.strerror}.") from None
     except (ValueError, RecursionError) as error:
         raise TokTrainError(f"{path}: damaged JSON: {error}. Restore it from its source.") from None
+
+
+def read_json(path: Path) -> Json:
+    content = parse_json(path)
     if not isinstance(content, dict):
-        raise TokTrainError(f"{path}: holds no JSON object. Restore it from its source.")
+        raise TokTrainError(f"{path}: does not hold a JSON object. Restore it from its source.")
     return content

@@ -1,47 +1,12 @@
-"""Opens a tokenizer that exists already: a folder, a tokenizer.json or a Hub model id."""
+"""Finds the tokenizer.json of a folder, a file or a Hub model id."""
 
 import re
-from dataclasses import dataclass
 from pathlib import Path
 
-from tokenizers import Tokenizer
-
-from tok_train.runtime.errors import RecipeError, TokTrainError, library_errors
-from tok_train.runtime.json_files import Json, read_json
+from tok_train.runtime.errors import RecipeError
 from tok_train.storage.hub import download_tokenizer
 
 _MODEL_ID = re.compile(r"\w[\w.-]*(/\w[\w.-]*)?")
-
-
-@dataclass(frozen=True)
-class StoredTokenizer:
-    # As the user named it.
-    reference: str
-    # Its tokenizer.json; the other files lie beside it.
-    path: Path
-    document: Json
-    tokenizer: Tokenizer
-
-    def sibling(self, name: str) -> Json | None:
-        """Another JSON file of the folder, if it is there."""
-        path = self.path.with_name(name)
-        return read_json(path) if path.is_file() else None
-
-
-def open_tokenizer(reference: str, folder: Path = Path(), bpe_only: bool = True) -> StoredTokenizer:
-    """Load `reference`, which is relative to `folder` if it is a path."""
-    path = locate(reference, folder)
-    document = read_json(path)
-    with library_errors(
-        lambda reason: TokTrainError(
-            f"{path}: `tokenizers` cannot load it: {reason}. Restore it from its source."
-        )
-    ):
-        tokenizer = Tokenizer.from_file(str(path))
-    kind = type(tokenizer.model).__name__
-    if bpe_only and kind != "BPE":
-        raise TokTrainError(f"{reference} is a {kind} tokenizer; this works on BPE only.")
-    return StoredTokenizer(reference, path, document, tokenizer)
 
 
 def locate(reference: str, folder: Path = Path()) -> Path:

@@ -4,7 +4,6 @@ Files are written to a hidden workspace beside the folder, and one rename puts t
 """
 
 import ctypes
-import json
 import os
 import shutil
 import sys
@@ -16,7 +15,7 @@ from pathlib import Path
 from filelock import FileLock, Timeout
 
 from tok_train.runtime.errors import RecipeError, TokTrainError
-from tok_train.storage.manifest import MANIFEST
+from tok_train.storage.manifest import MANIFEST, read_manifest
 
 
 @contextmanager
@@ -52,7 +51,7 @@ class OutputFolder:
         self._previous = workspace / "previous"
 
     def prepare(self, room: int) -> None:
-        """Mend what a killed run left, and prove that `room` bytes can be written."""
+        """Repair what a killed run left, and prove that `room` bytes can be written."""
         if self._previous.exists() and not self.path.exists():
             self._previous.rename(self.path)
         self._tidy()
@@ -142,7 +141,7 @@ def claim_folder(path: Path, force: bool, room: int = 0) -> Iterator[OutputFolde
 
 
 def _cannot_write(target: Path, error: OSError) -> str:
-    return f"{target} cannot be written: {error.strerror or error}. Mend that, or use another -o."
+    return f"{target} cannot be written: {error.strerror or error}. Fix that, or use another -o."
 
 
 def _write(path: Path, content: bytes) -> None:
@@ -166,9 +165,12 @@ def _link(source: str | Path, copy: str | Path) -> None:
 def _unchanged_outputs(folder: Path) -> set[str]:
     """The files that an earlier run wrote and that nobody has edited since."""
     try:
-        hashes = dict(json.loads((folder / MANIFEST).read_bytes())["files"])
-    except (OSError, ValueError, KeyError, TypeError):
+        manifest = read_manifest(folder / MANIFEST)
+    except TokTrainError:
+        manifest = None
+    if manifest is None:
         return set()
+    hashes = manifest.files
     listed = (path for path in folder.iterdir() if path.name in hashes and path.is_file())
     same = (path for path in listed if sha256(path.read_bytes()).hexdigest() == hashes[path.name])
     return {MANIFEST, *(path.name for path in same)}

@@ -5,15 +5,17 @@ import re
 from collections.abc import Callable, Collection, Iterator
 from contextlib import suppress
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NoReturn
+from typing import Any, NoReturn
+
+from jinja2 import Environment, TemplateError, TemplateSyntaxError, nodes
+from jinja2.exceptions import SecurityError
+from jinja2.ext import Extension, loopcontrols
+from jinja2.sandbox import ImmutableSandboxedEnvironment
 
 from tok_train.runtime.errors import RecipeError, TokTrainError
 from tok_train.runtime.json_files import Json
 from tok_train.runtime.text import quoted, some_of
-from tok_train.tokenizer.finished import ROLES, roles_of
-
-if TYPE_CHECKING:
-    from jinja2 import Environment, nodes
+from tok_train.tokenizer.roles import ROLES, roles_of
 
 _BUILT_IN = Path(__file__).with_name("templates")
 # Shapes that are control tokens wherever they occur. Tags such as <tools> are often meant as text.
@@ -70,8 +72,6 @@ def plain_tags(template: str, config: Json, tokens: Collection[str]) -> list[str
 
 def renamed_template(template: str, rename: Callable[[str], str], config: Json) -> str:
     """The template after `rename`, which must change what it prints and nothing else."""
-    from jinja2 import nodes
-
     result = rename(template)
     expected = _parsed(template)
     for data in expected.find_all(nodes.TemplateData):
@@ -101,11 +101,8 @@ def _unknown(
     return list(dict.fromkeys(shape.findall(text)))
 
 
-def _sandbox() -> "Environment":
+def _sandbox() -> Environment:
     """Set up as transformers sets up its own."""
-    from jinja2 import TemplateError
-    from jinja2.ext import Extension, loopcontrols
-    from jinja2.sandbox import ImmutableSandboxedEnvironment
 
     class Generation(Extension):
         tags = {"generation"}  # noqa: RUF012
@@ -125,9 +122,7 @@ def _sandbox() -> "Environment":
     return sandbox
 
 
-def _parsed(template: str) -> "nodes.Template":
-    from jinja2 import TemplateSyntaxError
-
+def _parsed(template: str) -> nodes.Template:
     sandbox = _sandbox()
     try:
         sandbox.compile(template)  # Finds unknown filters, which parsing does not.
@@ -138,17 +133,13 @@ def _parsed(template: str) -> "nodes.Template":
         ) from None
 
 
-def _literals(tree: "nodes.Template") -> Iterator[str]:
-    from jinja2 import nodes
-
+def _literals(tree: nodes.Template) -> Iterator[str]:
     yield from (node.data for node in tree.find_all(nodes.TemplateData))
     yield from (node.value for node in tree.find_all(nodes.Const) if isinstance(node.value, str))
 
 
-def _printed_roles(tree: "nodes.Template") -> set[str]:
+def _printed_roles(tree: nodes.Template) -> set[str]:
     """The roles that a template reads without setting them or asking whether they are there."""
-    from jinja2 import nodes
-
     names = list(tree.find_all(nodes.Name))
     asked: list[nodes.Node] = [node.node for node in tree.find_all(nodes.Test)]
     asked += [node.test for node in tree.find_all(nodes.If)]
@@ -163,8 +154,6 @@ def _printed_roles(tree: "nodes.Template") -> set[str]:
 
 
 def _sample_chats(template: str, config: Json) -> list[str]:
-    from jinja2.exceptions import SecurityError
-
     compiled = _sandbox().from_string(template)
     variables = {f"{role}_token": token for role, token in roles_of(config).items()}
     chats = []

@@ -1,74 +1,102 @@
-"""A tokenizer.json document, with the facts about it that exports and checks ask for."""
+"""The one model of a finished tokenizer: its tokenizer.json, and all that follows from it."""
 
 import json
 import re
 from functools import cached_property
+from typing import Literal
 
 from tokenizers import Tokenizer
 from tokenizers.models import BPE
 
 from tok_train.runtime.json_files import Json
 from tok_train.tokenizer.byte_alphabet import FALLBACK_TOKENS, STAND_IN, from_stand_ins
-from tok_train.tokenizer.pipeline import flattened
+from tok_train.tokenizer.pipeline import Pipeline
 
-ROLES = ("bos", "eos", "pad", "unk", "sep", "cls", "mask")
+MOST_IDS = 16_000_000
+# A filler only takes up an id, so that the vocabulary has the size that was asked for.
+FILLER = "<|filler_{}|>"
+
+# What an id is for. No merge spells an `unreachable` token, though it is not named as a filler.
+Kind = Literal["special", "reserved", "added", "alphabet", "learned", "filler", "unreachable"]
 
 _FILLER = re.compile(r"<\|filler_\d+\|>")
 _UTF_8_BYTES = [byte for byte in range(0xF5) if byte not in (0xC0, 0xC1)]
 
 
-def content_of(entry: object) -> str | None:
-    """The text of a token in a config file, which spells it bare or as an object."""
-    content = entry.get("content") if isinstance(entry, dict) else entry
-    return content if isinstance(content, str) else None
+def load_repeatable(document: Json) -> Tokenizer:
+    """Load a tokenizer.json without truncation, padding or dropout."""
+    return _repeatable(Tokenizer.from_str(json.dumps(document)))
 
 
-def roles_of(config: Json) -> dict[str, str]:
-    named = {role: content_of(config.get(f"{role}_token")) for role in ROLES}
-    return {role: token for role, token in named.items() if token}
+def _repeatable(loaded: Tokenizer) -> Tokenizer:
+    loaded.no_truncation()
+    loaded.no_padding()
+    if isinstance(loaded.model, BPE):
+        loaded.model.dropout = None
+    return loaded
 
 
-def loaded(document: Json) -> Tokenizer:
-    """The document as a tokenizer that gives the whole of a text, the same way each time."""
-    model = document["model"] | {"dropout": None}
-    steady = document | {"model": model, "truncation": None, "padding": None}
-    tokenizer: Tokenizer = Tokenizer.from_str(json.dumps(steady))
-    return tokenizer
+def merge_pairs(document: Json) -> list[tuple[str, str]]:
+    """The merges of a tokenizer.json, which older files spell as "left right"."""
+    merges = document["model"].get("merges", [])
+    pairs = (merge.split(" ") if isinstance(merge, str) else merge for merge in merges)
+    return [(left, right) for left, right in pairs]
 
 
-class Vocabulary:
-    """The document must not change while this is in use."""
+class FinishedTokenizer:
+    """A parsed tokenizer.json, ours or anyone's. Do not change `document` while this is in use.
 
-    def __init__(self, document: Json) -> None:
+    `loaded` is the same document in `tokenizers`, if the caller has loaded it already.
+    Only `eval` meets models other than BPE; `vocab` and the facts about merges are for BPE.
+
+    >>> model = {"type": "BPE", "vocab": {"a": 0, "b": 1, "ab": 2, "ba": 3}, "merges": [["a", "b"]]}
+    >>> tokenizer = FinishedTokenizer({"model": model})
+    >>> tokenizer.encode("aab"), tokenizer.kinds
+    ([0, 2], {0: 'alphabet', 1: 'alphabet', 2: 'learned', 3: 'unreachable'})
+    """
+
+    def __init__(self, document: Json, loaded: Tokenizer | None = None) -> None:
         self.document = document
         self.model: Json = document["model"]
         self.vocab: dict[str, int] = self.model["vocab"]
+        # The entries of `added_tokens`, special or not, by their text.
         self.added: dict[str, Json] = {
             entry["content"]: entry for entry in document.get("added_tokens") or []
         }
-        self.normalizers = flattened(document.get("normalizer"))
-        self.pre_tokenizers = flattened(document.get("pre_tokenizer"))
-        steps = self.normalizers + self.pre_tokenizers
-        self.byte_level = any(step["type"] == "ByteLevel" for step in steps)
+        self.pipeline = Pipeline.of_document(document)
+        self.normalizers = self.pipeline.normalizers
+        self.pre_tokenizers = self.pipeline.pre_tokenizers
+        self.byte_level = self.pipeline.byte_level
         self.byte_fallback = bool(self.model.get("byte_fallback"))
         self.ignore_merges = bool(self.model.get("ignore_merges"))
-        self.has_affixes = bool(
-            self.model.get("continuing_subword_prefix") or self.model.get("end_of_word_suffix")
-        )
+        self.prefix: str = self.model.get("continuing_subword_prefix") or ""
+        self.suffix: str = self.model.get("end_of_word_suffix") or ""
+        self.has_affixes = bool(self.prefix or self.suffix)
+        self._loaded = loaded
 
     @cached_property
-    def tokenizer(self) -> Tokenizer:
-        return loaded(self.document)
+    def loaded(self) -> Tokenizer:
+        """In `tokenizers`, without truncation, padding or dropout."""
+        return _repeatable(self._loaded) if self._loaded else load_repeatable(self.document)
 
-    @cached_property
-    def merges(self) -> list[tuple[str, str]]:
-        return merge_pairs(self.document)
+    @property
+    def algorithm(self) -> str:
+        return type(self.loaded.model).__name__
 
     @cached_property
     def ids(self) -> dict[str, int]:
         """Every token in id order, with the id that it has once loaded."""
-        ids = self.tokenizer.get_vocab(with_added_tokens=True)
+        ids = self.loaded.get_vocab(with_added_tokens=True)
         return dict(sorted(ids.items(), key=lambda item: (item[1], item[0])))
+
+    @cached_property
+    def tokens(self) -> dict[int, str]:
+        """By id, in order. Other people's files may have gaps, or give one id two names."""
+        return {id_: self.loaded.id_to_token(id_) or "" for id_ in self.ids.values()}
+
+    @property
+    def id_limit(self) -> int:
+        return next(reversed(self.ids.values()), -1) + 1
 
     @cached_property
     def specials(self) -> dict[str, int]:
@@ -76,27 +104,79 @@ class Vocabulary:
         return {token: id_ for token, id_ in self.ids.items() if token in special}
 
     @cached_property
-    def fillers(self) -> set[str]:
-        named = {token for token in self.vocab if _FILLER.fullmatch(token)} - self.added.keys()
-        return {token for token in named if self.pieces(token) != [token]}
+    def unknown(self) -> str | None:
+        """The token that the model gives for what its alphabet lacks."""
+        by_id = self.model.get("unk_id")
+        return self.model.get("unk_token") if by_id is None else self.tokens.get(by_id)
 
     @cached_property
     def fallback_tokens(self) -> set[str]:
-        return self.vocab.keys() & FALLBACK_TOKENS if self.byte_fallback else set()
+        return self.ids.keys() & FALLBACK_TOKENS if self.byte_fallback else set()
+
+    @cached_property
+    def kinds(self) -> dict[int, Kind]:
+        """By id. Which special tokens are `reserved` slots is known only to the folder."""
+        return {id_: self._kind(token) for id_, token in self.tokens.items()}
+
+    def _kind(self, token: str) -> Kind:
+        if token == self.unknown:
+            return "special"
+        if token in self.fallback_tokens:
+            return "alphabet"
+        if token in self.added:
+            return "special" if token in self.specials else "added"
+        if token in self.first_merge:
+            return "learned"
+        if len(self._bare(token)) == 1:
+            return "alphabet"
+        if token in self.fillers:
+            return "filler"
+        # BPE makes a longer token only by a merge, unless it may look up whole words.
+        return "unreachable" if self.algorithm == "BPE" and not self.ignore_merges else "learned"
+
+    @cached_property
+    def fillers(self) -> set[str]:
+        named = {token for token in self.ids if _FILLER.fullmatch(token)}
+        return named - self.added.keys() - self.first_merge.keys()
 
     @cached_property
     def ordinary(self) -> list[str]:
-        """The alphabet and the learned tokens, in id order."""
-        others = {*self.added, *self.fillers, *self.fallback_tokens, self.model.get("unk_token")}
+        """The alphabet and the learned tokens, reachable or not, in id order."""
+        others = {*self.added, *self.fillers, *self.fallback_tokens, self.unknown}
         return [token for token in self.ids if token not in others]
+
+    @cached_property
+    def merges(self) -> list[tuple[str, str]]:
+        return merge_pairs(self.document)
+
+    def joined(self, left: str, right: str) -> str:
+        """The token that a merge spells."""
+        return left + right[len(self.prefix) :]
+
+    @cached_property
+    def first_merge(self) -> dict[str, int]:
+        """The rank of the first merge that spells each token."""
+        ranks: dict[str, int] = {}
+        for rank, pair in enumerate(self.merges):
+            ranks.setdefault(self.joined(*pair), rank)
+        return ranks
 
     @cached_property
     def reachable(self) -> set[str]:
         """The entries of `model.vocab` that the merges build from their own symbols.
 
-        A token that its own text does not become is built inside no other text either.
+        If a token's own text does not merge into it, no longer text contains it either.
         """
-        return {token for token in self.vocab if self.pieces(token) == [token]}
+        return {token for token in self.vocab if self.subwords(token) == [token]}
+
+    @cached_property
+    def _merges_alone(self) -> BPE:
+        return BPE(self.vocab, [] if self.has_affixes else self.merges)
+
+    def subwords(self, word: str) -> list[str]:
+        """What the merges make of one word; nothing if a symbol of it is not in the alphabet."""
+        found = [token.value for token in self._merges_alone.tokenize(word)]
+        return found if "".join(found) == word else []
 
     @cached_property
     def missing_bytes(self) -> list[int]:
@@ -108,21 +188,22 @@ class Vocabulary:
     def framing(self) -> tuple[list[int], list[int]]:
         """The ids that the post-processor puts before and after a text."""
         probe = Tokenizer(BPE({"a": 0}, []))
-        if self.tokenizer.post_processor is not None:
-            probe.post_processor = self.tokenizer.post_processor
+        if self.loaded.post_processor is not None:
+            probe.post_processor = self.loaded.post_processor
         encoding = probe.encode("a")
         mask = encoding.special_tokens_mask
         place = mask.index(0) if 0 in mask else len(mask)
         return encoding.ids[:place], encoding.ids[place + 1 :]
 
-    @cached_property
-    def _merges_alone(self) -> BPE:
-        return BPE(self.vocab, [] if self.has_affixes else self.merges)
-
-    def pieces(self, token: str) -> list[str]:
-        """What the merges make of one word; nothing if a symbol of it is not in the alphabet."""
-        pieces = [piece.value for piece in self._merges_alone.tokenize(token)]
-        return pieces if "".join(pieces) == token else []
+    def bytes_of(self, token: str) -> bytes:
+        """The bytes of text that a token stands for."""
+        if token in self.fallback_tokens:
+            return bytes([int(token[3:5], 16)])
+        if token in self.added:
+            return token.encode()
+        if self.byte_level:
+            return from_stand_ins(self._bare(token)) or token.encode()
+        return token.replace("▁", " ").encode()
 
     def text_of(self, token: str) -> str | None:
         """A text that spells an ordinary token; None if it holds only a part of a character."""
@@ -134,20 +215,14 @@ class Vocabulary:
         except UnicodeDecodeError:
             return None
 
+    def _bare(self, token: str) -> str:
+        return token.removesuffix(self.suffix).removeprefix(self.prefix) or token
+
     def normalized(self, text: str) -> str:
-        normalizer = self.tokenizer.normalizer
+        normalizer = self.loaded.normalizer
         return text if normalizer is None else str(normalizer.normalize_str(text))
 
     def encode(self, text: str) -> list[int]:
-        ids: list[int] = self.tokenizer.encode(text, add_special_tokens=False).ids
+        """The ids of a text, without those that the post-processor adds."""
+        ids: list[int] = self.loaded.encode(text, add_special_tokens=False).ids
         return ids
-
-
-def merge_pairs(document: Json) -> list[tuple[str, str]]:
-    """The merges of a tokenizer.json, which older files spell as "left right"."""
-    merges = document["model"].get("merges", [])
-    pairs = (merge.split(" ") if isinstance(merge, str) else merge for merge in merges)
-    return [(left, right) for left, right in pairs]
-
-
-MOST_IDS = 16_000_000

@@ -1,6 +1,6 @@
 """Texts on which tokenizers, and the programs that load them, tend to part ways."""
 
-from tok_train.tokenizer.finished import Vocabulary
+from tok_train.tokenizer.finished import FinishedTokenizer
 
 HARD_TEXTS = (
     "Hello, world!",
@@ -29,14 +29,14 @@ HARD_TEXTS = (
 )
 
 
-def probe_texts(vocabulary: Vocabulary, most_tokens: int = 2000) -> list[str]:
+def probe_texts(tokenizer: FinishedTokenizer, most_tokens: int = 2000) -> list[str]:
     """The hard texts, and texts made of tokens from all over this vocabulary."""
-    ordinary = vocabulary.ordinary
+    ordinary = tokenizer.ordinary
     chosen = ordinary[:: len(ordinary) // most_tokens + 1]
-    words = [text for token in chosen if (text := vocabulary.text_of(token))]
+    words = [text for token in chosen if (text := tokenizer.text_of(token))]
     lines = ("".join(words[start : start + 20]) for start in range(0, len(words), 20))
     return [*HARD_TEXTS, *lines]
 
 
-def texts_with_added_tokens(vocabulary: Vocabulary) -> list[str]:
-    return [f"{token}a {token} b{token}{token}\n" for token in vocabulary.added]
+def texts_with_added_tokens(tokenizer: FinishedTokenizer) -> list[str]:
+    return [f"{token}a {token} b{token}{token}\n" for token in tokenizer.added]

@@ -68,7 +68,10 @@ class Pipeline:
 
     @classmethod
     def of_document(cls, document: Json) -> "Pipeline":
-        return cls(flattened(document["normalizer"]), flattened(document["pre_tokenizer"]), [])
+        """The steps of a tokenizer.json, without its added tokens."""
+        return cls(
+            flattened(document.get("normalizer")), flattened(document.get("pre_tokenizer")), []
+        )
 
     @property
     def byte_level(self) -> bool:
@@ -109,7 +112,3 @@ class Pipeline:
         if not steps and self.space_marker() and not self.byte_level:
             steps = [split_step("▁[^▁]*")]
         return replace(self, pre_tokenizers=steps)
-
-    def loosened(self, pattern: str) -> "Pipeline":
-        """The pipeline of the second pass of `superwords`, which is also the exported one."""
-        return replace(self, pre_tokenizers=[split_step(pattern), TO_BYTES])

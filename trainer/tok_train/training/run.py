@@ -1,103 +1,147 @@
-"""A run from end to end: check, count, merge, lay out, write."""
+"""A run from end to end: prepare, count, learn, lay out the ids, write."""
 
-import os
 import tempfile
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from tokenizers import Tokenizer
-
+from tok_train.counting.corpus_count import counting
 from tok_train.counting.tasks import Shard
-from tok_train.recipe.schema import Recipe
-from tok_train.runtime.errors import RecipeError
-from tok_train.runtime.json_files import Json
+from tok_train.merging.merger import compile_kernels
+from tok_train.methods.learner import Learner
+from tok_train.methods.passes import describe_sources
+from tok_train.methods.registry import methods_for
+from tok_train.planning.job import Job
+from tok_train.planning.layout import Arrangement
+from tok_train.planning.plan import Plan
+from tok_train.planning.review import review_corpus, review_recipe
+from tok_train.planning.starting_point import StartingPoint
+from tok_train.recipe.loading import LoadedRecipe
+from tok_train.runtime.errors import RecipeError, TokTrainError
+from tok_train.runtime.json_files import Json, json_bytes
+from tok_train.runtime.machine import release_memory
 from tok_train.runtime.reporting import Reporter
-from tok_train.runtime.resources import RunOptions
+from tok_train.runtime.resources import Resources, RunOptions
+from tok_train.storage.folder import TOKENIZER
+from tok_train.storage.manifest import MANIFEST
 from tok_train.storage.output_folder import OutputFolder, claim_folder, workspace
-from tok_train.training.job import Job, prepare
+from tok_train.tokenizer.finished import FinishedTokenizer
+from tok_train.training import writing
+from tok_train.training.results import CountResult, Result
 
 # Disk space for the standard files, for each id.
 _FILE_BYTES_PER_ID = 60
 
 
-@dataclass(frozen=True)
-class Result:
-    """A trained tokenizer. `output` is the folder that holds its files, if they were written."""
+class Run:
+    """Making one refuses all that can be refused before text is read.
 
-    tokenizer: Tokenizer = field(repr=False)
-    manifest: dict[str, Any] = field(repr=False)
-    output: Path | None
-
-
-def train(
-    recipe: str | os.PathLike[str] | Mapping[str, Any] | Recipe,
-    corpus: Iterable[Any] | None = None,
-    output: str | os.PathLike[str] | None = None,
-    *,
-    threads: int | None = None,
-    memory: int | str | None = None,
-    scheduler: str | None = None,
-    force: bool = False,
-    quiet: bool = False,
-) -> Result:
-    """Train the tokenizer that `recipe` describes.
-
-    `corpus` takes the place of the recipe's sources. Files are written only if `output`, or the
-    recipe's `output.dir`, names a folder. The other arguments are the command's flags.
-    Raises RecipeError for a wrong recipe, and TokTrainError if the work fails.
+    `texts` take the place of the recipe's sources. `output` is the tokenizer's folder; with None,
+    training writes nothing.
     """
-    job = prepare(recipe, Reporter(quiet), corpus=corpus)
-    folder = job.output if output is None else Path(output)
-    return run_training(
-        job, folder, RunOptions(threads=threads, memory=memory, scheduler=scheduler, force=force)
-    )
 
+    def __init__(
+        self,
+        loaded: LoadedRecipe,
+        reporter: Reporter,
+        texts: Iterable[Any] | None = None,
+        output: Path | None = None,
+    ) -> None:
+        recipe, origin = loaded
+        sources = recipe.corpus
+        if texts is not None:
+            recipe = recipe.model_copy(update={"corpus": []})
+        with origin.locating():
+            self._methods = methods_for(recipe, origin)
+            start = StartingPoint.of_recipe(recipe)
+            for method in self._methods:
+                start = method.adjust(start)
+            self.job = Job(Plan(recipe, origin, start), reporter, sources, texts, output)
+            review_recipe(self.job.plan, reporter)
+            for method in self._methods:
+                method.prepare(self.job)
+            self._inputs = self.job.inputs
 
-def run_training(job: Job, output: Path | None, options: RunOptions) -> Result:
-    room = _FILE_BYTES_PER_ID * job.blueprint.layout.size
-    with (
-        _destination(output, options.force, room) as (folder, scratch),
-        options.resources(scratch, job.reporter) as resources,
-        job.blueprint.origin.locating(),
-    ):
-        from tok_train.training.passes import run_passes
-        from tok_train.training.writing import assemble
+    def train(self, options: RunOptions) -> Result:
+        job, plan = self.job, self.job.plan
+        with (
+            self._destination(options.force) as (folder, scratch),
+            options.resources(scratch, job.reporter) as resources,
+            plan.origin.locating(),
+        ):
+            compile_kernels()
+            review_corpus(plan, self._inputs, job.reporter)
+            learner = Learner(plan, resources)
+            resources.require(writing.memory_for_ids(plan), "to write a vocabulary of this size")
+            measured: Json = {}
+            for method in self._methods:
+                measured |= method.learn(job, learner, resources)
+            measured["bytes_per_token"] = round(learner.bytes_per_token, 3)
 
-        keep_at = output.expanduser().absolute() if output else Path(str(job.blueprint.recipe.name))
-        learner, findings = run_passes(
-            job, resources, keep_at.with_name(f"{keep_at.name}.counts.parquet")
+            ids = self._lay_out(learner, resources)
+            files = self._files(learner, ids, measured)
+            del learner
+            release_memory()
+            manifest = writing.build_manifest(plan, ids, measured, files).to_dict()
+            files[MANIFEST] = json_bytes(manifest)
+            tokenizer = writing.load_checked(files[TOKENIZER], ids)
+            if folder:
+                folder.publish(files)
+        return Result(tokenizer, manifest, job.output, job.reporter.warnings, files)
+
+    def count(self, path: Path, shard: Shard, options: RunOptions) -> CountResult:
+        """Count the words of one `shard` of the corpus into the count file `path`."""
+        job, target = self.job, path.expanduser().resolve()
+        if target.is_dir():
+            raise RecipeError(f"{path} is a folder. Give -o a file name, such as counts.parquet.")
+        if target.exists() and not options.force:
+            raise RecipeError(f"{path} exists already. Add --force, or use another -o.")
+        if options.scheduler and shard.of > 1:
+            raise RecipeError("a cluster divides the work itself. Give --scheduler or --shard.")
+        with (
+            workspace(target) as scratch,
+            options.resources(scratch, job.reporter) as resources,
+            counting(self._inputs, job.plan.learning, resources, shard) as counted,
+        ):
+            sources = describe_sources(counted)
+            if shard.of == 1 and not any(source["bytes"] for source in sources):
+                raise TokTrainError("the corpus holds no text. Check its paths and `field`.")
+            rows = counted.save(target, resources)
+        return CountResult(path, rows, sources, warnings=job.reporter.warnings)
+
+    @contextmanager
+    def _destination(self, force: bool) -> Iterator[tuple[OutputFolder | None, Path]]:
+        """The output folder, if there is one, and a place for spilled counts."""
+        if self.job.output is None:
+            with tempfile.TemporaryDirectory(prefix="tok-train-") as scratch:
+                yield None, Path(scratch)
+        else:
+            room = _FILE_BYTES_PER_ID * self.job.plan.layout.size
+            with claim_folder(self.job.output, force, room) as folder:
+                yield folder, folder.workspace
+
+    def _lay_out(self, learner: Learner, resources: Resources) -> Arrangement:
+        resources.require(
+            writing.memory_for_characters(learner),
+            "for tokens this long, which `model.max_token_length` prevents",
         )
-        tokenizer, manifest = assemble(job, learner, findings, folder, resources)
-    return Result(tokenizer, manifest, output)
+        ids = self.job.plan.layout.arrange(learner.alphabet, learner.learned)
+        if fillers := ids.kinds.count("filler"):
+            self.job.reporter.warn(
+                f"the corpus ran out of merges: {fillers:,} ids are fillers, "
+                "which no text encodes to."
+            )
+        return ids
 
-
-@contextmanager
-def _destination(
-    output: Path | None, force: bool, room: int
-) -> Iterator[tuple[OutputFolder | None, Path]]:
-    if output is None:
-        with tempfile.TemporaryDirectory(prefix="tok-train-") as scratch:
-            yield None, Path(scratch)
-    else:
-        with claim_folder(output, force, room) as folder:
-            yield folder, folder.workspace
-
-
-def run_count(job: Job, output: Path, shard: Shard, options: RunOptions) -> tuple[int, list[Json]]:
-    """Write a count file. Returns its number of rows, and what was read."""
-    if output.is_dir():
-        raise RecipeError(f"{output} is a folder. Give -o a file name, such as counts.parquet.")
-    if output.exists() and not options.force:
-        raise RecipeError(f"{output} exists already. Add --force, or use another -o.")
-    if options.scheduler and shard.of > 1:
-        raise RecipeError("a cluster divides the work itself. Give --scheduler or --shard.")
-    with (
-        workspace(output.resolve()) as scratch,
-        options.resources(scratch, job.reporter) as resources,
-    ):
-        from tok_train.training.passes import count_to_file
-
-        return count_to_file(job, resources, shard, output.resolve())
+    def _files(self, learner: Learner, ids: Arrangement, measured: Json) -> dict[str, bytes]:
+        """All files but the manifest. Adds the methods' last keys to `measured`."""
+        plan, tokens = self.job.plan, learner.tokens
+        merges = [(tokens[left], tokens[right]) for left, right, _ in learner.merges]
+        document = plan.document(ids, merges)
+        files = writing.tokenizer_files(plan, ids, document)
+        for method in self._methods:
+            extras = method.extras(learner, ids, FinishedTokenizer(document))
+            files |= extras.files
+            measured |= extras.manifest
+        return files

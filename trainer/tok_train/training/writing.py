@@ -1,81 +1,85 @@
-"""From what was learned to checked files."""
+"""From what was learned to the files of the output folder, and the proof that they load."""
 
-from pathlib import Path
-
+from pydantic_core import to_json
 from tokenizers import Tokenizer
 
+from tok_train.formats.registry import render_format
 from tok_train.methods.learner import Learner
 from tok_train.planning.layout import Arrangement
-from tok_train.planning.plan import Blueprint
+from tok_train.planning.plan import Plan
+from tok_train.runtime.errors import TokTrainError
 from tok_train.runtime.json_files import Json, json_bytes
 from tok_train.runtime.machine import release_memory
-from tok_train.runtime.resources import Resources
-from tok_train.storage.manifest import MANIFEST
-from tok_train.storage.output_folder import OutputFolder
-from tok_train.training.job import Job
-from tok_train.training.manifest import build_manifest
-from tok_train.training.tokenizer_file import reloaded, tokenizer_bytes
+from tok_train.runtime.text import some_of
+from tok_train.runtime.versions import library_versions
+from tok_train.storage.folder import ADDED_TOKENS, CONFIG, TOKENIZER
+from tok_train.storage.manifest import FORMAT_VERSION, Manifest, file_hashes
+from tok_train.tokenizer.finished import FinishedTokenizer
 
-# Measured: building the files and loading them again; and what extra formats add.
+# Measured, in bytes: building the files and loading them again; and what extra formats add.
 _MEMORY_PER_ID = 1300
 _FORMATS_MEMORY_PER_ID = 1100
 _MEMORY_PER_CHARACTER = 15
 
 
-def output_memory(blueprint: Blueprint) -> int:
-    has_formats = bool(blueprint.recipe.output.formats)
-    return blueprint.layout.size * (_MEMORY_PER_ID + _FORMATS_MEMORY_PER_ID * has_formats)
+def memory_for_ids(plan: Plan) -> int:
+    has_formats = bool(plan.recipe.output.formats)
+    return plan.layout.size * (_MEMORY_PER_ID + _FORMATS_MEMORY_PER_ID * has_formats)
 
 
-def assemble(
-    job: Job, learner: Learner, findings: Json, folder: OutputFolder | None, resources: Resources
-) -> tuple[Tokenizer, Json]:
-    """Returns the tokenizer as it loads from its file, and the manifest. Uses `learner` up."""
-    resources.require(
-        _MEMORY_PER_CHARACTER * sum(map(len, learner.tokens)),
-        "for tokens this long, which `model.max_token_length` prevents",
-    )
-    ids = job.blueprint.layout.arrange(learner.alphabet, learner.learned)
-    if fillers := ids.kinds.count("filler"):
-        job.reporter.warn(
-            f"the corpus ran out of merges: {fillers:,} ids are fillers, which no text encodes to."
-        )
-    files, comparison = _files(job, learner, ids)
-    learner.merges.clear()
-    release_memory()
-    manifest = build_manifest(job.blueprint, ids, findings | comparison, files)
-    if folder is None:
-        return reloaded(files["tokenizer.json"], ids), manifest
-    loaded = []
-
-    def check(staging: Path) -> None:
-        loaded.append(reloaded(staging / "tokenizer.json", ids))
-
-    folder.publish(files | {MANIFEST: json_bytes(manifest)}, check)
-    return loaded[0], manifest
+def memory_for_characters(learner: Learner) -> int:
+    return _MEMORY_PER_CHARACTER * sum(map(len, learner.tokens))
 
 
-def _files(job: Job, learner: Learner, ids: Arrangement) -> tuple[dict[str, bytes], Json]:
-    """All but the manifest, and what it is to say of a base."""
-    blueprint, tokens = job.blueprint, learner.tokens
-    merges = [(tokens[left], tokens[right]) for left, right, _ in learner.merges]
-    document = blueprint.document(ids, merges)
-    config = blueprint.config(document)
+def tokenizer_files(plan: Plan, ids: Arrangement, document: Json) -> dict[str, bytes]:
+    """The standard files but the manifest, and the recipe's extra formats."""
+    config = plan.config(document)
     files = {
-        "tokenizer.json": tokenizer_bytes(document),
-        "tokenizer_config.json": json_bytes(config),
-        "added_tokens.json": json_bytes(ids.added_ids, sort_keys=True),
+        # The bytes that `tokenizers` would save. `json.dumps` is slow once it has to indent.
+        TOKENIZER: to_json(document, indent=2),
+        CONFIG: json_bytes(config),
+        ADDED_TOKENS: json_bytes(ids.added_ids, sort_keys=True),
     }
-    for name in blueprint.recipe.output.formats:
-        from tok_train.formats.registry import render_format
-
-        files |= render_format(name, document, config, str(blueprint.recipe.name))
+    for name in plan.recipe.output.formats:
+        files |= render_format(name, FinishedTokenizer(document), config, str(plan.recipe.name))
         release_memory()
-    if not blueprint.base:
-        return files, {}
-    from tok_train.methods.continued import measure_change, old_ids_of_new_tokens, plain_tokenizer
+    return files
 
-    before = plain_tokenizer(blueprint.base.document)
-    files["new_tokens.json"] = json_bytes(old_ids_of_new_tokens(before, learner, ids))
-    change = measure_change(before, plain_tokenizer(document), job.old_text)
-    return files, {"base": {"vocab_size": learner.inherited, "old_text": change}}
+
+def build_manifest(
+    plan: Plan, ids: Arrangement, measured: Json, files: dict[str, bytes]
+) -> Manifest:
+    """`measured` has the keys that the methods returned."""
+    specials = {token["content"]: token["id"] for token in ids.added_tokens if token["special"]}
+    return Manifest(
+        name=plan.recipe.name,
+        vocab_size=len(ids.tokens),
+        special_token_ids=specials,
+        normalization="+".join(step["type"] for step in plan.exported.normalizers) or "none",
+        algorithm="Byte-level BPE" if plan.byte_level else "Character-level BPE",
+        format_version=FORMAT_VERSION,
+        fillers=ids.kinds.count("filler"),
+        reserved_free={
+            token: id_
+            for token, id_ in specials.items()
+            if ids.kinds[id_] == "reserved" or token in plan.start.free_slots
+        },
+        recipe=plan.recipe.resolved(),
+        versions=library_versions(),
+        files=file_hashes(files),
+        **measured,
+    )
+
+
+def load_checked(content: bytes, ids: Arrangement) -> Tokenizer:
+    """Load a tokenizer.json, and check that every token has the id that was laid out."""
+    tokenizer: Tokenizer = Tokenizer.from_buffer(content)
+    wrong = [token for id_, token in enumerate(ids.tokens) if tokenizer.token_to_id(token) != id_]
+    added = {id_: token.content for id_, token in tokenizer.get_added_tokens_decoder().items()}
+    wrong += [token for token, id_ in ids.added_ids.items() if added.get(id_) != token]
+    if wrong or tokenizer.get_vocab_size(with_added_tokens=False) != len(ids.tokens):
+        raise TokTrainError(
+            f"tokenizer.json does not load with the {len(ids.tokens):,} ids that were laid out "
+            f"({some_of(wrong) or 'the size differs'}). This is a bug; please report it."
+        )
+    return tokenizer

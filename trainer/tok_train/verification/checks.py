@@ -2,14 +2,11 @@
 
 from collections.abc import Iterator
 from itertools import islice
-from pathlib import Path
 
-from tok_train.corpus.argument import source_from
-from tok_train.runtime.errors import RecipeError, TokTrainError
-from tok_train.runtime.json_files import read_json
+from tok_train.corpus.batch import SourcePlan
+from tok_train.runtime.errors import TokTrainError
 from tok_train.runtime.reporting import Reporter
-from tok_train.storage.folder import Bundle
-from tok_train.storage.locating import locate
+from tok_train.storage.folder import TokenizerFolder
 from tok_train.verification.files import check_files, check_hashes, check_templates
 from tok_train.verification.findings import Findings
 from tok_train.verification.ids import check_ids, check_merges
@@ -22,41 +19,38 @@ _PASSAGE = 10_000
 _PASSAGES_AT_ONCE = 200
 
 
-def verify(reference: str, corpus: str | None, reporter: Reporter) -> Findings:
-    if corpus == "":
-        raise RecipeError("--corpus is empty. Name a file, a folder or a glob.")
+def verify(folder: TokenizerFolder, corpus: SourcePlan | None, reporter: Reporter) -> Findings:
+    """Run every check on `folder`, and round-trip all of `corpus`, if there is one."""
     findings = Findings()
-    path = locate(reference)
-    check_merges(read_json(path), findings)
+    check_merges(folder.document, findings)
     if findings.errors:
         findings.skipped.append("all else: `tokenizers` cannot load such a file.")
         return findings
-    bundle = Bundle.open(reference)
-    vocabulary = bundle.vocabulary
-    check_ids(path, vocabulary, findings)
+    tokenizer = folder.require_bpe().tokenizer
+    check_ids(folder, findings)
     try:
-        check_hashes(bundle, findings)
-        check_files(bundle, findings)
-        check_templates(bundle, findings)
+        check_hashes(folder, findings)
+        check_files(folder, findings)
+        check_templates(folder, findings)
     except TokTrainError as damage:
         findings.errors.append(str(damage))
         findings.skipped.append("all else: a file is damaged.")
         return findings
-    if vocabulary.model.get("unk_token") not in (None, *vocabulary.vocab):
+    if tokenizer.model.get("unk_token") not in (None, *tokenizer.vocab):
         findings.skipped.append("all else: encoding fails without the unknown token.")
         return findings
-    check_reach(vocabulary, findings)
-    check_added(vocabulary, vocabulary.added, findings)
-    check_hard_texts(vocabulary, findings)
+    check_reach(tokenizer, findings)
+    check_added(tokenizer, tokenizer.added, findings)
+    check_hard_texts(tokenizer, findings)
     sample: list[str] = []
     if corpus is not None:
-        check_corpus(vocabulary, _batches(corpus, sample, reporter), findings)
-    check_formats(bundle, sample, findings)
-    check_transformers(bundle, sample, findings)
+        check_corpus(tokenizer, _batches(corpus, sample, reporter), findings)
+    check_formats(folder, sample, findings)
+    check_transformers(folder, sample, findings)
     return findings
 
 
-def _batches(corpus: str, sample: list[str], reporter: Reporter) -> Iterator[list[str]]:
+def _batches(corpus: SourcePlan, sample: list[str], reporter: Reporter) -> Iterator[list[str]]:
     """The corpus in passages. The first batch is kept in `sample`, for the slower loaders."""
     passages = _passages(corpus, reporter)
     while batch := list(islice(passages, _PASSAGES_AT_ONCE)):
@@ -65,10 +59,7 @@ def _batches(corpus: str, sample: list[str], reporter: Reporter) -> Iterator[lis
         yield batch
 
 
-def _passages(corpus: str, reporter: Reporter) -> Iterator[str]:
-    from tok_train.corpus.sources import plan_source
-
-    plan = plan_source(source_from(corpus, {}), Path(), reporter)
-    for batch in plan.read(plan.label, reporter):
+def _passages(corpus: SourcePlan, reporter: Reporter) -> Iterator[str]:
+    for batch in corpus.read(corpus.label, reporter):
         for text in batch.texts():
             yield from (text[at : at + _PASSAGE] for at in range(0, len(text), _PASSAGE))

@@ -8,51 +8,55 @@ from tok_train.formats.exactness import differing
 from tok_train.runtime.errors import TokTrainError
 from tok_train.runtime.json_files import Json
 from tok_train.runtime.text import quoted, some_of
-from tok_train.storage.folder import ADDED_TOKENS, CONFIG, MODEL_CONFIGS, SPECIALS_MAP, Bundle
+from tok_train.storage.folder import (
+    ADDED_TOKENS,
+    CONFIG,
+    MODEL_CONFIGS,
+    SPECIALS_MAP,
+    TokenizerFolder,
+)
 from tok_train.storage.manifest import MANIFEST
 from tok_train.tokenizer.chat import check_template, plain_tags, templates_in
-from tok_train.tokenizer.finished import content_of, roles_of
+from tok_train.tokenizer.roles import content_of, roles_of
 from tok_train.verification.findings import Findings
 from tok_train.verification.ids import mismatches
 
 _FLAGS = ("special", "lstrip", "rstrip", "single_word", "normalized")
 
 
-def check_files(bundle: Bundle, findings: Findings) -> None:
+def check_files(folder: TokenizerFolder, findings: Findings) -> None:
     findings.checked.append("files")
-    findings.errors += _stale_ids(bundle)
-    findings.errors += _stale_names(bundle)
-    findings.errors += _stale_manifest(bundle)
-    findings.warnings += _other_flags(bundle)
-    findings.warnings += _model_disagrees(bundle)
+    findings.errors += _stale_ids(folder)
+    findings.errors += _stale_names(folder)
+    findings.errors += _stale_manifest(folder)
+    findings.warnings += _other_flags(folder)
+    findings.warnings += _model_disagrees(folder)
 
 
-def _stale_ids(bundle: Bundle) -> Iterator[str]:
-    ids = bundle.vocabulary.ids
-    decoder = bundle.config.get("added_tokens_decoder", {})
+def _stale_ids(folder: TokenizerFolder) -> Iterator[str]:
+    ids = folder.tokenizer.ids
+    decoder = folder.config.get("added_tokens_decoder", {})
     declared = {
         CONFIG: [(content_of(entry) or "", id_) for id_, entry in decoder.items()],
-        ADDED_TOKENS: list(bundle.json(ADDED_TOKENS).items()),
-        MANIFEST: [
-            *bundle.manifest.get("special_token_ids", {}).items(),
-            *bundle.manifest.get("reserved_free", {}).items(),
-        ],
+        ADDED_TOKENS: list(folder.json(ADDED_TOKENS).items()),
     }
+    if manifest := folder.manifest:
+        declared[MANIFEST] = [*manifest.special_token_ids.items(), *manifest.reserved_free.items()]
     for name, entries in declared.items():
         if wrong := {token: id_ for token, id_ in entries if str(ids.get(token)) != str(id_)}:
             yield f"{name} {mismatches(wrong, ids)}."
 
 
-def _stale_names(bundle: Bundle) -> Iterator[str]:
+def _stale_names(folder: TokenizerFolder) -> Iterator[str]:
     for name in (CONFIG, SPECIALS_MAP):
-        named = dict.fromkeys(_named_tokens(bundle.json(name)))
-        if unknown := [token for token in named if token not in bundle.vocabulary.ids]:
+        named = dict.fromkeys(_named_tokens(folder.json(name)))
+        if unknown := [token for token in named if token not in folder.tokenizer.ids]:
             yield (
                 f"{name} names {some_of(unknown)}, which the vocabulary lacks; "
                 "transformers would make up new ids."
             )
-    roles = roles_of(bundle.json(CONFIG))
-    for role, token in roles_of(bundle.json(SPECIALS_MAP)).items():
+    roles = roles_of(folder.json(CONFIG))
+    for role, token in roles_of(folder.json(SPECIALS_MAP)).items():
         if roles.get(role, token) != token:
             yield (
                 f"{role}_token is {quoted(roles[role])} in {CONFIG} "
@@ -68,20 +72,20 @@ def _named_tokens(settings: Json) -> Iterator[str]:
         yield from filter(None, map(content_of, entries))
 
 
-def _stale_manifest(bundle: Bundle) -> Iterator[str]:
-    manifest, vocabulary = bundle.manifest, bundle.vocabulary
+def _stale_manifest(folder: TokenizerFolder) -> Iterator[str]:
+    manifest, tokenizer = folder.manifest, folder.tokenizer
     if not manifest:
         return
-    if (size := manifest.get("vocab_size")) != len(vocabulary.ids):
-        yield f"{MANIFEST} has vocab_size {size}, but there are {len(vocabulary.ids)} tokens."
-    listed = manifest["special_token_ids"]
-    if other := differing(dict.fromkeys(listed, True), dict.fromkeys(vocabulary.specials, True)):
+    if (size := manifest.vocab_size) != len(tokenizer.ids):
+        yield f"{MANIFEST} has vocab_size {size}, but there are {len(tokenizer.ids)} tokens."
+    listed = manifest.special_token_ids
+    if other := differing(dict.fromkeys(listed, True), dict.fromkeys(tokenizer.specials, True)):
         yield f"{MANIFEST} and tokenizer.json differ on whether {some_of(other)} are special."
 
 
-def _other_flags(bundle: Bundle) -> Iterator[str]:
-    added = bundle.vocabulary.added
-    decoder = bundle.config.get("added_tokens_decoder", {})
+def _other_flags(folder: TokenizerFolder) -> Iterator[str]:
+    added = folder.tokenizer.added
+    decoder = folder.config.get("added_tokens_decoder", {})
     entries = {content_of(entry): entry for entry in decoder.values() if isinstance(entry, dict)}
     if not entries:
         return
@@ -97,11 +101,11 @@ def _other_flags(bundle: Bundle) -> Iterator[str]:
             yield f"{CONFIG} and tokenizer.json differ on `{flag}` for {some_of(other)}."
 
 
-def _model_disagrees(bundle: Bundle) -> Iterator[str]:
-    ids = bundle.vocabulary.ids
-    roles = {role: token for role, token in roles_of(bundle.config).items() if token in ids}
+def _model_disagrees(folder: TokenizerFolder) -> Iterator[str]:
+    ids = folder.tokenizer.ids
+    roles = {role: token for role, token in roles_of(folder.config).items() if token in ids}
     for name in MODEL_CONFIGS:
-        model = bundle.json(name)
+        model = folder.json(name)
         if isinstance(rows := model.get("vocab_size"), int) and rows < len(ids):
             yield (
                 f"{name} has vocab_size {rows}, but there are {len(ids)} tokens. "
@@ -117,24 +121,24 @@ def _model_disagrees(bundle: Bundle) -> Iterator[str]:
                 )
 
 
-def check_hashes(bundle: Bundle, findings: Findings) -> None:
-    hashes = bundle.manifest.get("files", {})
+def check_hashes(folder: TokenizerFolder, findings: Findings) -> None:
+    hashes = folder.manifest.files if folder.manifest else {}
     if hashes:
         findings.checked.append("hashes")
     for name, expected in hashes.items():
-        if Path(name).name != name or not bundle.has(name):
+        if Path(name).name != name or not folder.has(name):
             findings.errors.append(f"{name} is listed in {MANIFEST}, but is not in the folder.")
             continue
-        with (bundle.folder / name).open("rb") as file:
+        with (folder.path / name).open("rb") as file:
             if file_digest(file, "sha256").hexdigest() != expected:
                 findings.errors.append(f"{name} has changed: its SHA-256 is not the manifest's.")
 
 
-def check_templates(bundle: Bundle, findings: Findings) -> None:
-    templates, tokens = templates_in(bundle.config), bundle.vocabulary.added
+def check_templates(folder: TokenizerFolder, findings: Findings) -> None:
+    templates, tokens = templates_in(folder.config), folder.tokenizer.added
     if templates:
         findings.checked.append("chat template")
-    inline = templates_in(bundle.json(CONFIG))
+    inline = templates_in(folder.json(CONFIG))
     for name, template in templates.items():
         label = "" if name == "default" else f"{name}: "
         if inline.get(name, template).strip() != template.strip():
@@ -143,11 +147,11 @@ def check_templates(bundle: Bundle, findings: Findings) -> None:
                 "which transformers prefers."
             )
         try:
-            check_template(template, bundle.config, tokens)
+            check_template(template, folder.config, tokens)
         except TokTrainError as error:
             findings.errors.append(f"{label}{error}")
             continue
-        if tags := plain_tags(template, bundle.config, tokens):
+        if tags := plain_tags(template, folder.config, tokens):
             findings.warnings.append(
                 f"{label}the chat template writes {some_of(tags)} as ordinary text, not as tokens."
             )

@@ -2,23 +2,26 @@
 
 from dataclasses import dataclass, field
 
-from tok_train.runtime.text import counted, printable
+from tok_train.runtime.errors import TokTrainError
+from tok_train.runtime.json_files import Json
+from tok_train.runtime.results import CommandResult
 
 
 @dataclass
-class Findings:
+class Findings(CommandResult):
     errors: list[str] = field(default_factory=list)
-    warnings: list[str] = field(default_factory=list)
-    # Checks that were made, and those that could not be, with the reason.
+    # The checks that were made; and those that could not be, each with the reason.
     checked: list[str] = field(default_factory=list)
     skipped: list[str] = field(default_factory=list)
 
-    def report(self) -> str:
-        lines = [
-            *(f"error: {message}" for message in self.errors),
-            *(f"warning: {message}" for message in self.warnings),
-            *(f"skipped: {message}" for message in self.skipped),
-            f"checked: {', '.join(self.checked)}",
-            f"{counted(len(self.errors), 'error')}, {counted(len(self.warnings), 'warning')}",
-        ]
-        return "\n".join(map(printable, lines))
+    @property
+    def ok(self) -> bool:
+        """Whether there is no error. There may be warnings."""
+        return not self.errors
+
+    def to_dict(self) -> Json:
+        return {"ok": self.ok} | super().to_dict()
+
+    def raise_errors(self, heading: str) -> None:
+        if self.errors:
+            raise TokTrainError("\n  ".join([f"{heading}:", *self.errors]))

@@ -9,7 +9,8 @@ from typing import Any
 
 from tok_train.runtime.json_files import Json
 from tok_train.runtime.text import counted, quoted, some_of
-from tok_train.tokenizer.finished import Vocabulary, merge_pairs
+from tok_train.storage.folder import TokenizerFolder
+from tok_train.tokenizer.finished import FinishedTokenizer, merge_pairs
 from tok_train.tokenizer.pipeline import flattened
 from tok_train.verification.findings import Findings
 
@@ -35,21 +36,22 @@ def check_merges(document: Json, findings: Findings) -> None:
         )
 
 
-def check_ids(path: Path, vocabulary: Vocabulary, findings: Findings) -> None:
+def check_ids(folder: TokenizerFolder, findings: Findings) -> None:
+    tokenizer = folder.tokenizer
     findings.checked.append("ids")
-    findings.errors += _repeated_entries(path, vocabulary)
-    findings.errors += _gaps_and_doubles(vocabulary)
-    ids = vocabulary.ids
-    moved = [(token, id_) for token, id_ in _declared(vocabulary) if ids.get(token) != id_]
+    findings.errors += _repeated_entries(folder.file, tokenizer)
+    findings.errors += _gaps_and_doubles(tokenizer)
+    ids = tokenizer.ids
+    moved = [(token, id_) for token, id_ in _declared(tokenizer) if ids.get(token) != id_]
     if moved:
         findings.errors.append(f"tokenizer.json {mismatches(dict(moved), ids)}.")
-    unknown = vocabulary.model.get("unk_token")
-    if unknown is not None and unknown not in vocabulary.vocab:
+    unknown = tokenizer.model.get("unk_token")
+    if unknown is not None and unknown not in tokenizer.vocab:
         findings.errors.append(f"model.unk_token {quoted(unknown)} is not in model.vocab.")
     for key, value in (
-        ("dropout", vocabulary.model.get("dropout")),
-        ("truncation", vocabulary.document.get("truncation")),
-        ("padding", vocabulary.document.get("padding")),
+        ("dropout", tokenizer.model.get("dropout")),
+        ("truncation", tokenizer.document.get("truncation")),
+        ("padding", tokenizer.document.get("padding")),
     ):
         if value:
             findings.warnings.append(f"tokenizer.json turns {key} on for everyone who loads it.")
@@ -66,7 +68,7 @@ def mismatches(declared: Json, ids: dict[str, int]) -> str:
     return f"declares {'; '.join(parts)}{rest}"
 
 
-def _repeated_entries(path: Path, vocabulary: Vocabulary) -> Iterator[str]:
+def _repeated_entries(path: Path, tokenizer: FinishedTokenizer) -> Iterator[str]:
     repeated: list[str] = []
 
     def note_repeats(pairs: list[tuple[str, Any]]) -> None:
@@ -75,14 +77,14 @@ def _repeated_entries(path: Path, vocabulary: Vocabulary) -> Iterator[str]:
             repeated.extend(key for key, times in keys.items() if times > 1)
 
     json.loads(path.read_bytes(), object_pairs_hook=note_repeats)
-    note_repeats([(entry["content"], 0) for entry in vocabulary.document.get("added_tokens") or []])
+    note_repeats([(entry["content"], 0) for entry in tokenizer.document.get("added_tokens") or []])
     if repeated:
         yield f"tokenizer.json lists {some_of(repeated)} twice; only one entry is loaded."
 
 
-def _gaps_and_doubles(vocabulary: Vocabulary) -> Iterator[str]:
+def _gaps_and_doubles(tokenizer: FinishedTokenizer) -> Iterator[str]:
     holders = defaultdict(list)
-    for token, id_ in vocabulary.ids.items():
+    for token, id_ in tokenizer.ids.items():
         holders[id_].append(token)
     if doubled := [f"{id_} is {some_of(names)}" for id_, names in holders.items() if names[1:]]:
         yield f"{counted(len(doubled), 'id')} doubled: {'; '.join(doubled[:5])}."
@@ -96,12 +98,12 @@ def _gaps_and_doubles(vocabulary: Vocabulary) -> Iterator[str]:
         yield f"{counted(len(gaps), 'gap')} in the ids: no token has {', '.join(spans)}."
 
 
-def _declared(vocabulary: Vocabulary) -> Iterator[tuple[str, int]]:
+def _declared(tokenizer: FinishedTokenizer) -> Iterator[tuple[str, int]]:
     """Each place in the file that gives a token and its id together."""
-    yield from ((token, entry["id"]) for token, entry in vocabulary.added.items() if token)
-    for step in flattened(vocabulary.document.get("post_processor")):
+    yield from ((token, entry["id"]) for token, entry in tokenizer.added.items() if token)
+    for step in flattened(tokenizer.document.get("post_processor")):
         yield from ((step[key][0], step[key][1]) for key in ("cls", "sep") if key in step)
         for entry in step.get("special_tokens", {}).values():
             yield from zip(entry["tokens"], entry["ids"], strict=False)
-    if padding := vocabulary.document.get("padding"):
+    if padding := tokenizer.document.get("padding"):
         yield padding["pad_token"], padding["pad_id"]

@@ -13,31 +13,31 @@ from tok_train.formats.registry import FORMATS, try_loader
 from tok_train.formats.sentencepiece_format import MODEL
 from tok_train.runtime.errors import RecipeError
 from tok_train.runtime.text import some_of
-from tok_train.storage.folder import CONFIG, Bundle
+from tok_train.storage.folder import CONFIG, TokenizerFolder
 from tok_train.tokenizer.hard_texts import probe_texts, texts_with_added_tokens
 from tok_train.verification.findings import Findings
 
 
-def holds_tiktoken_ranks(bundle: Bundle) -> bool:
+def holds_tiktoken_ranks(folder: TokenizerFolder) -> bool:
     """Some models ship a tiktoken file under SentencePiece's file name."""
-    with (bundle.folder / MODEL).open("rb") as file:
+    with (folder.path / MODEL).open("rb") as file:
         return bool(re.match(rb"[\w+/=]+ \d+\r?\n", file.read(100)))
 
 
-def check_formats(bundle: Bundle, texts: Sequence[str], findings: Findings) -> None:
-    for name in bundle.formats:
+def check_formats(folder: TokenizerFolder, texts: Sequence[str], findings: Findings) -> None:
+    for name in folder.formats:
         files = " + ".join(FORMATS[name].FILES)
-        if name == "sentencepiece" and holds_tiktoken_ranks(bundle):
+        if name == "sentencepiece" and holds_tiktoken_ranks(folder):
             findings.skipped.append(f"{files}: it is no SentencePiece model.")
             continue
         try:
             try:
-                FORMATS[name].check(bundle.vocabulary)
+                FORMATS[name].check(folder.tokenizer)
             except Inexact as reason:
                 findings.warnings.append(f"{files} cannot be exact: {reason}.")
-                try_loader(name, bundle.folder, bundle.vocabulary, None)
+                try_loader(name, folder.path, folder.tokenizer, None)
             else:
-                try_loader(name, bundle.folder, bundle.vocabulary, texts)
+                try_loader(name, folder.path, folder.tokenizer, texts)
             findings.checked.append(name)
         except Inexact as reason:
             findings.errors.append(f"{files}: {reason}. Export it again.")
@@ -45,49 +45,49 @@ def check_formats(bundle: Bundle, texts: Sequence[str], findings: Findings) -> N
             findings.skipped.append(f"{files}: {missing}")
 
 
-def check_transformers(bundle: Bundle, texts: Sequence[str], findings: Findings) -> None:
-    if not bundle.has(CONFIG) and not bundle.has("config.json"):
+def check_transformers(folder: TokenizerFolder, texts: Sequence[str], findings: Findings) -> None:
+    if not folder.has(CONFIG) and not folder.has("config.json"):
         findings.skipped.append(f"transformers: there is no {CONFIG}.")
     elif not find_spec("transformers"):
         findings.skipped.append("transformers: it is not installed.")
-    elif bundle.config.get("auto_map"):
+    elif folder.config.get("auto_map"):
         findings.skipped.append("transformers: the folder's own code (auto_map) is never run.")
     else:
         findings.checked.append("transformers")
         try:
             with warnings.catch_warnings(action="ignore"):
-                findings.errors += _disagreements(bundle, _auto_tokenizer(bundle), texts)
+                findings.errors += _disagreements(folder, _auto_tokenizer(folder), texts)
         except Exception as error:
             reason = str(error).strip().partition("\n")[0]
             findings.errors.append(f"AutoTokenizer fails: {type(error).__name__}: {reason}")
 
 
-def _auto_tokenizer(bundle: Bundle) -> Any:
+def _auto_tokenizer(folder: TokenizerFolder) -> Any:
     os.environ.setdefault("TRANSFORMERS_VERBOSITY", "error")
     from transformers import AutoTokenizer
 
     return AutoTokenizer.from_pretrained(
-        str(bundle.folder), local_files_only=True, trust_remote_code=False
+        str(folder.path), local_files_only=True, trust_remote_code=False
     )
 
 
-def _disagreements(bundle: Bundle, auto: Any, texts: Sequence[str]) -> Iterator[str]:
-    vocabulary = bundle.vocabulary
+def _disagreements(folder: TokenizerFolder, auto: Any, texts: Sequence[str]) -> Iterator[str]:
+    tokenizer = folder.tokenizer
     name = f"AutoTokenizer ({type(auto).__name__})"
-    if tokens := differing(auto.get_vocab(), vocabulary.ids):
+    if tokens := differing(auto.get_vocab(), tokenizer.ids):
         yield (
             f"{name} adds, drops or moves {some_of(tokens)}. A named class brings back its "
             "default token for each role that is not set; `tok-train rename --role` sets one."
         )
         return
-    texts = [*probe_texts(vocabulary), *texts]
-    if not bundle.config.get("split_special_tokens"):
-        texts += texts_with_added_tokens(vocabulary)
+    texts = [*probe_texts(tokenizer), *texts]
+    if not folder.config.get("split_special_tokens"):
+        texts += texts_with_added_tokens(tokenizer)
     for text in texts:
-        found, expected = auto.encode(text), vocabulary.tokenizer.encode(text).ids
+        found, expected = auto.encode(text), tokenizer.loaded.encode(text).ids
         if found != expected:
             yield (
-                f"{name}: {difference(vocabulary, found, expected)}. A named tokenizer_class, or "
+                f"{name}: {difference(tokenizer, found, expected)}. A named tokenizer_class, or "
                 "the model_type in config.json, can replace the file's pipeline; "
                 "PreTrainedTokenizerFast keeps it."
             )

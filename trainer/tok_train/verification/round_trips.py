@@ -6,7 +6,7 @@ from enum import Enum
 
 from tok_train.formats.scored_tokens import SPACE
 from tok_train.runtime.text import quoted
-from tok_train.tokenizer.finished import Vocabulary
+from tok_train.tokenizer.finished import FinishedTokenizer
 from tok_train.tokenizer.hard_texts import HARD_TEXTS
 from tok_train.verification.findings import Findings
 from tok_train.verification.tokens import plain_text_tokenizer
@@ -19,39 +19,39 @@ class Change(Enum):
     SPACE = f"a leading space comes or goes, or {SPACE} becomes a space"
 
 
-def check_hard_texts(vocabulary: Vocabulary, findings: Findings) -> None:
+def check_hard_texts(tokenizer: FinishedTokenizer, findings: Findings) -> None:
     # A tokenizer with an unknown token says that it does not cover every script.
-    _check(vocabulary, [HARD_TEXTS], "built-in texts", {Change.LOST}, findings)
-    covers_bytes = vocabulary.byte_level or vocabulary.byte_fallback
-    if covers_bytes and (missing := vocabulary.missing_bytes):
+    _check(tokenizer, [HARD_TEXTS], "built-in texts", {Change.LOST}, findings)
+    covers_bytes = tokenizer.byte_level or tokenizer.byte_fallback
+    if covers_bytes and (missing := tokenizer.missing_bytes):
         listed = " ".join(f"{byte:02X}" for byte in missing[:16]) + " …" * (len(missing) > 16)
         findings.warnings.append(f"the bytes {listed} have no token: text with them is lost.")
 
 
 def check_corpus(
-    vocabulary: Vocabulary, batches: Iterable[Sequence[str]], findings: Findings
+    tokenizer: FinishedTokenizer, batches: Iterable[Sequence[str]], findings: Findings
 ) -> None:
-    _check(vocabulary, batches, "corpus passages", {Change.LOST, Change.UNKNOWN}, findings)
+    _check(tokenizer, batches, "corpus passages", {Change.LOST, Change.UNKNOWN}, findings)
 
 
 def _check(
-    vocabulary: Vocabulary,
+    tokenizer: FinishedTokenizer,
     batches: Iterable[Sequence[str]],
     label: str,
     faults: set[Change],
     findings: Findings,
 ) -> None:
-    tokenizer = plain_text_tokenizer(vocabulary)
+    plain = plain_text_tokenizer(tokenizer)
     total = 0
     counts: Counter[Change] = Counter()
     examples: dict[Change, str] = {}
     for texts in batches:
         total += len(texts)
-        encodings = tokenizer.encode_batch_fast(list(texts), add_special_tokens=False)
+        encodings = plain.encode_batch_fast(list(texts), add_special_tokens=False)
         ids = [encoding.ids for encoding in encodings]
-        decoded = tokenizer.decode_batch(ids, skip_special_tokens=False)
+        decoded = plain.decode_batch(ids, skip_special_tokens=False)
         for text, text_ids, back in zip(texts, ids, decoded, strict=True):
-            if back != text and (change := _change(vocabulary, text, text_ids, back)):
+            if back != text and (change := _change(tokenizer, text, text_ids, back)):
                 counts[change] += 1
                 examples.setdefault(change, _example(text, back))
     findings.checked.append(f"round trips of {total:,} {label}")
@@ -62,22 +62,22 @@ def _check(
         (findings.errors if change in faults else findings.warnings).append(message)
 
 
-def _change(vocabulary: Vocabulary, text: str, ids: list[int], back: str) -> Change | None:
+def _change(tokenizer: FinishedTokenizer, text: str, ids: list[int], back: str) -> Change | None:
     def loosely(text: str) -> set[str]:
-        spaced = text if vocabulary.byte_level else text.replace(SPACE, " ")
+        spaced = text if tokenizer.byte_level else text.replace(SPACE, " ")
         return {spaced, spaced.removeprefix(" "), " " + spaced} if adds_space else {spaced}
 
-    steps = vocabulary.normalizers + vocabulary.pre_tokenizers
+    steps = tokenizer.normalizers + tokenizer.pre_tokenizers
     adds_space = any(
         step["type"] in ("Prepend", "Metaspace") or step.get("add_prefix_space") for step in steps
     )
     if back in loosely(text):
         return Change.SPACE
-    if back in loosely(vocabulary.normalized(text)):
+    if back in loosely(tokenizer.normalized(text)):
         # NFC changes only the spelling of a character.
-        only_nfc = [step["type"] for step in vocabulary.normalizers] == ["NFC"]
+        only_nfc = [step["type"] for step in tokenizer.normalizers] == ["NFC"]
         return None if only_nfc else Change.NORMALIZED
-    if vocabulary.vocab.get(vocabulary.model.get("unk_token") or "") in ids:
+    if tokenizer.vocab.get(tokenizer.model.get("unk_token") or "") in ids:
         return Change.UNKNOWN
     return Change.LOST
 

@@ -6,30 +6,30 @@ from itertools import product
 from tokenizers import Tokenizer
 
 from tok_train.runtime.text import counted, some_of
-from tok_train.tokenizer.finished import Vocabulary, loaded
+from tok_train.tokenizer.finished import FinishedTokenizer, load_repeatable
 from tok_train.verification.findings import Findings
 
 # A token may be only the middle of a word: "'l" needs a letter before it and an l after it.
 _SURROUNDINGS = list(product(("", "a", ".", " ", "\n", "1", "a'"), ("", "a", "s", "e", "l", "\n")))
 
 
-def plain_text_tokenizer(vocabulary: Vocabulary) -> Tokenizer:
+def plain_text_tokenizer(tokenizer: FinishedTokenizer) -> Tokenizer:
     """Reads a special token's name as ordinary text, as is done with users' input."""
-    tokenizer = loaded(vocabulary.document)
-    tokenizer.encode_special_tokens = True
-    return tokenizer
+    plain = load_repeatable(tokenizer.document)
+    plain.encode_special_tokens = True
+    return plain
 
 
-def check_reach(vocabulary: Vocabulary, findings: Findings) -> None:
-    if vocabulary.has_affixes:
+def check_reach(tokenizer: FinishedTokenizer, findings: Findings) -> None:
+    if tokenizer.has_affixes:
         findings.skipped.append("reachable tokens: the model marks the starts or ends of words.")
         return
     findings.checked.append("reachable tokens")
-    built = vocabulary.vocab.keys() if vocabulary.ignore_merges else vocabulary.reachable
+    built = tokenizer.vocab.keys() if tokenizer.ignore_merges else tokenizer.reachable
     causes = {
-        "the merges never build them": [t for t in vocabulary.ordinary if t not in built],
+        "the merges never build them": [t for t in tokenizer.ordinary if t not in built],
         "the normalizer, the pre-tokenizer or an added token breaks them up": _broken_up(
-            vocabulary, [token for token in vocabulary.ordinary if token in built and token[1:]]
+            tokenizer, [token for token in tokenizer.ordinary if token in built and token[1:]]
         ),
     }
     for cause, tokens in causes.items():
@@ -39,53 +39,53 @@ def check_reach(vocabulary: Vocabulary, findings: Findings) -> None:
             )
 
 
-def _broken_up(vocabulary: Vocabulary, tokens: list[str]) -> list[str]:
-    splitter = vocabulary.tokenizer.pre_tokenizer
+def _broken_up(tokenizer: FinishedTokenizer, tokens: list[str]) -> list[str]:
+    splitter = tokenizer.loaded.pre_tokenizer
     cutting = {
         token
-        for token, entry in vocabulary.added.items()
+        for token, entry in tokenizer.added.items()
         if not entry["special"] and not entry["single_word"]
     }
     first_letters = {token[:1] for token in cutting}
 
     def survives(token: str, text: str) -> bool:
         # A leading space mark may be put there by the pipeline, and not by a space in the text.
-        typed = text if vocabulary.byte_level else text.removeprefix(" ")
+        typed = text if tokenizer.byte_level else text.removeprefix(" ")
         if not first_letters.isdisjoint(typed) and any(cut in typed for cut in cutting):
             return False
         for before, after in _SURROUNDINGS:
-            whole = vocabulary.normalized(before + text + after)
+            whole = tokenizer.normalized(before + text + after)
             words = splitter.pre_tokenize_str(whole) if splitter else [(whole, None)]
             if any(token in word for word, _ in words):
                 return True
         return False
 
-    texts = ((token, vocabulary.text_of(token)) for token in tokens)
+    texts = ((token, tokenizer.text_of(token)) for token in tokens)
     return [token for token, text in texts if text and not survives(token, text)]
 
 
-def check_added(vocabulary: Vocabulary, tokens: Collection[str], findings: Findings) -> None:
+def check_added(tokenizer: FinishedTokenizer, tokens: Collection[str], findings: Findings) -> None:
     findings.checked.append("special tokens")
-    ids, plain = vocabulary.ids, plain_text_tokenizer(vocabulary)
+    ids, plain = tokenizer.ids, plain_text_tokenizer(tokenizer)
     tokens = [token for token in tokens if token in ids]
 
     def is_forged(token: str) -> bool:
-        spellings = {token, vocabulary.text_of(token) or token}
+        spellings = {token, tokenizer.text_of(token) or token}
         texts = (before + spelling for spelling in spellings for before in ("", "\n", "a"))
         return any(ids[token] in plain.encode(text, add_special_tokens=False).ids for text in texts)
 
-    specials = [token for token in tokens if token in vocabulary.specials]
-    unknown = vocabulary.model.get("unk_token")
+    specials = [token for token in tokens if token in tokenizer.specials]
+    unknown = tokenizer.model.get("unk_token")
     if forged := [token for token in specials if token != unknown and is_forged(token)]:
         findings.errors.append(
             f"ordinary text encodes to the special {some_of(forged)}, even with "
             "split_special_tokens: a merge, the alphabet or ignore_merges spells it."
         )
-    if unmatched := [token for token in tokens if ids[token] not in vocabulary.encode(token)]:
+    if unmatched := [token for token in tokens if ids[token] not in tokenizer.encode(token)]:
         findings.errors.append(f"the text of {some_of(unmatched)} does not encode to its id.")
     decoded = {token: plain.decode([ids[token]], skip_special_tokens=False) for token in tokens}
     if garbled := [token for token in tokens if decoded[token].strip() != token.strip()]:
-        mend = " Keep to ASCII in a byte-level tokenizer." if vocabulary.byte_level else ""
+        advice = " Keep to ASCII in a byte-level tokenizer." if tokenizer.byte_level else ""
         findings.errors.append(
-            f"{some_of(garbled)} would decode as {some_of(decoded[t] for t in garbled)}.{mend}"
+            f"{some_of(garbled)} would decode as {some_of(decoded[t] for t in garbled)}.{advice}"
         )

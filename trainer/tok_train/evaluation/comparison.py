@@ -13,12 +13,12 @@ import numpy as np
 from tokenizers import Encoding
 
 from tok_train.evaluation.corpora import Continuation, Corpus
-from tok_train.evaluation.vocabulary import Vocabulary
 from tok_train.runtime.arrays import Int64s
-from tok_train.runtime.errors import RecipeError, TokTrainError, library_errors
+from tok_train.runtime.errors import TokTrainError, library_errors
 from tok_train.runtime.reporting import Reporter
 from tok_train.runtime.text import quoted
-from tok_train.storage.locating import open_tokenizer
+from tok_train.storage.folder import TokenizerFolder
+from tok_train.tokenizer.finished import MOST_IDS
 
 _EXCERPT_BYTES = 280
 
@@ -36,7 +36,7 @@ class Reading:
 
 
 @dataclass
-class Tally:
+class TokenUsage:
     """What one tokenizer made of one corpus."""
 
     # By id.
@@ -52,33 +52,34 @@ class Tally:
         return int(self.counts.sum())
 
 
-class Candidate:
-    """A tokenizer under comparison, set up to encode whole texts, the same way each time."""
+class Measurement:
+    """How the tokenizer of `folder` encodes each corpus."""
 
-    def __init__(self, reference: str) -> None:
-        stored = open_tokenizer(reference, bpe_only=False)
-        self.name = reference
-        self.path = stored.path
-        self.vocabulary = Vocabulary(stored)
-        self.tallies: dict[str, Tally] = {}
-        self._tokenizer = stored.tokenizer
-        self._tokenizer.no_truncation()
-        self._tokenizer.no_padding()
-        if self.vocabulary.algorithm == "BPE":
-            self._tokenizer.model.dropout = None
+    def __init__(self, folder: TokenizerFolder) -> None:
+        self.name = folder.name
+        self.folder = folder
+        self.tokenizer = folder.tokenizer
+        self.usage_by_corpus: dict[str, TokenUsage] = {}
+        if not 0 < self.tokenizer.id_limit <= MOST_IDS:
+            raise TokTrainError(
+                f"{self.name} has no tokens, or an id of {MOST_IDS:,} or more. "
+                "Restore it from its source."
+            )
 
     def encode(self, text: str) -> list[int]:
         with self._explaining(quoted(text)):
-            return list(self._tokenizer.encode(text, add_special_tokens=False).ids)
+            return self.tokenizer.encode(text)
 
     def count(self, corpus: str, texts: list[str]) -> None:
         """Add `texts` to the tally of `corpus`."""
-        limit, tokenizer = self.vocabulary.id_limit, self._tokenizer
-        if corpus not in self.tallies:
-            self.tallies[corpus] = Tally(np.zeros(limit, np.int64), np.zeros(limit, np.int64))
-        tally = self.tallies[corpus]
+        limit, tokenizer = self.tokenizer.id_limit, self.tokenizer.loaded
+        if corpus not in self.usage_by_corpus:
+            self.usage_by_corpus[corpus] = TokenUsage(
+                np.zeros(limit, np.int64), np.zeros(limit, np.int64)
+            )
+        usage = self.usage_by_corpus[corpus]
         # The fast call does not tell which pre-token a token is from.
-        needs_words = self.vocabulary.ignores_merges
+        needs_words = self.tokenizer.ignore_merges
         encode = tokenizer.encode_batch if needs_words else tokenizer.encode_batch_fast
         with self._explaining(corpus):
             encodings = encode(texts, add_special_tokens=False)
@@ -86,19 +87,19 @@ class Candidate:
             decoded = tokenizer.decode_batch(id_lists, skip_special_tokens=False)
 
         ids = np.fromiter(chain.from_iterable(id_lists), np.int64)
-        tally.counts += np.bincount(ids, minlength=limit)
+        usage.counts += np.bincount(ids, minlength=limit)
         if needs_words:
-            tally.whole_words += np.bincount(ids[_are_whole_words(encodings)], minlength=limit)
+            usage.whole_words += np.bincount(ids[_are_whole_words(encodings)], minlength=limit)
         for text, back in zip(texts, decoded, strict=True):
             # Metaspace drops a text's leading space. A piece has one only because it was cut there.
             if text != back and not (isinstance(text, Continuation) and text == " " + back):
-                tally.round_trip_failures += 1
-                if not tally.first_failure:
+                usage.round_trip_failures += 1
+                if not usage.first_failure:
                     text, back = (unicodedata.normalize("NFC", one) for one in (text, back))
-                    tally.first_failure = _first_difference(text, back) if text != back else None
+                    usage.first_failure = _first_difference(text, back) if text != back else None
 
     def total_counts(self) -> Int64s:
-        return reduce(np.add, (tally.counts for tally in self.tallies.values()))
+        return reduce(np.add, (usage.counts for usage in self.usage_by_corpus.values()))
 
     def _explaining(self, what: str) -> AbstractContextManager[None]:
         return library_errors(
@@ -112,49 +113,43 @@ class Candidate:
 @dataclass(frozen=True)
 class Comparison:
     readings: list[Reading]
-    candidates: list[Candidate]
-
-
-def open_candidates(references: Sequence[str]) -> list[Candidate]:
-    for place, reference in enumerate(references):
-        if reference in references[:place]:
-            raise RecipeError(f"{reference} is given twice. Name each tokenizer once.")
-    return [Candidate(reference) for reference in references]
+    measurements: list[Measurement]
 
 
 def compare(
-    candidates: list[Candidate], corpora: Sequence[Corpus], reporter: Reporter
+    measurements: list[Measurement], corpora: Sequence[Corpus], reporter: Reporter
 ) -> Comparison:
-    return Comparison([_read(corpus, candidates, reporter) for corpus in corpora], candidates)
+    """Read each of `corpora` once, and add it to every one of `measurements`."""
+    return Comparison([_read(corpus, measurements, reporter) for corpus in corpora], measurements)
 
 
-def _read(corpus: Corpus, candidates: list[Candidate], reporter: Reporter) -> Reading:
-    reading, dice = Reading(corpus.name), random.Random(0)
+def _read(corpus: Corpus, measurements: list[Measurement], reporter: Reporter) -> Reading:
+    reading, rng = Reading(corpus.name), random.Random(0)
     for texts in corpus.groups(reporter):
         size = sum(len(text.encode()) for text in texts)
         reading.bytes += size
         reading.words += sum(len(text.split()) for text in texts)
         reading.texts += len(texts)
         # Every part of the corpus has the same chance: its start is often a header or a licence.
-        if dice.random() * reading.bytes <= size:
-            reading.excerpt = _excerpt(texts, dice)
-        for candidate in candidates:
-            candidate.count(corpus.name, texts)
+        if rng.random() * reading.bytes <= size:
+            reading.excerpt = _excerpt(texts, rng)
+        for measurement in measurements:
+            measurement.count(corpus.name, texts)
     if not reading.bytes:
         raise TokTrainError(f"the corpus {corpus.name} holds no text. Check its path and field.")
-    for candidate in candidates:
-        if not candidate.tallies[corpus.name].tokens:
+    for measurement in measurements:
+        if not measurement.usage_by_corpus[corpus.name].tokens:
             raise TokTrainError(
-                f"{candidate.name} drops all the text of {corpus.name}, so there is nothing to "
+                f"{measurement.name} drops all the text of {corpus.name}, so there is nothing to "
                 "measure. Leave that tokenizer or that corpus out."
             )
     return reading
 
 
-def _excerpt(texts: list[str], dice: random.Random) -> str:
+def _excerpt(texts: list[str], rng: random.Random) -> str:
     """A few lines from a random place of one text; all of a short text."""
-    (text,) = dice.choices(texts, [len(text) for text in texts])
-    start = dice.randrange(max(1, len(text) - _EXCERPT_BYTES))
+    (text,) = rng.choices(texts, [len(text) for text in texts])
+    start = rng.randrange(max(1, len(text) - _EXCERPT_BYTES))
     if start < _EXCERPT_BYTES:
         start = 0
     elif line := text.rfind("\n", start - _EXCERPT_BYTES, start) + 1:

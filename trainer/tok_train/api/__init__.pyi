@@ -1,0 +1,16 @@
+from .arguments import corpus_label as corpus_label
+from .arguments import open_folder as open_folder
+from .editing import export as export
+from .editing import rename as rename
+from .editing import reserve as reserve
+from .evaluation import evaluate as evaluate
+from .evaluation import evaluation_tables as evaluation_tables
+from .evaluation import show as show
+from .recipes import Recipe as Recipe
+from .recipes import init as init
+from .recipes import load_recipe as load_recipe
+from .training import Result as Result
+from .training import check as check
+from .training import count as count
+from .training import train as train
+from .verification import verify as verify

@@ -1,0 +1,77 @@
+"""The forms in which the public functions take a tokenizer or a corpus."""
+
+import json
+import os
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from tokenizers import Tokenizer
+
+from tok_train.corpus.argument import source_from
+from tok_train.corpus.batch import SourcePlan
+from tok_train.corpus.sources import plan_iterable, plan_source
+from tok_train.runtime.errors import RecipeError, TokTrainError, library_errors
+from tok_train.runtime.reporting import Reporter
+from tok_train.storage.folder import TOKENIZER, TokenizerFolder
+from tok_train.training.results import Result
+
+PathLike = str | os.PathLike[str]
+TokenizerLike = PathLike | Tokenizer | Result | TokenizerFolder
+# A path, the keys of a recipe's source, or the texts themselves.
+CorpusLike = PathLike | Mapping[str, Any] | Iterable[Any]
+
+
+def open_folder(tokenizer: TokenizerLike, name: str | None = None) -> TokenizerFolder:
+    """`name` stands for it in messages and results; by default that is its path or recipe's name."""
+    if isinstance(tokenizer, TokenizerFolder):
+        return tokenizer
+    if isinstance(tokenizer, str | os.PathLike):
+        folder = TokenizerFolder.find(os.fspath(tokenizer))
+        folder.name = name or folder.name
+        return folder
+    if isinstance(tokenizer, Result):
+        name = name or str(tokenizer.manifest.get("name"))
+        if tokenizer._files:
+            return TokenizerFolder.of_files(name, tokenizer._files)
+        tokenizer = tokenizer.tokenizer
+    if not isinstance(tokenizer, Tokenizer):
+        raise RecipeError(
+            "a tokenizer is a path, a model id, a tokenizers.Tokenizer or a Result, not "
+            f"{type(tokenizer).__name__}. For one from transformers, give its folder."
+        )
+    with library_errors(lambda reason: RecipeError(f"this Tokenizer cannot be saved: {reason}.")):
+        content = tokenizer.to_str(pretty=True).encode()
+    return TokenizerFolder.of_files(name or "tokenizer", {TOKENIZER: content})
+
+
+def plan_corpus(corpus: CorpusLike, reporter: Reporter, **keys: Any) -> SourcePlan:
+    """`keys` are source keys such as `field`, for a corpus that does not set them itself."""
+    defaults = {key: value for key, value in keys.items() if value is not None}
+    if isinstance(corpus, Mapping):
+        corpus = json.dumps(corpus, default=os.fspath, ensure_ascii=False)
+    if not isinstance(corpus, str | os.PathLike):
+        return plan_iterable(corpus, defaults.get("field"))
+    if not os.fspath(corpus):
+        raise RecipeError("--corpus is empty. Name a file, a folder or a glob.")
+    return plan_source(source_from(os.fspath(corpus), defaults), Path(), reporter)
+
+
+def corpus_label(place: str) -> str:
+    """The name of a path, or of a source in braces."""
+    return source_from(place, {}).label
+
+
+def whole_number(name: str, value: object, least: int) -> None:
+    if value is not None and (type(value) is not int or value < least):
+        raise RecipeError(f"{name}={value!r}: give a whole number, {least} or more.")
+
+
+@contextmanager
+def file_errors() -> Iterator[None]:
+    """A decorator: a failing disk is a TokTrainError, like any other failed work."""
+    try:
+        yield
+    except OSError as error:
+        raise TokTrainError(str(error)) from error

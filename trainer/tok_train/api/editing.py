@@ -1,0 +1,104 @@
+"""The commands that write a changed copy of a finished tokenizer.
+
+In each, `tokenizer` is as for `verify`, and is never changed.
+"""
+
+from collections.abc import Mapping
+from pathlib import Path
+
+from tok_train.api.arguments import PathLike, TokenizerLike, file_errors, open_folder, whole_number
+from tok_train.editing.apply import EditResult
+from tok_train.editing.export import ExportResult, export_format
+from tok_train.editing.rename import rename_tokens
+from tok_train.editing.reserve import reserve_slots
+from tok_train.runtime.errors import RecipeError
+from tok_train.runtime.reporting import Reporter
+
+
+@file_errors()
+def reserve(
+    tokenizer: TokenizerLike,
+    output: PathLike,
+    *,
+    pattern: str,
+    count: int | None = None,
+    to_multiple: int | None = None,
+    first: int = 0,
+    force: bool = False,
+) -> EditResult:
+    """Append a numbered block of special tokens. No id moves.
+
+    Args:
+        tokenizer: A folder, a tokenizer.json, a model id, a `tokenizers.Tokenizer` or a `Result`.
+        output: The folder to write.
+        pattern: The names, such as "<|extra_{i}|>".
+        count: How many tokens to add.
+        to_multiple: In place of `count`: add up to the next multiple of this.
+        first: The first value of {i}.
+        force: Replace an existing output.
+
+    Returns:
+        `.output`, `.vocab_size`, `.warnings`, and `.tokens`: the new tokens with their ids.
+    """
+    whole_number("count", count, 1)
+    whole_number("to_multiple", to_multiple, 1)
+    whole_number("first", first, 0)
+    return reserve_slots(
+        open_folder(tokenizer),
+        Path(output),
+        pattern,
+        count=count,
+        multiple=to_multiple,
+        first=first,
+        force=force,
+        reporter=Reporter(),
+    )
+
+
+@file_errors()
+def rename(
+    tokenizer: TokenizerLike,
+    output: PathLike,
+    names: Mapping[str, str],
+    *,
+    roles: Mapping[str, str] | None = None,
+    force: bool = False,
+) -> EditResult:
+    """Give special or added tokens new names in every file. No id moves.
+
+    Args:
+        tokenizer: A folder, a tokenizer.json, a model id, a `tokenizers.Tokenizer` or a `Result`.
+        output: The folder to write.
+        names: {old: new}. All apply at once, so names can be swapped.
+        roles: Such as {"eos": "<|end|>"}, by the new names.
+        force: Replace an existing output.
+
+    Returns:
+        `.output`, `.renamed`, `.roles`, `.warnings`, and `.tokens`: the new names with their ids.
+    """
+    for given in (names, roles or {}):
+        if not isinstance(given, Mapping) or not all(
+            isinstance(text, str) for pair in given.items() for text in pair
+        ):
+            raise RecipeError("`names` and `roles` are dicts of strings, such as {'old': 'new'}.")
+    return rename_tokens(
+        open_folder(tokenizer), Path(output), names, roles or {}, force, Reporter()
+    )
+
+
+@file_errors()
+def export(
+    tokenizer: TokenizerLike, output: PathLike, format: str, *, force: bool = False
+) -> ExportResult:
+    """Write a tokenizer in another format, or raise TokTrainError if that would change its ids.
+
+    Args:
+        tokenizer: A folder, a tokenizer.json, a model id, a `tokenizers.Tokenizer` or a `Result`.
+        output: The folder to add the files to.
+        format: "tiktoken", "sentencepiece", "gguf" or "vocab-merges".
+        force: Replace files of the same names.
+
+    Returns:
+        `.files`, and `.warnings`: what the format's user must make up for.
+    """
+    return export_format(open_folder(tokenizer), format, Path(output), force, Reporter())

@@ -1,0 +1,97 @@
+"""The commands that write a changed copy of a finished tokenizer."""
+
+from collections.abc import Callable, Collection
+from typing import Annotated
+
+import typer
+
+from tok_train import api
+from tok_train.cli.options import Folder, Force, Reference
+from tok_train.runtime.errors import RecipeError
+from tok_train.runtime.text import printable, quoted
+
+
+def reserve(
+    tokenizer: Reference,
+    output: Folder,
+    pattern: Annotated[str, typer.Option(help="The names, such as '<|extra_{i}|>'.")],
+    count: Annotated[int | None, typer.Option(min=1, metavar="N", help="Add N tokens.")] = None,
+    to_multiple: Annotated[
+        int | None, typer.Option(min=1, metavar="M", help="Add up to the next multiple of M.")
+    ] = None,
+    first: Annotated[int, typer.Option(min=0, metavar="I", help="The first {i}.")] = 0,
+    force: Force = False,
+) -> None:
+    """Append a numbered block of special tokens; no id moves."""
+    result = api.reserve(
+        tokenizer,
+        output,
+        pattern=pattern,
+        count=count,
+        to_multiple=to_multiple,
+        first=first,
+        force=force,
+    )
+    if added := result.tokens:
+        names, ids = list(added), list(added.values())
+        print(f"{quoted(names[0])} to {quoted(names[-1])} are ids {ids[0]}..{ids[-1]}")
+        print(printable(f"wrote {output}: {ids[-1] + 1} ids, and no other id moved"))
+    else:
+        print(printable(f"wrote {output}: the size is a multiple of {to_multiple} already"))
+
+
+def rename(
+    tokenizer: Reference,
+    output: Folder,
+    pairs: Annotated[
+        list[str] | None, typer.Argument(metavar="OLD=NEW...", help="A slot and its real name.")
+    ] = None,
+    role: Annotated[
+        list[str] | None,
+        typer.Option(metavar="ROLE=TOKEN", help="Give a token a role, such as 'eos=<|end|>'."),
+    ] = None,
+    force: Force = False,
+) -> None:
+    """Give reserved slots their real names, in every file."""
+    folder = api.open_folder(tokenizer)
+    names = _old_and_new(pairs or [], folder.tokenizer.added)
+    roles = dict(assignment.partition("=")[::2] for assignment in role or [])
+    result = api.rename(folder, output, names, roles=roles, force=force)
+    for old, new in result.renamed.items():
+        print(f"id {result.tokens[new]}: {quoted(old)} is now {quoted(new)}")
+    for name, token in result.roles.items():
+        print(f"id {result.tokens[token]}: {quoted(token)} is the {name} token")
+    print(printable(f"wrote {output}: no id moved"))
+
+
+def _old_and_new(pairs: list[str], tokens: Collection[str]) -> dict[str, str]:
+    """A name may hold `=` itself, so the cut is the last that leaves a token on its left."""
+    names: dict[str, str] = {}
+    for pair in pairs:
+        cuts = [(pair[:at], pair[at + 1 :]) for at, letter in enumerate(pair) if letter == "="]
+        if not cuts:
+            raise RecipeError(f"{quoted(pair)} is not OLD=NEW.")
+        old, new = next((cut for cut in reversed(cuts) if cut[0] in tokens), cuts[0])
+        if old in names:
+            raise RecipeError(f"{quoted(old)} is given twice. Give each name once.")
+        names[old] = new
+    return names
+
+
+def export(
+    tokenizer: Reference,
+    output: Folder,
+    format_name: Annotated[
+        str,
+        typer.Option(
+            "--format", metavar="FORMAT", help="tiktoken, sentencepiece, gguf or vocab-merges."
+        ),
+    ],
+    force: Force = False,
+) -> None:
+    """Write a tokenizer in another format, if that is exact."""
+    for path in api.export(tokenizer, output, format_name, force=force).files:
+        print(printable(f"wrote {path}"))
+
+
+COMMANDS: list[Callable[..., None]] = [reserve, rename, export]

@@ -1,0 +1,79 @@
+"""What the methods share of a pass over the corpus."""
+
+import itertools
+import json
+import math
+import shlex
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import asdict
+from pathlib import Path
+
+from tok_train.counting.corpus_count import Counted, counting
+from tok_train.counting.mixing import whole_weights
+from tok_train.merging.cells import MOST_CELLS
+from tok_train.merging.intake import TooLarge
+from tok_train.planning.job import Job
+from tok_train.runtime.errors import TokTrainError
+from tok_train.runtime.json_files import Json
+from tok_train.runtime.resources import Resources
+from tok_train.runtime.sizes import byte_size, round_up
+
+
+@contextmanager
+def first_pass(job: Job, resources: Resources) -> Iterator[Counted]:
+    """Count the corpus. If the block finds it too large to merge, say how to resume."""
+    with counting(job.inputs, job.plan.learning, resources) as counted:
+        try:
+            yield counted
+        except TooLarge as excess:
+            raise TokTrainError(_keep_counts(job, counted, excess, resources)) from None
+
+
+def describe_sources(counted: Counted) -> list[Json]:
+    """What was read from each source, for the manifest and the summary."""
+    total = sum(size for _, size in counted.sources) or 1
+    return [
+        {
+            "source": one.label,
+            **asdict(one.stats),
+            "weight": float(one.weight),
+            "share": round(float(size / total), 6),
+        }
+        for one, size in counted.sources
+    ]
+
+
+def explain_excess(excess: TooLarge, resources: Resources) -> str:
+    if excess.cells > MOST_CELLS:
+        return f"its distinct words have {excess.cells:,} symbols; the limit is {MOST_CELLS:,}."
+    total = resources.memory - excess.available + excess.needed
+    return (
+        f"merging its distinct words takes --memory {round_up(total)}, "
+        f"and the budget is {byte_size(resources.memory)}."
+    )
+
+
+def _keep_counts(job: Job, counted: Counted, excess: TooLarge, resources: Resources) -> str:
+    """Save the counts beside the output folder, if there is one, and say how to resume."""
+    flags = []
+    if excess.fitting_count:
+        least = max(math.ceil(excess.fitting_count / whole_weights(counted.ingredients)[1]), 2)
+        flags.append(f"--set model.min_word_count={least}")
+        advice = f"With `min_word_count: {least}`, which leaves rarer words out, they would fit."
+    else:
+        advice = "No `min_word_count` would make them fit: give it more memory."
+    if job.output and job.inputs.plans and not job.plan.start.reads_text_twice:
+        output = job.output.expanduser().absolute()
+        path = _unused(output.with_name(f"{output.name}.counts.parquet"))
+        counted.save(path, resources)
+        source = f"corpus={{counts: {json.dumps(str(path), ensure_ascii=False)}}}"
+        flags.append(f"--set {shlex.quote(source)}")
+        advice += f"\nThe counts are kept in {path}."
+    how = f"\nTo resume, run the same command with: {' '.join(flags)}" if flags else ""
+    return f"the corpus is too large: {explain_excess(excess, resources)}\n{advice}{how}"
+
+
+def _unused(path: Path) -> Path:
+    others = (path.with_suffix(f".{number}.parquet") for number in itertools.count(2))
+    return next(name for name in itertools.chain([path], others) if not name.exists())

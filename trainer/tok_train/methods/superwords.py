@@ -1,0 +1,104 @@
+"""`superwords`: a second pass whose merges may span spaces (SuperBPE, arXiv 2503.13423)."""
+
+from dataclasses import replace
+
+from tok_train.counting.corpus_count import Counted, counting
+from tok_train.counting.mixing import WeightedSource
+from tok_train.merging.cells import MOST_CELLS
+from tok_train.merging.intake import TooLarge
+from tok_train.methods.learner import Learner, Restrictions
+from tok_train.methods.method import Method
+from tok_train.methods.passes import describe_sources, explain_excess
+from tok_train.planning.job import Job
+from tok_train.planning.starting_point import StartingPoint
+from tok_train.recipe import schema
+from tok_train.recipe.loading import Origin
+from tok_train.recipe.steps import check_regex
+from tok_train.runtime.errors import KeyProblem, TokTrainError
+from tok_train.runtime.json_files import Json
+from tok_train.runtime.resources import Resources
+from tok_train.tokenizer.byte_alphabet import BYTE_ALPHABET
+from tok_train.tokenizer.pipeline import TO_BYTES, Pipeline, bare_tokenizer, split_step
+
+_KEY = ("superwords",)
+
+
+class Superwords(Method):
+    def __init__(self, settings: schema.Superwords) -> None:
+        self._settings = settings
+
+    @classmethod
+    def for_recipe(cls, recipe: schema.Recipe, origin: Origin) -> Method | None:
+        return cls(recipe.superwords) if recipe.superwords else None
+
+    def adjust(self, start: StartingPoint) -> StartingPoint:
+        steps = start.pipeline.pre_tokenizers
+        if not steps or steps[-1]["type"] != "ByteLevel" or start.pipeline.space_marker():
+            raise KeyProblem(_KEY, "this needs `alphabet: bytes`, and no Metaspace.")
+        check_regex(self._settings.pattern, (*_KEY, "pattern"))
+        return replace(
+            start,
+            exported_pre_tokenizers=[split_step(self._settings.pattern), TO_BYTES],
+            reserved_merges=start.reserved_merges + self._settings.merges,
+            reads_text_twice=True,
+        )
+
+    def prepare(self, job: Job) -> None:
+        plan = job.plan
+        if self._settings.merges > (room := plan.layout.room(BYTE_ALPHABET)):
+            raise KeyProblem(
+                (*_KEY, "merges"), f"`vocab_size` has room for {room:,} merges in all. Set fewer."
+            )
+        for number, source in enumerate(plan.recipe.corpus):
+            if source.counts:
+                raise KeyProblem(
+                    ("corpus", number, "counts"),
+                    "`superwords` splits the text again. Name the text itself.",
+                )
+        if not job.can_read_twice:
+            raise KeyProblem(
+                _KEY,
+                "this reads the corpus twice, and stdin, a pipe or an iterator can be read "
+                "only once. Save the text to a file, or pass a list.",
+            )
+        if _digit_groups(plan.learning) != _digit_groups(plan.exported):
+            job.reporter.warn(
+                "`superwords.pattern` replaces the pre_tokenizer, and groups digits in another "
+                "way. Give it your rule for digits if that matters."
+            )
+        self._inputs = job.find_inputs(self._settings.sample)
+
+    def learn(self, job: Job, learner: Learner, resources: Resources) -> Json:
+        settings, sample = self._settings, self._settings.sample or 1
+        # Most words of this pass occur once, so `min_word_count` would leave nothing.
+        restrictions = Restrictions(settings.merges, settings.max_words, min_word_count=1)
+        with counting(self._inputs, job.plan.exported, resources, name="superwords") as counted:
+            _restore_mix(learner.sources, counted, sample)
+            try:
+                learner.learn(counted, restrictions)
+            except TooLarge as excess:
+                fits = min(0.6 * excess.available / excess.needed, 0.9 * MOST_CELLS / excess.cells)
+                raise TokTrainError(
+                    "the second pass of `superwords` is too large: "
+                    f"{explain_excess(excess, resources)} "
+                    f"Set `superwords.sample: {float(f'{fits * sample:.1g}'):g}` or less."
+                ) from None
+        return {"superword_sources": describe_sources(counted)}
+
+
+def _digit_groups(pipeline: Pipeline) -> list[str]:
+    splitter = bare_tokenizer(**pipeline.parts()).pre_tokenizer
+    return [word for word, _ in splitter.pre_tokenize_str("1234567")]
+
+
+def _restore_mix(first: list[WeightedSource], second: Counted, sample: float) -> None:
+    """Weigh each source of the second pass up to what it was in the first."""
+    for number, (before, now) in enumerate(zip(first, second.ingredients, strict=True)):
+        size, seen = before.stats.bytes, now.stats.bytes
+        if seen != size and (sample == 1 or not seen):
+            raise TokTrainError(
+                f"the second pass of `superwords` read {seen:,} of the {size:,} bytes of "
+                f"{now.label}. It needs the same text twice, and a `sample` that leaves some."
+            )
+        now.weight = before.weight * size / seen if seen else before.weight
+        second.sources[number] = (now, now.weight * seen)

@@ -1,0 +1,16 @@
+"""What the results of all commands have in common."""
+
+import json
+import os
+from dataclasses import asdict, dataclass, field
+
+from tok_train.runtime.json_files import Json
+
+
+@dataclass(kw_only=True)
+class CommandResult:
+    warnings: list[str] = field(default_factory=list)
+
+    def to_dict(self) -> Json:
+        """Plain JSON values: what `--json` prints."""
+        return dict(json.loads(json.dumps(asdict(self), default=os.fspath)))

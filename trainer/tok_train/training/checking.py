@@ -1,0 +1,49 @@
+"""`check`: what a run would do, without doing it."""
+
+from collections.abc import Iterator
+from itertools import groupby
+
+from tok_train.counting.inputs import Inputs
+from tok_train.planning.job import Job
+from tok_train.planning.plan import Plan
+from tok_train.planning.review import review_corpus
+from tok_train.runtime.kernel_cache import compiling_for
+from tok_train.tokenizer.byte_alphabet import BYTE_ALPHABET
+from tok_train.training.results import CheckResult, FoundFile, FoundSource, IdBlock
+
+
+def check_job(job: Job) -> CheckResult:
+    """Describe a prepared job, after reading the start of a few of its local files."""
+    plan = job.plan
+    with compiling_for(job.reporter):
+        review_corpus(plan, job.inputs, job.reporter)
+    return CheckResult(
+        name=str(plan.recipe.name),
+        vocab_size=plan.layout.size,
+        if_short=plan.recipe.if_short,
+        layout=list(_blocks(plan)),
+        sources=list(_sources(job.inputs)),
+        warnings=job.reporter.warnings,
+    )
+
+
+def _blocks(plan: Plan) -> Iterator[IdBlock]:
+    ids = plan.layout.preview(BYTE_ALPHABET if plan.byte_level else [])
+    end = 0
+    for kind, group in groupby(ids.kinds):
+        first, end = end, end + sum(1 for _ in group)
+        if kind == "filler":
+            kind = "learned" if plan.byte_level else "alphabet, then learned"
+            yield IdBlock(kind, first, end - 1, [])
+        else:
+            yield IdBlock(kind, first, end - 1, ids.tokens[first:end])
+
+
+def _sources(inputs: Inputs) -> Iterator[FoundSource]:
+    for number, source in enumerate(inputs.sources):
+        if source.counts and inputs.saved:
+            own = (one.file for one in inputs.saved.files if one.source == number)
+            files = [(file.name, file.size or 0) for file in own]
+        else:
+            files = [] if source.path == "-" else inputs.plans[number].files
+        yield FoundSource(source.label, source.kind, [FoundFile(*file) for file in files])

@@ -1,0 +1,73 @@
+"""What `train`, `count` and `check` return."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from tokenizers import Tokenizer
+
+from tok_train.runtime.json_files import Json
+from tok_train.runtime.results import CommandResult
+
+
+@dataclass(frozen=True)
+class Result:
+    """A trained tokenizer. `output` is the folder that holds its files, if they were written."""
+
+    tokenizer: Tokenizer = field(repr=False)
+    manifest: dict[str, Any] = field(repr=False)
+    output: Path | None
+    warnings: list[str] = field(default_factory=list)
+    # The files as training made them, for the commands that take a Result.
+    _files: dict[str, bytes] = field(default_factory=dict, repr=False, compare=False)
+
+    def to_dict(self) -> Json:
+        """The manifest, with `output` and `warnings`: what `--json` prints."""
+        return self.manifest | {
+            "output": self.output and str(self.output),
+            "warnings": self.warnings,
+        }
+
+
+@dataclass
+class CountResult(CommandResult):
+    output: Path
+    # One for each distinct word of each source.
+    rows: int
+    # As in a manifest.
+    sources: list[Json]
+
+
+@dataclass
+class IdBlock:
+    """Neighbouring ids of one kind."""
+
+    kind: str
+    first: int
+    last: int
+    # Empty for those that training has yet to find.
+    tokens: list[str]
+
+
+@dataclass
+class FoundFile:
+    name: str
+    bytes: int
+
+
+@dataclass
+class FoundSource:
+    source: str
+    # path, dataset, generator or counts
+    kind: str
+    # Empty for a stream, which is opened only in training.
+    files: list[FoundFile]
+
+
+@dataclass
+class CheckResult(CommandResult):
+    name: str
+    vocab_size: int
+    if_short: str
+    layout: list[IdBlock]
+    sources: list[FoundSource]
