@@ -10,7 +10,8 @@ from itertools import pairwise
 
 import psutil
 
-from tok_train.cli import app, training
+from tok_train.api import training
+from tok_train.cli import app
 from tok_train.runtime.reporting import Reporter
 
 PHASES = ("start-up", "counting", "summing", "merging", "writing")

@@ -165,7 +165,7 @@ def test_the_input_and_an_earlier_output_are_safe(cli, toy):
 
 def test_files_that_disagree_are_not_edited(cli, toy):
     change(toy / "added_tokens.json", lambda added: added.update({"<s>": 9}))
-    assert "must be mended" in cli("reserve", toy, "-o", "out", *EXTRA, "--count", 1).err
+    assert "must be fixed" in cli("reserve", toy, "-o", "out", *EXTRA, "--count", 1).err
 
 
 def test_a_marker_built_from_parts_is_not_renamed_silently(cli, tmp_path):
@@ -196,7 +196,7 @@ def test_reserve_leaves_the_config_of_the_weights_and_says_so(cli, toy):
 
 
 def test_rename_on_smollm2_keeps_the_ids_of_a_chat(cli, tmp_path):
-    folder = from_hub(SMOL).path.parent
+    folder = from_hub(SMOL).path
     assert cli("rename", SMOL, "-o", "out", "<|im_end|>=<|end|>").status == 0
     before, after = map(AutoTokenizer.from_pretrained, (folder, tmp_path / "out"))
     assert (after.eos_token, len(after)) == ("<|end|>", len(before))

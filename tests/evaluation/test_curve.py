@@ -10,8 +10,9 @@ from hypothesis import strategies as st
 from tokenizers import Tokenizer, models, pre_tokenizers, trainers
 
 from helpers.toy_tokenizers import from_hub
-from tok_train.evaluation.comparison import Candidate
+from tok_train.evaluation.comparison import Measurement
 from tok_train.evaluation.curve import NoCurve, size_curve
+from tok_train.storage.folder import TokenizerFolder
 from tok_train.tokenizer.finished import merge_pairs
 
 REAL_TEXT = Path(json.__file__).read_text() + "Tiếng Việt, 日本語のテキスト <|endoftext|> 🙂"
@@ -20,7 +21,7 @@ REAL_TEXT = Path(json.__file__).read_text() + "Tiếng Việt, 日本語のテ�
 def curve_of(document, texts):
     with tempfile.TemporaryDirectory() as folder:
         (Path(folder) / "tokenizer.json").write_text(json.dumps(document))
-        candidate = Candidate(folder)
+        candidate = Measurement(TokenizerFolder.find(folder))
     candidate.count("corpus", texts)
     return size_curve(candidate)
 

@@ -7,7 +7,7 @@ import pytest
 from tokenizers import Tokenizer, models
 
 import tok_train
-from tok_train.cli.evaluation import spread_corpora
+from tok_train.cli.options import spread_corpora
 
 
 @pytest.fixture

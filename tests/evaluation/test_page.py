@@ -2,12 +2,11 @@ import json
 from html.parser import HTMLParser
 
 import pytest
-from tok_train.evaluation.vocabulary import Vocabulary
 from tokenizers import Tokenizer, models
 
 from helpers.toy_tokenizers import from_hub
-from tok_train.evaluation.charts import PLOT_HEIGHT, PLOT_WIDTH
-from tok_train.storage.locating import open_tokenizer
+from tok_train.evaluation.charts import PLOT_HEIGHT, PLOT_WIDTH, id_ranges
+from tok_train.storage.folder import TokenizerFolder
 
 
 class Page(HTMLParser):
@@ -85,7 +84,7 @@ def test_a_report_replaces_an_earlier_one_with_the_same_bytes(
 
 
 def layout_of(reference):
-    ranges = Vocabulary(open_tokenizer(str(reference), bpe_only=False)).layout()
+    ranges = id_ranges(TokenizerFolder.find(str(reference)))
     return [(each.kind, each.first, each.last) for each in ranges]
 
 
@@ -97,7 +96,8 @@ def test_layout_has_every_kind(tmp_path, write):
     tokenizer.add_tokens(["0"])
     write("tokenizer.json", tokenizer.to_str())
     # The last entry is stale: it does not describe this file.
-    write("manifest.json", json.dumps({"reserved_free": {"<r0>": 1, "<r1>": 2, "<r2>": 0}}))
+    free = {"<r0>": 1, "<r1>": 2, "<r2>": 0}
+    write("manifest.json", json.dumps({"special_token_ids": free, "reserved_free": free}))
     assert layout_of(tmp_path) == [
         ("special", 0, 0),
         ("reserved", 1, 2),

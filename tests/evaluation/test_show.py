@@ -5,15 +5,15 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from helpers.toy_tokenizers import as_tokenizer, byte_level, llama_style, write_folder
-from tok_train.evaluation.show import show
-from tok_train.tokenizer.finished import Vocabulary
+from tok_train.evaluation.show import show_text
+from tok_train.tokenizer.finished import FinishedTokenizer
 
 COLOUR = r"\x1b\[[\d;]+m"
 
 
 @cache
 def vocabulary():
-    return Vocabulary(byte_level())
+    return FinishedTokenizer(byte_level())
 
 
 def test_tokens_are_text_and_not_stand_ins(cli, tmp_path):
@@ -26,15 +26,15 @@ def test_tokens_are_text_and_not_stand_ins(cli, tmp_path):
 
 
 def test_byte_fallback_is_put_together():
-    assert "completes 'Ω'" in show(Vocabulary(llama_style()), "Ω", coloured=False)
+    assert "completes 'Ω'" in show_text(FinishedTokenizer(llama_style()), "Ω", coloured=False)
 
 
 def test_the_coloured_line_keeps_characters_whole():
-    line = show(vocabulary(), "the Ω 中文\n", coloured=True).split("\n")[0]
+    line = show_text(vocabulary(), "the Ω 中文\n", coloured=True).split("\n")[0]
     assert len(set(re.findall(COLOUR, line))) > 2
     assert re.sub(COLOUR, "", line) == r"the Ω 中文\n"
 
 
 @given(st.text())
 def test_nothing_that_a_terminal_would_obey_is_printed(text):
-    assert show(vocabulary(), text, coloured=False).replace("\n", "").isprintable()
+    assert show_text(vocabulary(), text, coloured=False).replace("\n", "").isprintable()

@@ -31,6 +31,7 @@ from helpers.toy_tokenizers import (
 )
 from tok_train.formats.registry import FORMATS, check_format, render_format
 from tok_train.runtime.errors import TokTrainError
+from tok_train.tokenizer.finished import FinishedTokenizer
 from tok_train.tokenizer.hard_texts import HARD_TEXTS
 
 TEXTS = [*mixed_texts(1, 60), *HARD_TEXTS]
@@ -74,14 +75,14 @@ def test_tiktoken_gives_the_same_ids(exported, split):
 
 
 def test_tiktoken_from_gpt2(exported):
-    tokenizer = from_hub(GPT2).tokenizer
-    encoding = tiktoken_of(exported(from_hub(GPT2).path, "tiktoken")[0])
+    tokenizer = from_hub(GPT2).tokenizer.loaded
+    encoding = tiktoken_of(exported(from_hub(GPT2).file, "tiktoken")[0])
     assert encoding.encode("hello world") == [31373, 995]
     assert [encoding.encode(text) for text in TEXTS] == [tokenizer.encode(t).ids for t in TEXTS]
 
 
 def test_tiktoken_is_refused_where_ids_are_not_in_merge_order(cli, tmp_path):
-    outcome = cli("export", from_hub(ROBERTA).path, "--format", "tiktoken", "-o", "out")
+    outcome = cli("export", from_hub(ROBERTA).file, "--format", "tiktoken", "-o", "out")
     assert (outcome.status, "merges in id order" in outcome.err) == (1, True)
     assert not (tmp_path / "out").exists()
 
@@ -108,7 +109,7 @@ def test_any_merge_list_is_exact_in_tiktoken_or_refused(choices, data):
             append(document, "".join(pair))
             tokens.append("".join(pair))
     try:
-        files = render_format("tiktoken", document, {}, "toy")
+        files = render_format("tiktoken", FinishedTokenizer(document), {}, "toy")
     except TokTrainError as refusal:
         assert "merges in id order" in str(refusal)
         return
@@ -164,7 +165,10 @@ def test_gguf_of_a_llama_style_tokenizer_adds_its_bos(exported):
 @needs_llama_cpp
 def test_gguf_from_smollm2(exported):
     stored, text = from_hub(SMOL), "".join(TEXTS)
-    assert llama_cpp(exported(stored.path, "gguf")[0], text) == stored.tokenizer.encode(text).ids
+    assert (
+        llama_cpp(exported(stored.file, "gguf")[0], text)
+        == stored.tokenizer.loaded.encode(text).ids
+    )
 
 
 def test_vocab_and_merges_give_the_same_ids(exported):
@@ -176,7 +180,10 @@ def test_vocab_and_merges_give_the_same_ids(exported):
     original = as_tokenizer(byte_level("gpt2"))
     assert "pre-tokenizer" not in warnings
     assert [tokenizer.encode(t).ids for t in TEXTS] == [original.encode(t).ids for t in TEXTS]
-    assert "carries no pre-tokenizer" in check_format("vocab-merges", byte_level("o200k"))[0]
+    assert (
+        "carries no pre-tokenizer"
+        in check_format("vocab-merges", FinishedTokenizer(byte_level("o200k")))[0]
+    )
 
 
 def with_split(pattern):
@@ -221,24 +228,24 @@ def with_model(document, **options):
 )
 def test_an_inexact_format_is_refused_before_there_are_merges(name, make, reason):
     with pytest.raises(TokTrainError, match=reason):
-        check_format(name, with_model(make(), merges=[]))
+        check_format(name, FinishedTokenizer(with_model(make(), merges=[])))
 
 
 def test_a_vocabulary_can_make_a_format_inexact():
     document = llama_style()
     append(document, "hb")
     with pytest.raises(TokTrainError, match="would build 'hb'"):
-        render_format("sentencepiece", document, ROLES, "toy")
+        render_format("sentencepiece", FinishedTokenizer(document), ROLES, "toy")
     with pytest.raises(TokTrainError, match="line end"):
-        render_format("vocab-merges", llama_style(), ROLES, "toy")
+        render_format("vocab-merges", FinishedTokenizer(llama_style()), ROLES, "toy")
 
 
 @pytest.mark.parametrize("name", FORMATS)
 def test_the_same_tokenizer_gives_the_same_bytes(name):
     make = llama_style if name == "sentencepiece" else byte_level
-    files = render_format(name, make(), ROLES, "toy")
+    files = render_format(name, FinishedTokenizer(make()), ROLES, "toy")
     assert tuple(files) == FORMATS[name].FILES
-    assert files == render_format(name, make(), ROLES, "toy")
+    assert files == render_format(name, FinishedTokenizer(make()), ROLES, "toy")
 
 
 def test_export_adds_to_a_folder_and_replaces_only_with_force(cli, tmp_path):

@@ -22,7 +22,7 @@ from helpers.training import (
 from tok_train import RecipeError, TokTrainError
 from tok_train.merging import naive
 from tok_train.merging.rules import Rules
-from tok_train.storage.locating import open_tokenizer
+from tok_train.storage.folder import TokenizerFolder
 from tok_train.tokenizer.byte_alphabet import BYTE_ALPHABET, from_stand_ins
 from tok_train.tokenizer.characters import mixes_characters
 
@@ -194,7 +194,7 @@ def test_base_refusals(base, keys, message):
 
 def test_the_recipe_that_continues_roberta(cli, tmp_path):
     try:
-        old = open_tokenizer("FacebookAI/roberta-base").tokenizer
+        old = TokenizerFolder.find("FacebookAI/roberta-base").tokenizer.loaded
     except TokTrainError as error:
         pytest.skip(f"the Hub is out of reach: {error}")
     outcome = cli(ROOT / "configs/continued.yaml", "-o", "out")
@@ -221,7 +221,7 @@ def test_min_word_count_leaves_the_second_pass_its_chunks():
 
 
 def test_a_sampled_second_pass_keeps_the_mix(tmp_path, monkeypatch):
-    monkeypatch.setattr("tok_train.training.job._READ_WHOLE", 2000)
+    monkeypatch.setattr("tok_train.planning.job._READ_WHOLE", 2000)
     (tmp_path / "en.txt").write_text(ENGLISH * 5)
     (tmp_path / "vi.txt").write_text(VIETNAMESE, encoding="utf-8")
     corpus = [{"path": tmp_path / "en.txt", "documents": "line"}, {"path": tmp_path / "vi.txt"}]

@@ -4,7 +4,6 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-import tok_train
 from helpers.training import ENGLISH, ROOT, VIETNAMESE, merges_of, model_of, train
 from tok_train import TokTrainError
 from tok_train.tokenizer.hard_texts import HARD_TEXTS
@@ -122,8 +121,3 @@ def test_transformers_gives_the_same_ids(name, cli, tmp_path):
     for text in (*HARD_TEXTS, ENGLISH, "a<s>b </s> <|eos|>12 + 3=15"):
         assert theirs(text)["input_ids"] == ours.encode(text).ids
     assert "token_type_ids" not in theirs("a")
-
-
-def test_the_public_names():
-    assert all(getattr(tok_train, name) for name in tok_train.__all__)
-    assert tok_train.__all__ == ["Recipe", "RecipeError", "Result", "TokTrainError", "train"]

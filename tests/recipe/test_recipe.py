@@ -82,13 +82,13 @@ def check(cli, tmp_path):
         ("output:\n  chat_template: chatml", 4, "<|im_start|>"),
         ("output:\n  formats: [sentencepiece]", 4, "would not be exact"),
         ("superwords: {merges: 45}", 3, "room for 44"),
-        ("base: {tokenizer: x/y.json, scripts: [Klingon]}", 3, "no Unicode script"),
+        ("base: {tokenizer: x/y.json, scripts: [Klingon]}", 3, "not a Unicode script"),
         ("name: !!python/object:os.system x", 3, "YAML tag"),
         ("name: " + "[" * 5000, 3, "levels deep"),
         ("---\nname: x", 3, "second YAML document"),
     ],
 )
-def test_a_fault_gets_its_line_and_a_mend(check, text, line, mend):
+def test_a_fault_gets_its_line_and_a_fix(check, text, line, mend):
     outcome = check(HEAD + text + "\n")
     assert outcome.status == 2
     assert f"r.yaml:{line}: " in outcome.err

@@ -104,9 +104,11 @@ def test_a_full_disk_leaves_the_old_folder(cli, recipe, monkeypatch, tmp_path):
 
 
 def test_files_that_load_with_other_ids_are_not_put_in_place(cli, recipe, monkeypatch):
-    write = writing.tokenizer_bytes
+    write = writing.to_json
     monkeypatch.setattr(
-        writing, "tokenizer_bytes", lambda d: write(d).replace(b'"!": 1,', b'"!": 2,')
+        writing,
+        "to_json",
+        lambda d, indent: write(d, indent=indent).replace(b'"!": 1,', b'"!": 2,'),
     )
     assert "does not load with the 300 ids" in cli(recipe, "-o", "out").err
     assert not Path("out").exists()

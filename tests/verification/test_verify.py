@@ -16,6 +16,7 @@ from helpers.toy_tokenizers import (
 )
 from tok_train.formats.registry import render_format
 from tok_train.runtime.json_files import json_bytes
+from tok_train.tokenizer.finished import FinishedTokenizer
 
 
 def said(outcome, level, *words):
@@ -162,7 +163,11 @@ def stale_decoder(config):
         ("tokenizer_config.json", lambda c: c.update(pad_token="<pad>"), ["AutoTok", "'<pad>'"]),
         ("tokenizer_config.json", lambda c: c.update(note=1), ["config.json has changed"]),
         ("tokenizer_config.json", lambda c: c.update(chat_template="<|x|>"), ["uses '<|x|>'"]),
-        ("tokenizer_config.json", lambda c: c.update(added_tokens_decoder=[]), ["no JSON object"]),
+        (
+            "tokenizer_config.json",
+            lambda c: c.update(added_tokens_decoder=[]),
+            ["not a JSON object"],
+        ),
         (
             "tokenizer_config.json",
             lambda c: c.update(tokenizer_class="GPT2Tokenizer", unk_token="<unk>"),
@@ -206,7 +211,9 @@ def test_a_truncated_extra_format(cli, tmp_path, make, name, file):
 @needs_llama_cpp
 def test_a_gguf_with_the_wrong_split(cli, tmp_path):
     folder = write_folder(tmp_path / "toy", byte_level("qwen2"))
-    content = render_format("gguf", byte_level("qwen2"), {}, "toy")["tokenizer.gguf"]
+    content = render_format("gguf", FinishedTokenizer(byte_level("qwen2")), {}, "toy")[
+        "tokenizer.gguf"
+    ]
     (folder / "tokenizer.gguf").write_bytes(content.replace(b"qwen2", b"gpt-2"))
     assert said(cli("verify", folder), "error", "tokenizer.gguf", "gives the ids")
 
@@ -226,7 +233,7 @@ def test_a_model_config_that_disagrees_is_a_warning(cli, tmp_path):
 
 
 def test_roberta_passes_with_a_warning_of_its_padding_words(cli):
-    outcome = cli("verify", from_hub(ROBERTA).path)
+    outcome = cli("verify", from_hub(ROBERTA).file)
     assert outcome.status == 0
     assert said(outcome, "warning", "madeupword0000") and said(outcome, "checked", "transformers")
 

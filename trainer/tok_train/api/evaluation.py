@@ -20,6 +20,7 @@ from tok_train.evaluation.show import show_text
 from tok_train.evaluation.tables import evaluation_tables as evaluation_tables
 from tok_train.evaluation.tables import round_trip_warnings
 from tok_train.runtime.errors import RecipeError
+from tok_train.runtime.redaction import redacted
 from tok_train.runtime.reporting import Reporter
 from tok_train.storage.folder import TokenizerFolder
 
@@ -52,7 +53,10 @@ def evaluate(
         raise RecipeError("`corpora` is a dict of one or more corpora, such as {'en': 'en.txt'}.")
     reporter = Reporter(quiet)
     planned = [
-        Corpus(name, plan_corpus(corpus, reporter, field=field, documents=documents, limit=limit))
+        Corpus(
+            redacted(name),
+            plan_corpus(corpus, reporter, field=field, documents=documents, limit=limit),
+        )
         for name, corpus in corpora.items()
     ]
     if sum(corpus.plan.label == "-" for corpus in planned) > 1:

@@ -11,6 +11,7 @@ import typer
 from tok_train.cli import editing, evaluation, training, verification
 from tok_train.cli.options import spread_corpora
 from tok_train.runtime.errors import RecipeError, TokTrainError
+from tok_train.runtime.redaction import redacted
 from tok_train.runtime.text import printable
 from tok_train.runtime.versions import __version__
 
@@ -53,7 +54,7 @@ def run(arguments: list[str]) -> int:
         print(printable(f"error: {error}", keep="\n"), file=sys.stderr)
         return error.exit_status
     except OSError as error:
-        print(printable(f"error: {error}"), file=sys.stderr)
+        print(printable(redacted(f"error: {error}")), file=sys.stderr)
         return 1
     return 0
 

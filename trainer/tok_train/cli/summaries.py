@@ -16,10 +16,9 @@ _FILES_SHOWN = 10
 def sources_table(sources: list[Json], with_shares: bool = True) -> str:
     rows = [["source", "documents", "text", "skipped", "replaced", "share"]]
     for one in sources:
+        label = f"{one['name']}: {one['source']}" if "name" in one else one["source"]
         counts = [f"{one[key]:,}" for key in ("documents", "skipped", "replaced")]
-        rows.append(
-            [one["source"], counts[0], byte_size(one["bytes"]), *counts[1:], f"{one['share']:.1%}"]
-        )
+        rows.append([label, counts[0], byte_size(one["bytes"]), *counts[1:], f"{one['share']:.1%}"])
     return table([row if with_shares else row[:-1] for row in rows], align="lrrrrr")
 
 
@@ -49,8 +48,9 @@ def check_summary(result: "CheckResult") -> str:
     if result.if_short == "shrink":
         heading += "; fewer, and the last ones lower, if the corpus runs out of merges"
     layout = table([["ids", "count", "kind", "tokens"], *map(_block_row, result.layout)], "lr")
+    splitter = f"Splitting: {result.splitter.message}"
     sources = [line for source in result.sources for line in _source_lines(source)]
-    return "\n".join([heading, "", layout, "", *sources, "", "The recipe is valid."])
+    return "\n".join([heading, "", layout, "", *sources, "", splitter, "The recipe is valid."])
 
 
 def _block_row(block: "IdBlock") -> list[str]:

@@ -22,7 +22,7 @@ from tok_train.recipe.loading import Origin
 from tok_train.recipe.schema import FIXED_BY_BASE, Base, Recipe
 from tok_train.recipe.source import Source
 from tok_train.recipe.steps import check_regex
-from tok_train.runtime.errors import Key, KeyProblem, RecipeError, TokTrainError
+from tok_train.runtime.errors import Key, KeyProblem, OutageError, RecipeError, TokTrainError
 from tok_train.runtime.json_files import Json, json_bytes
 from tok_train.runtime.resources import Resources
 from tok_train.storage.folder import TokenizerFolder
@@ -56,6 +56,8 @@ class Continued(Method):
         try:
             folder = TokenizerFolder.find(name, self._origin.folder("base", "tokenizer"))
             base = folder.require_bpe().resaved()
+        except OutageError:
+            raise
         except TokTrainError as error:
             raise KeyProblem(_KEY, str(error)) from None
         for affix in ("continuing_subword_prefix", "end_of_word_suffix"):

@@ -7,7 +7,7 @@ from string import hexdigits
 import numpy as np
 from numpy.typing import NDArray
 
-from tok_train.counting.corpus_count import Counted
+from tok_train.counting.counted import Counted
 from tok_train.counting.mixing import WeightedSource, whole_weights
 from tok_train.counting.words import Words
 from tok_train.encoding.encoder import Encoder

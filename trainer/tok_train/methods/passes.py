@@ -9,7 +9,8 @@ from contextlib import contextmanager
 from dataclasses import asdict
 from pathlib import Path
 
-from tok_train.counting.corpus_count import Counted, counting
+from tok_train.counting.corpus_count import counting
+from tok_train.counting.counted import Counted
 from tok_train.counting.mixing import whole_weights
 from tok_train.merging.cells import MOST_CELLS
 from tok_train.merging.intake import TooLarge
@@ -36,6 +37,7 @@ def describe_sources(counted: Counted) -> list[Json]:
     return [
         {
             "source": one.label,
+            **({"name": one.name} if one.name else {}),
             **asdict(one.stats),
             "weight": float(one.weight),
             "share": round(float(size / total), 6),

@@ -2,7 +2,8 @@
 
 from dataclasses import replace
 
-from tok_train.counting.corpus_count import Counted, counting
+from tok_train.counting.corpus_count import counting
+from tok_train.counting.counted import Counted
 from tok_train.counting.mixing import WeightedSource
 from tok_train.merging.cells import MOST_CELLS
 from tok_train.merging.intake import TooLarge

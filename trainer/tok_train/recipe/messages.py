@@ -8,6 +8,7 @@ from pydantic_core import ErrorDetails
 
 from tok_train.recipe.schema import Recipe
 from tok_train.runtime.errors import Key, KeyProblem
+from tok_train.runtime.redaction import redacted
 from tok_train.runtime.text import nearest
 
 _EXPECTED = {
@@ -36,7 +37,7 @@ def describe(fault: ErrorDetails) -> KeyProblem:
 
 
 def _shortened(value: Any) -> str:
-    shown = repr(value)
+    shown = repr(redacted(value))
     return shown if len(shown) <= 60 else shown[:60] + "..."
 
 

@@ -6,6 +6,7 @@ from pydantic import BeforeValidator, Field
 
 from tok_train.recipe.section import Count, Fraction, Id, Section, Text, Texts, listed, under
 from tok_train.recipe.source import Source
+from tok_train.runtime.redaction import redacted
 from tok_train.tokenizer.finished import MOST_IDS
 
 FIXED_BY_BASE = ("normalizer", "pre_tokenizer", "decoder", "superwords")
@@ -139,7 +140,8 @@ class Recipe(Section):
     output: Output = Output()
 
     def resolved(self) -> dict[str, Any]:
-        """With its defaults filled in, for the manifest. It loads again as the same recipe."""
+        """With its defaults filled in, and without the secrets of its URLs, for the manifest."""
         keys = self.model_dump(exclude={"output": {"dir"}})
-        keys["corpus"] = [source.model_dump(exclude_defaults=True) for source in self.corpus]
+        keys["corpus"] = redacted([one.model_dump(exclude_defaults=True) for one in self.corpus])
+        keys["base"] = redacted(keys["base"])
         return {key: keys[key] for key in keys if not (self.base and key in FIXED_BY_BASE)}

@@ -6,6 +6,8 @@ from collections.abc import Iterable, Sequence
 
 from wcwidth import wcswidth
 
+from tok_train.runtime.redaction import redacted
+
 _INVISIBLE = {"Cc", "Cf", "Cs", "Co", "Cn", "Zl", "Zp"}
 _JOINERS = "\u200c\u200d"
 
@@ -24,6 +26,7 @@ def printable(text: str, keep: str = "") -> str:
 
 def quoted(text: str, longest: int = 60) -> str:
     """A token or a value as it appears inside a message."""
+    text = redacted(text)  # Before it is cut, which could leave half a secret.
     return repr(text if len(text) <= longest else text[:longest] + "…")
 
 

@@ -8,8 +8,9 @@ from tok_train.planning.job import Job
 from tok_train.planning.plan import Plan
 from tok_train.planning.review import review_corpus
 from tok_train.runtime.kernel_cache import compiling_for
+from tok_train.splitting.path import splitting_path
 from tok_train.tokenizer.byte_alphabet import BYTE_ALPHABET
-from tok_train.training.results import CheckResult, FoundFile, FoundSource, IdBlock
+from tok_train.training.results import CheckResult, FoundFile, FoundSource, IdBlock, Splitter
 
 
 def check_job(job: Job) -> CheckResult:
@@ -17,12 +18,17 @@ def check_job(job: Job) -> CheckResult:
     plan = job.plan
     with compiling_for(job.reporter):
         review_corpus(plan, job.inputs, job.reporter)
+    paths = [splitting_path(plan.learning)]
+    if plan.start.reads_text_twice:
+        paths.append(splitting_path(plan.exported))
+    path = min(paths, key=lambda one: one.compiled)
     return CheckResult(
         name=str(plan.recipe.name),
         vocab_size=plan.layout.size,
         if_short=plan.recipe.if_short,
         layout=list(_blocks(plan)),
         sources=list(_sources(job.inputs)),
+        splitter=Splitter("compiled" if path.compiled else "tokenizers", path.reason, path.message),
         warnings=job.reporter.warnings,
     )
 

@@ -65,9 +65,21 @@ class FoundSource:
 
 
 @dataclass
+class Splitter:
+    # "compiled", or "tokenizers", which is much slower.
+    path: str
+    # The step that the compiled path lacks, if any; and a sentence that includes the cost.
+    reason: str | None
+    message: str
+
+
+@dataclass
 class CheckResult(CommandResult):
     name: str
     vocab_size: int
     if_short: str
     layout: list[IdBlock]
     sources: list[FoundSource]
+    splitter: Splitter
+    # A recipe that is not valid raises an error instead.
+    ok: bool = True
