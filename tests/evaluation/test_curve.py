@@ -121,7 +121,7 @@ def test_trained_on_characters(affixes):
 
 
 def test_gpt2():
-    document = json.loads(from_hub("openai-community/gpt2").path.read_bytes())
+    document = json.loads(from_hub("openai-community/gpt2").file.read_bytes())
     assert_exact(document, [REAL_TEXT], [0, 1, 777, 20_000, 50_000])
 
 
