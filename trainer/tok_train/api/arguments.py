@@ -24,7 +24,7 @@ CorpusLike = PathLike | Mapping[str, Any] | Iterable[Any]
 
 
 def open_folder(tokenizer: TokenizerLike, name: str | None = None) -> TokenizerFolder:
-    """`name` stands for it in messages and results; by default that is its path or recipe's name."""
+    """`name` stands for it in messages and results; by default, its path or recipe's name."""
     if isinstance(tokenizer, TokenizerFolder):
         return tokenizer
     if isinstance(tokenizer, str | os.PathLike):
