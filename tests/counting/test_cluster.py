@@ -1,10 +1,13 @@
 """A real Dask scheduler and two worker processes, all on the loopback address."""
 
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
 from distributed import LocalCluster
 
+from helpers import servers
 from helpers.training import ENGLISH, files_in, random_text, read_json, write_recipe
 
 # The first worker that runs this is killed in the middle of its task.
@@ -19,19 +22,17 @@ def texts():
     except FileNotFoundError:
         yield "after the kill"
 """
+LOOPBACK = {
+    "host": "127.0.0.1",
+    "dashboard_address": None,
+    "worker_dashboard_address": "127.0.0.1:0",
+    "scheduler_kwargs": {"dashboard": False, "dashboard_address": "127.0.0.1:0"},
+}
 
 
 @pytest.fixture(scope="module")
 def cluster():
-    options = {
-        "host": "127.0.0.1",
-        "dashboard_address": None,
-        "worker_dashboard_address": "127.0.0.1:0",
-    }
-    scheduler = {"dashboard": False, "dashboard_address": "127.0.0.1:0"}
-    with LocalCluster(
-        n_workers=2, threads_per_worker=1, scheduler_kwargs=scheduler, **options
-    ) as made:
+    with LocalCluster(n_workers=2, threads_per_worker=1, **LOOPBACK) as made:
         yield made
 
 
@@ -64,3 +65,37 @@ def test_damage_on_a_worker_is_reported_with_its_place(cli, cluster):
     assert outcome.status == 1
     assert "a.txt" in outcome.err
     assert "line 2" in outcome.err
+
+
+def test_a_url_is_downloaded_once(cli, cluster):
+    content = random_text(20_000, 2_000).encode()
+    with servers.serving() as site:
+        site.files["a.txt"] = content
+        recipe = write_recipe(vocab_size=400, corpus=f"{site.url}/a.txt")
+        assert cli(recipe, "-o", "remote", "--scheduler", cluster.scheduler_address).status == 0
+        assert site.sent == len(content)
+        assert cli(recipe, "-o", "local").status == 0
+    assert files_in("remote") == files_in("local")
+
+
+def test_the_run_gives_up_when_the_last_worker_has_died(cli, monkeypatch):
+    monkeypatch.setattr("tok_train.counting.cluster._WAIT_SECONDS", 0.2)
+    monkeypatch.setattr("tok_train.counting.cluster._POLL_SECONDS", 0.05)
+    Path("g.py").write_text(FATAL_GENERATOR)
+    Path("bait").touch()
+    recipe = write_recipe(vocab_size=300, corpus=[{"generator": "g.py:texts"}])
+    with LocalCluster(n_workers=0, **LOOPBACK) as empty:
+        address = empty.scheduler_address
+        command = ["-m", "distributed.cli.dask_worker", address, "--host", "127.0.0.1"]
+        options = ["--nthreads", "1", "--no-nanny", "--no-dashboard"]
+        options += ["--dashboard-address", "127.0.0.1:0"]
+        with subprocess.Popen([sys.executable, *command, *options]) as worker:
+            try:
+                empty.wait_for_workers(1, timeout=60)
+                outcome = cli(recipe, "--scheduler", address)
+            finally:
+                worker.kill()
+    assert Path("taken").exists()
+    assert outcome.status == 1
+    assert "has no worker. Waiting 0.2 s" in outcome.err
+    assert "has had no worker for 0.2 s" in outcome.err

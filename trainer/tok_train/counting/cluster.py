@@ -4,11 +4,14 @@ Workers sum each partition among themselves, in a tree, so the client receives e
 Dask runs a lost worker's tasks again, and they give the same counts.
 """
 
+import asyncio
 import operator
 import tempfile
 import threading
+import time
 import uuid
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from concurrent.futures import wait
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -22,7 +25,8 @@ from tok_train.counting.table import compile_kernels as compile_table_kernels
 from tok_train.counting.tasks import Task, divide
 from tok_train.counting.threads import ThreadedCount
 from tok_train.counting.words import Words
-from tok_train.runtime.errors import RecipeError, TokTrainError, import_extra
+from tok_train.runtime.errors import OutageError, RecipeError, TokTrainError, import_extra
+from tok_train.runtime.reporting import Reporter
 from tok_train.runtime.versions import library_versions
 from tok_train.tokenizer.pipeline import Pipeline
 
@@ -32,7 +36,9 @@ _TASKS_PER_THREAD = 2
 _BUNDLES = 16
 _FAN_IN = 16
 _TABLE_MEMORY = 256_000_000
+# How long the cluster may be without a worker, and how often that is checked.
 _WAIT_SECONDS = 60
+_POLL_SECONDS = 1
 
 # (source, partition) -> its words
 Bundle = dict[tuple[int, int], list[Words]]
@@ -49,6 +55,17 @@ def count_on_cluster(
     table_memory: int,
     advance: Callable[[int], None],
 ) -> None:
+    """Count `plans` on the workers of the scheduler at `address`.
+
+    Args:
+        address: Such as `tcp://node1:8786`.
+        pipeline: Splits the text into words.
+        plans: The sources, by their number in the recipe.
+        store: Receives the counts.
+        progress: Receives what was read of each source.
+        table_memory: The bytes that the client may use to take in one partition.
+        advance: Called with the bytes that each finished task has read.
+    """
     distributed = import_extra("distributed", "cluster")
     for plan in plans.values():
         if not plan.repeatable:
@@ -64,12 +81,12 @@ def count_on_cluster(
     try:
         with client:
             reports, bundles = _submit(client, pipeline, plans)
-            for report in distributed.as_completed(reports, loop=client.loop):
-                for source, part in report.result().items():
+            for report in _results(client, reports):
+                for source, part in report.items():
                     progress.sources[source].add(part)
                     advance(part.read)
-            while bundles:
-                for (source, _), parts in bundles.pop().result().items():
+            for bundle in _results(client, bundles):
+                for (source, _), parts in bundle.items():
                     table = WordTable(table_memory, partial(store.add, source))
                     for words in parts:
                         table.add_counted(words)
@@ -83,10 +100,38 @@ def count_on_cluster(
         ) from None
 
 
+def _results(client: Any, futures: list[Any]) -> Iterator[Any]:
+    """Empty the list, finished futures first, and yield each one's result."""
+    while futures:
+        future = futures.pop(next((n for n, one in enumerate(futures) if one.done()), 0))
+        # `future.result()` waits for ever once the last worker has died, and with a timeout it
+        # would cancel a long transfer.
+        gathering = client.gather(future, asynchronous=True)
+        transfer = asyncio.run_coroutine_threadsafe(gathering, client.loop.asyncio_loop)
+        while not wait([transfer], _POLL_SECONDS).done:
+            _require_worker(client)
+        yield transfer.result()
+
+
+def _require_worker(client: Any) -> None:
+    if client.nthreads():
+        return
+    address = client.scheduler.address
+    Reporter().warn(f"the cluster at {address} has no worker. Waiting {_WAIT_SECONDS} s for one.")
+    deadline = time.monotonic() + _WAIT_SECONDS
+    while not client.nthreads():
+        if time.monotonic() > deadline:
+            raise OutageError(
+                f"the cluster at {address} has had no worker for {_WAIT_SECONDS} s. Look for the "
+                "cause in the workers' logs, start them again, and rerun."
+            )
+        time.sleep(_POLL_SECONDS)
+
+
 def _submit(
     client: Any, pipeline: Pipeline, plans: Mapping[int, SourcePlan]
 ) -> tuple[list[Any], list[Any]]:
-    client.wait_for_workers(1, timeout=_WAIT_SECONDS)
+    _require_worker(client)
     size = sum(plan.size or 0 for plan in plans.values())
     shards = max(_TASKS_PER_THREAD * sum(client.nthreads().values()), size // _BYTES_PER_TASK)
 
@@ -94,7 +139,8 @@ def _submit(
         key = f"{function.__name__.strip('_')}-{uuid.uuid4().hex}"
         return client.submit(function, *arguments, key=key)
 
-    counted = [submit(_count, _Job(pipeline, tasks)) for tasks in divide(plans, shards)]
+    jobs = [_Job(pipeline, tasks) for tasks in divide(plans, shards, download_once=True) if tasks]
+    counted = [submit(_count, job) for job in jobs]
     reports = [submit(operator.getitem, future, _BUNDLES) for future in counted]
     bundles = []
     for number in range(_BUNDLES):

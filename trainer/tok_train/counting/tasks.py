@@ -1,5 +1,6 @@
 """How the reading of a corpus is divided among shards or cluster workers."""
 
+import math
 import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
@@ -10,6 +11,8 @@ from tok_train.runtime.errors import RecipeError
 
 
 class Shard(NamedTuple):
+    """Part `number` of `of` parts, counted from 0."""
+
     number: int = 0
     of: int = 1
 
@@ -42,11 +45,19 @@ class Task:
                 yield number, chunk
 
 
-def divide(plans: Mapping[int, SourcePlan], shards: int) -> list[list[Task]]:
-    """The tasks of each shard. A source with too few units has them striped."""
+def divide(
+    plans: Mapping[int, SourcePlan], shards: int, download_once: bool = False
+) -> list[list[Task]]:
+    """The tasks of each shard.
+
+    If a source has fewer units than there are shards, several shards share a unit: each reads
+    through all of it and counts its own stripe of the chunks. With `download_once`, the units of
+    a remote source are never shared, even if that leaves shards idle.
+    """
     tasks = []
     for source, plan in plans.items():
-        stripes = -(-shards // max(len(plan.units), 1))
+        is_shared = not (download_once and plan.is_remote)
+        stripes = math.ceil(shards / max(len(plan.units), 1)) if is_shared else 1
         for number, unit in enumerate(plan.units):
             on_caller = not plan.repeatable or (plan.identity is None and len(plan.units) == 1)
             tasks += [

@@ -1,0 +1,247 @@
+"""A web server that misbehaves on request, and a mock of the Hugging Face Hub, on 127.0.0.1."""
+
+import hashlib
+import json
+import re
+import socket
+import threading
+import time
+from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import dataclass, field
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from unittest import mock
+from urllib.parse import quote, unquote, urlsplit
+
+from tok_train.runtime import retries
+
+ATTEMPTS = 3
+
+
+@dataclass
+class Answer:
+    body: bytes = b""
+    status: int = 200
+    headers: dict = field(default_factory=dict)
+    # The body ends after this many bytes, and then the connection stalls or closes.
+    cut: int | None = None
+    stalls: bool = False
+    # Seconds before each tenth of the body.
+    pause: float = 0
+
+
+def status(code, **headers):
+    return lambda answer: Answer(b"", code, {k.replace("_", "-"): v for k, v in headers.items()})
+
+
+def drop(answer):
+    answer.cut = len(answer.body) // 2
+
+
+def stall(answer):
+    answer.cut, answer.stalls = len(answer.body) // 2, True
+
+
+def shorten(answer):
+    """Half of the body, with a length to match."""
+    answer.body = answer.body[: len(answer.body) // 2]
+
+
+def shorten_without_length(answer):
+    shorten(answer)
+    answer.headers["Content-Length"] = None
+
+
+class _Handler(BaseHTTPRequestHandler):
+    def do_GET(self):
+        site = self.server.site
+        answer = site.handle(self)
+        headers = {"Content-Length": len(answer.body)} | answer.headers
+        with suppress(ConnectionError):
+            self.send_response(answer.status)
+            for name, value in headers.items():
+                if value is not None:
+                    self.send_header(name, value)
+            self.end_headers()
+            if self.command != "HEAD":
+                body = answer.body[: answer.cut]
+                step = max(len(body) // 10, 1) if answer.pause else 1 << 16
+                for start in range(0, len(body), step):
+                    site.closing.wait(answer.pause)
+                    self.wfile.write(body[start : start + step])
+                    site.sent += len(body[start : start + step])
+                site.closing.wait(10 if answer.stalls else 0)
+
+    do_HEAD = do_POST = do_GET
+
+    def log_message(self, *arguments):
+        pass
+
+
+class Site:
+    """Serves `files` by path, and an index page for each folder. It also works as a proxy."""
+
+    def __init__(self, url):
+        self.url = url
+        self.files = {}
+        self.has_ranges = self.has_etags = True
+        self.requests = []
+        self.sent = 0
+        self.waits = []
+        self.closing = threading.Event()
+        self._faults = []
+
+    def fail(self, fault, times=1, method="GET", path="", after=0):
+        """Let `fault` change or replace the answers to requests whose path matches."""
+        self._faults.append([fault, method, path, after, times])
+
+    def recover(self):
+        self._faults.clear()
+
+    def handle(self, request):
+        self.requests.append(request)
+        path = unquote(urlsplit(request.path).path)
+        answer = self.answer(path, request)
+        for rule in self._faults:
+            fault, method, pattern, after, times = rule
+            if re.fullmatch(method, request.command) and re.search(pattern, path) and times:
+                rule[3 if after else 4] -= 1
+                if not after:
+                    return fault(answer) or answer
+        return answer
+
+    def answer(self, path, request):
+        name = path[1:]
+        if name in self.files:
+            return self.file(self.files[name], request)
+        folder = name.rstrip("/") + "/" * bool(name)
+        inside = [file.removeprefix(folder) for file in self.files if file.startswith(folder)]
+        if not inside:
+            return Answer(status=404)
+        if name != folder:
+            return Answer(status=301, headers={"Location": f"/{folder}"})
+        links = {"../", "?C=N;O=D", *(quote("".join(file.partition("/")[:2])) for file in inside)}
+        page = "<html>" + "".join(f'<a href="{link}">link</a>' for link in links)
+        return Answer(page.encode(), headers={"Content-Type": "text/html"})
+
+    def file(self, content, request):
+        headers = {"ETag": f'"{hashlib.sha1(content).hexdigest()}"'} if self.has_etags else {}
+        wanted = re.fullmatch(r"bytes=(\d+)-(\d*)", request.headers.get("Range", ""))
+        if not (wanted and self.has_ranges):
+            return Answer(content, headers=headers)
+        start, last = int(wanted[1]), min(int(wanted[2] or len(content)), len(content) - 1)
+        if start > last:
+            return Answer(status=416)
+        headers["Content-Range"] = f"bytes {start}-{last}/{len(content)}"
+        return Answer(content[start : last + 1], 206, headers)
+
+
+class Hub(Site):
+    """`publish` commits a model's files, or a dataset's if the name starts with `datasets/`."""
+
+    _ROUTE = re.compile(r"/(api/)?(?:models/)?((?:datasets/)?[^/]+/[^/]+)/?([^/]*)/?([^/]*)/?(.*)")
+
+    def __init__(self, url):
+        super().__init__(url)
+        self.commits = {}
+
+    def publish(self, repository, files):
+        commit = hashlib.sha1(f"{self.url} {len(self.commits)}".encode()).hexdigest()
+        self.commits[repository, "main"] = self.commits[repository, commit] = (commit, files)
+        return commit
+
+    def answer(self, path, request):
+        route = self._ROUTE.fullmatch(path)
+        if not route or (route[2], route[4] or "main") not in self.commits:
+            return Answer(status=401, headers={"X-Error-Code": "RepoNotFound"})
+        _, repository, action, revision, name = route.groups()
+        commit, files = self.commits[repository, revision or "main"]
+        absent = Answer(status=404, headers={"X-Error-Code": "EntryNotFound"})
+        if action == "resolve":
+            answer = self.file(files[name], request) if name in files else absent
+            answer.headers["X-Repo-Commit"] = commit
+            return answer
+        entries = _entries(files)
+        if action == "tree":
+            inside = [path for path in entries if path.startswith(name + "/" * bool(name))]
+            if "recursive=true" not in request.path.lower():
+                inside = [path for path in inside if path.rpartition("/")[0] == name]
+            return _json([entries[path] for path in inside]) if inside else absent
+        if action == "paths-info":
+            asked = unquote(request.rfile.read(int(request.headers["Content-Length"])).decode())
+            paths = re.findall(r"paths=([^&]*)", asked)
+            return _json([entries[path] for path in paths if path in entries])
+        siblings = [{"rfilename": name} for name in files]
+        name = repository.removeprefix("datasets/")
+        return _json({"id": name, "sha": commit, "siblings": siblings})
+
+
+def _entries(files):
+    entries = {}
+    for path, content in files.items():
+        oid = hashlib.sha1(content).hexdigest()
+        entries[path] = {"type": "file", "path": path, "size": len(content), "oid": oid}
+        while path := path.rpartition("/")[0]:
+            entries[path] = {"type": "directory", "path": path, "size": 0, "oid": oid}
+    return entries
+
+
+def _json(value):
+    return Answer(json.dumps(value).encode(), headers={"Content-Type": "application/json"})
+
+
+def _only_loopback(resolve):
+    def checked(host, *arguments, **options):
+        if host != "127.0.0.1":
+            raise OSError(f"a test tried to reach {host}")
+        return resolve(host, *arguments, **options)
+
+    return checked
+
+
+@contextmanager
+def serving(kind=Site):
+    """A running site. Meanwhile timeouts are short, and waits between retries are only noted."""
+    sleep = time.sleep
+    with ThreadingHTTPServer(("127.0.0.1", 0), _Handler) as server, ExitStack() as stack:
+        site = server.site = kind(f"http://127.0.0.1:{server.server_port}")
+
+        def note_wait(seconds):
+            site.waits.append(seconds) if seconds >= 0.5 else sleep(seconds)
+
+        for patch in (
+            mock.patch.multiple(retries, STALL_SECONDS=10, ATTEMPTS=ATTEMPTS),
+            mock.patch("time.sleep", note_wait),
+            mock.patch("socket.getaddrinfo", _only_loopback(socket.getaddrinfo)),
+        ):
+            stack.enter_context(patch)
+        threading.Thread(target=server.serve_forever, args=[0.005], daemon=True).start()
+        try:
+            yield site
+        finally:
+            site.closing.set()
+            server.shutdown()
+
+
+@contextmanager
+def serving_hub(cache):
+    """A mock Hub, which `huggingface_hub` and `datasets` use in place of the real one."""
+    from huggingface_hub import HfFileSystem, constants, hf_api
+
+    with serving(Hub) as hub, ExitStack() as stack:
+        template = hub.url + "/{repo_id}/resolve/{revision}/{filename}"
+        for patch in (
+            mock.patch.multiple(
+                constants,
+                ENDPOINT=hub.url,
+                HUGGINGFACE_CO_URL_TEMPLATE=template,
+                HF_HUB_CACHE=str(cache),
+                HF_HUB_OFFLINE=False,
+                HF_HUB_DISABLE_TELEMETRY=True,
+            ),
+            mock.patch.object(hf_api.api, "endpoint", hub.url),
+            mock.patch.dict("os.environ", HF_TOKEN="hf_madeup"),
+        ):
+            stack.enter_context(patch)
+        HfFileSystem.clear_instance_cache()
+        stack.callback(HfFileSystem.clear_instance_cache)
+        yield hub
