@@ -1,11 +1,10 @@
-"""`dataset:` sources, streamed through the `datasets` library."""
+"""`dataset:` sources. The `datasets` library finds their files and knows their formats."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
 
 from tok_train.corpus.batch import Chunk
 from tok_train.corpus.damage import reason
-from tok_train.corpus.iterables import IterableReader
 from tok_train.recipe.source import Source
 from tok_train.runtime.errors import RecipeError, TokTrainError
 
@@ -17,26 +16,23 @@ class DatasetReader:
     location: str
 
     def chunks(self) -> Iterator[Chunk]:
-        source = self.source
-        try:
-            import datasets
+        from tok_train.corpus.dataset_streams import DatasetStreams  # `datasets` is slow to import.
 
-            splits = datasets.load_dataset(
-                self.location, source.config, revision=source.revision, streaming=True
-            )
-            dataset = splits[choose_split(list(splits), source)]
-            yield from IterableReader(source, dataset, source.label).chunks()
+        try:
+            streams = DatasetStreams(self.source, self.location)
+            yield from streams.chunks(choose_split(list(streams.splits), self.source))
         except TokTrainError:
             raise
         except Exception as error:
             cause = str(error).strip() or reason(error)
             raise TokTrainError(
-                f"{source.label}: `datasets` cannot read it: {cause}\n"
+                f"{self.source.label}: `datasets` cannot read it: {cause}\n"
                 "Check the name, `config` and `revision`, or read its files with `path:`."
-            ) from error
+            ) from None
 
 
 def choose_split(splits: list[str], source: Source) -> str:
+    """The split that the source names, or else the only one, or else `train`."""
     split = source.split or (splits[0] if len(splits) == 1 else "train")
     if split not in splits:
         raise RecipeError(

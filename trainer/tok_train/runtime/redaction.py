@@ -9,17 +9,20 @@ T = TypeVar("T")
 _HIDDEN = "***"
 _CREDENTIALS = re.compile(
     r"""
-      (?<=://) [^\s/:@]* : (?! : | \d+(?:[/?\s]|$) ) (?: [^/\n]*? | [^\s?]*? | [^\s@]* )
-      @ (?:[^\s/?]*@)?                                       # user:password@, but no host:port
-    | (?: (?<=http://) | (?<=https://) ) [^\s/?]* @          # a token in place of the user
+      (?<=://) [^\s/:]* :                           # user:
+      (?! : | \d+ (?: [\s/?:,;)'"] | $ ) )          # but neither a `::` chain nor host:port
+      (?: [^/\n]* | [^\s@]* ) @                     # the password, which may hold `@` or `/`
+    | (?: (?<=http://) | (?<=https://) ) [^\s/?]* @ # a token in place of the user
     """,
     re.VERBOSE | re.IGNORECASE,
 )
-# Libraries also quote a URL from its path on, as in "with url: /a.txt?key=value".
 _QUERY = re.compile(
     r"""
-    ( https?://[^\s?\#]*[?\#] | (?: :// | (?<=\s)/ ) [^\s?]*\? (?=[\w.%-]+=) )
-    ( \S*[^\s.,:;'"`)\]}] )
+    ( https?:// [^\s?\#]* [?\#]
+    | :// [^\n?]* \? (?=[\w.%-]+=)                  # elsewhere, `?` may be a wildcard
+    | \s/ [^\s?]* \? (?=[\w.%-]+=)                  # libraries also quote a URL from its path on
+    )
+    ( \S* [^\s.,:;'"`)\]}] )                        # the query, without the sentence's punctuation
     """,
     re.VERBOSE | re.IGNORECASE,
 )

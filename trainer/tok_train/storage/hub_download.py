@@ -22,6 +22,9 @@ from tok_train.runtime.retries import explain, is_outage, retried, status_of
 
 T = TypeVar("T")
 
+# Without these, a tokenizer would open, but silently lack its roles or its chat template.
+_SETTINGS_FILES = ("tokenizer_config.json", "special_tokens_map.json", "chat_template.jinja")
+
 
 class HubDownload:
     """The files of one model that match `patterns`."""
@@ -48,21 +51,29 @@ class HubDownload:
             ) from None
 
     def _online(self, main_files: Sequence[str]) -> Path | None:
-        cached = self._complete_folder()
+        complete = self._complete_folder()
+        cached = complete or self._foreign_folder(_SETTINGS_FILES)
 
         def newest_commit() -> str | None:
-            try:
-                return next(filter(None, map(self._commit_of, main_files)), None)
-            except Exception as error:
-                if cached and is_outage(error):
-                    return cached.name
-                raise
+            return next(filter(None, map(self._commit_of, main_files)), None)
 
-        commit = retried(newest_commit, self.failure)
+        try:
+            # With a usable cache, an outage is not worth waiting out.
+            commit = newest_commit() if cached else retried(newest_commit, self.failure)
+        except OutageError as error:
+            if not self._foreign_folder(_SETTINGS_FILES[:1]):
+                raise
+            raise OutageError(
+                f"{error} To use the cached files, which may not be all, set HF_HUB_OFFLINE=1."
+            ) from None
+        except Exception as error:
+            if is_outage(error):
+                return cached
+            raise
         if not commit:
             return None
         folder = self.cache / "snapshots" / commit
-        if folder != cached:
+        if folder != complete:
             self._write_receipt(commit, None)
             listing = retried(partial(self._listing, commit), self.failure)
             names = self._fetch(self.patterns, commit, listing)
@@ -71,17 +82,19 @@ class HubDownload:
         return folder
 
     def _offline(self) -> Path:
-        """For HF_HUB_OFFLINE, where a cache that another program filled is trusted too."""
-        if folder := self._complete_folder():
+        if folder := self._complete_folder() or self._foreign_folder(_SETTINGS_FILES[:1]):
             return folder
-        reference = self.cache / "refs" / "main"
-        settings = hub.try_to_load_from_cache(self.model_id, "tokenizer_config.json")
-        if settings is None or self.receipt.exists():
-            raise OutageError(
-                f"{self.model_id} is no file or folder here, and the Hugging Face cache does not "
-                "hold all its files. Unset HF_HUB_OFFLINE to fetch them."
-            )
-        return self.cache / "snapshots" / reference.read_text()
+        raise OutageError(
+            f"{self.model_id} is no file or folder here, and the Hugging Face cache does not hold "
+            "all its files. Unset HF_HUB_OFFLINE to fetch them."
+        )
+
+    def _foreign_folder(self, names: Sequence[str]) -> Path | None:
+        """What another program has cached, if each of `names` is there or known to be absent."""
+        known = (hub.try_to_load_from_cache(self.model_id, name) for name in names)
+        if self.receipt.exists() or None in known:
+            return None
+        return self.cache / "snapshots" / (self.cache / "refs" / "main").read_text()
 
     def _commit_of(self, name: str, revision: str | None = None) -> str | None:
         """The commit that serves a file, or None if the model does not have it."""
@@ -108,10 +121,18 @@ class HubDownload:
                 exists = retried(partial(self._commit_of, name, commit), self.failure)
                 if not exists and not listing:
                     continue
-                download = partial(hub.hf_hub_download, self.model_id, name, revision=commit)
-                retried(download, self.failure)
+                retried(partial(self._download, name, commit), self.failure)
             fetched.append(name)
         return fetched
+
+    def _download(self, name: str, commit: str) -> None:
+        try:
+            hub.hf_hub_download(self.model_id, name, revision=commit)
+        except OSError as error:
+            # The library checks the size, but has no error class for a mismatch.
+            if not str(error).startswith("Consistency check failed"):
+                raise
+            raise ConnectionError(f"the download of {name} is incomplete") from None
 
     def _write_receipt(self, commit: str, names: list[str] | None) -> None:
         """`names` is None until all have arrived. That never replaces a complete receipt."""

@@ -41,6 +41,14 @@ def open_remote(file: StoredFile, url: str) -> AbstractContextManager[IO[bytes]]
     return _open_with_fsspec(file, url)
 
 
+def hub_file(path: str) -> StoredFile:
+    """The file at this path of the Hub's file system. No character in it is a wildcard."""
+    url = f"hf://{path}"
+    with lookup_errors(url):
+        size = retried(partial(_file_system("hf://")[0].size, path), url)
+    return StoredFile(url, path, size, None, url=url)
+
+
 def open_hub_file(file: StoredFile) -> IO[bytes]:
     """The Hub's own file system checks neither the length nor the version of a range."""
     from huggingface_hub.utils import build_hf_headers  # type: ignore[attr-defined]

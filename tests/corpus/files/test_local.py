@@ -1,0 +1,72 @@
+"""Marker files, and how a replaced file is noticed."""
+
+import os
+from pathlib import Path
+
+import fsspec
+import pytest
+
+from helpers.corpora import as_parquet, as_tar, as_zip, read, rows_of, save
+from tok_train.corpus.files import find_files
+from tok_train.runtime.errors import RecipeError
+
+PARQUET = as_parquet(rows_of(["row"]))
+MARKERS = [
+    *("_metadata", "_common_metadata", "_SUCCESS", "_started_123", "_committed_123"),
+    *("_committed_vacuum7", "_temporary/0/part.txt", "_spark_metadata/0", "day=1/_SUCCESS"),
+    "day=1_$folder$",
+]
+KEPT = {
+    "__init__.py": b"init",
+    "_metadata.py": b"module",
+    "_utils/_temporary.py": b"utils",
+    "day=1/part.parquet": PARQUET,
+}
+FILES = dict.fromkeys(MARKERS, b"no text") | KEPT
+
+
+def store(place, files, tmp_path):
+    if place == "url":
+        root = f"memory://{tmp_path.name}/out"
+        fsspec.filesystem("memory").pipe({f"{root}/{name}": files[name] for name in files})
+        return root
+    for name, content in files.items():
+        save(f"out/{name}", content)
+    return "out"
+
+
+@pytest.mark.parametrize("pattern", ["", "/*", "/**", "/**/*"])
+@pytest.mark.parametrize("place", ["disk", "url"])
+def test_marker_files_are_no_text(place, pattern, tmp_path):
+    assert read(store(place, FILES, tmp_path) + pattern).texts == ["init", "module", "utils", "row"]
+
+
+@pytest.mark.parametrize("pack", [as_tar, as_zip])
+def test_marker_files_in_archives(pack):
+    save("out", pack(FILES))
+    assert read("out").texts == ["init", "module", "utils", "row"]
+
+
+@pytest.mark.parametrize("path", ["_SUCCESS", "_temporary", "_temporary/*/*.txt"])
+def test_a_marker_that_is_named_is_read(path, tmp_path):
+    assert read(f"{store('disk', FILES, tmp_path)}/{path}").texts == ["no text"]
+
+
+@pytest.mark.parametrize("pattern", ["", "/*"])
+@pytest.mark.parametrize("place", ["disk", "url"])
+def test_a_delta_table_is_refused_with_a_hint_that_works(place, pattern, tmp_path):
+    log = {"_delta_log/0.json": b"{}", "_delta_log/10.checkpoint.parquet": PARQUET}
+    with pytest.raises(RecipeError, match="Delta Lake") as caught:
+        read(store(place, log | {"part.parquet": PARQUET}, tmp_path) + pattern)
+    assert read(str(caught.value).split()[-1].rstrip(".")).texts == ["row"]
+
+
+def test_a_replaced_file_of_the_same_size_and_time_has_another_version():
+    save("a.txt", "old")
+    save("b.txt", "new")
+    before = find_files("a.txt", Path())
+    assert find_files("a.txt", Path()) == before
+    modified = Path("a.txt").stat().st_mtime_ns
+    os.utime("b.txt", ns=(modified, modified))
+    Path("b.txt").replace("a.txt")
+    assert find_files("a.txt", Path())[0].version != before[0].version

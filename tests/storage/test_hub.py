@@ -1,0 +1,138 @@
+"""Fetching tokenizers from a mock of the Hub."""
+
+import json
+from contextlib import suppress
+
+import huggingface_hub
+import pytest
+from huggingface_hub import constants
+
+from helpers import servers
+from helpers.servers import drop, shorten, status
+from helpers.toy_tokenizers import byte_level, contents, write_folder
+from tok_train.runtime.errors import OutageError, TokTrainError
+from tok_train.storage.hub import download_tokenizer
+
+FILES = {
+    "tokenizer.json": b"{}",
+    "tokenizer_config.json": b'{"eos_token": "</s>"}',
+    "tokenizer.model": b"pieces",
+    "chat_template.json": b"{}",
+    "additional_chat_templates/tools.jinja": b"{{ tools }}",
+    "manifest.json": json.dumps({"files": {"tokenizer.tiktoken": "", "../outside": ""}}).encode(),
+    "tokenizer.tiktoken": b"ranks",
+}
+WEIGHTS = {"model-1.safetensors": b"weights"}
+
+
+@pytest.fixture
+def hub(tmp_path):
+    with servers.serving_hub(tmp_path / "cache") as hub:
+        hub.publish("org/model", FILES | WEIGHTS)
+        yield hub
+
+
+def fetched(*arguments, **options):
+    folder = download_tokenizer("org/model", *arguments, **options).parent
+    return {path.as_posix(): content for path, content in contents(folder).items()}
+
+
+def test_all_tokenizer_files_and_no_others_are_fetched(hub):
+    assert fetched() == FILES
+    assert fetched(extra_files=["*.safetensors"]) == FILES | WEIGHTS
+
+
+def test_the_first_main_file_that_exists_is_returned(hub):
+    hub.publish("org/model", {"vocab.json": b"{}", "merges.txt": b"", "manifest.json": b"[]"})
+    assert download_tokenizer("org/model", ["tokenizer.json", "vocab.json"]).name == "vocab.json"
+    with pytest.raises(TokTrainError, match=r"has no tokenizer\.json"):
+        fetched()
+
+
+def test_a_mirror_without_listings_or_error_codes(hub):
+    hub.fail(status(404), 99, path="/api/")
+    hub.fail(lambda answer: answer.headers.pop("X-Error-Code", None) and None, 99, "HEAD")
+    assert fetched() == {name: FILES[name] for name in FILES if "/" not in name}
+
+
+def test_all_files_come_from_one_commit(hub):
+    newer = FILES | {"tokenizer.json": b"newer", "tokenizer.model": b"newer"}
+    hub.fail(lambda answer: hub.publish("org/model", newer) and None, method="HEAD")
+    assert fetched() == FILES
+    assert fetched() == newer
+
+
+@pytest.mark.parametrize("method", ["HEAD", "GET"])
+@pytest.mark.parametrize("fault", [status(429), status(500), status(503), drop, shorten])
+def test_passing_faults_are_retried(hub, fault, method):
+    hub.fail(fault, 2, method, "tokenizer_config")
+    hub.fail(status(503), path="/api/")
+    assert fetched() == FILES
+
+
+@pytest.mark.parametrize("has_listing", [True, False])
+def test_an_outage_after_the_first_file_is_an_error_until_it_ends(hub, has_listing, monkeypatch):
+    hub.fail(status(404), 0 if has_listing else 99, path="/api/")
+    hub.fail(status(503), 999, ".*", "tokenizer.model")
+    with pytest.raises(OutageError, match="503"):
+        fetched()
+    # The half-filled cache must not pass for the model.
+    hub.fail(status(503), 999, ".*")
+    with pytest.raises(OutageError, match="503"):
+        fetched()
+    with monkeypatch.context() as patch:
+        patch.setattr(constants, "HF_HUB_OFFLINE", True)
+        with pytest.raises(OutageError, match="Unset HF_HUB_OFFLINE"):
+            fetched()
+    hub.recover()
+    assert fetched() == FILES
+
+
+def test_a_complete_cache_works_in_an_outage_and_offline(hub, monkeypatch):
+    fetched()
+    hub.fail(status(503), 999, ".*")
+    assert fetched() == FILES
+    assert not hub.waits
+    hub.requests.clear()
+    monkeypatch.setattr(constants, "HF_HUB_OFFLINE", True)
+    assert fetched() == FILES
+    assert not hub.requests
+
+
+def test_a_cache_that_another_program_filled_works_offline(hub, monkeypatch):
+    for name in FILES:
+        huggingface_hub.hf_hub_download("org/model", name)
+    hub.fail(status(503), 999, ".*")
+    with pytest.raises(OutageError, match="HF_HUB_OFFLINE=1"):
+        fetched()
+    monkeypatch.setattr(constants, "HF_HUB_OFFLINE", True)
+    assert fetched() == FILES
+
+
+def test_a_cache_that_knows_which_files_are_absent_works_in_an_outage(hub):
+    for name in (*FILES, "special_tokens_map.json", "chat_template.jinja"):
+        with suppress(huggingface_hub.errors.EntryNotFoundError):
+            huggingface_hub.hf_hub_download("org/model", name)
+    hub.fail(status(503), 999, ".*")
+    assert fetched() == FILES
+
+
+@pytest.mark.parametrize(("model", "code"), [("org/none", 401), ("org/model", 403)])
+def test_a_refusal_is_neither_an_outage_nor_an_absent_file(hub, model, code):
+    hub.fail(status(403), 99, "HEAD", "tokenizer_config")
+    with pytest.raises(TokTrainError, match=f"answered {code}") as caught:
+        download_tokenizer(model)
+    assert not isinstance(caught.value, OutageError)
+
+
+def test_rename_stops_in_an_outage(hub, cli, tmp_path):
+    folder = write_folder(tmp_path / "toy", byte_level())
+    hub.publish("org/model", {str(path): content for path, content in contents(folder).items()})
+    hub.fail(status(503), 999, ".*", "tokenizer_config")
+    command = ("rename", "org/model", "<|slot_0|>=<|tool|>", "-o", "new")
+    outcome = cli(*command)
+    assert (outcome.status, "503" in outcome.err) == (1, True)
+    assert not (tmp_path / "new").exists()
+    hub.recover()
+    assert cli(*command).status == 0
+    assert json.loads((tmp_path / "new/tokenizer_config.json").read_bytes())["eos_token"] == "</s>"
