@@ -242,7 +242,7 @@ REFUSED = {
     "two.jsonl": (b'{"q": "a", "a": "b", "n": 1}', "Its columns are 'q', 'a', 'n'"),
     "two.csv": (b"q,a\nx,y\n", "Its columns are 'q', 'a'"),
     "two.parquet": (as_parquet([{"q": "a", "a": "b"}]), "Its columns are 'q', 'a'"),
-    "chat.jsonl": (b'{"id": "a", "turns": [{"says": "b"}]}', "nested text at 'turns.says'"),
+    "chat.jsonl": (b'{"id": "a", "turns": [{"says": "b"}]}', "to 'id' or 'turns.says'"),
     "twice.csv": (b"text,text\na,b\n", "two columns named 'text'"),
     "headless.csv": (b"1,The mill turns.\n2,wheel\n", "has no header row"),
     "kind.csv": (b"id,kind,body\n1,text,a\nx,text,b\n", "Its columns are 'id', 'kind', 'body'"),

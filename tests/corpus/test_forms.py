@@ -10,6 +10,7 @@ import threading
 from functools import partial
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
+from typing import get_args
 
 import datasets
 import fsspec
@@ -32,7 +33,9 @@ from helpers.corpora import (
     sentences,
     small_sizes,
 )
+from tok_train.corpus.readers import reader
 from tok_train.corpus.streams import zstd
+from tok_train.recipe.source import Format
 
 LINES = sentences(200)
 TEXT = "".join(LINES)
@@ -260,3 +263,12 @@ def test_iterable(kind, clean_merges):
 def test_generator(clean_merges):
     Path("make.py").write_text(f"def rows():\n    yield from {ROWS!r}\n", encoding="utf-8")
     assert merges({"generator": "make.py:rows"}) == clean_merges
+
+
+def test_many_tar_files_joined_with_cat():
+    assert read_bytes("a.tar", as_tar({"a.txt": b"a"}) * 1200).texts == ["a"] * 1200
+
+
+@pytest.mark.parametrize("form", get_args(Format))
+def test_each_format_has_a_reader(form):
+    assert callable(reader(form))

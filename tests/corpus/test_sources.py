@@ -17,6 +17,7 @@ from helpers.corpora import (
     as_csv,
     as_jsonl,
     as_parquet,
+    as_tar,
     read,
     read_bytes,
     read_plan,
@@ -178,6 +179,7 @@ def test_limit_and_sample_do_not_depend_on_the_container(keys):
     for name, content in COPIES.items():
         with small_sizes(piece=1000, reach=200, batch=700):
             found = read_bytes(name, content, documents="line", **keys)
+        found.stats.fields = []
         assert (found.texts, found.stats) == (expected.texts, expected.stats), name
 
 
@@ -261,3 +263,14 @@ def test_an_iterable_is_streamed():
 def test_what_would_not_yield_texts_is_refused(texts):
     with pytest.raises(RecipeError, match="`corpus` is"):
         plan_iterable(texts)
+
+
+@pytest.mark.parametrize("keys", [{}, {"sample": 0.5}, {"limit": 198}])
+def test_a_batch_tells_the_file_of_each_document(keys):
+    names = [f"data/{number}.txt" for number in range(9)]
+    for name in names:
+        save(name, f"{name}\n" * 2)
+    save("data/a.tar", as_tar({"empty": b"", "b.txt": b"data/a.tar/b.txt\n"}))
+    (batch,) = plan(path="data", documents="line", **keys).batches()
+    texts = [text.strip() for text in batch.texts()]
+    assert batch.files == [(texts.index(name), name) for name in dict.fromkeys(texts)]

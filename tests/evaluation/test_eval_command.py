@@ -126,7 +126,7 @@ def test_stdin_feeds_every_tokenizer(byte_tokenizer, tokenizer, tmp_path):
         (["--corpus", "a", "--limit", "much"], 2, "--limit: 'much' is not a size"),
         (["--corpus", "a", "--documents", "page"], 2, "--documents"),
         (["--corpus", "{path: a, limt: 1}"], 2, "limt: a source has no such key"),
-        (["--corpus", "{path: [}"], 2, "no YAML mapping"),
+        (["--corpus", "{path: [}"], 2, "not a YAML mapping"),
         (["--corpus", "{counts: a}"], 2, "training only"),
         (["--corpus", "a", "--html", "."], 2, "is no file"),
         (["--corpus", "a", "--html", "a"], 2, "no report of tok-train"),

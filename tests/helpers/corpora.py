@@ -50,7 +50,8 @@ def read_plan(plan):
     for batch in found:
         assert batch.text.flags.writeable and batch.text.flags.c_contiguous
         assert batch.ends.dtype == "int64"
-        assert batch.ends[-1:].sum() == len(batch.text) == batch.stats.bytes
+        assert batch.ends[-1:].sum() == len(batch.text)
+        assert batch.counts is not None or batch.stats.bytes == len(batch.text)
         result.texts += filter(None, batch.texts())
         result.stats.add(batch.stats)
         result.damage += filter(None, [batch.damage])

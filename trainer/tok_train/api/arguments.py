@@ -1,6 +1,5 @@
 """The forms in which the public functions take a tokenizer or a corpus."""
 
-import json
 import os
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
@@ -49,13 +48,15 @@ def open_folder(tokenizer: TokenizerLike, name: str | None = None) -> TokenizerF
 def plan_corpus(corpus: CorpusLike, reporter: Reporter, **keys: Any) -> SourcePlan:
     """`keys` are source keys such as `field`, for a corpus that does not set them itself."""
     defaults = {key: value for key, value in keys.items() if value is not None}
-    if isinstance(corpus, Mapping):
-        corpus = json.dumps(corpus, default=os.fspath, ensure_ascii=False)
-    if not isinstance(corpus, str | os.PathLike):
+    if isinstance(corpus, Mapping) and "texts" in corpus:
+        source = source_from({key: corpus[key] for key in corpus if key != "texts"}, defaults)
+        return plan_iterable(corpus["texts"], source=source)
+    if not isinstance(corpus, str | os.PathLike | Mapping):
         return plan_iterable(corpus, defaults.get("field"))
-    if not os.fspath(corpus):
+    place = corpus if isinstance(corpus, Mapping) else os.fspath(corpus)
+    if not place:
         raise RecipeError("--corpus is empty. Name a file, a folder or a glob.")
-    return plan_source(source_from(os.fspath(corpus), defaults), Path(), reporter)
+    return plan_source(source_from(place, defaults), Path(), reporter)
 
 
 def corpus_label(place: str) -> str:

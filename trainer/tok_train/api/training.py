@@ -30,7 +30,8 @@ def train(
 
     Args:
         recipe: The path of a YAML recipe, a dict of its keys, or a `Recipe`.
-        corpus: Texts to train on, in place of the recipe's sources.
+        corpus: Texts to train on, in place of the recipe's sources. Or a list of sources, where
+            `texts` can stand for `path`: `[{"texts": rows, "share": 0.3}, {"path": "data/"}]`.
         output: The folder to write, by default `output.dir`. With neither, nothing is written.
         threads: By default, the cores that the process may use.
         memory: A budget for the whole process, in bytes or like "8GB". By default, what is free.

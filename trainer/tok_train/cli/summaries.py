@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 from tok_train.runtime.json_files import Json
 from tok_train.runtime.sizes import byte_size
-from tok_train.runtime.text import counted, quoted, table
+from tok_train.runtime.text import counted, quoted, some_of, table
 
 if TYPE_CHECKING:
     from tok_train.training.results import CheckResult, FoundSource, IdBlock, Result
@@ -17,9 +17,14 @@ def sources_table(sources: list[Json], with_shares: bool = True) -> str:
     rows = [["source", "documents", "text", "skipped", "replaced", "share"]]
     for one in sources:
         label = f"{one['name']}: {one['source']}" if "name" in one else one["source"]
+        label += _fields(one.get("fields", []))
         counts = [f"{one[key]:,}" for key in ("documents", "skipped", "replaced")]
         rows.append([label, counts[0], byte_size(one["bytes"]), *counts[1:], f"{one['share']:.1%}"])
     return table([row if with_shares else row[:-1] for row in rows], align="lrrrrr")
+
+
+def _fields(names: list[str]) -> str:
+    return f" (field{'s' * (len(names) > 1)} {some_of(names)})" if names else ""
 
 
 def training_summary(result: "Result", seconds: float) -> str:
@@ -72,7 +77,7 @@ def _source_lines(found: "FoundSource") -> Iterator[str]:
         yield f"{found.source}: a stream, opened only in training"
     else:
         total = byte_size(sum(file.bytes for file in files))
-        yield f"{found.source}: {counted(len(files), 'file')}, {total}"
+        yield f"{found.source}: {counted(len(files), 'file')}, {total}{_fields(found.fields)}"
         yield table(
             [["", file.name, byte_size(file.bytes)] for file in files[:_FILES_SHOWN]], "llr"
         )

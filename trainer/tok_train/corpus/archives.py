@@ -58,6 +58,15 @@ class _Forward:
 
 def tar_members(stream: Stream) -> Iterator[Member]:
     """In the order in which they are stored, since a stream cannot be sorted."""
+    # Archives may be joined with `cat`. Reading to the end also checks a compression's checksum.
+    while block := stream.peek(tarfile.BLOCKSIZE) or stream.read(1):
+        if any(block):
+            yield from _one_archive(stream)
+        else:
+            stream.read(len(block))
+
+
+def _one_archive(stream: Stream) -> Iterator[Member]:
     file: Any = _Forward(stream)
     try:
         with tarfile.TarFile(fileobj=file, tarinfo=_StrictHeader) as archive:
@@ -73,11 +82,6 @@ def tar_members(stream: Stream) -> Iterator[Member]:
         raise Damage(
             f"the tar archive is cut short or damaged at offset {file.tell():,} ({reason(error)})"
         ) from None
-    # A compression's checksum comes last. Archives joined with `cat` go on here, too.
-    while padding := stream.peek(tarfile.BLOCKSIZE) or stream.read(1):
-        if any(padding):
-            yield from tar_members(stream)
-        stream.read(len(padding))
 
 
 def _content(archive: tarfile.TarFile, file: _Forward, member: tarfile.TarInfo) -> Iterator[bytes]:

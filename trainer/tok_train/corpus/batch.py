@@ -13,11 +13,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tok_train.corpus import long_documents
+from tok_train.corpus.long_documents import Context
 from tok_train.runtime.arrays import Bytes, Int64s
+from tok_train.runtime.errors import RecipeError
 from tok_train.runtime.reporting import Reporter
 
 # The text that a batch aims at: enough that the GIL is held for a small part of its time.
 BATCH_BYTES = 2 << 20
+_MOST_WARNINGS = 3
 
 
 @dataclass
@@ -28,15 +31,29 @@ class ReadStats:
     bytes: int = 0
     skipped: int = 0
     replaced: int = 0
+    # The fields of records that were read, sorted.
+    fields: list[str] = field(default_factory=list)
+    # The first few, in sorted order, of the warnings that readers gave.
+    warnings: list[str] = field(default_factory=list)
 
     def add(self, other: "ReadStats") -> None:
         self.documents += other.documents
         self.bytes += other.bytes
         self.skipped += other.skipped
         self.replaced += other.replaced
+        self.fields = sorted({*self.fields, *other.fields})
+        self.warnings = sorted({*self.warnings, *other.warnings})[:_MOST_WARNINGS]
+
+    def summary(self) -> dict[str, object]:
+        """For the manifest. `fields` is there only if records were read."""
+        return {
+            key: value for key, value in vars(self).items() if key != "warnings" and value != []
+        }
 
     def warn_of_damage(self, label: str, first: str | None, reporter: Reporter) -> None:
-        """Warn of the records that `on_error` let pass. `first` describes the earliest."""
+        """Give the readers' warnings, and one for damaged records. `first` is the earliest."""
+        for warning in self.warnings:
+            reporter.warn(warning)
         if self.skipped or self.replaced or first:
             reporter.warn(
                 f"{label}: damaged records: {self.skipped:,} skipped, {self.replaced:,} with "
@@ -59,6 +76,14 @@ class Batch:
     ends: Int64s = field(default_factory=lambda: np.empty(0, np.int64))
     # Indexes into `ends` of the pieces that are not the first of their document.
     continuations: list[int] = field(default_factory=list)
+    # For each piece of a long document, by its index: the text on either side of it.
+    contexts: dict[int, Context] = field(default_factory=dict)
+    # How often each entry counts, if not once.
+    counts: Int64s | None = None
+    # The first entry of each file or archive member, and its name.
+    files: Sequence[tuple[int, str]] = ()
+    fields: Sequence[str] = ()
+    warnings: Sequence[str] = ()
     skipped: int = 0
     replaced: int = 0
     # Where and what the first skipped or replaced record was.
@@ -71,10 +96,21 @@ class Batch:
         ends = np.cumsum(np.fromiter(map(len, texts), np.int64, len(texts)))
         return cls(np.frombuffer(bytearray().join(texts), np.uint8), ends)
 
+    @classmethod
+    def of_piece(cls, text: Bytes, context: Context) -> "Batch":
+        """One piece of a document, or all of it if there is nothing on either side."""
+        contexts = {0: context} if any(context) else {}
+        return cls(text, np.array([len(text)]), [0] if context.before else [], contexts)
+
     @property
     def stats(self) -> ReadStats:
-        documents = len(self.ends) - len(self.continuations)
-        return ReadStats(documents, len(self.text), self.skipped, self.replaced)
+        documents, size = len(self.ends) - len(self.continuations), len(self.text)
+        if self.counts is not None:
+            counts = self.counts.astype(object)  # Python's integers cannot overflow.
+            documents = int(counts[self.starts_document()].sum())
+            size = int(counts @ np.diff(self.ends, prepend=0).astype(object))
+        fields, warnings = sorted(self.fields), sorted(self.warnings)[:_MOST_WARNINGS]
+        return ReadStats(documents, size, self.skipped, self.replaced, fields, warnings)
 
     def texts(self) -> Iterator[str]:
         view, start = self.text.data, 0
@@ -94,11 +130,17 @@ class Batch:
         places: list[int] = []
         for index in np.flatnonzero(lengths > long_documents.PIECE_BYTES).tolist():
             end = int(self.ends[index])
-            found = long_documents.cuts(self._look, end - int(lengths[index]), end)
+            origin = end - int(lengths[index])
+            found = long_documents.cuts(self._look, origin, end)
+            pieces = pairwise([origin, *found, end] if found else [])
+            for entry, (start, stop) in enumerate(pieces, index + len(places)):
+                self.contexts[entry] = long_documents.context(self._look, origin, start, stop, end)
             before += [index] * len(found)
             places += found
         if places:
             self.ends = np.insert(self.ends, before, places)
+            if self.counts is not None:
+                self.counts = np.insert(self.counts, before, self.counts[before])
             self.continuations = [index + added for added, index in enumerate(before, 1)]
         return self
 
@@ -117,15 +159,31 @@ class Batch:
             yield self.as_chunk()
             return
         borders = np.flatnonzero(np.diff(self.ends // BATCH_BYTES)) + 1
-        continues = ~self.starts_document()
         for first, stop in pairwise([0, *borders.tolist(), len(self.ends)]):
-            start = self.ends[first - 1] if first else 0
-            yield replace(
-                Batch() if first else self,  # Only the first portion reports the damage.
-                text=self.text[start : self.ends[stop - 1]],
-                ends=self.ends[first:stop] - start,
-                continuations=np.flatnonzero(continues[first:stop]).tolist(),
-            ).as_chunk()
+            portion = self.select(np.arange(first, stop))
+            if first:  # Only the first portion reports the damage.
+                portion.skipped, portion.replaced, portion.damage = 0, 0, None
+            yield portion.as_chunk()
+
+    def select(self, indexes: Int64s) -> "Batch":
+        """Only these entries, which are in rising order."""
+        lengths = np.diff(self.ends, prepend=0)
+        if len(indexes) and indexes[-1] - indexes[0] == len(indexes) - 1:
+            text = self.text[self.ends[indexes[0]] - lengths[indexes[0]] : self.ends[indexes[-1]]]
+        else:
+            text = self.text[np.repeat(np.isin(np.arange(len(lengths)), indexes), lengths)]
+        pieces = np.flatnonzero(np.isin(indexes, list(self.contexts))).tolist()
+        firsts = np.searchsorted(indexes, [first for first, _ in self.files]).tolist()
+        files = {first: name for first, (_, name) in zip(firsts, self.files, strict=True)}
+        return replace(
+            self,
+            files=[(first, name) for first, name in files.items() if first < len(indexes)],
+            text=text,
+            ends=np.cumsum(lengths[indexes]),
+            continuations=np.flatnonzero(~self.starts_document()[indexes]).tolist(),
+            contexts={entry: self.contexts[indexes[entry]] for entry in pieces},
+            counts=None if self.counts is None else self.counts[indexes],
+        )
 
     def as_chunk(self, progress: int = 0) -> "Chunk":
         return Chunk(lambda: self, len(self.text), progress)
@@ -135,16 +193,25 @@ def joined(batches: Sequence[Batch]) -> Batch:
     if len(batches) < 2:
         return batches[0] if batches else Batch()
     result = Batch(np.concatenate([batch.text for batch in batches]))
+    files: list[tuple[int, str]] = []
     ends, size, entries = [], 0, 0
     for batch in batches:
         ends.append(batch.ends + size)
-        result.continuations += [entries + index for index in batch.continuations]
+        if batch.continuations or batch.contexts:
+            result.continuations += [entries + index for index in batch.continuations]
+            result.contexts |= {entries + index: near for index, near in batch.contexts.items()}
+        files += [(entries + first, name) for first, name in batch.files]
         result.skipped += batch.skipped
         result.replaced += batch.replaced
         result.damage = result.damage or batch.damage
         size += len(batch.text)
         entries += len(batch.ends)
-    result.ends = np.concatenate(ends)
+    result.ends, result.files = np.concatenate(ends), files
+    result.fields = sorted({name for batch in batches for name in batch.fields})
+    result.warnings = sorted({warning for batch in batches for warning in batch.warnings})
+    if any(batch.counts is not None for batch in batches):
+        counts = [np.ones_like(one.ends) if one.counts is None else one.counts for one in batches]
+        result.counts = np.concatenate(counts)
     return result
 
 
@@ -156,12 +223,15 @@ class Chunk(NamedTuple):
     size: int
     # The stored bytes that it stands for.
     progress: int = 0
-    # The number of its file in the source.
+    # The number of its file in the source, and the name of that file or archive member.
     file: int = 0
+    name: str = ""
 
     def __call__(self) -> Batch:
         batch = self.load()
         batch.progress = self.progress
+        if self.name and len(batch.ends):
+            batch.files = [(0, self.name)]
         return batch
 
 
@@ -200,10 +270,14 @@ class SourcePlan:
         return (chunk() for unit in self.units for chunk in unit.chunks())
 
     def read(self, label: str, reporter: Reporter) -> Iterator[Batch]:
-        """`batches`, with a progress bar and, at the end, a warning about damaged records."""
+        """`batches` for those who take each text once, with a progress bar and the warnings."""
         stats, damage = ReadStats(), None
         with reporter.progress(label, self.size, "B") as advance:
             for batch in self.batches():
+                if batch.counts is not None:
+                    raise RecipeError(
+                        f"{label}: `format: word-counts` is for training only. Give running text."
+                    )
                 stats.add(batch.stats)
                 damage = damage or batch.damage
                 yield batch

@@ -3,6 +3,7 @@
 import codecs
 import json
 import re
+from collections.abc import Iterable
 from functools import lru_cache
 from itertools import islice
 
@@ -11,6 +12,7 @@ from tok_train.corpus.parsing.table_layout import DELIMITERS, find_layout
 from tok_train.corpus.streams import Stream
 from tok_train.recipe.source import Source
 from tok_train.runtime.errors import TokTrainError
+from tok_train.runtime.text import some_of
 
 HEAD_BYTES = 1 << 13
 COMPRESSIONS = ("gzip", "zstd", "bzip2", "xz")
@@ -48,6 +50,7 @@ _CONTROLS = bytes([*range(8), *range(14, 27), *range(28, 32)])
 
 _PACKED = {"gz", "gzip", "zst", "zstd", "bz2", "xz"}
 _ARCHIVES = {"tar", "tgz", "tbz2", "txz", "zip"}
+_FASTA = {"fa", "fna", "faa", "fasta"}
 _NAMED_FORMS = {
     **dict.fromkeys(("txt", "text"), "text"),
     **dict.fromkeys(("jsonl", "ndjson", "jsonlines"), "jsonl"),
@@ -81,6 +84,16 @@ def extension(name: str) -> str:
 
 def named_form(name: str) -> str | None:
     return _NAMED_FORMS.get(extension(name))
+
+
+def fasta_warning(names: Iterable[str], source: Source) -> str | None:
+    found = [name for name in names if extension(name) in _FASTA] if not source.format else []
+    if not found:
+        return None
+    return (
+        f"{some_of(found)} will be read as plain text, so FASTA headers and line wraps will be "
+        "learned. Set `format: fasta` on the source, or `format: text` if that is meant."
+    )
 
 
 def is_named_as_data(name: str) -> bool:
@@ -139,19 +152,19 @@ def binary_kind(head: bytes, encoding: str) -> str | None:
 
 
 def text_form(head: bytes, name: str, source: Source) -> str:
-    """`text`, `jsonl`, `json`, `csv` or `tsv`, from the first bytes as UTF-8."""
+    """The format of a file that is stored as text, from its first bytes as UTF-8."""
     form = source.format or named_form(name)
-    if source.format == "text" or form in ("csv", "tsv"):
-        return form or "text"
     if form in ("json", "jsonl"):
         return _json_form(head, form)
+    if form and (source.format or form != "text"):
+        return form
     # Under a name like notes.txt, records may be meant as prose.
     may_be_records = not extension(name) or bool(source.field or source.delimiter)
     if _looks_like_json(head):
         if may_be_records:
             return _json_form(head, "json")
         raise _ambiguous(name, "JSON", _json_form(head, "json"))
-    if source.delimiter:
+    if source.delimiter or not source.header or source.quoting is not None:
         return "csv"
     table, is_certain = _table_form(head, name, source)
     if table and not (is_certain and may_be_records):

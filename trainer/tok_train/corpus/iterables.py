@@ -12,10 +12,14 @@ from typing import Any
 
 from tok_train.corpus import batch
 from tok_train.corpus.batch import Chunk
-from tok_train.corpus.parsing.fields import SAMPLED_RECORDS, choose_fields
+from tok_train.corpus.parsing.fields import SAMPLED_RECORDS, choose_fields, text_fields
 from tok_train.corpus.parsing.records import Collector
 from tok_train.recipe.source import Source
 from tok_train.runtime.errors import RecipeError, TokTrainError
+
+_PLACES = ("path", "dataset", "generator", "counts", "texts")
+# To plain Python, from pyarrow's arrays, tables and scalars, and from polars' tables.
+_CONVERTERS = ("to_pylist", "as_py", "to_dicts")
 
 
 def check_iterable(texts: object, name: str) -> None:
@@ -83,6 +87,11 @@ class IterableReader:
         self, collector: Collector, row: Any, items: Iterator[tuple[int, Any]]
     ) -> tuple[Any, Iterator[tuple[int, Any]]]:
         """Look ahead as far as needed. Returns the row and the items as they were."""
+        if looks_like_source(row, self.source.field):
+            raise RecipeError(
+                f"{self.name} yields the keys of a source, not text. Give sources as a plain list "
+                "in `corpus`, or name the column that holds the text with `field`."
+            )
         row, ahead = _snapshot(row), []
 
         def rows() -> Iterator[Any]:
@@ -104,16 +113,41 @@ def _has_schema(texts: Any) -> bool:
 
 
 def _flattened(items: Any) -> Iterator[tuple[int, Any]]:
+    """The texts and rows, with the number of the item that held each."""
     for number, item in enumerate(items, 1):
-        if type(item) is not str and _is_batch(item):
+        if type(item) is not str and is_batch(item := _as_python(item)):
             for inner in item:
                 yield number, inner
         else:
             yield number, item
 
 
-def _is_batch(item: Any) -> bool:
-    return isinstance(item, list | tuple) or bool(getattr(item, "ndim", 0))
+def _as_python(item: Any) -> Any:
+    """A table becomes a list of rows, whichever format of `datasets` it is in."""
+    if isinstance(item, Mapping):
+        columns = list(item.values())
+        is_table = all(map(is_batch, columns)) and len(set(map(len, columns))) == 1
+        if is_table and any(isinstance(cell, str) for column in columns for cell in column[:100]):
+            return [dict(zip(item, row, strict=True)) for row in zip(*columns, strict=True)]
+        return item
+    for method in _CONVERTERS:
+        if hasattr(type(item), method):
+            return getattr(item, method)()
+    return item.to_dict("records") if hasattr(type(item), "columns") else item
+
+
+def is_batch(item: Any) -> bool:
+    """Whether it is a list, an array or a table."""
+    is_arrow = hasattr(type(item), "to_pylist") or hasattr(type(item), "to_dicts")
+    return isinstance(item, list | tuple) or is_arrow or bool(getattr(item, "ndim", 0))
+
+
+def looks_like_source(row: Mapping[Any, Any], field: list[str] | None) -> bool:
+    """Whether it names a place to read, and has no column of text beside a source's keys."""
+    if any(name.partition(".")[0] in row or name in row for name in field or ()):
+        return False
+    others = {key: row[key] for key in row if key != "texts" and key not in Source.model_fields}
+    return any(key in row for key in _PLACES) and not any(text_fields(others))
 
 
 def _encoded(text: str) -> bytes | None:

@@ -5,6 +5,7 @@ So threads can read parts of one file, and a document is cut alike in any contai
 
 import re
 from collections.abc import Callable
+from typing import NamedTuple
 
 PIECE_BYTES = 1 << 20
 # How far past a multiple a safe place is looked for. Less than PIECE_BYTES.
@@ -13,6 +14,8 @@ REACH = 1 << 16
 FORCED_EVERY = 16
 # The bytes on either side of a place that decide whether it is safe.
 MARGIN = 4
+# The bytes that a piece keeps of its neighbours. Less than PIECE_BYTES - REACH.
+CONTEXT_BYTES = 1024
 
 # Unicode's white space and ASCII's controls in UTF-8, by length: a lookbehind has one width.
 _BLANKS = (
@@ -36,6 +39,20 @@ _SAFE_PLACES = (
 
 # look(start, stop): those bytes of a text, or fewer at its end.
 Look = Callable[[int, int], bytes]
+
+
+class Context(NamedTuple):
+    """A document's text just before and after one of its pieces. It may end inside a character."""
+
+    before: bytes = b""
+    after: bytes = b""
+
+
+def context(look: Look, origin: int, start: int, stop: int, end: int | None) -> Context:
+    """For the piece from `start` to `stop` of the document from `origin` to `end`."""
+    last = stop + CONTEXT_BYTES if end is None else min(stop + CONTEXT_BYTES, end)
+    before = look(max(start - CONTEXT_BYTES, origin), start) if start > origin else b""
+    return Context(before, look(stop, last) if last > stop else b"")
 
 
 def find_cut(look: Look, origin: int, multiple: int, end: int | None) -> int | None:

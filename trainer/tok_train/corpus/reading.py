@@ -37,7 +37,9 @@ class FileReader:
                 if left is not None:
                     progress = min(progress, left)
                     left -= progress
-                yield Chunk(chunk.load, chunk.size, progress, self.number)
+                yield Chunk(
+                    chunk.load, chunk.size, progress, self.number, chunk.name or stored.name
+                )
         if left:
             yield Chunk(Batch, 0, left, self.number)
 
@@ -51,7 +53,8 @@ def _read_file(content: Content, is_swept: bool, depth: int) -> Iterator[Chunk]:
                 raise Damage(f"it is packed in more than {_MOST_LAYERS} layers", "Unpack it")
             if kind not in forms.COMPRESSIONS:
                 break
-            content, depth = content.through(decompressed(content.stream, kind)), depth + 1
+            inner = decompressed(content.stream, kind, content.name)
+            content, depth = content.through(inner), depth + 1
         if kind == "tar":
             yield from _read_members(content, archives.tar_members(content.stream), depth)
         elif kind == "zip":
@@ -70,8 +73,11 @@ def _read_members(
         name = f"{archive.name}/{member}"
         if stream is None:
             yield loss("skip", name, "a link inside an archive is left out")
-        else:
-            yield from _read_file(Content(name, stream, archive.source), True, depth + 1)
+            continue
+        if warning := forms.fasta_warning([name], archive.source):
+            yield Batch(warnings=[warning]).as_chunk()
+        for chunk in _read_file(Content(name, stream, archive.source), True, depth + 1):
+            yield chunk if chunk.name else chunk._replace(name=name)
 
 
 def _read_text(content: Content, is_swept: bool) -> Iterator[Chunk]:

@@ -2,13 +2,13 @@
 
 import hashlib
 from collections.abc import Iterable, Iterator
-from dataclasses import replace
 
 import numpy as np
 from numpy.typing import NDArray
 
 from tok_train.corpus import long_documents
 from tok_train.corpus.batch import Batch, Chunk
+from tok_train.corpus.long_documents import Context
 
 
 def sampled(chunks: Iterable[Chunk], fraction: float, seed: int) -> Iterator[Chunk]:
@@ -27,13 +27,8 @@ def sampled(chunks: Iterable[Chunk], fraction: float, seed: int) -> Iterator[Chu
             kept_owners = owners[keep]
             is_continuation = np.diff(kept_owners, prepend=0 if is_counted else -1) == 0
             is_counted = bool(owners[-1] in kept_owners[-1:] or (is_counted and not owners[-1]))
-            lengths = np.diff(found.ends, prepend=0)
-            found = replace(
-                found,
-                text=found.text[np.repeat(keep, lengths)],
-                ends=np.cumsum(lengths[keep]),
-                continuations=np.flatnonzero(is_continuation).tolist(),
-            )
+            found = found.select(np.flatnonzero(keep))
+            found.continuations = np.flatnonzero(is_continuation).tolist()
         yield found.as_chunk(chunk.progress)
 
 
@@ -72,6 +67,9 @@ def _first_bytes(found: Batch, size: int) -> Batch:
         stop = first + word if word > 0 else size
         while long_documents.is_inside_character(int(found.text[stop])):
             stop -= 1
-    ends = np.append(found.ends[:last], stop) if stop > start else found.ends[:last]
-    continuations = [index for index in found.continuations if index < len(ends)]
-    return replace(found, text=found.text[:stop], ends=ends, continuations=continuations)
+    kept = found.select(np.arange(last + (stop > start)))
+    if stop > start:
+        kept.text, kept.ends[last] = kept.text[:stop], stop
+        if last in kept.contexts and stop < found.ends[last]:
+            kept.contexts[last] = Context(kept.contexts[last].before)
+    return kept

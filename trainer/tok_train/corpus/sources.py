@@ -17,7 +17,7 @@ from tok_train.corpus.iterables import GeneratorReader, IterableReader, check_it
 from tok_train.corpus.parsing.walking import WHOLE_FILE, Stretch
 from tok_train.corpus.reading import FileReader, is_divisible
 from tok_train.corpus.units import ReadingUnit
-from tok_train.recipe.source import Source
+from tok_train.recipe.source import NO_PLACE, Source
 from tok_train.runtime.errors import RecipeError, TokTrainError
 from tok_train.runtime.reporting import Reporter
 from tok_train.runtime.text import some_of
@@ -42,6 +42,8 @@ def plan_source(source: Source, folder: Path, reporter: Reporter) -> SourcePlan:
         folder: Where relative paths start.
         reporter: Gets warnings about files that may not be meant.
     """
+    if source.kind == "texts":
+        raise RecipeError(f"{NO_PLACE}, unless Python gives its texts with `corpus=`.")
     if source.generator:
         return _plan_generator(source, folder)
     if source.dataset:
@@ -49,24 +51,23 @@ def plan_source(source: Source, folder: Path, reporter: Reporter) -> SourcePlan:
     _check_options(source)
     files = _without_binaries(find_files(str(source.path), folder), source, reporter)
     _warn_of_mixed_forms(files, source, reporter)
+    if warning := forms.fasta_warning((file.name for file in files), source):
+        reporter.warn(warning)
     return _plan_files(source, files)
 
 
 def plan_iterable(
-    texts: object, field: list[str] | None = None, sample: float | None = None
+    texts: object, field: list[str] | None = None, source: Source | None = None
 ) -> SourcePlan:
-    """Plan strings, rows, lists of either, or a dataset."""
-    check_iterable(texts, "`corpus`")
-    source = Source(generator="corpus", field=field, sample=sample)
-    unit = ReadingUnit(source, [IterableReader(source, texts, "corpus")])
-    return SourcePlan("corpus", [unit], repeatable=False)
+    """Plan strings, rows, lists of either, or a dataset. `source` has their keys, if any."""
+    source = source or Source(field=field)
+    check_iterable(texts, f"`{source.label}`")
+    unit = ReadingUnit(source, [IterableReader(source, texts, source.label)])
+    return SourcePlan(source.label, [unit], source.limit, repeatable=False)
 
 
 def compile_kernels() -> None:
-    """Load the kernels that every source needs. Call it before starting threads."""
-    from tok_train.corpus.parsing import utf8
-
-    utf8.load_kernels()
+    """Nothing: each reader compiles its kernels when it first needs them."""
 
 
 def _plan_generator(source: Source, folder: Path) -> SourcePlan:

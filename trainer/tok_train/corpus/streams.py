@@ -11,7 +11,9 @@ from functools import partial
 from typing import Any
 
 from tok_train.corpus.damage import Damage, reason
+from tok_train.corpus.memory import MemoryClaim
 from tok_train.runtime.errors import TokTrainError
+from tok_train.runtime.sizes import byte_size
 
 if sys.version_info >= (3, 14):
     from compression import zstd
@@ -19,6 +21,13 @@ else:
     from backports import zstd
 
 BLOCK_BYTES = 1 << 18
+
+_DECOMPRESSORS: dict[str, Callable[[], Any]] = {
+    "bzip2": bz2.BZ2Decompressor,
+    "xz": lzma.LZMADecompressor,
+    # Dumps made with `zstd --long=31` need the largest window.
+    "zstd": partial(zstd.ZstdDecompressor, None, {zstd.DecompressionParameter.window_log_max: 31}),
+}
 
 
 class Stream(io.BufferedIOBase):
@@ -52,6 +61,11 @@ class Stream(io.BufferedIOBase):
     def blocks(self) -> Iterator[bytes]:
         return iter(partial(self.read, BLOCK_BYTES), b"")
 
+    def blocks_keeping_crlf(self) -> Iterator[bytes]:
+        """Blocks that never end between a CR and its LF."""
+        for block in self.blocks():
+            yield block + self.read(1) if block.endswith(b"\r") and self.peek(1) == b"\n" else block
+
     def _hold(self, size: int) -> None:
         missing = size - (len(self._held) - self._used)
         if missing <= 0 or self._damage:
@@ -68,11 +82,18 @@ class Stream(io.BufferedIOBase):
 
 def unpacked(open_reader: Callable[[], Any], kind: str) -> Iterator[bytes]:
     """The blocks of a decompressor or of an archive's member, with its errors as Damage."""
+
+    def blocks() -> Iterator[bytes]:
+        # Unlike `read`, `read1` loses nothing that came before an error.
+        yield from iter(partial(open_reader().read1, BLOCK_BYTES), b"")
+
+    return _with_damage(blocks(), kind)
+
+
+def _with_damage(blocks: Iterator[bytes], kind: str) -> Iterator[bytes]:
     size = 0
     try:
-        reader = open_reader()
-        # Unlike `read`, `read1` loses nothing that came before an error.
-        while block := reader.read1(BLOCK_BYTES):
+        for block in blocks:
             size += len(block)
             yield block
     except (Damage, TokTrainError, MemoryError):
@@ -82,40 +103,57 @@ def unpacked(open_reader: Callable[[], Any], kind: str) -> Iterator[bytes]:
         raise Damage(f"the {kind} data {fault} at offset {size:,} of its content") from None
 
 
-def decompressed(stream: Stream, kind: str) -> Stream:
-    return Stream(unpacked(partial(_decompressor, stream, kind), kind))
-
-
-def _decompressor(stream: Stream, kind: str) -> Any:
+def decompressed(stream: Stream, kind: str, name: str) -> Stream:
     if kind == "gzip":
-        return gzip.GzipFile(fileobj=stream, mode="rb")
-    if kind == "zstd":
-        # Dumps made with `zstd --long=31` need the largest window.
-        return zstd.ZstdFile(stream, options={zstd.DecompressionParameter.window_log_max: 31})
-    return _Concatenated(stream, bz2.BZ2Decompressor if kind == "bzip2" else lzma.LZMADecompressor)
+        return Stream(unpacked(partial(gzip.GzipFile, fileobj=stream, mode="rb"), kind))
+    return Stream(_with_damage(_frames(stream, kind, name), kind))
 
 
-class _Concatenated:
-    """bzip2 or xz streams end to end. BZ2File and LZMAFile take a damaged one for the end."""
+def _frames(stream: Stream, kind: str, name: str) -> Iterator[bytes]:
+    """Compressed frames end to end. BZ2File and LZMAFile take a damaged one for the end."""
+    data = stream.read(BLOCK_BYTES)
+    while data:
+        decompressor = _DECOMPRESSORS[kind]()
+        blocks = _frame(decompressor, data, stream)
+        if kind == "zstd":
+            blocks = _within_budget(blocks, _zstd_window(data[:18] + stream.peek(18)), name)
+        yield from blocks
+        data = decompressor.unused_data or stream.read(BLOCK_BYTES)
+        while kind != "zstd" and data.startswith(b"\0"):  # Padding.
+            data = data.lstrip(b"\0") or stream.read(BLOCK_BYTES)
 
-    def __init__(self, stream: Stream, start: Callable[[], Any]) -> None:
-        self._stream = stream
-        self._start = start
-        self._decompressor = start()
 
-    def read1(self, size: int) -> bytes:
-        while True:
-            data = b""
-            if self._decompressor.eof:
-                data = self._decompressor.unused_data
-                while not (data := data.lstrip(b"\0")):
-                    if not (data := self._stream.read(BLOCK_BYTES)):
-                        return b""
-                self._decompressor = self._start()
-            elif self._decompressor.needs_input and not (data := self._stream.read(BLOCK_BYTES)):
-                raise EOFError
-            if block := self._decompressor.decompress(data, size):
-                return bytes(block)
+def _frame(decompressor: Any, data: bytes, stream: Stream) -> Iterator[bytes]:
+    while not decompressor.eof:
+        if decompressor.needs_input and not (data := data or stream.read(BLOCK_BYTES)):
+            raise EOFError
+        block, data = decompressor.decompress(data, BLOCK_BYTES), b""
+        yield block
+
+
+def _zstd_window(header: bytes) -> int:
+    """How much of its output a frame's decompressor keeps (RFC 8878, section 3.1.1.1)."""
+    try:
+        size = zstd.get_frame_info(header).decompressed_size
+    except zstd.ZstdError:
+        return 0  # The decompressor says what is wrong.
+    if header[4] & 0x20:  # One segment: the window is the content.
+        return size or 0
+    window = (8 + (header[5] & 7)) << (7 + (header[5] >> 3))
+    return window if size is None else min(window, size)
+
+
+def _within_budget(blocks: Iterator[bytes], window: int, name: str) -> Iterator[bytes]:
+    """A window takes memory only as it fills, and the content may be far smaller than it."""
+    size, purpose = 0, f"to unpack {name}, whose zstd window is {byte_size(window)}"
+    with MemoryClaim() as claim:
+        for block in blocks:
+            size += len(block)
+            try:
+                claim.raise_to(min(size, window), purpose)
+            except TokTrainError:
+                claim.raise_to(window, purpose)  # Refuse with all that it may need.
+            yield block
 
 
 def _mark(error: UnicodeError) -> tuple[str | bytes, int]:

@@ -1,16 +1,17 @@
 """All the sources of a run, found and checked, but not yet read."""
 
-import os
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 import tokenizers
 
 from tok_train.corpus.batch import SourcePlan
+from tok_train.corpus.given import Given
 from tok_train.corpus.sources import plan_iterable, plan_source
 from tok_train.counting.mixing import check_shares
 from tok_train.recipe.loading import Origin
 from tok_train.recipe.source import Source
+from tok_train.recipe.yaml_reader import YamlDocument
 from tok_train.runtime.errors import KeyProblem, RecipeError
 from tok_train.runtime.reporting import Reporter
 from tok_train.tokenizer.pipeline import Pipeline
@@ -27,15 +28,25 @@ class Inputs:
     saved: "SavedCounts | None" = None
 
 
-def find_inputs(
-    sources: list[Source], origin: Origin, pipeline: Pipeline, reporter: Reporter
-) -> Inputs:
+def find_inputs(given: Given, origin: Origin, pipeline: Pipeline, reporter: Reporter) -> Inputs:
+    """Find each source's files, and check that saved counts were made by `pipeline`."""
+    if not given.is_in_recipe:
+        origin = Origin(None, YamlDocument())
+    with origin.locating():
+        return _found(given, origin, pipeline, reporter)
+
+
+def _found(given: Given, origin: Origin, pipeline: Pipeline, reporter: Reporter) -> Inputs:
+    sources = given.sources
     if not sources:
         raise KeyProblem(("corpus",), "this key is required. Name a file, a folder or a glob.")
     check_shares(sources)
     inputs, counts = Inputs(sources, {}), {}
     for number, source in enumerate(sources):
-        key = ("corpus", number, source.kind)
+        key = ("corpus", number) if source.kind == "texts" else ("corpus", number, source.kind)
+        if number in given.texts:
+            inputs.plans[number] = plan_iterable(given.texts[number], source=source)
+            continue
         if source.counts is not None:
             if not source.counts:
                 raise KeyProblem(key, "name at least one count file.")
@@ -57,19 +68,3 @@ def find_inputs(
         except RecipeError as error:
             raise KeyProblem(("corpus", min(counts), "counts"), str(error)) from None
     return inputs
-
-
-def _is_file_name(item: object) -> bool:
-    is_like_one = isinstance(item, str) and ("." in item or "/" in item)
-    return isinstance(item, os.PathLike) or (is_like_one and os.path.isfile(str(item)))  # noqa: PTH113
-
-
-def given_inputs(texts: object, sources: list[Source], sample: float | None) -> Inputs:
-    """Texts from Python take the place of the recipe's sources, and keep their `field`."""
-    if isinstance(texts, list | tuple) and texts and all(map(_is_file_name, texts)):
-        raise RecipeError(
-            "`corpus` takes the texts themselves, and these are names of files. "
-            "Put paths in the recipe: {'corpus': [...]}."
-        )
-    plan = plan_iterable(texts, sources[0].field if len(sources) == 1 else None, sample)
-    return Inputs([Source(generator=plan.label)], {0: plan})

@@ -6,7 +6,6 @@ import math
 import shlex
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import asdict
 from pathlib import Path
 
 from tok_train.counting.corpus_count import counting
@@ -38,7 +37,7 @@ def describe_sources(counted: Counted) -> list[Json]:
         {
             "source": one.label,
             **({"name": one.name} if one.name else {}),
-            **asdict(one.stats),
+            **one.stats.summary(),
             "weight": float(one.weight),
             "share": round(float(size / total), 6),
         }

@@ -6,7 +6,8 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from tok_train.counting.inputs import Inputs, find_inputs, given_inputs
+from tok_train.corpus.given import Given, resolve_corpus
+from tok_train.counting.inputs import Inputs, find_inputs
 from tok_train.planning.plan import Plan
 from tok_train.recipe.source import Source
 from tok_train.runtime.reporting import Reporter
@@ -19,7 +20,7 @@ _READ_WHOLE = 8_000_000
 class Job:
     plan: Plan
     reporter: Reporter
-    # The recipe's sources, and the texts from Python that take their place, if any.
+    # The recipe's sources, and the `corpus=` argument from Python, if any.
     sources: list[Source]
     texts: Iterable[Any] | None = None
     # The folder for the tokenizer. With None, nothing may be left on disk.
@@ -30,22 +31,27 @@ class Job:
         """The corpus, found and checked but not read."""
         return self.find_inputs()
 
+    @cached_property
+    def _given(self) -> Given:
+        return resolve_corpus(self.texts, self.sources)
+
     @property
     def can_read_twice(self) -> bool:
-        if self.texts is not None:
-            return not isinstance(self.texts, Iterator)
-        return all(source.repeatable for source in self.inputs.plans.values())
+        texts = self._given.texts
+        return all(
+            not isinstance(texts[number], Iterator) if number in texts else found.repeatable
+            for number, found in self.inputs.plans.items()
+        )
 
     def find_inputs(self, sample: float | None = None) -> Inputs:
         """The corpus for another pass: all of it, or that fraction of each large source."""
-        if self.texts is not None:
-            return given_inputs(self.texts, self.sources, sample)
-        sources = list(self.sources)
+        sources = list(self._given.sources)
         if sample is not None and sample < 1:
             for number, found in self.inputs.plans.items():
                 if found.size is None or found.size > _READ_WHOLE:
                     sources[number] = _sampled(sources[number], sample)
-        return find_inputs(sources, self.plan.origin, self.plan.learning, self.reporter)
+        given = self._given._replace(sources=sources)
+        return find_inputs(given, self.plan.origin, self.plan.learning, self.reporter)
 
 
 def _sampled(source: Source, fraction: float) -> Source:

@@ -8,6 +8,7 @@ from itertools import pairwise
 
 from tokenizers import Tokenizer
 
+from tok_train.corpus.batch import Batch, ReadStats
 from tok_train.counting.inputs import Inputs
 from tok_train.formats.registry import check_format
 from tok_train.planning.config import class_warning
@@ -150,16 +151,23 @@ def _check_formats(plan: Plan, reporter: Reporter) -> None:
             reporter.warn(caveat)
 
 
-def review_corpus(plan: Plan, inputs: Inputs, reporter: Reporter) -> None:
-    """Read the start of a few local files, as training would, and look for words cut at marks."""
+def review_corpus(plan: Plan, inputs: Inputs, reporter: Reporter) -> dict[int, ReadStats]:
+    """Read the start of a few local files, as training would, and look for words cut at marks.
+
+    Returns what was read, by the number of its source.
+    """
+    read = {number: ReadStats() for number in range(len(inputs.sources))}
     cutter = bare_tokenizer(**plan.learning.parts())
     cuts_marks = _cuts_at_marks(cutter, "किताब")
     for number, source in inputs.plans.items():
         if not inputs.sources[number].path or not source.repeatable or "://" in source.label:
             continue
         for unit in source.units[:: len(source.units) // 4 + 1]:
-            chunk = next(unit.chunks(), None)
-            text = chunk().text.tobytes().decode() if chunk else ""
+            batch = next((chunk() for chunk in unit.chunks()), Batch())
+            read[number].add(batch.stats)
+            for warning in batch.stats.warnings:
+                reporter.warn(warning)
+            text = batch.text.tobytes().decode()
             words = _marked_words(text) if cuts_marks else []
             if word := next((word for word in words if _cuts_at_marks(cutter, word)), None):
                 cuts_marks = False
@@ -167,6 +175,7 @@ def review_corpus(plan: Plan, inputs: Inputs, reporter: Reporter) -> None:
                     f"this pre_tokenizer cuts words such as {word} (in {source.label}) at each "
                     "vowel sign or combining mark. The o200k preset keeps them whole."
                 )
+    return read
 
 
 def _is_mark(character: str) -> bool:

@@ -1,24 +1,38 @@
 """The keys of one source in a recipe's `corpus`."""
 
-from typing import Annotated, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field, model_validator
+from pydantic import BeforeValidator, Field, model_validator
 
 from tok_train.recipe.section import Count, Fraction, Section, Size, Text, Texts
 from tok_train.runtime.redaction import redacted
 
 _MIXING_KEYS = {"name", "weight", "share", "ratio"}
 _TEXT_KEYS = {*_MIXING_KEYS, "field", "max_repeats", "limit", "sample", "seed", "on_error"}
+_TABLE_KEYS = {"delimiter", "header", "quoting"}
 # The key that says where a source is, and the others that may stand beside it.
 _SOURCE_KINDS = {
-    "path": _TEXT_KEYS | {"documents", "format", "encoding", "newlines", "delimiter"},
+    "path": _TEXT_KEYS | {"documents", "format", "encoding", "newlines"} | _TABLE_KEYS,
     "dataset": _TEXT_KEYS | {"config", "split", "revision"},
     "generator": _TEXT_KEYS,
     "counts": _MIXING_KEYS | {"allow_changed_tokens"},
 }
+_UNFIT_KEYS: dict[str | None, set[str]] = {
+    "fasta": {"field", "documents", *_TABLE_KEYS},
+    "word-counts": {"field", "documents", "limit", "sample", "max_repeats", *_TABLE_KEYS},
+}
+
+NO_PLACE = "a source needs exactly one of path, dataset, generator and counts"
 
 # Each is read by the module of that name in corpus/readers.
-Format = Literal["text", "jsonl", "json", "parquet", "arrow", "csv", "tsv"]
+Format = Literal["text", "jsonl", "json", "parquet", "arrow", "csv", "tsv", "fasta", "word-counts"]
+
+
+def _numbers_as_names(value: Any) -> Any:
+    """A table without a header has numbers for the names of its columns."""
+    if isinstance(value, list):
+        return [_numbers_as_names(item) for item in value]
+    return str(value) if type(value) is int else value
 
 
 class Source(Section):
@@ -33,7 +47,7 @@ class Source(Section):
     counts: Texts | None = None
     """Files of word counts that `tok-train count` saved."""
 
-    field: Texts | None = None
+    field: Annotated[Texts, BeforeValidator(_numbers_as_names)] | None = None
     """The field or fields of each record that hold the text, such as `messages.content`."""
     documents: Literal["file", "paragraph", "line"] = "file"
     """What one document is in a plain text file. No word crosses the end of a document."""
@@ -45,6 +59,10 @@ class Source(Section):
     """`lf` reads CRLF in plain text as LF; `keep` leaves it."""
     delimiter: Annotated[str, Field(min_length=1, max_length=1)] | None = None
     """The character between the columns of a table."""
+    header: bool = True
+    """Whether a table has a header row. Without one, its columns are called 0, 1, 2 and so on."""
+    quoting: bool | None = None
+    """Whether double quotes enclose a table's cells. With `false` they are ordinary text."""
     config: Text | None = None
     """The configuration of a dataset."""
     split: Text | None = None
@@ -75,21 +93,26 @@ class Source(Section):
 
     @property
     def kind(self) -> str:
-        return next(kind for kind in _SOURCE_KINDS if getattr(self, kind) is not None)
+        """A source that names no place waits for `texts` from Python."""
+        return next((kind for kind in _SOURCE_KINDS if getattr(self, kind) is not None), "texts")
 
     @property
     def label(self) -> str:
         """The source's name in messages and output files, without any secret of a URL."""
-        place = getattr(self, self.kind)
+        place = getattr(self, self.kind, "corpus")
         return redacted(place if isinstance(place, str) else ", ".join(place))
 
     @model_validator(mode="after")
     def _keys_agree(self) -> Self:
-        if sum(getattr(self, kind) is not None for kind in _SOURCE_KINDS) != 1:
-            raise ValueError("a source needs exactly one of path, dataset, generator and counts")
+        keys = self.model_dump(exclude_defaults=True)
+        places = keys.keys() & _SOURCE_KINDS
+        if len(places) > 1 or not (places or keys.keys() <= _TEXT_KEYS):
+            raise ValueError(NO_PLACE)
         if self.weight is not None and self.share is not None:
             raise ValueError("a source has either a weight or a share; remove one")
-        for key in self.model_dump(exclude_defaults=True):
-            if key != self.kind and key not in _SOURCE_KINDS[self.kind]:
+        for key in keys:
+            if key != self.kind and key not in _SOURCE_KINDS.get(self.kind, _TEXT_KEYS):
                 raise ValueError(f"`{key}` does not apply to a {self.kind} source; remove it")
+            if key in _UNFIT_KEYS.get(self.format, ()):
+                raise ValueError(f"`{key}` does not apply to `format: {self.format}`; remove it")
         return self

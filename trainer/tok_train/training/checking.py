@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from itertools import groupby
 
+from tok_train.corpus.batch import ReadStats
 from tok_train.counting.inputs import Inputs
 from tok_train.planning.job import Job
 from tok_train.planning.plan import Plan
@@ -17,7 +18,7 @@ def check_job(job: Job) -> CheckResult:
     """Describe a prepared job, after reading the start of a few of its local files."""
     plan = job.plan
     with compiling_for(job.reporter):
-        review_corpus(plan, job.inputs, job.reporter)
+        read = review_corpus(plan, job.inputs, job.reporter)
     paths = [splitting_path(plan.learning)]
     if plan.start.reads_text_twice:
         paths.append(splitting_path(plan.exported))
@@ -27,7 +28,7 @@ def check_job(job: Job) -> CheckResult:
         vocab_size=plan.layout.size,
         if_short=plan.recipe.if_short,
         layout=list(_blocks(plan)),
-        sources=list(_sources(job.inputs)),
+        sources=list(_sources(job.inputs, read)),
         splitter=Splitter("compiled" if path.compiled else "tokenizers", path.reason, path.message),
         warnings=job.reporter.warnings,
     )
@@ -45,11 +46,12 @@ def _blocks(plan: Plan) -> Iterator[IdBlock]:
             yield IdBlock(kind, first, end - 1, ids.tokens[first:end])
 
 
-def _sources(inputs: Inputs) -> Iterator[FoundSource]:
+def _sources(inputs: Inputs, read: dict[int, ReadStats]) -> Iterator[FoundSource]:
     for number, source in enumerate(inputs.sources):
         if source.counts and inputs.saved:
             own = (one.file for one in inputs.saved.files if one.source == number)
             files = [(file.name, file.size or 0) for file in own]
         else:
             files = [] if source.path == "-" else inputs.plans[number].files
-        yield FoundSource(source.label, source.kind, [FoundFile(*file) for file in files])
+        found = [FoundFile(*file) for file in files]
+        yield FoundSource(source.label, source.kind, found, read[number].fields)

@@ -62,6 +62,8 @@ class FoundSource:
     kind: str
     # Empty for a stream, which is opened only in training.
     files: list[FoundFile]
+    # The fields of records that are read, in the local files whose start was looked at.
+    fields: list[str]
 
 
 @dataclass

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from tok_train.counting.corpus_count import counting
+from tok_train.counting.memory import MemoryPlan
 from tok_train.counting.tasks import Shard
 from tok_train.merging.merger import compile_kernels
 from tok_train.methods.learner import Learner
@@ -18,6 +19,7 @@ from tok_train.planning.plan import Plan
 from tok_train.planning.review import review_corpus, review_recipe
 from tok_train.planning.starting_point import StartingPoint
 from tok_train.recipe.loading import LoadedRecipe
+from tok_train.runtime.budget import allowing_memory
 from tok_train.runtime.errors import RecipeError, TokTrainError
 from tok_train.runtime.json_files import Json, json_bytes
 from tok_train.runtime.machine import release_memory
@@ -71,7 +73,9 @@ class Run:
             plan.origin.locating(),
         ):
             compile_kernels()
-            review_corpus(plan, self._inputs, job.reporter)
+            memory = MemoryPlan(resources)
+            with allowing_memory(memory.claims, memory.advise):
+                review_corpus(plan, self._inputs, job.reporter)
             learner = Learner(plan, resources)
             resources.require(writing.memory_for_ids(plan), "to write a vocabulary of this size")
             measured: Json = {}

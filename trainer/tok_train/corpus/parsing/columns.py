@@ -1,6 +1,8 @@
 """Parquet and Arrow, whose columns of strings already are documents laid end to end."""
 
+from collections import defaultdict
 from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from functools import partial
 from typing import Any
 
@@ -9,8 +11,9 @@ import pyarrow as pa
 
 from tok_train.corpus import batch
 from tok_train.corpus.batch import Batch, Chunk
+from tok_train.corpus.memory import MemoryClaim
 from tok_train.corpus.parsing import utf8
-from tok_train.corpus.parsing.fields import Field, choose_fields
+from tok_train.corpus.parsing.fields import Field, choose_fields, names
 from tok_train.corpus.parsing.records import Collector
 from tok_train.recipe.source import Source
 from tok_train.runtime.errors import TokTrainError
@@ -22,6 +25,7 @@ _OFFSET_TYPES = {
     pa.large_binary(): np.int64,
 }
 _STRINGS = (pa.string(), pa.large_string(), pa.string_view())
+_BINARIES = (pa.binary(), pa.large_binary(), pa.binary_view())
 ARROW_ERRORS = (pa.ArrowException, OSError, UnicodeDecodeError)
 
 
@@ -33,7 +37,8 @@ class ColumnReader:
         self._name = name
         example = {column.name: _example(column.type) for column in schema}
         self._fields = choose_fields([example], source.field, name)
-        self.columns = list(dict.fromkeys(field[0] for field in self._fields))
+        firsts = list(dict.fromkeys(field[0] for field in self._fields))
+        self.columns: list[str] = schema.names if "*" in firsts else firsts
         for column in self.columns:
             if schema.names.count(column) > 1:
                 raise TokTrainError(f"{name} has two columns named {column!r}. Rename one.")
@@ -49,12 +54,14 @@ class ColumnReader:
                 row += len(rows)
 
     def _read(self, table: Any, row: int) -> Batch:
-        if len(self._fields) == 1 and (found := _as_stored(table, self._fields[0])):
+        is_one = len(self._fields) == len(self.columns) == 1
+        if is_one and (found := _as_stored(table, self._fields[0])):
+            found.fields = names(self._fields)
             return found.cut()
         collector = Collector(self._source, lambda index: f"{self._name}, row {row + index + 1}")
         collector.fields = self._fields
         # As bytes, a string that is not UTF-8 can be reported with its row.
-        columns = [_as_bytes(column).to_pylist() for column in table.columns]
+        columns = [_as_bytes(column).to_pylist(maps_as_pydicts="lossy") for column in table.columns]
         for index, values in enumerate(zip(*columns, strict=True)):
             collector.add_record(dict(zip(self.columns, values, strict=True)), index)
         return collector.finish()
@@ -64,7 +71,7 @@ def _as_stored(table: Any, field: Field) -> Batch | None:
     """The column's own bytes, if they are all valid text."""
     array = table.column(0)
     for key in field[1:]:
-        if array.null_count or not pa.types.is_struct(array.type):
+        if array.null_count or not pa.types.is_struct(array.type) or key not in array.type.names:
             return None
         array = array.field(key)
     if array.null_count or array.type not in _OFFSET_TYPES:
@@ -96,12 +103,35 @@ def _binary(kind: Any) -> Any:
     return pa.large_binary() if kind in _STRINGS else kind
 
 
+class _AnyKey(defaultdict[str, Any]):
+    """An example of a map, whose keys its type does not tell."""
+
+    def __contains__(self, key: object) -> bool:
+        return True
+
+
 def _example(kind: Any) -> Any:
     """A value of the type, as far as choosing a field cares."""
+    if isinstance(kind, pa.BaseExtensionType):
+        return _example(kind.storage_type)
     if pa.types.is_struct(kind):
         return {member.name: _example(member.type) for member in kind}
-    if pa.types.is_dictionary(kind):
+    if pa.types.is_map(kind):
+        item = _example(kind.item_type)
+        return _AnyKey(lambda: item, {"*": item})
+    if pa.types.is_union(kind):
+        return next(filter(None, (_example(member.type) for member in kind)), 0)
+    if pa.types.is_dictionary(kind) or pa.types.is_run_end_encoded(kind):
         return _example(kind.value_type)
     if hasattr(kind, "value_type"):
         return [_example(kind.value_type)]
-    return "text" if kind in _STRINGS else 0
+    return "text" if kind in _STRINGS or kind in _BINARIES else 0
+
+
+@contextmanager
+def arrow_memory() -> Iterator[MemoryClaim]:
+    """pyarrow keeps what it has freed, so after a large claim it is told to give that back."""
+    with MemoryClaim() as claim:
+        yield claim
+        if claim.size > MemoryClaim.size:
+            pa.default_memory_pool().release_unused()

@@ -1,24 +1,22 @@
 """Which fields of a record hold its text."""
 
-import re
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
-from itertools import chain, islice
+from itertools import islice
 from typing import Any
 
+import numpy as np
+
+from tok_train.corpus.damage import MOST_NESTING
 from tok_train.runtime.errors import TokTrainError
 from tok_train.runtime.text import quoted, some_of
 
-# The keys that lead to a text, from the outside in.
+# The keys that lead to a text, from the outside in. `*` stands for every item or value.
 Field = tuple[str, ...]
 
 # How many records are looked at to choose the fields.
 SAMPLED_RECORDS = 100
-
-_LABEL = re.compile(
-    r"(.*[_ -])?(u?u?id|key|hash|url|path|name|source|dataset|split|lang(uage)?|label|date|type)",
-    re.IGNORECASE,
-)
+_MOST_LISTED = 30
 
 
 @dataclass(frozen=True)
@@ -26,21 +24,87 @@ class Missing:
     """Stands for a value that the record does not have."""
 
 
+def names(fields: Iterable[Field]) -> list[str]:
+    return [".".join(field) for field in fields]
+
+
+def is_list(value: Any) -> bool:
+    return isinstance(value, list | tuple) or (isinstance(value, np.ndarray) and value.ndim > 0)
+
+
 def values(value: Any, field: Field) -> Iterator[Any]:
-    """What a record holds at `field`. A list on the way stands for each of its items."""
+    """What a record holds at `field`. A list on the way stands for each of its items.
+
+    >>> chat = {"turns": [{"says": "Hi", "tags": ["a", "b"]}, {"says": "Hello", "tags": []}]}
+    >>> list(values(chat, ("turns", "says"))), list(values(chat, ("turns", "tags", "*")))
+    (['Hi', 'Hello'], ['a', 'b'])
+    """
     if not field or value is None:
         yield value
-    elif isinstance(value, list | tuple):
+    elif isinstance(value, Mapping):
+        if field == ("content",) and (texts := _message_texts(value)) is not None:
+            yield from texts
+        elif field[0] in value:
+            yield from values(value[field[0]], field[1:])
+        elif field[0] == "*":
+            for inner in value.values():
+                yield from values(inner, field[1:])
+        else:
+            yield Missing()
+    elif is_list(value):
         for item in value:
             yield from values(item, field[1:] if field[0] == "*" else field)
-    elif isinstance(value, Mapping) and field[0] in value:
-        yield from values(value[field[0]], field[1:])
     else:
-        yield Missing()
+        # A column may hold a text in one record, and a list of texts in the next.
+        yield value if set(field) == {"*"} else Missing()
+
+
+def _message_texts(message: Mapping[Any, Any]) -> list[Any] | None:
+    """The texts of a chat message whose `content` is a list of parts, or that only calls a tool."""
+    content = message.get("content")
+    if content is None:
+        calls = (message.get("tool_calls"), message.get("function_call"))
+        return [] if any(call is not None for call in calls) else None
+    if is_list(content) and all(isinstance(part, Mapping) and "type" in part for part in content):
+        return [part["text"] for part in content if part.get("text") is not None]
+    return None
+
+
+def text_fields(value: Any, field: Field = ()) -> Iterator[Field]:
+    """Every field of `value` that holds text, however deep it lies."""
+    return (found for found, leaf in _leaves(value, field) if isinstance(leaf, str | bytes))
+
+
+def _leaves(value: Any, field: Field, depth: int = 0) -> Iterator[tuple[Field, Any]]:
+    """The plain values and their fields. An empty list or object counts as a null."""
+    if not isinstance(value, Mapping) and not is_list(value):
+        yield field, value
+    elif not len(value) or depth > MOST_NESTING:
+        yield field, None
+    elif is_list(value):
+        for item in value:
+            yield from _leaves(
+                item, field if isinstance(item, Mapping) else (*field, "*"), depth + 1
+            )
+    else:
+        # pandas writes a column, or a whole table, as an object with a key for each row.
+        is_rows = bool(field) or all(isinstance(inner, Mapping) for inner in value.values())
+        is_numbered = is_rows and all(str(key).isdecimal() for key in value)
+        for key, inner in value.items():
+            if key == "content" and _message_texts(value):
+                inner = ""
+            step = key if isinstance(key, str) and not is_numbered else "*"
+            yield from _leaves(inner, (*field, step), depth + 1)
 
 
 def choose_fields(records: Iterable[Any], named: list[str] | None, place: str) -> list[Field]:
-    """The fields that `named` means, or the default, going by the first records."""
+    """The fields that `named` means, or the default, going by the first records.
+
+    The default is `text`, or else the one column that can hold text.
+
+    >>> choose_fields([{"id": 7, "body": "The mill"}], None, "a.jsonl")
+    [('body',)]
+    """
     wanted = named or ["text"]
     seen: list[Mapping[Any, Any]] = []
     for record in islice(records, SAMPLED_RECORDS):
@@ -51,49 +115,51 @@ def choose_fields(records: Iterable[Any], named: list[str] | None, place: str) -
     if not seen:
         return [tuple(name.split(".")) for name in wanted]
     columns = list(dict.fromkeys(key for record in seen for key in record if isinstance(key, str)))
-    fields = [_find(name, columns, seen) for name in wanted]
+    texts = list(dict.fromkeys(field for record in seen for field in text_fields(record)))
+    fields = [_find(name, columns, texts, seen) for name in wanted]
     if None not in fields:
         return [field for field in fields if field]
-    texts = list(dict.fromkeys(chain.from_iterable(map(_text_fields, seen))))
-    flat: list[Field] = [field for field in texts if len(field) == 1]
-    if not named and len(flat) == 1 and (flat == texts or _outweighs(flat[0], texts, seen)):
-        return flat
-    absent = quoted(wanted[fields.index(None)])
-    nested = [".".join(field) for field in texts if len(field) > 1]
+    if not named and len(texts) == 1 and len(texts[0]) == 1 and _is_sure(texts[0], seen):
+        return texts
     raise TokTrainError(
-        f"{place} has no field {absent}. Its columns are {some_of(columns, 30) or 'none'}"
-        + (f", with nested text at {some_of(nested, 10)}" if nested else "")
-        + ". Name the one that holds the text with `field:`."
+        f"{place} has no field {quoted(wanted[fields.index(None)])}. "
+        f"Its columns are {some_of(columns, _MOST_LISTED) or 'none'}. {_advice(texts, seen)}"
     )
 
 
-def _outweighs(column: Field, texts: list[Field], records: list[Mapping[Any, Any]]) -> bool:
-    """Beside nested text, as in a chat, the one plain column is often only a tag."""
-
-    def size(field: Field) -> int:
-        found = (value for record in records for value in values(record, field))
-        is_label = _LABEL.fullmatch(field[-1])
-        return 0 if is_label else sum(len(value) for value in found if isinstance(value, str))
-
-    return size(column) > sum(size(field) for field in texts if field != column)
-
-
-def _find(name: str, columns: list[str], records: list[Mapping[Any, Any]]) -> Field | None:
+def _find(
+    name: str, columns: list[str], texts: list[Field], records: list[Mapping[Any, Any]]
+) -> Field | None:
     if name in columns:
         return (name,)
     field = tuple(name.split("."))
     if any(not isinstance(value, Missing) for record in records for value in values(record, field)):
         return field
-    alike = [column for column in columns if column.strip().casefold() == name.casefold()]
-    return (alike[0],) if len(alike) == 1 else None
+    # A key may have a dot in it, and a column may differ in case.
+    alike = [field for field in texts if ".".join(field) == name] or [
+        (column,) for column in columns if column.strip().casefold() == name.casefold()
+    ]
+    return alike[0] if len(alike) == 1 else None
 
 
-def _text_fields(value: Any, field: Field = ()) -> Iterator[Field]:
-    if isinstance(value, str):
-        yield field
-    elif isinstance(value, Mapping) and len(field) < 4:
-        for key, inner in value.items():
-            if isinstance(key, str):
-                yield from _text_fields(inner, (*field, key))
-    elif isinstance(value, list | tuple) and value and field[-1] != "*":
-        yield from _text_fields(value[0], field if isinstance(value[0], Mapping) else (*field, "*"))
+def _is_sure(column: Field, records: list[Mapping[Any, Any]]) -> bool:
+    """A column that is empty so far may hold the text later, if `column` has only single words."""
+    leaves = [leaf for record in records for leaf in _leaves(record, ())]
+    filled = {field for field, value in leaves if value is not None}
+    return all(field in filled for field, _ in leaves) or any(
+        field == column and isinstance(value, str) and " " in value for field, value in leaves
+    )
+
+
+def _advice(texts: list[Field], records: list[Mapping[Any, Any]]) -> str:
+    if not texts:
+        return "Its first records hold no text. Name the column with `field:`."
+    always, sometimes = list[str](), list[str]()
+    for field in texts[:_MOST_LISTED]:
+        found = (value for record in records for value in values(record, field))
+        is_always = all(isinstance(value, str | bytes) for value in found)
+        (always if is_always else sometimes).append(repr(".".join(field)))
+    choices = [f"to {' or '.join(always)}"] if always else []
+    if sometimes:
+        choices.append(f"together with `on_error: skip` to {' or '.join(sometimes)}")
+    return f"Set `field:` {', or '.join(choices)}."

@@ -5,7 +5,6 @@ NaN, a repeated or escaped key on the way to the text, a lone surrogate, deep ne
 Every line ends with LF, which no scan passes, so only wide loads need to mind the array's end.
 """
 
-import threading
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -227,7 +226,11 @@ def _unescape(data: Bytes, at: int, text: Bytes, size: int) -> int:
 
 
 @kernel
-def _extract(data: Bytes, at: int, keys: Keys, text: Bytes, ends: Int64s) -> tuple[int, int]:
+def extract(data: Bytes, at: int, keys: Keys, text: Bytes, ends: Int64s) -> tuple[int, int]:
+    """Fill `text` and `ends` from the lines at `at`. Returns where it stopped, and how many ends.
+
+    `data` is whole lines of valid UTF-8 and PADDING. `text` has room for `data` once a field.
+    """
     count, size = 0, 0
     fields = len(keys.firsts) - 1
     while at < len(data) - PADDING and count + fields <= len(ends):
@@ -243,22 +246,3 @@ def _extract(data: Bytes, at: int, keys: Keys, text: Bytes, ends: Int64s) -> tup
             count += fields
         at = next_line
     return at, count
-
-
-_compiling = threading.Lock()
-
-
-def extract(data: Bytes, at: int, keys: Keys, text: Bytes, ends: Int64s) -> tuple[int, int]:
-    """Fill `text` and `ends` from the lines at `at`. Returns where it stopped, and how many ends.
-
-    `data` is whole lines of valid UTF-8 and PADDING. `text` has room for `data` once a field.
-    """
-    compile_kernel()
-    return _extract(data, at, keys, text, ends)
-
-
-def compile_kernel() -> None:
-    with _compiling:
-        if not _extract.signatures:  # type: ignore[attr-defined]
-            data = np.zeros(PADDING, np.uint8)
-            _extract(data, len(data), lay_out([("text",)]), data, np.empty(0, np.int64))

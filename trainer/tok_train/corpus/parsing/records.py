@@ -7,11 +7,25 @@ from typing import Any, NamedTuple
 from tok_train.corpus import batch
 from tok_train.corpus.batch import Batch, Chunk
 from tok_train.corpus.damage import ENCODING_FIX, Damage, DamageLog, undecodable
-from tok_train.corpus.parsing.fields import SAMPLED_RECORDS, Field, Missing, choose_fields, values
+from tok_train.corpus.parsing.fields import (
+    SAMPLED_RECORDS,
+    Field,
+    Missing,
+    choose_fields,
+    names,
+    text_fields,
+    values,
+)
 from tok_train.recipe.source import Source
-from tok_train.runtime.text import quoted
+from tok_train.runtime.text import quoted, some_of
 
-_KINDS = {bool: "true or false", int: "a number", float: "a number", dict: "an object"}
+_KINDS = {
+    bool: "true or false",
+    int: "a number",
+    float: "a number",
+    dict: "an object",
+    list: "a list",
+}
 
 
 class Broken(NamedTuple):
@@ -26,6 +40,7 @@ class Collector:
     def __init__(self, source: Source, place: Callable[[int], str], encoding: str = "") -> None:
         self.fields: list[Field] = []
         self.size = 0
+        self._has_read_fields = False
         self._log = DamageLog(source.on_error)
         self._has_named_fields = bool(source.field)
         self._place = place
@@ -37,6 +52,7 @@ class Collector:
         if isinstance(record, Broken):
             self._bad_record(number, record.what)
         elif isinstance(record, Mapping):
+            self._has_read_fields = True
             for field in self.fields:
                 for value in values(record, field):
                     self._add_value(value, number, field)
@@ -53,7 +69,9 @@ class Collector:
     def finish(self) -> Batch:
         """All that was added since the last call."""
         texts, self._texts, self.size = self._texts, [], 0
-        return self._log.move_to(Batch.of(texts).cut())
+        found = self._log.move_to(Batch.of(texts).cut())
+        found.fields = names(self.fields) if self._has_read_fields else []
+        return found
 
     def _add_value(self, value: Any, number: int, field: Field) -> None:
         if isinstance(value, str):
@@ -64,7 +82,9 @@ class Collector:
         elif isinstance(value, bytes):
             text = self._validated(value, number)
         else:
-            return self._bad_record(number, _not_text(value, field))
+            return self._bad_record(
+                number, _not_text(value, field) if self._log.wants_place else ""
+            )
         if text is not None:
             self._texts.append(text)
             self.size += len(text) + 1
@@ -101,15 +121,13 @@ class Collector:
 
 
 def _not_text(value: Any, field: Field) -> str:
-    name = ".".join(field)
+    name = quoted(".".join(field))
     if isinstance(value, Missing):
-        return f"the record has no field {quoted(name)}"
-    subject = f"the field {quoted(name)}" if field else "the record"
-    if isinstance(value, list | tuple):
-        each = f" ({quoted(name + '.*')} would read each item)" if field else ""
-        return f"{subject} is a list, not text{each}"
+        return f"the record has no field {name}"
     kind = "null" if value is None else _KINDS.get(type(value), f"of type {type(value).__name__}")
-    return f"{subject} is {kind}, not text"
+    what = f"{f'the field {name}' if field else 'the record'} is {kind}, not text"
+    inside = dict.fromkeys(names(text_fields(value, field))) if field else {}
+    return f"{what} (`field:` can read {some_of(inside)})" if inside else what
 
 
 class Record(NamedTuple):

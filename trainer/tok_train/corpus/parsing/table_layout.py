@@ -5,6 +5,7 @@ import io
 import re
 from collections.abc import Iterator
 from itertools import islice
+from statistics import mode
 from typing import NamedTuple
 
 DELIMITERS = ",;\t|"
@@ -42,11 +43,17 @@ def fits(row: list[str], width: int) -> bool:
     return len(row) == width or (len(row) > width and not any(map(str.strip, row[width:])))
 
 
-def find_layout(head: str, wanted: list[str], delimiters: str) -> TableLayout | None:
+def find_layout(
+    head: str, wanted: list[str], delimiters: str, quotes: bool = True
+) -> TableLayout | None:
     """The likeliest header. Of equally likely delimiters, the first wins."""
     names = {name.casefold() for name in wanted}
     best = max(
-        (header for delimiter in delimiters for header in _candidates(head, names, delimiter)),
+        (
+            header
+            for delimiter in delimiters
+            for header in _candidates(head, names, delimiter, quotes)
+        ),
         key=lambda header: (
             header.is_named,
             header.fit >= 0.5,
@@ -61,16 +68,33 @@ def find_layout(head: str, wanted: list[str], delimiters: str) -> TableLayout | 
     return best
 
 
-def _candidates(head: str, names: set[str], delimiter: str) -> Iterator[TableLayout]:
-    rows = list(islice(_rows(head, delimiter), _ROWS))
+def numbered_layout(head: str, delimiters: str, quotes: bool) -> TableLayout:
+    """For a table without a header: the delimiter that gives most rows the same width."""
+
+    def layout(delimiter: str) -> TableLayout:
+        rows = [row for _, row in islice(_rows(head, delimiter, quotes), _ROWS)]
+        width = mode(map(len, rows or [[""]]))
+        fitting = [row for row in rows if len(row) == width]
+        cells = [str(column) for column in range(width)]
+        return TableLayout(delimiter, 0, cells, True, fitting, len(fitting) / max(len(rows), 1))
+
+    return max(map(layout, delimiters), key=lambda found: (found.width > 1, found.fit))
+
+
+def _candidates(head: str, names: set[str], delimiter: str, quotes: bool) -> Iterator[TableLayout]:
+    rows = list(islice(_rows(head, delimiter, quotes), _ROWS))
     # Widths of the full rows so far. A header does not stand under a row of its own table.
     widths: set[int] = set()
     header_widths: set[int] = set()
     for index, (lines, row) in enumerate(rows[:_MOST_TITLE_ROWS]):
         cells, width = [cell.strip() for cell in row], _width(row)
-        is_named = any(cell.casefold() in names for cell in cells)
+        # `field: 0` also matches the first row of a table that has no header, only row numbers.
+        has_prose = not all(_NAME.fullmatch(cell) for cell in cells)
+        is_named = any(
+            cell.casefold() in names and not (cell in ("0", "1") and has_prose) for cell in cells
+        )
         has_numbers = any(NUMBER.fullmatch(cell) for cell in cells)
-        looks_like_names = not has_numbers and all(_NAME.fullmatch(cell) for cell in cells)
+        looks_like_names = not has_numbers and not has_prose
         has_spaces = any(" " in cell for cell in cells)
         if is_named:
             is_header = width not in header_widths and (not has_numbers or not index)
@@ -88,8 +112,9 @@ def _candidates(head: str, names: set[str], delimiter: str) -> Iterator[TableLay
         widths.add(width)
 
 
-def _rows(head: str, delimiter: str) -> Iterator[tuple[int, list[str]]]:
-    reader = csv.reader(io.StringIO(head, newline=""), delimiter=delimiter, skipinitialspace=True)
+def _rows(head: str, delimiter: str, quotes: bool) -> Iterator[tuple[int, list[str]]]:
+    lines, quote = io.StringIO(head, newline=""), '"' if quotes else None
+    reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True, quotechar=quote)
     for row in reader:
         if any(map(str.strip, row)):
             yield reader.line_num, row

@@ -1,4 +1,4 @@
-"""Kernels that every source needs: checking UTF-8, turning CRLF into LF, finding line ends."""
+"""Kernels for any text: checking UTF-8, turning CRLF into LF, finding line ends."""
 
 from typing import Any
 
@@ -120,9 +120,3 @@ def line_ends(text: Bytes) -> Int64s:
     """The place just past each LF, and the end of a last line that has none."""
     ends = np.empty(_count(text, _LF) + 2, np.int64)
     return ends[: _find_line_ends(text, ends)]
-
-
-def load_kernels() -> None:
-    text = np.array([_CR, _LF], np.uint8)
-    is_utf8(text)
-    line_ends(with_lf(text))

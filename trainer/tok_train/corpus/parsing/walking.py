@@ -3,12 +3,15 @@
 import re
 import sys
 from collections.abc import Callable, Generator, Iterator
+from functools import partial
 from itertools import count
 from typing import NamedTuple
 
-from tok_train.corpus import batch, long_documents
-from tok_train.corpus.batch import Chunk
-from tok_train.corpus.parsing.windows import Parse, Window
+from tok_train.corpus import batch, damage, long_documents
+from tok_train.corpus.batch import Batch, Chunk
+from tok_train.corpus.long_documents import Context
+from tok_train.corpus.parsing.windows import Parse, Place, Window
+from tok_train.runtime.arrays import Bytes
 
 Border = re.Pattern[bytes]
 
@@ -66,33 +69,60 @@ def walk(
         start = yield from long(origin)
 
 
+def walk_records(window: Window, stretch: Stretch, parse: Parse, on_error: str) -> Iterator[Chunk]:
+    """Parse runs of whole lines. A line that is larger than a record may be is damage."""
+
+    def too_long(data: Bytes, place: Place) -> Batch:
+        return damage.loss(on_error, place(0, 0), damage.too_large(), "Split it")()
+
+    def long_line(start: int) -> Generator[Chunk, None, int]:
+        end = next_border(window, LINE, start, start + damage.MOST_RECORD_BYTES)
+        if end is not None:
+            yield window.take(start, end, parse)
+            return end
+        yield window.take(start, start, too_long)().as_chunk()
+        while end is None:
+            stop = start + batch.BATCH_BYTES
+            end = next_border(window, LINE, start, stop)
+            window.take(start, end or stop, parse)  # Never called: the bytes are dropped.
+            start = stop
+        return end
+
+    return walk(window, LINE, stretch, parse, long_line)
+
+
 def walk_pieces(
     window: Window,
     border: Border | None,
     stretch: Stretch,
-    piece: Callable[[bool], Parse],
+    piece: Callable[[Context, Bytes, Place], Batch],
     origin: int,
 ) -> Generator[Chunk, None, int]:
-    """Parse each piece of the document at `origin` with `piece(is_continuation)`.
+    """Parse each piece of the document at `origin` with `piece`. Returns where it stopped.
 
     `stretch` counts from `origin`, and starts and stops at multiples where a cut is forced.
     """
     first = stretch.start // long_documents.PIECE_BYTES
     start = None if first else origin
     searched, end = origin, None
+
+    def take(start: int, stop: int) -> Chunk:
+        context = long_documents.context(window.look, origin, start, stop, end)
+        return window.take(start, stop, partial(piece, context))
+
     for multiple in count(max(first, 1)):
         mark = origin + multiple * long_documents.PIECE_BYTES
         if end is None:
-            sight = mark + long_documents.REACH + long_documents.MARGIN
+            sight = mark + long_documents.REACH + long_documents.CONTEXT_BYTES
             searched, end = sight, next_border(window, border, searched, sight)
         if end is not None and end <= mark:
             if start is not None and start < end:
-                yield window.take(start, end, piece(start > origin))
+                yield take(start, end)
             return end
         cut = long_documents.find_cut(window.look, origin, multiple, end)
         if cut is not None:
             if start is not None:
-                yield window.take(start, cut, piece(start > origin))
+                yield take(start, cut)
             start = cut
             if mark - origin >= stretch.stop:
                 break

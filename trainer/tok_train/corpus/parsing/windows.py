@@ -8,9 +8,9 @@ from typing import IO, Protocol
 
 import numpy as np
 
+from tok_train.corpus import long_documents
 from tok_train.corpus.batch import Batch, Chunk
 from tok_train.corpus.damage import Damage, reason
-from tok_train.corpus.long_documents import MARGIN
 from tok_train.corpus.streams import BLOCK_BYTES, Stream
 from tok_train.runtime.arrays import Bytes
 from tok_train.runtime.errors import TokTrainError
@@ -31,7 +31,7 @@ class Window(Protocol):
     def look(self, start: int, stop: int) -> bytes: ...
 
     def take(self, start: int, stop: int, parse: Parse) -> Chunk:
-        """Hand these bytes to `parse`. Then `look` reaches back only MARGIN bytes from `stop`."""
+        """Hand these bytes to `parse`. Then `look` reaches only CONTEXT_BYTES back from `stop`."""
 
 
 def changed(name: str) -> TokTrainError:
@@ -113,7 +113,7 @@ class StreamWindow:
 
     def take(self, start: int, stop: int, parse: Parse) -> Chunk:
         data = np.frombuffer(self._held[start - self._base : stop - self._base], np.uint8)
-        done = max(stop - MARGIN - self._base, 0)
+        done = max(stop - long_documents.CONTEXT_BYTES - self._base, 0)
         del self._held[:done]
         self._base += done
         self._taken = stop

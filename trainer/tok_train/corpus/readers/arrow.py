@@ -1,6 +1,7 @@
 """Arrow, as a stream or as a file (Feather): a record batch at a time."""
 
 from collections.abc import Iterable, Iterator
+from contextlib import nullcontext
 from typing import Any
 
 import pyarrow as pa
@@ -8,23 +9,28 @@ import pyarrow as pa
 from tok_train.corpus.batch import Chunk
 from tok_train.corpus.content import Content
 from tok_train.corpus.damage import Damage, reason
-from tok_train.corpus.parsing.columns import ARROW_ERRORS, ColumnReader
+from tok_train.corpus.memory import MemoryClaim, MeteredFile
+from tok_train.corpus.parsing.columns import ARROW_ERRORS, ColumnReader, arrow_memory
 
 
 def read(content: Content) -> Iterator[Chunk]:
-    if content.stream.peek(6) == b"ARROW1":
-        with content.seekable() as file:
-            yield from _record_batches(file, True, content)
-    else:
-        yield from _record_batches(content.stream, False, content)
+    has_footer = content.stream.peek(6) == b"ARROW1"
+    opened = content.seekable() if has_footer else nullcontext(content.stream)
+    with opened as file, arrow_memory() as claim:
+        yield from _record_batches(file, has_footer, content, claim)
 
 
-def _record_batches(file: Any, has_footer: bool, content: Content) -> Iterator[Chunk]:
+def _record_batches(
+    file: Any, has_footer: bool, content: Content, claim: MemoryClaim
+) -> Iterator[Chunk]:
+    purpose = f"to read {content.name}, whose record batches are large"
+    file = MeteredFile(file, claim, purpose)
     rows = 0
 
     def checked(batches: Iterable[Any]) -> Iterator[Any]:
         nonlocal rows
         for batch in batches:
+            claim.raise_to(2 * batch.nbytes, purpose)  # It may have been compressed.
             # Arrow's files have no checksum, and its readers trust the offsets in them.
             for column in batch.select(reader.columns).columns:
                 column.validate()

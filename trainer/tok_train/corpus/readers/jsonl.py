@@ -1,7 +1,7 @@
 """JSON Lines: the kernel reads the ordinary lines, and `json` all the others."""
 
 import io
-from collections.abc import Generator, Iterator
+from collections.abc import Iterator
 from functools import cache
 from typing import Any
 
@@ -11,9 +11,9 @@ from tok_train.corpus import batch, damage, forms
 from tok_train.corpus.batch import Batch, Chunk, joined
 from tok_train.corpus.content import Content
 from tok_train.corpus.parsing import json_kernel, utf8
-from tok_train.corpus.parsing.fields import choose_fields
+from tok_train.corpus.parsing.fields import choose_fields, names
 from tok_train.corpus.parsing.records import Collector
-from tok_train.corpus.parsing.walking import LINE, next_border, walk
+from tok_train.corpus.parsing.walking import LINE, next_border, walk_records
 from tok_train.corpus.parsing.windows import Place, Window
 from tok_train.corpus.readers.json import parse
 from tok_train.corpus.streams import Stream
@@ -30,8 +30,8 @@ def read(content: Content) -> Iterator[Chunk]:
         blocks = (block.replace(b"\r", b"\n") for block in content.stream.blocks())
         content = content.through(Stream(blocks))
     with content.window() as window:
-        lines = _Lines(window, content)
-        yield from walk(window, LINE, content.stretch, lines.parse, lines.long_line)
+        parse = _Lines(window, content).parse
+        yield from walk_records(window, content.stretch, parse, content.source.on_error)
 
 
 class _Lines:
@@ -52,23 +52,6 @@ class _Lines:
                 yield parse(line)
             start = end
 
-    def long_line(self, start: int) -> Generator[Chunk, None, int]:
-        window = self._window
-        end = next_border(window, LINE, start, start + damage.MOST_RECORD_BYTES)
-        if end is not None:
-            yield window.take(start, end, self.parse)
-            return end
-        yield window.take(start, start, self._too_long)().as_chunk()
-        while end is None:
-            stop = start + batch.BATCH_BYTES
-            end = next_border(window, LINE, start, stop)
-            window.take(start, end or stop, self.parse)  # Never called: the bytes are dropped.
-            start = stop
-        return end
-
-    def _too_long(self, data: Bytes, place: Place) -> Batch:
-        return damage.loss(self._source.on_error, place(0, 0), damage.too_large(), "Split it")()
-
     def parse(self, lines: Bytes, place: Place) -> Batch:
         array = np.concatenate((lines, _ENDING))
         size, data = len(array) - json_kernel.PADDING, cache(array.tobytes)
@@ -83,7 +66,8 @@ class _Lines:
             at, count = json_kernel.extract(array, at, self._keys, text, ends)
             if count:
                 text, ends = text[: ends[count - 1]], ends[:count].copy()
-                found.append(Batch(text if at == size else text.copy(), ends).cut())
+                text = text if at == size else text.copy()
+                found.append(Batch(text, ends, fields=names(self._fields)).cut())
             if at == size:
                 return joined(found)
             end = data().index(b"\n", at) + 1

@@ -1,6 +1,7 @@
 """Parquet: only the columns that hold the text, a page at a time."""
 
 from collections.abc import Iterator
+from functools import partial
 from typing import Any
 
 from pyarrow.parquet import ParquetFile
@@ -9,19 +10,20 @@ from tok_train.corpus import batch
 from tok_train.corpus.batch import Chunk
 from tok_train.corpus.content import Content
 from tok_train.corpus.damage import Damage, loss, reason
-from tok_train.corpus.parsing.columns import ARROW_ERRORS, ColumnReader
+from tok_train.corpus.memory import MeteredFile
+from tok_train.corpus.parsing.columns import ARROW_ERRORS, ColumnReader, arrow_memory
 from tok_train.runtime.errors import TokTrainError
 
-# The stored size of a column says little when a dictionary holds its repeated values.
-_MOST_ROWS = 1024
+_FIRST_ROWS, _MOST_ROWS = 16, 1024
 
 
 def read(content: Content) -> Iterator[Chunk]:
-    with content.seekable() as file:
-        yield from _row_groups(file, content)
+    with content.seekable() as file, arrow_memory() as claim:
+        purpose = f"to read {content.name}, whose pages are large"
+        yield from _row_groups(MeteredFile(file, claim, purpose), content)
 
 
-def _row_groups(file: Any, content: Content) -> Iterator[Chunk]:
+def _row_groups(file: MeteredFile, content: Content) -> Iterator[Chunk]:
     source, name, stretch = content.source, content.name, content.stretch
     try:
         # With a buffer and no reading ahead, a row group is read a page at a time.
@@ -41,15 +43,12 @@ def _row_groups(file: Any, content: Content) -> Iterator[Chunk]:
         columns = [group.column(number) for number in range(group.num_columns)]
         stored = sum(column.total_compressed_size for column in columns)
         if stretch.start <= offset < stretch.stop and group.num_rows:
-            size = sum(
-                column.total_uncompressed_size
-                for column in columns
-                if column.path_in_schema.startswith(tuple(reader.columns))
-            )
-            rows = max(1, min(_MOST_ROWS, batch.BATCH_BYTES * group.num_rows // max(size, 1)))
+            names = tuple(reader.columns)
+            wanted = [column for column in columns if column.path_in_schema.startswith(names)]
+            file.memory_for = partial(_page_memory, wanted)
             unread = group.num_rows
             try:
-                for table in parquet.iter_batches(rows, [index], reader.columns, use_threads=False):
+                for table in _tables(parquet, index, reader.columns):
                     progress = stored * len(table) // group.num_rows
                     for chunk in reader.chunks([table], row + group.num_rows - unread):
                         yield chunk._replace(progress=progress)
@@ -61,3 +60,18 @@ def _row_groups(file: Any, content: Content) -> Iterator[Chunk]:
                 yield loss(source.on_error, place, what, "Restore the file", max(unread, 1))
         row += group.num_rows
         offset += stored
+
+
+def _tables(parquet: Any, group: int, columns: list[str]) -> Iterator[Any]:
+    """About a batch at a time. The stored size is no guide: a dictionary holds a value once."""
+    for table in parquet.iter_batches(_FIRST_ROWS, [group], columns, use_threads=False):
+        rows = batch.BATCH_BYTES * len(table) // max(table.nbytes, 1)
+        parquet.reader.set_batch_size(min(max(rows, 1), _MOST_ROWS))
+        yield table
+
+
+def _page_memory(columns: list[Any], size: int) -> int:
+    """A page is held as stored and unpacked, and a dictionary page is then copied."""
+    unpacked = sum(column.total_uncompressed_size for column in columns)
+    stored = sum(column.total_compressed_size for column in columns)
+    return int(size + 2 * unpacked * min(size / max(stored, 1), 1))

@@ -11,9 +11,10 @@ from tok_train.corpus.batch import Batch, Chunk
 from tok_train.corpus.content import Content
 from tok_train.corpus.damage import ENCODING_FIX, DamageLog, undecodable
 from tok_train.corpus.forms import needs_lf_first
+from tok_train.corpus.long_documents import Context
 from tok_train.corpus.parsing import utf8
 from tok_train.corpus.parsing.walking import LINE, PARAGRAPH, WHOLE_FILE, walk, walk_pieces
-from tok_train.corpus.parsing.windows import Parse, Place
+from tok_train.corpus.parsing.windows import Place
 from tok_train.corpus.streams import Stream
 from tok_train.runtime.arrays import Bytes, Int64s
 
@@ -43,12 +44,11 @@ class _Parser:
     on_error: str
     encoding: str
 
-    def piece(self, is_continuation: bool) -> Parse:
-        def parse(data: Bytes, place: Place) -> Batch:
-            text, log = self._clean(data, place)
-            return log.move_to(Batch(text, np.array([len(text)]), [0] if is_continuation else []))
-
-        return parse
+    def piece(self, context: Context, data: Bytes, place: Place) -> Batch:
+        text, log = self._clean(data, place)
+        if self.translates:
+            context = Context(*(side.replace(b"\r\n", b"\n") for side in context))
+        return log.move_to(Batch.of_piece(text, context))
 
     def whole(self, data: Bytes, place: Place) -> Batch:
         text, log = self._clean(data, place)
@@ -88,12 +88,5 @@ class _Parser:
 
 def _with_lf(stream: Stream) -> Stream:
     """The stream with LF for CRLF, so that a long document is cut where its LF copy is."""
-
-    def blocks() -> Iterator[bytes]:
-        for block in stream.blocks():
-            data = bytearray(block)
-            if data.endswith(b"\r") and stream.peek(1) == b"\n":
-                data += stream.read(1)
-            yield utf8.with_lf(np.frombuffer(data, np.uint8)).tobytes()
-
-    return Stream(blocks())
+    blocks = stream.blocks_keeping_crlf()
+    return Stream(utf8.with_lf(np.frombuffer(bytearray(one), np.uint8)).tobytes() for one in blocks)

@@ -1,0 +1,110 @@
+"""`format: fasta` and `format: word-counts`."""
+
+import gzip
+import textwrap
+from pathlib import Path
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+import tok_train
+from helpers.corpora import as_tar, read, read_bytes, read_plan, save, small_sizes
+from tok_train.corpus import streams
+from tok_train.corpus.sources import plan_iterable, plan_source
+from tok_train.recipe.source import Source
+from tok_train.runtime.errors import RecipeError, TokTrainError
+from tok_train.runtime.reporting import Reporter
+
+
+@settings(max_examples=60)
+@given(
+    st.lists(st.text("ACGTn*-", max_size=9).map(lambda text: text * len(text) * 3), max_size=5),
+    st.integers(1, 70),
+    st.sampled_from(["\n", "\r\n", "\r", " \n\n"]),
+    st.sampled_from([3, 1000]),
+)
+def test_each_fasta_record_is_a_document(sequences, width, end, block):
+    lines = ["; a comment"]
+    for sequence in sequences:
+        lines += [">chr1 naïve > 2", *textwrap.wrap(sequence, width)]
+    with small_sizes(), pytest.MonkeyPatch.context() as patch:
+        patch.setattr(streams, "BLOCK_BYTES", block)
+        found = read_bytes("a.fa.gz", gzip.compress(end.join(lines).encode()), format="fasta")
+        expected = read_plan(plan_iterable(list(filter(None, sequences))))
+    assert (found.texts, found.stats) == (expected.texts, expected.stats)
+
+
+@pytest.mark.parametrize(
+    ("content", "what", "texts"),
+    [
+        ("@read\nACGT\n+\nIIII\n", "line 1 comes before any `>` header", []),
+        (">a\nAC\nGT>b\n>c\nTT\n", "line 3: a sequence cannot hold '>'", ["AC", "TT"]),
+        (b">a\xff\nAC\n\xff\n", "line 3: a sequence cannot hold", ["AC"]),
+    ],
+)
+def test_damaged_fasta(content, what, texts):
+    with pytest.raises(TokTrainError, match=what):
+        read_bytes("a.fa", content, format="fasta")
+    found = read("a.fa", format="fasta", on_error="skip")
+    assert (found.texts, found.stats.skipped) == (texts, 1)
+
+
+FASTA = b">one\nAC\nGT\n"
+
+
+@pytest.mark.parametrize(
+    ("name", "content"),
+    [
+        *((name, FASTA) for name in ("a.fa", "a.fna", "a.faa", "a.FASTA")),
+        ("a.fa.gz", gzip.compress(FASTA)),
+        ("a.tar", as_tar({"a.fa": FASTA})),
+    ],
+)
+def test_fasta_read_as_plain_text_gets_a_warning(name, content):
+    save(name, content)
+    (warning,) = tok_train.train({"vocab_size": 256, "corpus": name}).warnings
+    assert "`format: fasta`" in warning
+    for form, text in (("fasta", "ACGT"), ("text", FASTA.decode())):
+        found = read(name, format=form)
+        assert (found.texts, found.warnings, found.stats.warnings) == ([text], [], [])
+
+
+def counted(**keys):
+    plan = plan_source(Source(path="a.tsv", format="word-counts", **keys), Path(), Reporter())
+    batches = [batch for batch in plan.batches() if len(batch.ends)]
+    return [pair for batch in batches for pair in zip(batch.texts(), batch.counts, strict=True)]
+
+
+def test_word_counts_give_texts_with_their_counts():
+    save("a.tsv", '\ufeff the\t3\r\n\n"a\tb\t2\nnever\t0\n' + "long text " * 5 + "\t10")
+    assert counted() == [(" the", 3), ('"a\tb', 2), ("long text " * 5, 10)]
+    with small_sizes():
+        assert [count for _, count in counted()] == [3, 2, 10, 10]
+        stats = read("a.tsv", format="word-counts").stats
+    assert (stats.documents, stats.bytes) == (15, 3 * 4 + 2 * 4 + 10 * 50)
+
+
+@pytest.mark.parametrize("line", ["x", "x\t", "x\t-1", "x\t1.5", "x\t1,000", "x\t" + "9" * 19])
+def test_a_bad_count_is_damage_with_its_line(line):
+    save("a.tsv", f"a\t1\n{line}\nb\t2\n")
+    with pytest.raises(TokTrainError, match=r"a\.tsv, line 2: the (count|line has no tab)"):
+        counted()
+    assert counted(on_error="skip") == [("a", 1), ("b", 2)]
+    assert read("a.tsv", format="word-counts", on_error="skip").stats.skipped == 1
+
+
+@pytest.mark.parametrize("keys", [{"sample": 0.5}, {"limit": 9}, {"max_repeats": 2}, {"field": 1}])
+def test_keys_that_word_counts_cannot_honour_are_refused(keys):
+    with pytest.raises(RecipeError, match="does not apply to `format: word-counts`"):
+        tok_train.check(
+            {"vocab_size": 256, "corpus": {"path": "a", "format": "word-counts", **keys}}
+        )
+
+
+@pytest.mark.parametrize("command", ["eval", "verify"])
+def test_word_counts_are_for_training_only(command, cli):
+    save("a.tsv", "a\t1\n")
+    tok_train.train({"vocab_size": 256}, corpus=["a"], output="out")
+    done = cli(command, "out", "--corpus", "{path: a.tsv, format: word-counts}")
+    assert done.status == 2 and "for training only" in done.err

@@ -1,0 +1,112 @@
+"""The `corpus=` argument in Python, and `--corpus`."""
+
+from pathlib import Path
+
+import datasets
+import pytest
+
+import tok_train
+from helpers.corpora import as_jsonl, read_plan, rows_of, save, sentences
+from tok_train.corpus.argument import source_from
+from tok_train.corpus.sources import plan_iterable
+from tok_train.recipe.source import Source
+from tok_train.runtime.errors import RecipeError
+
+LINES, OTHERS = sentences(30), sentences(10, seed=1)
+
+
+def train(corpus, sources=(), **recipe):
+    return tok_train.train({"vocab_size": 280, "corpus": sources, **recipe}, corpus=corpus)
+
+
+def column(result, key):
+    return [source[key] for source in result.manifest["sources"]]
+
+
+def test_sources_and_iterables_mix_as_a_recipe_does():
+    save("a.jsonl", as_jsonl(rows_of(LINES)))
+    save("b.jsonl", as_jsonl(rows_of(OTHERS)))
+    files = [{"path": "a.jsonl", "share": 0.2}, {"path": Path("b.jsonl")}]
+    expected = train(None, files)
+    for result, labels in [
+        (train(files), ["a.jsonl", "b.jsonl"]),
+        (train([files[0], "b.jsonl"]), ["a.jsonl", "b.jsonl"]),
+        (train([files[0], {"texts": iter(OTHERS)}]), ["a.jsonl", "corpus[1]"]),
+        (train(OTHERS, [files[0], {"weight": 1}]), ["a.jsonl", "corpus"]),
+        (train([LINES, OTHERS], [{"share": 0.2}, {"name": "b"}]), ["corpus[0]", "corpus[1]"]),
+    ]:
+        assert result.tokenizer.to_str() == expected.tokenizer.to_str()
+        assert (column(result, "source"), column(result, "share")) == (labels, [0.2, 0.8])
+    assert column(train([iter(LINES), iter(OTHERS)]), "documents") == [30, 10]
+
+
+def test_source_keys_need_no_path():
+    rows = [{"q": "no", "a": None}, *({"q": "no", "a": line} for line in LINES)]
+    keys = {"field": "a", "on_error": "skip"}
+    for result in (train(rows, keys), train({"texts": rows, **keys})):
+        assert result.tokenizer.to_str() == train(LINES).tokenizer.to_str()
+        assert (column(result, "skipped"), column(result, "fields")) == ([1], [["a"]])
+    assert column(train(iter(lambda: "abcd", None), {"limit": 400}, vocab_size=256), "bytes") == [
+        400
+    ]
+
+
+def test_paths_from_python_are_relative_to_the_working_folder():
+    save("recipes/r.yaml", "vocab_size: 256")
+    save("a.txt", "abc")
+    assert column(tok_train.train("recipes/r.yaml", corpus=[{"path": "a.txt"}]), "bytes") == [3]
+
+
+def test_rows_with_a_path_column_are_rows():
+    rows = [{"path": "a.py", "text": line, "name": "a"} for line in LINES]
+    assert (
+        column(train(rows), "documents")
+        == column(train(rows, {"field": "name"}, vocab_size=256), "documents")
+        == [30]
+    )
+
+
+@pytest.mark.parametrize(
+    ("corpus", "sources", "what"),
+    [
+        ([{"path": "a.txt", "shar": 0.5}], [], "Did you mean `share`"),
+        ([{"path": "none.txt"}], [], "none.txt: no such file"),
+        ([{"path": "a.txt", "texts": LINES}], [], "exactly one of texts, path"),
+        (iter([{"path": "a.txt", "share": 0.5}]), [], "yields the keys of a source"),
+        ([{"texts": "a text"}], [], "is one string"),
+        (["a.txt"], [], "names of files"),
+        (LINES, [{"share": 0.5}, {"share": 0.5}], "a list of 2 iterables"),
+        (None, [{"weight": 2}], "needs exactly one of path"),
+    ],
+)
+def test_what_cannot_be_meant_is_refused(corpus, sources, what):
+    save("a.txt", "abc")
+    with pytest.raises(RecipeError, match=what):
+        train(corpus, sources)
+
+
+def test_superwords_can_read_lists_twice_but_no_iterator():
+    superwords = {"superwords": {"merges": 5}}
+    assert column(train([{"texts": LINES}, {"texts": OTHERS}], **superwords), "documents") == [
+        30,
+        10,
+    ]
+    with pytest.raises(RecipeError, match="twice"):
+        train([{"texts": LINES}, {"texts": iter(OTHERS)}], **superwords)
+
+
+@pytest.mark.parametrize("form", [None, "numpy", "pandas", "arrow"])
+def test_whatever_a_dataset_yields_is_read(form):
+    dataset = datasets.Dataset.from_list(rows_of(LINES)).with_format(form)
+    streamed = dataset.to_iterable_dataset().with_format(form)
+    for texts in (dataset, streamed, dataset["text"]):
+        assert read_plan(plan_iterable(texts)).texts == LINES
+    for items in (iter(dataset), iter(streamed), dataset.iter(7), streamed.iter(7)):
+        assert read_plan(plan_iterable(items)).texts == LINES
+
+
+def test_a_source_on_the_command_line_is_read_as_in_a_recipe():
+    found = source_from("{path: 2024, sample: 1e-3, seed: 010, field: no, header: no}", {})
+    assert found == Source(path="2024", sample=0.001, seed=10, field="no", header=False)
+    with pytest.raises(RecipeError, match="is not a YAML mapping"):
+        source_from("{path: a, path: b}", {})
