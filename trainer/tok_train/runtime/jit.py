@@ -4,6 +4,8 @@ from collections.abc import Callable
 from typing import Any, TypeVar, cast
 
 import numba
+from numba.core.codegen import JITCodeLibrary
+from numba.core.compiler import Compiler
 
 from tok_train.runtime.kernel_cache import KernelCache
 
@@ -26,5 +28,37 @@ def kernel(function: Function) -> Function:
 
 def helper(function: Function) -> Function:
     """Compile a function that only kernels call; LLVM inlines it."""
-    compile_inline = numba.njit(forceinline=True, no_cpython_wrapper=True, **_OPTIONS)
-    return cast(Function, compile_inline(function))
+    dispatcher = numba.njit(
+        forceinline=True, no_cpython_wrapper=True, pipeline_class=_HelperCompiler, **_OPTIONS
+    )(function)
+    if dispatcher is not function:
+        # numba would compile it again for each constant that it is called with.
+        resolve = dispatcher.get_call_template
+        dispatcher.get_call_template = lambda types, keywords: resolve(
+            tuple(map(numba.types.unliteral, types)), keywords
+        )
+    return cast(Function, dispatcher)
+
+
+class _HelperCompiler(Compiler):  # type: ignore[misc]
+    def define_pipelines(self) -> Any:
+        self.state.library = _InlinedCode(self.state.targetctx.codegen(), "helper")
+        return super().define_pipelines()
+
+
+class _InlinedCode(JITCodeLibrary):  # type: ignore[misc]
+    """A helper's LLVM code. It is optimized and made machine code only as part of a kernel.
+
+    That saves a third of the compile time. It overrides private methods of numba: check it when
+    numba is upgraded.
+    """
+
+    def _optimize_final_module(self) -> None:
+        pass
+
+    def _finalize_final_module(self) -> None:
+        self._finalized = True
+        self._get_module_for_linking()  # This keeps a copy for kernels.
+        for function in self.get_defined_functions():
+            function.linkage = "available_externally"
+        super()._finalize_final_module()
