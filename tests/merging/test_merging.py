@@ -2,7 +2,9 @@
 
 import doctest
 import random
+import threading
 from collections import Counter
+from contextlib import contextmanager
 from unittest import mock
 
 import pytest
@@ -15,12 +17,14 @@ from helpers.training import ENGLISH, VIETNAMESE, merges_of, model_of, random_te
 from tok_train import RecipeError, TokTrainError
 from tok_train.counting.words import Words
 from tok_train.encoding.encoder import Encoder
-from tok_train.merging import intake, merger, naive
+from tok_train.merging import indexing, intake, naive
 from tok_train.merging.cells import Speller
+from tok_train.merging.merger import Merger
 from tok_train.merging.rules import Rules
 from tok_train.tokenizer.presets import PATTERNS
 
 BYTES = [bytes([byte]) for byte in range(256)]
+USED_BYTES = [BYTES[byte] for byte in sorted(set("abc é中😀".encode()))]
 CHARACTERS = {"alphabet": "characters"}
 
 word_counts = st.dictionaries(
@@ -42,17 +46,42 @@ rules = st.builds(
 )
 
 
-def fast(words, tokens, count, rules, earlier=()):
-    """Merges as pairs of bytes, going on from the `earlier` ones."""
+@contextmanager
+def limits(kept=20_000, shard=2**28, few_tokens=360, spare=2**18):
+    """Lower the limits, so that toy words take the paths of large corpora."""
+    with (
+        mock.patch.multiple(
+            indexing,
+            _FEWEST_KEPT=kept,
+            _KEPT_PER_MERGE=0,
+            _FEW_TOKENS=few_tokens,
+            _LEAST_SPARE=spare,
+        ),
+        mock.patch.multiple(
+            intake,
+            _CELLS_PER_SHARD=shard,
+            _PART_BYTES=4,
+            _CELLS_PER_THREAD=1,
+            usable_cores=lambda: 64,
+        ),
+    ):
+        yield
+
+
+def fast(words, tokens, count, rules, earlier=(), threads=1):
+    """Merges as pairs of bytes, continuing from the `earlier` ones."""
     tokens = [*tokens, *(left + right for left, right in earlier)]
     ids = {token: number for number, token in enumerate(tokens)}
     speller = Speller(tokens, characters=False)
     encoder = Encoder([(ids[left], ids[right], ids[left + right]) for left, right in earlier])
-    taken = intake.take_in([Words.of(words)], lambda part: encoder(speller(part)), 10**9, 300, 1)
-    merges, _ = merger.learn_merges(taken.cells(), tokens, count, rules)
-    for left, right in merges:
+    taken = intake.take_in(
+        [[Words.of(words)]], lambda part: encoder(speller(part)), 10**10, 300, threads
+    )
+    with Merger(taken.cells(), tokens, count, rules, taken.threads) as merger:
+        merger.learn(count)
+    for left, right in merger.merges():
         tokens.append(tokens[left] + tokens[right])
-    return [(tokens[left], tokens[right]) for left, right in merges]
+    return [(tokens[left], tokens[right]) for left, right in merger.merges()]
 
 
 def slow(words, tokens, count, rules, earlier=()):
@@ -64,18 +93,35 @@ def test_the_example_in_the_naive_trainer():
     assert doctest.testmod(naive) == (0, 1)
 
 
+# Keeping few pairs forces the floor to rise, and a full pool forces a new index.
+low_limits = st.fixed_dictionaries(
+    {
+        "kept": st.sampled_from([1, 2, 5, 20_000]),
+        "shard": st.sampled_from([2**28, 30, 10]),
+        "few_tokens": st.sampled_from([360, 0]),
+        "spare": st.sampled_from([2**18, 0]),
+    }
+)
+
+
 @settings(max_examples=300)
-@given(word_counts, rules, st.integers(0, 60), st.sampled_from([1, 2, 5, 20_000]), st.booleans())
-def test_fast_equals_naive(words, rules, count, kept, with_gaps):
-    tokens = [token for token in BYTES if not (with_gaps and token == b"b")]
-    # Keeping few pairs forces the floor to rise, and the index to be built again.
-    with mock.patch.multiple(merger, _FEWEST_KEPT=kept, _KEPT_PER_MERGE=0):
+@given(word_counts, rules, st.integers(0, 60), low_limits, st.booleans())
+def test_fast_equals_naive(words, rules, count, lowered, with_gaps):
+    tokens = [token for token in USED_BYTES if not (with_gaps and token == b"b")]
+    with limits(**lowered):
         assert fast(words, tokens, count, rules) == slow(words, tokens, count, rules)
+
+
+@settings(max_examples=40)
+@given(word_counts, rules, low_limits, st.integers(2, 4))
+def test_threads_equal_naive(words, rules, lowered, threads):
+    with limits(**lowered):
+        assert fast(words, USED_BYTES, 20, rules, (), threads) == slow(words, USED_BYTES, 20, rules)
 
 
 @settings(max_examples=150)
 @given(word_counts, word_counts, rules, st.integers(0, 12))
-def test_going_on_from_earlier_merges_equals_naive(first, second, rules, count):
+def test_continuing_from_earlier_merges_equals_naive(first, second, rules, count):
     earlier = slow(first, BYTES, count, Rules())
     assert fast(second, BYTES, 20, rules, earlier) == slow(second, BYTES, 20, rules, earlier)
 
@@ -84,7 +130,7 @@ def test_going_on_from_earlier_merges_equals_naive(first, second, rules, count):
 @pytest.mark.parametrize("kept", [8, 20_000])
 def test_long_words_fill_the_pool_and_the_pair_table(letters, kept):
     words = {"".join(random.Random(n).choices(letters, k=1500)).encode(): n for n in (1, 2)}
-    with mock.patch.multiple(merger, _FEWEST_KEPT=kept, _KEPT_PER_MERGE=0):
+    with limits(kept, spare=0):
         assert fast(words, BYTES, 150, Rules()) == slow(words, BYTES, 150, Rules())
 
 
@@ -145,13 +191,12 @@ def test_presets_give_the_model_of_tokenizers(name):
     ],
 )
 @pytest.mark.parametrize("alphabet", ["bytes", "characters"])
-def test_the_slow_path_gives_the_same_and_says_so(keys, steps, normalizer, alphabet, capsys):
+def test_other_pipelines_give_the_model_of_tokenizers(keys, steps, normalizer, alphabet):
     texts = (ENGLISH + VIETNAMESE).splitlines()
-    ours = tok_train.train({"vocab_size": 500, "model": {"alphabet": alphabet}} | keys, texts)
+    ours = train(texts, 500, model={"alphabet": alphabet}, **keys)
     assert model_of(ours) == model_of(
         trained_by_tokenizers(texts, 500, steps, alphabet == "bytes", normalizer)
     )
-    assert "split by `tokenizers`, in parallel" in capsys.readouterr().err
 
 
 def test_counts_above_32_bits(tmp_path):
@@ -227,11 +272,48 @@ def test_an_empty_corpus_is_an_error_even_with_padding(texts):
         train(texts, if_short="pad")
 
 
-def test_too_many_symbols_for_the_index_are_refused(monkeypatch, tmp_path):
-    monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(intake, "MOST_CELLS", 1000)
-    with pytest.raises(TokTrainError, match="min_word_count: 2"):
-        train([ENGLISH])
+@pytest.mark.parametrize("threads", [1, 2, 16])
+def test_shards_and_threads_do_not_change_the_model(threads, monkeypatch):
+    texts, shards, lay_out = [ENGLISH, VIETNAMESE, random_text(5000, 2000)], [], intake.lay_out
+    expected = train(texts, 2500)
+    monkeypatch.setattr(intake, "lay_out", lambda *a: shards.append(len(a[0])) or lay_out(*a))
+    with limits(kept=300, shard=1000, spare=0):
+        result = tok_train.train({"vocab_size": 2500}, texts, threads=threads)
+    assert max(shards) >= max(threads, 10)
+    assert model_of(result) == model_of(expected)
+    assert result.manifest["bytes_per_token"] == expected.manifest["bytes_per_token"]
+
+
+def test_threads_are_given_up_before_the_memory_budget_is():
+    words, speller = Words.of({b"%d" % n: 1 for n in range(100)}), Speller(BYTES, False)
+
+    def threads(memory):
+        return intake.take_in([[words]], speller, memory, 300, 4).threads
+
+    with limits():
+        assert threads(10**9) == 4
+        with pytest.raises(intake.TooLarge) as excess:
+            threads(1)
+        assert threads(excess.value.needed) == 1
+
+
+def test_an_interrupt_ends_the_helper_threads():
+    def interrupt(merges):
+        assert any(thread.name.startswith("merging") for thread in threading.enumerate())
+        raise KeyboardInterrupt
+
+    words = Words.of(Counter(ENGLISH.encode().split()))
+    with limits():
+        taken = intake.take_in([[words]], Speller(BYTES, False), 10**9, 300, 3)
+    with pytest.raises(KeyboardInterrupt), Merger(taken.cells(), BYTES, 40, Rules(), 3) as merger:
+        merger.learn(40, interrupt)
+    assert not any(thread.name.startswith("merging") for thread in threading.enumerate())
+
+
+def test_a_word_too_long_for_a_shard_is_refused(monkeypatch):
+    monkeypatch.setattr(intake, "_MOST_PART_CELLS", 1000)
+    with pytest.raises(TokTrainError, match="Use shorter documents, or a pre_tokenizer"):
+        train([ENGLISH], pre_tokenizer="none")
 
 
 @pytest.mark.parametrize(

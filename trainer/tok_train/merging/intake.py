@@ -1,91 +1,153 @@
 """Takes the summed counts in for merging, or finds out what would fit in the memory budget."""
 
-from collections import deque
-from collections.abc import Callable, Iterable
+import math
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from tok_train.counting.words import Words
-from tok_train.merging.cells import BLOCK_BITS, MOST_CELLS, Cells, Spelled, lay_out
-from tok_train.merging.merger import memory_needed
-from tok_train.runtime.arrays import Int64s
+from tok_train.merging.cells import Cells, Part, Spelled, Stretches, lay_out
+from tok_train.merging.indexing import memory_needed
+from tok_train.runtime.arrays import Int32s, Int64s
+from tok_train.runtime.errors import TokTrainError
+from tok_train.runtime.machine import usable_cores
 from tok_train.runtime.parallel import in_order
+
+# Shards are made of whole parts, so small parts give even shards.
+_PART_BYTES = 2**18
+# With fewer cells than this for each thread, threads cost more than they save.
+_CELLS_PER_THREAD = 2**19
+# A shard passes this by at most one part. Positions would fit in 32 bits with far larger shards,
+# but Ctrl-C has to wait for a pass over one.
+_CELLS_PER_SHARD = 2**28
+_MOST_PART_CELLS = 2**31
 
 
 class TooLarge(Exception):
-    def __init__(self, needed: int, available: int, cells: int, fitting_count: int | None) -> None:
+    """Merging would need more memory than is available."""
+
+    def __init__(self, needed: int, available: int, fitting_count: int | None) -> None:
         self.needed = needed
         self.available = available
-        self.cells = cells
         # Leaving out the words with a lower count would make it fit.
         self.fitting_count = fitting_count
 
 
 @dataclass
 class Intake:
-    parts: deque[Spelled]
-    # The distinct counts, ascending, and the cells that the words with each one take.
-    counts: Int64s
-    sizes: Int64s
-    # Weighted, over all the words.
-    symbols: int = 0
+    """Words that are ready to be laid out in cells."""
 
-    def cells(self, translate: Callable[[Spelled], Spelled] = lambda part: part) -> Cells:
-        """Gives the parts up as it goes, so that they and the cells are never both whole."""
-        parts = (translate(self.parts.popleft()) for _ in range(len(self.parts)))
-        return lay_out(parts, self.counts, self.sizes)
+    # The parts of each shard.
+    shards: list[list[Part]]
+    # The first shard of each group of words, and then the number of shards.
+    groups: list[int]
+    # The symbols of each group, weighted by the words' counts.
+    symbols: Int64s
+    # How many threads are worth using, and fit in memory.
+    threads: int
+
+    def words(self, groups: int) -> Iterator[Spelled]:
+        """Those of the first so many groups."""
+        return (part.words for parts in self.shards[: self.groups[groups]] for part in parts)
+
+    def lengths(self, saved: Int64s) -> Int64s:
+        """The tokens of each group, weighted, once merges have `saved` so many in each shard."""
+        return self.symbols - np.add.reduceat(saved, self.groups[:-1])
+
+    def cells(self, ids: Int32s | None = None) -> Cells:
+        """Empties the intake. `ids` translates symbols that are still bytes or code points."""
+        return lay_out(self.shards, ids, self.threads)
 
 
 def take_in(
-    parts: Iterable[Words],
+    groups: Sequence[Iterable[Words]],
     spell: Callable[[Words], Spelled],
     memory: int,
     tokens: int,
     threads: int,
 ) -> Intake:
-    """Raises TooLarge, without having used more than `memory`, if merging would need more."""
-    intake = Intake(deque(), np.empty(0, np.int64), np.empty(0, np.int64))
-    held, fits = 0, True
-    for part, counts, sizes in in_order(lambda words: _measured(spell(words)), parts, threads):
-        intake.counts, intake.sizes = _totals(
-            np.r_[intake.counts, counts], np.r_[intake.sizes, sizes]
+    """Spell the words and divide them into shards.
+
+    Args:
+        groups: Sets of distinct words with their counts. No shard mixes two groups.
+        spell: Turns words into symbols. Several threads call it at once.
+        memory: The bytes that merging may use.
+        tokens: The size of the finished vocabulary.
+        threads: The most threads to use, now and for merging.
+
+    Raises TooLarge, without having used more than `memory`, if merging would need more.
+    """
+    threads = min(threads, usable_cores())
+
+    def needed(cells: int, threads: int = 1) -> int:
+        shards = _shard_count(cells, threads) + len(groups) - 1
+        return memory_needed(cells, tokens, shards, len(groups))
+
+    def prepare(words: Words) -> tuple[Part, int]:
+        spelled = spell(words)
+        symbols = int(np.diff(spelled.ends, prepend=0) @ spelled.counts)
+        return Part(spelled, Stretches.of(spelled)), symbols
+
+    lay_out([[prepare(Words.of({}))[0]]], None, 1)  # Compile before threads start.
+    kept: list[list[Part]] = [[] for _ in groups]
+    symbols, stretches = np.zeros(len(groups), np.int64), []
+    cells = held = 0
+    for number, group in enumerate(groups):
+        slices = (one for words in group for one in words.slices(_PART_BYTES))
+        for part, part_symbols in in_order(prepare, slices, threads):
+            symbols[number] += part_symbols
+            stretches.append(part.stretches)
+            cells += _cells_in(part)
+            held += sum(array.nbytes for array in part.words)
+            kept[number].append(part)
+            if max(needed(cells), 2 * held) > memory:
+                kept = [[] for _ in groups]  # Go on measuring, to say what would fit.
+    if (least := max(needed(cells), 2 * held)) > memory:
+        raise TooLarge(least, memory, _fitting_count(Stretches.joined(stretches), needed, memory))
+
+    threads = max(min(threads, cells // _CELLS_PER_THREAD), 1)
+    while needed(cells, threads) > memory:
+        threads -= 1
+    shard_size = max(math.ceil(cells / _shard_count(cells, threads)), 1)
+    intake = Intake([], [0], symbols, threads)
+    for parts in kept:
+        intake.shards += _divided(parts, shard_size)
+        intake.groups.append(len(intake.shards))
+    return intake
+
+
+def _cells_in(part: Part) -> int:
+    cells = int(part.stretches.sizes.sum())
+    if cells > _MOST_PART_CELLS:
+        raise TokTrainError(
+            f"one word has about {cells:,} symbols; the limit is {_MOST_PART_CELLS:,}. "
+            "Use shorter documents, or a pre_tokenizer that cuts them."
         )
-        intake.symbols += int(np.diff(part.ends, prepend=0) @ part.counts)
-        held += sum(array.nbytes for array in part)
-        fits = (
-            fits and _fits(int(_padded(intake.sizes).sum()), memory, tokens) and 2 * held < memory
-        )
-        if fits:
-            intake.parts.append(part)
-        else:
-            intake.parts.clear()
-    if fits:
-        return intake
-    remaining = _padded(intake.sizes)[::-1].cumsum()[::-1].tolist()
-    # With a margin: the next run will not have exactly the same memory free.
-    fitting = (
-        n for n in range(1, len(remaining)) if _fits(remaining[n], int(0.9 * memory), tokens)
-    )
-    first = next(fitting, None)
-    needed = max(memory_needed(remaining[0], tokens), 2 * held)
-    raise TooLarge(needed, memory, remaining[0], first and int(intake.counts[first - 1]) + 1)
+    return cells
 
 
-def _fits(cells: int, memory: int, tokens: int) -> bool:
-    return cells + (2 << BLOCK_BITS) <= MOST_CELLS and memory_needed(cells, tokens) <= memory
+def _shard_count(cells: int, threads: int) -> int:
+    """The same number for each thread."""
+    return threads * max(math.ceil(cells / (threads * _CELLS_PER_SHARD)), 1)
 
 
-def _padded(sizes: Int64s) -> Int64s:
-    return -(-sizes >> BLOCK_BITS) << BLOCK_BITS
+def _divided(parts: list[Part], shard_size: int) -> list[list[Part]]:
+    """One or more shards of about equal size. A part goes to the shard in which it starts."""
+    total = sum(map(_cells_in, parts))
+    shards: list[list[Part]] = [[] for _ in range(max(math.ceil(total / shard_size), 1))]
+    start = 0
+    for part in parts:
+        shards[start * len(shards) // (total + 1)].append(part)
+        start += _cells_in(part)
+    return shards
 
 
-def _totals(counts: Int64s, sizes: Int64s) -> tuple[Int64s, Int64s]:
-    distinct = np.unique(counts)
-    totals = np.bincount(np.searchsorted(distinct, counts), sizes, len(distinct))
-    return distinct, totals.astype(np.int64)
-
-
-def _measured(part: Spelled) -> tuple[Spelled, Int64s, Int64s]:
-    lengths = np.diff(part.ends, prepend=0)
-    return part, *_totals(part.counts, np.where(lengths > 1, lengths + 1, 0))
+def _fitting_count(stretches: Stretches, needed: Callable[[int], int], memory: int) -> int | None:
+    """The lowest count such that the words with at least that count fit, if there is one."""
+    remaining = stretches.sizes[::-1].cumsum()[::-1].tolist()
+    for count, cells in zip(stretches.weights.tolist(), remaining[1:], strict=False):
+        # With a margin: the next run will not have exactly the same memory free.
+        if needed(cells) <= 0.9 * memory:
+            return int(count) + 1
+    return None

@@ -1,209 +1,182 @@
-"""Drives the merge kernels: it owns their memory, and makes room when they ask for it."""
+"""Learns merges from words that are laid out in cells. docs/merging.md explains how."""
 
 from collections.abc import Callable, Sequence
+from functools import partial
+from itertools import pairwise
+from typing import Self
 
 import numpy as np
 
-from tok_train.merging import merge_kernels as kernels
-from tok_train.merging.cells import Cells, Spelled, lay_out
-from tok_train.merging.merge_kernels import (
-    PRIME,
-    SAVED,
-    TOKENS,
-    TRAITS,
-    Limits,
-    NewPairs,
-    Vocabulary,
-)
-from tok_train.merging.pair_index import (
-    COUNT,
-    FLOOR_COUNT,
-    FLOOR_KEY,
-    KEY,
-    POOL_USED,
-    RECORD,
-    RECORDS,
-    SIZE,
-    PairIndex,
-    drop_below_floor,
-)
-from tok_train.merging.rules import Rules, count_words, missing_bytes
+from tok_train.merging import merge_loop as loop
+from tok_train.merging.cells import GAP, Cells, Stretches
+from tok_train.merging.indexing import build_index, has_lost_pairs, keep_best, pairs_to_keep
+from tok_train.merging.merge_loop import Work, take_part
+from tok_train.merging.rounds import SPACING, Helpers
+from tok_train.merging.rules import Rules
+from tok_train.merging.shards import SAVED
+from tok_train.merging.token_table import KEY, TRAITS, token_table
+from tok_train.runtime.arrays import Int64s
 
 Merge = tuple[int, int]
-
-_MERGES_PER_CALL = 256
-_FEWEST_KEPT = 20_000
-_KEPT_PER_MERGE = 2
-_ANY_KEY = 2**63 - 1
+# Is told how many more merges have been made.
+Advance = Callable[[int], None]
 
 
-def memory_needed(cells: int, tokens: int) -> int:
-    """For the cells, their weights, the pool and one step's new_pairs; and for pairs and tokens."""
-    records = 2 * max(_KEPT_PER_MERGE * tokens, _FEWEST_KEPT) + 2 * tokens
-    return int(12.5 * cells) + 80 * min(records, 3 * cells) + 250 * min(tokens, cells)
+class Merger:
+    """Learns merges exactly as naive.py does. Use it in a `with` block, which ends its threads.
 
+    Args:
+        cells: The words. Merging overwrites them.
+        tokens: The text of the tokens that exist already, in the order of their ids.
+        most: The most merges that will be asked for, in all.
+        rules: Which pairs may merge.
+        threads: How many threads share the shards. It does not change the result.
 
-def learn_merges(
-    cells: Cells,
-    tokens: Sequence[bytes],
-    count: int,
-    rules: Rules,
-    advance: Callable[[int], None] = lambda merges: None,
-) -> tuple[list[Merge], int]:
-    """Learn up to `count` merges, exactly as naive.py does. The cells are used up.
+    With `aaab` twice and `ab` once, `a a` has a count of 4. Then `aa a` has 2, and `a b` has 3:
 
-    Also returns by how many tokens, weighted, the words have become shorter.
+    >>> from tok_train.counting.words import Words
+    >>> from tok_train.merging.cells import Speller
+    >>> from tok_train.merging.intake import take_in
+    >>> words, tokens = Words.of({b"aaab": 2, b"ab": 1}), [b"a", b"b"]
+    >>> intake = take_in([[words]], Speller(tokens, False), memory=10**8, tokens=5, threads=1)
+    >>> with Merger(intake.cells(), tokens, 3, Rules()) as merger:
+    ...     merger.learn(3)
+    3
+    >>> merger.merges()
+    [(0, 0), (0, 1), (2, 3)]
     """
-    merger = _Merger(cells, tokens, min(count, len(cells.symbols)), rules)
-    merger.run(advance)
-    return merger.merges(len(tokens)), merger.saved
 
-
-def compile_kernels() -> None:
-    """Compiling takes memory, which must be known before the budget is shared out."""
-    two = np.array([2])
-    cells = lay_out([Spelled(np.zeros(2, np.int32), two, two)], two, two + 1)
-    merger = _Merger(cells, [b"a"], 1, Rules())
-    drop_below_floor(merger._index)
-    merger.run(lambda merges: None)
-
-
-def _hash(token: bytes) -> int:
-    return int.from_bytes(token) % PRIME
-
-
-def _traits(token: bytes, rules: Rules) -> tuple[int, ...]:
-    edges = (token[:1] != b" ") + 2 * (token[-1:] != b" ")
-    scale = pow(256, len(token), PRIME)
-    return rules.length(token), missing_bytes(token), count_words(token), edges, _hash(token), scale
-
-
-class _Merger:
-    def __init__(self, cells: Cells, tokens: Sequence[bytes], count: int, rules: Rules) -> None:
+    def __init__(
+        self, cells: Cells, tokens: Sequence[bytes], most: int, rules: Rules, threads: int = 1
+    ) -> None:
         self._cells = cells
         self._rules = rules
+        self._threads = threads
+        self._first = len(tokens)
         self._texts = list(tokens)
-        self._goal = goal = len(tokens) + count
-        traits = np.zeros((goal, TRAITS), np.int64)
-        traits[: len(tokens)] = np.reshape(
-            [_traits(token, rules) for token in tokens], (-1, TRAITS)
-        )
-        self._vocabulary = Vocabulary(
-            np.ones(goal, np.int32),
-            traits.ravel(),
-            np.zeros(goal, np.int64),
-            np.array([len(tokens), 0]),
-        )
-        self._limits = Limits(
-            rules.max_length or 0,
-            rules.max_words or 0,
-            rules.whole_characters,
-            np.sort(np.fromiter(map(_hash, rules.taken), np.int64)),
-            rules.accepts is not None,
-        )
-        self._lowest_count = max(rules.min_frequency, 1)
-        self._generosity = 1
+        self._goal = len(tokens) + max(min(most, len(cells.symbols)), 0)
+        self._tokens = token_table(tokens, self._goal, rules)
+        self._step = np.zeros(loop.STEP_FIELDS, np.int64)
+        self._step[[loop.TOKENS, loop.APPROVED]] = len(tokens), -1
+        self._rankings = [range(len(cells.stretches))]
+        # Built when the first merge is asked for, and again when it is of no more use.
+        self._work: Work | None = None
+        self._helpers: Helpers | None = None
+        self._saved_before = np.zeros(len(cells.stretches), np.int64)
         self._indexed_at = -1
-        self._reindex()
+        self._generosity = 1
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        self._drop_index()
+
+    def merges(self, first: int | None = None) -> list[Merge]:
+        """The pair that made each new token, or each token from `first` on."""
+        keys = self._tokens.traits[KEY::TRAITS][first or self._first : self._size]
+        return [divmod(key, 2**32) for key in keys.tolist()]
+
+    @property
+    def saved(self) -> Int64s:
+        """By how many tokens, weighted, the words of each shard have become shorter."""
+        if self._work is None:
+            return self._saved_before
+        return self._saved_before + self._work.shards.totals[SAVED::SPACING]
+
+    def rank_by(self, rankings: Sequence[range]) -> None:
+        """From now on, count pairs apart in each of these ranges of shards. They must not overlap.
+
+        At first there is one ranking, of all shards. Every shard is merged, ranked or not.
+        """
+        self._drop_index()
+        self._rankings, self._indexed_at = list(rankings), -1
+
+    def learn(self, count: int, advance: Advance = lambda merges: None, ranking: int = 0) -> int:
+        """Merge the best pair of a ranking `count` times, or until it has none.
+
+        Returns the number of merges made.
+        """
+        start, step = self._size, self._step
+        goal = min(start + count, self._goal)
+        step[loop.GOAL], step[loop.CHOSEN_RANKING] = goal, ranking
+        while (before := self._size) < goal:
+            work = self._work = self._work or self._build_index()
+            outcome = self._lead(work)
+            advance(self._size - before)
+            if outcome == loop.MUST_ASK:
+                self._judge(work, int(step[loop.RECORD]), int(step[loop.KEY]))
+            elif outcome == loop.NO_ROOM:
+                self._stop_helpers()
+                if not keep_best(work, self._kept, self._threads):
+                    self._drop_index()  # A new one lacks the positions that were merged away.
+            elif outcome == loop.NO_PAIR:
+                if not has_lost_pairs(work, ranking):
+                    break
+                self._drop_index()
+            del work  # The old index must be freed before the next is built.
+        return self._size - start
 
     @property
     def _size(self) -> int:
-        return int(self._vocabulary.totals[TOKENS])
-
-    @property
-    def saved(self) -> int:
-        return int(self._vocabulary.totals[SAVED])
+        return int(self._step[loop.TOKENS])
 
     @property
     def _kept(self) -> int:
-        return self._generosity * max(_KEPT_PER_MERGE * (self._goal - self._size), _FEWEST_KEPT)
+        return self._generosity * pairs_to_keep(self._goal - self._size, len(self._rankings))
 
-    def merges(self, first: int) -> list[Merge]:
-        return [divmod(key, 2**32) for key in self._vocabulary.keys[first : self._size].tolist()]
-
-    def run(self, advance: Callable[[int], None]) -> None:
-        consented = -1
-        while (before := self._size) < self._goal:
-            goal = min(before + _MERGES_PER_CALL, self._goal)
-            outcome, record = kernels.merge_pairs(*self._arguments(), goal, consented)
-            advance(self._size - before)
-            if outcome == kernels.NO_PAIR:
-                if self._index.state[FLOOR_KEY] == _ANY_KEY:
-                    return
-                self._reindex()
-            elif outcome == kernels.NO_ROOM:
-                self._make_room(2 * int(self._index.records[record + SIZE]))
-            elif outcome == kernels.MUST_ASK:
-                key = int(self._index.records[record + KEY])
-                if self._consents(*divmod(key, 2**32)):
-                    consented = key
-                else:
-                    self._index.records[record + COUNT] = 0
-
-    def _arguments(self) -> tuple[Cells, Vocabulary, Limits, PairIndex, NewPairs]:
-        return self._cells, self._vocabulary, self._limits, self._index, self._new_pairs
-
-    def _consents(self, left: int, right: int) -> bool:
-        texts, rules = self._texts, self._rules
-        for first, second in self.merges(len(texts)):
-            texts.append(texts[first] + texts[second])
-        token = texts[left] + texts[right]
-        return token not in rules.taken and (rules.accepts is None or rules.accepts(token))
-
-    def _reindex(self) -> None:
-        """Find all pairs anew from the cells, with the floor back at its lowest."""
+    def _build_index(self) -> Work:
         if self._indexed_at == self._size:
             self._generosity *= 2  # Every pair that was kept was then refused.
         self._indexed_at = self._size
-        self._index, self._new_pairs = _empty_index(0, 0), _empty_new_pairs(0, 0)
-        symbols, spans = self._cells.symbols, self._vocabulary.spans
-        sizes = np.zeros(self._size, np.int64)
-        kernels.sort_positions(symbols, spans, sizes, self._index, False)
-        bounds = np.pad(sizes.cumsum(), (1, 0))
-        # No step makes more occurrences than twice the most that one token has now.
-        pairs, most_born = int(bounds[-1]), 2 * int(sizes.max(initial=0))
-        records = min(2 * self._kept, 3 * pairs) + 2 * self._goal
-        self._index = _empty_index(records, pairs + max(most_born, len(symbols) // 2) + 1)
-        self._index.state[[FLOOR_COUNT, FLOOR_KEY]] = self._lowest_count, _ANY_KEY
-        self._new_pairs = _empty_new_pairs(most_born, self._goal)
-        kernels.sort_positions(symbols, spans, bounds[:-1].copy(), self._index, True)
-        token = 0
-        while (token := kernels.index_pairs(*self._arguments(), bounds, token)) < self._size:
-            self._keep_best()
+        lowest = max(self._rules.min_frequency, 1)
+        return build_index(
+            self._cells, self._tokens, self._step, self._rankings, self._kept, lowest, self._threads
+        )
 
-    def _make_room(self, positions: int) -> None:
-        self._keep_best()
-        free = len(self._index.pool) - self._index.state[POOL_USED]
-        if free <= max(positions, len(self._index.pool) // 16):
-            self._reindex()  # Only this also drops the positions that were merged away.
-            self._keep_best()
+    def _drop_index(self) -> None:
+        self._stop_helpers()
+        self._saved_before, self._work = self.saved, None
 
-    def _keep_best(self) -> None:
-        state, kept = self._index.state, self._kept
-        records = self._index.records.reshape(-1, RECORD)[: state[RECORDS]]
-        if len(records) > kept:
-            counts = records[:, COUNT].copy()
-            count = int(np.partition(counts, -kept)[-kept])
-            rank = kept - int(np.count_nonzero(counts > count)) - 1
-            key = int(np.partition(records[counts == count, KEY], rank)[rank])
-            if (count, -key) > (state[FLOOR_COUNT], -state[FLOOR_KEY]):
-                state[[FLOOR_COUNT, FLOOR_KEY]] = count, key
-        drop_below_floor(self._index)
+    def _lead(self, work: Work) -> int:
+        """Run the merge loop until it needs Python. No round is open when this returns."""
+        if self._helpers is None:
+            self._helpers = Helpers(partial(take_part, work, *own) for own in self._shares())
+            self._helpers.start()
+        while (outcome := take_part(work, 0, len(self._cells.stretches))) == loop.WAITING:
+            self._helpers.pause()
+        return outcome
 
+    def _shares(self) -> list[tuple[int, int]]:
+        """The first and end shard of each helper, so that all threads have as many cells."""
+        starts = self._cells.starts
+        middles = (starts[:-1] + starts[1:]) / 2
+        ends = np.searchsorted(middles, np.linspace(0, starts[-1], self._threads + 1))
+        return [(first, end) for first, end in pairwise(ends.tolist()) if 0 < first < end]
 
-def _empty_index(records: int, positions: int) -> PairIndex:
-    return PairIndex(
-        np.empty(records * RECORD, np.int64),
-        np.zeros(1 << (2 * records).bit_length(), np.int32),
-        np.empty(2 * records, np.int64),
-        np.empty(positions, np.uint32),
-        np.zeros(5, np.int64),
-    )
+    def _stop_helpers(self) -> None:
+        if self._helpers:
+            self._helpers.stop()
+        self._helpers = None
+
+    def _judge(self, work: Work, record: int, key: int) -> None:
+        """Approve or remove a pair, by the rules that need its text."""
+        texts, rules = self._texts, self._rules
+        for left, right in self.merges(len(texts)):
+            texts.append(texts[left] + texts[right])
+        left, right = divmod(key, 2**32)
+        token = texts[left] + texts[right]
+        if token not in rules.taken and (rules.accepts is None or rules.accepts(token)):
+            self._step[loop.APPROVED] = key
+        else:
+            work.pairs.records.reshape(-1, work.pairs.width)[record, 1:] = 0
 
 
-def _empty_new_pairs(occurrences: int, tokens: int) -> NewPairs:
-    return NewPairs(
-        np.empty(occurrences, np.int64),
-        np.zeros(4 * tokens, np.int64),
-        np.empty(2 * tokens + 1, np.int32),
-    )
+def compile_kernels() -> None:
+    """Compile before threads start, and before the memory that it takes is promised elsewhere."""
+    one_word = Stretches(weights=np.array([1]), sizes=np.array([3]))
+    cells = Cells(np.array([GAP, 0, 0, GAP], np.int32), np.array([0, 4]), [one_word])
+    with Merger(cells, [b"a"], 1, Rules()) as merger:
+        merger.learn(1)
+        if merger._work:
+            keep_best(merger._work, 1, 1)

@@ -1,6 +1,7 @@
 """From word counts to an alphabet and merges: the part that all methods share."""
 
-from collections.abc import Callable, Iterator
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from string import hexdigits
 
@@ -11,9 +12,9 @@ from tok_train.counting.counted import Counted
 from tok_train.counting.mixing import WeightedSource, whole_weights
 from tok_train.counting.words import Words
 from tok_train.encoding.encoder import Encoder
-from tok_train.merging.cells import Spelled, Speller, code_points
-from tok_train.merging.intake import take_in
-from tok_train.merging.merger import Merge, learn_merges
+from tok_train.merging.cells import Spelled, Speller, byte_values, code_points
+from tok_train.merging.intake import Intake, take_in
+from tok_train.merging.merger import Advance, Merge, Merger
 from tok_train.merging.rules import Rules
 from tok_train.planning.plan import Plan
 from tok_train.runtime.errors import TokTrainError
@@ -46,7 +47,23 @@ class Restrictions:
     characters: NDArray[np.bool_] | None = None
 
 
+class Schedule:
+    """Decides whose best pair merges next. This one always takes the whole corpus's."""
+
+    # Groups of words that are merged along with the corpus, but not learned from.
+    held_out: Sequence[Words] = ()
+
+    def groups(self, sources: Sequence[WeightedSource]) -> list[list[int]]:
+        """The numbers of the sources whose words are summed together. Each is in one group."""
+        return [list(range(len(sources)))]
+
+    def run(self, merger: Merger, intake: Intake, count: int, advance: Advance) -> None:
+        """Learn up to `count` merges. The intake has the `groups`, and then those held out."""
+        merger.learn(count, advance)
+
+
 _NONE = Restrictions()
+_POOLED = Schedule()
 
 
 class Learner:
@@ -78,56 +95,68 @@ class Learner:
     def learned(self) -> list[str]:
         return self.tokens[self.inherited + len(self.alphabet) :]
 
-    def learn(self, counted: Counted, restrictions: Restrictions = _NONE) -> None:
+    def learn(
+        self, counted: Counted, restrictions: Restrictions = _NONE, schedule: Schedule = _POOLED
+    ) -> None:
         """Encode the words of `counted` with the merges so far, and learn more from there.
 
         Raises TooLarge if the words cannot be merged within the memory budget.
         """
         self.sources = counted.ingredients
-        weights, scale = whole_weights(counted.ingredients)
+        weights, scale = whole_weights(self.sources)
         resources, layout = self._resources, self._plan.layout
         least = _scaled(restrictions.min_word_count or self._model.min_word_count, scale)
-        whole_size = size = 0
+        groups = schedule.groups(self.sources)
+        # Weighted bytes: of all words, and of those that are learned from.
+        sizes: Counter[str] = Counter()
 
-        def parts() -> Iterator[Words]:
-            nonlocal whole_size, size
-            whole_size = size = 0
-            for words in counted.words(dict(enumerate(weights)), resources):
-                whole_size += int(words.lengths @ words.counts)
-                words = restrictions.words(words.where(words.counts >= least))
-                size += int(words.lengths @ words.counts)
-                yield words
+        def words_of(group: list[int]) -> Iterator[Words]:
+            for words in counted.words({number: weights[number] for number in group}, resources):
+                kept = restrictions.words(words.where(words.counts >= least))
+                size = int(words.lengths @ words.counts)
+                sizes.update(
+                    all=size, kept=size if kept is words else int(kept.lengths @ kept.counts)
+                )
+                yield kept
 
-        is_alphabet_open = self._characters and not self.alphabet
-        if is_alphabet_open and self.merges:
-            self._choose_alphabet(map(code_points, parts()), restrictions)
-            is_alphabet_open = False
-        spell = code_points if is_alphabet_open else self._speller()
-        spell(Words.of({}))  # Compile before threads start.
-        if counted.store.held_bytes > resources.free_memory() // 4:
-            counted.store.spill()
-        memory = resources.free_memory() + counted.store.held_bytes
-        intake = take_in(
-            parts(), spell, memory, layout.size, resources.threads if self.merges else 1
-        )
-        counted.store.clear()
-        if not size:
+        if self._lacks_alphabet and self.merges:
+            every_part = (part for group in groups for part in words_of(group))
+            self._choose_alphabet(map(code_points, every_part), restrictions)
+        intake = self._take_in(counted, [*map(words_of, groups), *([w] for w in schedule.held_out)])
+        if not sizes["kept"]:
             raise TokTrainError(self._why_no_words(counted))
-        if is_alphabet_open:
-            self._choose_alphabet(iter(intake.parts), restrictions)
-            cells = intake.cells(Speller(self.texts(), characters=True).of_codes)
-        else:
-            cells = intake.cells()
+        if self._lacks_alphabet and not self.merges:
+            self._choose_alphabet(intake.words(len(groups)), restrictions)
+        cells = intake.cells(None if self.merges else Speller(self.texts(), self._characters).ids)
         release_memory()
 
         room = layout.room(self.alphabet) - len(self.learned) - self._plan.start.reserved_merges
         count, rules = restrictions.merges or room, self._rules(scale, restrictions)
-        with resources.reporter.progress("merging", count, " merges") as advance:
-            merges, saved = learn_merges(cells, self.texts(), count, rules, advance)
-        self._add_merges(merges)
+        with (
+            Merger(cells, self.texts(), count, rules, intake.threads) as merger,
+            resources.reporter.progress("merging", count, " merges") as advance,
+        ):
+            schedule.run(merger, intake, count, advance)
+        self._add_merges(merger.merges())
+        tokens = int(intake.lengths(merger.saved)[: len(groups)].sum())
         # The text as it was read: normalizing and Metaspace change its size.
-        read = sum(w * one.stats.bytes for w, one in zip(weights, counted.ingredients, strict=True))
-        self.bytes_per_token = read * size / whole_size / max(intake.symbols - saved, 1)
+        read = sum(w * one.stats.bytes for w, one in zip(weights, self.sources, strict=True))
+        self.bytes_per_token = read * sizes["kept"] / sizes["all"] / max(tokens, 1)
+
+    @property
+    def _lacks_alphabet(self) -> bool:
+        return self._characters and not self.alphabet
+
+    def _take_in(self, counted: Counted, groups: Sequence[Iterable[Words]]) -> Intake:
+        """Encoded with the merges so far. Without any, the words stay bytes or code points."""
+        resources, spell = self._resources, self._spell()
+        spell(Words.of({}))  # Compile before the free memory is measured.
+        if counted.store.held_bytes > resources.free_memory() // 4:
+            counted.store.spill()
+        memory = resources.free_memory() + counted.store.held_bytes
+        intake = take_in(groups, spell, memory, self._plan.layout.size, resources.threads)
+        counted.store.clear()
+        return intake
 
     def _text(self, token: str) -> bytes:
         if self._characters:
@@ -154,11 +183,10 @@ class Learner:
             accepts=restrictions.accepts,
         )
 
-    def _speller(self) -> Callable[[Words], Spelled]:
-        speller = Speller(self.texts(), self._characters)
+    def _spell(self) -> Callable[[Words], Spelled]:
         if not self.merges:
-            return speller
-        encoder = Encoder(self.merges)
+            return code_points if self._characters else byte_values
+        speller, encoder = Speller(self.texts(), self._characters), Encoder(self.merges)
         return lambda words: encoder(speller(words))
 
     def _add_symbols(self, symbols: list[str]) -> None:
@@ -174,6 +202,10 @@ class Learner:
         totals[[ord(token) for token in self.tokens if len(token) == 1]] = 0
         if restrictions.characters is not None:
             totals *= restrictions.characters
+        if self._model.byte_fallback and {"sentencepiece", "gguf"} & {
+            *self._plan.recipe.output.formats
+        }:
+            totals[0] = 0  # These formats cannot hold NUL in a token, so it stays a byte token.
         seen = np.flatnonzero(totals)
         kept = seen[np.argsort(-totals[seen], kind="stable")][: self._model.alphabet_limit]
         self._add_symbols([chr(code) for code in sorted(kept.tolist())])

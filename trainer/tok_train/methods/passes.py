@@ -11,7 +11,6 @@ from pathlib import Path
 from tok_train.counting.corpus_count import counting
 from tok_train.counting.counted import Counted
 from tok_train.counting.mixing import whole_weights
-from tok_train.merging.cells import MOST_CELLS
 from tok_train.merging.intake import TooLarge
 from tok_train.planning.job import Job
 from tok_train.runtime.errors import TokTrainError
@@ -46,8 +45,6 @@ def describe_sources(counted: Counted) -> list[Json]:
 
 
 def explain_excess(excess: TooLarge, resources: Resources) -> str:
-    if excess.cells > MOST_CELLS:
-        return f"its distinct words have {excess.cells:,} symbols; the limit is {MOST_CELLS:,}."
     total = resources.memory - excess.available + excess.needed
     return (
         f"merging its distinct words takes --memory {round_up(total)}, "

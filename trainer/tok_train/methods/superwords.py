@@ -5,7 +5,6 @@ from dataclasses import replace
 from tok_train.counting.corpus_count import counting
 from tok_train.counting.counted import Counted
 from tok_train.counting.mixing import WeightedSource
-from tok_train.merging.cells import MOST_CELLS
 from tok_train.merging.intake import TooLarge
 from tok_train.methods.learner import Learner, Restrictions
 from tok_train.methods.method import Method
@@ -78,7 +77,7 @@ class Superwords(Method):
             try:
                 learner.learn(counted, restrictions)
             except TooLarge as excess:
-                fits = min(0.6 * excess.available / excess.needed, 0.9 * MOST_CELLS / excess.cells)
+                fits = 0.6 * excess.available / excess.needed
                 raise TokTrainError(
                     "the second pass of `superwords` is too large: "
                     f"{explain_excess(excess, resources)} "

@@ -23,3 +23,7 @@ def in_order(
                 yield waiting.popleft().result()
         while waiting:
             yield waiting.popleft().result()
+
+
+def for_each(function: Callable[[Item], object], items: Iterable[Item], threads: int) -> None:
+    deque(in_order(function, items, threads), maxlen=0)
