@@ -1,6 +1,7 @@
 """Fetching tokenizers from a mock of the Hub."""
 
 import json
+import logging
 from contextlib import suppress
 
 import huggingface_hub
@@ -136,3 +137,18 @@ def test_rename_stops_in_an_outage(hub, cli, tmp_path):
     hub.recover()
     assert cli(*command).status == 0
     assert json.loads((tmp_path / "new/tokenizer_config.json").read_bytes())["eos_token"] == "</s>"
+
+
+def test_the_signed_address_of_a_redirect_is_not_logged(hub, caplog, monkeypatch):
+    def redirect(answer):
+        answer.status = 302
+        answer.headers["Location"] = f"{store.url}/model?Signature=s3cr3t"
+
+    monkeypatch.setattr(logging.getLogger("huggingface_hub"), "handlers", [caplog.handler])
+    with servers.serving() as store:
+        store.files["model"] = FILES["tokenizer.model"]
+        store.fail(drop)
+        hub.fail(redirect, 99, ".*", "tokenizer.model")
+        assert fetched() == FILES
+    assert "s3cr3t" not in caplog.text
+    assert "Signature=***" in caplog.text

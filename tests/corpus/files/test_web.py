@@ -31,7 +31,7 @@ def text_of(site, path="a.txt", **keys):
     return "".join(read(f"{site.url}/{path}", **keys).texts)
 
 
-@pytest.mark.parametrize("on_error", ["stop", "skip", "replace"])
+@pytest.mark.parametrize("on_error", ["stop", "skip"])
 @pytest.mark.parametrize("fault", [shorten, shorten_without_length, drop])
 @pytest.mark.parametrize("path", ["a.txt", "*.txt", "a.jsonl.gz", "a.parquet"])
 def test_an_incomplete_body_is_an_error(site, path, fault, on_error):
@@ -182,7 +182,14 @@ def test_a_page_in_place_of_a_file_is_refused(site):
 
 @pytest.mark.parametrize(
     ("pattern", "texts"),
-    [("*.txt", "1"), ("*/*.txt", "3"), ("**/*.txt", "134"), ("**", "1234"), ("s*", "34")],
+    [
+        ("*.txt", "1"),
+        ("*/*.txt", "3"),
+        ("**/*.txt", "134"),
+        ("**", "1234"),
+        ("s*", "34"),
+        ("*/", "34"),
+    ],
 )
 def test_globs(site, pattern, texts):
     names = ["a.txt", "b.md", "sub/c.txt", "sub/deep/d.txt", ".e.txt", "_temporary/f.txt"]

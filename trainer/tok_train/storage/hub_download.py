@@ -5,6 +5,7 @@ complete download leaves a receipt there, which lets it be used while the Hub is
 """
 
 import json
+import logging
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from fnmatch import fnmatchcase
@@ -18,12 +19,23 @@ from huggingface_hub import constants
 from huggingface_hub.file_download import repo_folder_name
 
 from tok_train.runtime.errors import OutageError, TokTrainError
+from tok_train.runtime.redaction import redacted
 from tok_train.runtime.retries import explain, is_outage, retried, status_of
 
 T = TypeVar("T")
 
 # Without these, a tokenizer would open, but silently lack its roles or its chat template.
 _SETTINGS_FILES = ("tokenizer_config.json", "special_tokens_map.json", "chat_template.jinja")
+
+
+def _redact_log(record: logging.LogRecord) -> bool:
+    record.msg, record.args = redacted(record.getMessage()), None
+    return True
+
+
+# When it retries, the library logs the signed address that the Hub redirected it to.
+for _module in ("file_download", "utils._http"):
+    logging.getLogger(f"huggingface_hub.{_module}").addFilter(_redact_log)
 
 
 class HubDownload:

@@ -1,6 +1,7 @@
 """Finds and opens the files of a source: a file, a folder, a glob, a URL or stdin."""
 
 import re
+from operator import attrgetter
 from pathlib import Path
 
 from tok_train.corpus.files.local import find_local_files
@@ -32,5 +33,6 @@ def find_files(pattern: str, folder: Path) -> list[StoredFile]:
         raise RecipeError(
             f"{pattern} holds no files, other than hidden and marker files. Name one that does."
         )
-    unique = {(file.name, file.location): file for file in files}
-    return [unique[key] for key in sorted(unique)]
+    # A glob such as `data/**` finds a file both by itself and through its folder.
+    unique = {file.location: file for file in files}
+    return sorted(unique.values(), key=attrgetter("name", "location"))

@@ -31,7 +31,7 @@ def matching_entries(
 
     Only folders that can hold a match are listed. `shown_root` names `root` in messages.
     """
-    pattern = pattern.rstrip("/")
+    pattern += "*" * pattern.endswith("/")
     whole = re.compile(glob_translate(pattern))
     levels = [
         re.compile(glob_translate(part)) for part in takewhile("**".__ne__, pattern.split("/"))

@@ -54,33 +54,41 @@ def _matching(pattern: str, folder: Path) -> Iterator[StoredFile]:
             yield from _files_at(name, location, status, is_swept=True)
 
 
-def _files_at(
-    name: str,
-    location: str,
-    status: os.stat_result,
-    is_swept: bool,
-    parents: tuple[_FolderId, ...] = (),
-) -> Iterator[StoredFile]:
-    """The file itself, or all files below the folder. A link to one of `parents` is a loop."""
+def _files_at(name: str, location: str, status: os.stat_result, is_swept: bool) -> list[StoredFile]:
+    """The file itself, or all files below the folder. A pipe is read only if it is named."""
     if stat.S_ISREG(status.st_mode):
-        # A program can restore the modification time of a file, but not its change time.
-        version = f"{status.st_mtime_ns} {status.st_ctime_ns} {status.st_ino}"
-        yield StoredFile(name, location, status.st_size, version, is_swept)
-    elif not stat.S_ISDIR(status.st_mode):
-        if not is_swept:
-            yield StoredFile(name, location, None, None)
-    elif (identity := (status.st_dev, status.st_ino)) not in parents:
-        name, parents = name.rstrip("/"), (*parents, identity)
-        with os.scandir(location) as listing:
-            entries = {entry.name: entry for entry in listing}
-        if names.DELTA_LOG in entries:
-            raise names.delta_table_error(f"{name}/{names.DELTA_LOG}")
-        for entry_name in _saved_dataset_entries(name, location, entries) or entries:
-            entry = entries[entry_name]
-            if not names.is_hidden(entry_name + "/" * entry.is_dir()):
-                yield from _files_at(
-                    f"{name}/{entry_name}", entry.path, entry.stat(), True, parents
-                )
+        return [_regular_file(name, location, status, is_swept)]
+    if stat.S_ISDIR(status.st_mode):
+        return _files_below(name.rstrip("/"), location, status, ())
+    return [] if is_swept else [StoredFile(name, location, None, None)]
+
+
+def _regular_file(name: str, location: str, status: os.stat_result, is_swept: bool) -> StoredFile:
+    # A program can restore the modification time of a file, but not its change time.
+    version = f"{status.st_mtime_ns} {status.st_ctime_ns} {status.st_ino}"
+    return StoredFile(name, location, status.st_size, version, is_swept)
+
+
+def _files_below(
+    name: str, location: str, status: os.stat_result, parents: tuple[_FolderId, ...]
+) -> list[StoredFile]:
+    if (identity := (status.st_dev, status.st_ino)) in parents:
+        return []  # A link leads back to a folder that is being read.
+    with os.scandir(location) as listing:
+        entries = {entry.name: entry for entry in listing}
+    if names.DELTA_LOG in entries:
+        raise names.delta_table_error(f"{name}/{names.DELTA_LOG}")
+    files = []
+    for key in _saved_dataset_entries(name, location, entries) or entries:
+        entry = entries[key]
+        if names.is_hidden(f"{key}/" if entry.is_dir() else key):
+            continue
+        status = entry.stat()
+        if stat.S_ISREG(status.st_mode):
+            files.append(_regular_file(f"{name}/{key}", entry.path, status, True))
+        elif entry.is_dir():
+            files += _files_below(f"{name}/{key}", entry.path, status, (*parents, identity))
+    return files
 
 
 def _saved_dataset_entries(name: str, location: str, entries: Collection[str]) -> list[str] | None:

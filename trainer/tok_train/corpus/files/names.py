@@ -10,14 +10,15 @@ DELTA_LOG = "_delta_log"
 # Those tools skip every name that starts with `_`, but that would lose `__init__.py`.
 _MARKER_FILES = (
     r"_SUCCESS|_(common_)?metadata|_started_\d+|_committed_(vacuum)?\d+"
-    r"|_orc_acid_version|_metadata_acid|[^/]*_\$folder\$"
+    r"|_orc_acid_version|_metadata_acid"
 )
 _MARKER_FOLDERS = (
     r"_temporary|_spark_metadata|_symlink_format_manifest|_impala_insert_staging"
     r"|_(task_)?tmp\.-ext-\d+"
 )
-_MARKER = re.compile(rf"(^|/)(({_MARKER_FILES})$|({_MARKER_FOLDERS})/)")
-_HIDDEN = re.compile(r"(^|/)(\.+[^./]|__MACOSX(/|$))")
+# Both start with a literal `/`, which makes searching many names quick.
+_MARKER = re.compile(rf"/(?:(?:{_MARKER_FILES})$|(?:{_MARKER_FOLDERS})/)")
+_HIDDEN = re.compile(r"/(?:\.+[^./]|__MACOSX(?:/|$))")
 
 
 def is_marker(name: str) -> bool:
@@ -26,12 +27,12 @@ def is_marker(name: str) -> bool:
     >>> [is_marker(name) for name in ("out/_SUCCESS", "_temporary/0/a.txt", "pkg/_utils.py")]
     [True, True, False]
     """
-    return "_" in name and bool(_MARKER.search(name))
+    return name.endswith("_$folder$") or bool(_MARKER.search(f"/{name}"))
 
 
 def is_hidden(name: str) -> bool:
     """Whether to leave out this path, which is relative to the folder or archive being read."""
-    return bool(_HIDDEN.search(name)) or is_marker(name)
+    return bool(_HIDDEN.search(f"/{name}")) or is_marker(name)
 
 
 def is_web(url: str) -> bool:
