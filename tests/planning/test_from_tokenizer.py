@@ -6,7 +6,7 @@ import pytest
 import yaml
 from hypothesis import given
 from hypothesis import strategies as st
-from tokenizers import Tokenizer
+from tokenizers import Tokenizer, processors
 
 from helpers.toy_tokenizers import (
     GPT2,
@@ -20,9 +20,11 @@ from helpers.toy_tokenizers import (
     read,
     write_folder,
 )
-from tok_train.planning.from_tokenizer import _yaml, recipe_from
+from tok_train.planning.from_tokenizer import recipe_from
+from tok_train.recipe.yaml_writer import to_yaml
 from tok_train.runtime.reporting import Reporter
 from tok_train.storage.folder import TokenizerFolder
+from tok_train.tokenizer.byte_alphabet import FALLBACK_TOKENS
 from tok_train.tokenizer.pipeline import flattened
 
 
@@ -108,4 +110,73 @@ def test_what_is_not_carried_over_is_said(tmp_path):
 @given(st.text() | st.text("a \n'#:", min_size=81))
 def test_any_text_survives_the_yaml(text):
     value = {"tokens": [text], "inner": {"list": [], "text": text}}
-    assert yaml.safe_load(f"{_yaml('key', value)}\nnext: 1\n") == {"key": value, "next": 1}
+    assert yaml.safe_load(f"{to_yaml('key', value)}\nnext: 1\n") == {"key": value, "next": 1}
+
+
+def like_gemma():
+    """Ordinary added tokens lie between the special tokens and the byte tokens."""
+    document = llama_style()
+    names = ["<unk>", "<s>", "</s>", "<mask>", "<unused0>", *FALLBACK_TOKENS]
+    names += [token for token in document["model"]["vocab"] if token not in names]
+    document["model"]["vocab"] = {token: id_ for id_, token in enumerate(names)}
+    document["added_tokens"] = document["added_tokens"][:3]
+    for token in ("<mask>", "<unused0>"):
+        append(document, token, special=False)
+    return document
+
+
+def test_tokens_between_the_specials_and_the_bytes_keep_their_ids(cli, tmp_path):
+    folder = write_folder(tmp_path / "toy", like_gemma(), mask_token="<mask>")
+    retrained(cli, tmp_path, folder / "tokenizer.json")
+    vocab = read(tmp_path / "out/tokenizer.json")["model"]["vocab"]
+    assert [vocab[token] for token in FALLBACK_TOKENS] == list(range(5, 261))
+
+
+def test_the_unk_role_stays_where_transformers_5_saved_a_null_unk_token(tmp_path):
+    document = like_gemma()
+    document["model"]["unk_token"] = None
+    folder = write_folder(tmp_path / "toy", document, unk_token="<unk>")
+    assert derived(folder)["roles"]["unk"] == "<unk>"
+
+
+@pytest.mark.parametrize("kind", ["template", "roberta"])
+def test_with_a_smaller_size_the_tokens_at_the_end_move_down(cli, tmp_path, kind):
+    document = byte_level()
+    for token, special in [
+        ("<x>", False),
+        ("<cls>", True),
+        ("<tool>", False),
+        ("<sep>", True),
+        ("<y>", False),
+    ]:
+        append(document, token, special=special)
+    tokenizer = Tokenizer.from_str(json.dumps(document))
+    cls, sep = ((token, tokenizer.token_to_id(token)) for token in ("<cls>", "<sep>"))
+    tokenizer.post_processor = (
+        processors.TemplateProcessing("<cls> $A <sep>", "<cls> $A <sep> $B:1 <sep>:1", [cls, sep])
+        if kind == "template"
+        else processors.RobertaProcessing(sep, cls)
+    )
+    tokenizer.save(str(tmp_path / "theirs.json"))
+    retrained(cli, tmp_path, tmp_path / "theirs.json")
+    outcome = cli("like.yaml", "--set", "corpus=text.txt", "--set", "vocab_size=300", "-o", "small")
+    assert outcome.status == 0, outcome.err
+    small = Tokenizer.from_file("small/tokenizer.json")
+    assert small.encode("<x><tool><y>").ids == [296, 295, 297, 299, 298]
+
+
+def test_a_chat_template_that_check_would_refuse_is_left_out_and_named(cli, tmp_path):
+    write_folder(tmp_path / "toy", byte_level(), chat_template="{{ '<|absent|>' }}")
+    (tmp_path / "data").mkdir()
+    (tmp_path / "data/a.txt").write_text("text")
+    assert "not carried over: output.chat_template" in cli("init", "--from", "toy").err
+    assert cli("check", "recipe.yaml").status == 0
+
+
+def test_no_recipe_is_written_that_check_would_refuse(cli, tmp_path):
+    document = byte_level()
+    append(document, "<|été|>", special=True)
+    write_folder(tmp_path / "toy", document)
+    outcome = cli("init", "--from", "toy")
+    assert (outcome.status, (tmp_path / "recipe.yaml").exists()) == (1, False)
+    assert "<|été|>" in outcome.err

@@ -4,6 +4,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+import tok_train
 from helpers.training import ENGLISH, ROOT, VIETNAMESE, merges_of, model_of, train
 from tok_train import TokTrainError
 from tok_train.tokenizer.hard_texts import HARD_TEXTS
@@ -121,3 +122,30 @@ def test_transformers_gives_the_same_ids(name, cli, tmp_path):
     for text in (*HARD_TEXTS, ENGLISH, "a<s>b </s> <|eos|>12 + 3=15"):
         assert theirs(text)["input_ids"] == ours.encode(text).ids
     assert "token_type_ids" not in theirs("a")
+
+
+def test_slot_numbers_can_be_padded_and_slots_can_be_ordinary():
+    reserve = {
+        "pattern": "<{i:03d}>",
+        "first": 9,
+        "count": 2,
+        "names": {10: "<b>"},
+        "special": False,
+    }
+    block = {"tokens": ["<s>", {"content": "<think>", "special": False}], "reserve": reserve}
+    result = train(["a"], special_tokens=[block])
+    assert result.tokenizer.encode("<s><think><009><b>").ids == [0, 1, 2, 3]
+    assert result.tokenizer.decode([0, 1, 2, 3], skip_special_tokens=True) == "<think><009><b>"
+    assert result.manifest["special_token_ids"] == {"<s>": 0}
+    assert result.manifest["reserved_free"] == {"<009>": 2}
+
+
+def test_transformers_knows_named_special_tokens_that_have_no_role(cli):
+    from transformers import AutoTokenizer
+
+    block = {"tokens": ["<s>", "<turn>"], "reserve": {"pattern": "<{i}>", "count": 2}}
+    recipe = {"vocab_size": 260, "special_tokens": [block], "roles": {"bos": "<s>"}}
+    tok_train.train(recipe, ["a"], "out", quiet=True)
+    theirs = AutoTokenizer.from_pretrained("out")
+    assert theirs.all_special_tokens == ["<s>", "<turn>"]
+    assert theirs.get_special_tokens_mask([0, 1, 70], already_has_special_tokens=True) == [1, 1, 0]

@@ -3,9 +3,9 @@
 The names in `__all__` are the whole public interface. Every module in the package is private.
 """
 
+from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from tok_train import api as _api
 from tok_train.runtime.errors import RecipeError, TokTrainError
 from tok_train.runtime.versions import __version__ as __version__
 
@@ -42,7 +42,7 @@ __all__ = [
 def __getattr__(name: str) -> Any:
     if name not in __all__:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(_api, name)
+    return getattr(import_module("tok_train.api"), name)
 
 
 def __dir__() -> list[str]:

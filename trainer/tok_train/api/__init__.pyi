@@ -9,6 +9,7 @@ from .evaluation import show as show
 from .recipes import Recipe as Recipe
 from .recipes import init as init
 from .recipes import load_recipe as load_recipe
+from .recipes import recipe_schema as recipe_schema
 from .training import Result as Result
 from .training import check as check
 from .training import count as count

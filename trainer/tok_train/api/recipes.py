@@ -2,6 +2,7 @@
 
 from tok_train.api.arguments import open_folder
 from tok_train.planning.from_tokenizer import recipe_from
+from tok_train.recipe.json_schema import recipe_schema as recipe_schema
 from tok_train.recipe.loading import load_recipe as load_recipe
 from tok_train.recipe.schema import Recipe as Recipe
 from tok_train.recipe.starters import starter_recipe

@@ -1,8 +1,8 @@
 """The `tok-train` program: its commands, and how errors leave it."""
 
-import difflib
 import gc
 import io
+import re
 import sys
 from pathlib import Path
 
@@ -12,7 +12,7 @@ from tok_train.cli import editing, evaluation, training, verification
 from tok_train.cli.options import spread_corpora
 from tok_train.runtime.errors import RecipeError, TokTrainError
 from tok_train.runtime.redaction import redacted
-from tok_train.runtime.text import printable
+from tok_train.runtime.text import nearest, printable
 from tok_train.runtime.versions import __version__
 
 app = typer.Typer(
@@ -32,10 +32,10 @@ for name, command in COMMANDS.items():
     app.command(name)(command)
 
 
-def _refuse_misspelt_command(word: str) -> None:
-    close = difflib.get_close_matches(word, COMMANDS, n=1)
-    if close and word.isalpha() and not Path(word).exists():
-        raise RecipeError(f"`{word}` is no command and no recipe. Did you mean `{close[0]}`?")
+def _refuse_unknown_command(word: str) -> None:
+    """A bare word that is not a file was meant as a command, and not as a recipe."""
+    if re.fullmatch(r"\w[\w-]{0,99}", word) and not Path(word).is_file():
+        raise RecipeError(f"no such command or recipe: `{word}`. {nearest(word, COMMANDS)}")
 
 
 def run(arguments: list[str]) -> int:
@@ -45,7 +45,7 @@ def run(arguments: list[str]) -> int:
         return 0
     try:
         if arguments and arguments[0] not in (*COMMANDS, "-h", "--help"):
-            _refuse_misspelt_command(arguments[0])
+            _refuse_unknown_command(arguments[0])
             arguments = ["train", *arguments]
         app(spread_corpora(arguments), prog_name="tok-train")
     except SystemExit as stop:

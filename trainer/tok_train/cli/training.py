@@ -1,5 +1,6 @@
-"""The commands that start from a recipe: train, check, init and count."""
+"""The commands that start from a recipe: train, check, init, count and schema."""
 
+import json
 import os
 import time
 from collections.abc import Callable
@@ -133,4 +134,9 @@ def count(
         print(printable(f"Wrote {result.rows:,} word counts to {output}."))
 
 
-COMMANDS: list[Callable[..., None]] = [train, check, init, count]
+def schema() -> None:
+    """Print the JSON Schema of recipes, for editors."""
+    print(json.dumps(api.recipe_schema(), indent=2))
+
+
+COMMANDS: list[Callable[..., None]] = [train, check, init, count, schema]

@@ -9,7 +9,7 @@ from tok_train.corpus.batch import SourcePlan
 from tok_train.corpus.given import Given
 from tok_train.corpus.sources import plan_iterable, plan_source
 from tok_train.counting.mixing import check_shares
-from tok_train.recipe.loading import Origin
+from tok_train.recipe.origin import Origin
 from tok_train.recipe.source import Source
 from tok_train.recipe.yaml_reader import YamlDocument
 from tok_train.runtime.errors import KeyProblem, RecipeError

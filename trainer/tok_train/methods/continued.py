@@ -18,7 +18,7 @@ from tok_train.planning.from_tokenizer import carried_config, roles_in
 from tok_train.planning.job import Job
 from tok_train.planning.layout import Arrangement, Declared
 from tok_train.planning.starting_point import StartingPoint
-from tok_train.recipe.loading import Origin
+from tok_train.recipe.origin import Origin
 from tok_train.recipe.schema import FIXED_BY_BASE, Base, Recipe
 from tok_train.recipe.source import Source
 from tok_train.recipe.steps import check_regex

@@ -7,7 +7,7 @@ from tok_train.methods.learner import Learner
 from tok_train.planning.job import Job
 from tok_train.planning.layout import Arrangement
 from tok_train.planning.starting_point import StartingPoint
-from tok_train.recipe.loading import Origin
+from tok_train.recipe.origin import Origin
 from tok_train.recipe.schema import Recipe
 from tok_train.runtime.json_files import Json
 from tok_train.runtime.resources import Resources

@@ -4,7 +4,7 @@ from tok_train.methods.learner import Learner
 from tok_train.methods.method import Method
 from tok_train.methods.passes import describe_sources, first_pass
 from tok_train.planning.job import Job
-from tok_train.recipe.loading import Origin
+from tok_train.recipe.origin import Origin
 from tok_train.recipe.schema import Recipe
 from tok_train.runtime.json_files import Json
 from tok_train.runtime.resources import Resources

@@ -4,7 +4,7 @@ from tok_train.methods.continued import Continued
 from tok_train.methods.method import Method
 from tok_train.methods.plain import Plain
 from tok_train.methods.superwords import Superwords
-from tok_train.recipe.loading import Origin
+from tok_train.recipe.origin import Origin
 from tok_train.recipe.schema import Recipe
 
 # The first of these that the recipe asks for counts the corpus and learns the first merges.

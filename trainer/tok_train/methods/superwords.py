@@ -12,7 +12,7 @@ from tok_train.methods.passes import describe_sources, explain_excess
 from tok_train.planning.job import Job
 from tok_train.planning.starting_point import StartingPoint
 from tok_train.recipe import schema
-from tok_train.recipe.loading import Origin
+from tok_train.recipe.origin import Origin
 from tok_train.recipe.steps import check_regex
 from tok_train.runtime.errors import KeyProblem, TokTrainError
 from tok_train.runtime.json_files import Json

@@ -1,6 +1,6 @@
 """tokenizer_config.json, written so that transformers 4 and 5 both follow tokenizer.json."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 
 from tok_train.runtime.errors import KeyProblem
 from tok_train.runtime.json_files import Json
@@ -13,7 +13,9 @@ _LLAMA_CLASSES = ("LlamaTokenizer", "LlamaTokenizerFast")
 _NO_LIMIT = int(1e30)  # As transformers writes it.
 
 
-def tokenizer_config(document: Json, roles: Mapping[str, str], given: Json) -> Json:
+def tokenizer_config(
+    document: Json, roles: Mapping[str, str], free_slots: Collection[str], given: Json
+) -> Json:
     """Raises KeyProblem where `given` would make transformers give other ids."""
     config: Json = {
         "added_tokens_decoder": {
@@ -25,6 +27,13 @@ def tokenizer_config(document: Json, roles: Mapping[str, str], given: Json) -> J
         "tokenizer_class": FAITHFUL_CLASS,
         **{f"{role}_token": token for role, token in roles.items()},
     }
+    # transformers 5 counts a token as special only if it has a role or is in this list.
+    specials = (token["content"] for token in document["added_tokens"] if token["special"])
+    listed = [
+        token for token in specials if token not in free_slots and token not in roles.values()
+    ]
+    if listed and not isinstance(given.get("extra_special_tokens"), list):
+        config["additional_special_tokens"] = listed
     _check_tokens(given, {token["content"] for token in document["added_tokens"]})
     _check_flags(document, given)
     if given.get("tokenizer_class") in _LLAMA_CLASSES:

@@ -2,14 +2,19 @@
 
 import json
 import re
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-import yaml
-
-from tok_train.planning.token_keys import token_keys
+from tok_train.planning.plan import Plan
+from tok_train.planning.review import review_recipe
+from tok_train.planning.starting_point import StartingPoint
+from tok_train.planning.token_keys import byte_fallback_at, token_keys
+from tok_train.recipe.loading import load_recipe
+from tok_train.recipe.yaml_writer import to_yaml
+from tok_train.runtime.errors import KeyProblem, TokTrainError
 from tok_train.runtime.json_files import Json
-from tok_train.runtime.reporting import Reporter
+from tok_train.runtime.reporting import Reporter, SilentReporter
 from tok_train.runtime.text import printable, quoted
 from tok_train.storage.folder import TokenizerFolder
 from tok_train.tokenizer.chat import load_template, templates_in
@@ -41,23 +46,72 @@ def recipe_from(source: TokenizerFolder, reporter: Reporter) -> str:
         "normalizer": [_named(step) for step in tokenizer.normalizers],
         "pre_tokenizer": _pre_tokenizer(tokenizer),
         "model": {"alphabet": "bytes" if tokenizer.byte_level else "characters"},
-        "post_processor": tokenizer.document["post_processor"],
+        "post_processor": _without_ids(tokenizer.document["post_processor"]),
         "decoder": tokenizer.document["decoder"],
     }
     if tokenizer.byte_fallback and not tokenizer.byte_level:
-        recipe["model"]["byte_fallback"] = True
+        recipe["model"] |= {"byte_fallback": True, "byte_fallback_at": byte_fallback_at(tokenizer)}
     optional = token_keys(tokenizer) | {"roles": roles_in(source), "output": _output(source)}
     recipe |= {key: value for key, value in optional.items() if value}
 
     lines = [f"# A tokenizer like {printable(source.name)}, with a vocabulary of its own."]
-    for loss in _losses(source):
+    for loss in (*_losses(source), *_drop_refused_keys(recipe, source.name)):
         reporter.warn(f"not carried over: {loss}.")
         lines.append(f"# Not carried over: {printable(loss)}.")
     for key, value in recipe.items():
         if key in _COMMENTS:
             lines += ["", f"# {_COMMENTS[key]}"]
-        lines.append(_yaml(key, value))
+        lines.append(to_yaml(key, value))
     return "\n".join(lines) + "\n"
+
+
+def _drop_refused_keys(recipe: Json, name: str) -> Iterator[str]:
+    """Make `recipe` pass `check`, or raise. Yields what had to go, with the reason."""
+    while True:
+        try:
+            checked, origin = load_recipe(recipe)
+            # Its warnings are left for `check` and training to give.
+            review_recipe(Plan(checked, origin, StartingPoint.of_recipe(checked)), SilentReporter())
+            return
+        except KeyProblem as problem:
+            output = recipe.get("output", {})
+            if problem.key == ("output", "chat_template"):
+                output.pop("chat_template", None) or output["tokenizer_config"].pop("chat_template")
+            elif problem.key[0] == "post_processor":
+                del recipe["post_processor"]
+            else:
+                raise TokTrainError(
+                    f"no recipe can give a tokenizer like {name}: {problem}"
+                ) from None
+            yield str(problem).rstrip(".")
+
+
+def _without_ids(post_processor: Json | None) -> Any:
+    """Its tokens by name alone, so that they follow a change of `vocab_size`."""
+    steps = [
+        step | {role: step[role][0] for role in ("cls", "sep") if role in step}
+        if step["type"] != "TemplateProcessing"
+        else _short_template(step)
+        for step in flattened(post_processor)
+    ]
+    return steps[0] if len(steps) == 1 else steps or None
+
+
+def _short_template(step: Json) -> Json:
+    entries = step["special_tokens"].items()
+    if any(one["tokens"] != [name] or re.search(r"[\s:$]", name) for name, one in entries):
+        return step
+
+    def spelled(template: list[Json]) -> str:
+        return " ".join(
+            "$" * (kind == "Sequence")
+            + part["id"]
+            + (f":{part['type_id']}" if part["type_id"] else "")
+            for entry in template
+            for kind, part in entry.items()
+        )
+
+    return {"type": step["type"], "single": spelled(step["single"]), "pair": spelled(step["pair"])}
 
 
 def _named(step: Json) -> Any:
@@ -90,9 +144,10 @@ def roles_in(source: TokenizerFolder) -> dict[str, str]:
             roles[role] = by_id.get(id_, "") if isinstance(id_, int) else f"<{role}>"
         for step in flattened(tokenizer.document.get("post_processor")):
             roles |= {role: step[role][0] for role in ("sep", "cls") if role in step}
-    if not tokenizer.byte_level:
-        roles["unk"] = tokenizer.model.get("unk_token") or ""
-    return {role: roles[role] for role in ROLES if roles.get(role) in tokenizer.added}
+    # The role makes the model use the token. With byte fallback it never has to, so either is safe.
+    if not tokenizer.byte_level and (tokenizer.unknown or not tokenizer.byte_fallback):
+        roles["unk"] = tokenizer.unknown or ""
+    return {role: roles[role] for role in ROLES if roles.get(role) in tokenizer.specials}
 
 
 def carried_config(source: TokenizerFolder) -> Json:
@@ -123,49 +178,18 @@ def _losses(source: TokenizerFolder) -> list[str]:
     unknown = model.get("unk_token")
     if unknown and bool(model.get("fuse_unk")) != tokenizer.byte_fallback:
         losses.append("model.fuse_unk, which follows byte_fallback here")
-    if unknown and unknown not in tokenizer.added:
-        losses.append(f"the unknown token {quoted(unknown)}, which is no special token there")
-    if not unknown and not tokenizer.byte_level and "unk" in roles_of(source.config):
+    if unknown and unknown not in tokenizer.specials:
+        losses.append(f"the unknown token {quoted(unknown)}, which is not a special token there")
+    if (
+        not unknown
+        and not tokenizer.byte_level
+        and not tokenizer.byte_fallback
+        and "unk" in roles_of(source.config)
+    ):
         losses.append("the unk role, since the model there drops unknown characters")
+    if tokenizer.byte_fallback and byte_fallback_at(tokenizer) != tokenizer.ids.get("<0x00>"):
+        losses.append("the ids of the byte tokens")
     kind = source.config.get("tokenizer_class")
     if kind not in (None, "PreTrainedTokenizerFast", "TokenizersBackend"):
         losses.append(f"tokenizer_class {kind}, since a named class may ignore this pipeline")
     return losses
-
-
-class _Dumper(yaml.SafeDumper):
-    """Quotes every string that is more than a word, and indents lists under their key."""
-
-    _started = False
-
-    def increase_indent(self, flow: bool = False, indentless: bool = False) -> None:
-        super().increase_indent(flow, False)
-
-    def ignore_aliases(self, data: Any) -> bool:
-        return True
-
-    def represent_sequence(self, tag: str, sequence: Any, flow_style: Any = None) -> Any:
-        return super().represent_sequence(tag, sequence, _is_flat(sequence))
-
-    def represent_mapping(self, tag: str, mapping: Any, flow_style: Any = None) -> Any:
-        is_top, self._started = not self._started, True
-        short = len(str(mapping)) < 90 and _is_flat(mapping.values())
-        return super().represent_mapping(tag, mapping, short and not is_top)
-
-    def represent_str(self, data: str) -> yaml.ScalarNode:
-        style = None if re.fullmatch(r"[A-Za-z][\w/]*", data) else "'"
-        if not data.isprintable():
-            style = "|" if len(data) > 80 and data.replace("\n", "").isprintable() else '"'
-        return self.represent_scalar("tag:yaml.org,2002:str", data, style)
-
-
-_Dumper.add_representer(str, _Dumper.represent_str)
-
-
-def _is_flat(values: Any) -> bool:
-    return not any(isinstance(value, dict | list) for value in values)
-
-
-def _yaml(key: str, value: Any) -> str:
-    text = yaml.dump({key: value}, Dumper=_Dumper, allow_unicode=True, sort_keys=False, width=100)
-    return text.removesuffix("\n").removesuffix("\n...")

@@ -9,17 +9,19 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from tok_train.recipe.schema import Block, Recipe, Token
+from tok_train.recipe.schema import Recipe
+from tok_train.recipe.tokens import Block, Token
 from tok_train.runtime.errors import Key, KeyProblem, TokTrainError
 from tok_train.runtime.json_files import Json
 from tok_train.runtime.text import quoted
 from tok_train.tokenizer.byte_alphabet import BYTE_ALPHABET, FALLBACK_TOKENS, from_stand_ins
 from tok_train.tokenizer.finished import FILLER
+from tok_train.tokenizer.slots import is_numbered, slot_name
 
 
 class Declared(NamedTuple):
     content: str
-    # special, reserved, added, byte fallback or base
+    # special, added, reserved (special or not), byte fallback or base
     kind: str
     key: Key
     # Its entry in `added_tokens`, without the id. None for an ordinary part of the vocabulary.
@@ -50,15 +52,20 @@ class Layout:
             (block.at, list(_block(block, n))) for n, block in enumerate(recipe.special_tokens)
         ]
         added = [
-            (token.id, _declared(token, "added", ("added_tokens", n)))
+            (token.id, _declared(token, "added", ("added_tokens", n), normalized=True))
             for n, token in enumerate(recipe.added_tokens)
         ]
         if blocks and blocks[0][0] == len(inherited):
             blocks[0] = ("start", blocks[0][1])
         heads = [tokens for place, tokens in blocks if place == "start"]
         if recipe.model.byte_fallback:
-            key = ("model", "byte_fallback")
-            heads.insert(1, [Declared(token, "byte fallback", key) for token in FALLBACK_TOKENS])
+            at = recipe.model.byte_fallback_at
+            key = ("model", "byte_fallback" if at is None else "byte_fallback_at")
+            fallback = [Declared(token, "byte fallback", key) for token in FALLBACK_TOKENS]
+            if at is None:
+                heads.insert(1, fallback)
+            else:
+                blocks.append((at, fallback))
         self._pinned = list(enumerate(itertools.chain(inherited, *heads)))
         for place, tokens in blocks:
             if isinstance(place, int):
@@ -185,27 +192,33 @@ class Layout:
         return Arrangement([pair[0] for pair in pairs], [pair[1] for pair in pairs], added)
 
 
-def _declared(token: Token, kind: str, key: Key) -> Declared:
-    special = kind != "added"
+def _declared(
+    token: Token, kind: str, key: Key, special: bool = False, normalized: bool = False
+) -> Declared:
+    """`normalized` is the default for a token that does not say."""
     entry = {
         "content": token.content,
         "single_word": token.single_word,
         "lstrip": token.lstrip,
         "rstrip": token.rstrip,
-        "normalized": not special if token.normalized is None else token.normalized,
+        "normalized": normalized if token.normalized is None else token.normalized,
         "special": special,
     }
     return Declared(token.content, kind, key, entry)
 
 
+def _named(special: bool) -> str:
+    return "special" if special else "added"
+
+
 def _block(block: Block, number: int) -> Iterator[Declared]:
     key = ("special_tokens", number)
     for index, token in enumerate(block.tokens):
-        yield _declared(token, "special", (*key, "tokens", index))
+        yield _declared(token, _named(token.special), (*key, "tokens", index), token.special)
     reserve, at_reserve = block.reserve, (*key, "reserve")
     if reserve is None:
         return
-    if "{i}" not in reserve.pattern:
+    if not is_numbered(reserve.pattern):
         raise KeyProblem(
             (*at_reserve, "pattern"), "put {i} where the number goes: '<|reserved_{i}|>'."
         )
@@ -217,10 +230,13 @@ def _block(block: Block, number: int) -> Iterator[Declared]:
                 f"there is no such slot. Use {slots.start} to {slots.stop - 1}.",
             )
     for slot in slots:
+        place: Key
         if slot in reserve.names:
-            yield _declared(
-                Token(content=reserve.names[slot]), "special", (*at_reserve, "names", slot)
+            content, kind, place = (
+                reserve.names[slot],
+                _named(reserve.special),
+                (*at_reserve, "names", slot),
             )
         else:
-            content = reserve.pattern.replace("{i}", str(slot))
-            yield _declared(Token(content=content), "reserved", at_reserve)
+            content, kind, place = slot_name(reserve.pattern, slot), "reserved", at_reserve
+        yield _declared(Token(content=content), kind, place, reserve.special)

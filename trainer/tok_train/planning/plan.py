@@ -8,7 +8,7 @@ from tok_train.planning.config import tokenizer_config
 from tok_train.planning.layout import Arrangement, Layout
 from tok_train.planning.post_processing import post_processor
 from tok_train.planning.starting_point import StartingPoint
-from tok_train.recipe.loading import Origin
+from tok_train.recipe.origin import Origin
 from tok_train.recipe.schema import Recipe
 from tok_train.runtime.errors import KeyProblem, TokTrainError
 from tok_train.runtime.json_files import Json
@@ -30,6 +30,8 @@ class Plan:
         self._check_model()
         self.layout = Layout(recipe, self.byte_level, start.tokens)
         self.roles = self._roles()
+        reserved = (token for token in self.layout.declared.values() if token.kind == "reserved")
+        self.free_slots = start.free_slots | {token.content for token in reserved}
         pipeline = replace(start.pipeline, added_tokens=self.layout.added_tokens)
         # The pipeline of the first pass over the corpus, and the one that goes in the file.
         self.learning = pipeline.for_learning()
@@ -73,7 +75,8 @@ class Plan:
         }
 
     def config(self, document: Json) -> Json:
-        return tokenizer_config(document, self.roles, self._given_config)
+        """tokenizer_config.json."""
+        return tokenizer_config(document, self.roles, self.free_slots, self._given_config)
 
     def _check_model(self) -> None:
         model = self.recipe.model
@@ -82,6 +85,8 @@ class Plan:
                 raise KeyProblem(
                     ("model", key), "this needs `alphabet: characters`. Set that, or remove it."
                 )
+        if model.byte_fallback_at is not None and not model.byte_fallback:
+            raise KeyProblem(("model", "byte_fallback_at"), "this needs `byte_fallback: true`.")
         if self.start.tokens and self.byte_level and model.alphabet == "characters":
             raise KeyProblem(("model", "alphabet"), "the base is byte-level. Remove this key.")
 
@@ -92,7 +97,7 @@ class Plan:
             if token not in specials:
                 raise KeyProblem(
                     ("roles", role),
-                    f"{token!r} is not in `special_tokens`. {nearest(token, specials)}",
+                    f"{token!r} is not a special token in `special_tokens`. {nearest(token, specials)}",
                 )
         inherited = self.start.roles.items()
         return {role: token for role, token in inherited if token in specials} | given

@@ -1,30 +1,33 @@
 """The post-processor, whose ids must be those of the layout."""
 
 import json
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from typing import Any
 
 from tokenizers.processors import TemplateProcessing
 
 from tok_train.recipe.schema import Recipe
 from tok_train.recipe.steps import resolve_steps
-from tok_train.runtime.errors import Key, KeyProblem
+from tok_train.runtime.errors import Key, KeyProblem, library_errors
 from tok_train.runtime.json_files import Json
 from tok_train.runtime.text import quoted
 from tok_train.tokenizer.pipeline import joined
 
 _KEY = ("post_processor",)
+_WITH_CLS_AND_SEP = {name.lower(): name for name in ("BertProcessing", "RobertaProcessing")}
 
 
 def post_processor(
     recipe: Recipe, roles: Mapping[str, str], ids: Mapping[str, int], inherited: Json | None
 ) -> Json | None:
+    """`ids` are those of the added tokens. `inherited` is a base's, kept unless the recipe says."""
     wanted = [role for role in ("bos", "eos") if getattr(recipe, f"add_{role}")]
     if recipe.post_processor != ["auto"]:
         if wanted:
             raise KeyProblem((f"add_{wanted[0]}",), "keep either this or `post_processor`.")
         given = [
-            _spelled_out(step, ids, (*_KEY, n)) for n, step in enumerate(recipe.post_processor)
+            _spelled_out(step, roles, ids, (*_KEY, n))
+            for n, step in enumerate(recipe.post_processor)
         ]
         steps = resolve_steps("post_processor", given)
         for step in steps:
@@ -36,41 +39,72 @@ def post_processor(
     if not wanted:
         return inherited
 
-    def wrapped(sequence: str, type_id: int) -> Iterator[Json]:
-        for part in ("bos", None, "eos"):
-            if part is None:
-                yield {"Sequence": {"id": sequence, "type_id": type_id}}
-            elif part in wanted:
-                yield {"SpecialToken": {"id": roles[part], "type_id": type_id}}
+    def framing(role: str) -> list[Json]:
+        return [{"SpecialToken": {"id": roles[role], "type_id": 0}}] if role in wanted else []
 
+    single = [*framing("bos"), {"Sequence": {"id": "A", "type_id": 0}}, *framing("eos")]
     used = sorted({roles[role] for role in wanted})
     return {
         "type": "TemplateProcessing",
-        "single": list(wrapped("A", 0)),
-        "pair": [*wrapped("A", 0), *wrapped("B", 1)],
+        "single": single,
+        "pair": _pair_template(single),
         "special_tokens": {
             name: {"id": name, "ids": [ids[name]], "tokens": [name]} for name in used
         },
     }
 
 
-def _spelled_out(step: Any, ids: Mapping[str, int], key: Key) -> Any:
-    """A template may be written as in Python, `single: "<s> $A"`; its ids are then filled in."""
-    if not isinstance(step, dict) or not isinstance(step.get("single"), str):
+def _pair_template(single: list[Json]) -> list[Json]:
+    """Each text of a pair is framed like a single one, and the second has type id 1."""
+    second = [
+        {kind: part | {"type_id": 1} | ({"id": "B"} if kind == "Sequence" else {})}
+        for entry in single
+        for kind, part in entry.items()
+    ]
+    return single + second
+
+
+def _spelled_out(step: Any, roles: Mapping[str, str], ids: Mapping[str, int], key: Key) -> Any:
+    """A step with the ids, and the pair template, that a recipe may leave out."""
+    kind = str(step.get("type") if isinstance(step, dict) else step)
+    if name := _WITH_CLS_AND_SEP.get(kind.lower()):
+        return _with_cls_and_sep(
+            step if isinstance(step, dict) else {"type": name}, roles, ids, key
+        )
+    if not isinstance(step, dict) or "single" not in step:
         return step
+    full = _with_template_ids(step, ids, key) if isinstance(step["single"], str) else step
+    if "pair" in step:
+        return full
+    (checked,) = resolve_steps("post_processor", [full])
+    return full | {"pair": _pair_template(checked["single"])}
+
+
+def _with_cls_and_sep(
+    step: Json, roles: Mapping[str, str], ids: Mapping[str, int], key: Key
+) -> Json:
+    for role, other in (("cls", "bos"), ("sep", "eos")):
+        token = step.get(role) or roles.get(role) or roles.get(other)
+        if token is None:
+            raise KeyProblem(key, f"no token is its {role}. Set `roles.{role}` or `roles.{other}`.")
+        if isinstance(token, str):
+            step = step | {role: [token, ids.get(token, 0)]}  # _check_ids finds an unknown one.
+    return step
+
+
+def _with_template_ids(step: Json, ids: Mapping[str, int], key: Key) -> Json:
+    """For a template that is written as in Python: `single: "<s> $A"`."""
     templates = {name: step[name] for name in ("single", "pair") if name in step}
     words = {word for template in templates.values() for word in str(template).split()}
     named = words | {word.rpartition(":")[0] for word in words}
-    try:
-        tokens = [(token, ids[token]) for token in sorted(named) if token in ids]
+    tokens = [(token, ids[token]) for token in sorted(named) if token in ids]
+    with library_errors(
+        lambda reason: KeyProblem(key, f"{reason}. Use $A, $B and tokens from `special_tokens`.")
+    ):
         built: Json = json.loads(
             TemplateProcessing(**templates, special_tokens=tokens).__getstate__()
         )
-    except Exception as error:
-        raise KeyProblem(key, f"{error}. Use $A, $B and tokens from `special_tokens`.") from None
-    return built | {
-        name: value for name, value in step.items() if name not in (*templates, "special_tokens")
-    }
+    return built | {name: step[name] for name in step if name not in (*templates, "special_tokens")}
 
 
 def _check_ids(step: Json, ids: Mapping[str, int]) -> None:

@@ -1,4 +1,4 @@
-"""pydantic's findings, in words that say how to mend a recipe."""
+"""pydantic's findings, in words that say how to fix a recipe."""
 
 import typing
 from typing import Any

@@ -6,142 +6,124 @@ from pydantic import BeforeValidator, Field
 
 from tok_train.recipe.section import Count, Fraction, Id, Section, Text, Texts, listed, under
 from tok_train.recipe.source import Source
+from tok_train.recipe.tokens import (
+    AddedToken,
+    Block,
+    Roles,
+    as_blocks,
+)
 from tok_train.runtime.redaction import redacted
 from tok_train.tokenizer.finished import MOST_IDS
 
 FIXED_BY_BASE = ("normalizer", "pre_tokenizer", "decoder", "superwords")
 
 
-def is_token_list(value: Any) -> bool:
-    """Whether `special_tokens` lists tokens, which make one block, and not blocks."""
-    if not isinstance(value, list) or not value:
-        return False
-    return all("content" in item for item in value if isinstance(item, dict)) and not any(
-        isinstance(item, Block) for item in value
-    )
-
-
-def _blocks(value: Any) -> Any:
-    value = listed(value)
-    return [{"tokens": value}] if is_token_list(value) else value
-
-
-def _numbered(key: Any) -> Any:
-    """JSON has only text for keys."""
-    return int(key) if isinstance(key, str) and key.isdecimal() else key
-
-
-def _place(value: Any) -> Any:
-    if value in ("start", "end") or (type(value) is int and 0 <= value < MOST_IDS):
-        return value
-    raise ValueError(f"{value!r} is no place; write start, end or the id of the first token")
-
-
-# Names and `tokenizers` JSON objects; recipe/components.py checks them.
+# Names and `tokenizers` JSON objects; recipe/steps.py checks them.
 Steps = Annotated[list[Any], BeforeValidator(listed)]
 ExtraFormat = Literal["tiktoken", "sentencepiece", "gguf", "vocab-merges"]
 
 
 class Model(Section):
     alphabet: Literal["bytes", "characters"] = "bytes"
+    """The symbols that merging starts from: all 256 bytes, or the characters of the corpus."""
     byte_fallback: bool = False
+    """For characters: one that the alphabet lacks becomes its bytes, <0x00> to <0xFF>."""
+    byte_fallback_at: Id | None = None
+    """The id of <0x00>. By default the byte tokens follow the first block at the start."""
     alphabet_limit: Count | None = None
+    """For characters: keep only this many, the commonest."""
     min_frequency: Annotated[int, Field(ge=0, lt=2**62)] = 1
+    """The lowest count at which a pair merges."""
     min_word_count: Count = 1
+    """Rarer words are left out before merging."""
     max_token_length: Count | None = None
+    """The longest learned token, in bytes or characters, as the alphabet is."""
     whole_characters: bool = False
-
-
-class Reserve(Section):
-    pattern: Text
-    first: Annotated[int, Field(ge=0)] = 0
-    count: Annotated[int, Field(ge=0, le=1_000_000)]
-    # Slot number (the {i} of the pattern) -> its real name.
-    names: dict[Annotated[int, BeforeValidator(_numbered)], Text] = {}
-
-
-class Token(Section):
-    content: Text
-    lstrip: bool = False
-    rstrip: bool = False
-    single_word: bool = False
-    # Unset: false for a special token and true for an added one, as in `tokenizers`.
-    normalized: bool | None = None
-
-
-class AddedToken(Token):
-    id: Id | None = None
-
-
-class Block(Section):
-    at: Annotated[Literal["start", "end"] | int, BeforeValidator(_place)] = "start"
-    tokens: Annotated[list[Annotated[Token, under("content")]], BeforeValidator(listed)] = []
-    reserve: Reserve | None = None
-
-
-class Roles(Section):
-    bos: Text | None = None
-    eos: Text | None = None
-    pad: Text | None = None
-    unk: Text | None = None
-    sep: Text | None = None
-    cls: Text | None = None
-    mask: Text | None = None
+    """No token joins a part of a character to anything outside that character."""
 
 
 class Base(Section):
     tokenizer: Text
+    """The tokenizer to continue: a folder, a file or a Hugging Face model id."""
     scripts: Texts = []
-    # Text of the kind that the base was made for, to measure how much of it now encodes otherwise.
+    """Learn only tokens of these Unicode scripts, such as Cyrillic."""
     old_text: Text | None = None
+    """Text of the kind the base was made for, to report how much of it encodes differently."""
 
 
 class Superwords(Section):
     merges: Count
+    """How many merges the second pass learns."""
     pattern: Text = r"\p{N}{1,3}| ?[^\s\p{L}\p{N}]{2,}[\r\n/]*| +(?!\S)|[\r\n]+"
+    """The looser regex that splits text in the second pass, and in the finished tokenizer."""
     max_words: Count | None = None
+    """The most words in one token."""
     sample: Fraction | None = None
+    """The fraction of the documents that the second pass reads."""
 
 
 class Output(Section):
     dir: Text | None = None
+    """The folder to write, unless -o names one. By default out/NAME."""
     formats: Annotated[list[ExtraFormat], BeforeValidator(listed)] = []
+    """Other formats to write beside tokenizer.json."""
     chat_template: Text | None = None
+    """The name of a built-in chat template, such as chatml, or the path of a Jinja file."""
     tokenizer_config: dict[str, Any] = {}
+    """Keys to merge over the defaults of tokenizer_config.json."""
 
 
 class Recipe(Section):
     """Everything that shapes a tokenizer. The keys are those of the YAML file."""
 
+    extends: Text | None = None
+    """Another recipe to start from. Mappings merge, and lists replace."""
     name: Text | None = None
+    """The tokenizer's name. By default that of the recipe's file."""
     vocab_size: Annotated[int, Field(ge=1, le=MOST_IDS)]
+    """The number of ids: special, reserved, added, alphabet, learned and filler."""
     vocab_multiple: Annotated[int, Field(ge=1, le=1_000_000)] = 1
+    """Rounds vocab_size up to a multiple of this."""
     if_short: Literal["error", "shrink", "pad"] = "error"
+    """If the corpus runs out of merges: stop, write fewer ids, or pad with fillers."""
 
     normalizer: Steps = []
+    """Steps that rewrite text before it is split, such as NFC."""
     pre_tokenizer: Steps = ["o200k"]
+    """How text is split into words: a preset such as o200k, {split: REGEX}, or steps."""
     model: Model = Model()
+    """The alphabet, and the limits on what is learned."""
     add_bos: bool = False
+    """Puts the bos token before each text."""
     add_eos: bool = False
+    """Puts the eos token after each text."""
     post_processor: Steps = ["auto"]
+    """Steps that add special tokens to an encoded text. `auto` follows add_bos and add_eos."""
     decoder: Steps = ["auto"]
+    """Steps that turn tokens back into text. `auto` undoes the pipeline."""
 
-    special_tokens: Annotated[list[Block], BeforeValidator(_blocks)] = []
+    special_tokens: Annotated[list[Block], BeforeValidator(as_blocks)] = []
+    """Blocks of named and reserved tokens. A plain list of tokens is one block at the start."""
     added_tokens: Annotated[
         list[Annotated[AddedToken, under("content")]], BeforeValidator(listed)
     ] = []
+    """Ordinary tokens that are matched in text before it is split."""
     roles: Roles = Roles()
+    """Which special token is bos, eos, pad and so on."""
 
-    # Empty only when the texts are handed to `tok_train.train`.
     corpus: Annotated[list[Annotated[Source, under("path")]], BeforeValidator(listed)] = []
+    """The training text: a path, or a list of sources. Python may pass the texts instead."""
 
     base: Annotated[Base | None, under("tokenizer")] = None
+    """Continue an existing tokenizer, whose ids all stay."""
     superwords: Superwords | None = None
+    """Learn the last merges in a second pass, in which they may span spaces."""
     output: Output = Output()
+    """Where the files go, and what else they hold."""
 
     def resolved(self) -> dict[str, Any]:
         """With its defaults filled in, and without the secrets of its URLs, for the manifest."""
-        keys = self.model_dump(exclude={"output": {"dir"}})
+        keys = self.model_dump(exclude={"extends": True, "output": {"dir"}})
         keys["corpus"] = redacted([one.model_dump(exclude_defaults=True) for one in self.corpus])
         keys["base"] = redacted(keys["base"])
         return {key: keys[key] for key in keys if not (self.base and key in FIXED_BY_BASE)}

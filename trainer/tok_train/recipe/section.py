@@ -1,5 +1,6 @@
 """The base class of a recipe's sections, and the value types that they share."""
 
+from functools import partial
 from typing import Annotated, Any
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
@@ -9,12 +10,17 @@ from tok_train.tokenizer.finished import MOST_IDS
 
 
 def listed(value: Any) -> Any:
+    """Lets one item stand for a list of one, and nothing for an empty list."""
     return [value] if isinstance(value, str | dict) else [] if value is None else value
+
+
+def nested(key: str, value: Any) -> Any:
+    return {key: value} if isinstance(value, str) else value
 
 
 def under(key: str) -> BeforeValidator:
     """Lets a bare string stand for a mapping with that one key."""
-    return BeforeValidator(lambda value: {key: value} if isinstance(value, str) else value)
+    return BeforeValidator(partial(nested, key))
 
 
 Text = Annotated[str, Field(min_length=1)]
@@ -26,4 +32,8 @@ Texts = Annotated[list[Text], BeforeValidator(listed)]
 
 
 class Section(BaseModel):
-    model_config = ConfigDict(extra="forbid", strict=True, frozen=True, allow_inf_nan=False)
+    """The docstring under each key is its description in `tok-train schema`."""
+
+    model_config = ConfigDict(
+        extra="forbid", strict=True, frozen=True, allow_inf_nan=False, defer_build=True
+    )

@@ -18,6 +18,7 @@ _MODULES = {
     "post_processor": tokenizers.processors,
     "decoder": tokenizers.decoders,
 }
+STEP_KEYS = tuple(_MODULES)
 _NOT_STEPS = {"Normalizer", "PreTokenizer", "PostProcessor", "Decoder", "DecodeStream"}
 # For the classes that cannot be made without arguments, and so cannot tell their defaults.
 _DEFAULTS: dict[str, Json] = {
@@ -27,7 +28,12 @@ _DEFAULTS: dict[str, Json] = {
 _OLD_KEYS = {"add_prefix_space", "str_rep"}
 
 
+def step_classes(part: str) -> list[str]:
+    return [name for name in dir(_MODULES[part]) if name[0].isupper() and name not in _NOT_STEPS]
+
+
 def resolve_steps(part: str, given: list[Any]) -> list[Json]:
+    """The recipe's value for `part`, such as "normalizer", as a flat list of `tokenizers` JSON."""
     return [step for index, item in enumerate(given) for step in _steps(part, item, (part, index))]
 
 
@@ -43,9 +49,9 @@ def check_regex(pattern: Any, key: Key) -> None:
 
 
 def _steps(part: str, item: Any, key: Key) -> list[Json]:
-    module, members = _MODULES[part], SEQUENCE_KEYS[part]
+    members = SEQUENCE_KEYS[part]
     presets = PRESETS if part == "pre_tokenizer" else {"none": []}
-    classes = [name for name in dir(module) if name[0].isupper() and name not in _NOT_STEPS]
+    classes = step_classes(part)
     if isinstance(item, str):
         if item in presets:
             return presets[item]
@@ -53,7 +59,7 @@ def _steps(part: str, item: Any, key: Key) -> list[Json]:
         if item.lower() not in by_lower_case:
             hint = " For a regex, write {split: '...'}." if part == "pre_tokenizer" else ""
             advice = nearest(item, [*classes, *presets])
-            raise KeyProblem(key, f"{item!r} names no {part}. {advice}{hint}")
+            raise KeyProblem(key, f"unknown {part} {item!r}. {advice}{hint}")
         item = {"type": by_lower_case[item.lower()]}
     if not isinstance(item, dict):
         raise KeyProblem(key, f"expected a name or {{type: ...}}, found {item!r}.")

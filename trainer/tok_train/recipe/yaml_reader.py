@@ -2,6 +2,9 @@
 
 import re
 from dataclasses import dataclass, field
+from functools import reduce
+from operator import getitem
+from pathlib import Path
 from typing import Any
 
 import yaml
@@ -28,12 +31,32 @@ class Written:
     line: int
     source: str = ""
     plain: bool = False
+    # None for a value from --set or from Python.
+    file: Path | None = None
 
 
 @dataclass
 class YamlDocument:
     value: Any = None
     written: dict[Key, Written] = field(default_factory=dict)
+
+    def nest(self, key: Key, under: str | int) -> None:
+        """Spell out a short form, such as `corpus: a.txt`: its value moves one level down."""
+        container = reduce(getitem, key[:-1], self.value)
+        value = container[key[-1]]
+        container[key[-1]] = [value] if under == 0 else {under: value}
+        inside = {old: self.written.pop(old) for old in list(self.written) if starts_with(old, key)}
+        self.written |= {(*key, under, *old[len(key) :]): one for old, one in inside.items()}
+        if key in inside:
+            self.written[key] = Written(inside[key].line, file=inside[key].file)
+
+    def forget(self, key: Key) -> None:
+        """Drop the places of a value that is replaced, and of all inside it."""
+        self.written = {old: one for old, one in self.written.items() if not starts_with(old, key)}
+
+
+def starts_with(key: Key, prefix: Key) -> bool:
+    return key[: len(prefix)] == prefix
 
 
 def read_yaml(text: str, name: str) -> YamlDocument:
@@ -54,20 +77,20 @@ def _explain(error: yaml.MarkedYAMLError, text: str, name: str) -> str:
     lines = text.split("\n")
     problem = error.problem or "not valid YAML"
     if "escape" in problem:
-        mend = "In double quotes YAML reads backslashes itself: use 'single quotes' for a regex."
+        advice = "In double quotes YAML reads backslashes itself: use 'single quotes' for a regex."
     elif any("\xa0" in line for line in lines[max(number - 1, 0) : number + 1]):
-        mend = "There is a no-break space on this line or the one above: use a plain space."
+        advice = "There is a no-break space on this line or the one above: use a plain space."
     elif "\t" in lines[min(number, len(lines) - 1)]:
-        mend = "YAML allows no tabs here: use spaces."
+        advice = "YAML allows no tabs here: use spaces."
     else:
-        mend = "Check the indentation, and put tokens, globs and regexes in 'single quotes'."
+        advice = "Check the indentation, and put tokens, globs and regexes in 'single quotes'."
     if (
         error.context_mark
         and error.context_mark.line != number
         and "block" not in str(error.context)
     ):
         problem += f" ({error.context} that starts on line {error.context_mark.line + 1})"
-    return f"{name}:{number + 1}: {problem}. {mend}"
+    return f"{name}:{number + 1}: {problem}. {advice}"
 
 
 def _plain_value(text: str) -> Any:
@@ -119,7 +142,7 @@ class _Reader:
         if isinstance(event, yaml.AliasEvent):
             if event.anchor not in self._anchors:
                 raise self._error(
-                    event, f"*{event.anchor} names no anchor. If it is text, quote it."
+                    event, f"*{event.anchor} is not a defined anchor. If it is text, quote it."
                 )
             return self._copy(event, self._anchors[event.anchor], key)
         if event.tag not in (None, "tag:yaml.org,2002:str"):
@@ -154,12 +177,16 @@ class _Reader:
             mapping[name] = self._value(next(self._events), (*key, name))
             self._document.written[(*key, name)].line = event.start_mark.line + 1  # type: ignore[union-attr]
         if isinstance(mapping.get("<<"), dict):
-            return dict(mapping.pop("<<")) | mapping
+            merged, written = mapping.pop("<<"), self._document.written
+            for name in merged:
+                written.setdefault((*key, name), Written(written[(*key, "<<")].line))
+            return dict(merged) | mapping
         return mapping
 
     def _copy(self, event: Any, value: Any, key: Key) -> Any:
         """Aliases are expanded and counted, so that a small file cannot stand for a huge one."""
         self._count(event, key)
+        self._document.written.setdefault(key, Written(event.start_mark.line + 1))
         if isinstance(value, list):
             return [self._copy(event, item, (*key, index)) for index, item in enumerate(value)]
         if isinstance(value, dict):

@@ -52,3 +52,10 @@ class Reporter:
                     bar.update(amount)
 
             yield advance
+
+
+class SilentReporter(Reporter):
+    """For a trial whose notes and warnings would only confuse."""
+
+    def _say(self, line: str) -> bool:
+        return False

@@ -60,9 +60,7 @@ def build_manifest(
         format_version=FORMAT_VERSION,
         fillers=ids.kinds.count("filler"),
         reserved_free={
-            token: id_
-            for token, id_ in specials.items()
-            if ids.kinds[id_] == "reserved" or token in plan.start.free_slots
+            token: id_ for token, id_ in ids.added_ids.items() if token in plan.free_slots
         },
         recipe=plan.recipe.resolved(),
         versions=library_versions(),

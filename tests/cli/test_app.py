@@ -1,0 +1,72 @@
+"""What all commands share: start-up, unknown commands and exit statuses."""
+
+import json
+import signal
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from helpers.training import ENGLISH, ROOT, write_recipe
+
+
+def run_after(setup, *arguments):
+    code = f"import os, signal, sys\n{setup}\nfrom tok_train.__main__ import main; main()"
+    return subprocess.run(
+        [sys.executable, "-c", code, *arguments],
+        capture_output=True,
+        text=True,
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
+    )
+
+
+@pytest.mark.parametrize("arguments", [["--help"], ["train", "--help"]])
+def test_help_loads_no_heavy_library(arguments):
+    block = "sys.modules |= dict.fromkeys(['numba', 'numpy', 'tokenizers', 'pyarrow'])"
+    done = run_after(block, *arguments)
+    assert (done.returncode, done.stderr) == (0, "")
+
+
+@pytest.mark.parametrize("library", ["typer", "numpy"])
+def test_ctrl_c_while_a_library_loads_gives_no_traceback(library):
+    hook = f"e == 'import' and a[0] == '{library}' and os.kill(os.getpid(), signal.SIGINT)"
+    done = run_after(f"sys.addaudithook(lambda e, a: {hook})", "check", "r.yaml")
+    assert (done.returncode, done.stderr.strip()) == (130, "")
+
+
+@pytest.mark.parametrize(
+    ("word", "advice"), [("nosuch", "Choose from: train"), ("verfy", "`verify`?")]
+)
+def test_an_unknown_command_is_called_that(cli, word, advice):
+    outcome = cli(word, "a", "b")
+    assert outcome.status == 2
+    assert "no such command" in outcome.err
+    assert advice in outcome.err
+
+
+def test_strict_turns_a_warning_into_status_1(cli):
+    Path("a.txt").write_text(ENGLISH)
+    clean = write_recipe(vocab_size=300, corpus="a.txt")
+    assert cli("check", clean, "--strict").status == 0
+    assert cli("check", ROOT / "configs/slang.yaml").status == 0
+    outcome = cli("check", ROOT / "configs/slang.yaml", "--strict", "--json")
+    assert (outcome.status, len(json.loads(outcome.out)["warnings"])) == (1, 2)
+
+    cli(clean, "-o", "clean")
+    cli(clean, "-o", "lower", "--set", "normalizer=Lowercase")
+    statuses = [
+        cli("verify", name, *flag).status
+        for name in ("clean", "lower")
+        for flag in ([], ["--strict"])
+    ]
+    assert statuses == [0, 0, 0, 1]
+
+
+def test_check_says_which_path_splits_the_text(cli):
+    Path("a.txt").write_text(ENGLISH)
+    recipe = write_recipe(vocab_size=300, corpus="a.txt")
+    assert "compiled kernels split" in cli("check", recipe).out
+    outcome = cli("check", recipe, "--set", "normalizer=Nmt", "--json")
+    splitter = json.loads(outcome.out)["splitter"]
+    assert (splitter["path"], "Nmt" in splitter["reason"]) == ("tokenizers", True)

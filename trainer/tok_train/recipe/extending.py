@@ -1,0 +1,94 @@
+"""Reads a recipe's file, and the chain of files that it `extends`."""
+
+import codecs
+from pathlib import Path
+
+from tok_train.recipe.steps import STEP_KEYS
+from tok_train.recipe.yaml_reader import Written, YamlDocument, read_yaml
+from tok_train.runtime.errors import Key, RecipeError
+from tok_train.runtime.json_files import Json
+
+MOST_BYTES = 2_000_000
+# For these keys, a bare string stands for a mapping with one key.
+SHORT_FORMS = {"corpus": "path", "base": "tokenizer"}
+_MOST_FILES = 32
+_SOURCE_KINDS = ("path", "dataset", "generator", "counts")
+
+
+def read_recipe(path: Path, extenders: tuple[Path, ...] = ()) -> YamlDocument:
+    """The recipe at `path`, laid over those that it extends. `extenders` led here, in order."""
+    document = read_yaml(_read_text(path), str(path))
+    if not isinstance(document.value, dict):
+        raise RecipeError(
+            f"{path}:1: a recipe has keys such as `vocab_size: 32000` and `corpus: data/`. "
+            "`tok-train init` writes one."
+        )
+    for written in document.written.values():
+        written.file = path
+    return extended(document, path, (*extenders, path))
+
+
+def extended(child: YamlDocument, path: Path | None, chain: tuple[Path, ...] = ()) -> YamlDocument:
+    """`child` laid over the recipe that it extends, if any. `path` is its file, if it has one."""
+    if (name := child.value.pop("extends", None)) is None:
+        return child
+    place = f"{path}:{child.written.pop(('extends',)).line}" if path else "recipe"
+    if not isinstance(name, str) or not name:
+        raise RecipeError(f"{place}: extends: give the path of one recipe, such as common.yaml.")
+    target = (path.parent if path else Path()) / Path(name).expanduser()
+    if not target.is_file():
+        raise RecipeError(f"{place}: extends: {target}: no such file. Check the path.")
+    if any(target.samefile(earlier) for earlier in chain):
+        cycle = " -> ".join(map(str, (*chain, target)))
+        raise RecipeError(f"{place}: extends: these recipes form a cycle: {cycle}. Remove a link.")
+    if len(chain) >= _MOST_FILES:
+        raise RecipeError(f"{place}: extends: a chain has at most {_MOST_FILES} recipes.")
+    parent = read_recipe(target, chain)
+    for key, under in SHORT_FORMS.items():
+        if isinstance(parent.value.get(key), str) and isinstance(child.value.get(key), dict):
+            parent.nest((key,), under)
+    _merge(parent, parent.value, child.value, ())
+    parent.written |= child.written
+    return parent
+
+
+def _merge(parent: YamlDocument, old: Json, new: Json, key: Key) -> None:
+    """Lay the mapping `new` over `old`, which is at `key` in `parent`."""
+    for name, value in new.items():
+        inner = (*key, name)
+        are_mappings = isinstance(value, dict) and isinstance(old.get(name), dict)
+        if are_mappings and _kind(inner, value) in (None, _kind(inner, old[name])):
+            _merge(parent, old[name], value, inner)
+        else:
+            parent.forget(inner)
+            # Marks a value from Python as coming from no file. One from a file overwrites this.
+            parent.written[inner] = Written(0)
+            old[name] = value
+
+
+def _kind(key: Key, mapping: Json) -> object:
+    """What sort of step or source it names, if any. One of another sort shares no keys with it."""
+    if key == ("corpus",):
+        return next((kind for kind in _SOURCE_KINDS if kind in mapping), None)
+    if key[0] in STEP_KEYS and len(key) == 1:
+        return mapping.get("type") or isinstance(mapping.get("split"), str) or None
+    return None
+
+
+def _read_text(path: Path) -> str:
+    try:
+        with path.open("rb") as file:
+            data = file.read(MOST_BYTES + 1)
+    except OSError as error:
+        raise RecipeError(
+            f"{path}: {error.strerror}. Name a recipe file (`tok-train init` writes one) "
+            "or a command (`tok-train --help` lists them)."
+        ) from None
+    if len(data) > MOST_BYTES:
+        raise RecipeError(f"{path}: a recipe has at most {MOST_BYTES:,} bytes. Is it the corpus?")
+    is_utf16 = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+    try:
+        return data.decode("utf-16" if is_utf16 else "utf-8-sig")
+    except UnicodeDecodeError as error:
+        line = data.count(b"\n", 0, error.start) + 1
+        raise RecipeError(f"{path}:{line}: this is not UTF-8. Save the recipe as UTF-8.") from None

@@ -1,0 +1,95 @@
+"""The keys that declare special and added tokens, and their roles."""
+
+from typing import Annotated, Any, Literal
+
+from pydantic import BeforeValidator, Field
+
+from tok_train.recipe.section import Id, Section, Text, listed, under
+from tok_train.tokenizer.finished import MOST_IDS
+
+
+def is_token_list(value: Any) -> bool:
+    """Whether `special_tokens` lists tokens, which make one block, and not blocks."""
+    if not isinstance(value, list) or not value:
+        return False
+    return all("content" in item for item in value if isinstance(item, dict)) and not any(
+        isinstance(item, Block) for item in value
+    )
+
+
+def as_blocks(value: Any) -> Any:
+    value = listed(value)
+    return [{"tokens": value}] if is_token_list(value) else value
+
+
+def _numbered(key: Any) -> Any:
+    """JSON has only text for keys."""
+    return int(key) if isinstance(key, str) and key.isdecimal() else key
+
+
+def _place(value: Any) -> Any:
+    if value in ("start", "end") or (type(value) is int and 0 <= value < MOST_IDS):
+        return value
+    raise ValueError(f"{value!r} is not a place; write start, end or the id of the first token")
+
+
+class Reserve(Section):
+    pattern: Text
+    """The names of the slots, with {i} or {i:03d} for the number: '<|reserved_{i}|>'."""
+    first: Annotated[int, Field(ge=0)] = 0
+    """The number of the first slot."""
+    count: Annotated[int, Field(ge=0, le=1_000_000)]
+    """How many slots there are."""
+    names: dict[Annotated[int, BeforeValidator(_numbered)], Text] = {}
+    """Real names for some slots, by their numbers."""
+    special: bool = True
+    """With false, the slots are ordinary tokens, which decoding never skips."""
+
+
+class Token(Section):
+    content: Text
+    """The token's text."""
+    lstrip: bool = False
+    """It swallows the whitespace before it."""
+    rstrip: bool = False
+    """It swallows the whitespace after it."""
+    single_word: bool = False
+    """It is not matched inside a word."""
+    normalized: bool | None = None
+    """It is matched in normalized text. By default true in `added_tokens`, and false elsewhere."""
+
+
+class AddedToken(Token):
+    id: Id | None = None
+    """Pins it to this id. By default it follows the learned tokens."""
+
+
+class BlockToken(Token):
+    special: bool = True
+    """With false, it is an ordinary token, which decoding never skips."""
+
+
+class Block(Section):
+    at: Annotated[Literal["start", "end"] | int, BeforeValidator(_place)] = "start"
+    """Where the block lies: start, end, or the id of its first token."""
+    tokens: Annotated[list[Annotated[BlockToken, under("content")]], BeforeValidator(listed)] = []
+    """The named tokens."""
+    reserve: Reserve | None = None
+    """Numbered slots, which follow the named tokens."""
+
+
+class Roles(Section):
+    bos: Text | None = None
+    """The special token that begins a text."""
+    eos: Text | None = None
+    """The special token that ends a text."""
+    pad: Text | None = None
+    """The special token for padding."""
+    unk: Text | None = None
+    """The special token for characters that the alphabet lacks."""
+    sep: Text | None = None
+    """The special token between the two texts of a pair."""
+    cls: Text | None = None
+    """The special token for classification."""
+    mask: Text | None = None
+    """The special token that hides another from the model."""
