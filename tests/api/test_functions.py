@@ -112,7 +112,8 @@ def test_json_is_the_functions_result(cli):
 
 def test_tokenizers_1_is_named_with_a_way_out():
     code = (
-        "import sys, types; sys.modules['tokenizers'] = types.SimpleNamespace(__version__='1.0.0')\n"
+        "import sys, types\n"
+        "sys.modules['tokenizers'] = types.SimpleNamespace(__version__='1.0.0')\n"
         "from tok_train.__main__ import main; main()"
     )
     done = subprocess.run([sys.executable, "-c", code, "r.yaml"], capture_output=True, text=True)

@@ -97,7 +97,8 @@ class Plan:
             if token not in specials:
                 raise KeyProblem(
                     ("roles", role),
-                    f"{token!r} is not a special token in `special_tokens`. {nearest(token, specials)}",
+                    f"{token!r} is not a special token. Put it in `special_tokens`. "
+                    f"{nearest(token, specials)}",
                 )
         inherited = self.start.roles.items()
         return {role: token for role, token in inherited if token in specials} | given
