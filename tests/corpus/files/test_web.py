@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 from helpers import servers
 from helpers.corpora import as_csv, as_jsonl, as_parquet, as_zip, read, rows_of, sentences
 from helpers.servers import Answer, drop, shorten, shorten_without_length, stall, status
+from helpers.training import write_recipe
 from tok_train.corpus.files import find_files
 from tok_train.runtime import retries
 from tok_train.runtime.errors import OutageError, RecipeError, TokTrainError
@@ -222,3 +223,10 @@ def test_a_query_does_not_hide_the_format(site, path):
 def test_a_chained_url(site):
     site.files["a.zip"] = as_zip({"a.txt": b"one", "b.md": b"two"})
     assert read(f"zip://*.txt::{site.url}/a.zip").texts == ["one"]
+
+
+def test_an_outage_while_planning_exits_with_status_1(site, cli):
+    site.fail(status(503), ALWAYS, "GET|HEAD")
+    outcome = cli("check", write_recipe(vocab_size=300, corpus=f"{site.url}/a.txt"))
+    assert outcome.status == 1
+    assert "503 Service Unavailable" in outcome.err
