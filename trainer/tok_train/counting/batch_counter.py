@@ -1,15 +1,19 @@
 """Puts the words of a batch in a table: by the kernels if they can, else through `tokenizers`."""
 
+import numpy as np
+
 from tok_train.corpus.batch import Batch
 from tok_train.corpus.sources import compile_kernels as compile_reading_kernels
 from tok_train.counting.table import WordTable
 from tok_train.counting.table import compile_kernels as compile_table_kernels
 from tok_train.counting.words import Words
+from tok_train.runtime.arrays import Int64s
+from tok_train.runtime.errors import TokTrainError
 from tok_train.splitting.fast import FastSplitter
 from tok_train.splitting.path import SplittingPath
 from tok_train.splitting.pieces import Pieces, Scratch
 from tok_train.splitting.reference import ReferenceSplitter
-from tok_train.splitting.regex_syntax import Unsupported
+from tok_train.splitting.unsupported import Unsupported
 from tok_train.tokenizer.pipeline import Pipeline
 
 
@@ -19,29 +23,48 @@ class BatchCounter:
     def __init__(self, pipeline: Pipeline) -> None:
         self._reference = ReferenceSplitter(pipeline)
         self._fast: FastSplitter | None = None
-        # What sent text through `tokenizers`, if anything has.
-        self.slow_reason: str | None = None
+        # It is not `compiled` once any text has gone through `tokenizers`.
+        self.path = SplittingPath()
         compile_reading_kernels()
         compile_table_kernels()
         try:
             self._fast = FastSplitter(pipeline)
             self._fast.warm_up()
         except Unsupported as reason:
-            self.slow_reason = str(reason)
-
-    @property
-    def path(self) -> SplittingPath:
-        """The path that has split the text so far."""
-        return SplittingPath(self.slow_reason)
+            self.path = SplittingPath(str(reason))
 
     def allow_slow_path(self, memory: int) -> None:
         self._reference.memory = memory
 
     def count(self, batch: Batch, table: WordTable, scratch: Scratch) -> None:
         if self._fast:
+            is_partly_counted = False
             try:
-                table.add(self._fast.split(Pieces.ending_at(batch.text, batch.ends), scratch))
+                for part in self._fast.parts(Pieces.ending_at(batch.text, batch.ends), scratch):
+                    table.add(part)
+                    is_partly_counted = True
                 return
             except Unsupported as reason:
-                self.slow_reason = str(reason)
+                if is_partly_counted:
+                    raise TokTrainError(
+                        f"the compiled kernels do not support {reason}, and normalizing makes "
+                        "that text too long for `tokenizers`. Change that step of the pipeline."
+                    ) from None
+                self.path = SplittingPath(str(reason), only_some_text=True)
         table.add_counted(Words.of(self._reference.count_words(batch.texts())))
+
+    def split(self, batch: Batch, scratch: Scratch) -> tuple[Pieces, Int64s]:
+        """The words in order, and for each of `batch.ends` the index at which its words end."""
+        if self._fast:
+            try:
+                return self._fast.split_documents(Pieces.ending_at(batch.text, batch.ends), scratch)
+            except Unsupported as reason:
+                self.path = SplittingPath(str(reason), only_some_text=True)
+        text, word_ends, document_ends = bytearray(), [], []
+        for words in self._reference.words(batch.texts()):
+            for word in words:
+                text += word
+                word_ends.append(len(text))
+            document_ends.append(len(word_ends))
+        pieces = Pieces.ending_at(np.frombuffer(text, np.uint8), np.array(word_ends, np.int64))
+        return pieces, np.array(document_ends, np.int64)

@@ -11,6 +11,7 @@ import numpy as np
 import tokenizers
 from numpy.typing import NDArray
 
+from tok_train.runtime.arrays import Bytes
 from tok_train.runtime.cache import remembered
 from tok_train.runtime.json_files import Json
 from tok_train.tokenizer.pipeline import bare_tokenizer
@@ -35,6 +36,12 @@ def holds(characters: CharacterSet, codes: NDArray[np.integer]) -> NDArray[np.bo
     return (np.searchsorted(characters, codes, side="right") % 2).astype(np.bool_)
 
 
+def member_table(characters: CharacterSet) -> Bytes:
+    """For each code point: 1 if the set holds it, else 0."""
+    lengths = np.diff([0, *characters, CODE_POINTS])
+    return np.repeat(np.arange(len(lengths)).astype(np.uint8) % 2, lengths)
+
+
 def edges_of(members: NDArray[np.bool_]) -> list[int]:
     return [int(edge) for edge in np.flatnonzero(np.diff(members, prepend=False, append=False))]
 
@@ -47,8 +54,8 @@ def matched_by(expression: str) -> CharacterSet:
         # The Replace decoder tracks no offsets, so it is far quicker than Split or a normalizer.
         remover = tokenizers.decoders.Replace(tokenizers.Regex(f"(?:{expression}){{1,999}}"), "")
         members = np.ones(CODE_POINTS, np.bool_)
-        for text in _every_character():
-            members[_codes(remover.decode([text]))] = False
+        for text in every_character():
+            members[codes_of(remover.decode([text]))] = False
         return edges_of(members)
 
     return tuple(remembered(f"regex {tokenizers.__version__} {expression}", ask))
@@ -60,19 +67,23 @@ def kept_with(step: Json, witness: str) -> CharacterSet:
     def ask() -> list[int]:
         split = bare_tokenizer(pre_tokenizer=step).pre_tokenizer.pre_tokenize_str
         members = np.zeros(CODE_POINTS, np.bool_)
-        for text in _every_character():
+        for text in every_character():
             for run, _ in split(text):
                 if split(witness + run[0])[0][0] != witness:
-                    members[_codes(run)] = True
+                    members[codes_of(run)] = True
         return edges_of(members)
 
     return tuple(remembered(f"run {tokenizers.__version__} {json.dumps(step)} {witness}", ask))
 
 
-def _every_character() -> list[str]:
+def white_space() -> CharacterSet:
+    return complement(kept_with({"type": "WhitespaceSplit"}, "a"))
+
+
+def every_character(parts: int = 16) -> list[str]:
     codes = np.r_[0:0xD800, 0xE000:CODE_POINTS].astype("<u4")
-    return [part.tobytes().decode("utf-32-le") for part in np.array_split(codes, 16)]
+    return [part.tobytes().decode("utf-32-le") for part in np.array_split(codes, parts)]
 
 
-def _codes(text: str) -> NDArray[np.uint32]:
+def codes_of(text: str) -> NDArray[np.uint32]:
     return np.frombuffer(text.encode("utf-32-le"), "<u4")

@@ -1,106 +1,131 @@
-"""A pipeline as a chain of kernels."""
+"""The compiled path: a pipeline as a chain of kernels."""
 
-from collections.abc import Callable
-from itertools import takewhile
+from collections.abc import Iterator
+from functools import partial
 
 import numpy as np
 
+from tok_train.runtime.arrays import Int64s
 from tok_train.runtime.json_files import Json
-from tok_train.splitting.character_sets import complement, kept_with, literal
-from tok_train.splitting.normalizing import SpanNormalizer
-from tok_train.splitting.pieces import Pieces, Scratch
-from tok_train.splitting.regex_split import RegexSplit
-from tok_train.splitting.regex_syntax import Choice, Node, One, Repeat, Row, Unsupported, parse
-from tok_train.splitting.space_marking import SpaceMarker
+from tok_train.splitting.normal_forms import NormalForm
+from tok_train.splitting.pieces import (
+    ADDED,
+    ADDED_NORMALIZED,
+    FLAG_BITS,
+    FLAGS,
+    MARKED,
+    Pieces,
+    Scratch,
+    Stage,
+)
+from tok_train.splitting.rewriting import Rewriter
+from tok_train.splitting.steps import keeps_first_character, normalizer_stages, pre_tokenizer_stages
 from tok_train.splitting.token_cutter import TokenCutter
+from tok_train.splitting.unsupported import Unsupported
 from tok_train.tokenizer.pipeline import Pipeline, bare_tokenizer
-from tok_train.tokenizer.presets import PATTERNS
-
-Stage = Callable[[Pieces, Scratch], Pieces]
 
 
 class FastSplitter:
-    """Raises Unsupported for a pipeline, or a batch, that it cannot split exactly."""
+    """Splits documents into exactly the words of `tokenizers`, in the order of the text.
+
+    Raises Unsupported for a pipeline, or a batch, that it cannot split exactly. Threads may share
+    it after `warm_up`, each with its own Scratch.
+
+    >>> steps = Pipeline([{"type": "Lowercase"}], [{"type": "BertPreTokenizer"}], [])
+    >>> FastSplitter(steps).split(Pieces.of(["Hello, World"]), Scratch()).words()
+    [b'hello', b',', b'world']
+    """
 
     def __init__(self, pipeline: Pipeline) -> None:
-        self._stages = _cutters(pipeline, normalized=False)
-        if pipeline.normalizers:
-            self._stages.append(SpanNormalizer(pipeline.normalizers))
-        self._stages += _cutters(pipeline, normalized=True)
-        steps = pipeline.pre_tokenizers
-        before_bytes = len(list(takewhile(lambda step: step["type"] != "ByteLevel", steps)))
-        if len(steps) > before_bytes + 1:
-            raise Unsupported("a step after ByteLevel")
-        # Normalizing can spread the first character over several pieces, all of them "first".
-        first_is_known = not pipeline.normalizers or not any(
-            token["normalized"] for token in pipeline.added_tokens
-        )
-        for index, step in enumerate(steps):
-            if step.get("prepend_scheme") == "first" and (index or not first_is_known):
-                raise Unsupported("Metaspace with `prepend_scheme: first` after other cuts")
-            self._stages += _stages(step)
+        _check_order(pipeline)
+        # By the flags and then the text of a piece that is an added token: its entry.
+        self.added_tokens = _tokens_by_text(pipeline)
+        self._stages = [
+            *self._cutter(ADDED),
+            *(stage for step in pipeline.normalizers for stage in normalizer_stages(step)),
+            *self._cutter(ADDED_NORMALIZED),
+            *(stage for step in pipeline.pre_tokenizers for stage in pre_tokenizer_stages(step)),
+        ]
 
-    def split(self, pieces: Pieces, scratch: Scratch) -> Pieces:
-        """The result lies in `scratch`, and is valid until its next use."""
-        for stage in self._stages:
-            pieces = stage(pieces, scratch)
-        return pieces
+    def _cutter(self, flags: int) -> list[Stage]:
+        return [TokenCutter(self.added_tokens[flags], flags)] if self.added_tokens[flags] else []
 
     def warm_up(self) -> None:
-        """Compile every kernel now: numba cannot do that from two threads at once."""
-        self.split(Pieces.ending_at(np.empty(0, np.uint8), np.empty(0, np.int64)), Scratch())
+        """Compile the kernels of this pipeline now: numba cannot do that on two threads at once."""
+        self.split(Pieces.of([]), Scratch())
         for stage in self._stages:
-            if isinstance(stage, SpanNormalizer):
+            if isinstance(stage, NormalForm):
                 stage.warm_up()
 
+    def split(self, pieces: Pieces, scratch: Scratch) -> Pieces:
+        """Split `pieces`, one for each document. The result is valid until `scratch` is reused."""
+        return _through(self._stages, pieces, scratch)
 
-def _cutters(pipeline: Pipeline, normalized: bool) -> list[Stage]:
-    normalizer = normalized and bare_tokenizer(**pipeline.parts()).normalizer
-    tokens: dict[bytes, bool] = {}
+    def split_documents(self, pieces: Pieces, scratch: Scratch) -> tuple[Pieces, Int64s]:
+        """As `split`, and for each document the index in the marks at which its words end."""
+        # No added token is empty, so an empty one after each document can be told from them.
+        separators = pieces.marks | ADDED
+        marks = np.stack([pieces.marks, separators], axis=1).ravel()
+        words = self.split(Pieces(pieces.text, marks), scratch)
+        tokens = np.flatnonzero(words.marks & FLAGS == ADDED)
+        starts = np.where(tokens > 0, words.marks[tokens - 1] >> FLAG_BITS, 0)
+        return words, tokens[words.marks[tokens] >> FLAG_BITS == starts] + 1
+
+    def parts(self, pieces: Pieces, scratch: Scratch) -> Iterator[Pieces]:
+        """As `split`, but text that grows much comes in several parts, to bound the memory.
+
+        Each part overwrites the one before.
+        """
+        return _in_parts(self._stages, pieces, scratch)
+
+
+def _through(stages: list[Stage], pieces: Pieces, scratch: Scratch) -> Pieces:
+    for stage in stages:
+        pieces = stage(pieces, scratch)
+    return pieces
+
+
+def _in_parts(stages: list[Stage], pieces: Pieces, scratch: Scratch) -> Iterator[Pieces]:
+    for done, stage in enumerate(stages, 1):
+        if isinstance(stage, Rewriter):
+            for part in stage.parts(pieces, scratch, partial(_cut_is_harmless, stages[done:])):
+                yield from _in_parts(stages[done:], part, scratch)
+            return
+        pieces = stage(pieces, scratch)
+    yield pieces
+
+
+def _cut_is_harmless(stages: list[Stage], before: str, after: str) -> bool:
+    whole, halves = Pieces.of([before + after]), Pieces.of([before, after])
+    halves.marks[1] |= MARKED
+    return _through(stages, whole, Scratch()).words() == _through(stages, halves, Scratch()).words()
+
+
+def _tokens_by_text(pipeline: Pipeline) -> dict[int, dict[bytes, Json]]:
+    normalizer = bare_tokenizer(**pipeline.parts()).normalizer
+    tokens: dict[int, dict[bytes, Json]] = {ADDED: {}, ADDED_NORMALIZED: {}}
     for token in pipeline.added_tokens:
-        if token["normalized"] == normalized:
-            content = normalizer.normalize_str(token["content"]) if normalizer else token["content"]
-            has_options = token["lstrip"] or token["rstrip"] or token["single_word"]
-            tokens[content.encode()] = has_options or tokens.get(content.encode(), False)
-    return [TokenCutter(tokens)] if tokens else []
+        text = token["content"]
+        if token["normalized"] and normalizer:
+            text = normalizer.normalize_str(text)
+        if not text:
+            raise Unsupported("an added token that the normalizer makes empty")
+        tokens[ADDED_NORMALIZED if token["normalized"] else ADDED][text.encode()] = token
+    return tokens
 
 
-def _text(text: str) -> Node:
-    if not text:
-        raise Unsupported("an empty pattern")
-    return Row(tuple(One(literal(character)) for character in text))
-
-
-def _run(step: Json, witness: str) -> Node:
-    return Repeat(One(kept_with(step, witness)), 1, None)
-
-
-def _stages(step: Json) -> list[Stage]:
-    match step["type"]:
-        case "Split":
-            pattern = step["pattern"]
-            node = parse(pattern["Regex"]) if "Regex" in pattern else _text(pattern["String"])
-            return [RegexSplit(node, step["behavior"], step["invert"])]
-        case "ByteLevel":
-            stages: list[Stage] = [SpaceMarker(" ", "always")] if step["add_prefix_space"] else []
-            if step.get("use_regex", True):
-                stages.append(RegexSplit(parse(PATTERNS["gpt2"][0])))
-            return stages
-        case "Metaspace":
-            marker = literal(step["replacement"])
-            word = Row((One(marker), Repeat(One(complement(marker)), 0, None)))
-            stages = [SpaceMarker(step["replacement"], step["prepend_scheme"])]
-            return [*stages, RegexSplit(word)] if step["split"] else stages
-        case "Whitespace":
-            return [RegexSplit(Choice((_run(step, "a"), _run(step, "!"))), "Removed", invert=True)]
-        case "WhitespaceSplit":
-            return [RegexSplit(_run(step, "a"), "Removed", invert=True)]
-        case "Digits":
-            digit = One(kept_with(step | {"individual_digits": False}, "0"))
-            return [RegexSplit(digit if step["individual_digits"] else Repeat(digit, 1, None))]
-        case "Punctuation":
-            mark = One(kept_with(step | {"behavior": "Contiguous"}, "!"))
-            return [RegexSplit(mark, step["behavior"])]
-        case "CharDelimiterSplit":
-            return [RegexSplit(_text(step["delimiter"]), "Removed")]
-    raise Unsupported(f"the {step['type']} pre-tokenizer")
+def _check_order(pipeline: Pipeline) -> None:
+    steps = pipeline.pre_tokenizers
+    # "First" means that a piece comes from the document's first character. Normalizing can delete
+    # that character, or spread it over several pieces.
+    first_is_known = all(map(keeps_first_character, pipeline.normalizers)) and not (
+        pipeline.normalizers and any(token["normalized"] for token in pipeline.added_tokens)
+    )
+    for index, step in enumerate(steps):
+        if index and steps[index - 1]["type"] == "ByteLevel":
+            raise Unsupported(f"a {step['type']} step after ByteLevel")
+        if step.get("prepend_scheme") == "first" and (index or not first_is_known):
+            raise Unsupported(
+                "Metaspace with `prepend_scheme: first` after a step that can cut or remove the "
+                "start of the text"
+            )

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from tok_train.splitting.fast import FastSplitter
-from tok_train.splitting.regex_syntax import Unsupported
+from tok_train.splitting.unsupported import Unsupported
 from tok_train.tokenizer.pipeline import Pipeline
 
 
@@ -11,6 +11,8 @@ from tok_train.tokenizer.pipeline import Pipeline
 class SplittingPath:
     # The step, or the part of a regex, that the kernels cannot run. None if there is none.
     reason: str | None = None
+    # The kernels run the pipeline, and declined only the batches that hold some rare text.
+    only_some_text: bool = False
 
     @property
     def compiled(self) -> bool:
@@ -22,7 +24,8 @@ class SplittingPath:
         if self.compiled:
             return "the compiled kernels split the text."
         return (
-            f"the compiled kernels do not support {self.reason}, so `tokenizers` splits the text. "
+            f"the compiled kernels do not support {self.reason}, so `tokenizers` splits "
+            f"{'the text around it' if self.only_some_text else 'the text'}. "
             "The result is the same, but it counts about 1 MB a second on each core, which is "
             "about 100 times slower."
         )

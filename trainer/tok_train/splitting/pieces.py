@@ -3,6 +3,7 @@
 Pieces tile the text, so each starts where the one before it ends.
 """
 
+from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -18,8 +19,16 @@ MOST_BYTES = 2 ** (32 - FLAG_BITS) - 1
 MARKED = 1
 # After a regex: the piece ends the piece that it was cut from.
 LAST = 2
-# The piece is no word: a special token, or text that the pre-tokenizer removes.
+# The piece is not a word: an added token, or text that the pre-tokenizer removes. Later stages pass
+# it on with the same text and flags, even if it is empty.
 DROPPED = 4
+FLAGS = MARKED | LAST | DROPPED
+# The flags of a dropped piece whose text is an added token, found before or after normalizing.
+ADDED = DROPPED | MARKED
+ADDED_NORMALIZED = ADDED | LAST
+
+# Eight bytes are all ASCII if they have none of these bits.
+HIGH_BITS = np.uint64(0x8080808080808080)
 
 
 class Pieces(NamedTuple):
@@ -31,6 +40,12 @@ class Pieces(NamedTuple):
         if len(text) > MOST_BYTES:
             raise OverflowError("too much text for one batch")
         return cls(text, (ends << FLAG_BITS).astype(np.uint32))
+
+    @classmethod
+    def of(cls, documents: Iterable[str]) -> "Pieces":
+        encoded = [document.encode() for document in documents]
+        ends = np.cumsum([len(document) for document in encoded], dtype=np.int64)
+        return cls.ending_at(np.frombuffer(bytearray().join(encoded), np.uint8), ends)
 
     def words(self) -> list[bytes]:
         data, ends = self.text.tobytes(), [0, *(self.marks >> FLAG_BITS).tolist()]
@@ -50,6 +65,13 @@ class Scratch:
             array = self._arrays[owner, dtype] = np.empty(size + size // 4, dtype)
         return array[:size]
 
+    def clear(self) -> None:
+        self._arrays.clear()
+
+
+# A step of the compiled path. Its result may lie in the Scratch.
+Stage = Callable[[Pieces, Scratch], Pieces]
+
 
 @helper
 def decode(text: Bytes, position: int) -> tuple[int, int]:
@@ -64,6 +86,15 @@ def decode(text: Bytes, position: int) -> tuple[int, int]:
     if first < 0xF0:
         return (first & 0x0F) << 12 | second << 6 | third, 3
     return (first & 0x07) << 18 | second << 12 | third << 6 | at(text, position + 3) & 0x3F, 4
+
+
+@helper
+def previous_character(text: Bytes, position: int) -> int:
+    """Where the character before `position` starts."""
+    position -= 1
+    while at(text, position) & 0xC0 == 0x80:
+        position -= 1
+    return position
 
 
 @helper

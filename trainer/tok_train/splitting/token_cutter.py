@@ -7,10 +7,25 @@ import numpy as np
 from tok_train.runtime.arrays import Bytes, Int32s, UInt32s
 from tok_train.runtime.intrinsics import at, put
 from tok_train.runtime.jit import helper, kernel
-from tok_train.splitting.pieces import DROPPED, FLAG_BITS, MARKED, Pieces, Scratch
-from tok_train.splitting.regex_syntax import Unsupported
+from tok_train.runtime.json_files import Json
+from tok_train.splitting.character_sets import kept_with, member_table, white_space
+from tok_train.splitting.edges import end_of_space, start_of_space
+from tok_train.splitting.pieces import (
+    DROPPED,
+    FLAG_BITS,
+    FLAGS,
+    MARKED,
+    Pieces,
+    Scratch,
+    decode,
+    previous_character,
+)
+from tok_train.splitting.unsupported import Unsupported
 
-_PLAIN, _WITH_OPTIONS = 1, 2
+# The bits of `_Trie.options`.
+_IS_TOKEN, _LSTRIP, _RSTRIP, _SINGLE_WORD = 1, 2, 4, 8
+_OPTION_BITS = {"lstrip": _LSTRIP, "rstrip": _RSTRIP, "single_word": _SINGLE_WORD}
+_OVERLAP = -1
 
 
 class _Trie(NamedTuple):
@@ -18,89 +33,142 @@ class _Trie(NamedTuple):
 
     first_child: Int32s
     byte: Bytes
-    token_kind: Bytes
+    # 0 where no token ends.
+    options: Bytes
     # The child of the root for each byte, or 0.
     entry: Int32s
 
 
-class TokenCutter:
-    """Takes the leftmost, then longest, token, as `tokenizers` does."""
+class _Characters(NamedTuple):
+    is_space: Bytes
+    is_word: Bytes
 
-    def __init__(self, tokens: dict[bytes, bool]) -> None:
-        """`tokens` tells for each whether it has lstrip, rstrip or single_word."""
+
+class TokenCutter:
+    """Takes the leftmost, then longest, token, as `tokenizers` does.
+
+    The token becomes a piece with `flags`. White space that it strips is a dropped piece of its
+    own, and the text after it is flagged MARKED.
+
+    >>> from tok_train.splitting.pieces import ADDED
+    >>> cut = TokenCutter({b"<mask>": {"lstrip": True}}, ADDED)
+    >>> cut(Pieces.of(["a <mask> b"]), Scratch()).words()
+    [b'a', b' b']
+    """
+
+    def __init__(self, tokens: dict[bytes, Json], flags: int) -> None:
+        """`tokens` maps the text to look for to its entry in `added_tokens`."""
         prefixes = {token[:length] for token in tokens for length in range(len(token) + 1)}
         nodes = sorted(prefixes, key=lambda prefix: (len(prefix), prefix))
         numbers = {prefix: number for number, prefix in enumerate(nodes)}
         parents = [numbers[prefix[:-1]] for prefix in nodes[1:]]
-        kinds = {token: _WITH_OPTIONS if options else _PLAIN for token, options in tokens.items()}
+        options = {
+            text: _IS_TOKEN | sum(bit for key, bit in _OPTION_BITS.items() if token.get(key))
+            for text, token in tokens.items()
+        }
+        self._flags = flags
         self._shortest = min(map(len, tokens))
         self._trie = _Trie(
             (np.searchsorted(parents, np.arange(len(nodes) + 1)) + 1).astype(np.int32),
             np.array([0, *(prefix[-1] for prefix in nodes[1:])], np.uint8),
-            np.array([kinds.get(prefix, 0) for prefix in nodes], np.uint8),
+            np.array([options.get(prefix, 0) for prefix in nodes], np.uint8),
             np.array([numbers.get(bytes([byte]), 0) for byte in range(256)], np.int32),
         )
+        self._characters = None
+        if max(options.values()) > _IS_TOKEN:
+            word = kept_with({"type": "Whitespace"}, "a")
+            self._characters = _Characters(member_table(white_space()), member_table(word))
 
     def __call__(self, pieces: Pieces, scratch: Scratch) -> Pieces:
-        most = len(pieces.marks) + 2 * (len(pieces.text) // self._shortest)
+        most = len(pieces.marks) + 4 * (len(pieces.text) // self._shortest) + 1
         marks = scratch.array(self, most, np.uint32)
-        count = _cut(pieces.text, pieces.marks, self._trie, marks)
-        if count < 0:
-            raise Unsupported("text that holds a token with lstrip, rstrip or single_word")
+        count = _cut(*pieces, self._trie, self._characters, self._flags, marks)
+        if count == _OVERLAP:
+            raise Unsupported("an added token in the white space that another one strips")
         return Pieces(pieces.text, marks[:count])
 
 
 @helper
-def _next_candidate(text: Bytes, position: int, end: int, entry: Int32s) -> int:
-    while position + 8 <= end:
+def _next_candidate(text: Bytes, position: int, entry: Int32s) -> int:
+    while position + 8 <= len(text):
         seen = 0
         for offset in range(8):
             seen |= at(entry, at(text, position + offset))
         if seen:
             break
         position += 8
-    while position < end and not at(entry, at(text, position)):
+    while position < len(text) and not at(entry, at(text, position)):
         position += 1
     return position
 
 
 @helper
 def _longest_token(text: Bytes, position: int, end: int, trie: _Trie) -> tuple[int, int]:
-    """The end and the kind of the longest token at `position`; kind 0 if there is none."""
-    node, token_end, kind = at(trie.entry, at(text, position)), 0, 0
+    """The end and the options of the longest token at `position`. With none: position + 1, 0."""
+    node, token_end, options = at(trie.entry, at(text, position)), position + 1, 0
     while node:
         position += 1
-        if at(trie.token_kind, node):
-            token_end, kind = position, at(trie.token_kind, node)
+        if at(trie.options, node):
+            token_end, options = position, at(trie.options, node)
         parent, node = node, 0
         if position < end:
             for child in range(at(trie.first_child, parent), at(trie.first_child, parent + 1)):
                 if at(trie.byte, child) == at(text, position):
                     node = child
-    return token_end, kind
+    return token_end, options
+
+
+@helper
+def _touches_word(text: Bytes, start: int, first: int, last: int, end: int, is_word: Bytes) -> bool:
+    """Whether text[first:last] has a word character beside it, within text[start:end]."""
+    if first > start and at(is_word, decode(text, previous_character(text, first))[0]):
+        return True
+    return last < end and at(is_word, decode(text, last)[0]) != 0
 
 
 @kernel
-def _cut(text: Bytes, parents: UInt32s, trie: _Trie, marks: UInt32s) -> int:
-    """Returns the number of marks, or -1 on meeting a token with options."""
+def _cut(
+    text: Bytes,
+    parents: UInt32s,
+    trie: _Trie,
+    characters: _Characters | None,
+    token_flags: int,
+    marks: UInt32s,
+) -> int:
+    """Returns the number of marks, or _OVERLAP.
+
+    If no token has options, `characters` is None, and numba does not compile their branch.
+    """
     count, end, position = 0, 0, -1
     for parent in range(len(parents)):
         mark = at(parents, parent)
         start, end = end, mark >> FLAG_BITS
-        flags = mark & (MARKED | DROPPED)
+        flags, searched, taken = mark & FLAGS, start, start
         while not flags & DROPPED:
-            if position < start:
-                position = _next_candidate(text, start, len(text), trie.entry)
+            if position < searched:
+                position = _next_candidate(text, searched, trie.entry)
             if position >= end:
                 break
-            token_end, kind = _longest_token(text, position, end, trie)
-            if kind == _WITH_OPTIONS:
-                return -1
-            if kind:
-                put(marks, count, position << FLAG_BITS | flags)
-                put(marks, count + 1, token_end << FLAG_BITS | DROPPED)
-                count, flags = count + 2, MARKED
-            start = token_end if kind else position + 1
+            searched, options = _longest_token(text, position, end, trie)
+            first, last = position, searched
+            if characters is not None:
+                is_space, is_word = characters
+                if options & _SINGLE_WORD and _touches_word(text, start, first, last, end, is_word):
+                    continue
+                if options and position < taken:
+                    return _OVERLAP
+                if options & _LSTRIP:
+                    first = start_of_space(text, taken, position, is_space)
+                if options & _RSTRIP:
+                    last = end_of_space(text, searched, end, is_space)
+            if options:
+                put(marks, count, first << FLAG_BITS | flags)
+                put(marks, count + 1, position << FLAG_BITS | DROPPED)
+                count += 1 + (first < position)
+                put(marks, count, searched << FLAG_BITS | token_flags)
+                put(marks, count + 1, last << FLAG_BITS | DROPPED)
+                count += 1 + (searched < last)
+                flags, taken = MARKED, last
         put(marks, count, end << FLAG_BITS | flags)
         count += 1
     return count

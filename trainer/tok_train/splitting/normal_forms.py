@@ -1,5 +1,6 @@
-"""Unicode normalization and lower-casing, for text that mostly needs neither.
+"""The part of NFC, NFD, NFKC and NFKD that involves neighbours: composing and reordering.
 
+A character map has already normalized each character on its own, so little is left to do.
 A kernel finds the spans that may change, and only those go to `tokenizers`. Python's Unicode data
 serves only to rule characters out: Unicode never changes how an assigned character normalizes, and
 unassigned ones are always suspect, so this holds whichever of the two has the newer version.
@@ -12,16 +13,25 @@ from typing import Literal
 import numpy as np
 
 from tok_train.runtime.arrays import Bytes, UInt32s
+from tok_train.runtime.budget import holding_memory
 from tok_train.runtime.cache import remembered
 from tok_train.runtime.intrinsics import at, load64, put
 from tok_train.runtime.jit import helper, kernel
-from tok_train.runtime.json_files import Json
+from tok_train.runtime.text import quoted
 from tok_train.splitting.character_sets import CODE_POINTS
-from tok_train.splitting.pieces import DROPPED, FLAG_BITS, Pieces, Scratch, copy_bytes, decode
-from tok_train.splitting.regex_syntax import Unsupported
-from tok_train.tokenizer.pipeline import bare_tokenizer, joined
+from tok_train.splitting.pieces import (
+    DROPPED,
+    FLAG_BITS,
+    FLAGS,
+    HIGH_BITS,
+    Pieces,
+    Scratch,
+    copy_bytes,
+    decode,
+)
+from tok_train.tokenizer.pipeline import bare_tokenizer
 
-_FORMS: dict[str, Literal["NFC", "NFD", "NFKC", "NFKD"]] = {
+FORMS: dict[str, Literal["NFC", "NFD", "NFKC", "NFKD"]] = {
     "NFC": "NFC",
     "NFD": "NFD",
     "NFKC": "NFKC",
@@ -29,28 +39,27 @@ _FORMS: dict[str, Literal["NFC", "NFD", "NFKC", "NFKD"]] = {
 }
 # A character's risk is 0 if nothing changes or crosses it, else its combining class, or this.
 _SUSPECT = 255
-_HIGH_BITS = np.uint64(0x8080808080808080)
-# `tokenizers` keeps about 50 bytes for each byte that it normalizes.
+# Measured: what `tokenizers` takes to normalize one byte.
+_MEMORY_PER_BYTE = 60
 _BYTES_AT_ONCE = 1 << 17
 _ASCII = re.compile(rb"[\x00-\x7f]")
 
 
-class SpanNormalizer:
-    def __init__(self, steps: list[Json]) -> None:
-        self._risks = np.zeros(CODE_POINTS, np.uint8)
-        for step in steps:
-            kind = step["type"]
-            if kind not in (*_FORMS, "Lowercase"):
-                raise Unsupported(f"the {kind} normalizer")
-            np.maximum(self._risks, _risks(kind), out=self._risks)
-        self._normalizer = bare_tokenizer(normalizer=joined("normalizer", steps)).normalizer
-        self._ascii_is_safe = not self._risks[:128].any()
+class NormalForm:
+    """
+    >>> NormalForm("NFC")(Pieces.of(["cafe\\u0301"]), Scratch()).words() == ["caf\\xe9".encode()]
+    True
+    """
+
+    def __init__(self, form: str) -> None:
+        self._risks = _risks(form)
+        self._normalizer = bare_tokenizer(normalizer={"type": form}).normalizer
 
     def __call__(self, pieces: Pieces, scratch: Scratch) -> Pieces:
         text, marks = pieces
         spans = scratch.array(self, 2 * len(text), np.uint32)
         gathered = scratch.array(self, 2 * len(text), np.uint8)
-        count, size = _gather(text, marks, self._risks, self._ascii_is_safe, spans, gathered)
+        count, size = _gather(text, marks, self._risks, spans, gathered)
         before = gathered[:size].tobytes()
         after = self._normalize(before)
         if after == before:
@@ -65,21 +74,23 @@ class SpanNormalizer:
             # No form joins an ASCII character to what is before it.
             cut = _ASCII.search(spans, start + _BYTES_AT_ONCE)
             end = cut.start() if cut else len(spans)
-            parts.append(self._normalizer.normalize_str(spans[start:end].decode()).encode())
+            part = spans[start:end].decode()
+            needed = _MEMORY_PER_BYTE * max(0, end - start - 2 * _BYTES_AT_ONCE)
+            with holding_memory(needed, f"to normalize a long run such as {quoted(part[-20:])}"):
+                parts.append(self._normalizer.normalize_str(part).encode())
             start = end
         return b"".join(parts)
 
     def warm_up(self) -> None:
-        text = np.frombuffer(bytearray("e\u0301\u00e9A".encode()), np.uint8)
-        self(Pieces.ending_at(text, np.array([len(text)])), Scratch())
+        self(Pieces.of(["e\u0301\u0323"]), Scratch())
 
 
-def _risks(kind: str) -> Bytes:
-    starts, values = remembered(f"risks {kind} {unicodedata.unidata_version}", lambda: _runs(kind))
+def _risks(form: str) -> Bytes:
+    starts, values = remembered(f"risks {form} {unicodedata.unidata_version}", lambda: _runs(form))
     return np.repeat(np.array(values, np.uint8), np.diff(starts, append=CODE_POINTS))
 
 
-def _runs(kind: str) -> tuple[list[int], list[int]]:
+def _runs(form: str) -> tuple[list[int], list[int]]:
     risks = np.full(CODE_POINTS, _SUSPECT, np.uint8)
     known = [c for c in map(chr, range(CODE_POINTS)) if unicodedata.category(c) not in ("Cn", "Co")]
     # What can join the character before it: Hangul vowels and finals, and second halves.
@@ -89,12 +100,8 @@ def _runs(kind: str) -> tuple[list[int], list[int]]:
         if len(parts) == 2 and parts[0][0] != "<" and unicodedata.is_normalized("NFC", character):
             joiners.add(chr(int(parts[1], 16)))
     for character in known:
-        if kind == "Lowercase":
-            is_safe = character.lower() == character
-        else:
-            joins = kind[-1] == "C" and unicodedata.normalize("NFKD", character)[0] in joiners
-            is_safe = not joins and unicodedata.is_normalized(_FORMS[kind], character)
-        if is_safe:
+        joins = form[-1] == "C" and unicodedata.normalize("NFKD", character)[0] in joiners
+        if not joins and unicodedata.is_normalized(FORMS[form], character):
             risks[ord(character)] = unicodedata.combining(character)
     starts = np.flatnonzero(np.diff(risks, prepend=-1))
     return starts.tolist(), risks[starts].tolist()
@@ -102,14 +109,14 @@ def _runs(kind: str) -> tuple[list[int], list[int]]:
 
 @helper
 def _skip_ascii(text: Bytes, position: int) -> int:
-    while position + 8 <= len(text) and not load64(text, position) & _HIGH_BITS:
+    while position + 8 <= len(text) and not load64(text, position) & HIGH_BITS:
         position += 8
     return position
 
 
 @kernel
 def _gather(
-    text: Bytes, marks: UInt32s, risks: Bytes, ascii_is_safe: bool, spans: UInt32s, gathered: Bytes
+    text: Bytes, marks: UInt32s, risks: Bytes, spans: UInt32s, gathered: Bytes
 ) -> tuple[int, int]:
     """Note the start and end of each span that may change, and copy it out with a NUL after it.
 
@@ -117,7 +124,7 @@ def _gather(
     """
     count, size, position, piece, previous_risk = 0, 0, 0, 0, 0
     while position < len(text):
-        if ascii_is_safe and at(text, position) < 0x80:
+        if at(text, position) < 0x80:
             position, previous_risk = _skip_ascii(text, position + 1), 0
             continue
         code, width = decode(text, position)
@@ -164,4 +171,4 @@ def _splice(
                 size, read = size + 1, read + 1
             position, span, read = at(spans, span + 1), span + 2, read + 1
         size, position = copy_bytes(text, position, end, new_text, size), end
-        put(new_marks, piece, size << FLAG_BITS | at(marks, piece) & ((1 << FLAG_BITS) - 1))
+        put(new_marks, piece, size << FLAG_BITS | at(marks, piece) & FLAGS)

@@ -1,0 +1,204 @@
+"""Writes a changed copy of the text: characters are mapped, and matches replaced.
+
+The copy can be many times as long: NFKC turns the 3 bytes of U+FDFA into 33. So the kernel stops
+when its buffer is full, and the copy is handed on in parts.
+"""
+
+import re
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack
+
+import numpy as np
+
+from tok_train.runtime.arrays import Bytes, Int64s, UInt32s
+from tok_train.runtime.budget import holding_memory
+from tok_train.runtime.errors import TokTrainError
+from tok_train.runtime.intrinsics import at, load64, put, store64
+from tok_train.runtime.jit import helper, kernel
+from tok_train.runtime.sizes import byte_size
+from tok_train.runtime.text import quoted
+from tok_train.splitting.character_maps import LENGTH_SHIFT, LOOK_UP, CharacterMap, character_map
+from tok_train.splitting.pieces import (
+    DROPPED,
+    FLAG_BITS,
+    FLAGS,
+    HIGH_BITS,
+    LAST,
+    MARKED,
+    MOST_BYTES,
+    Pieces,
+    Scratch,
+    Stage,
+    copy_bytes,
+    decode,
+)
+
+# Whether later steps find the same words in two texts as in the two joined.
+CutTest = Callable[[str, str], bool]
+
+# A part may be this much longer than the batch.
+_GROWTH = 4 << 20
+# What a byte of text takes in the later stages and the word table.
+_MEMORY_PER_BYTE = 6
+# Where a piece that outgrows the buffer may be cut, and how much text around that is tested.
+_BEFORE_SPACE = re.compile(r"(?<=[^\s▁])[ ▁]")
+_SEARCHED_BYTES = 1 << 16
+_TESTED_CHARACTERS = 200
+_MOST_TESTS = 20
+
+# The fields of the kernel's cursor: where it reads, and how much it has written.
+_SEGMENT, _POSITION, _SIZE, _COUNT = range(4)
+
+
+class Rewriter:
+    """A stage that changes the text. Dropped pieces stay as they are.
+
+    >>> Rewriter(character_map("ß", "ss\\0"))(Pieces.of(["Straße"]), Scratch()).words()
+    [b'Strasse']
+    """
+
+    def __init__(
+        self, table: CharacterMap | None = None, find: Stage | None = None, content: str = ""
+    ) -> None:
+        """`find` cuts each piece into matches and gaps, flagged as by a regex.
+
+        Each match is replaced by `content`, and all other characters as `table` says.
+        """
+        self._table = table or character_map("", "")
+        self._find = find
+        self._content = np.frombuffer(bytearray(content.encode()), np.uint8)
+
+    def __call__(self, pieces: Pieces, scratch: Scratch) -> Pieces:
+        (whole,) = self.parts(pieces, scratch, None)
+        return whole
+
+    def parts(self, pieces: Pieces, scratch: Scratch, may_cut: CutTest | None) -> Iterator[Pieces]:
+        """The new text, in parts that each overwrite the one before. Without `may_cut`, in one.
+
+        A part ends with a piece, or at a space that `may_cut` accepts. If there is no such place,
+        the buffer grows as far as the memory budget allows.
+        """
+        segments = self._find(pieces, scratch).marks if self._find else pieces.marks
+        margin = max(self._table.longest, 8) + len(self._content) + 8
+        text = scratch.array(self, len(pieces.text) + _GROWTH + margin, np.uint8)
+        marks = scratch.array(self, len(pieces.marks), np.uint32)
+        cursor, is_continued = np.zeros(4, np.int64), False
+        rule = (self._table, self._find is not None, self._content)
+        with ExitStack() as claims:
+            while True:
+                _rewrite(pieces.text, segments, *rule, cursor, text, len(text) - margin, marks)
+                segment, _, size, count = cursor.tolist()
+                if is_continued and count:
+                    marks[0] |= MARKED
+                if segment == len(segments):
+                    yield Pieces(text[:size], marks[:count])
+                    return
+                if may_cut and count:
+                    cut, is_continued = int(marks[count - 1]) >> FLAG_BITS, False
+                elif may_cut and (cut := _harmless_cut(text[:size], may_cut)):
+                    marks[0] = cut << FLAG_BITS | MARKED & (int(segments[segment]) | is_continued)
+                    count, is_continued = 1, True
+                else:
+                    text = _doubled(text, size, claims)
+                    claims.callback(scratch.clear)
+                    continue
+                yield Pieces(text[:cut], marks[:count])
+                text[: size - cut] = text[cut:size]
+                cursor[_SIZE], cursor[_COUNT] = size - cut, 0
+
+
+def _harmless_cut(text: Bytes, may_cut: CutTest) -> int:
+    """A place near the end of the text where cutting changes no word, or 0."""
+    end = len(text) - 1
+    while text[end] & 0xC0 == 0x80:  # The last character may be unfinished.
+        end -= 1
+    tail = text[:end][-_SEARCHED_BYTES:].tobytes().decode(errors="ignore")
+    reach = _TESTED_CHARACTERS
+    places = [space.start() for space in _BEFORE_SPACE.finditer(tail, reach, len(tail) - reach)]
+    for place in reversed(places[-_MOST_TESTS:]):
+        if may_cut(tail[place - reach : place], tail[place : place + reach]):
+            return end - len(tail[place:].encode())
+    return 0
+
+
+def _doubled(text: Bytes, size: int, claims: ExitStack) -> Bytes:
+    sample = quoted(text[:250].tobytes().decode(errors="ignore"))
+    if 2 * len(text) > MOST_BYTES:
+        raise TokTrainError(
+            f"normalizing makes the text that starts with {sample} longer than {byte_size(size)}, "
+            "with no place to cut it. Remove that document, or set `documents: line`."
+        )
+    purpose = f"for the text that starts with {sample}, which normalizing makes much longer"
+    claims.close()
+    claims.enter_context(holding_memory(_MEMORY_PER_BYTE * 2 * len(text), purpose))
+    larger = np.empty(2 * len(text), np.uint8)
+    larger[:size] = text[:size]
+    return larger
+
+
+@helper
+def _map_characters(
+    text: Bytes, position: int, end: int, table: CharacterMap, new_text: Bytes, size: int, room: int
+) -> tuple[int, int]:
+    """Append text[position:end], mapped, until `size` reaches `room`. Returns both, moved on."""
+    while position < end and size < room:
+        if table.keeps_ascii and position + 8 <= end and not load64(text, position) & HIGH_BITS:
+            store64(new_text, size, load64(text, position))
+            position, size = position + 8, size + 8
+            continue
+        entry = at(table.by_byte, at(text, position))
+        if entry != LOOK_UP:
+            store64(new_text, size, np.uint64(entry))
+            position, size = position + 1, size + (entry >> LENGTH_SHIFT)
+            continue
+        code, width = decode(text, position)
+        source = at(table.by_code, code)
+        if not source:
+            size = copy_bytes(text, position, position + width, new_text, size)
+        while at(table.replacements, source):
+            put(new_text, size, at(table.replacements, source))
+            size, source = size + 1, source + 1
+        position += width
+    return position, size
+
+
+@kernel
+def _rewrite(
+    text: Bytes,
+    segments: UInt32s,
+    table: CharacterMap,
+    has_matches: bool,
+    content: Bytes,
+    cursor: Int64s,
+    new_text: Bytes,
+    room: int,
+    new_marks: UInt32s,
+) -> None:
+    """Go on from `cursor` until the text is done or `room` is filled, and update the cursor.
+
+    If `has_matches`, the segments are matches and gaps, and a piece ends at each LAST one.
+    Otherwise they are the pieces.
+    """
+    segment, position = at(cursor, _SEGMENT), at(cursor, _POSITION)
+    size, count = at(cursor, _SIZE), at(cursor, _COUNT)
+    while segment < len(segments) and size < room:
+        mark = at(segments, segment)
+        end = mark >> FLAG_BITS
+        if mark & DROPPED:
+            if size + end - position > room:
+                break
+            position, size = end, copy_bytes(text, position, end, new_text, size)
+        elif has_matches and not mark & MARKED:
+            position, size = end, copy_bytes(content, 0, len(content), new_text, size)
+        else:
+            position, size = _map_characters(text, position, end, table, new_text, size, room)
+            if position < end:
+                break
+        if not has_matches or mark & (LAST | DROPPED):
+            put(new_marks, count, size << FLAG_BITS | mark & FLAGS)
+            count += 1
+        segment += 1
+    put(cursor, _SEGMENT, segment)
+    put(cursor, _POSITION, position)
+    put(cursor, _SIZE, size)
+    put(cursor, _COUNT, count)
