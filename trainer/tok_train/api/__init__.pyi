@@ -1,3 +1,5 @@
+from .adapting import embed as embed
+from .adapting import prune as prune
 from .arguments import corpus_label as corpus_label
 from .arguments import open_folder as open_folder
 from .editing import export as export

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import typer
 
-from tok_train.cli import editing, evaluation, training, verification
+from tok_train.cli import adapting, editing, evaluation, training, verification
 from tok_train.cli.options import spread_corpora
 from tok_train.runtime.errors import RecipeError, TokTrainError
 from tok_train.runtime.redaction import redacted
@@ -25,7 +25,7 @@ app = typer.Typer(
 )
 COMMANDS = {
     command.__name__: command
-    for module in (training, verification, editing, evaluation)
+    for module in (training, verification, editing, adapting, evaluation)
     for command in module.COMMANDS
 }
 for name, command in COMMANDS.items():

@@ -22,7 +22,10 @@ AsJson = Annotated[bool, Option("--json", help="Print the result as JSON.")]
 Strict = Annotated[bool, Option("--strict", help="Exit with status 1 if there is a warning.")]
 
 # The commands whose --corpus takes several values.
-_TAKE_CORPORA = ("eval",)
+_TAKE_CORPORA = (
+    "prune",
+    "eval",
+)
 
 
 class Printable(Protocol):

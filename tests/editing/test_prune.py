@@ -1,0 +1,145 @@
+import json
+
+import numpy as np
+import pytest
+from tokenizers import Tokenizer, models, pre_tokenizers, processors, trainers
+
+import tok_train
+from helpers.toy_models import EMBEDDING, random_tensors, tensors_in, write_model
+from helpers.toy_tokenizers import (
+    SPECIALS,
+    append,
+    as_tokenizer,
+    byte_level,
+    contents,
+    llama_style,
+    mixed_texts,
+    read,
+    write_folder,
+)
+
+TEXT = "the banana булок then banana"
+
+
+def pruned(folder, document, fewer=100, **settings):
+    write_folder(folder / "old", document, **settings)
+    size = as_tokenizer(document).get_vocab_size() - fewer
+    return tok_train.prune(folder / "old", folder / "new", corpus=[TEXT], size=size)
+
+
+def load(folder):
+    return Tokenizer.from_file(str(folder / "tokenizer.json"))
+
+
+def with_affixes():
+    affixes = {"continuing_subword_prefix": "##", "end_of_word_suffix": "</w>"}
+    tokenizer = Tokenizer(models.BPE(unk_token="<unk>", **affixes))
+    tokenizer.pre_tokenizer = pre_tokenizers.Whitespace()
+    trainer = trainers.BpeTrainer(special_tokens=SPECIALS, show_progress=False, **affixes)
+    tokenizer.train_from_iterator(mixed_texts(0, 40), trainer)
+    return json.loads(tokenizer.to_str())
+
+
+def like_llama_3():
+    """Every cut of a token is a merge, words are looked up whole, and a special lies outside."""
+    document = byte_level()
+    model = document["model"]
+    cuts = ((token[:at], token[at:]) for token in model["vocab"] for at in range(1, len(token)))
+    model["merges"] = [cut for cut in cuts if set(cut) <= model["vocab"].keys()]
+    model["ignore_merges"] = True
+    append(document, "<|end|>", inside=False, special=True)
+    return document
+
+
+@pytest.mark.parametrize("make", [byte_level, llama_style, with_affixes, like_llama_3])
+def test_the_corpus_keeps_its_tokens_and_the_map_gives_their_ids(tmp_path, make):
+    result = pruned(tmp_path, make())
+    old, new = load(tmp_path / "old"), load(tmp_path / "new")
+    id_map = {int(id_): new_id for id_, new_id in read(result.id_map).items()}
+    assert list(id_map.values()) == list(range(old.get_vocab_size() - 100))
+    assert all(old.id_to_token(id_) == new.id_to_token(id_map[id_]) for id_ in id_map)
+    assert new.encode(TEXT).ids == [id_map[id_] for id_ in old.encode(TEXT).ids]
+    for text in mixed_texts(1, 20):
+        before, after = ("".join(one.encode(text).tokens) for one in (old, new))
+        assert after.replace("##", "") == before.replace("##", "")
+    assert (result.removed, result.corpus_tokens_removed, result.warnings) == (100, 0, [])
+
+
+@pytest.mark.parametrize(
+    ("make", "formats"),
+    [(byte_level, ["tiktoken", "vocab-merges", "gguf"]), (llama_style, ["sentencepiece"])],
+)
+def test_every_file_follows(tmp_path, make, formats):
+    document = make()
+    last = append(document, "<|slot_9|>", special=True)
+    tokenizer = as_tokenizer(document)
+    tokenizer.post_processor = processors.TemplateProcessing(
+        single="$A <|slot_9|>", special_tokens=[("<|slot_9|>", last)]
+    )
+    tokenizer.enable_padding(pad_id=last, pad_token="<|slot_9|>")
+    pruned(tmp_path, json.loads(tokenizer.to_str()), formats=formats, eos_token="<|slot_9|>")
+    new = load(tmp_path / "new")
+    assert new.encode("a").ids[-1] == new.padding["pad_id"] == last - 100
+    manifest = read(tmp_path / "new/manifest.json")
+    assert manifest["reserved_free"]["<|slot_9|>"] == last - 100
+    assert manifest["edits"][0]["prune"]["from"] == last + 1
+    findings = tok_train.verify(tmp_path / "new")
+    assert (findings.errors, set(formats) - set(findings.checked)) == ([], set())
+    assert not any("no text reaches" in warning for warning in findings.warnings)
+
+
+def test_fillers_and_unreachable_tokens_go_first(tmp_path):
+    document = byte_level()
+    for token in ("qqq", "zzz", "<|filler_0|>"):
+        append(document, token)
+    result = pruned(tmp_path, document, fewer=2)
+    assert result.warnings == [
+        "no text reaches 1 token that this size keeps: 'qqq'. --size 520 removes them all."
+    ]
+    result = tok_train.prune(tmp_path / "old", tmp_path / "all", corpus=["qqq"], size=520)
+    assert (result.warnings, result.moved) == ([], 0)
+    assert read(tmp_path / "all/tokenizer.json")["model"] == byte_level()["model"]
+
+
+def test_a_models_folder_loses_what_holds_old_ids_and_embed_restores_it(cli, tmp_path):
+    document = byte_level()
+    last = append(document, "<|end|>", special=True)
+    before = random_tensors({EMBEDDING: (last + 1, 4)})
+    generation = {"suppress_tokens": [7, last - 1], "bad_words_ids": [[7, last - 1]]}
+    keys = {"vocab_size": last + 1, "eos_token_id": last, "generation": generation}
+    model = write_model(tmp_path / "model", document, before, **keys)
+    (model / "LICENSE").write_text("stays")
+    (tmp_path / "a.txt").write_text("banana")
+    (tmp_path / "b.txt").write_text("булок", encoding="utf-8")
+    untouched = contents(model)
+    outcome = cli("prune", "model", "-o", "small", "--corpus", "a.txt", "b.txt", "--size", 300)
+    assert "left out: config.json, generation_config.json, model.safetensors\n" in outcome.out
+    assert "Ids have changed" in outcome.out
+    assert contents(model) == untouched
+    for word in ("banana", "булок"):
+        assert load(tmp_path / "small").encode(word).tokens == load(model).encode(word).tokens
+
+    assert cli("embed", "small", "--model", "model", "-o", "out").status == 0
+    old_ids = [int(id_) for id_ in read(tmp_path / "small/old_to_new_ids.json")]
+    assert np.array_equal(tensors_in(tmp_path / "out")[EMBEDDING], before[EMBEDDING][old_ids])
+    assert read(tmp_path / "out/config.json") == {"vocab_size": 300, "eos_token_id": 299}
+    expected = {"suppress_tokens": [7], "bad_words_ids": None}
+    assert read(tmp_path / "out/generation_config.json") == expected
+
+
+@pytest.mark.parametrize(
+    ("size", "text", "output", "status", "message"),
+    [
+        (261, "a", "new", 2, "Give --size 262 or more"),
+        (262, "a", "new", 0, ""),
+        (520, "a", "new", 2, "has 520 ids"),
+        (300, "", "new", 1, "holds no text"),
+        (300, "a", "old", 2, "never changed"),
+    ],
+)
+def test_limits(cli, tmp_path, size, text, output, status, message):
+    write_folder(tmp_path / "old", byte_level())
+    (tmp_path / "a.txt").write_text(text)
+    outcome = cli("prune", "old", "-o", output, "--corpus", "a.txt", "--size", size, "--force")
+    assert (outcome.status, message in outcome.err) == (status, True), outcome
+    assert (tmp_path / "new").exists() == (status == 0)

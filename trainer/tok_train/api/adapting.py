@@ -1,0 +1,87 @@
+"""The commands that adapt an existing model to other text."""
+
+import os
+from collections.abc import Sequence
+from pathlib import Path
+
+from tok_train.api.arguments import (
+    CorpusLike,
+    PathLike,
+    TokenizerLike,
+    file_errors,
+    open_folder,
+    plan_corpus,
+    whole_number,
+)
+from tok_train.editing.embedding.embed import EmbedResult, embed_tokenizer
+from tok_train.editing.prune import PruneResult, prune_tokenizer
+from tok_train.runtime.reporting import Reporter
+
+
+@file_errors()
+def prune(
+    tokenizer: TokenizerLike,
+    output: PathLike,
+    *,
+    corpus: CorpusLike,
+    size: int,
+    more_corpora: Sequence[CorpusLike] = (),
+    field: str | list[str] | None = None,
+    force: bool = False,
+    quiet: bool = False,
+) -> PruneResult:
+    """Shrink a BPE tokenizer to the tokens that a corpus needs most. Ids move.
+
+    The alphabet and the special and added tokens stay. A model needs `embed` afterwards.
+
+    Args:
+        tokenizer: A folder, a tokenizer.json, a model id, a `tokenizers.Tokenizer` or a `Result`.
+        output: The folder to write.
+        corpus: A path, a dict of a source's keys, or an iterable of strings.
+        size: How many ids to keep, special tokens included.
+        more_corpora: Further corpora, whose counts are added to the first one's.
+        field: The source key of that name, for every corpus.
+        force: Replace an existing output.
+        quiet: Show no progress bar.
+
+    Returns:
+        `.output`, `.vocab_size`, `.id_map` (a file), how many tokens were `.removed` and `.moved`,
+        `.corpus_tokens`, `.corpus_tokens_removed`, the input's files `.left_out`, and `.warnings`.
+    """
+    whole_number("size", size, 1)
+    reporter = Reporter(quiet)
+    plans = [plan_corpus(one, reporter, field=field) for one in (corpus, *more_corpora)]
+    return prune_tokenizer(open_folder(tokenizer), Path(output), plans, size, force, reporter)
+
+
+@file_errors()
+def embed(
+    tokenizer: TokenizerLike,
+    output: PathLike,
+    *,
+    model: PathLike,
+    to_multiple: int | None = None,
+    force: bool = False,
+    quiet: bool = False,
+) -> EmbedResult:
+    """Write a copy of a model that uses another tokenizer. It needs no PyTorch.
+
+    A token that the model has keeps its rows. A new one gets the mean of the rows of its parts,
+    or of all rows if it has no parts. The sizes and token ids in the model's configs follow.
+
+    Args:
+        tokenizer: A folder, a tokenizer.json, a model id, a `tokenizers.Tokenizer` or a `Result`.
+        output: The folder to write.
+        model: A folder or a model id, with safetensors weights and the model's own tokenizer.
+        to_multiple: Pad the rows to a multiple of this. By default, as the model pads its own.
+        force: Replace an existing output.
+        quiet: Show no progress bar.
+
+    Returns:
+        `.output`, `.vocab_size`, `.rows`; how many tokens were `.kept`, made `.from_parts` or
+        `.from_mean`; the `.tensors` that changed, the model's files `.left_out`, and `.warnings`.
+    """
+    whole_number("to_multiple", to_multiple, 1)
+    return embed_tokenizer(
+        open_folder(tokenizer), os.fspath(model), Path(output), to_multiple, force, Reporter(quiet)
+    )

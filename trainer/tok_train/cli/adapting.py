@@ -1,0 +1,67 @@
+"""The commands that adapt an existing model to other text."""
+
+from collections.abc import Callable
+from typing import Annotated
+
+from typer import Option
+
+from tok_train import api
+from tok_train.cli.options import AsJson, Folder, Force, Reference, print_result
+
+
+def prune(
+    tokenizer: Reference,
+    output: Folder,
+    corpus: Annotated[
+        list[str],
+        Option(metavar="PATH...", help="The text to keep tokens for: paths, or sources in braces."),
+    ],
+    size: Annotated[int, Option(min=1, metavar="N", help="How many ids to keep.")],
+    field: Annotated[str | None, Option(help="The field or column that holds the text.")] = None,
+    force: Force = False,
+    as_json: AsJson = False,
+) -> None:
+    """Shrink a tokenizer to the tokens that a corpus needs most; ids move."""
+    first, *others = corpus
+    result = api.prune(
+        tokenizer, output, corpus=first, more_corpora=others, size=size, field=field, force=force
+    )
+    share = result.corpus_tokens_removed / result.corpus_tokens
+    lines = [
+        f"removed {result.removed:,} tokens, which made up {share:.2%} of the corpus",
+        *_left_out(result.left_out),
+        f"wrote {output}: {size:,} ids, of which {result.moved:,} moved; {result.id_map} maps them",
+        "Ids have changed: encode your data again, and fit your model with `tok-train embed`.",
+    ]
+    print_result(result, "\n".join(lines), as_json)
+
+
+def embed(
+    tokenizer: Reference,
+    output: Folder,
+    model: Annotated[
+        str, Option(metavar="FOLDER|ID", help="A safetensors model with its own tokenizer.")
+    ],
+    to_multiple: Annotated[
+        int | None, Option(min=1, metavar="M", help="Pad the rows to a multiple of M.")
+    ] = None,
+    force: Force = False,
+    as_json: AsJson = False,
+) -> None:
+    """Fit a model's embeddings and configs to a new tokenizer."""
+    result = api.embed(tokenizer, output, model=model, to_multiple=to_multiple, force=force)
+    lines = [
+        f"{result.kept:,} tokens keep their rows, {result.from_parts:,} get the mean of their "
+        f"parts, and {result.from_mean:,} get the mean of all rows",
+        f"resized to {result.rows:,} rows: {', '.join(result.tensors)}",
+        *_left_out(result.left_out),
+    ]
+    advice = ": fine-tune it to train the new rows" if result.kept < result.vocab_size else ""
+    print_result(result, "\n".join([*lines, f"wrote {output}{advice}"]), as_json)
+
+
+def _left_out(names: list[str]) -> list[str]:
+    return [f"left out: {', '.join(names)}"] if names else []
+
+
+COMMANDS: list[Callable[..., None]] = [prune, embed]

@@ -1,0 +1,194 @@
+"""Writes a model folder whose weights, configs and tokenizer belong together."""
+
+import math
+import os
+from dataclasses import dataclass
+from pathlib import Path
+
+from tok_train.editing.embedding.configs import ConfigChange
+from tok_train.editing.embedding.matching import Matching, match_tokens
+from tok_train.editing.embedding.tensors import ROW_VECTOR, token_tensors
+from tok_train.editing.embedding.weights import (
+    FLOAT_SIZES,
+    INDEX,
+    WEIGHTS,
+    Array,
+    Tensor,
+    Weights,
+    resized,
+)
+from tok_train.editing.standalone import (
+    LICENCES,
+    files_matching,
+    left_out,
+    refuse_overlap,
+    standalone_files,
+)
+from tok_train.planning.from_tokenizer import roles_in
+from tok_train.runtime.errors import RecipeError, TokTrainError
+from tok_train.runtime.json_files import Json, json_bytes, read_json
+from tok_train.runtime.reporting import Reporter
+from tok_train.runtime.results import CommandResult
+from tok_train.runtime.text import some_of
+from tok_train.storage.folder import MODEL_CONFIGS, TokenizerFolder
+from tok_train.storage.hub import download_tokenizer
+from tok_train.storage.output_folder import claim_folder
+from tok_train.verification.findings import Findings
+from tok_train.verification.ids import check_ids
+from tok_train.verification.loaders import check_transformers
+
+# The model's other files that hold no ids, and that it may need in order to load.
+_CARRIED = (
+    "*.py",
+    "*processor_config.json",
+    "normalizer.json",
+    "modules.json",
+    "sentence_bert_config.json",
+    "config_sentence_transformers.json",
+    "[0-9]_*/*",
+    *LICENCES,
+)
+_LARGEST_MULTIPLE = 128
+
+
+@dataclass
+class EmbedResult(CommandResult):
+    output: Path
+    # The tokenizer's ids, and the rows of the embeddings, which may be padded beyond them.
+    vocab_size: int
+    rows: int
+    # How many tokens kept their row, got the mean of their parts, or got the mean of all rows.
+    kept: int
+    from_parts: int
+    from_mean: int
+    # The names of the tensors that were resized.
+    tensors: list[str]
+    # The files and folders of the model that the output does not have.
+    left_out: list[str]
+
+
+def embed_tokenizer(
+    new: TokenizerFolder,
+    model: str,
+    output: Path,
+    multiple: int | None,
+    force: bool,
+    reporter: Reporter,
+) -> EmbedResult:
+    """Write `model`, a folder or a Hub id, to `output` with the tokenizer `new`.
+
+    The rows are padded to a `multiple`; with None, as the model's are.
+    """
+    findings = Findings()
+    check_ids(new.require_bpe(), findings)
+    findings.raise_errors(f"{new.name} must be fixed first")
+    path = _model_folder(model)
+    refuse_overlap(output, [path, new.path])
+    old, weights = TokenizerFolder.find(str(path)), Weights(path, model)
+    configs = {name: read_json(path / name) for name in MODEL_CONFIGS if (path / name).is_file()}
+    before, after = old.tokenizer, new.tokenizer
+    least_rows = max(map(before.ids.__getitem__, before.ordinary), default=0) + 1
+    tensors, old_rows = token_tensors(model, weights.tensors, configs["config.json"], least_rows)
+    old_ids = min(before.id_limit, old_rows)
+    rows = _padded(after.id_limit, old_ids, old_rows, multiple)
+
+    old_roles, new_roles = roles_in(old), roles_in(new)
+    successors = {token: old_roles[role] for role, token in new_roles.items() if role in old_roles}
+    matching = match_tokens(before, after, old_rows, successors, new.reserved)
+    _warn_of_lost_tokens(old, matching, reporter)
+    change = ConfigChange(
+        before,
+        after,
+        old_rows,
+        rows,
+        matching.new_ids,
+        {role: before.ids[token] for role, token in old_roles.items()},
+        {role: after.ids[token] for role, token in new_roles.items()},
+        reporter,
+    )
+    files = files_matching(path, _CARRIED) | standalone_files(new)
+    files |= {name: json_bytes(change.applied(one, f"{name}: ")) for name, one in configs.items()}
+    if weights.index:
+        files[INDEX] = json_bytes(_resized_index(weights.index, tensors, old_rows, rows))
+
+    def new_rows(array: Array) -> Array:
+        if len(array) == 1:  # A row vector.
+            return new_rows(array[0])[None]
+        return resized(array, matching, old_ids, rows)
+
+    def write_weights(staging: Path) -> None:
+        with reporter.progress("writing", len(weights.shards), " shards") as advance:
+            for shard in weights.shards:
+                weights.write_shard(shard, staging, tensors, new_rows)
+                with (staging / shard).open("r+b") as written:
+                    os.fsync(written.fileno())
+                advance(1)
+        loading = Findings()
+        check_transformers(TokenizerFolder.find(str(staging)), [], loading)
+        for error in loading.errors:
+            reporter.warn(error)
+
+    room = sum((path / shard).stat().st_size for shard in weights.shards)
+    with claim_folder(output, force, room * min(rows, old_rows) // old_rows) as target:
+        target.publish(files, write_weights)
+    return EmbedResult(
+        output,
+        after.id_limit,
+        rows,
+        len(matching.kept),
+        len(matching.parts),
+        after.id_limit - len(matching.kept) - len(matching.parts),
+        sorted(tensor.name for tensor in tensors),
+        left_out(path, [*files, *weights.shards]),
+        warnings=reporter.warnings,
+    )
+
+
+def _model_folder(model: str) -> Path:
+    path = Path(model).expanduser()
+    if not model or path.is_file():
+        raise RecipeError(f"--model {model!r} is not a folder. Name the model's folder.")
+    if path.is_dir():
+        if not (path / "config.json").is_file():
+            raise TokTrainError(f"{model} has no config.json. Name a model's folder.")
+        return path
+    if path.is_absolute() or model.startswith(".") or ("/" in model and path.parent.is_dir()):
+        raise RecipeError(f"{model}: no such folder.")
+    extra_files = [WEIGHTS, INDEX, "model-*.safetensors", *_CARRIED]
+    return download_tokenizer(model, ["config.json"], extra_files).parent
+
+
+def _padded(ids: int, old_ids: int, old_rows: int, multiple: int | None) -> int:
+    """How many rows the new embeddings get.
+
+    >>> _padded(1010, 1000, 1024, None), _padded(1030, 1000, 1024, None)
+    (1024, 1152)
+    >>> _padded(1030, 1024, 1024, None), _padded(1030, 1024, 1024, 64)
+    (1030, 1088)
+    """
+    if multiple is None:
+        if old_ids <= ids <= old_rows:
+            return old_rows
+        multiple = math.gcd(old_rows, _LARGEST_MULTIPLE) if old_rows > old_ids else 1
+    return ids + -ids % multiple
+
+
+def _warn_of_lost_tokens(old: TokenizerFolder, matching: Matching, reporter: Reporter) -> None:
+    specials = old.tokenizer.specials.items()
+    lost = [token for token, id_ in specials if id_ not in matching.new_ids]
+    if lost := [token for token in lost if token not in old.reserved]:
+        reporter.warn(
+            f"the new tokenizer lacks the model's special tokens {some_of(lost)}, so their rows "
+            "are dropped. A token keeps its row if it has the same name or the same role."
+        )
+
+
+def _resized_index(index: Json, tensors: list[Tensor], old_rows: int, rows: int) -> Json:
+    gained = [(math.prod(one.shape) // old_rows * (rows - old_rows), one) for one in tensors]
+    growth = {
+        "total_size": sum(count * FLOAT_SIZES[one.dtype] for count, one in gained),
+        "total_parameters": sum(count for count, one in gained if ROW_VECTOR not in one.name),
+    }
+    metadata = index.get("metadata") or {}
+    totals = {key: int(metadata[key]) + more for key, more in growth.items() if key in metadata}
+    return index | {"metadata": metadata | totals}

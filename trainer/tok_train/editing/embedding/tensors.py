@@ -1,0 +1,92 @@
+"""Which tensors of a model have a row for each token.
+
+Neither a name nor a shape is enough to tell: a layer may be as wide as the vocabulary is large.
+So both must fit, and a model with a tensor that fits only one of them is refused.
+"""
+
+import re
+from collections.abc import Sequence
+
+from tok_train.editing.embedding.configs import sections
+from tok_train.editing.embedding.weights import FLOAT_SIZES, Tensor
+from tok_train.runtime.errors import TokTrainError
+from tok_train.runtime.json_files import Json
+from tok_train.runtime.text import quoted
+
+_EMBEDDINGS = (
+    r"embed_tokens\w*|embed_in|embeddings?|wte|shared"
+    r"|tok_embeddings|token_embeddings?|tokens_embed|word_embeddings?"
+)
+_HEADS = (
+    r"\w*lm_head|head|embed_out|proj_out|output|output_layer|output_projection"
+    r"|decoder|predictions|vocab_projector"
+)
+# BART's bias has the shape (1, tokens).
+ROW_VECTOR = "final_logits_bias"
+_PER_TOKEN = re.compile(rf"(.*\.)?(({_EMBEDDINGS}|{_HEADS})\.(weight|bias)|{ROW_VECTOR})")
+_POSITIONS = re.compile(r"pos|wpe|ctx|seq")
+_UNQUANTIZED = "Run embed on the unquantized model, and quantize the result."
+
+
+def token_tensors(
+    name: str, tensors: Sequence[Tensor], config: Json, least_rows: int
+) -> tuple[list[Tensor], int]:
+    """The embeddings, heads and biases of the model `name`, and how many rows each has.
+
+    The vocabulary is the one with `least_rows` or more; a model may have smaller ones, for audio.
+    """
+    parts = list(sections(config))
+    if any(part.get(key) for part in parts for key in ("quantization_config", "quantization")):
+        raise TokTrainError(f"{name} is quantized. {_UNQUANTIZED}")
+    named = [one for one in tensors if _PER_TOKEN.fullmatch(one.name) and one.shape]
+    sizes = {part["vocab_size"] for part in parts if isinstance(part.get("vocab_size"), int)}
+    if sizes and max(sizes) < least_rows:
+        raise TokTrainError(
+            f"{name} has vocab_size {max(sizes):,} in config.json, but its tokenizer needs "
+            f"{least_rows:,} rows. Give --model a folder with the tokenizer it was trained with."
+        )
+    found = [one for one in named if _rows(one) >= least_rows]
+    fitting = {_rows(one) for one in found if len(one.shape) == 2} & sizes
+    if len(fitting) != 1:
+        listed = ", ".join(f"{size:,}" for size in sorted(sizes)) or "not set"
+        problem = "more than one vocabulary" if fitting else "no embedding that embed recognizes"
+        raise TokTrainError(
+            f"{name} has {problem} (vocab_size in config.json: {listed}). "
+            "Resize this model in its own framework."
+        )
+    rows = fitting.pop()
+    for tensor in tensors:
+        if tensor in found and _rows(tensor) == rows:
+            if tensor.dtype not in FLOAT_SIZES:
+                raise TokTrainError(f"{name}: {_described(tensor)} is quantized. {_UNQUANTIZED}")
+        elif _is_suspect(tensor, tensor in found, rows, parts):
+            raise TokTrainError(
+                f"{name}: {_described(tensor)} seems to depend on the vocabulary of {rows:,} ids, "
+                "in a way that embed does not know. Resize this model in its own framework."
+            )
+    return [one for one in found if _rows(one) == rows], rows
+
+
+def _rows(tensor: Tensor) -> int:
+    return tensor.shape[-1 if tensor.name.endswith(ROW_VECTOR) else 0]
+
+
+def _is_suspect(tensor: Tensor, is_named: bool, rows: int, parts: list[Json]) -> bool:
+    """Whether it has a size like the vocabulary's that no other setting accounts for."""
+    size = _rows(tensor) if is_named else rows
+    if size not in tensor.shape:
+        return False
+    # Inside a numbered layer, matrices are often fused, or a multiple of the hidden size.
+    multiples = (1, 2, 3, 4) if re.search(r"\.\d+\.", tensor.name) else (1,)
+    return not any(
+        value * multiple == size
+        for part in parts
+        for key, value in part.items()
+        if isinstance(value, int) and "vocab" not in key and "token" not in key
+        if not _POSITIONS.search(key) or _POSITIONS.search(tensor.name) or len(tensor.shape) == 4
+        for multiple in multiples
+    )
+
+
+def _described(tensor: Tensor) -> str:
+    return f"the tensor {quoted(tensor.name, 200)} ({tensor.dtype}, shape {list(tensor.shape)})"
