@@ -4,6 +4,7 @@ import json
 import subprocess
 import unicodedata
 from base64 import b64decode
+from pathlib import Path
 
 import pytest
 import sentencepiece
@@ -182,7 +183,7 @@ def test_vocab_and_merges_give_the_same_ids(exported):
     assert [tokenizer.encode(t).ids for t in TEXTS] == [original.encode(t).ids for t in TEXTS]
     assert (
         "carries no pre-tokenizer"
-        in check_format("vocab-merges", FinishedTokenizer(byte_level("o200k")))[0]
+        in check_format("vocab-merges", FinishedTokenizer(byte_level("o200k")), {})[0]
     )
 
 
@@ -228,7 +229,7 @@ def with_model(document, **options):
 )
 def test_an_inexact_format_is_refused_before_there_are_merges(name, make, reason):
     with pytest.raises(TokTrainError, match=reason):
-        check_format(name, FinishedTokenizer(with_model(make(), merges=[])))
+        check_format(name, FinishedTokenizer(with_model(make(), merges=[])), ROLES)
 
 
 def test_a_vocabulary_can_make_a_format_inexact():
@@ -251,6 +252,7 @@ def test_the_same_tokenizer_gives_the_same_bytes(name):
 def test_export_adds_to_a_folder_and_replaces_only_with_force(cli, tmp_path):
     folder = write_folder(tmp_path / "toy", byte_level())
     before = contents(folder)
+    del before[Path("manifest.json")]
     assert cli("export", folder, "--format", "tiktoken", "-o", folder).status == 0
     assert "--force" in cli("export", folder, "--format", "tiktoken", "-o", folder).err
     assert cli("export", folder, "--format", "tiktoken", "-o", folder, "--force").status == 0

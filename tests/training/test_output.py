@@ -72,8 +72,10 @@ def test_force_replaces_ours_and_keeps_the_rest(cli, recipe, monkeypatch, can_ex
     Path("out/weights/a.bin").write_text("mine")
     Path("out/merges.txt").write_text("edited")
     assert "--force" in cli(recipe, "-o", "out").err
+    assert "holds merges.txt" in cli(recipe, "-o", "out", "--force").err
+    Path("out/merges.txt").rename("out/my-merges.txt")
     assert cli(recipe, "-o", "out", "--force", "--set", "vocab_size=280").status == 0
-    assert {path.name for path in Path("out").iterdir()} == FILES | {"weights", "merges.txt"}
+    assert {path.name for path in Path("out").iterdir()} == FILES | {"weights", "my-merges.txt"}
     assert Path("out/weights/a.bin").read_text() == "mine"
     assert read_json("out/manifest.json")["vocab_size"] == 280
 

@@ -1,10 +1,13 @@
 """Each check of `verify`, tripped by a file that is broken in that way."""
 
+import json
+
 import pytest
 from tokenizers import Tokenizer, models
 
 from helpers.toy_tokenizers import (
     ROBERTA,
+    ROLES,
     append,
     byte_level,
     change,
@@ -12,6 +15,7 @@ from helpers.toy_tokenizers import (
     llama_style,
     mixed_texts,
     needs_llama_cpp,
+    read,
     write_folder,
 )
 from tok_train.formats.registry import render_format
@@ -211,7 +215,7 @@ def test_a_truncated_extra_format(cli, tmp_path, make, name, file):
 @needs_llama_cpp
 def test_a_gguf_with_the_wrong_split(cli, tmp_path):
     folder = write_folder(tmp_path / "toy", byte_level("qwen2"))
-    content = render_format("gguf", FinishedTokenizer(byte_level("qwen2")), {}, "toy")[
+    content = render_format("gguf", FinishedTokenizer(byte_level("qwen2")), ROLES, "toy")[
         "tokenizer.gguf"
     ]
     (folder / "tokenizer.gguf").write_bytes(content.replace(b"qwen2", b"gpt-2"))
@@ -256,3 +260,45 @@ def test_other_models_and_damaged_files_are_refused(cli, tmp_path, command):
         outcome = cli(command[0], f"{name}.json", *command[1:])
         assert (outcome.status, reason in outcome.err) == (1, True)
     assert not (tmp_path / "out").exists()
+
+
+@pytest.mark.parametrize(
+    ("pair", "problem"),
+    [("<s> $A </s> $B", None), ("$A $B", "gets no special token"), ("<s> $A", "is lost")],
+)
+def test_pairs(verify, pair, problem):
+    def template(text):
+        return [
+            {
+                "Sequence" if word[0] == "$" else "SpecialToken": {
+                    "id": word.strip("$"),
+                    "type_id": 0,
+                }
+            }
+            for word in text.split()
+        ]
+
+    tokens = {t: {"id": t, "ids": [id_], "tokens": [t]} for t, id_ in (("<s>", 1), ("</s>", 2))}
+    step = {"single": template("<s> $A </s>"), "pair": template(pair), "special_tokens": tokens}
+    outcome = verify(byte_level() | {"post_processor": {"type": "TemplateProcessing"} | step})
+    assert outcome.status == (problem is not None)
+    assert problem is None or said(outcome, "error", "pair", problem)
+
+
+def test_a_file_of_tokenizers_1_is_named_as_such(cli, verify):
+    for outcome in (verify(byte_level() | {"version": "2.0"}), cli("show", "alone.json", "a")):
+        assert (outcome.status, "`tokenizers` 1.0" in outcome.err) == (1, True)
+        assert "damaged" not in outcome.err
+
+
+@pytest.mark.parametrize("key", ["note", "chat_template"])
+def test_a_lone_surrogate_in_the_config_gives_no_traceback(cli, tmp_path, key):
+    folder = write_folder(tmp_path / "toy", byte_level())
+    (folder / "manifest.json").unlink()
+    config = folder / "tokenizer_config.json"
+    config.write_text(json.dumps(read(config) | {key: "a\ud83d"}))
+    assert cli("verify", folder).status == 0
+    assert cli("rename", folder, "<|slot_0|>=<x>", "-o", "out").status == 0
+    assert read(tmp_path / "out/tokenizer_config.json")[key] == "a\ud83d"
+    assert cli("export", folder, "--format", "gguf", "-o", "gguf").status == (key != "note")
+    assert cli("init", "--from", folder).status == 0

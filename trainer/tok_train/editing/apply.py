@@ -12,7 +12,7 @@ from tok_train.runtime.errors import RecipeError
 from tok_train.runtime.reporting import Reporter
 from tok_train.runtime.results import CommandResult
 from tok_train.runtime.text import quoted, some_of
-from tok_train.storage.folder import KNOWN_FILES, MODEL_CONFIGS, TokenizerFolder
+from tok_train.storage.folder import KNOWN_FILES, MODEL_CARD, MODEL_CONFIGS, TokenizerFolder
 from tok_train.storage.output_folder import claim_folder
 from tok_train.tokenizer.hard_texts import probe_texts
 from tok_train.verification.files import check_files, check_hashes, check_templates
@@ -49,11 +49,18 @@ class EditResult(CommandResult):
 
 
 def apply_edit(edit: Edit, output: Path, force: bool, reporter: Reporter) -> EditResult:
-    """Write the edited tokenizer to `output`. `force` lets it replace a folder that exists."""
+    """Write the edited tokenizer, once the written files have passed the checks.
+
+    Args:
+        edit: The change, and the tokenizer that it applies to.
+        output: The folder to write. The source's other files are copied into it.
+        force: Whether a folder that is not empty may be replaced.
+        reporter: Collects the warnings.
+    """
     source = edit.source
     if output.expanduser().resolve() == source.path.resolve():
         raise RecipeError(f"{output} is the input, which is never changed. Use another -o.")
-    with claim_folder(output, force) as target:
+    with claim_folder(output, force, reporter=reporter) as target:
         files = edit.files()
         carried = [
             path
@@ -61,6 +68,9 @@ def apply_edit(edit: Edit, output: Path, force: bool, reporter: Reporter) -> Edi
             if path.relative_to(source.path).as_posix() not in files
         ]
         written = {*files, *(path.relative_to(source.path).as_posix() for path in carried)}
+        card = source.path / MODEL_CARD
+        same_card = {MODEL_CARD: card.read_bytes()} if card in carried and card.is_file() else {}
+        target.require_replaceable(written, same_card)
 
         def finish(staging: Path) -> None:
             for path in carried:
@@ -68,8 +78,6 @@ def apply_edit(edit: Edit, output: Path, force: bool, reporter: Reporter) -> Edi
             _prove(edit, TokenizerFolder.find(str(staging)), reporter)
 
         target.publish(files, finish)
-    if stale := [n for n in KNOWN_FILES if n not in written and (target.path / n).exists()]:
-        reporter.warn(f"{output} still holds {some_of(stale)} from before. Remove what is stale.")
     for path in carried:
         if old_names := _mentions(path, edit):
             reporter.warn(f"{path.name} is copied as it is, and still has {some_of(old_names)}.")
@@ -135,6 +143,13 @@ def _prove(edit: Edit, result: TokenizerFolder, reporter: Reporter) -> None:
             findings.errors.append(f"{quoted(text)} would get other ids.")
             break
     check_added(after, [*edit.renamed.values(), *edit.appended], findings)
+    prove_written(edit.source, result, findings, reporter)
+
+
+def prove_written(
+    source: TokenizerFolder, result: TokenizerFolder, findings: Findings, reporter: Reporter
+) -> None:
+    """Raise the errors in `findings`, and any that `result` has and `source` did not have."""
     _check_consistency(result, findings)
     check_hashes(result, findings)
     findings.raise_errors(_WRONG)
@@ -143,7 +158,7 @@ def _prove(edit: Edit, result: TokenizerFolder, reporter: Reporter) -> None:
     inherited, earlier = Findings(), Findings()
     check_transformers(result, [], inherited)
     if inherited.errors:
-        check_transformers(edit.source, [], earlier)
+        check_transformers(source, [], earlier)
         new = [error for error in inherited.errors if error not in earlier.errors]
         Findings(errors=new).raise_errors(_WRONG)
     check_templates(result, inherited)

@@ -19,6 +19,7 @@ from tok_train.runtime.errors import TokTrainError
 from tok_train.runtime.json_files import Json, json_bytes
 from tok_train.storage.folder import ADDED_TOKENS, CONFIG, SETTINGS, TOKENIZER, TokenizerFolder
 from tok_train.storage.manifest import MANIFEST, Manifest, file_hashes
+from tok_train.storage.old_files import unchanged_outputs
 from tok_train.tokenizer.chat import renamed_template
 from tok_train.tokenizer.finished import FinishedTokenizer
 from tok_train.verification.loaders import holds_tiktoken_ranks
@@ -156,7 +157,7 @@ class Edit:
         return renamed_template(template, rename, self.source.config)
 
     def _sentencepiece(self) -> bytes:
-        """Edited in place, since another's model may hold what we would not write."""
+        """Edited in place, since a model from elsewhere may hold what we would not write."""
         model = sentencepiece_format.empty_model()
         model.ParseFromString((self.source.path / sentencepiece_format.MODEL).read_bytes())
         for piece in model.pieces:
@@ -180,15 +181,16 @@ class Edit:
     def _gguf(self) -> dict[str, bytes]:
         source, path = self.source, self.source.path / gguf_format.GGUF
         try:
-            ours = gguf_format.render(source.tokenizer, source.config, "")[path.name]
+            ours = gguf_format.render(source.tokenizer, source.format_config, "")[path.name]
         except Inexact:
             ours = None
-        if ours != path.read_bytes():
+        # A file that the manifest lists is ours too, even if an earlier release wrote it.
+        if ours != path.read_bytes() and path.name not in unchanged_outputs(source.path):
             raise TokTrainError(
                 f"{path} is not what tok-train exports from this folder, so it cannot be updated. "
                 "Export it again, or move it away."
             )
-        config = self._settings(deepcopy(source.config))
+        config = self._settings(deepcopy(source.format_config))
         return render_format("gguf", FinishedTokenizer(self._document), config, source.title)
 
     def _manifest(self, before: Manifest, files: dict[str, bytes]) -> Manifest:

@@ -7,9 +7,11 @@ from tempfile import TemporaryDirectory
 from tok_train.formats.exactness import Inexact
 from tok_train.formats.registry import check_format, render_format, try_loader
 from tok_train.runtime.errors import RecipeError, TokTrainError
+from tok_train.runtime.json_files import json_bytes
 from tok_train.runtime.reporting import Reporter
 from tok_train.runtime.results import CommandResult
-from tok_train.storage.folder import TokenizerFolder
+from tok_train.storage.folder import TOKENIZER, TokenizerFolder
+from tok_train.storage.manifest import MANIFEST, file_hashes
 from tok_train.verification.findings import Findings
 from tok_train.verification.ids import check_ids
 
@@ -23,18 +25,35 @@ class ExportResult(CommandResult):
 def export_format(
     source: TokenizerFolder, name: str, output: Path, force: bool, reporter: Reporter
 ) -> ExportResult:
-    """Add the files of the format `name` to the folder `output`, which may hold others."""
+    """Add the files of one format to a folder, and list them in its manifest if it has one.
+
+    Args:
+        source: The tokenizer to export.
+        name: A key of FORMATS.
+        output: The folder. It may hold other files, but none of another tokenizer.
+        force: Whether files of the same names may be replaced.
+        reporter: Is told what the format's user must make up for.
+    """
     findings = Findings()
     check_ids(source.require_bpe(), findings)
     findings.raise_errors(f"{source.name} must be fixed first")
-    caveats = check_format(name, source.tokenizer)
-    files = render_format(name, source.tokenizer, source.config, source.title)
     output = output.expanduser()
     if output.exists() and not output.is_dir():
         raise RecipeError(f"{output} is a file. Give -o a folder.")
+    target = TokenizerFolder(str(output), output / TOKENIZER)
+    if target.has(TOKENIZER):
+        _require_same_tokenizer(source, target)
+        source = target
+    caveats = check_format(name, source.tokenizer, source.format_config)
+    files = render_format(name, source.tokenizer, source.format_config, source.title)
+    if source is not target:
+        _require_same_exports(source, target, name)
     paths = [output / file_name for file_name in files]
     if not force and (present := [path for path in paths if path.exists()]):
         raise RecipeError(f"{present[0]} exists already. Add --force, or use another -o.")
+    if manifest := target.manifest:
+        hashes = dict(sorted((manifest.files | file_hashes(files)).items()))
+        files[MANIFEST] = json_bytes(manifest.model_copy(update={"files": hashes}).to_dict())
 
     output.mkdir(parents=True, exist_ok=True)
     with TemporaryDirectory(dir=output, prefix=".tok-train") as scratch:
@@ -42,11 +61,35 @@ def export_format(
             Path(scratch, file_name).write_bytes(content)
         if name == "gguf":
             _try_llama_cpp(Path(scratch), source, reporter)
-        for path in paths:
-            Path(scratch, path.name).replace(path)
+        for file_name in files:
+            Path(scratch, file_name).replace(output / file_name)
     for caveat in caveats:
         reporter.warn(caveat)
     return ExportResult(output, paths, warnings=reporter.warnings)
+
+
+def _require_same_tokenizer(source: TokenizerFolder, target: TokenizerFolder) -> None:
+    if source.file.resolve() == target.file.resolve():
+        return
+    same_roles = not source.roles or source.roles == target.roles
+    if not same_roles or source.resaved().document != target.resaved().document:
+        raise RecipeError(
+            f"{target.name} holds another tokenizer, which these files would contradict. "
+            "Use another -o."
+        )
+
+
+def _require_same_exports(source: TokenizerFolder, target: TokenizerFolder, name: str) -> None:
+    """For a folder without a tokenizer.json, which may hold earlier exports."""
+    for other in target.formats:
+        try:
+            if other != name:
+                try_loader(other, target.path, source.tokenizer, None)
+        except Inexact:
+            raise RecipeError(
+                f"{target.name} holds the {other} files of another tokenizer, which these files "
+                "would contradict. Use another -o."
+            ) from None
 
 
 def _try_llama_cpp(folder: Path, source: TokenizerFolder, reporter: Reporter) -> None:

@@ -1,6 +1,6 @@
 """`tok-train reserve`: a numbered block of special tokens after the last id."""
 
-import re
+from functools import partial
 from pathlib import Path
 
 from tok_train.editing.apply import EditResult, apply_edit, require_consistent
@@ -10,8 +10,7 @@ from tok_train.runtime.reporting import Reporter
 from tok_train.runtime.text import quoted, some_of
 from tok_train.storage.folder import TokenizerFolder
 from tok_train.tokenizer.finished import MOST_IDS
-
-_NUMBER = re.compile(r"\{i(?::(0\dd?))?\}")
+from tok_train.tokenizer.slots import is_numbered, slot_name
 
 
 def reserve_slots(
@@ -28,7 +27,7 @@ def reserve_slots(
     """Write `source` to `output` with `count` more tokens, or with enough to reach a `multiple`."""
     if (count is None) == (multiple is None):
         raise RecipeError("give either --count or --to-multiple.")
-    if not _NUMBER.search(pattern) or not pattern.isprintable():
+    if not is_numbered(pattern) or not pattern.isprintable():
         raise RecipeError(
             f"--pattern {quoted(pattern)} must be printable and hold {{i}}, as '<|extra_{{i}}|>'."
         )
@@ -37,10 +36,7 @@ def reserve_slots(
     count = count or -len(ids) % (multiple or 1)
     if len(ids) + count > MOST_IDS:
         raise RecipeError(f"that would make more than {MOST_IDS:,} ids. Reserve fewer.")
-
-    def name(number: int) -> str:
-        return _NUMBER.sub(lambda match: format(number, match[1] or ""), pattern)
-
+    name = partial(slot_name, pattern)
     appended = {name(first + place): len(ids) + place for place in range(count)}
     if taken := [token for token in appended if token in ids]:
         free = first

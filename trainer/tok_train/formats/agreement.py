@@ -15,7 +15,7 @@ from tok_train.tokenizer.pipeline import bare_tokenizer
 def require_agreement(
     name: str, loader: Loader, tokenizer: FinishedTokenizer, more_texts: Iterable[str] = ()
 ) -> None:
-    """Raise Inexact at the first text that gets other ids, once the caveats are made up for."""
+    """Raise Inexact at the first text that gets other ids, apart from the known caveats."""
     texts = [*probe_texts(tokenizer), *more_texts]
     reference = tokenizer
     if name != "vocab-merges":
@@ -27,7 +27,7 @@ def require_agreement(
 
 
 def difference(tokenizer: FinishedTokenizer, found: list[int], expected: list[int]) -> str:
-    """Where two encodings of one text part."""
+    """Describe the first place where two encodings of one text differ."""
     place = next(n for n, pair in enumerate(zip_longest(found, expected)) if pair[0] != pair[1])
     near = tokenizer.loaded.decode(expected[max(place - 2, 0) : place + 4], False)
     return (

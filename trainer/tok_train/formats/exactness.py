@@ -65,6 +65,13 @@ def merge_ranks(tokenizer: FinishedTokenizer) -> dict[str, int]:
     tiktoken and SentencePiece keep no pairs: they join any neighbours that spell a token, the best
     token first. Neighbours that spell a reachable token are always a listed merge, since the
     token's own text goes through the same state. So this order makes the two ways agree.
+
+    Here "abc" is listed twice, but "bc" is merged first, so only the last merge ever builds it:
+
+    >>> vocab = {"a": 0, "b": 1, "c": 2, "bc": 3, "ab": 4, "abc": 5}
+    >>> merges = [["b", "c"], ["a", "b"], ["ab", "c"], ["a", "bc"]]
+    >>> merge_ranks(FinishedTokenizer({"model": {"vocab": vocab, "merges": merges}}))
+    {'bc': 0, 'ab': 1, 'abc': 3}
     """
     ranks = {pair: rank for rank, pair in enumerate(tokenizer.merges)}
     found: dict[str, int] = {}

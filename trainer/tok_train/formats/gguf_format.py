@@ -52,7 +52,7 @@ def _split_name(tokenizer: FinishedTokenizer) -> str:
     raise Inexact(f"{reason}. Use the pre_tokenizer gpt2, llama3 or qwen2")
 
 
-def check(tokenizer: FinishedTokenizer) -> list[str]:
+def check(tokenizer: FinishedTokenizer, config: Json) -> list[str]:
     import_extra("gguf", "export")
     if tokenizer.byte_level:
         _split_name(tokenizer)
@@ -70,6 +70,7 @@ def check(tokenizer: FinishedTokenizer) -> list[str]:
                 "not. Train with `prepend_scheme: always`"
             )
     exactness.require_no_overlap(tokenizer, same_start=False)
+    _role_ids(tokenizer, config)
     if max(map(len, tokenizer.framing)) > 1:
         caveats += exactness.framing_caveats(tokenizer)
     return caveats
@@ -81,7 +82,7 @@ def render(tokenizer: FinishedTokenizer, config: Json, title: str) -> dict[str, 
         path = Path(scratch, GGUF)
         # The title stays out: llama.cpp changes how it tokenizes for some values of general.name.
         writer = gguf.GGUFWriter(path, "llama")
-        _add_vocabulary(writer, tokenizer)
+        _add_vocabulary(writer, tokenizer, config)
         _add_roles(writer, tokenizer, config)
         if templates := templates_in(config):
             writer.add_chat_template([{"name": n, "template": t} for n, t in templates.items()])
@@ -91,7 +92,7 @@ def render(tokenizer: FinishedTokenizer, config: Json, title: str) -> dict[str, 
         return {GGUF: path.read_bytes()}
 
 
-def _add_vocabulary(writer: Any, tokenizer: FinishedTokenizer) -> None:
+def _add_vocabulary(writer: Any, tokenizer: FinishedTokenizer, config: Json) -> None:
     if tokenizer.byte_level:
         if not tokenizer.merges:
             raise Inexact("llama.cpp needs at least one merge")
@@ -104,19 +105,38 @@ def _add_vocabulary(writer: Any, tokenizer: FinishedTokenizer) -> None:
         writer.add_token_scores(scored_tokens.scores(tokenizer))
         writer.add_add_space_prefix(scored_tokens.spaces_of(tokenizer).prepend != "never")
     writer.add_token_list(exactness.tokens_by_id(tokenizer))
-    writer.add_token_types([int(kind) for kind in scored_tokens.kinds(tokenizer)])
+    writer.add_token_types([int(kind) for kind in scored_tokens.kinds(tokenizer, config)])
+
+
+def _added_ids(tokenizer: FinishedTokenizer) -> dict[str, int]:
+    """By role, what llama.cpp adds to each text: at most one id before it and one after it."""
+    if max(map(len, tokenizer.framing)) > 1:
+        return {}
+    return {
+        role: ids[0] for role, ids in zip(("bos", "eos"), tokenizer.framing, strict=True) if ids
+    }
+
+
+def _role_ids(tokenizer: FinishedTokenizer, config: Json) -> dict[str, int]:
+    """Always has bos and eos: for a missing one, llama.cpp takes a fixed id, whatever it holds."""
+    named = roles_of(config).items()
+    ids = {role: tokenizer.ids[token] for role, token in named if token in tokenizer.ids}
+    for role, id_ in _added_ids(tokenizer).items():
+        if ids.setdefault(role, id_) != id_:
+            raise Inexact(f"the post-processor adds id {id_}, which is not the {role} token")
+    if "eos" not in ids:
+        raise Inexact(
+            "without an eos token, llama.cpp would stop generating at an ordinary one. Set "
+            "roles.eos in the recipe, or use `tok-train rename --role eos=TOKEN`"
+        )
+    # As in GPT-2, the token that ends one document then also starts the next.
+    return {"bos": ids["eos"]} | ids
 
 
 def _add_roles(writer: Any, tokenizer: FinishedTokenizer, config: Json) -> None:
-    named = roles_of(config).items()
-    ids = {role: tokenizer.ids[token] for role, token in named if token in tokenizer.ids}
-    before, after = tokenizer.framing
-    if max(len(before), len(after)) > 1:
-        before = after = []
-    for role, framing in (("bos", before), ("eos", after)):
-        if framing and ids.setdefault(role, framing[0]) != framing[0]:
-            raise Inexact(f"the post-processor adds id {framing[0]}, which is not the {role} token")
-        writer.add_bool(f"tokenizer.ggml.add_{role}_token", bool(framing))
+    ids = _role_ids(tokenizer, config)
+    for role in ("bos", "eos"):
+        writer.add_bool(f"tokenizer.ggml.add_{role}_token", role in _added_ids(tokenizer))
     for role, key in _ROLE_KEYS.items():
         if role in ids:
             writer.add_uint32(f"tokenizer.ggml.{key}_token_id", ids[role])

@@ -25,6 +25,11 @@ _SHARED_SYNTAX = re.compile(
 
 
 def tiktoken_pattern(patterns: list[str]) -> str:
+    r"""One regex whose matches are the words that `patterns` cut a text into.
+
+    >>> print(tiktoken_pattern([r"\d+"]))
+    (?:\d+)|(?:(?!\d+)[\s\S])+
+    """
     if not patterns:
         return r"[\s\S]+"
     if len(patterns) > 1:

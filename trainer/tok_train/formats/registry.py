@@ -26,13 +26,14 @@ class Format(Protocol):
     @property
     def FILES(self) -> tuple[str, ...]: ...
 
-    def check(self, tokenizer: FinishedTokenizer) -> list[str]: ...
+    def check(self, tokenizer: FinishedTokenizer, config: Json) -> list[str]:
+        """Refuse what the format cannot express; return what its user must make up for."""
 
-    def render(
-        self, tokenizer: FinishedTokenizer, config: Json, title: str
-    ) -> dict[str, bytes]: ...
+    def render(self, tokenizer: FinishedTokenizer, config: Json, title: str) -> dict[str, bytes]:
+        """The content of each of FILES."""
 
-    def load(self, folder: Path, tokenizer: FinishedTokenizer) -> Loader: ...
+    def load(self, folder: Path, tokenizer: FinishedTokenizer) -> Loader:
+        """Open the files in the format's own library, and compare their tokens."""
 
 
 FORMATS: dict[str, Format] = {
@@ -43,21 +44,28 @@ FORMATS: dict[str, Format] = {
 }
 
 
-def check_format(name: str, tokenizer: FinishedTokenizer) -> list[str]:
+def check_format(name: str, tokenizer: FinishedTokenizer, config: Json) -> list[str]:
     """Refuse a format that cannot be exact, or return what its user must make up for.
 
     The tokenizer needs no merges, so a recipe can be refused before training.
     """
     with _refusing(name):
-        return [f"{name}: {caveat}." for caveat in FORMATS[name].check(tokenizer)]
+        return [f"{name}: {caveat}." for caveat in FORMATS[name].check(tokenizer, config)]
 
 
 def render_format(
     name: str, tokenizer: FinishedTokenizer, config: Json, title: str
 ) -> dict[str, bytes]:
-    """The files of a format, tried in its own loader if that is a Python package."""
+    """The files of a format, tried in its own loader if that is a Python package.
+
+    Args:
+        name: A key of FORMATS.
+        tokenizer: What to write.
+        config: Its tokenizer_config.json, for the roles and chat templates.
+        title: Its name, for formats that store one.
+    """
     with _refusing(name):
-        FORMATS[name].check(tokenizer)
+        FORMATS[name].check(tokenizer, config)
         files = FORMATS[name].render(tokenizer, config, title)
         if name != "gguf":
             with TemporaryDirectory() as scratch:
@@ -70,7 +78,7 @@ def render_format(
 def try_loader(
     name: str, folder: Path, tokenizer: FinishedTokenizer, texts: Iterable[str] | None = ()
 ) -> None:
-    """Raise Inexact if the files differ from `vocabulary`, RecipeError if there is no loader.
+    """Raise Inexact if the files differ from `tokenizer`, RecipeError if there is no loader.
 
     `texts` are encoded beside the built-in ones. With None, only the tokens are compared.
     """
@@ -85,6 +93,7 @@ def _refusing(name: str) -> Iterator[None]:
     if name not in FORMATS:
         raise RecipeError(f"unknown format {quoted(name)}. Choose from {', '.join(FORMATS)}.")
     try:
-        yield
+        with library_errors(lambda reason: Inexact(f"it cannot be written: {reason}")):
+            yield
     except Inexact as reason:
         raise TokTrainError(f"the {name} format would not be exact: {reason}.") from None

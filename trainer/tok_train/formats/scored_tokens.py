@@ -8,6 +8,7 @@ from tok_train.formats.exactness import Inexact
 from tok_train.runtime.json_files import Json
 from tok_train.runtime.text import some_of
 from tok_train.tokenizer.finished import FinishedTokenizer
+from tok_train.tokenizer.roles import roles_of
 
 SPACE = "▁"
 _PREPEND = {"type": "Prepend", "prepend": SPACE}
@@ -59,6 +60,11 @@ def check_pieces(tokenizer: FinishedTokenizer) -> list[str]:
         raise Inexact("it cannot look up whole words before merging (ignore_merges)")
     if tokenizer.byte_fallback and len(tokenizer.fallback_tokens) < 256:
         raise Inexact("byte fallback needs all 256 tokens from <0x00> to <0xFF>")
+    if with_nul := [token for token in tokenizer.ids if "\0" in token]:
+        raise Inexact(
+            f"it cannot hold a NUL character, as in {some_of(with_nul, 3)}. Train with this "
+            "format in output.formats, which leaves NUL to its byte token"
+        )
     plain = [token for token in tokenizer.added if token not in tokenizer.specials]
     if plain and (spaces.prepend != "never" or any(" " in token for token in plain)):
         raise Inexact(f"it treats spaces differently around the added tokens {some_of(plain)}")
@@ -71,9 +77,17 @@ def check_pieces(tokenizer: FinishedTokenizer) -> list[str]:
     return caveats + exactness.strip_caveats(tokenizer)
 
 
-def kinds(tokenizer: FinishedTokenizer) -> list[TokenType]:
+def unknown_token(tokenizer: FinishedTokenizer, config: Json) -> str | None:
+    """transformers 5 saves a model with byte fallback without its unk_token, but keeps the role."""
+    token = tokenizer.unknown or (roles_of(config).get("unk") if tokenizer.byte_fallback else None)
+    return token if token in tokenizer.vocab and not tokenizer.byte_level else None
+
+
+def kinds(tokenizer: FinishedTokenizer, config: Json) -> list[TokenType]:
+    unknown = unknown_token(tokenizer, config)
+
     def kind(token: str) -> TokenType:
-        if token == tokenizer.model.get("unk_token") and not tokenizer.byte_level:
+        if token == unknown:
             return TokenType.UNKNOWN
         if token in tokenizer.fallback_tokens:
             return TokenType.BYTE

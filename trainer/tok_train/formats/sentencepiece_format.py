@@ -18,10 +18,10 @@ def empty_model() -> Any:
     return import_extra("sentencepiece.sentencepiece_model_pb2", "export").ModelProto()
 
 
-def check(tokenizer: FinishedTokenizer) -> list[str]:
+def check(tokenizer: FinishedTokenizer, config: Json) -> list[str]:
     empty_model()
     caveats = scored_tokens.check_pieces(tokenizer)
-    if tokenizer.model.get("unk_token") not in tokenizer.vocab:
+    if not scored_tokens.unknown_token(tokenizer, config):
         raise Inexact("it needs an unknown token. Set roles.unk")
     if not tokenizer.byte_fallback and not tokenizer.model.get("fuse_unk"):
         raise Inexact(
@@ -38,7 +38,7 @@ def render(tokenizer: FinishedTokenizer, config: Json, title: str) -> dict[str, 
     entries = zip(
         tokenizer.ids,
         scored_tokens.scores(tokenizer),
-        scored_tokens.kinds(tokenizer),
+        scored_tokens.kinds(tokenizer, config),
         strict=True,
     )
     for token, score, kind in entries:
@@ -47,14 +47,15 @@ def render(tokenizer: FinishedTokenizer, config: Json, title: str) -> dict[str, 
     spec.model_type = spec.BPE
     spec.vocab_size = len(model.pieces)
     spec.byte_fallback = tokenizer.byte_fallback
-    set_roles(model, tokenizer, roles_of(config) | {"unk": tokenizer.model["unk_token"]})
+    unknown = scored_tokens.unknown_token(tokenizer, config) or ""
+    _set_roles(model, tokenizer, roles_of(config) | {"unk": unknown})
     model.normalizer_spec.name = "identity"
     model.normalizer_spec.add_dummy_prefix = scored_tokens.spaces_of(tokenizer).prepend != "never"
     model.normalizer_spec.remove_extra_whitespaces = False
     return {MODEL: model.SerializeToString(deterministic=True)}
 
 
-def set_roles(model: Any, tokenizer: FinishedTokenizer, roles: dict[str, str]) -> None:
+def _set_roles(model: Any, tokenizer: FinishedTokenizer, roles: dict[str, str]) -> None:
     for role in ("unk", "bos", "eos", "pad"):
         token = roles.get(role, "")
         setattr(model.trainer_spec, f"{role}_id", tokenizer.ids.get(token, -1))

@@ -16,7 +16,7 @@ from tok_train.tokenizer.finished import FinishedTokenizer
 RANKS, SETTINGS = FILES = ("tokenizer.tiktoken", "tiktoken.json")
 
 
-def check(tokenizer: FinishedTokenizer) -> list[str]:
+def check(tokenizer: FinishedTokenizer, config: Json) -> list[str]:
     import_extra("tiktoken", "export")
     tiktoken_pattern(exactness.byte_level_patterns(tokenizer))
     exactness.require_plain_model(tokenizer)

@@ -24,7 +24,7 @@ _MODEL_OPTIONS = (
 )
 
 
-def check(tokenizer: FinishedTokenizer) -> list[str]:
+def check(tokenizer: FinishedTokenizer, config: Json) -> list[str]:
     if not tokenizer.merges and (word := _word_with_separator(tokenizer)):
         raise Inexact(
             "merges.txt cannot hold a token with a space or a line end in it, and this "

@@ -144,7 +144,7 @@ def _check_formats(plan: Plan, reporter: Reporter) -> None:
         document = _small_document(plan)
     for number, name in enumerate(plan.recipe.output.formats):
         try:
-            caveats = check_format(name, FinishedTokenizer(document))
+            caveats = check_format(name, FinishedTokenizer(document), plan.config(document))
         except TokTrainError as error:
             raise KeyProblem(("output", "formats", number), str(error)) from None
         for caveat in caveats:

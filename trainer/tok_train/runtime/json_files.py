@@ -8,7 +8,9 @@ from tok_train.runtime.errors import TokTrainError
 
 
 def json_bytes(content: Any, sort_keys: bool = False) -> bytes:
-    return (json.dumps(content, indent=2, ensure_ascii=False, sort_keys=sort_keys) + "\n").encode()
+    text = json.dumps(content, indent=2, ensure_ascii=False, sort_keys=sort_keys) + "\n"
+    # UTF-8 cannot hold a lone surrogate, and its backslash form is the JSON escape that it came in.
+    return text.encode(errors="backslashreplace")
 
 
 Json = dict[str, Any]

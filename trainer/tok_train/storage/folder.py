@@ -19,7 +19,7 @@ from tok_train.storage.locating import locate
 from tok_train.storage.manifest import MANIFEST, Manifest, read_manifest
 from tok_train.tokenizer.chat import templates_in
 from tok_train.tokenizer.finished import FinishedTokenizer
-from tok_train.tokenizer.roles import roles_of
+from tok_train.tokenizer.roles import ROLES, roles_of
 
 TOKENIZER = "tokenizer.json"
 CONFIG = "tokenizer_config.json"
@@ -29,19 +29,26 @@ SPECIALS_MAP = "special_tokens_map.json"
 MODEL_CONFIGS = ("config.json", "generation_config.json")
 # JSON files that may hold roles, lists of tokens and chat templates.
 SETTINGS = (CONFIG, SPECIALS_MAP, "chat_template.json")
-KNOWN_FILES = (
+TEMPLATE = "chat_template.jinja"
+MODEL_CARD = "README.md"
+# The files that some loader reads as a part of the tokenizer.
+LOADED_FILES = (
     TOKENIZER,
     ADDED_TOKENS,
-    MANIFEST,
-    "chat_template.jinja",
-    "new_tokens.json",
+    TEMPLATE,
     *SETTINGS,
     *(name for extra in FORMATS.values() for name in extra.FILES),
 )
-
+KNOWN_FILES = (*LOADED_FILES, MANIFEST, "new_tokens.json")
 
 # How published tokenizers name spare slots: <|reserved_special_token_3|>, [unused12], <unused0>.
 _SPARE_SLOT = re.compile(r"[<\[]\|?\w*(reserved|unused|placeholder)\w*\d\|?[>\]]", re.IGNORECASE)
+
+
+def template_names(folder: Path) -> list[str]:
+    """The chat templates that transformers keeps in files of their own, beside the default one."""
+    paths = sorted((folder / "additional_chat_templates").glob("*.jinja"))
+    return [f"{path.parent.name}/{path.name}" for path in paths]
 
 
 class TokenizerFolder:
@@ -80,7 +87,14 @@ class TokenizerFolder:
     @cached_property
     def document(self) -> Json:
         """tokenizer.json as it is written, whether or not it loads."""
-        return read_json(self.file)
+        document = read_json(self.file)
+        if document.get("version") == "2.0":
+            raise TokTrainError(
+                f'{self.file} was saved by `tokenizers` 1.0 or later ("version": "2.0"). '
+                "tok-train and transformers use `tokenizers` 0.x, which cannot read that layout. "
+                "Use the file from before it was saved again."
+            )
+        return document
 
     @cached_property
     def tokenizer(self) -> FinishedTokenizer:
@@ -92,6 +106,7 @@ class TokenizerFolder:
         return FinishedTokenizer(json.loads(loaded.to_str()), loaded)
 
     def _load(self) -> Tokenizer:
+        _ = self.document  # Its errors say more than those of `tokenizers`.
         with library_errors(
             lambda reason: TokTrainError(
                 f"{self.file}: `tokenizers` cannot load it: {reason}. Restore it from its source."
@@ -132,14 +147,28 @@ class TokenizerFolder:
         roles = roles_of(self.json(SPECIALS_MAP)) | roles_of(config)
         templates = templates_in(self.json("chat_template.json")) | templates_in(config)
         for name, text in self.template_files.items():
-            templates["default" if name == "chat_template.jinja" else Path(name).stem] = text
+            templates["default" if name == TEMPLATE else Path(name).stem] = text
         named = {f"{role}_token": token for role, token in roles.items()}
         return config | named | {"chat_template": templates}
 
     @cached_property
+    def roles(self) -> dict[str, str]:
+        """Tokens by role. Older models give them only as ids, in the model's config.json."""
+        if declared := roles_of(self.config):
+            return declared
+        by_id = {id_: token for token, id_ in self.tokenizer.specials.items()}
+        model = self.json(MODEL_CONFIGS[0])
+        ids = {role: model.get(f"{role}_token_id") for role in ROLES}
+        return {role: by_id[id_] for role, id_ in ids.items() if type(id_) is int and id_ in by_id}
+
+    @property
+    def format_config(self) -> Json:
+        """The config that extra formats are written from: `config`, with all of `roles`."""
+        return self.config | {f"{role}_token": token for role, token in self.roles.items()}
+
+    @cached_property
     def template_files(self) -> dict[str, str]:
-        more = sorted((self.path / "additional_chat_templates").glob("*.jinja"))
-        names = ["chat_template.jinja", *(f"{path.parent.name}/{path.name}" for path in more)]
+        names = [TEMPLATE, *template_names(self.path)]
         return {name: self._text(name) for name in names if self.has(name)}
 
     def _text(self, name: str) -> str:

@@ -64,6 +64,8 @@ class Run:
             for method in self._methods:
                 method.prepare(self.job)
             self._inputs = self.job.inputs
+        # Why each extra format that failed after training is missing.
+        self._failures: list[str] = []
 
     def train(self, options: RunOptions) -> Result:
         job, plan = self.job, self.job.plan
@@ -92,6 +94,12 @@ class Run:
             tokenizer = writing.load_checked(files[TOKENIZER], ids)
             if folder:
                 folder.publish(files)
+        if folder and self._failures:
+            raise TokTrainError(
+                f"{job.output} was written, but without an extra format: {' '.join(self._failures)}"
+            )
+        for failure in self._failures:
+            job.reporter.warn(failure)
         return Result(tokenizer, manifest, job.output, job.reporter.warnings, files)
 
     def count(self, path: Path, shard: Shard, options: RunOptions) -> CountResult:
@@ -122,7 +130,8 @@ class Run:
                 yield None, Path(scratch)
         else:
             room = _FILE_BYTES_PER_ID * self.job.plan.layout.size
-            with claim_folder(self.job.output, force, room) as folder:
+            with claim_folder(self.job.output, force, room, self.job.reporter) as folder:
+                writing.require_replaceable(self.job.plan, folder)
                 yield folder, folder.workspace
 
     def _lay_out(self, learner: Learner, resources: Resources) -> Arrangement:
@@ -143,7 +152,7 @@ class Run:
         plan, tokens = self.job.plan, learner.tokens
         merges = [(tokens[left], tokens[right]) for left, right, _ in learner.merges]
         document = plan.document(ids, merges)
-        files = writing.tokenizer_files(plan, ids, document)
+        files = writing.tokenizer_files(plan, ids, document, self._failures.append)
         for method in self._methods:
             extras = method.extras(learner, ids, FinishedTokenizer(document))
             files |= extras.files

@@ -1,9 +1,11 @@
 """From what was learned to the files of the output folder, and the proof that they load."""
 
+from collections.abc import Callable
+
 from pydantic_core import to_json
 from tokenizers import Tokenizer
 
-from tok_train.formats.registry import render_format
+from tok_train.formats.registry import FORMATS, render_format
 from tok_train.methods.learner import Learner
 from tok_train.planning.layout import Arrangement
 from tok_train.planning.plan import Plan
@@ -12,8 +14,10 @@ from tok_train.runtime.json_files import Json, json_bytes
 from tok_train.runtime.machine import release_memory
 from tok_train.runtime.text import some_of
 from tok_train.runtime.versions import library_versions
-from tok_train.storage.folder import ADDED_TOKENS, CONFIG, TOKENIZER
+from tok_train.storage.folder import ADDED_TOKENS, CONFIG, TEMPLATE, TOKENIZER
 from tok_train.storage.manifest import FORMAT_VERSION, Manifest, file_hashes
+from tok_train.storage.output_folder import OutputFolder
+from tok_train.tokenizer.chat import templates_in
 from tok_train.tokenizer.finished import FinishedTokenizer
 
 # Measured, in bytes: building the files and loading them again; and what extra formats add.
@@ -31,8 +35,22 @@ def memory_for_characters(learner: Learner) -> int:
     return _MEMORY_PER_CHARACTER * sum(map(len, learner.tokens))
 
 
-def tokenizer_files(plan: Plan, ids: Arrangement, document: Json) -> dict[str, bytes]:
-    """The standard files but the manifest, and the recipe's extra formats."""
+def require_replaceable(plan: Plan, folder: OutputFolder) -> None:
+    """Refuse before training if an old file in `folder` would contradict the new tokenizer."""
+    extra = [file for name in plan.recipe.output.formats for file in FORMATS[name].FILES]
+    # `save_pretrained` moves the template to a file of its own, which is harmless while it agrees.
+    template = templates_in(plan.config(plan.outline())).get("default")
+    harmless = {} if template is None else {TEMPLATE: template.encode()}
+    folder.require_replaceable([TOKENIZER, CONFIG, ADDED_TOKENS, *extra], harmless)
+
+
+def tokenizer_files(
+    plan: Plan, ids: Arrangement, document: Json, on_failure: Callable[[str], None]
+) -> dict[str, bytes]:
+    """The standard files but the manifest, and the recipe's extra formats.
+
+    A format that fails is left out, and `on_failure` is given the reason.
+    """
     config = plan.config(document)
     files = {
         # The bytes that `tokenizers` would save. `json.dumps` is slow once it has to indent.
@@ -41,7 +59,10 @@ def tokenizer_files(plan: Plan, ids: Arrangement, document: Json) -> dict[str, b
         ADDED_TOKENS: json_bytes(ids.added_ids, sort_keys=True),
     }
     for name in plan.recipe.output.formats:
-        files |= render_format(name, FinishedTokenizer(document), config, str(plan.recipe.name))
+        try:
+            files |= render_format(name, FinishedTokenizer(document), config, str(plan.recipe.name))
+        except TokTrainError as error:
+            on_failure(str(error))
         release_memory()
     return files
 

@@ -11,6 +11,7 @@ from tok_train.verification.files import check_files, check_hashes, check_templa
 from tok_train.verification.findings import Findings
 from tok_train.verification.ids import check_ids, check_merges
 from tok_train.verification.loaders import check_formats, check_transformers
+from tok_train.verification.pairs import check_pairs
 from tok_train.verification.round_trips import check_corpus, check_hard_texts
 from tok_train.verification.tokens import check_added, check_reach
 
@@ -20,11 +21,17 @@ _PASSAGES_AT_ONCE = 200
 
 
 def verify(folder: TokenizerFolder, corpus: SourcePlan | None, reporter: Reporter) -> Findings:
-    """Run every check on `folder`, and round-trip all of `corpus`, if there is one."""
+    """Run every check. A fault of the tokenizer is a finding, and raises no error.
+
+    Args:
+        folder: The tokenizer to check.
+        corpus: Text to round-trip in full, beside the built-in texts.
+        reporter: Shows the progress through the corpus.
+    """
     findings = Findings()
     check_merges(folder.document, findings)
     if findings.errors:
-        findings.skipped.append("all else: `tokenizers` cannot load such a file.")
+        findings.skipped.append("the other checks: `tokenizers` cannot load such a file.")
         return findings
     tokenizer = folder.require_bpe().tokenizer
     check_ids(folder, findings)
@@ -34,13 +41,14 @@ def verify(folder: TokenizerFolder, corpus: SourcePlan | None, reporter: Reporte
         check_templates(folder, findings)
     except TokTrainError as damage:
         findings.errors.append(str(damage))
-        findings.skipped.append("all else: a file is damaged.")
+        findings.skipped.append("the other checks: a file is damaged.")
         return findings
     if tokenizer.model.get("unk_token") not in (None, *tokenizer.vocab):
-        findings.skipped.append("all else: encoding fails without the unknown token.")
+        findings.skipped.append("the other checks: encoding fails without the unknown token.")
         return findings
     check_reach(tokenizer, findings)
     check_added(tokenizer, tokenizer.added, findings)
+    check_pairs(tokenizer, findings)
     check_hard_texts(tokenizer, findings)
     sample: list[str] = []
     if corpus is not None:

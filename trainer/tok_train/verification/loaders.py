@@ -16,6 +16,7 @@ from tok_train.runtime.text import some_of
 from tok_train.storage.folder import CONFIG, TokenizerFolder
 from tok_train.tokenizer.hard_texts import probe_texts, texts_with_added_tokens
 from tok_train.verification.findings import Findings
+from tok_train.verification.pairs import PAIR
 
 
 def holds_tiktoken_ranks(folder: TokenizerFolder) -> bool:
@@ -28,11 +29,11 @@ def check_formats(folder: TokenizerFolder, texts: Sequence[str], findings: Findi
     for name in folder.formats:
         files = " + ".join(FORMATS[name].FILES)
         if name == "sentencepiece" and holds_tiktoken_ranks(folder):
-            findings.skipped.append(f"{files}: it is no SentencePiece model.")
+            findings.skipped.append(f"{files}: it is a tiktoken file, not a SentencePiece model.")
             continue
         try:
             try:
-                FORMATS[name].check(folder.tokenizer)
+                FORMATS[name].check(folder.tokenizer, folder.format_config)
             except Inexact as reason:
                 findings.warnings.append(f"{files} cannot be exact: {reason}.")
                 try_loader(name, folder.path, folder.tokenizer, None)
@@ -92,3 +93,6 @@ def _disagreements(folder: TokenizerFolder, auto: Any, texts: Sequence[str]) -> 
                 "PreTrainedTokenizerFast keeps it."
             )
             return
+    found, expected = auto.encode(*PAIR), tokenizer.loaded.encode(*PAIR).ids
+    if found != expected:
+        yield f"{name}, on a pair of texts: {difference(tokenizer, found, expected)}."
