@@ -281,8 +281,9 @@ def test_pairs(verify, pair, problem):
     tokens = {t: {"id": t, "ids": [id_], "tokens": [t]} for t, id_ in (("<s>", 1), ("</s>", 2))}
     step = {"single": template("<s> $A </s>"), "pair": template(pair), "special_tokens": tokens}
     outcome = verify(byte_level() | {"post_processor": {"type": "TemplateProcessing"} | step})
-    assert outcome.status == (problem is not None)
-    assert problem is None or said(outcome, "error", "pair", problem)
+    assert outcome.status == (problem == "is lost")
+    assert said(outcome, "error" if outcome.status else "warning", "pair") == bool(problem)
+    assert (problem or "0 warnings") in outcome.out
 
 
 def test_a_file_of_tokenizers_1_is_named_as_such(cli, verify):

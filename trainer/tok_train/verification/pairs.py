@@ -23,7 +23,8 @@ def check_pairs(tokenizer: FinishedTokenizer, findings: Findings) -> None:
     if not set(text_ids) <= set(kept):
         findings.errors.append(f"one text of a pair is lost. {fix}")
     elif around_one and not any(pair.special_tokens_mask):
-        findings.errors.append(
+        # This is what `tokenizers` makes of a template for single texts, so it is common.
+        findings.warnings.append(
             f"a single text gets {some_of(around_one)}, but a pair of texts gets no special "
             f"token. {fix}"
         )
