@@ -1,5 +1,6 @@
-"""An interrupted run resumes, and gives the same files."""
+"""An interrupted run resumes, and trusts nothing that has changed since."""
 
+import os
 import subprocess
 import sys
 from pathlib import Path
@@ -7,62 +8,145 @@ from pathlib import Path
 import pytest
 
 from helpers.counting import LARGE
-from helpers.training import (
-    VIETNAMESE,
-    files_in,
-)
-from tok_train.counting import memory
+from helpers.training import VIETNAMESE, files_in
+from tok_train.counting import memory, store
 from tok_train.counting.batch_counter import BatchCounter
 from tok_train.counting.checkpoint import Checkpoint
 from tok_train.counting.threads import ThreadedCount
 
+SIZE = len((LARGE + VIETNAMESE).encode())
 
-@pytest.mark.parametrize("is_changed", [False, True])
-def test_a_killed_run_resumes_unless_its_input_changed(cli, large, monkeypatch, is_changed):
-    dying = (
-        "import os, sys\n"
-        "from tok_train.counting import checkpoint, threads\n"
-        "save, count = checkpoint.Checkpoint.save, threads.ThreadedCount._count\n"
-        "def count_one(self, *arguments): count(self, *arguments); self._pause.set()\n"
-        "def save_and_die(self, state): save(self, state); os.kill(os.getpid(), 9)\n"
-        "threads.ThreadedCount._count, checkpoint.Checkpoint.save = count_one, save_and_die\n"
-        "from tok_train.cli.app import main; main()"
-    )
-    assert (
-        subprocess.run([sys.executable, "-c", dying, large, "-o", "out", "--threads=1"]).returncode
-        == -9
-    )
-    assert list(Path().glob(".out*/**/checkpoint.json"))
-    assert list(Path().glob(".out*/**/*.run"))
-    if is_changed:
-        Path("large.txt").write_text(LARGE, encoding="utf-8")
-    read, count = [], BatchCounter.count
-    monkeypatch.setattr(
-        BatchCounter,
-        "count",
-        lambda self, batch, *rest: (read.append(len(batch.text)), count(self, batch, *rest)),
-    )
-    outcome = cli(large, "-o", "out")
-    assert ("resuming an earlier run" in outcome.err) != is_changed
-    assert (sum(read) == len((LARGE + VIETNAMESE).encode())) == is_changed
-    assert files_in("out") == files_in("direct")
-    assert not list(Path().glob(".out*"))
+# Pauses after each chunk, and is killed after its first checkpoint.
+DYING = """
+import os
+from tok_train.cli.app import main
+from tok_train.counting.checkpoint import Checkpoint
+from tok_train.counting.threads import ThreadedCount
+save, count = Checkpoint.save, ThreadedCount._count
+Checkpoint.is_due = property(lambda self: hasattr(ThreadedCount, "has_counted"))
+def count_one(self, *rest): count(self, *rest); ThreadedCount.has_counted = self._pause.set()
+def save_and_die(self, progress): save(self, progress); os.kill(os.getpid(), 9)
+ThreadedCount._count, Checkpoint.save = count_one, save_and_die
+main()
+"""
 
 
-def test_checkpoints_and_spills_change_nothing(cli, large, monkeypatch):
-    count = ThreadedCount._count
-    monkeypatch.setattr(
-        ThreadedCount, "_count", lambda self, *rest: (count(self, *rest), self._pause.set())
-    )
-    monkeypatch.setattr(memory, "_LARGEST_TABLE", 500_000)
-    spilled, save = [], Checkpoint.save
+def stored(pattern):
+    return sorted(Path().glob(f".out*/**/{pattern}"))
 
-    def save_and_look(self, progress):
+
+@pytest.fixture
+def after_each_checkpoint(monkeypatch):
+    """Makes runs save a checkpoint after each chunk, and then call the functions in this list."""
+    actions, counted, save, count = [], [], Checkpoint.save, ThreadedCount._count
+
+    def count_and_pause(self, *arguments):
+        count(self, *arguments)
+        counted.append(self._pause.set())
+
+    def save_and_act(self, progress):
         save(self, progress)
-        spilled.append(len(list(Path().glob(".out*/**/*.run"))))
+        counted.clear()
+        for action in actions:
+            action()
 
-    monkeypatch.setattr(Checkpoint, "save", save_and_look)
-    assert cli(large, "-o", "out").status == 0
-    assert len(spilled) > 1
-    assert min(spilled) > 1
-    assert files_in("out") == files_in("direct")
+    monkeypatch.setattr(Checkpoint, "is_due", property(lambda self: bool(counted)))
+    monkeypatch.setattr(Checkpoint, "save", save_and_act)
+    monkeypatch.setattr(ThreadedCount, "_count", count_and_pause)
+    return actions
+
+
+@pytest.fixture
+def interrupted(cli, large, after_each_checkpoint):
+    def interrupt():
+        raise KeyboardInterrupt
+
+    after_each_checkpoint.append(interrupt)
+    assert cli(large, "-o", "out", "--threads=1").status == 130
+    assert stored("checkpoint.json")
+    assert stored("*.run")
+    after_each_checkpoint.clear()
+
+
+@pytest.fixture
+def run_again(cli, large, monkeypatch):
+    """Checks that the files are those of a direct run. Returns stderr, and the bytes counted."""
+
+    def run():
+        read, count = [], BatchCounter.count
+
+        def count_and_note(self, batch, *rest):
+            read.append(len(batch.text))
+            count(self, batch, *rest)
+
+        monkeypatch.setattr(BatchCounter, "count", count_and_note)
+        outcome = cli(large, "-o", "out")
+        assert files_in("out") == files_in("direct")
+        assert not list(Path().glob(".out*"))
+        return outcome.err, sum(read)
+
+    return run
+
+
+def test_a_killed_run_resumes(large, run_again):
+    command = [sys.executable, "-c", DYING, large, "-o", "out", "--threads=1"]
+    assert subprocess.run(command).returncode == -9
+    assert stored("checkpoint.json")
+    assert stored("*.run")
+    err, read = run_again()
+    assert "resuming an earlier run" in err
+    assert 0 < read < SIZE
+
+
+def zero_some(path):
+    with path.open("r+b") as file:
+        file.seek(path.stat().st_size // 2)
+        file.write(bytes(4096))
+
+
+@pytest.mark.parametrize(
+    ("pattern", "damage"),
+    [
+        ("*.run", zero_some),
+        ("*.run", Path.unlink),
+        ("checkpoint.json", lambda path: path.write_text("[]")),
+        ("checkpoint.json", lambda path: path.write_text(path.read_text().replace(" 1}", " 2}"))),
+    ],
+)
+def test_a_damaged_checkpoint_is_counted_again(interrupted, run_again, pattern, damage):
+    damage(stored(pattern)[0])
+    err, read = run_again()
+    assert "is damaged" in err
+    assert read == SIZE
+
+
+def test_a_file_replaced_by_one_of_the_same_size_and_time_is_counted_again(cli, interrupted):
+    before = Path("large.txt").stat()
+    Path("large.txt").write_text(LARGE.replace("e", "x"), encoding="utf-8")
+    os.utime("large.txt", ns=(before.st_atime_ns, before.st_mtime_ns))
+    assert "resuming" not in cli("recipe.yaml", "-o", "out").err
+    assert cli("recipe.yaml", "-o", "fresh").status == 0
+    assert files_in("out") == files_in("fresh") != files_in("direct")
+
+
+def test_a_spill_damaged_during_a_run_is_an_error(cli, large, after_each_checkpoint, run_again):
+    after_each_checkpoint.append(lambda: zero_some(stored("*.run")[0]))
+    outcome = cli(large, "-o", "out")
+    assert outcome.status == 1
+    assert "are damaged. Check that disk, and run the command again." in outcome.err
+    after_each_checkpoint.clear()
+    assert "is damaged" in run_again()[0]
+
+
+def test_checkpoints_spills_and_compaction_change_nothing(
+    after_each_checkpoint, run_again, monkeypatch
+):
+    monkeypatch.setattr(memory, "_LARGEST_TABLE", 5_000_000)
+    monkeypatch.setattr(store, "_LEAST_TO_COMPACT", 0)
+    files, compactions, merged = [], [], store.merged
+    monkeypatch.setattr(store, "merged", lambda *given: compactions.append(1) or merged(*given))
+    after_each_checkpoint.append(lambda: files.append(stored("*.run")))
+    run_again()
+    assert len(files) > 1
+    assert all(files)
+    assert compactions

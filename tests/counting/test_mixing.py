@@ -10,7 +10,7 @@ from helpers.training import (
     merges_of,
     train,
 )
-from tok_train import TokTrainError
+from tok_train import RecipeError, TokTrainError
 
 
 @pytest.mark.parametrize(("weights", "copies"), [((2, 1), (2, 1)), ((0.5, 1.25), (2, 5))])
@@ -48,3 +48,13 @@ def test_weights_that_could_overflow_are_refused(pair):
 def test_a_source_that_the_sample_leaves_empty_is_warned_of(pair, capsys):
     train(None, corpus=["en.txt", {"path": "vi.txt", "sample": 1e-9}])
     assert "the sample kept nothing of vi.txt" in capsys.readouterr().err
+
+
+def test_shares_may_be_rounded_but_not_wrong(pair):
+    def corpus(share):
+        return [{"path": name, "share": share} for name in ("en.txt", "vi.txt", "en.txt")]
+
+    result = train(None, 300, corpus=corpus(0.3333))
+    assert [source["share"] for source in result.manifest["sources"]] == [0.333333] * 3
+    with pytest.raises(RecipeError, match=r"shares add up to 0\.99;"):
+        train(None, 300, corpus=corpus(0.33))

@@ -2,50 +2,91 @@
 
 import tempfile
 from collections import Counter
+from functools import partial
 from pathlib import Path
 
+import numpy as np
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from tok_train.counting.runs import RunStore, summed
+from tok_train.counting import store as store_module
+from tok_train.counting.store import RunStore
+from tok_train.counting.summing import summed
 from tok_train.counting.table import WordTable
 from tok_train.counting.words import Words
+from tok_train.splitting.pieces import DROPPED, Pieces
+
+WORDS = st.binary(min_size=1, max_size=200) | st.text("a\0", min_size=1, max_size=20).map(
+    str.encode
+)
+
+
+def items(parts):
+    return sorted(item for words in parts for item in words.items())
+
+
+def pieces_of(words, flags=0):
+    text = np.frombuffer(bytearray().join(words), np.uint8)
+    pieces = Pieces.ending_at(text, np.cumsum([len(word) for word in words], dtype=np.int64))
+    return pieces._replace(marks=pieces.marks | np.array(flags, np.uint32))
 
 
 @settings(max_examples=40)
 @given(
-    st.lists(
-        st.dictionaries(
-            st.one_of(
-                st.binary(min_size=1, max_size=40),
-                st.text("a\0", min_size=1, max_size=20).map(str.encode),
-            ),
-            st.integers(1, 2**40),
-            max_size=60,
-        ),
-        max_size=4,
-    ),
+    st.lists(st.dictionaries(WORDS, st.integers(1, 2**58), max_size=60), max_size=4),
     st.sampled_from([0, 10**7]),
 )
 def test_tables_and_runs_sum_as_a_counter_does(parts, memory):
     with tempfile.TemporaryDirectory() as folder:
         store = RunStore(Path(folder), memory)
-        table = WordTable(memory, lambda run: store.add(0, run))
+        table = WordTable(memory, partial(store.add, 0))
         for part in parts:
             table.add_counted(Words.of(part))
-        store.add(0, table.drain())
-        total = [item for words in summed(store, {0: 3}, 10**7, 2) for item in words.items()]
+            store.add(0, table.drain())
+        total = items(summed(store.runs({0: 3}), 10**7, 2))
     expected = sum(map(Counter, parts), Counter())
-    assert sorted(total) == sorted((word, 3 * count) for word, count in expected.items())
+    assert total == sorted((word, 3 * count) for word, count in expected.items())
 
 
-def test_a_partition_too_large_for_memory_is_partitioned_again(tmp_path):
-    counts = {str(number).encode(): number for number in range(1, 40_000)}
-    store = RunStore(tmp_path, 0)
+@settings(max_examples=40)
+@given(st.lists(st.tuples(WORDS | st.just(b""), st.integers(0, 7)), max_size=40))
+def test_dropped_and_empty_pieces_are_never_counted(flagged):
+    flagged = flagged * 30
+    table = WordTable(10**7, None)
+    table.add(pieces_of([word for word, _ in flagged], [flags for _, flags in flagged]))
+    expected = Counter(word for word, flags in flagged if word and not flags & DROPPED)
+    assert dict(table.take_words().items()) == expected
+
+
+def test_no_count_is_lost_in_the_cache_when_a_table_grows_or_overflows():
+    numbers = (np.random.default_rng(0).random(200_000) ** 4 * 60_000).astype(int).tolist()
+    words = [b"%d" % number * (1 + number % 5) for number in numbers]
+    runs = []
+    table = WordTable(3_000_000, runs.append)
+    table.add(pieces_of(words))
+    assert runs
+    total = summed([(run, 1) for run in (*runs, table.drain())])
+    assert items(total) == sorted(Counter(words).items())
+
+
+def test_a_sum_too_large_for_memory_comes_in_portions():
+    counts = {b"%d" % number: number for number in range(1, 10_000)}
     table = WordTable(10**8, None)
     table.add_counted(Words.of(counts))
-    store.add(0, table.drain())
-    parts = list(summed(store, {0: 1}, 1000, 1))
-    assert len(parts) > 64
-    assert sorted(item for words in parts for item in words.items()) == sorted(counts.items())
-    assert len(list(tmp_path.iterdir())) == 1
+    parts = list(summed([(table.drain(), 1)], memory=100_000))
+    assert max(words.nbytes for words in parts) < 50_000
+    assert items(parts) == sorted(counts.items())
+
+
+def test_the_disk_follows_the_distinct_words(tmp_path, monkeypatch):
+    monkeypatch.setattr(store_module, "_LEAST_TO_COMPACT", 0)
+    counts = {b"word %d" % number: 1 for number in range(20_000)}
+    store, table, sizes = RunStore(tmp_path, 0), WordTable(10**8, None), []
+    for _ in range(10):
+        table.add_counted(Words.of(counts))
+        store.add(0, table.drain())
+        sizes.append(sum(path.stat().st_size for path in tmp_path.iterdir()))
+        if store.needs_compacting:
+            store.compact(10**7, threads=2)
+    assert max(sizes) == 2 * sizes[0]
+    assert items(summed(store.runs({0: 1}))) == sorted((word, 10) for word in counts)

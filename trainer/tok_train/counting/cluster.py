@@ -12,19 +12,17 @@ import time
 import uuid
 from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import wait
-from functools import partial
 from pathlib import Path
 from typing import Any
 
 from tok_train.corpus.batch import SourcePlan
 from tok_train.counting.batch_counter import BatchCounter
 from tok_train.counting.progress import Progress, SourceProgress
-from tok_train.counting.runs import RunStore, sum_parts
-from tok_train.counting.table import PARTITIONS, WordTable
+from tok_train.counting.runs import PARTITIONS, HeldRun
+from tok_train.counting.store import RunStore, merged
 from tok_train.counting.table import compile_kernels as compile_table_kernels
 from tok_train.counting.tasks import Task, divide
 from tok_train.counting.threads import ThreadedCount
-from tok_train.counting.words import Words
 from tok_train.runtime.errors import OutageError, RecipeError, TokTrainError, import_extra
 from tok_train.runtime.reporting import Reporter
 from tok_train.runtime.versions import library_versions
@@ -39,9 +37,12 @@ _TABLE_MEMORY = 256_000_000
 # How long the cluster may be without a worker, and how often that is checked.
 _WAIT_SECONDS = 60
 _POLL_SECONDS = 1
+_BUNDLED = [
+    range(n * PARTITIONS // _BUNDLES, (n + 1) * PARTITIONS // _BUNDLES) for n in range(_BUNDLES)
+]
 
-# (source, partition) -> its words
-Bundle = dict[tuple[int, int], list[Words]]
+# For each source, its words in one bundle's partitions.
+Bundle = dict[int, list[HeldRun]]
 
 _compiling = threading.Lock()
 
@@ -52,7 +53,7 @@ def count_on_cluster(
     plans: Mapping[int, SourcePlan],
     store: RunStore,
     progress: Progress,
-    table_memory: int,
+    reporter: Reporter,
     advance: Callable[[int], None],
 ) -> None:
     """Count `plans` on the workers of the scheduler at `address`.
@@ -63,7 +64,7 @@ def count_on_cluster(
         plans: The sources, by their number in the recipe.
         store: Receives the counts.
         progress: Receives what was read of each source.
-        table_memory: The bytes that the client may use to take in one partition.
+        reporter: Is warned if the cluster has no worker.
         advance: Called with the bytes that each finished task has read.
     """
     distributed = import_extra("distributed", "cluster")
@@ -80,17 +81,16 @@ def count_on_cluster(
         ) from None
     try:
         with client:
+            _require_worker(client, reporter)
             reports, bundles = _submit(client, pipeline, plans)
-            for report in _results(client, reports):
+            for report in _results(client, reports, reporter):
                 for source, part in report.items():
                     progress.sources[source].add(part)
                     advance(part.read)
-            for bundle in _results(client, bundles):
-                for (source, _), parts in bundle.items():
-                    table = WordTable(table_memory, partial(store.add, source))
-                    for words in parts:
-                        table.add_counted(words)
-                    store.add(source, table.drain())
+            for bundle in _results(client, bundles, reporter):
+                for source, runs in bundle.items():
+                    for run in runs:
+                        store.add(source, run)
     except TokTrainError:
         raise
     except Exception as error:
@@ -100,7 +100,7 @@ def count_on_cluster(
         ) from None
 
 
-def _results(client: Any, futures: list[Any]) -> Iterator[Any]:
+def _results(client: Any, futures: list[Any], reporter: Reporter) -> Iterator[Any]:
     """Empty the list, finished futures first, and yield each one's result."""
     while futures:
         future = futures.pop(next((n for n, one in enumerate(futures) if one.done()), 0))
@@ -109,15 +109,15 @@ def _results(client: Any, futures: list[Any]) -> Iterator[Any]:
         gathering = client.gather(future, asynchronous=True)
         transfer = asyncio.run_coroutine_threadsafe(gathering, client.loop.asyncio_loop)
         while not wait([transfer], _POLL_SECONDS).done:
-            _require_worker(client)
+            _require_worker(client, reporter)
         yield transfer.result()
 
 
-def _require_worker(client: Any) -> None:
+def _require_worker(client: Any, reporter: Reporter) -> None:
     if client.nthreads():
         return
     address = client.scheduler.address
-    Reporter().warn(f"the cluster at {address} has no worker. Waiting {_WAIT_SECONDS} s for one.")
+    reporter.warn(f"the cluster at {address} has no worker. Waiting {_WAIT_SECONDS} s for one.")
     deadline = time.monotonic() + _WAIT_SECONDS
     while not client.nthreads():
         if time.monotonic() > deadline:
@@ -131,7 +131,6 @@ def _require_worker(client: Any) -> None:
 def _submit(
     client: Any, pipeline: Pipeline, plans: Mapping[int, SourcePlan]
 ) -> tuple[list[Any], list[Any]]:
-    _require_worker(client)
     size = sum(plan.size or 0 for plan in plans.values())
     shards = max(_TASKS_PER_THREAD * sum(client.nthreads().values()), size // _BYTES_PER_TASK)
 
@@ -176,11 +175,9 @@ def _count(job: _Job) -> list[Any]:
         count.start(job.tasks)
         count.run(threads=1)
         for source in progress.sources:
-            for number in range(PARTITIONS):
-                parts = sum_parts(
-                    store.partition(number, [source]), {source: 1}, Path(folder), _TABLE_MEMORY
-                )
-                bundles[number % _BUNDLES][source, number] = list(parts)
+            runs = store.runs({source: 1})
+            for bundle, partitions in zip(bundles, _BUNDLED, strict=True):
+                bundle[source] = list(merged(runs, _TABLE_MEMORY, within=partitions))
     return [*bundles, progress.sources]
 
 
@@ -188,8 +185,7 @@ def _add(*bundles: Bundle) -> Bundle:
     with _compiling:
         compile_table_kernels()
     total: Bundle = {}
-    with tempfile.TemporaryDirectory() as folder:
-        for key in {key for bundle in bundles for key in bundle}:
-            parts = ((0, words) for bundle in bundles for words in bundle.get(key, []))
-            total[key] = list(sum_parts(parts, {0: 1}, Path(folder), _TABLE_MEMORY))
+    for source in {source for bundle in bundles for source in bundle}:
+        runs = [(run, 1) for bundle in bundles for run in bundle.get(source, [])]
+        total[source] = list(merged(runs, _TABLE_MEMORY))
     return total

@@ -1,7 +1,6 @@
 """The entry point of this stage: counts the words of all the sources of a run."""
 
 import shutil
-import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
@@ -15,19 +14,16 @@ from tok_train.counting.inputs import Inputs
 from tok_train.counting.memory import MemoryPlan
 from tok_train.counting.mixing import WeightedSource
 from tok_train.counting.progress import Progress
-from tok_train.counting.runs import RunStore
+from tok_train.counting.store import RunStore
 from tok_train.counting.tasks import Shard, divide
 from tok_train.counting.threads import ThreadedCount
 from tok_train.runtime.budget import allowing_memory
 from tok_train.runtime.errors import RecipeError
-from tok_train.runtime.machine import release_memory
 from tok_train.runtime.reporting import Reporter
 from tok_train.runtime.resources import Resources
 from tok_train.runtime.sizes import byte_size
 from tok_train.tokenizer.pipeline import Pipeline
 
-# A checkpoint follows after a quarter of the time spent so far, within these bounds.
-_CHECKPOINT_SECONDS = (5.0, 600.0)
 WHOLE = Shard()
 
 
@@ -62,7 +58,8 @@ def counting(
     identities = source_identities(inputs, pipeline, shard)
     checkpoint = Checkpoint(store, dict.fromkeys(identities) if resources.scheduler else identities)
     try:
-        progress = checkpoint.restore()
+        progress = checkpoint.restore(reporter)
+        _tell_if_resumed(progress, reporter)
         sizes = [plan.size for plan in inputs.plans.values()]
         total = None if None in sizes else sum(filter(None, sizes)) // shard.of
         _tell_if_slow(counter, reporter)
@@ -74,20 +71,14 @@ def counting(
                 from tok_train.counting.cluster import count_on_cluster
 
                 count_on_cluster(
-                    resources.scheduler,
-                    pipeline,
-                    inputs.plans,
-                    store,
-                    progress,
-                    memory.each_table,
-                    advance,
+                    resources.scheduler, pipeline, inputs.plans, store, progress, reporter, advance
                 )
             else:
                 count = ThreadedCount(
                     counter, store, progress, memory.each_table, memory.is_short, advance
                 )
                 count.start(divide(inputs.plans, shard.of)[shard.number])
-                _run_with_checkpoints(count, memory.threads, checkpoint, reporter)
+                count.run(memory.threads, checkpoint)
         _tell_if_slow(counter, reporter)
         del counter
         _warn_of_sources(inputs, progress, shard, reporter)
@@ -109,23 +100,10 @@ def counting(
     shutil.rmtree(store.folder, ignore_errors=True)
 
 
-def _run_with_checkpoints(
-    count: ThreadedCount, threads: int, checkpoint: Checkpoint, reporter: Reporter
-) -> None:
-    if count.progress.next_chunks:
-        done = count.progress.sources.values()
-        size = byte_size(sum(source.stats.bytes for source in done))
+def _tell_if_resumed(progress: Progress, reporter: Reporter) -> None:
+    if progress.next_chunks:
+        size = byte_size(sum(source.stats.bytes for source in progress.sources.values()))
         reporter.note(f"resuming an earlier run, which had counted {size}.")
-        count.advance(sum(source.read for source in done))
-    started, (shortest, longest) = time.monotonic(), _CHECKPOINT_SECONDS
-    while True:
-        seconds = min(max((time.monotonic() - started) / 4, shortest), longest)
-        is_done = count.run(threads, seconds if checkpoint.is_possible else None)
-        if not is_done or checkpoint.exists:
-            checkpoint.save(count.progress)
-        release_memory()
-        if is_done:
-            return
 
 
 def _tell_if_slow(counter: BatchCounter, reporter: Reporter) -> None:

@@ -6,6 +6,8 @@ from collections.abc import Iterable, Iterator
 from dataclasses import asdict, dataclass
 from fractions import Fraction
 from hashlib import sha256
+from itertools import groupby
+from operator import itemgetter
 from pathlib import Path
 from typing import Any
 
@@ -67,10 +69,9 @@ def write_counts(
             with pq.ParquetWriter(
                 file, _SCHEMA, compression="zstd", use_dictionary=False, write_page_checksum=True
             ) as writer:
-                for source, words in parts:
-                    if len(words.counts):
-                        writer.write_table(_sorted_table(source, words))
-                        rows, content = rows + len(words.counts), content + _checksum(source, words)
+                for source, words in _row_groups(parts):
+                    writer.write_table(_sorted_table(source, words))
+                    rows, content = rows + len(words.counts), content + _checksum(source, words)
                 metadata.content = content % 2**64
                 writer.add_key_value_metadata({_METADATA_KEY: metadata.encoded()})
             file.flush()
@@ -81,6 +82,20 @@ def write_counts(
     finally:
         scratch.unlink(missing_ok=True)
     return rows
+
+
+def _row_groups(parts: Iterable[tuple[int, Words]]) -> Iterator[tuple[int, Words]]:
+    """Join the small parts of each source, and leave out the empty ones."""
+    for source, group in groupby(parts, itemgetter(0)):
+        waiting, rows = [], 0
+        for _, words in group:
+            waiting.append(words)
+            rows += len(words.counts)
+            if rows >= _ROWS_AT_ONCE:
+                yield source, Words.joined(waiting)
+                waiting, rows = [], 0
+        if rows:
+            yield source, Words.joined(waiting)
 
 
 def _sorted_table(source: int, words: Words) -> Any:

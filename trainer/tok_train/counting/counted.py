@@ -9,7 +9,9 @@ from tok_train.corpus.batch import ReadStats
 from tok_train.counting.checkpoint import digest
 from tok_train.counting.inputs import Inputs
 from tok_train.counting.mixing import WeightedSource, final_weights
-from tok_train.counting.runs import RunStore, summed
+from tok_train.counting.runs import PARTITIONS
+from tok_train.counting.store import RunStore
+from tok_train.counting.summing import summed
 from tok_train.counting.tasks import Shard
 from tok_train.counting.words import Words
 from tok_train.runtime.redaction import unsigned
@@ -20,6 +22,8 @@ from tok_train.tokenizer.pipeline import Pipeline
 
 # The least memory that a thread is given for summing.
 _SUMMING_MEMORY = 8 * MEGABYTE
+# Fixed, so that a count file has the same bytes at any thread count.
+_SAVED_RANGES = [range(first, first + 4) for first in range(0, PARTITIONS, 4)]
 
 
 @dataclass
@@ -38,9 +42,7 @@ class Counted:
 
         `weights` maps the number of each wanted source to what its counts are multiplied by.
         """
-        memory = max(resources.free_memory() // 4, _SUMMING_MEMORY)
-        threads = max(1, min(resources.threads, memory // _SUMMING_MEMORY))
-        return summed(self.store, weights, memory, threads)
+        return summed(self.store.runs(weights), *_for_summing(resources))
 
     def save(self, path: Path, resources: Resources) -> int:
         """Write a count file, and return its number of rows."""
@@ -54,12 +56,19 @@ class Counted:
         metadata = CountMetadata(
             self.pipeline.description(), corpus, self.shard, self.ingredients, library_versions()
         )
+        memory, threads = _for_summing(resources)
         parts = (
             (number, words)
             for number in range(len(self.ingredients))
-            for words in self.words({number: 1}, resources)
+            for words in summed(self.store.runs({number: 1}), memory, threads, _SAVED_RANGES)
         )
         return write_counts(path, metadata, parts, resources.workspace / "counts.partial")
+
+
+def _for_summing(resources: Resources) -> tuple[int, int]:
+    """The memory and the threads."""
+    memory = max(resources.free_memory() // 4, _SUMMING_MEMORY)
+    return memory, max(1, min(resources.threads, memory // _SUMMING_MEMORY))
 
 
 def weigh(

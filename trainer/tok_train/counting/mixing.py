@@ -13,6 +13,8 @@ from tok_train.runtime.errors import KeyProblem, TokTrainError
 _RESOLUTION = 2**16
 # Normalizing and Metaspace can make up to 2**4 times the symbols that a source has bytes.
 _MOST_WEIGHTED_BYTES = 2**58
+# How far shares may be from adding up to 1, as three times 0.333 is.
+_ROUNDING = Fraction(1, 1000)
 
 
 @dataclass
@@ -42,7 +44,7 @@ def _exact(number: float) -> Fraction:
 def check_shares(sources: Sequence[Source]) -> None:
     shares = {n: _exact(source.share) for n, source in enumerate(sources) if source.share}
     total, is_all = sum(shares.values(), Fraction()), len(shares) == len(sources)
-    if shares and (abs(total - 1) > 1e-6 if is_all else total >= 1):
+    if shares and (abs(total - 1) > _ROUNDING if is_all else total >= 1):
         rule = "make them add up to 1" if is_all else "leave some for the sources without a share"
         raise KeyProblem(
             ("corpus", max(shares), "share"), f"shares add up to {float(total):g}; {rule}."

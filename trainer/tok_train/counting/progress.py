@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 
 from tok_train.corpus.batch import Batch, ReadStats
+from tok_train.runtime.json_files import Json
 
 FINISHED = -1
 
@@ -13,6 +14,12 @@ class SourceProgress:
     read: int = 0
     # The unit, the chunk and the description of the earliest skipped or replaced record.
     damage: tuple[int, int, str] | None = None
+
+    @classmethod
+    def from_json(cls, saved: Json) -> "SourceProgress":
+        """The reverse of `asdict`."""
+        damage = saved["damage"] and tuple(saved["damage"])
+        return cls(ReadStats(**saved["stats"]), saved["read"], damage)
 
     def record(self, batch: Batch, unit: int, chunk: int) -> None:
         damage = (unit, chunk, batch.damage) if batch.damage else None

@@ -1,146 +1,152 @@
-"""Partial counts, in memory while they fit and on disk after that, and their exact sum."""
+"""A run: the words and counts that a table held, packed, in memory or in a file.
+
+Words are divided among partitions by their hash. Equal words always fall in the same partition, so
+each partition can be summed without the others. A run has a block for each partition that is not
+empty: for each word its length, its count and its bytes, and then KEY_BYTES of padding. Numbers
+take seven bits a byte (LEB128).
+"""
 
 import os
 import tempfile
-import threading
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import NamedTuple
 
 import numpy as np
+from xxhash import xxh3_64_intdigest
 
-from tok_train.counting.table import PARTITIONS, Run, WordTable
-from tok_train.counting.words import Words
+from tok_train.runtime.arrays import Bytes, Int64s
 from tok_train.runtime.errors import TokTrainError
-from tok_train.runtime.parallel import in_order
+from tok_train.runtime.intrinsics import at, put
+from tok_train.runtime.jit import helper
 
-# Distinct words in all partitions up to which they are summed in one go.
-_FEW_WORDS = 20_000
-
-
-class RunStore:
-    """The runs of each source, by its number. Any thread may add to it."""
-
-    def __init__(self, folder: Path, memory: int) -> None:
-        self.folder = folder
-        # The source and the file name of each run on disk.
-        self.on_disk: list[tuple[int, str]] = []
-        self._memory = memory
-        self._held: list[tuple[int, Run]] = []
-        self._lock = threading.Lock()
-
-    @property
-    def is_small(self) -> bool:
-        return not self.on_disk and sum(run.bounds[-1] for _, run in self._held) < _FEW_WORDS
-
-    @property
-    def held_bytes(self) -> int:
-        return sum(run.words.nbytes for _, run in self._held)
-
-    def add(self, source: int, run: Run) -> None:
-        if not len(run.words.counts):
-            return
-        with self._lock:
-            if self.held_bytes + run.words.nbytes <= self._memory:
-                self._held.append((source, run))
-                return
-        self._write(source, run)
-
-    def spill(self) -> None:
-        with self._lock:
-            held, self._held = self._held, []
-        while held:
-            self._write(*held.pop())
-
-    def clear(self) -> None:
-        self._held = []
-
-    def whole(self) -> Iterator[tuple[int, Words]]:
-        return ((source, run.words) for source, run in self._held)
-
-    def partition(self, number: int, sources: Iterable[int]) -> Iterator[tuple[int, Words]]:
-        wanted = set(sources)
-        for source, run in self._held:
-            if source in wanted:
-                yield source, run.partition(number)
-        for source, name in self.on_disk:
-            if source in wanted:
-                with (self.folder / name).open("rb") as file:
-                    yield source, _read_partition(file, number)
-
-    def _write(self, source: int, run: Run) -> None:
-        try:
-            self.folder.mkdir(parents=True, exist_ok=True)
-            handle, path = tempfile.mkstemp(".run", dir=self.folder)
-            with os.fdopen(handle, "wb") as file:
-                text_bounds = np.where(run.bounds, run.words.ends[run.bounds - 1], 0)
-                for array in (run.bounds, text_bounds, *run.words):
-                    file.write(array.data)
-        except OSError as error:
-            raise TokTrainError(
-                f"counts cannot be spilled to {self.folder}: {error.strerror}. "
-                "Free some space there, or give -o on a larger disk."
-            ) from None
-        with self._lock:
-            self.on_disk.append((source, Path(path).name))
+PARTITION_BITS = 8
+PARTITIONS = 1 << PARTITION_BITS
+EVERY_PARTITION = range(PARTITIONS)
+# The columns of a run's index, which has a row for each block, in order of partition.
+PARTITION, WORDS, START, SIZE = range(4)
 
 
-def _read_partition(file: BinaryIO, number: int) -> Words:
-    def read(offset: int, count: int, dtype: Any) -> Any:
-        array = np.empty(count, dtype)
-        file.seek(offset)
-        if file.readinto(array.data) != array.nbytes:  # type: ignore[attr-defined]
-            raise TokTrainError(f"{file.name} was cut short. Delete its folder and run again.")
-        return array
+class DamagedRun(TokTrainError):
+    """A spilled run is not as it was written."""
 
-    header = read(0, 2 * (PARTITIONS + 1), np.int64)
-    bounds, text_bounds = header.reshape(2, -1).tolist()
-    first, count, start = bounds[number], bounds[number + 1] - bounds[number], text_bounds[number]
-    ends_at = header.nbytes + text_bounds[-1] + 8 * first
-    return Words(
-        read(header.nbytes + start, text_bounds[number + 1] - start, np.uint8),
-        read(ends_at, count, np.int64) - start,
-        read(ends_at + 8 * bounds[-1], count, np.int64),
+
+class Block(NamedTuple):
+    words: int
+    data: Bytes
+
+
+@dataclass(frozen=True, eq=False)
+class Run:
+    index: Int64s
+
+    @cached_property
+    def nbytes(self) -> int:
+        return int(self.index[:, SIZE].sum())
+
+    def rows(self, partitions: range) -> slice:
+        """The rows of the index that describe these partitions."""
+        return slice(self._first_rows[partitions.start], self._first_rows[partitions.stop])
+
+    @cached_property
+    def _first_rows(self) -> list[int]:
+        return list(self.index[:, PARTITION].searchsorted(np.arange(PARTITIONS + 1)).tolist())
+
+    def blocks(self, partitions: range = EVERY_PARTITION) -> Iterator[Block]:
+        raise NotImplementedError
+
+
+@dataclass(frozen=True, eq=False)
+class HeldRun(Run):
+    data: Bytes
+
+    def blocks(self, partitions: range = EVERY_PARTITION) -> Iterator[Block]:
+        for _, words, start, size in self.index[self.rows(partitions)].tolist():
+            yield Block(words, self.data[start : start + size])
+
+
+@dataclass(frozen=True, eq=False)
+class SpilledRun(Run):
+    path: Path
+    # One for each block. Kernels trust what they read, so no block gets to them unchecked.
+    checksums: Int64s
+
+    def blocks(self, partitions: range = EVERY_PARTITION) -> Iterator[Block]:
+        rows = self.rows(partitions)
+        for row, checksum in zip(self.index[rows].tolist(), self.checksums[rows], strict=True):
+            data = np.empty(row[SIZE], np.uint8)
+            try:
+                with self.path.open("rb") as file:
+                    file.seek(row[START])
+                    size = file.readinto(data.data)
+            except OSError as error:
+                raise self._damaged(f"cannot be read ({error.strerror})") from None
+            if size != len(data) or _checksum(data) != checksum:
+                raise self._damaged("are damaged")
+            yield Block(row[WORDS], data)
+
+    def _damaged(self, problem: str) -> DamagedRun:
+        return DamagedRun(
+            f"the counts that were spilled to {self.path} {problem}. "
+            "Check that disk, and run the command again."
+        )
+
+
+def write_runs(runs: Iterable[HeldRun], folder: Path) -> SpilledRun:
+    """Write the runs to one new file. They are taken one at a time, so they need not all fit."""
+    rows, checksums, size = [], [], 0
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        handle, path = tempfile.mkstemp(".run", dir=folder)
+        with os.fdopen(handle, "wb") as file:
+            for run in runs:
+                rows.append(run.index.copy())
+                rows[-1][:, START] += size
+                checksums += [_checksum(block.data) for block in run.blocks()]
+                size += file.write(run.data.data)
+    except OSError as error:
+        raise cannot_spill(folder, error) from None
+    index = np.concatenate(rows)
+    order = index[:, PARTITION].argsort(kind="stable")
+    return SpilledRun(index[order], Path(path), np.array(checksums, np.int64)[order])
+
+
+def cannot_spill(folder: Path, error: OSError) -> TokTrainError:
+    return TokTrainError(
+        f"counts cannot be spilled to {folder}: {error.strerror}. "
+        "Free some space there, or give -o on a larger disk."
     )
 
 
-def summed(
-    store: RunStore, weights: Mapping[int, int], memory: int, threads: int
-) -> Iterator[Words]:
-    """Each distinct word once, with the weighted sum of its counts in the sources of `weights`."""
-    if store.is_small:
-        parts = (part for part in store.whole() if part[0] in weights)
-        yield from sum_parts(parts, weights, store.folder, memory)
-        return
-
-    def begin(number: int) -> Iterator[Words]:
-        return sum_parts(store.partition(number, weights), weights, store.folder, memory // threads)
-
-    for sums in in_order(begin, range(PARTITIONS), threads):
-        yield from sums
+def _checksum(data: Bytes) -> int:
+    return xxh3_64_intdigest(data.data) >> 1
 
 
-def sum_parts(
-    parts: Iterable[tuple[int, Words]],
-    weights: Mapping[int, int],
-    folder: Path,
-    memory: int,
-    level: int = 1,
-) -> Iterator[Words]:
-    """Sums at once; a partition that is too large for that is partitioned again, on disk."""
-    overflow = RunStore(folder, 0)
-    table = WordTable(memory, lambda run: overflow.add(0, run), level)
-    for source, words in parts:
-        table.reserve(len(words.counts))
-        table.add_counted(words, weights[source])
-    if not overflow.on_disk:
-        return iter([table.drain(partitions=1).words])
-    overflow.add(0, table.drain())
+@helper
+def number_size(number: int) -> int:
+    size = 1
+    while number >> 7 * size:
+        size += 1
+    return size
 
-    def in_parts() -> Iterator[Words]:
-        for number in range(PARTITIONS):
-            yield from sum_parts(overflow.partition(number, [0]), {0: 1}, folder, memory, level + 1)
-        for _, name in overflow.on_disk:
-            (folder / name).unlink()
 
-    return in_parts()
+@helper
+def write_number(data: Bytes, position: int, number: int) -> int:
+    """Returns the position after it."""
+    while number >= 0x80:
+        put(data, position, number | 0x80)
+        position, number = position + 1, number >> 7
+    put(data, position, number)
+    return position + 1
+
+
+@helper
+def read_number(data: Bytes, position: int) -> tuple[int, int]:
+    """The number, and the position after it."""
+    number = shift = 0
+    while at(data, position) >= 0x80:
+        number |= (at(data, position) & 0x7F) << shift
+        position, shift = position + 1, shift + 7
+    return number | at(data, position) << shift, position + 1

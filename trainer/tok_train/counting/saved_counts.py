@@ -10,7 +10,7 @@ from tok_train.corpus.batch import ReadStats
 from tok_train.corpus.files import StoredFile, find_files
 from tok_train.counting.count_files import CountMetadata, read_counts, read_metadata
 from tok_train.counting.mixing import WeightedSource, final_weights
-from tok_train.counting.runs import RunStore
+from tok_train.counting.store import RunStore
 from tok_train.counting.table import WordTable
 from tok_train.runtime.errors import RecipeError
 from tok_train.runtime.json_files import Json
@@ -71,6 +71,8 @@ class SavedCounts:
                         current = numbers[corpus, inner]
                         table = WordTable(memory, partial(store.add, current))
                     table.add_counted(words)
+                    if store.needs_compacting:
+                        store.compact(memory)
                 yield one.file.size or 0
         store.add(current, table.drain())
 

@@ -1,40 +1,67 @@
-"""The kernels of the word table: open addressing with linear probing.
+"""The kernels of the word table: open addressing with linear probing, behind a small cache.
 
-A slot is three int64: two of key, and the count, which is 0 in a free slot. A word of up to 15
-bytes is its own key, with its length in the last byte. A longer word lies in the arena, after four
-bytes of length; its key is its hash, and the complement of its place there, which is negative.
+A slot is three int64: the two of the word's key (see word_keys.py), and its count, which is 0 in a
+free slot. The text of a long word lies in the arena, and the second half of its key is the
+complement of its place and length there.
+
+Most words of a text are short and common. The cache counts those without a branch, in memory that
+stays close to the processor. Every word in the cache also has a slot, and its true count is the sum
+of the two.
 """
 
 from typing import NamedTuple
 
 import numpy as np
 
+from tok_train.counting.runs import PARTITION_BITS, number_size, write_number
+from tok_train.counting.word_keys import (
+    KEY_BYTES,
+    LENGTH_SHIFT,
+    copy_word,
+    is_same,
+    key_hash,
+    load,
+    word_key,
+)
 from tok_train.runtime.arrays import Bytes, Int64s, UInt32s
-from tok_train.runtime.intrinsics import at, fold_product, load64, prefetch, put, shift_down
+from tok_train.runtime.intrinsics import at, prefetch, put, shift_down, store64
 from tok_train.runtime.jit import helper, kernel
-from tok_train.splitting.pieces import DROPPED, FLAG_BITS, copy_bytes
+from tok_train.splitting.pieces import DROPPED, FLAG_BITS
 
 SLOT = 3
-GROUP = 128
-LENGTH_BYTES = 4
+FIRST, SECOND, COUNT = range(SLOT)
 USED_SLOTS, USED_ARENA = 0, 1
+# Pieces are counted in groups of this many, so that their slots can be fetched together.
+GROUP = 256
+CACHE_BITS = 13
 
-_INLINE = 15
-_LONG = -1
-_ODD = (0x2D358DCCAA6C78A5, 0x4B33A62ED433D4A3, 0x1E3779B97F4A7C15)
-# For each length, the bits of the first and of the second key that belong to the word.
-_MASKS = np.array(
-    [(1 << 8 * min(max(length - skip, 0), 8)) - 1 for length in range(16) for skip in (0, 8)],
-    np.uint64,
-).view(np.int64)
+_LENGTH_BITS = 32 - FLAG_BITS
+_FLAGS = (1 << FLAG_BITS) - 1
+_CACHE_SALT = 0x2D358DCCAA6C78A5
+_PARTITION_SALT = 0x5851F42D4C957F2D
+
+# The cache takes words of up to 7 bytes. A cache key is their bytes, masked, and a tag that holds
+# their length. Both are looked up by a piece's shape: its length above its flags. The tag of a
+# piece that the cache cannot take makes a key that is never in it.
+_LONGEST_CACHED = 7
+_LAST_SHAPE = (_LONGEST_CACHED + 1) << FLAG_BITS
+_LENGTHS = np.arange(_LAST_SHAPE + 1) >> FLAG_BITS
+_IS_CACHED = (np.arange(_LAST_SHAPE + 1) & DROPPED == 0) & (_LENGTHS > 0) & (_LENGTHS <= 7)
+_CACHE_MASKS = np.where(_IS_CACHED, (1 << 8 * _LENGTHS) - 1, 0)
+_CACHE_TAGS = np.where(_IS_CACHED, _LENGTHS << LENGTH_SHIFT, -1)
 
 
 class Table(NamedTuple):
     slots: Int64s
     arena: Bytes
     used: Int64s
-    # Words of a group are hashed and their slots prefetched before the first is inserted.
-    group: Int64s
+    # For each entry, a key and a count.
+    cache: Int64s
+    # For each entry of the cache, where its word's slot starts.
+    cached_slots: Int64s
+    # Scratch space: the pieces of a group that the cache missed, and their keys and first slots.
+    missed: Int64s
+    keys: Int64s
     # A hash shifted down by this is a slot's number.
     shift: int
     most_words: int
@@ -42,168 +69,187 @@ class Table(NamedTuple):
     salt: int
 
 
-@helper
-def _load(text: Bytes, position: int) -> int:
-    return np.int64(load64(text, position))  # type: ignore[return-value]
-
-
-@helper
-def _hash(first: int, second: int, salt: int) -> int:
-    return fold_product(first ^ _ODD[0], max(second, _LONG) ^ _ODD[1]) * salt
-
-
-@helper
-def _key(text: Bytes, start: int, end: int) -> tuple[int, int]:
-    length = end - start
-    if length > _INLINE:
-        digest = length
-        for position in range(start, end - 8, 8):
-            digest = fold_product(digest ^ _load(text, position), _ODD[2]) + digest
-        return fold_product(digest ^ _load(text, end - 8), _ODD[2]), _LONG
-    if start + 16 <= len(text):
-        first = _load(text, start) & at(_MASKS, 2 * length)
-        return first, _load(text, start + 8) & at(_MASKS, 2 * length + 1) | length << 56
-    first, second = 0, length << 56
-    for offset in range(length):
-        if offset < 8:
-            first |= at(text, start + offset) << 8 * offset
-        else:
-            second |= at(text, start + offset) << 8 * (offset - 8)
-    return first, second
-
-
-@helper
-def _length(table: Table, second: int) -> int:
-    return second >> 56 if second >= 0 else _load(table.arena, ~second) & 0xFFFFFFFF
-
-
-@helper
-def _is_stored(table: Table, second: int, text: Bytes, start: int, end: int) -> bool:
-    if second >= 0 or _length(table, second) != end - start:
-        return False
-    shift = ~second + LENGTH_BYTES - start
-    differs = _load(text, end - 8) ^ _load(table.arena, end - 8 + shift)
-    for position in range(start, end - 8, 8):
-        differs |= _load(text, position) ^ _load(table.arena, position + shift)
-    return differs == 0
-
-
 @kernel
-def add_words(table: Table, text: Bytes, marks: UInt32s, counts: Int64s, index: int) -> int:
-    """Count the pieces from `index` on, once each if `counts` is empty.
+def add_words(
+    table: Table, text: Bytes, marks: UInt32s, counts: Int64s, index: int, stop: int
+) -> int:
+    """Count the pieces from `index` to `stop`, once each if `counts` is empty.
 
-    Returns the index of the first piece for which there was no room, or len(marks).
+    KEY_BYTES of text must follow the last. Returns `stop`, or the first piece without room.
     """
-    slots, group = table.slots, table.group
-    end = at(marks, index - 1) >> FLAG_BITS if index else 0
-    while index < len(marks):
-        size, stop = 0, min(index + GROUP, len(marks))
-        for piece in range(index, stop):
-            start, end = end, at(marks, piece) >> FLAG_BITS
-            first, second = _key(text, start, end)
-            slot = shift_down(_hash(first, second, table.salt), table.shift) * SLOT
-            prefetch(slots, slot)
-            put(group, size, first)
-            put(group, size + 1, second)
-            put(group, size + 2, slot)
-            put(group, size + 3, piece)
-            size += 4 * ((start < end) & (at(marks, piece) & DROPPED == 0))
-        for entry in range(0, size, 4):
-            first, second = at(group, entry), at(group, entry + 1)
-            slot, piece = at(group, entry + 2), at(group, entry + 3)
-            count = at(counts, piece) if len(counts) else 1
-            if (at(slots, slot) ^ first) | (at(slots, slot + 1) ^ second) == 0 and second >= 0:
-                put(slots, slot + 2, at(slots, slot + 2) + count)
-            elif not _probe(table, text, marks, piece, first, second, slot, count):
-                return piece
-        index = stop
+    while index < stop:
+        group_end = min(index + GROUP, stop)
+        size = _start(marks, group_end) - _start(marks, index)
+        if at(table.used, USED_SLOTS) + GROUP > table.most_words:
+            break
+        if at(table.used, USED_ARENA) + size + KEY_BYTES > len(table.arena):
+            break
+        if len(counts):
+            missed = group_end - index
+            for entry in range(missed):
+                put(table.missed, entry, index + entry)
+        else:
+            missed = _count_cached(table, text, marks, index, group_end)
+        for entry in range(_prefetch_slots(table, text, marks, missed)):
+            piece = at(table.missed, entry)
+            _add(table, entry, text, marks, at(counts, piece) if len(counts) else 1)
+        index = group_end
     return index
 
 
 @helper
-def _probe(
-    table: Table,
-    text: Bytes,
-    marks: UInt32s,
-    piece: int,
-    first: int,
-    second: int,
-    slot: int,
-    count: int,
-) -> bool:
-    slots, used, home = table.slots, table.used, slot
-    start, end = at(marks, piece - 1) >> FLAG_BITS if piece else 0, at(marks, piece) >> FLAG_BITS
-    while at(slots, slot + 2):
-        if at(slots, slot) == first:
-            stored = at(slots, slot + 1)
-            if stored == second if second >= 0 else _is_stored(table, stored, text, start, end):
-                put(slots, slot + 2, at(slots, slot + 2) + count)
-                # The commoner word takes the first slot, where finding it costs no branch.
-                if at(slots, slot + 2) > at(slots, home + 2):
-                    for offset in range(SLOT):
-                        displaced = at(slots, home + offset)
-                        put(slots, home + offset, at(slots, slot + offset))
-                        put(slots, slot + offset, displaced)
-                return True
-        slot = slot + SLOT if slot + SLOT < len(slots) else 0
-    if at(used, USED_SLOTS) >= table.most_words:
-        return False
+def _start(marks: UInt32s, piece: int) -> int:
+    return at(marks, piece - 1) >> FLAG_BITS if piece else 0
+
+
+@helper
+def _cache_entry(key: int) -> int:
+    return shift_down(key * _CACHE_SALT, 64 - CACHE_BITS)
+
+
+@helper
+def _count_cached(table: Table, text: Bytes, marks: UInt32s, piece: int, stop: int) -> int:
+    """Count the pieces that are in the cache. List the others, and return how many they are."""
+    missed, start = 0, _start(marks, piece)
+    while piece < stop:
+        mark = at(marks, piece)
+        shape = min(mark - (start << FLAG_BITS), _LAST_SHAPE)
+        key = load(text, start) & at(_CACHE_MASKS, shape) | at(_CACHE_TAGS, shape)
+        entry = 2 * _cache_entry(key)
+        is_hit = at(table.cache, entry) == key
+        put(table.cache, entry + 1, at(table.cache, entry + 1) + is_hit)
+        put(table.missed, missed, piece)
+        missed += 1 - is_hit
+        piece, start = piece + 1, mark >> FLAG_BITS
+    return missed
+
+
+@helper
+def _prefetch_slots(table: Table, text: Bytes, marks: UInt32s, missed: int) -> int:
+    """Of the missed pieces, keep the words, and note their keys and slots. Returns how many."""
+    words = 0
+    for entry in range(missed):
+        piece = at(table.missed, entry)
+        start, mark = _start(marks, piece), at(marks, piece)
+        length = (mark >> FLAG_BITS) - start
+        first, second = word_key(text, start, length)
+        slot = shift_down(key_hash(first, second, table.salt), table.shift) * SLOT
+        prefetch(table.slots, slot)
+        prefetch(table.slots, slot + 2 * SLOT - 1)
+        put(table.missed, words, piece)
+        put(table.keys, 3 * words, first)
+        put(table.keys, 3 * words + 1, second)
+        put(table.keys, 3 * words + 2, slot)
+        words += (length > 0) & (mark & DROPPED == 0)
+    return words
+
+
+@helper
+def _add(table: Table, entry: int, text: Bytes, marks: UInt32s, count: int) -> None:
+    """Add to the count of a word that `_prefetch_slots` has noted."""
+    slots, keys = table.slots, table.keys
+    first, second, slot = at(keys, 3 * entry), at(keys, 3 * entry + 1), at(keys, 3 * entry + 2)
+    start = length = 0
     if second < 0:
-        place = at(used, USED_ARENA)
-        if place + LENGTH_BYTES + end - start > len(table.arena):
-            return False
-        for offset in range(LENGTH_BYTES):
-            put(table.arena, place + offset, (end - start) >> 8 * offset)
-        put(used, USED_ARENA, copy_bytes(text, start, end, table.arena, place + LENGTH_BYTES))
-        second = ~place
-    put(slots, slot, first)
-    put(slots, slot + 1, second)
-    put(slots, slot + 2, count)
-    put(used, USED_SLOTS, at(used, USED_SLOTS) + 1)
-    return True
+        start = _start(marks, at(table.missed, entry))
+        length = _start(marks, at(table.missed, entry) + 1) - start
+    while at(slots, slot + COUNT):
+        if at(slots, slot + FIRST) == first:
+            stored = at(slots, slot + SECOND)
+            if stored == second or (second < 0 and _is_stored(table, stored, text, start, length)):
+                put(slots, slot + COUNT, at(slots, slot + COUNT) + count)
+                if 0 <= second >> LENGTH_SHIFT <= _LONGEST_CACHED:
+                    _cache(table, first | second, slot)
+                return
+        slot = _next(slots, slot)
+    if second < 0:
+        place = at(table.used, USED_ARENA)
+        copy_word(text, start, table.arena, place, length)
+        put(table.used, USED_ARENA, place + length)
+        second = ~(place << _LENGTH_BITS | length)
+    put(slots, slot + FIRST, first)
+    put(slots, slot + SECOND, second)
+    put(slots, slot + COUNT, count)
+    put(table.used, USED_SLOTS, at(table.used, USED_SLOTS) + 1)
+
+
+@helper
+def _next(slots: Int64s, slot: int) -> int:
+    return slot + SLOT if slot + SLOT < len(slots) else 0
+
+
+@helper
+def _length(second: int) -> int:
+    return second >> LENGTH_SHIFT if second >= 0 else ~second & ((1 << _LENGTH_BITS) - 1)
+
+
+@helper
+def _is_stored(table: Table, second: int, text: Bytes, start: int, length: int) -> bool:
+    """Whether a long word is the one whose slot holds `second`."""
+    place = ~second >> _LENGTH_BITS
+    return _length(second) == length and is_same(text, start, table.arena, place, length)
+
+
+@helper
+def _cache(table: Table, key: int, slot: int) -> None:
+    """Put a word in the cache. The count of the word that it displaces goes to that word's slot."""
+    entry = _cache_entry(key)
+    displaced = at(table.cached_slots, entry) + COUNT
+    put(table.slots, displaced, at(table.slots, displaced) + at(table.cache, 2 * entry + 1))
+    put(table.cache, 2 * entry, key)
+    put(table.cache, 2 * entry + 1, 0)
+    put(table.cached_slots, entry, slot)
 
 
 @kernel
-def rehash(old: Int64s, table: Table) -> None:
-    slots = table.slots
-    for source in range(0, len(old), SLOT):
-        if at(old, source + 2):
-            digest = _hash(at(old, source), at(old, source + 1), table.salt)
-            slot = shift_down(digest, table.shift) * SLOT
-            while at(slots, slot + 2):
-                slot = slot + SLOT if slot + SLOT < len(slots) else 0
-            for offset in range(SLOT):
-                put(slots, slot + offset, at(old, source + offset))
-
-
-@kernel
-def partition_words(
-    table: Table,
-    salt: int,
-    word_cursors: Int64s,
-    byte_cursors: Int64s,
-    text: Bytes,
-    ends: Int64s,
-    counts: Int64s,
-) -> None:
-    """Write each word at the cursors of its partition; with empty arrays, only move the cursors."""
-    slots = table.slots
+def gather_slots(slots: Int64s, cache: Int64s, cached_slots: Int64s) -> None:
+    """Empty the cache into the slots, and move the used slots to the front."""
+    for entry in range(len(cached_slots)):
+        count = at(cached_slots, entry) + COUNT
+        put(slots, count, at(slots, count) + at(cache, 2 * entry + 1))
+    target = 0
     for slot in range(0, len(slots), SLOT):
-        if not at(slots, slot + 2):
-            continue
-        first, second = at(slots, slot), at(slots, slot + 1)
-        partition = shift_down(_hash(first, second, salt), 32) * len(word_cursors) >> 32
-        word, start = at(word_cursors, partition), at(byte_cursors, partition)
-        length = _length(table, second)
-        put(word_cursors, partition, word + 1)
-        put(byte_cursors, partition, start + length)
-        if not len(counts):
-            continue
-        put(ends, word, start + length)
-        put(counts, word, at(slots, slot + 2))
-        if second < 0:
-            place = ~second + LENGTH_BYTES
-            copy_bytes(table.arena, place, place + length, text, start)
+        _copy_slot(slots, slot, slots, target)
+        target += SLOT * (at(slots, slot + COUNT) != 0)
+
+
+@helper
+def _copy_slot(source: Int64s, slot: int, target: Int64s, place: int) -> None:
+    put(target, place + FIRST, at(source, slot + FIRST))
+    put(target, place + SECOND, at(source, slot + SECOND))
+    put(target, place + COUNT, at(source, slot + COUNT))
+
+
+@kernel
+def rehash(gathered: Int64s, slots: Int64s, salt: int, shift: int) -> None:
+    for old in range(0, len(gathered), SLOT):
+        digest = key_hash(at(gathered, old + FIRST), at(gathered, old + SECOND), salt)
+        slot = shift_down(digest, shift) * SLOT
+        while at(slots, slot + COUNT):
+            slot = _next(slots, slot)
+        _copy_slot(gathered, old, slots, slot)
+
+
+@kernel
+def pack(gathered: Int64s, arena: Bytes, words: Int64s, cursors: Int64s, data: Bytes) -> None:
+    """Write each word to `data` at the cursor of its partition, and move the cursor on.
+
+    With no `data`, only move the cursors and count the `words` of each partition.
+    """
+    for slot in range(0, len(gathered), SLOT):
+        first, second = at(gathered, slot + FIRST), at(gathered, slot + SECOND)
+        length, count = _length(second), at(gathered, slot + COUNT)
+        partition = shift_down(key_hash(first, second, _PARTITION_SALT), 64 - PARTITION_BITS)
+        position = at(cursors, partition)
+        if not len(data):
+            put(words, partition, at(words, partition) + 1)
+            position += number_size(length) + number_size(count)
         else:
-            for offset in range(length):
-                put(text, start + offset, (first if offset < 8 else second) >> 8 * (offset & 7))
+            position = write_number(data, write_number(data, position, length), count)
+            prefetch(data, position + 128)
+            if second < 0:
+                copy_word(arena, ~second >> _LENGTH_BITS, data, position, length)
+            else:
+                store64(data, position, first)
+                store64(data, position + 8, second)
+        put(cursors, partition, position + length)

@@ -15,10 +15,12 @@ from functools import partial
 
 from tok_train.corpus.batch import Chunk
 from tok_train.counting.batch_counter import BatchCounter
+from tok_train.counting.checkpoint import Checkpoint
 from tok_train.counting.progress import FINISHED, Progress
-from tok_train.counting.runs import RunStore
+from tok_train.counting.store import RunStore
 from tok_train.counting.table import WordTable
 from tok_train.counting.tasks import Task
+from tok_train.runtime.machine import release_memory
 from tok_train.splitting.pieces import Scratch
 
 _Numbered = tuple[int, Chunk] | None
@@ -54,8 +56,24 @@ class ThreadedCount:
         self._pause = threading.Event()
         self._errors: list[tuple[tuple[int, ...], BaseException]] = []
 
-    def run(self, threads: int, seconds: float | None = None) -> bool:
-        """Count until all is done (True) or the time is up. All that was read is then stored."""
+    def run(self, threads: int, checkpoint: Checkpoint | None = None) -> None:
+        """Count all the tasks into the store, pausing to compact it and to save checkpoints."""
+        self.advance(sum(source.read for source in self.progress.sources.values()))
+        is_done = False
+        while not is_done:
+            self._count_until_paused(threads, checkpoint)
+            is_done = not self._waiting
+            saves = checkpoint and (checkpoint.exists or (checkpoint.is_due and not is_done))
+            if saves:
+                self.store.spill()
+            if self.store.needs_compacting and not is_done:
+                self.store.compact(threads * self.table_memory, threads)
+            if checkpoint and saves:
+                checkpoint.save(self.progress)
+            release_memory()
+
+    def _count_until_paused(self, threads: int, checkpoint: Checkpoint | None) -> None:
+        """Afterwards, the store has all that was read."""
         self._pause.clear()
         self._requests: queue.SimpleQueue[tuple[_Job, Future[_Numbered]] | None] = (
             queue.SimpleQueue()
@@ -65,7 +83,7 @@ class ThreadedCount:
         for worker in workers:
             worker.start()
         try:
-            self._serve(threads, None if seconds is None else time.monotonic() + seconds)
+            self._serve(threads, checkpoint)
         except BaseException as error:
             self._fail((), error)
             self._dismiss(workers)
@@ -74,12 +92,11 @@ class ThreadedCount:
             raise min(self._errors, key=lambda failure: failure[0])[1]
         self._waiting.extendleft(reversed(self._active))
         self._active.clear()
-        return not self._waiting
 
-    def _serve(self, working: int, deadline: float | None) -> None:
+    def _serve(self, working: int, checkpoint: Checkpoint | None) -> None:
         """Advance the iterators that must stay on this thread, until every worker has left."""
         while working:
-            if deadline is not None and time.monotonic() > deadline:
+            if checkpoint and checkpoint.is_due:
                 self._pause.set()
             try:
                 request = self._requests.get(timeout=0.1)
@@ -170,3 +187,5 @@ class ThreadedCount:
             self.store.spill()
             self.store.add(task.source, table.drain())
             self.store.spill()
+        if self.store.needs_compacting:
+            self._pause.set()

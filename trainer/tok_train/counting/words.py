@@ -1,6 +1,7 @@
 """Words with their counts, in three flat arrays."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import accumulate
 from typing import NamedTuple
 
 import numpy as np
@@ -22,6 +23,16 @@ class Words(NamedTuple):
             np.frombuffer(bytearray().join(counts), np.uint8),
             np.cumsum(np.fromiter(map(len, counts), np.int64, len(counts))),
             np.fromiter(counts.values(), np.int64, len(counts)),
+        )
+
+    @classmethod
+    def joined(cls, parts: Sequence["Words"]) -> "Words":
+        """The words of one or more parts, one part after another."""
+        starts = accumulate((len(part.text) for part in parts[:-1]), initial=0)
+        return cls(
+            np.concatenate([part.text for part in parts]),
+            np.concatenate([part.ends + start for part, start in zip(parts, starts, strict=True)]),
+            np.concatenate([part.counts for part in parts]),
         )
 
     @property

@@ -1,0 +1,131 @@
+"""Keeps the runs of a count: in memory while they fit, and on disk after that."""
+
+import threading
+from collections.abc import Iterator, Mapping
+from itertools import chain
+from pathlib import Path
+
+from tok_train.counting.runs import (
+    EVERY_PARTITION,
+    PARTITIONS,
+    WORDS,
+    HeldRun,
+    Run,
+    SpilledRun,
+    write_runs,
+)
+from tok_train.counting.summing import WeightedRuns, partition_ranges, sum_partitions
+from tok_train.counting.table import WordTable
+from tok_train.runtime.parallel import in_order
+from tok_train.runtime.sizes import MEGABYTE
+
+# Less than this on disk is not worth compacting.
+_LEAST_TO_COMPACT = 16 * MEGABYTE
+# A source is compacted if its files hold each of its words more often than this, on average.
+_MOST_COPIES = 1.5
+# The disk is looked at again when it holds this many times what it held after the last look.
+_GROWTH = 1.5
+
+
+class RunStore:
+    """The runs of each source, by its number. Any thread may add to it.
+
+    A word that the corpus repeats lands in many runs. Calling `compact` whenever
+    `needs_compacting` keeps the disk in proportion to the distinct words.
+    """
+
+    def __init__(self, folder: Path, memory: int) -> None:
+        self.folder = folder
+        self.spilled: list[tuple[int, SpilledRun]] = []
+        self.held_bytes = 0
+        self._held: list[tuple[int, HeldRun]] = []
+        self._protected: set[Path] = set()
+        self._memory = memory
+        self._disk_bytes = 0
+        self._disk_limit = _LEAST_TO_COMPACT
+        self._lock = threading.Lock()
+
+    def add(self, source: int, run: HeldRun) -> None:
+        if not run.nbytes:
+            return
+        with self._lock:
+            if self.held_bytes + run.nbytes <= self._memory:
+                self._held.append((source, run))
+                self.held_bytes += run.nbytes
+                return
+        self.add_spilled(source, write_runs([run], self.folder))
+
+    def add_spilled(self, source: int, run: SpilledRun) -> None:
+        with self._lock:
+            self.spilled.append((source, run))
+            self._disk_bytes += run.nbytes
+
+    def spill(self) -> None:
+        """Move all the runs to disk."""
+        with self._lock:
+            held, self._held, self.held_bytes = self._held, [], 0
+        while held:
+            source, run = held.pop()
+            self.add_spilled(source, write_runs([run], self.folder))
+
+    def clear(self) -> None:
+        """Drop the runs that are in memory."""
+        self._held, self.held_bytes = [], 0
+
+    def runs(self, weights: Mapping[int, int]) -> WeightedRuns:
+        """The runs of the sources that `weights` names, each with its source's weight."""
+        stored: list[tuple[int, Run]] = [*self._held, *self.spilled]
+        return [(run, weights[source]) for source, run in stored if source in weights]
+
+    @property
+    def needs_compacting(self) -> bool:
+        return self._disk_bytes > self._disk_limit
+
+    def compact(self, memory: int, threads: int = 1) -> None:
+        """Replace each source's files by their sum, where that saves enough.
+
+        Only while no thread is adding. Files that a checkpoint names stay until the next one.
+        """
+        for source in {source for source, _ in self.spilled}:
+            runs = [(run, 1) for owner, run in self.spilled if owner == source]
+            if len(runs) > 1 and _copies(runs, memory) > _MOST_COPIES:
+                total = write_runs(merged(runs, memory, threads), self.folder)
+                others = [entry for entry in self.spilled if entry[0] != source]
+                self.spilled = [*others, (source, total)]
+                self._remove_unused_files()
+        self._disk_bytes = sum(run.nbytes for _, run in self.spilled)
+        self._disk_limit = max(int(_GROWTH * self._disk_bytes), _LEAST_TO_COMPACT)
+
+    def protect_files(self) -> None:
+        """A checkpoint now names the present files, and no others."""
+        self._protected = {run.path for _, run in self.spilled}
+        self._remove_unused_files()
+
+    def _remove_unused_files(self) -> None:
+        used = self._protected | {run.path for _, run in self.spilled}
+        for path in set(self.folder.glob("*.run")) - used:
+            path.unlink()
+
+
+def _copies(runs: WeightedRuns, memory: int) -> float:
+    """How many of the runs hold a word, on average. A few partitions are a fair sample."""
+    sample = range(PARTITIONS // 64)
+    stored = sum(int(run.index[run.rows(sample), WORDS].sum()) for run, _ in runs)
+    return stored / max(sum(len(part.counts) for part in sum_partitions(runs, sample, memory)), 1)
+
+
+def merged(
+    runs: WeightedRuns, memory: int, threads: int = 1, within: range = EVERY_PARTITION
+) -> Iterator[HeldRun]:
+    """The sum of the runs `within` some partitions, as runs that have no word in common."""
+    share = memory // (2 * threads)
+
+    def merge(partitions: range) -> list[HeldRun]:
+        full: list[HeldRun] = []
+        table = WordTable(share, full.append)
+        for words in sum_partitions(runs, partitions, share):
+            table.reserve(len(words.counts))
+            table.add_counted(words)
+        return [*full, table.drain()]
+
+    return chain.from_iterable(in_order(merge, partition_ranges(runs, within), threads))
