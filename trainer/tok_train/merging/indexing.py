@@ -66,11 +66,12 @@ def build_index(
 ) -> Work:
     """Sort the positions of all pairs, and allocate all that the merge loop needs.
 
-    With few tokens, they are sorted by pair, and the index is complete. With many, they are sorted
-    by left token, and the loop indexes one token's pairs in each round before it merges.
+    With few tokens and no merges yet, they are sorted by pair, and the index is complete. Otherwise
+    they are sorted by left token, and the loop indexes one token's pairs in each round.
     """
     size, goal = int(step[TOKENS]), len(tokens.spans)
-    width = size if size <= _FEW_TOKENS else 0
+    # With rows of exactly 256 entries, all would compete for the same few lines of the cache.
+    width = size + 24 if size <= _FEW_TOKENS and tokens.spans.max(initial=1) == 1 else 0
     numbers = range(len(cells.stretches))
     stretch_ends = [sizes.cumsum() for _, sizes in cells.stretches]
 
@@ -79,7 +80,7 @@ def build_index(
         ends, weights = stretch_ends[number], cells.stretches[number].weights
         sort_positions(symbols, ends, weights, tokens.spans, width, cursors, counts, pool)
 
-    sizes = np.zeros((len(numbers), size * max(width, 1)), np.uint32)
+    sizes = np.zeros((len(numbers), size * max(width, 1) + 1), np.uint32)
     counts = np.zeros(sizes.shape, np.int64)
     for_each(lambda n: sort(n, sizes[n], counts[n], np.empty(0, np.uint32)), numbers, threads)
 
@@ -94,14 +95,15 @@ def build_index(
     def store(number: int) -> None:
         shard = shard_of(work, number)
         shard.stretch_ends[:], shard.weights[:] = stretch_ends[number], cells.stretches[number][0]
-        bounds = np.cumsum(np.r_[1, sizes[number]], dtype=np.uint32)
+        bounds = np.cumsum(np.r_[1, sizes[number, :-1]], dtype=np.uint32)
         shard.bounds[: len(found) + 1] = bounds[np.r_[0, found + 1]]
         if not width:
             shard.token_bounds[: size + 1] = bounds
+        bounds[-1] = 0
         sort(number, bounds, counts[number], shard.pool)
 
     for_each(store, numbers, threads)
-    keys = found // size << 32 | found % size if width else found
+    keys = found // width << 32 | found % width if width else found
     totals = (counts[ranking.start : ranking.stop, found].sum(axis=0) for ranking in rankings)
     _load(index, np.column_stack([keys, *totals]))
     step[[NEXT_TO_INDEX, END_TO_INDEX, IS_SUMMED]] = 0, 0 if width else size, 0

@@ -13,12 +13,14 @@ from typing import NamedTuple
 from tok_train.merging.pair_index import (
     END_SHARD,
     FIRST_SHARD,
+    FLOOR_COUNT,
     RANKING,
     PairIndex,
     add_pair,
     best_pair,
     find,
     is_above_floor,
+    prefetch_record,
     prefetch_slot,
 )
 from tok_train.merging.rounds import (
@@ -138,7 +140,12 @@ def _update_ranking(work: Work, ranking: int) -> None:
     tallies, used = _sum_tallies(work.shards, work.starts, first, end)
     rows = range(TALLY, (used + 1) * TALLY, TALLY)
     for row in rows:
-        prefetch_slot(index.lookup, _broken_pair(at(tallies, row + CODE), key, token))
+        code, count = at(tallies, row + CODE), at(tallies, row + COUNT)
+        prefetch_slot(index.lookup, _broken_pair(code, key, token))
+        if count >= at(index.rankings, ranking * RANKING + FLOOR_COUNT):
+            prefetch_slot(index.lookup, _new_pair(code, token))
+    for row in rows:
+        prefetch_record(index, _broken_pair(at(tallies, row + CODE), key, token))
     for row in rows:
         code, count = at(tallies, row + CODE), at(tallies, row + COUNT)
         broken = find(index, _broken_pair(code, key, token)) if at(step, RECORD) >= 0 else -1

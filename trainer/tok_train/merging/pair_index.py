@@ -55,6 +55,13 @@ def prefetch_slot(lookup: Int32s, key: int) -> None:
 
 
 @helper
+def prefetch_record(index: PairIndex, key: int) -> None:
+    """It follows `prefetch_slot`, and fetches the first record that `find` will look at."""
+    record = at(index.lookup, fold_product(key, _GOLDEN) & len(index.lookup) - 1) - 1
+    prefetch(index.records, max(record, 0) * index.width)
+
+
+@helper
 def _slot(index: PairIndex, key: int) -> int:
     """The slot of `lookup` that holds a pair, or the empty one where it would go."""
     slot = fold_product(key, _GOLDEN) & len(index.lookup) - 1

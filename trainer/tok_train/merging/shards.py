@@ -86,38 +86,58 @@ def tally(
 
 
 @helper
+def _sift(
+    shard: Shard, key: int, left_span: int, span: int, batch: int, first: int, end: int
+) -> int:
+    """Move the positions in a batch that still hold the pair to its front; return their end.
+
+    Meanwhile, fetch the next batch's cells into the cache. About half of all positions are out of
+    date, so a branch on each would often be mispredicted.
+    """
+    symbols, pool = shard.symbols, shard.pool
+    for entry in range(batch + _AHEAD, min(batch + 2 * _AHEAD, end)):
+        prefetch(symbols, at(pool, entry) - 1)
+        prefetch(symbols, at(pool, entry) + span)
+    live = batch
+    for entry in range(max(batch, first), min(batch + _AHEAD, end)):
+        position = at(pool, entry)
+        put(pool, live, position)
+        live += at(symbols, position) << 32 | at(symbols, position + left_span) == key
+    return live
+
+
+@helper
 def replace_pair(shard: Shard, spans: Int32s, record: int, key: int, token: int) -> None:
     """Write `token` over each occurrence of a pair, left to right, and note its neighbours."""
-    symbols, pool, tallies, rows = shard.symbols, shard.pool, shard.tallies, shard.rows
+    symbols, tallies, rows = shard.symbols, shard.tallies, shard.rows
     left, right = key >> 32, key & RIGHT_BITS
     left_span, span = at(spans, left), at(spans, token)
     first, end = at(shard.bounds, record), at(shard.bounds, record + 1)
-    notes = used = saved = stretch = 0
-    for entry in range(first - _AHEAD, end):
-        if entry + _AHEAD < end:
-            prefetch(symbols, at(pool, entry + _AHEAD) - 1)
-            prefetch(symbols, at(pool, entry + _AHEAD) + span)
-        if entry < first:
-            continue
-        position = at(pool, entry)
-        if at(symbols, position) != left or at(symbols, position + left_span) != right:
-            continue
-        put(symbols, position + left_span, GAP)
-        put(symbols, position, token)
-        put(symbols, position + span - 1, token)
-        stretch = first_at_least(shard.stretch_ends, position, stretch)
-        weight = at(shard.weights, stretch)
-        saved += weight
-        before, after = at(symbols, position - 1), at(symbols, position + span)
-        if before != GAP:
-            row, used = tally(tallies, rows, used, 2 * before + BEFORE, weight, 1)
-            put(shard.notes, notes, row << 32 | position - at(spans, before))
-            notes += 1
-        # If the next two merge as well, that occurrence notes this one as its neighbour.
-        if after != GAP and (after != left or at(symbols, position + span + left_span) != right):
-            row, used = tally(tallies, rows, used, 2 * after + AFTER, weight, 1)
-            put(shard.notes, notes, row << 32 | position)
-            notes += 1
+    notes = used = saved = stretch = weight = stretch_end = 0
+    for batch in range(first - _AHEAD, end, _AHEAD):
+        for entry in range(batch, _sift(shard, key, left_span, span, batch, first, end)):
+            position = at(shard.pool, entry)
+            if at(symbols, position) != left:  # In `aaa`, the first occurrence overlaps the second.
+                continue
+            before, after = at(symbols, position - 1), at(symbols, position + span)
+            put(symbols, position + left_span, GAP)
+            put(symbols, position, token)
+            put(symbols, position + span - 1, token)
+            if position > stretch_end:
+                stretch = first_at_least(shard.stretch_ends, position, stretch)
+                stretch_end, weight = at(shard.stretch_ends, stretch), at(shard.weights, stretch)
+            saved += weight
+            if before != GAP:
+                row, used = tally(tallies, rows, used, 2 * before + BEFORE, weight, 1)
+                put(shard.notes, notes, row << 32 | position - at(spans, before))
+                notes += 1
+            # If the next two merge as well, that occurrence notes this one as its neighbour.
+            if after != GAP and (
+                after != left or at(symbols, position + span + left_span) != right
+            ):
+                row, used = tally(tallies, rows, used, 2 * after + AFTER, weight, 1)
+                put(shard.notes, notes, row << 32 | position)
+                notes += 1
     put(shard.totals, NOTES, notes)
     put(shard.totals, TALLIES, used)
     put(shard.totals, SAVED, at(shard.totals, SAVED) + saved)
@@ -176,28 +196,27 @@ def sort_positions(
 ) -> None:
     """One of the two passes of a counting sort of the positions of all pairs.
 
-    A pair's bucket is left * width + right, or its left token if `width` is 0. Each pass moves the
-    buckets' cursors on. The first, with an empty `pool`, also adds up their weighted counts; the
-    second stores the positions.
+    Before any merge, a `width` may be given, and a pair's bucket is left * width + right. With a
+    `width` of 0, it is the left token. The last bucket is a bin for what is not a pair, which
+    saves a branch. Each pass moves the buckets' cursors on. The first, with an empty `pool`, also
+    adds up their weighted counts; the second stores the positions.
     """
     position = 0
     for stretch in range(len(weights)):
         weight, end = at(weights, stretch), at(stretch_ends, stretch)
         while position < end:
-            left, following = at(symbols, position), position + 1
-            if left != GAP:
-                # A test, and not an addition, lets the processor run ahead before the first merges.
-                if at(spans, left) > 1:
-                    following = position + at(spans, left)
-                right = at(symbols, following)
-                if right != GAP:
-                    bucket = left * width + right if width else left
-                    cursor = at(cursors, bucket)
-                    put(cursors, bucket, cursor + 1)
-                    if len(pool):
-                        put(pool, cursor, position)
-                    else:
-                        put(counts, bucket, at(counts, bucket) + weight)
+            left = at(symbols, position)
+            following = position + (1 if width else at(spans, max(left, 0)))
+            right = at(symbols, following)
+            is_pair = (left != GAP) & (right != GAP)
+            bucket = left * width + right if width else left
+            bucket = bucket if is_pair else len(cursors) - 1
+            cursor = at(cursors, bucket)
+            put(cursors, bucket, cursor + is_pair)
+            if len(pool):
+                put(pool, cursor, position)
+            else:
+                put(counts, bucket, at(counts, bucket) + weight)
             position = following
 
 
