@@ -11,6 +11,8 @@ from pathlib import Path
 import datasets
 import pyarrow as pa
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 import tok_train
 from helpers.corpora import (
@@ -26,8 +28,13 @@ from helpers.corpora import (
     sentences,
     small_sizes,
 )
-from tok_train.corpus.batch import BATCH_BYTES
+from tok_train.corpus.batch import BATCH_BYTES, SourcePlan
+from tok_train.corpus.files import find_files
+from tok_train.corpus.forms import LFS_POINTER
+from tok_train.corpus.reading import FileReader
+from tok_train.corpus.small_files import SmallFiles
 from tok_train.corpus.sources import plan_iterable, plan_source
+from tok_train.corpus.units import ReadingUnit
 from tok_train.recipe.source import Source
 from tok_train.runtime.errors import RecipeError, TokTrainError
 from tok_train.runtime.reporting import Reporter
@@ -274,3 +281,33 @@ def test_a_batch_tells_the_file_of_each_document(keys):
     (batch,) = plan(path="data", documents="line", **keys).batches()
     texts = [text.strip() for text in batch.texts()]
     assert batch.files == [(texts.index(name), name) for name in dict.fromkeys(texts)]
+
+
+STARTS = [b"", b"\xef\xbb\xbf", b"BZh9", b"%PDF-", LFS_POINTER, gzip.compress(b"a"), b"\0" * 9]
+BITS = [b"a b", b"\r\n", b"\n", b"\xff", b"\xc3\xa9", b'{"text": "a"}\n', b"id,text\n", b"1,a\n"]
+CONTENTS = st.builds(
+    bytes.__add__,
+    st.sampled_from([b""] * 6 + STARTS),
+    st.lists(st.sampled_from(BITS), max_size=4).map(b"".join),
+)
+
+
+@settings(max_examples=150)
+@given(
+    st.lists(st.tuples(st.sampled_from(["", ".txt", ".md", ".gz", ".csv"]), CONTENTS), max_size=4),
+    st.sampled_from([{}, {"format": "text"}, {"newlines": "keep"}, {"field": "text"}]),
+)
+def test_small_files_read_together_give_what_each_gives_alone(contents, keys):
+    source, files = Source(path="data", on_error="replace", **keys), []
+    for number, (suffix, content) in enumerate(contents):
+        save(f"{number}{suffix}", content)
+        files += find_files(f"{number}{suffix}", Path())
+
+    def outcome(readers):
+        try:
+            return read_plan(SourcePlan("data", [ReadingUnit(source, readers)]))
+        except TokTrainError as error:
+            return str(error)
+
+    alone = [FileReader(source, file, 0) for file in files]
+    assert outcome([SmallFiles(source, files)]) == outcome(alone)

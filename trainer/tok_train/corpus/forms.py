@@ -38,6 +38,7 @@ _FOREIGN = {
     b"SQLite format 3\0": "a SQLite database",
     b"PK\x03\x04": "a document or a package in a zip container",
 }
+_FOREIGN_STARTS = tuple(_FOREIGN)
 # UTF-32's little-endian mark starts with UTF-16's.
 _BYTE_ORDER_MARKS = {
     codecs.BOM_UTF8: "utf-8",
@@ -46,6 +47,8 @@ _BYTE_ORDER_MARKS = {
     codecs.BOM_UTF16_LE: "utf-16-le",
     codecs.BOM_UTF16_BE: "utf-16-be",
 }
+LFS_POINTER = b"version https://git-lfs.github.com/spec/"
+_SPECIAL_STARTS = (*_BYTE_ORDER_MARKS, LFS_POINTER)
 _CONTROLS = bytes([*range(8), *range(14, 27), *range(28, 32)])
 
 _PACKED = {"gz", "gzip", "zst", "zstd", "bz2", "xz"}
@@ -65,18 +68,23 @@ _STRINGS = re.compile(
     rb'\s*+\[\s*+(?:%b\s*+,\s*+)*+(?:%b\s*+\]\s*+|"(?:[^"\\\n]|\\.)*+[\\"]?\s*+)?'
     % (_STRING, _STRING)
 )
+_TEXT_CELL = re.compile(rb'text[ "]*[,;|\t\r\n]')
 _LINE = re.compile(rb"\S[^\r\n]*")
 _ONE_LINE_OBJECT = re.compile(rb"(?:^|[\r\n])\{[^\r\n]*\}[ \t]*(?:[\r\n]|$)")
 
 
-def _extensions(name: str) -> list[str]:
-    return name.rpartition("/")[2].lower().split(".")[1:]
+def _suffixes(name: str) -> str:
+    return name.rpartition("/")[2].partition(".")[2]
 
 
-@lru_cache(maxsize=64)
 def extension(name: str) -> str:
     """The extension under any compression's. A shard's number, as in `part.001`, is none."""
-    for found in reversed(_extensions(name)):
+    return _extension(_suffixes(name))
+
+
+@lru_cache(maxsize=256)
+def _extension(suffixes: str) -> str:
+    for found in reversed(suffixes.lower().split(".")):
         if found not in _PACKED and found.isalnum() and not found.isdigit():
             return found
     return ""
@@ -103,7 +111,23 @@ def is_named_as_data(name: str) -> bool:
 
 
 def is_named_packed(name: str) -> bool:
-    return any(found in _PACKED or found in _ARCHIVES for found in _extensions(name)[-1:])
+    last = _suffixes(name).rpartition(".")[2].lower()
+    return last in _PACKED or last in _ARCHIVES
+
+
+def is_named_as_text(name: str, source: Source) -> bool:
+    return (source.format or named_form(name)) in (None, "text") and not is_named_packed(name)
+
+
+def is_surely_text(data: bytes, name: str, source: Source) -> bool:
+    """For a file that `is_named_as_text`: True only if it is read as plain text in UTF-8."""
+    head = data[:HEAD_BYTES]
+    if head.startswith(_SPECIAL_STARTS) or _MAGIC.match(head) or binary_kind(head, "utf-8"):
+        return False
+    try:
+        return text_form(head, name, source) == "text"
+    except TokTrainError:
+        return False
 
 
 def container(head: bytes, name: str) -> str | None:
@@ -135,9 +159,8 @@ def text_encoding(head: bytes, source: Source) -> tuple[str, int]:
 
 def binary_kind(head: bytes, encoding: str) -> str | None:
     """What the file seems to be, if it is no text in `encoding`."""
-    for magic, kind in _FOREIGN.items():
-        if head.startswith(magic):
-            return kind
+    if head.startswith(_FOREIGN_STARTS):
+        return next(kind for magic, kind in _FOREIGN.items() if head.startswith(magic))
     if encoding.startswith(("utf-16", "utf-32")):
         head = head.decode(encoding, "replace").encode()
     controls = len(head) - len(head.translate(None, _CONTROLS))
@@ -180,9 +203,11 @@ def _ambiguous(name: str, looks: str, form: str) -> TokTrainError:
 
 
 def _looks_like_json(head: bytes) -> bool:
-    if b'"' not in head:
+    if _STRINGS.fullmatch(head):
+        return b'"' in head
+    if b"{" not in head:
         return False
-    if _STRINGS.fullmatch(head) or (_OBJECT.match(head) and not _is_followed_by_prose(head)):
+    if _OBJECT.match(head) and not _is_followed_by_prose(head):
         return True
     # The first line may be a comment, or broken.
     lines = [match[0] for match in islice(_LINE.finditer(head), 1, 4)]
@@ -210,6 +235,8 @@ def _json_form(head: bytes, named: str) -> str:
 
 def _table_form(head: bytes, name: str, source: Source) -> tuple[str | None, bool]:
     """`csv` or `tsv` if the text has a header and rows, and whether that is beyond doubt."""
+    if not source.field and extension(name) and not _TEXT_CELL.search(head[:1024].lower()):
+        return None, False  # The usual case, which is quick to tell.
     wanted = source.field or ["text"]
     start = head[:1024].decode(errors="replace").casefold()
     cell = "|".join(re.escape(field.casefold()) for field in wanted)

@@ -14,7 +14,6 @@ from tok_train.corpus.streams import Stream, decompressed, transcoded
 from tok_train.recipe.source import Source
 
 _MOST_LAYERS = 8
-_LFS_POINTER = b"version https://git-lfs.github.com/spec/"
 
 
 @dataclass(frozen=True)
@@ -90,7 +89,7 @@ def _read_text(content: Content, is_swept: bool) -> Iterator[Chunk]:
         # With `format: text`, a text that is merely rich in control characters is accepted.
         if not (source.format == "text" and binary == "binary data" and head.isascii()):
             raise Damage(f"this seems to be {binary}", "Save its text as UTF-8")
-    if head.startswith(_LFS_POINTER):
+    if head.startswith(forms.LFS_POINTER):
         raise Damage("this is a Git LFS pointer, not the data", "Run `git lfs pull`")
     expected = source.format or forms.named_form(name)
     if expected in ("parquet", "arrow"):

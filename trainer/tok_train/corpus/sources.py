@@ -9,13 +9,14 @@ from functools import partial
 from pathlib import Path
 
 from tok_train.corpus import forms, long_documents
-from tok_train.corpus.batch import SourcePlan
+from tok_train.corpus.batch import SourcePlan, Unit
 from tok_train.corpus.damage import reason
 from tok_train.corpus.files import StoredFile, find_files
 from tok_train.corpus.hub_datasets import DatasetReader, choose_split
 from tok_train.corpus.iterables import GeneratorReader, IterableReader, check_iterable
-from tok_train.corpus.parsing.walking import WHOLE_FILE, Stretch
+from tok_train.corpus.parsing.walking import Stretch
 from tok_train.corpus.reading import FileReader, is_divisible
+from tok_train.corpus.small_files import SmallFiles, can_read_together
 from tok_train.corpus.units import ReadingUnit
 from tok_train.recipe.source import NO_PLACE, Source
 from tok_train.runtime.errors import RecipeError, TokTrainError
@@ -190,31 +191,39 @@ def _plan_files(source: Source, files: list[StoredFile]) -> SourcePlan:
     )
 
 
-def _grouped(source: Source, files: list[StoredFile]) -> Iterator[list[FileReader]]:
-    """The readers of each unit."""
+def _grouped(source: Source, files: list[StoredFile]) -> Iterator[list[Unit]]:
+    """The readers of each unit: a stretch of a large file, or some whole files in a row."""
+
+    def whole(first: int, stop: int) -> list[Unit]:
+        if can_read_together(source):
+            return [SmallFiles(source, files[first:stop])]
+        return [FileReader(source, files[number], number) for number in range(first, stop)]
+
     if source.limit is not None:
-        yield [FileReader(source, file, number) for number, file in enumerate(files)]
+        yield whole(0, len(files))
         return
-    group: list[FileReader] = []
-    size = 0
+    first = size = 0
     for number, file in enumerate(files):
-        for stretch in _stretches(source, file):
-            group.append(FileReader(source, file, number, stretch))
-            size += _GROUP_BYTES if file.size is None or stretch != WHOLE_FILE else file.size
-            if size >= _GROUP_BYTES or len(group) == _GROUP_FILES:
-                yield group
-                group, size = [], 0
-    if group:
-        yield group
+        size += _GROUP_BYTES if file.size is None else file.size
+        if stretches := _stretches(source, file):
+            if first < number:
+                yield whole(first, number)
+            yield from ([FileReader(source, file, number, stretch)] for stretch in stretches)
+        elif size >= _GROUP_BYTES or number + 1 in (first + _GROUP_FILES, len(files)):
+            yield whole(first, number + 1)
+        else:
+            continue
+        first, size = number + 1, 0
 
 
 def _stretches(source: Source, file: StoredFile) -> list[Stretch]:
+    """The parts of a large file that threads can share. Empty if it is read whole."""
     step = _STRETCH_CUTS * long_documents.FORCED_EVERY * long_documents.PIECE_BYTES
     size = file.size or 0
     # `sample` numbers a file's documents, and `max_repeats` must see each document whole.
     is_in_order = source.sample is not None or source.max_repeats is not None
     if size <= step or is_in_order or not is_divisible(file, source):
-        return [WHOLE_FILE]
+        return []
     starts = range(0, size, step)
     return list(map(Stretch, starts, [*starts[1:], sys.maxsize]))
 
