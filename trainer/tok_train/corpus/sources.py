@@ -4,7 +4,7 @@ import hashlib
 import json
 import re
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import partial
 from pathlib import Path
 
@@ -65,10 +65,6 @@ def plan_iterable(
     check_iterable(texts, f"`{source.label}`")
     unit = ReadingUnit(source, [IterableReader(source, texts, source.label)])
     return SourcePlan(source.label, [unit], source.limit, repeatable=False)
-
-
-def compile_kernels() -> None:
-    """Nothing: each reader compiles its kernels when it first needs them."""
 
 
 def _plan_generator(source: Source, folder: Path) -> SourcePlan:
@@ -191,7 +187,7 @@ def _plan_files(source: Source, files: list[StoredFile]) -> SourcePlan:
     )
 
 
-def _grouped(source: Source, files: list[StoredFile]) -> Iterator[list[Unit]]:
+def _grouped(source: Source, files: list[StoredFile]) -> Iterator[Sequence[Unit]]:
     """The readers of each unit: a stretch of a large file, or some whole files in a row."""
 
     def whole(first: int, stop: int) -> list[Unit]:

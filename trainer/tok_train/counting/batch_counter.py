@@ -1,9 +1,11 @@
 """Puts the words of a batch in a table: by the kernels if they can, else through `tokenizers`."""
 
+from collections import Counter
+
 import numpy as np
 
 from tok_train.corpus.batch import Batch
-from tok_train.corpus.sources import compile_kernels as compile_reading_kernels
+from tok_train.counting import seams
 from tok_train.counting.table import WordTable
 from tok_train.counting.table import compile_kernels as compile_table_kernels
 from tok_train.counting.words import Words
@@ -25,7 +27,7 @@ class BatchCounter:
         self._fast: FastSplitter | None = None
         # It is not `compiled` once any text has gone through `tokenizers`.
         self.path = SplittingPath()
-        compile_reading_kernels()
+        self._notices_cuts = seams.notices_cuts(pipeline)
         compile_table_kernels()
         try:
             self._fast = FastSplitter(pipeline)
@@ -37,10 +39,12 @@ class BatchCounter:
         self._reference.memory = memory
 
     def count(self, batch: Batch, table: WordTable, scratch: Scratch) -> None:
+        change = self.corrections(batch, scratch)
         if self._fast:
             is_partly_counted = False
             try:
-                for part in self._fast.parts(Pieces.ending_at(batch.text, batch.ends), scratch):
+                parts = self._fast.parts(Pieces.ending_at(batch.text, batch.ends), scratch)
+                for part in seams.corrected(parts, change):
                     table.add(part)
                     is_partly_counted = True
                 return
@@ -51,7 +55,16 @@ class BatchCounter:
                         "that text too long for `tokenizers`. Change that step of the pipeline."
                     ) from None
                 self.path = SplittingPath(str(reason), only_some_text=True)
-        table.add_counted(Words.of(self._reference.count_words(batch.texts())))
+        change.update(self._reference.count_words(batch.texts()))
+        table.add_counted(Words.of(+change))
+
+    def corrections(self, batch: Batch, scratch: Scratch) -> Counter[bytes]:
+        """The words to add and to remove, where a long document of the batch was cut."""
+        if not self._notices_cuts:
+            return Counter()
+        return seams.corrections(
+            batch, lambda text: self.split(Batch.of([text]), scratch)[0].words()
+        )
 
     def split(self, batch: Batch, scratch: Scratch) -> tuple[Pieces, Int64s]:
         """The words in order, and for each of `batch.ends` the index at which its words end."""

@@ -7,6 +7,8 @@ both whole and in two halves, and the difference is applied to the words of the 
 
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
+from itertools import takewhile
+from operator import eq
 
 import numpy as np
 
@@ -16,8 +18,8 @@ from tok_train.runtime.arrays import Int64s
 from tok_train.splitting.pieces import DROPPED, FLAG_BITS, Pieces
 from tok_train.tokenizer.pipeline import Pipeline
 
-# The words of one short document, or their counts.
-Split = Callable[[bytes], Iterable[bytes]]
+# The words of one short document.
+Split = Callable[[bytes], list[bytes]]
 
 _SENSITIVE_STEPS = {"Prepend", "Strip", "Replace", "Metaspace"}
 
@@ -54,9 +56,10 @@ def _at_cut(left: bytes, right: bytes, split: Split) -> tuple[Counter[bytes], Co
     (Counter({b'New': -1}), Counter({b'NY': 1, b'York': -1}))
     """
     left, right = (side.decode(errors="ignore").encode() for side in (left, right))
-    first, second, whole = (Counter(split(text)) for text in (left, right, left + right))
-    before, after = Counter[bytes](), whole - first
-    before.subtract(first - whole)
+    first, second, whole = split(left), split(right), split(left + right)
+    same = sum(takewhile(bool, map(eq, first, whole)))
+    before, after = Counter[bytes](), Counter(whole[same:])
+    before.subtract(first[same:])
     after.subtract(second)
     after = Counter({word: count for word, count in after.items() if count})
     # So long a word may go on beyond the context, and then cannot be told.
