@@ -266,11 +266,12 @@ def test_the_output_holds_nothing_stale_and_is_the_same_on_every_run(cli, tmp_pa
         assert file.metadata()["made by"] == "à"
     assert len({path.stat().st_mode for path in (tmp_path / "out").iterdir()}) == 1
 
-    for name in ("notes.txt",):
+    for name in ("model-7.safetensors", "vocab.json", "notes.txt"):
         (tmp_path / "out" / name).write_text("from before")
     assert cli(*command, "out").status == cli(*command, "model", "--force").status == 2
     assert cli(*command, "out", "--force").status == 0
-    (tmp_path / "out/notes.txt").unlink()
+    for name in ("model-7.safetensors.old", "vocab.json.old", "notes.txt"):
+        (tmp_path / "out" / name).unlink()
     assert contents(tmp_path / "out") == first
 
 

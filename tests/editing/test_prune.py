@@ -74,7 +74,7 @@ def test_every_file_follows(tmp_path, make, formats):
     last = append(document, "<|slot_9|>", special=True)
     tokenizer = as_tokenizer(document)
     tokenizer.post_processor = processors.TemplateProcessing(
-        single="$A <|slot_9|>", special_tokens=[("<|slot_9|>", last)]
+        single="$A <|slot_9|>", pair="$A $B <|slot_9|>", special_tokens=[("<|slot_9|>", last)]
     )
     tokenizer.enable_padding(pad_id=last, pad_token="<|slot_9|>")
     pruned(tmp_path, json.loads(tokenizer.to_str()), formats=formats, eos_token="<|slot_9|>")

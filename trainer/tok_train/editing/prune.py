@@ -7,9 +7,9 @@ from pathlib import Path
 import numpy as np
 
 from tok_train.corpus.batch import SourcePlan
-from tok_train.editing.apply import require_consistent
+from tok_train.editing.apply import prove_written, require_consistent
 from tok_train.editing.pruned_files import pruned_files
-from tok_train.editing.standalone import ID_MAP, left_out, refuse_overlap
+from tok_train.editing.standalone import ID_MAP, is_bound_to_ids, left_out, refuse_overlap
 from tok_train.encoding.token_counts import count_tokens
 from tok_train.formats.exactness import differing
 from tok_train.runtime.errors import RecipeError, TokTrainError
@@ -20,7 +20,6 @@ from tok_train.storage.folder import TokenizerFolder
 from tok_train.storage.output_folder import claim_folder
 from tok_train.tokenizer.finished import FinishedTokenizer
 from tok_train.tokenizer.hard_texts import probe_texts
-from tok_train.tokenizer.roles import roles_of
 from tok_train.tokenizer.usefulness import MergeTree
 from tok_train.verification.findings import Findings
 
@@ -53,9 +52,9 @@ def prune_tokenizer(
     refuse_overlap(output, [source.path])
     require_consistent(source, reporter)
     tokenizer = source.tokenizer
-    tree = MergeTree(tokenizer, keep=roles_of(source.config).values())
+    tree = MergeTree(tokenizer, keep=source.roles.values())
     _check_size(source, tree, size)
-    with claim_folder(output, force) as target:
+    with claim_folder(output, force, reporter=reporter) as target:
         counts = np.sum([count_tokens(tokenizer, plan, reporter) for plan in corpora], axis=0)
         if not counts.any():
             raise TokTrainError("the corpus holds no text. Check its paths and `field`.")
@@ -75,9 +74,9 @@ def prune_tokenizer(
         def prove(staging: Path) -> None:
             result = TokenizerFolder.find(str(staging))
             errors = list(_differences(tokenizer, result.tokenizer, ids))
-            Findings(errors=errors).raise_errors("nothing was written, as it would be wrong")
+            prove_written(source, result, Findings(errors=errors), reporter)
 
-        target.publish(files, prove)
+        target.publish(files, prove, is_stale=is_bound_to_ids)
     return PruneResult(
         output,
         output / ID_MAP,

@@ -35,7 +35,7 @@ def pruned_files(
         files[ADDED_TOKENS] = json_bytes({token: ids[token] for token in added if token in ids})
     for name in source.formats:
         try:
-            files |= render_format(name, after, source.config, source.title)
+            files |= render_format(name, after, source.format_config, source.title)
         except TokTrainError as reason:
             reporter.warn(f"the output has no {' or '.join(FORMATS[name].FILES)}: {reason}")
     if source.manifest:

@@ -20,6 +20,7 @@ from tok_train.editing.embedding.weights import (
 from tok_train.editing.standalone import (
     LICENCES,
     files_matching,
+    is_bound_to_ids,
     left_out,
     refuse_overlap,
     standalone_files,
@@ -129,8 +130,8 @@ def embed_tokenizer(
             reporter.warn(error)
 
     room = sum((path / shard).stat().st_size for shard in weights.shards)
-    with claim_folder(output, force, room * min(rows, old_rows) // old_rows) as target:
-        target.publish(files, write_weights)
+    with claim_folder(output, force, room * min(rows, old_rows) // old_rows, reporter) as target:
+        target.publish(files, write_weights, is_stale=is_bound_to_ids)
     return EmbedResult(
         output,
         after.id_limit,
