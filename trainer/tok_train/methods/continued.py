@@ -1,16 +1,18 @@
-"""`base`: continue the merges of an existing tokenizer, whose ids all stay (arXiv 2512.03989)."""
+"""`base`: continue the merges of an existing tokenizer (arXiv 2512.03989)."""
 
 import re
-from collections.abc import Iterator
-from pathlib import Path
 
 import numpy as np
-from tokenizers import Tokenizer
 
 from tok_train.corpus.batch import SourcePlan
 from tok_train.corpus.sources import plan_source
+from tok_train.counting.mixing import whole_weights
 from tok_train.counting.words import Words
 from tok_train.merging.scripts import Scripts
+from tok_train.methods.base_class import choose_class
+from tok_train.methods.base_habits import Joins, has_no_split, new_characters
+from tok_train.methods.base_old_text import measure_change
+from tok_train.methods.base_replace import Replacement
 from tok_train.methods.learner import Learner, Restrictions
 from tok_train.methods.method import Extras, Method
 from tok_train.methods.passes import describe_sources, first_pass
@@ -26,18 +28,18 @@ from tok_train.runtime.errors import Key, KeyProblem, OutageError, RecipeError, 
 from tok_train.runtime.json_files import Json, json_bytes
 from tok_train.runtime.resources import Resources
 from tok_train.storage.folder import TokenizerFolder
-from tok_train.tokenizer.finished import FinishedTokenizer, load_repeatable
+from tok_train.tokenizer.finished import FinishedTokenizer
 
 _KEY = ("base",)
-_BUILT_IN_TEXT = Path(__file__).with_name("old_text.txt")
+# How much of `old_text` is compared line by line.
 _OLD_TEXT_BYTES = 2_000_000
 
 
 class Continued(Method):
-    def __init__(self, settings: Base, origin: Origin) -> None:
+    def __init__(self, recipe: Recipe, settings: Base, origin: Origin) -> None:
+        self._recipe = recipe
         self._settings = settings
         self._origin = origin
-        self._old_text: SourcePlan | None = None
 
     @classmethod
     def for_recipe(cls, recipe: Recipe, origin: Origin) -> Method | None:
@@ -49,7 +51,7 @@ class Continued(Method):
         if clashes:
             raise KeyProblem(clashes[0], "`base` brings its own pipeline. Remove this key.")
         _check_scripts(recipe.base.scripts)
-        return cls(recipe.base, origin)
+        return cls(recipe, recipe.base, origin)
 
     def adjust(self, start: StartingPoint) -> StartingPoint:
         name = self._settings.tokenizer
@@ -67,7 +69,15 @@ class Continued(Method):
             raise KeyProblem(
                 _KEY, f"the ids of {name} have gaps or doubles; `tok-train verify` lists them."
             )
-        self._document = base.document
+        if self._recipe.vocab_size < len(base.ids) and self._settings.replace:
+            raise KeyProblem(
+                ("vocab_size",),
+                f"`base.replace` keeps the base's size. Set {len(base.ids)} or more, "
+                "or shrink the base first with `tok-train prune`.",
+            )
+        self._base, count = base, self._settings.replace
+        self._class = choose_class(folder, base, self._recipe)
+        self._replacement = Replacement(base, count, folder.reserved) if count else None
         added = {
             token: {key: value for key, value in entry.items() if key != "id"}
             for token, entry in base.added.items()
@@ -80,22 +90,43 @@ class Continued(Method):
             model=base.model,
             post_processor=base.document["post_processor"],
             roles=roles_in(folder),
-            config=carried_config(folder),
+            config=carried_config(folder) | self._class.config,
             free_slots=frozenset(folder.manifest.reserved_free if folder.manifest else ()),
         )
 
     def prepare(self, job: Job) -> None:
-        if path := self._settings.old_text:
-            key, source = ("base", "old_text"), Source(path=path, limit=_OLD_TEXT_BYTES)
-            try:
-                self._old_text = plan_source(source, self._origin.folder(*key), job.reporter)
-            except RecipeError as error:
-                raise KeyProblem(key, str(error)) from None
+        self._reporter = job.reporter
+        if self._class.warning:
+            job.reporter.warn(self._class.warning)
+        self._old_sample = self._plan_old_text(_OLD_TEXT_BYTES)
+
+    def _plan_old_text(self, limit: int | None) -> SourcePlan | None:
+        if not self._settings.old_text:
+            return None
+        key, source = ("base", "old_text"), Source(path=self._settings.old_text, limit=limit)
+        try:
+            return plan_source(source, self._origin.folder(*key), self._reporter)
+        except RecipeError as error:
+            raise KeyProblem(key, str(error)) from None
 
     def learn(self, job: Job, learner: Learner, resources: Resources) -> Json:
+        with first_pass(job, resources) as counted:
+            if self._replacement:
+                words = counted.words(
+                    dict(enumerate(whole_weights(counted.ingredients)[0])), resources
+                )
+                old_text = self._plan_old_text(None)
+                learner.forget(
+                    set(self._replacement.choose(words, learner, old_text, job.reporter))
+                )
+            learner.learn(counted, self._restrictions(learner))
+        return {"sources": describe_sources(counted)}
+
+    def _restrictions(self, learner: Learner) -> Restrictions:
+        base = self._base
         scripts = Scripts(self._settings.scripts) if self._settings.scripts else None
         # With `ignore_merges`, a word that is in the vocabulary is taken whole, without merging.
-        whole = set(learner.texts()) if job.plan.start.model["ignore_merges"] else set()
+        whole = set(learner.texts()) if base.ignore_merges else set()
 
         def worth_learning(words: Words) -> Words:
             if scripts:
@@ -105,22 +136,25 @@ class Continued(Method):
                 words = words.where(np.fromiter(is_new, np.bool_))
             return words
 
-        restrictions = Restrictions(
+        judges = [one for one in (scripts, has_no_split(base) and Joins(base.ordinary)) if one]
+        return Restrictions(
             words=worth_learning,
-            accepts=scripts.accepts if scripts else None,
-            characters=scripts.members if scripts else None,
+            accepts=(lambda token: all(one.accepts(token) for one in judges)) if judges else None,
+            characters=new_characters(base) & (scripts.members if scripts else True),
         )
-        with first_pass(job, resources) as counted:
-            learner.learn(counted, restrictions)
-        return {"sources": describe_sources(counted)}
 
     def extras(self, learner: Learner, ids: Arrangement, result: FinishedTokenizer) -> Extras:
         """How to initialise the new embeddings, and how much old text now encodes differently."""
-        base = load_repeatable(self._document | {"post_processor": None})
-        change = _measure_change(base, load_repeatable(result.document), self._old_text)
+        base = self._base
+        change = measure_change(base, result, self._old_sample)
+        if warning := change.warning():
+            self._reporter.warn(warning)
+        summary = {"vocab_size": len(base.ids), "old_text": change.to_dict()}
+        if self._replacement:
+            summary["replaced"] = len(base.ids) - ids.kinds.count("base")
         return Extras(
             {"new_tokens.json": json_bytes(_old_ids_of_new_tokens(base, learner, ids))},
-            {"base": {"vocab_size": learner.inherited, "old_text": change}},
+            {"base": summary},
         )
 
 
@@ -136,42 +170,18 @@ def _check_scripts(names: list[str]) -> None:
 
 
 def _old_ids_of_new_tokens(
-    base: Tokenizer, learner: Learner, ids: Arrangement
+    base: FinishedTokenizer, learner: Learner, ids: Arrangement
 ) -> dict[str, list[int]]:
     """By new id. Empty for a symbol that the base drops; fillers are left out."""
-    parts = {token: [number] for number, token in enumerate(learner.tokens[: learner.inherited])}
+    parts = {token: [id_] for token, id_ in base.ids.items()}
     for symbol in learner.alphabet:
-        parts[symbol] = [token.id for token in base.model.tokenize(symbol)]
+        parts[symbol] = [token.id for token in base.loaded.model.tokenize(symbol)]
     tokens = learner.tokens
     for left, right, result in learner.merges:
-        if result >= learner.inherited:
+        if tokens[result] not in parts:
             parts[tokens[result]] = parts[tokens[left]] + parts[tokens[right]]
     return {
-        str(number): parts[token] if token in parts else base.encode(token).ids
+        str(number): parts[token] if token in parts else base.encode(token)
         for number, token in enumerate(ids.tokens)
         if ids.kinds[number] not in ("base", "filler")
     }
-
-
-def _measure_change(base: Tokenizer, extended: Tokenizer, plan: SourcePlan | None) -> Json:
-    totals = dict.fromkeys(("lines", "changed_lines", "tokens_before", "tokens_after"), 0)
-    for lines in _lines(plan):
-        for before, after in zip(
-            base.encode_batch_fast(lines),
-            extended.encode_batch_fast(lines, add_special_tokens=False),
-            strict=True,
-        ):
-            totals["lines"] += 1
-            totals["changed_lines"] += before.ids != after.ids
-            totals["tokens_before"] += len(before)
-            totals["tokens_after"] += len(after)
-    return {"text": plan.label if plan else "built-in sample"} | totals
-
-
-def _lines(plan: SourcePlan | None) -> Iterator[list[str]]:
-    if plan is None:
-        yield _BUILT_IN_TEXT.read_text(encoding="utf-8").splitlines(keepends=True)
-        return
-    for batch in plan.batches():
-        lines = [line for text in batch.texts() for line in text.splitlines(keepends=True)]
-        yield from (lines[start : start + 2000] for start in range(0, len(lines), 2000))

@@ -1,7 +1,7 @@
 """From word counts to an alphabet and merges: the part that all methods share."""
 
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from string import hexdigits
 
@@ -12,11 +12,12 @@ from tok_train.counting.counted import Counted
 from tok_train.counting.mixing import WeightedSource, whole_weights
 from tok_train.counting.words import Words
 from tok_train.encoding.encoder import Encoder
-from tok_train.merging.cells import Spelled, Speller, byte_values, code_points
+from tok_train.merging.cells import GAP, Spelled, Speller, byte_values, code_points
 from tok_train.merging.intake import Intake, take_in
 from tok_train.merging.merger import Advance, Merge, Merger
 from tok_train.merging.rules import Rules
 from tok_train.planning.plan import Plan
+from tok_train.runtime.arrays import Int64s
 from tok_train.runtime.errors import TokTrainError
 from tok_train.runtime.machine import release_memory
 from tok_train.runtime.resources import Resources
@@ -94,6 +95,28 @@ class Learner:
     @property
     def learned(self) -> list[str]:
         return self.tokens[self.inherited + len(self.alphabet) :]
+
+    def forget(self, tokens: Collection[str]) -> None:
+        """Before learning: drop these inherited tokens with their merges, and free their ids."""
+        self._plan.layout.release(tokens)
+        kept = [number for number, token in enumerate(self.tokens) if token not in tokens]
+        numbers = {old: new for new, old in enumerate(kept)}
+        self.tokens = [self.tokens[number] for number in kept]
+        self.inherited -= len(tokens)
+        self.merges = [
+            (numbers[left], numbers[right], numbers[result])
+            for left, right, result in self.merges
+            if left in numbers and right in numbers and result in numbers
+        ]
+
+    def token_counts(self, parts: Iterable[Words]) -> Int64s:
+        """How often each token occurs in these words, encoded with the merges so far."""
+        counts = np.zeros(len(self.tokens), np.int64)
+        for spelled in map(self._encoder(), parts):
+            weights = np.repeat(spelled.counts, np.diff(spelled.ends, prepend=0))
+            known = spelled.symbols != GAP
+            np.add.at(counts, spelled.symbols[known], weights[known])
+        return counts
 
     def learn(
         self, counted: Counted, restrictions: Restrictions = _NONE, schedule: Schedule = _POOLED
@@ -186,6 +209,9 @@ class Learner:
     def _spell(self) -> Callable[[Words], Spelled]:
         if not self.merges:
             return code_points if self._characters else byte_values
+        return self._encoder()
+
+    def _encoder(self) -> Callable[[Words], Spelled]:
         speller, encoder = Speller(self.texts(), self._characters), Encoder(self.merges)
         return lambda words: encoder(speller(words))
 

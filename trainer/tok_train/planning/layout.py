@@ -5,7 +5,7 @@ them. Ids are given only after training, so they never change which merges are l
 """
 
 import itertools
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -48,6 +48,9 @@ class Layout:
         self._if_short = recipe.if_short
         self._multiple = recipe.vocab_multiple
         self.size = self._rounded(recipe.vocab_size)
+        # How many inherited tokens will give up their ids; and, once chosen, which ones.
+        self._to_release = recipe.base.replace if recipe.base else 0
+        self._released: dict[str, tuple[int, Declared]] = {}
         blocks = [
             (block.at, list(_block(block, n))) for n, block in enumerate(recipe.special_tokens)
         ]
@@ -84,6 +87,13 @@ class Layout:
     def added_tokens(self) -> list[Json]:
         return [token.added for token in self.declared.values() if token.added]
 
+    def release(self, tokens: Collection[str]) -> None:
+        """Let new tokens flow into the ids of these inherited ones."""
+        self._released = {one.content: (n, one) for n, one in self._pinned if one.content in tokens}
+        self._pinned = [(n, one) for n, one in self._pinned if one.content not in tokens]
+        self.declared = {name: one for name, one in self.declared.items() if name not in tokens}
+        self._to_release = 0
+
     def room(self, alphabet: Sequence[str]) -> int:
         """How many merges fit beside this alphabet."""
         new = [symbol for symbol in alphabet if symbol not in self.declared]
@@ -94,12 +104,13 @@ class Layout:
                     f"{quoted(token.content)} is a symbol of the alphabet, so ordinary text needs "
                     "its id. Give the special token a longer name, or list it in `added_tokens`.",
                 )
-        least = len(self.declared) + len(new)
+        taken = len(self.declared) - self._to_release
+        least = taken + len(new)
         if least > self.size:
             is_limitable = new and alphabet != BYTE_ALPHABET
             raise KeyProblem(
                 ("vocab_size",),
-                f"{self.size:,} is too small for the {len(self.declared):,} ids that are declared "
+                f"{self.size:,} is too small for the {taken:,} ids that are declared "
                 f"or inherited and an alphabet of {len(new):,}. Set it to {least} or more"
                 + (", or set `model.alphabet_limit`." if is_limitable else "."),
             )
@@ -178,14 +189,17 @@ class Layout:
 
     def _fill(self, size: int, alphabet: Sequence[str], learned: Sequence[str]) -> Arrangement:
         symbols = [symbol for symbol in alphabet if symbol not in self.declared]
+        # A token that was released and then learned again returns to its own id.
+        returned = dict(self._released[token] for token in learned if token in self._released)
+        learned = [token for token in learned if token not in self._released]
         tokens = [*symbols, *learned]
         kinds = ["alphabet"] * len(symbols) + ["learned"] * len(learned)
-        if missing := size - len(self.declared) - len(tokens):
-            used = {*tokens, *self.declared}
+        if (missing := size - len(self.declared) - len(returned) - len(tokens)) > 0:
+            used = {*tokens, *self.declared, *self._released}
             names = (FILLER.format(number) for number in itertools.count())
             tokens += itertools.islice((name for name in names if name not in used), missing)
             kinds += ["filler"] * missing
-        places = self._places(size)
+        places = self._places(size) | returned
         flowing = zip(tokens, kinds, strict=True)
         pairs = [places[n][:2] if n in places else next(flowing) for n in range(size)]
         added = [{"id": n} | entry for n in sorted(places) if (entry := places[n].added)]

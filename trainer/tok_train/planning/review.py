@@ -54,7 +54,8 @@ def _review(plan: Plan, reporter: Reporter) -> None:
         reporter.note(
             "merges are learned as if text were split at spaces; the file splits as asked."
         )
-    if warning := class_warning(plan.config(plan.outline())):
+    is_inherited = "tokenizer_class" in plan.start.config  # Then it is known to be exact.
+    if not is_inherited and (warning := class_warning(plan.config(plan.outline()))):
         reporter.warn(warning)
     if not plan.start.tokens:
         _warn_of_lost_text(plan, reporter)

@@ -49,6 +49,8 @@ class Base(Section):
     """Learn only tokens of these Unicode scripts, such as Cyrillic."""
     old_text: Text | None = None
     """Text of the kind the base was made for, to report how much of it encodes differently."""
+    replace: Id = 0
+    """How many of the least useful old tokens give up their ids to new ones."""
 
 
 class Superwords(Section):
