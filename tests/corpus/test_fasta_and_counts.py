@@ -85,6 +85,12 @@ def test_word_counts_give_texts_with_their_counts():
     assert (stats.documents, stats.bytes) == (15, 3 * 4 + 2 * 4 + 10 * 50)
 
 
+@pytest.mark.parametrize("end", ["\n", "\r\n", "\r"])
+def test_any_line_end_will_do(end):
+    save("a.tsv", f"a\t1{end}b\t2{end}")
+    assert counted() == [("a", 1), ("b", 2)]
+
+
 @pytest.mark.parametrize("line", ["x", "x\t", "x\t-1", "x\t1.5", "x\t1,000", "x\t" + "9" * 19])
 def test_a_bad_count_is_damage_with_its_line(line):
     save("a.tsv", f"a\t1\n{line}\nb\t2\n")

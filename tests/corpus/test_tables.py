@@ -10,7 +10,7 @@ TEXTS = ["the river runs past the mill", "a cat sat on the wall", "rain again on
 GLUED = 'id\ttext\n1\t"Hello there\n2\tmiddle row\n3\tsaid the man"\n4\tlast\n'
 
 
-@pytest.mark.parametrize("delimiter", ",;\t|")
+@pytest.mark.parametrize("delimiter", [*",;\t|", ", "])
 def test_a_table_without_a_header(delimiter):
     save("a.csv", "".join(f"{n}{delimiter}{text}\r\n" for n, text in enumerate(TEXTS)))
     for keys in ({}, {"field": 0}, {"field": 1}):

@@ -80,6 +80,10 @@ class Content:
         """The same file, decompressed or translated by `stream`."""
         return replace(self, stream=stream, opened=None)
 
+    def with_lf_for_cr(self) -> "Content":
+        """For a file whose lines end with a bare CR."""
+        return self.through(Stream(block.replace(b"\r", b"\n") for block in self.stream.blocks()))
+
     @contextmanager
     def window(self) -> Iterator[Window]:
         """The text by offset. Threads read the windows of a large local file themselves."""

@@ -152,6 +152,7 @@ def _is_sure(column: Field, records: list[Mapping[Any, Any]]) -> bool:
 
 
 def _advice(texts: list[Field], records: list[Mapping[Any, Any]]) -> str:
+    texts = [field for field in texts if field != ("",)]  # A recipe cannot name that one.
     if not texts:
         return "Its first records hold no text. Name the column with `field:`."
     always, sometimes = list[str](), list[str]()

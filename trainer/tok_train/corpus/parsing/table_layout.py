@@ -76,7 +76,10 @@ def numbered_layout(head: str, delimiters: str, quotes: bool) -> TableLayout:
         width = mode(map(len, rows or [[""]]))
         fitting = [row for row in rows if len(row) == width]
         cells = [str(column) for column in range(width)]
-        return TableLayout(delimiter, 0, cells, True, fitting, len(fitting) / max(len(rows), 1))
+        firsts = (line.partition(delimiter) for line in head.splitlines()[:_ROWS])
+        is_spaced = width > 1 and all(rest[:1] == " " for _, found, rest in firsts if found)
+        fit = len(fitting) / max(len(rows), 1)
+        return TableLayout(delimiter, 0, cells, True, fitting, fit, is_spaced)
 
     return max(map(layout, delimiters), key=lambda found: (found.width > 1, found.fit))
 

@@ -16,7 +16,6 @@ from tok_train.corpus.parsing.records import Collector
 from tok_train.corpus.parsing.walking import LINE, next_border, walk_records
 from tok_train.corpus.parsing.windows import Place, Window
 from tok_train.corpus.readers.json import parse
-from tok_train.corpus.streams import Stream
 from tok_train.runtime.arrays import Bytes
 
 _BLANK = " \t\r\n\ufeff"
@@ -27,8 +26,7 @@ _ENDING = np.frombuffer(b"\n" + bytes(json_kernel.PADDING), np.uint8)
 
 def read(content: Content) -> Iterator[Chunk]:
     if forms.has_only_cr(content.stream.peek(forms.HEAD_BYTES)):
-        blocks = (block.replace(b"\r", b"\n") for block in content.stream.blocks())
-        content = content.through(Stream(blocks))
+        content = content.with_lf_for_cr()
     with content.window() as window:
         parse = _Lines(window, content).parse
         yield from walk_records(window, content.stretch, parse, content.source.on_error)

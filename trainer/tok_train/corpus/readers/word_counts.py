@@ -10,6 +10,7 @@ import numpy as np
 from tok_train.corpus.batch import Batch, Chunk
 from tok_train.corpus.content import Content
 from tok_train.corpus.damage import ENCODING_FIX, DamageLog, undecodable
+from tok_train.corpus.forms import HEAD_BYTES
 from tok_train.corpus.parsing.walking import walk_records
 from tok_train.corpus.parsing.windows import Place
 from tok_train.runtime.arrays import Bytes
@@ -20,6 +21,9 @@ _COUNT = re.compile(rb" *[0-9]{1,18}\s*")
 
 
 def read(content: Content) -> Iterator[Chunk]:
+    head = content.stream.peek(HEAD_BYTES)
+    if b"\r" in head[:-1] and b"\n" not in head:
+        content = content.with_lf_for_cr()
     parse = partial(_parse, content.source.on_error, content.encoding)
     with content.window() as window:
         yield from walk_records(window, content.stretch, parse, content.source.on_error)
