@@ -3,7 +3,8 @@
 from hypothesis import strategies as st
 
 from tok_train.recipe.steps import resolve_steps
-from tok_train.splitting.pieces import Pieces, Scratch
+from tok_train.splitting.pieces import DROPPED, Pieces, Scratch
+from tok_train.splitting.regex.lanes import STRIDE
 from tok_train.tokenizer.pipeline import Pipeline
 
 FRAGMENTS = [
@@ -38,6 +39,13 @@ def replace(content, **pattern):
 
 def fast_words(splitter, documents):
     return splitter.split(Pieces.of(documents), Scratch()).words()
+
+
+def words_across_lanes(splitter, documents, offset):
+    """`fast_words`, with the second lane of a regex beginning `offset` bytes into the documents."""
+    pieces = Pieces.of(["-" * (STRIDE - offset), *documents])
+    pieces.marks[0] |= DROPPED
+    return splitter.split(pieces, Scratch()).words()
 
 
 def reference_words(splitter, documents):
@@ -104,6 +112,9 @@ def random_pattern(random, depth=3):
             return random.choice(ANCHORS)
         if roll < 0.27 and groups:
             body = f"\\{random.randint(1, min(groups, 9))}"
+        elif roll < 0.2 + 0.1 * bool(groups):
+            groups += 1
+            body = f"({random.choice(ATOMS)})\\{min(groups, 9)}"
         elif roll < 0.55 and depth:
             opening = random.choice(GROUPS + ["("] * 2)
             body = f"{opening}{choice(depth - 1)})"

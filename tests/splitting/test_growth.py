@@ -51,7 +51,7 @@ def test_one_long_document_is_never_held_whole(monkeypatch):
     with allowing_memory(0, lambda *_: ""):
         sizes = [len(part.text) for part in fast.parts(pieces, Scratch())]
     assert sum(sizes) == 33 * 300_000
-    assert max(sizes) < len(pieces.text) + 101_000
+    assert max(sizes) < len(pieces.text) + 102_000
 
 
 @pytest.mark.parametrize(

@@ -14,6 +14,7 @@ from helpers.splitting import (
     split,
     texts,
     token,
+    words_across_lanes,
 )
 from tok_train.splitting.fast import FastSplitter
 from tok_train.splitting.path import splitting_path
@@ -92,6 +93,15 @@ def test_every_assigned_character_and_some_others(name):
     documents = ["a\u0323".join(characters[n : n + 50]) for n in range(0, len(characters), 50)]
     expected = reference_words(ReferenceSplitter(PIPELINES[name]), documents)
     assert fast_words(FastSplitter(PIPELINES[name]), documents) == expected
+
+
+@pytest.mark.parametrize("name", ["gpt2", "o200k", "deepseek3", "capped runs", "one space"])
+def test_a_lane_may_begin_at_any_byte(name):
+    documents = ["We'll  see:\n\n    12345 中文ABC 😀😀\u3000 x", "", "aaab--é\u0301 \r\n"]
+    fast = FastSplitter(PIPELINES[name])
+    expected = reference_words(ReferenceSplitter(PIPELINES[name]), documents)
+    for offset in range(80):
+        assert words_across_lanes(fast, documents, offset) == expected
 
 
 @given(texts)

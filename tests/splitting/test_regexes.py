@@ -4,7 +4,14 @@ import pytest
 from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 
-from helpers.splitting import BEHAVIORS, fast_words, pipeline, random_pattern, split
+from helpers.splitting import (
+    BEHAVIORS,
+    fast_words,
+    pipeline,
+    random_pattern,
+    split,
+    words_across_lanes,
+)
 from tok_train.runtime.errors import KeyProblem, TokTrainError
 from tok_train.splitting import reference
 from tok_train.splitting.fast import FastSplitter
@@ -16,10 +23,12 @@ from tok_train.tokenizer.pipeline import bare_tokenizer
 def assert_same_words(steps, documents):
     cut = bare_tokenizer(**steps.parts()).pre_tokenizer.pre_tokenize_str
     expected = [word.encode() for text in documents for word, _ in cut(text)]
-    assert fast_words(FastSplitter(steps), documents) == expected
+    fast, size = FastSplitter(steps), len("".join(documents).encode())
+    for offset in range(0, size + 1, size // 6 + 1):
+        assert words_across_lanes(fast, documents, offset) == expected
 
 
-@settings(max_examples=500)
+@settings(max_examples=300)
 @given(st.randoms(use_true_random=True), st.integers(1, 2))
 def test_random_patterns(random, count):
     steps = [

@@ -9,6 +9,12 @@ from numba.extending import intrinsic
 
 WINDOW = 64
 _BYTES = ir.VectorType(ir.IntType(8), WINDOW)
+_INT32 = ir.IntType(32)
+_EIGHT, _EIGHT_BYTES = ir.VectorType(_INT32, 8), ir.VectorType(ir.IntType(8), 8)
+# For each value of a byte, the numbers of its set bits, padded to eight.
+_SET_BITS = b"".join(
+    bytes(bit for bit in range(8) if byte >> bit & 1).ljust(8, b"\0") for byte in range(256)
+)
 
 
 def _flag_bits(typing_context: Any, array: Any, index: Any, flag: Any) -> Any:
@@ -28,6 +34,35 @@ def _flag_bits(typing_context: Any, array: Any, index: Any, flag: Any) -> Any:
     return types.int64(array, types.int64, flag), generate
 
 
+def _write_positions(
+    typing_context: Any, array: Any, index: Any, bits: Any, base: Any, shift: Any
+) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        data = context.make_array(array)(context, builder, arguments[0])
+        slot, remaining, first, places = arguments[1:]
+        number = slot.type
+
+        def eight_of(value: Any) -> Any:
+            vector = builder.insert_element(_EIGHT(None), builder.trunc(value, _INT32), number(0))
+            return builder.shuffle_vector(vector, vector, _EIGHT(None))
+
+        table = context.insert_const_bytes(builder.module, _SET_BITS)
+        table = builder.bitcast(table, _EIGHT_BYTES.as_pointer())
+        for start in range(0, WINDOW, 8):
+            byte = builder.and_(builder.lshr(remaining, number(start)), number(255))
+            offsets = builder.load(builder.gep(table, [byte]), align=1, typ=_EIGHT_BYTES)
+            positions = builder.add(builder.zext(offsets, _EIGHT), _EIGHT([start] * 8))
+            positions = builder.shl(builder.add(positions, eight_of(first)), eight_of(places))
+            if context.enable_boundscheck:
+                cgutils.do_boundscheck(context, builder, builder.add(slot, number(7)), data.nitems)
+            address = builder.bitcast(builder.gep(data.data, [slot]), _EIGHT.as_pointer())
+            builder.store(positions, address, align=4)
+            slot = builder.add(slot, builder.ctpop(byte))
+        return context.get_dummy_value()
+
+    return types.none(array, *[types.int64] * 4), generate
+
+
 def _lowest_bit(typing_context: Any, bits: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         return builder.cttz(arguments[0], cgutils.false_bit)
@@ -44,6 +79,9 @@ def _count_bits(typing_context: Any, bits: Any) -> Any:
 
 # flag_bits(bytes, i, flag): bit n is set if bytes[i + n] & flag. `flag` must be a constant.
 flag_bits: Callable[[Any, int, int], int] = intrinsic(prefer_literal=True)(_flag_bits)
+# write_positions(uint32s, i, bits, base, shift): for each set bit n, lowest first, write
+# (base + n) << shift, from uint32s[i] on. It has no branch, and may overwrite 8 more entries.
+write_positions: Callable[[Any, int, int, int, int], None] = intrinsic(_write_positions)
 # lowest_bit(bits): the number of the lowest bit that is set, or 64 if none is.
 lowest_bit: Callable[[int], int] = intrinsic(_lowest_bit)
 # count_bits(bits): how many are set.

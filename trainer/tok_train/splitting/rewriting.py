@@ -46,6 +46,8 @@ _SEARCHED_BYTES = 1 << 16
 _TESTED_CHARACTERS = 200
 _MOST_TESTS = 20
 
+# The kernel maps this many bytes before it looks again whether the buffer is full.
+_BYTES_BETWEEN_CHECKS = 32
 # The fields of the kernel's cursor: where it reads, and how much it has written.
 _SEGMENT, _POSITION, _SIZE, _COUNT = range(4)
 
@@ -79,7 +81,7 @@ class Rewriter:
         the buffer grows as far as the memory budget allows.
         """
         segments = self._find(pieces, scratch).marks if self._find else pieces.marks
-        margin = max(self._table.longest, 8) + len(self._content) + 8
+        margin = 8 * _BYTES_BETWEEN_CHECKS + self._table.longest + len(self._content)
         text = scratch.array(self, len(pieces.text) + _GROWTH + margin, np.uint8)
         marks = scratch.array(self, len(pieces.marks), np.uint32)
         cursor, is_continued = np.zeros(4, np.int64), False
@@ -146,10 +148,14 @@ def _map_characters(
             store64(new_text, size, load64(text, position))
             position, size = position + 8, size + 8
             continue
-        entry = at(table.by_byte, at(text, position))
-        if entry != LOOK_UP:
+        stop = min(end, position + _BYTES_BETWEEN_CHECKS)
+        while position < stop:
+            entry = at(table.by_byte, at(text, position))
+            if entry == LOOK_UP:
+                break
             store64(new_text, size, np.uint64(entry))
             position, size = position + 1, size + (entry >> LENGTH_SHIFT)
+        if position == stop:
             continue
         code, width = decode(text, position)
         source = at(table.by_code, code)

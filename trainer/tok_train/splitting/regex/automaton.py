@@ -39,7 +39,7 @@ class Move(NamedTuple):
     matched: bool
 
 
-# The move for each state and class of character.
+# The move for each state and kind of character. A kind is a class, unless repeats are seen.
 Automaton = list[list[Move]]
 # An NFA state, and whether the way to it rests on a guess.
 _Thread = tuple[int, bool]
@@ -52,15 +52,17 @@ class _TooLarge(Exception):
 class _State(NamedTuple):
     # Where to go on, best first.
     targets: list[int]
-    # The classes that the next character must be in, if any.
+    # The kinds that the next character must be in, if any.
     passing: frozenset[int] | None = None
     consumes: bool = False
     guesses: bool = False
 
 
 class _Nfa:
-    def __init__(self, node: Node, classes: Classes) -> None:
+    def __init__(self, node: Node, classes: Classes, sees_repeats: bool) -> None:
         self._classes = classes
+        self._sees_repeats = sees_repeats
+        self.kinds = range(len(classes.all) * (1 + sees_repeats))
         self._states = [_State([])]
         self.start = self._build(node, _MATCH)
 
@@ -73,19 +75,26 @@ class _Nfa:
     def _guess(self, then: int) -> int:
         return self._add(_State([then], guesses=True))
 
-    def _build(self, node: Node, then: int) -> int:
+    def _build(self, node: Node, then: int, previous: Node | None = None) -> int:
         """The state from which `node` is matched, and which then leads to the state `then`."""
+        count = len(self._classes.all)
         match node:
             case One() | Peek(behind=False):
-                return self._add(_State([then], self._classes.passing(node), isinstance(node, One)))
+                passing = self._classes.passing(node)
+                kinds = frozenset(kind for kind in self.kinds if kind % count in passing)
+                return self._add(_State([then], kinds, consumes=isinstance(node, One)))
+            case BackReference(Capture(One()) as group) if self._sees_repeats and group == previous:
+                return self._add(_State([then], frozenset(self.kinds[count:-1]), consumes=True))
             case Row(items):
-                for item in reversed(items):
-                    then = self._build(item, then)
+                for index in reversed(range(len(items))):
+                    then = self._build(items[index], then, items[index - 1] if index else None)
                 return then
             case Choice(options):
                 return self._add(_State([self._build(option, then) for option in options]))
-            case Repeat():
-                return self._repeat(node, then)
+            case Repeat(item):
+                return self._repeat(
+                    node, then, previous if isinstance(item, BackReference) else None
+                )
             case Capture(item):
                 return self._build(item, then)
             case Atomic(item) | BackReference(Capture(One() as item)):
@@ -94,15 +103,15 @@ class _Nfa:
                 return self._guess(_MATCH)
         return self._guess(then)
 
-    def _repeat(self, repeat: Repeat, then: int) -> int:
+    def _repeat(self, repeat: Repeat, then: int, previous: Node | None) -> int:
         state = then
         for _ in range(1 if repeat.most is None else repeat.most - repeat.least):
             fork = self._add(_State([]))
-            more = self._build(repeat.item, fork if repeat.most is None else state)
+            more = self._build(repeat.item, fork if repeat.most is None else state, previous)
             self._states[fork].targets.extend([more, then] if repeat.greedy else [then, more])
             state = fork
         for _ in range(repeat.least):
-            state = self._build(repeat.item, state)
+            state = self._build(repeat.item, state, previous)
         # An empty round ends a loop, which this NFA does not know.
         return self._guess(state) if repeat.most is None and may_be_empty(repeat.item) else state
 
@@ -128,8 +137,11 @@ class _Nfa:
         return tuple(after), False
 
 
-def compile_automaton(node: Node, classes: Classes) -> Automaton:
+def compile_automaton(node: Node, classes: Classes, sees_repeats: bool = False) -> Automaton:
     """The DFA. If it would be too large, one that is always UNSURE.
+
+    With `sees_repeats`, each class has a second kind after all the first ones, for a character
+    that equals the one before it. `(.)\\1{7}`, the usual cap on runs, then needs no guess.
 
     >>> from tok_train.splitting.regex.syntax import parse
     >>> node = parse("a+")
@@ -138,12 +150,12 @@ def compile_automaton(node: Node, classes: Classes) -> Automaton:
     (Move(target=3, matched=True), True)
     """
     try:
-        return _all_states(_Nfa(node, classes), classes)
+        return _all_states(_Nfa(node, classes, sees_repeats))
     except _TooLarge:
-        return [[Move(UNSURE, False)] * len(classes.all)] * (START + 1)
+        return [[Move(UNSURE, False)] * len(classes.all) * (1 + sees_repeats)] * (START + 1)
 
 
-def _all_states(nfa: _Nfa, classes: Classes) -> Automaton:
+def _all_states(nfa: _Nfa) -> Automaton:
     states: list[tuple[_Thread, ...]] = [(), (), ((nfa.start, False),)]
     numbers = {(): DEAD, None: UNSURE, states[START]: START}
     automaton = []
@@ -151,7 +163,7 @@ def _all_states(nfa: _Nfa, classes: Classes) -> Automaton:
         if len(states) > _MOST_STATES:
             raise _TooLarge
         moves = []
-        for kind in range(len(classes.all)):
+        for kind in nfa.kinds:
             after, matched = nfa.step(alive, kind)
             if after and after not in numbers:
                 numbers[after] = len(states)

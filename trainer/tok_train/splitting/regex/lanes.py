@@ -1,6 +1,6 @@
 """The fast pass: one table lookup for each byte of text says where the cuts are.
 
-A lookup must wait for the one before it, so six stretches of the text, the lanes, are run in one
+A lookup must wait for the one before it, so eight stretches of the text, the lanes, are run in one
 loop. The table has "cut here and start again" folded in, and the loop has no branch. It leaves a
 byte of flags for each byte of text: the trace.
 
@@ -14,6 +14,7 @@ new match on the chance that one does start there. `split.py` works those places
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from tok_train.runtime.arrays import Bytes, UInt32s
 from tok_train.runtime.intrinsics import at, put
@@ -33,11 +34,17 @@ TROUBLE = 16  # The text since the last cut needs a closer look.
 # The table has a row of 256 columns for each state. ASCII bytes are their own columns.
 _ROW = 256
 _LATER_BYTE = 128  # Any byte of a character but its first.
-_CLASSES = 129  # Plus the class, for the first byte of a character outside ASCII.
-_PIECE_STARTS = 192  # Plus the class, for the first byte of a piece.
-_MOST_CLASSES = _PIECE_STARTS - _CLASSES
+# From here on, each class has a column for the first byte of a character outside ASCII. Then each
+# has one for a repeated character, if the DFA sees repeats, and one for the first of a piece.
+_CLASSES = 129
 _MOST_STATES = 4000
-_LANES = 6
+# The bytes of a lane. As a constant it needs no register, and as it is no power of two, the lanes
+# do not compete for the same lines of the cache.
+STRIDE = 8232
+_BLOCK = 8 * STRIDE
+
+# An entry is the offset of the next state's row, plus the flags.
+_Table = NDArray[np.uint16 | np.uint32]
 
 
 class _Lane(NamedTuple):
@@ -56,9 +63,9 @@ _LOST, _GAP = _Lane(UNSURE), _Lane(DEAD)
 
 
 class _TableBuilder:
-    def __init__(self, automaton: Automaton, classes: Classes) -> None:
+    def __init__(self, automaton: Automaton, end_class: int) -> None:
         self._automaton = automaton
-        self._classes = classes
+        self._end = end_class
         # Other states need no fallback, which keeps the table small.
         self._may_fail = [(DEAD, False) in moves for moves in automaton]
 
@@ -87,60 +94,67 @@ class _TableBuilder:
         return TROUBLE, self._start(kind)
 
     def _row(self, lane: _Lane) -> list[tuple[int, _Lane]]:
-        """The steps for a later byte, for each class, and for each class at a piece's start."""
-        kinds = range(self._classes.end)
-        ending, after = self._step(lane, self._classes.end)
+        """The steps for the columns from _LATER_BYTE on."""
+        classes = range(self._end)
+        ending, after = self._step(lane, self._end)
         if after == _LOST and not ending & CUT:
             ending = TROUBLE
+        repeats = range(self._end + 1, len(self._automaton[START]) - 1)
         return [
             ((CUT_BEHIND | ENDS_GAP) * lane.owes_cut, _Lane(lane.state)),
-            *(self._step(lane, kind) for kind in kinds),
-            *((ending, self._start(kind)) for kind in kinds),
+            *(self._step(lane, kind) for kind in [*classes, *repeats]),
+            *((ending, self._start(kind)) for kind in classes),
         ]
 
-    def build(self) -> UInt32s | None:
+    def build(self, class_of: Bytes) -> _Table | None:
+        """None if the table would be too large."""
         lanes, numbers, rows = [_LOST], {_LOST: 0}, []
         for lane in lanes:
-            if len(lanes) > _MOST_STATES:
+            steps = self._row(lane)
+            if len(lanes) > _MOST_STATES or _LATER_BYTE + len(steps) > _ROW:
                 return None
             row = []
-            for column, (flags, after) in enumerate(self._row(lane)):
+            for column, (flags, after) in enumerate(steps, _LATER_BYTE):
                 if after not in numbers:
                     numbers[after] = len(lanes)
                     lanes.append(after)
-                row.append(numbers[after] * _ROW | flags | IN_GAP * (after == _GAP and column > 0))
+                in_gap = after == _GAP and column != _LATER_BYTE
+                row.append(numbers[after] * _ROW | flags | IN_GAP * in_gap)
             rows.append(row)
-        count = self._classes.end
-        columns = np.zeros(_ROW, np.int64)
-        columns[:_LATER_BYTE] = 1 + self._classes.class_of[:_LATER_BYTE]
-        columns[_CLASSES:][:count] = 1 + np.arange(count)
-        columns[_PIECE_STARTS:][:count] = 1 + count + np.arange(count)
-        return np.array(rows, np.uint32)[:, columns].ravel()
+        table = np.zeros((len(rows), _ROW), np.uint16 if len(rows) <= 256 else np.uint32)
+        table[:, _LATER_BYTE:][:, : len(rows[0])] = rows
+        table[:, :_LATER_BYTE] = table[:, _CLASSES + class_of[:_LATER_BYTE]]
+        return table.ravel()
 
 
 class Lanes:
     def __init__(self, automaton: Automaton, classes: Classes) -> None:
         self._class_of = classes.class_of
-        fits = classes.end <= _MOST_CLASSES
-        table = _TableBuilder(automaton, classes).build() if fits else None
-        # An entry is the offset of the next state's row, plus the flags. For a regex that is too
-        # large, there is trouble everywhere.
-        self._table = np.full(_ROW, TROUBLE, np.uint32) if table is None else table
+        self._sees_repeats = len(automaton[START]) > len(classes.all)
+        self._repeats = _CLASSES + classes.end
+        self._piece_starts = self._repeats + classes.end * self._sees_repeats
+        self._table = _TableBuilder(automaton, classes.end).build(classes.class_of)
 
     def trace(self, pieces: Pieces, scratch: Scratch) -> Bytes:
         """The flags for each byte of the text and for its end, followed by padding."""
         size = len(pieces.text)
-        stride = size // _LANES + 1
-        trace: Bytes = scratch.array("trace", _LANES * stride + 2 * WINDOW, np.uint8)
+        trace: Bytes = scratch.array("trace", size + _BLOCK + 2 * WINDOW, np.uint8)
+        if self._table is None:
+            trace.fill(TROUBLE)
+            return trace
         np.copyto(trace[:size], pieces.text)
         trace[size:] = 0
-        _write_columns(*pieces, self._class_of, trace)
-        _run_lanes(self._table, trace, stride)
+        _write_columns(*pieces, self._class_of, self._piece_starts, trace)
+        if self._sees_repeats:
+            _mark_repeats(pieces.text, self._class_of, self._repeats, self._piece_starts, trace)
+        _run_lanes(self._table, trace, size + 1)
         return trace
 
 
 @kernel
-def _write_columns(text: Bytes, marks: UInt32s, class_of: Bytes, trace: Bytes) -> None:
+def _write_columns(
+    text: Bytes, marks: UInt32s, class_of: Bytes, piece_starts: int, trace: Bytes
+) -> None:
     """Turn `trace`, a copy of the text, into the table's column for each byte."""
     position = 0
     while position < len(text):
@@ -160,26 +174,43 @@ def _write_columns(text: Bytes, marks: UInt32s, class_of: Bytes, trace: Bytes) -
     start = 0
     for piece in range(len(marks)):
         if start < len(text):
-            put(trace, start, _PIECE_STARTS + at(class_of, decode(text, start)[0]))
+            put(trace, start, piece_starts + at(class_of, decode(text, start)[0]))
         start = at(marks, piece) >> FLAG_BITS
-    put(trace, len(text), _PIECE_STARTS)
+    put(trace, len(text), piece_starts)
+
+
+@kernel
+def _mark_repeats(
+    text: Bytes, class_of: Bytes, repeats: int, piece_starts: int, trace: Bytes
+) -> None:
+    """Change the column of each character that equals the one before it in its piece."""
+    position, previous = 0, -1
+    while position < len(text):
+        code, width = decode(text, position)
+        column = at(trace, position)
+        is_repeat = (code == previous) & (column < piece_starts)
+        put(trace, position, column + is_repeat * (repeats + at(class_of, code) - column))
+        position, previous = position + width, code
 
 
 @helper
-def _advance(table: UInt32s, trace: Bytes, position: int, entry: int) -> int:
+def _advance(table: _Table, trace: Bytes, position: int, entry: int) -> int:
     entry = at(table, entry & -_ROW | at(trace, position))
     put(trace, position, entry)
     return entry
 
 
 @kernel
-def _run_lanes(table: UInt32s, trace: Bytes, stride: int) -> None:
+def _run_lanes(table: _Table, trace: Bytes, size: int) -> None:
     """Replace each column in `trace` by its flags. Every lane starts out lost, in row 0."""
-    first = second = third = fourth = fifth = sixth = 0
-    for position in range(stride):
-        first = _advance(table, trace, position, first)
-        second = _advance(table, trace, position + stride, second)
-        third = _advance(table, trace, position + 2 * stride, third)
-        fourth = _advance(table, trace, position + 3 * stride, fourth)
-        fifth = _advance(table, trace, position + 4 * stride, fifth)
-        sixth = _advance(table, trace, position + 5 * stride, sixth)
+    for block in range(0, size, _BLOCK):
+        first = second = third = fourth = fifth = sixth = seventh = eighth = 0
+        for position in range(block, block + STRIDE):
+            first = _advance(table, trace, position, first)
+            second = _advance(table, trace, position + STRIDE, second)
+            third = _advance(table, trace, position + 2 * STRIDE, third)
+            fourth = _advance(table, trace, position + 3 * STRIDE, fourth)
+            fifth = _advance(table, trace, position + 4 * STRIDE, fifth)
+            sixth = _advance(table, trace, position + 5 * STRIDE, sixth)
+            seventh = _advance(table, trace, position + 6 * STRIDE, seventh)
+            eighth = _advance(table, trace, position + 7 * STRIDE, eighth)

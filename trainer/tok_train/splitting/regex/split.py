@@ -12,7 +12,7 @@ import numpy as np
 from tok_train.runtime.arrays import Bytes, Int32s, UInt32s
 from tok_train.runtime.intrinsics import at, put
 from tok_train.runtime.jit import helper, kernel
-from tok_train.splitting.flag_bits import WINDOW, flag_bits, lowest_bit
+from tok_train.splitting.flag_bits import WINDOW, count_bits, flag_bits, lowest_bit, write_positions
 from tok_train.splitting.pieces import DROPPED, FLAG_BITS, LAST, MARKED, Pieces, Scratch, decode
 from tok_train.splitting.regex.automaton import DEAD, START, UNSURE, compile_automaton
 from tok_train.splitting.regex.backtracking import (
@@ -25,7 +25,7 @@ from tok_train.splitting.regex.backtracking import (
 )
 from tok_train.splitting.regex.classes import Classes
 from tok_train.splitting.regex.lanes import CUT, CUT_BEHIND, ENDS_GAP, IN_GAP, TROUBLE, Lanes
-from tok_train.splitting.regex.nodes import Node
+from tok_train.splitting.regex.nodes import BackReference, Node, walk
 from tok_train.splitting.regex.program import compile_program
 
 _BEHAVIORS = ("Isolated", "Removed", "MergedWithPrevious", "MergedWithNext", "Contiguous")
@@ -49,11 +49,13 @@ class _CompiledRegex:
     def __init__(self, node: Node) -> None:
         self.classes = Classes(node)
         automaton = compile_automaton(node, self.classes)
-        self.lanes = Lanes(automaton, self.classes)
         moves = np.array([2 * target + matched for row in automaton for target, matched in row])
         self.moves = moves.astype(np.int32)
         is_ever_unsure = (moves >> 1 == UNSURE).any()
         self.program = compile_program(node, self.classes) if is_ever_unsure else None
+        if any(isinstance(part, BackReference) for part in walk(node)):
+            automaton = compile_automaton(node, self.classes, sees_repeats=True)
+        self.lanes = Lanes(automaton, self.classes)
 
 
 # A run builds its splitter more than once: to report the path, and for each pass.
@@ -142,10 +144,13 @@ def _read_cuts(
         cuts = flag_bits(trace, position, CUT) | flag_bits(trace, position + 1, CUT_BEHIND)
         if length < WINDOW:
             cuts &= (1 << length) - 1
-        while cuts:
-            cut = position + lowest_bit(cuts)
-            put(marks, count, cut << FLAG_BITS | at(trace, cut + 1) & ENDS_GAP)
-            count, cuts = count + 1, cuts & (cuts - 1)
+        write_positions(marks, count, cuts, position, FLAG_BITS)
+        gaps = cuts & flag_bits(trace, position + 1, ENDS_GAP)
+        while gaps:
+            slot = count + count_bits(cuts & (gaps - 1) & ~gaps)
+            put(marks, slot, at(marks, slot) | MARKED)
+            gaps &= gaps - 1
+        count += count_bits(cuts)
         if length < WINDOW:
             return position + length, count
         position += WINDOW
