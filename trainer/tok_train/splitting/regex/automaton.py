@@ -6,7 +6,7 @@ character, and a match ends every state of lower priority.
 
 What a DFA cannot test (lookbehind, longer lookahead, atomic groups, back-references) is assumed to
 hold, and the path through it is marked as a guess. A guess that fails anyway costs nothing. If one
-reaches a match, the DFA answers UNSURE and the backtracking matcher decides. So in
+gives the best match, the DFA answers UNSURE and the backtracking matcher decides. So in
 `\\d+(?=st|nd)|\\p{L}+|.` only digits ever need backtracking.
 """
 
@@ -124,8 +124,11 @@ class _Nfa:
         stack = list(reversed(alive))
         while stack:
             number, is_guess = thread = stack.pop()
+            if number == _MATCH and is_guess:
+                # It only matters if every better thread fails, so it waits behind them.
+                return (*after, thread) if after else None, False
             if number == _MATCH:
-                return (None, False) if is_guess else (tuple(after), True)
+                return tuple(after), True
             targets, passing, consumes, guesses = self._states[number]
             if thread in seen or (passing is not None and kind not in passing):
                 continue
