@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 from tokenizers import Tokenizer, models, pre_tokenizers, trainers
 
 from helpers.toy_tokenizers import from_hub
+from tok_train.corpus.batch import Batch
 from tok_train.evaluation.comparison import Measurement
 from tok_train.evaluation.curve import NoCurve, size_curve
 from tok_train.storage.folder import TokenizerFolder
@@ -22,7 +23,8 @@ def curve_of(document, texts):
     with tempfile.TemporaryDirectory() as folder:
         (Path(folder) / "tokenizer.json").write_text(json.dumps(document))
         candidate = Measurement(TokenizerFolder.find(folder))
-    candidate.count("corpus", texts)
+    batch = Batch.of([text.encode() for text in texts])
+    candidate.add("corpus", candidate.measure("corpus", batch))
     return size_curve(candidate)
 
 

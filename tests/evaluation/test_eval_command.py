@@ -158,3 +158,11 @@ def test_a_change_of_normal_form_is_named_as_such(cli, write):
     tok_train.train({"vocab_size": 256, "normalizer": "NFC"}, ["a"], "nfc")
     write("a.txt", "cafe\u0301")
     assert "another Unicode normal form" in cli("eval", "nfc", "--corpus", "a.txt").err
+
+
+def test_keys_apply_to_iterables_or_are_refused(tokenizer, tmp_path):
+    rows = ({"body": "123456789\n", "text": ""} for _ in range(1000))
+    results = tok_train.evaluate(tmp_path / tokenizer, {"a": rows}, field="body", limit="1kB")
+    assert results.corpora["a"].bytes == 1000
+    with pytest.raises(tok_train.RecipeError, match="each string of an iterable is one document"):
+        tok_train.evaluate(tmp_path / tokenizer, {"a": ["a\nb"]}, documents="line")

@@ -9,8 +9,9 @@ from hypothesis import strategies as st
 from tokenizers import Tokenizer, decoders, models, normalizers, pre_tokenizers, processors
 
 from helpers.toy_tokenizers import from_hub
-from tok_train.evaluation import corpora
+from tok_train.corpus import batch
 from tok_train.evaluation.metrics import gini, renyi_efficiency
+from tok_train.evaluation.reading import Texts
 
 
 def test_the_worked_example_of_the_docs(byte_tokenizer, write, eval_json):
@@ -128,11 +129,11 @@ def test_text_without_words(byte_tokenizer, write, eval_json):
     assert results["tokenizers"][tokenizer]["overall"]["tokens_per_word"] is None
 
 
-def test_group_size_changes_nothing(byte_tokenizer, write, eval_json, monkeypatch):
+def test_batch_size_changes_nothing(byte_tokenizer, write, eval_json, monkeypatch):
     write("a", "".join(f"ab {number}\n" for number in range(50)))
     arguments = byte_tokenizer([(b"a", b"b")]), "--corpus", "a", "--documents", "line"
     at_once = eval_json(*arguments)
-    monkeypatch.setattr(corpora, "_GROUP_TEXTS", 7)
+    monkeypatch.setattr(batch, "BATCH_BYTES", 64)
     assert eval_json(*arguments) == at_once
 
 
@@ -153,3 +154,15 @@ def test_published_tokenizers(write, eval_json, tmp_path, model, partial, failur
     assert scores["overall"]["round_trip_failures"] == failures
     assert scores["partial_character_tokens"] == partial
     assert ("has no curve" in (tmp_path / "page.html").read_text()) == ("gpt2" not in model)
+
+
+SPACES = [chr(code) for code in range(0x3100) if chr(code).isspace()]
+
+
+@given(
+    st.lists(st.lists(st.sampled_from([*SPACES, *"\0\x1b!é\u200b🙂", "a b\n" * 50])).map("".join))
+)
+def test_words_are_those_of_str_split(texts):
+    measured = Texts.of(batch.Batch.of([text.encode() for text in texts]))
+    assert measured.words == sum(len(text.split()) for text in texts)
+    assert measured.characters.tolist() == [len(text) for text in texts if text]

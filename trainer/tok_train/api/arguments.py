@@ -48,11 +48,16 @@ def open_folder(tokenizer: TokenizerLike, name: str | None = None) -> TokenizerF
 def plan_corpus(corpus: CorpusLike, reporter: Reporter, **keys: Any) -> SourcePlan:
     """`keys` are source keys such as `field`, for a corpus that does not set them itself."""
     defaults = {key: value for key, value in keys.items() if value is not None}
+    if not isinstance(corpus, str | os.PathLike | Mapping):
+        corpus = {"texts": corpus}
     if isinstance(corpus, Mapping) and "texts" in corpus:
+        if defaults.get("documents", "file") != "file":
+            raise RecipeError(
+                "`documents` says how to cut text files, but each string of an iterable is one "
+                "document. Set it on the files only: {'path': 'a.txt', 'documents': 'line'}."
+            )
         source = source_from({key: corpus[key] for key in corpus if key != "texts"}, defaults)
         return plan_iterable(corpus["texts"], source=source)
-    if not isinstance(corpus, str | os.PathLike | Mapping):
-        return plan_iterable(corpus, defaults.get("field"))
     place = corpus if isinstance(corpus, Mapping) else os.fspath(corpus)
     if not place:
         raise RecipeError("--corpus is empty. Name a file, a folder or a glob.")

@@ -10,9 +10,9 @@ from tok_train.api.arguments import (
     file_errors,
     open_folder,
     plan_corpus,
+    whole_number,
 )
 from tok_train.evaluation.comparison import Measurement, compare
-from tok_train.evaluation.corpora import Corpus
 from tok_train.evaluation.metrics import Results, measure
 from tok_train.evaluation.page import render_page
 from tok_train.evaluation.page_file import PageFile
@@ -20,6 +20,8 @@ from tok_train.evaluation.show import show_text
 from tok_train.evaluation.tables import evaluation_tables as evaluation_tables
 from tok_train.evaluation.tables import round_trip_warnings
 from tok_train.runtime.errors import RecipeError
+from tok_train.runtime.kernel_cache import compiling_for
+from tok_train.runtime.machine import usable_cores
 from tok_train.runtime.redaction import redacted
 from tok_train.runtime.reporting import Reporter
 from tok_train.storage.folder import TokenizerFolder
@@ -34,6 +36,7 @@ def evaluate(
     documents: str | None = None,
     limit: int | str | None = None,
     html: PathLike | None = None,
+    threads: int | None = None,
     quiet: bool = False,
 ) -> Results:
     """Compare tokenizers, BPE or not, on corpora. Each corpus is read once.
@@ -44,6 +47,7 @@ def evaluate(
         corpora: By name: a path, a dict of a source's keys, or an iterable of strings.
         field, documents, limit: The source keys of those names, for every corpus.
         html: Also write a page of charts to this file.
+        threads: By default, one for each core. The result does not depend on it.
         quiet: Print warnings only, without notes or progress bars.
 
     Returns:
@@ -52,18 +56,18 @@ def evaluate(
     if not isinstance(corpora, Mapping) or not corpora:
         raise RecipeError("`corpora` is a dict of one or more corpora, such as {'en': 'en.txt'}.")
     reporter = Reporter(quiet)
-    planned = [
-        Corpus(
-            redacted(name),
-            plan_corpus(corpus, reporter, field=field, documents=documents, limit=limit),
-        )
+    whole_number("threads", threads, 1)
+    plans = {
+        redacted(name): plan_corpus(corpus, reporter, field=field, documents=documents, limit=limit)
         for name, corpus in corpora.items()
-    ]
-    if sum(corpus.plan.label == "-" for corpus in planned) > 1:
+    }
+    if sum(plan.label == "-" for plan in plans.values()) > 1:
         raise RecipeError("stdin can be read only once. Give - for one corpus only.")
-    measurements = [Measurement(folder) for folder in _named_folders(tokenizers)]
+    folders = _named_folders(tokenizers)
     page_file = PageFile(Path(html)) if html else None
-    comparison = compare(measurements, planned, reporter)
+    with compiling_for(reporter):
+        measurements = [Measurement(folder) for folder in folders]
+        comparison = compare(measurements, plans, reporter, threads or usable_cores())
     results = measure(comparison)
     for warning in round_trip_warnings(comparison):
         reporter.warn(warning)

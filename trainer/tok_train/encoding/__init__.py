@@ -1,1 +1,5 @@
-"""Words into tokens, with merges that exist already."""
+"""The compiled encoder: text into ids, with a tokenizer that exists already.
+
+`text_encoder` is the entry point. It splits text into words, looks each up in `word_cache`, and
+encodes those that are new with `word_model`, which applies the merges through `encoder`.
+"""

@@ -5,67 +5,187 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tok_train.merging.cells import GAP, Spelled
+from tok_train.encoding.pair_table import ABSENT, look_up, pair_table
+from tok_train.merging.cells import Spelled
 from tok_train.runtime.arrays import Int32s, Int64s
-from tok_train.runtime.intrinsics import at, fold_product, put
+from tok_train.runtime.intrinsics import at, put
 from tok_train.runtime.jit import helper, kernel
 
 _LOW = 2**32 - 1
-_NONE = -1
-_MERGED_AWAY = -2
-_GOLDEN = 0x1E3779B97F4A7C15
+# Up to this many symbols, scanning for the lowest rank is faster than keeping a heap.
+_SHORT_WORD = 48
 
 
-class _MergeTable(NamedTuple):
-    # Open addressing: entries of (left << 32 | right, rank).
-    slots: Int64s
+class MergeTable(NamedTuple):
+    # A pair table from (left, right) to the merge's rank.
+    ranks: Int64s
+    # By rank, the token that the merge makes.
     results: Int32s
 
 
+class Workspace(NamedTuple):
+    """What `merge_word` needs for one word at a time."""
+
+    # For each symbol, the offsets of its previous and its next neighbour.
+    links: Int32s
+    # Merges that may apply, as `rank << 32 | offset of the left symbol`.
+    queue: Int64s
+    # For each symbol, the fewest merges with which it is joined to its left; 0 if it never is.
+    joined_at: Int32s
+
+    @classmethod
+    def for_symbols(cls, most: int) -> "Workspace":
+        return cls(
+            np.empty(2 * most, np.int32), np.empty(2 * most, np.int64), np.empty(most, np.int32)
+        )
+
+
 class Encoder:
+    """Applies a merge list to words of symbol ids. No merge crosses a negative id.
+
+    With a = 0, b = 1 and the merges a b -> 2 and ab a -> 3, the word `abaab` becomes `aba ab`:
+
+    >>> def abaab():
+    ...     return Spelled(np.array([0, 1, 0, 0, 1], np.int32), np.array([5]), np.array([1]))
+    >>> encoder = Encoder([(0, 1, 2), (2, 0, 3)])
+    >>> encoder(abaab()).symbols.tolist()
+    [3, 2]
+    >>> encoder.merges_needed(abaab()).tolist()
+    [0, 1, 2, 0, 1]
+    """
+
     def __init__(self, merges: Sequence[tuple[int, int, int]]) -> None:
         """`merges` are (left, right, result), by rank."""
-        columns = np.array(merges, np.int64).reshape(-1, 3)
-        slots = np.full(2 << (3 * len(merges)).bit_length(), _NONE, np.int64)
-        self._table = _MergeTable(slots, columns[:, 2].astype(np.int32))
-        _fill(slots, columns[:, 0] << 32 | columns[:, 1])
-        self(Spelled(np.empty(0, np.int32), np.empty(0, np.int64), np.empty(0, np.int64)))
+        rows = np.array(merges, np.int64).reshape(-1, 3)
+        results = rows[:, 2].astype(np.int32)
+        rows[:, 2] = np.arange(len(rows))
+        self.table = MergeTable(pair_table(rows), results)
 
     def __call__(self, words: Spelled) -> Spelled:
-        """`words.symbols` is used up."""
-        longest = int(np.diff(words.ends, prepend=0).max(initial=0))
-        links, heap = np.empty(2 * longest, np.int32), np.empty(2 * longest, np.int64)
+        """The words as tokens. This overwrites `words.symbols`."""
         ends = words.ends.copy()
-        size = _encode(self._table, words.symbols, ends, links, heap)
+        size = _encode(self.table, words.symbols, ends, _workspace(words))
         return Spelled(words.symbols[:size].copy(), ends, words.counts)
 
+    def merges_needed(self, words: Spelled) -> Int32s:
+        """For each symbol, the shortest start of the merge list that joins it to the one before.
 
-@helper
-def _slot(slots: Int64s, key: int) -> int:
-    slot = fold_product(key, _GOLDEN) & len(slots) - 2
-    while at(slots, slot) != key and at(slots, slot) != _NONE:
-        slot = slot + 2 & len(slots) - 2
-    return slot
+        It is 0 for a symbol that begins a token. This overwrites `words.symbols`.
+        """
+        needed = np.empty_like(words.symbols)
+        _trace(self.table, words.symbols, words.ends, _workspace(words), needed)
+        return needed
+
+
+def _workspace(words: Spelled) -> Workspace:
+    return Workspace.for_symbols(int(np.diff(words.ends, prepend=0).max(initial=0)))
 
 
 @kernel
-def _fill(slots: Int64s, keys: Int64s) -> None:
-    for rank in range(len(keys)):
-        slot = _slot(slots, at(keys, rank))
-        put(slots, slot, at(keys, rank))
-        put(slots, slot + 1, rank)
+def _encode(table: MergeTable, symbols: Int32s, ends: Int64s, space: Workspace) -> int:
+    written, end = 0, 0
+    for word in range(len(ends)):
+        start, end = end, at(ends, word)
+        for position in range(start, merge_word(table, symbols, start, end, space)):
+            put(symbols, written, at(symbols, position))
+            written += 1
+        put(ends, word, written)
+    return written
+
+
+@kernel
+def _trace(
+    table: MergeTable, symbols: Int32s, ends: Int64s, space: Workspace, needed: Int32s
+) -> None:
+    end = 0
+    for word in range(len(ends)):
+        start, end = end, at(ends, word)
+        _merge_by_heap(table, symbols, start, end, space)
+        for offset in range(end - start):
+            put(needed, start + offset, at(space.joined_at, offset))
 
 
 @helper
-def _rank(table: _MergeTable, left: int, right: int) -> int:
-    if left == GAP or right == GAP:
-        return _NONE
-    return at(table.slots, _slot(table.slots, left << 32 | right) + 1)
+def merge_word(table: MergeTable, symbols: Int32s, start: int, end: int, space: Workspace) -> int:
+    """Merge symbols[start:end] in place, and return where its tokens end."""
+    if end - start <= _SHORT_WORD:
+        return _merge_by_scanning(table, symbols, start, end, space.queue)
+    return _merge_by_heap(table, symbols, start, end, space)
+
+
+@helper
+def _rank(table: MergeTable, symbols: Int32s, left: int, right: int) -> int:
+    return look_up(table.ranks, at(symbols, left), at(symbols, right))
+
+
+@helper
+def _merge_by_scanning(
+    table: MergeTable, symbols: Int32s, start: int, end: int, ranks: Int64s
+) -> int:
+    """Throughout, ranks[i] is the rank of the word's symbols i and i + 1."""
+    pairs = end - start - 1
+    for offset in range(pairs):
+        put(ranks, offset, _rank(table, symbols, start + offset, start + offset + 1))
+    while pairs > 0:
+        lowest = ABSENT << 32
+        for offset in range(pairs):
+            lowest = min(lowest, at(ranks, offset) << 32 | offset)
+        if lowest >> 32 == ABSENT:
+            break
+        offset, pairs = lowest & _LOW, pairs - 1
+        place = start + offset
+        put(symbols, place, at(table.results, lowest >> 32))
+        for later in range(offset + 1, pairs + 1):
+            put(symbols, start + later, at(symbols, start + later + 1))
+            put(ranks, later, at(ranks, later + 1))
+        if offset:
+            put(ranks, offset - 1, _rank(table, symbols, place - 1, place))
+        if offset < pairs:
+            put(ranks, offset, _rank(table, symbols, place, place + 1))
+    return start + pairs + 1
+
+
+@helper
+def _merge_by_heap(
+    table: MergeTable, symbols: Int32s, start: int, end: int, space: Workspace
+) -> int:
+    """The heap holds every pair that can merge now, and stale entries, which are skipped."""
+    links, heap, joined_at = space
+    length, size, needed = end - start, 0, 0
+    for offset in range(length):
+        put(links, 2 * offset, offset - 1)
+        put(links, 2 * offset + 1, offset + 1)
+        put(joined_at, offset, 0)
+    for left in range(length - 1):
+        size = _push(heap, size, _rank(table, symbols, start + left, start + left + 1), left)
+    while size:
+        entry, size = _pop(heap, size), size - 1
+        rank, left = entry >> 32, entry & _LOW
+        right = at(links, 2 * left + 1)
+        if at(joined_at, left) or right == length:
+            continue
+        if _rank(table, symbols, start + left, start + right) != rank:
+            continue
+        needed = max(needed, rank + 1)
+        put(joined_at, right, needed)
+        put(symbols, start + left, at(table.results, rank))
+        before, after = at(links, 2 * left), at(links, 2 * right + 1)
+        put(links, 2 * left + 1, after)
+        if before >= 0:
+            size = _push(heap, size, _rank(table, symbols, start + before, start + left), before)
+        if after < length:
+            put(links, 2 * after, left)
+            size = _push(heap, size, _rank(table, symbols, start + left, start + after), left)
+    written, offset = start, 0
+    while offset < length:
+        put(symbols, written, at(symbols, start + offset))
+        written, offset = written + 1, at(links, 2 * offset + 1)
+    return written
 
 
 @helper
 def _push(heap: Int64s, size: int, rank: int, offset: int) -> int:
-    if rank == _NONE:
+    if rank == ABSENT:
         return size
     entry, node = rank << 32 | offset, size
     while node and entry < at(heap, (node - 1) >> 1):
@@ -87,42 +207,3 @@ def _pop(heap: Int64s, size: int) -> int:
         node = child
     put(heap, node, last)
     return top
-
-
-@kernel
-def _encode(table: _MergeTable, symbols: Int32s, ends: Int64s, links: Int32s, heap: Int64s) -> int:
-    """Encode in place. `links` holds each symbol's previous and next offset within its word."""
-    written, end = 0, 0
-    for word in range(len(ends)):
-        start, end = end, at(ends, word)
-        length, size = end - start, 0
-        for offset in range(length):
-            put(links, 2 * offset, offset - 1)
-            put(links, 2 * offset + 1, offset + 1)
-            if offset:
-                rank = _rank(table, at(symbols, start + offset - 1), at(symbols, start + offset))
-                size = _push(heap, size, rank, offset - 1)
-        while size:
-            entry, size = _pop(heap, size), size - 1
-            offset, result = entry & _LOW, at(table.results, entry >> 32)
-            right = at(links, 2 * offset + 1)
-            if at(symbols, start + offset) == _MERGED_AWAY or right == length:
-                continue
-            rank = _rank(table, at(symbols, start + offset), at(symbols, start + right))
-            if rank == _NONE or at(table.results, rank) != result:
-                continue
-            put(symbols, start + offset, result)
-            put(symbols, start + right, _MERGED_AWAY)
-            before, after = at(links, 2 * offset), at(links, 2 * right + 1)
-            put(links, 2 * offset + 1, after)
-            if before >= 0:
-                size = _push(heap, size, _rank(table, at(symbols, start + before), result), before)
-            if after < length:
-                put(links, 2 * after, offset)
-                size = _push(heap, size, _rank(table, result, at(symbols, start + after)), offset)
-        offset = 0
-        while offset < length:
-            put(symbols, written, at(symbols, start + offset))
-            written, offset = written + 1, at(links, 2 * offset + 1)
-        put(ends, word, written)
-    return written

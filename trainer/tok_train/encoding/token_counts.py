@@ -1,12 +1,13 @@
 """How often each token of a tokenizer occurs in a corpus."""
 
-from itertools import chain
-
 import numpy as np
 
-from tok_train.corpus.batch import SourcePlan
+from tok_train.corpus.batch import Batch, SourcePlan
+from tok_train.encoding.text_encoder import TextEncoder
 from tok_train.runtime.arrays import Int64s
-from tok_train.runtime.errors import TokTrainError, library_errors
+from tok_train.runtime.kernel_cache import compiling_for
+from tok_train.runtime.machine import usable_cores
+from tok_train.runtime.parallel import in_order
 from tok_train.runtime.reporting import Reporter
 from tok_train.tokenizer.finished import FinishedTokenizer
 
@@ -22,14 +23,11 @@ def count_tokens(
         reporter: Gets the progress bar, and warnings of damaged records.
         threads: By default, one for each core.
     """
-    counts = np.zeros(tokenizer.id_limit, np.int64)
-    for batch in plan.read(plan.label, reporter):
-        with library_errors(
-            lambda reason: TokTrainError(f"`tokenizers` cannot encode {plan.label}: {reason}.")
-        ):
-            encodings = tokenizer.loaded.encode_batch_fast(
-                list(batch.texts()), add_special_tokens=False
-            )
-        ids = np.fromiter(chain.from_iterable(each.ids for each in encodings), np.int64)
-        counts += np.bincount(ids, minlength=len(counts))
-    return counts
+    with compiling_for(reporter):
+        encoder = TextEncoder(tokenizer)
+
+    def count(batch: Batch) -> Int64s:
+        return encoder.encode(batch, plan.label).counts(tokenizer.id_limit)
+
+    counts = in_order(count, plan.read(plan.label, reporter), threads or usable_cores())
+    return sum(counts, np.zeros(tokenizer.id_limit, np.int64))

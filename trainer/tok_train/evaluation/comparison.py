@@ -1,43 +1,30 @@
 """One pass over each corpus, in which every tokenizer encodes and decodes the same texts."""
 
-import random
 import unicodedata
-from collections.abc import Sequence
-from contextlib import AbstractContextManager
+from collections.abc import Mapping
 from dataclasses import dataclass
-from functools import reduce
-from itertools import chain
+from functools import partial, reduce
 from os.path import commonprefix
 
 import numpy as np
-from tokenizers import Encoding
 
-from tok_train.evaluation.corpora import Continuation, Corpus
+from tok_train.corpus.batch import Batch, SourcePlan
+from tok_train.encoding.round_trips import RoundTrips
+from tok_train.encoding.text_encoder import TextEncoder
+from tok_train.evaluation.reading import Reading, Texts
 from tok_train.runtime.arrays import Int64s
-from tok_train.runtime.errors import TokTrainError, library_errors
+from tok_train.runtime.errors import TokTrainError
+from tok_train.runtime.parallel import in_order
 from tok_train.runtime.reporting import Reporter
-from tok_train.runtime.text import quoted
 from tok_train.storage.folder import TokenizerFolder
 from tok_train.tokenizer.finished import MOST_IDS
 
-_EXCERPT_BYTES = 280
-
-
-@dataclass
-class Reading:
-    """What a corpus holds, whatever the tokenizer."""
-
-    name: str
-    bytes: int = 0
-    words: int = 0
-    # Documents, a long one counted once for each piece that it is read in.
-    texts: int = 0
-    excerpt: str = ""
+_nfc = partial(unicodedata.normalize, "NFC")
 
 
 @dataclass
 class TokenUsage:
-    """What one tokenizer made of one corpus."""
+    """What one tokenizer made of some text."""
 
     # By id.
     counts: Int64s
@@ -50,6 +37,12 @@ class TokenUsage:
     @property
     def tokens(self) -> int:
         return int(self.counts.sum())
+
+    def add(self, later: "TokenUsage") -> None:
+        self.counts += later.counts
+        self.whole_words += later.whole_words
+        self.round_trip_failures += later.round_trip_failures
+        self.first_failure = self.first_failure or later.first_failure
 
 
 class Measurement:
@@ -65,49 +58,32 @@ class Measurement:
                 f"{self.name} has no tokens, or an id of {MOST_IDS:,} or more. "
                 "Restore it from its source."
             )
+        self.encoder = TextEncoder(self.tokenizer, self.name)
+        self._round_trips = RoundTrips(self.encoder)
 
     def encode(self, text: str) -> list[int]:
-        with self._explaining(quoted(text)):
-            return self.tokenizer.encode(text)
+        ids: list[int] = self.encoder.encode(Batch.of([text.encode()])).ids.tolist()
+        return ids
 
-    def count(self, corpus: str, texts: list[str]) -> None:
-        """Add `texts` to the tally of `corpus`."""
-        limit, tokenizer = self.tokenizer.id_limit, self.tokenizer.loaded
-        if corpus not in self.usage_by_corpus:
-            self.usage_by_corpus[corpus] = TokenUsage(
-                np.zeros(limit, np.int64), np.zeros(limit, np.int64)
-            )
-        usage = self.usage_by_corpus[corpus]
-        # The fast call does not tell which pre-token a token is from.
-        needs_words = self.tokenizer.ignore_merges
-        encode = tokenizer.encode_batch if needs_words else tokenizer.encode_batch_fast
-        with self._explaining(corpus):
-            encodings = encode(texts, add_special_tokens=False)
-            id_lists = [encoding.ids for encoding in encodings]
-            decoded = tokenizer.decode_batch(id_lists, skip_special_tokens=False)
+    def measure(self, corpus: str, batch: Batch) -> TokenUsage:
+        """Encode and decode a batch, on any thread."""
+        encoded, limit = self.encoder.encode(batch, corpus), self.tokenizer.id_limit
+        usage = TokenUsage(encoded.counts(limit), np.zeros(limit, np.int64))
+        if self.tokenizer.ignore_merges:
+            usage.whole_words = encoded.whole_word_counts(limit)
+        usage.round_trip_failures, failures = self._round_trips.failures(batch, encoded, corpus)
+        if not self.usage_by_corpus.get(corpus, usage).first_failure:
+            differences = (_first_difference(text, back) for text, back in failures)
+            usage.first_failure = next(filter(None, differences), None)
+        return usage
 
-        ids = np.fromiter(chain.from_iterable(id_lists), np.int64)
-        usage.counts += np.bincount(ids, minlength=limit)
-        if needs_words:
-            usage.whole_words += np.bincount(ids[_are_whole_words(encodings)], minlength=limit)
-        for text, back in zip(texts, decoded, strict=True):
-            # Metaspace drops a text's leading space. A piece has one only because it was cut there.
-            if text != back and not (isinstance(text, Continuation) and text == " " + back):
-                usage.round_trip_failures += 1
-                if not usage.first_failure:
-                    text, back = (unicodedata.normalize("NFC", one) for one in (text, back))
-                    usage.first_failure = _first_difference(text, back) if text != back else None
+    def add(self, corpus: str, usage: TokenUsage) -> None:
+        """Add what `measure` gave, in the order of the corpus."""
+        if self.usage_by_corpus.setdefault(corpus, usage) is not usage:
+            self.usage_by_corpus[corpus].add(usage)
 
     def total_counts(self) -> Int64s:
         return reduce(np.add, (usage.counts for usage in self.usage_by_corpus.values()))
-
-    def _explaining(self, what: str) -> AbstractContextManager[None]:
-        return library_errors(
-            lambda reason: TokTrainError(
-                f"{self.name} fails on {what} in `tokenizers`: {reason}. "
-                "Leave that tokenizer or that corpus out."
-            )
-        )
 
 
 @dataclass(frozen=True)
@@ -117,58 +93,59 @@ class Comparison:
 
 
 def compare(
-    measurements: list[Measurement], corpora: Sequence[Corpus], reporter: Reporter
+    measurements: list[Measurement],
+    corpora: Mapping[str, SourcePlan],
+    reporter: Reporter,
+    threads: int,
 ) -> Comparison:
-    """Read each of `corpora` once, and add it to every one of `measurements`."""
-    return Comparison([_read(corpus, measurements, reporter) for corpus in corpora], measurements)
+    """Read each corpus once, and add it to every measurement.
+
+    Args:
+        measurements: One for each tokenizer.
+        corpora: By name.
+        reporter: Gets progress bars, and warnings of damaged records.
+        threads: How many batches are encoded at a time. The result does not depend on it.
+    """
+    Texts.of(Batch())  # Compile before threads start.
+    readings = [
+        _read(name, plan, measurements, reporter, threads) for name, plan in corpora.items()
+    ]
+    return Comparison(readings, measurements)
 
 
-def _read(corpus: Corpus, measurements: list[Measurement], reporter: Reporter) -> Reading:
-    reading, rng = Reading(corpus.name), random.Random(0)
-    for texts in corpus.groups(reporter):
-        size = sum(len(text.encode()) for text in texts)
-        reading.bytes += size
-        reading.words += sum(len(text.split()) for text in texts)
-        reading.texts += len(texts)
-        # Every part of the corpus has the same chance: its start is often a header or a licence.
-        if rng.random() * reading.bytes <= size:
-            reading.excerpt = _excerpt(texts, rng)
-        for measurement in measurements:
-            measurement.count(corpus.name, texts)
+def _read(
+    name: str, plan: SourcePlan, measurements: list[Measurement], reporter: Reporter, threads: int
+) -> Reading:
+    def measure(batch: Batch) -> tuple[Texts, list[TokenUsage]]:
+        return Texts.of(batch), [measurement.measure(name, batch) for measurement in measurements]
+
+    reading = Reading(name)
+    for texts, usages in in_order(measure, plan.read(name, reporter), threads):
+        reading.add(texts)
+        for measurement, usage in zip(measurements, usages, strict=True):
+            measurement.add(name, usage)
+    reading.end_group()
     if not reading.bytes:
-        raise TokTrainError(f"the corpus {corpus.name} holds no text. Check its path and field.")
+        raise TokTrainError(f"the corpus {name} holds no text. Check its path and field.")
     for measurement in measurements:
-        if not measurement.usage_by_corpus[corpus.name].tokens:
+        if not measurement.usage_by_corpus[name].tokens:
             raise TokTrainError(
-                f"{measurement.name} drops all the text of {corpus.name}, so there is nothing to "
+                f"{measurement.name} drops all the text of {name}, so there is nothing to "
                 "measure. Leave that tokenizer or that corpus out."
             )
     return reading
 
 
-def _excerpt(texts: list[str], rng: random.Random) -> str:
-    """A few lines from a random place of one text; all of a short text."""
-    (text,) = rng.choices(texts, [len(text) for text in texts])
-    start = rng.randrange(max(1, len(text) - _EXCERPT_BYTES))
-    if start < _EXCERPT_BYTES:
-        start = 0
-    elif line := text.rfind("\n", start - _EXCERPT_BYTES, start) + 1:
-        start = line
-    lines = text[start : start + _EXCERPT_BYTES].encode()[:_EXCERPT_BYTES].decode(errors="ignore")
-    return "".join(lines.splitlines(keepends=True)[:8])
-
-
-def _are_whole_words(encodings: list[Encoding]) -> np.ndarray:
-    # The -1 after each text parts its last word from the first word of the next.
-    words = np.fromiter(
-        chain([-1], *((*encoding.word_ids, -1) for encoding in encodings)), np.int64
-    )
-    middle = words[1:-1]
-    alone: np.ndarray = (middle != words[:-2]) & (middle != words[2:])
-    return np.compress(middle >= 0, alone)
-
-
-def _first_difference(text: str, decoded: str) -> tuple[str, str]:
+def _first_difference(text: str, decoded: str) -> tuple[str, str] | None:
+    """Both around their first difference, or None if they differ only in their normal form."""
+    lines, decoded_lines = text.split("\n"), decoded.split("\n")
+    # Normalizing is slow, and most lines are equal as they are.
+    if len(lines) == len(decoded_lines) and all(
+        line == other or _nfc(line) == _nfc(other)
+        for line, other in zip(lines, decoded_lines, strict=True)
+    ):
+        return None
+    text, decoded = _nfc(text), _nfc(decoded)
     place = len(commonprefix([text, decoded]))  # noqa: RUF071
     window = slice(max(0, place - 10), place + 15)
     return text[window], decoded[window]

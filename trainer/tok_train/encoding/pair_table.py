@@ -1,0 +1,47 @@
+"""A fixed hash table from pairs of small integers to an integer, for kernels to read."""
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from tok_train.runtime.arrays import Int64s
+from tok_train.runtime.intrinsics import at, fold_product, put
+from tok_train.runtime.jit import helper, kernel
+
+# What a pair without an entry maps to. It is above every value.
+ABSENT = 2**31 - 1
+
+_FREE = -1
+_GOLDEN = 0x1E3779B97F4A7C15
+
+
+def pair_table(entries: ArrayLike) -> Int64s:
+    """A table of rows (first, second, value), all below ABSENT. Of equal pairs, the last wins.
+
+    It uses linear probing. A slot is two int64: `first << 32 | second`, and the value.
+    """
+    rows = np.array(entries, np.int64).reshape(-1, 3)
+    slots = np.tile(np.array([_FREE, ABSENT]), 1 << (3 * len(rows)).bit_length())
+    _fill(slots, rows[:, 0] << 32 | rows[:, 1], rows[:, 2].copy())
+    return slots
+
+
+@helper
+def look_up(slots: Int64s, first: int, second: int) -> int:
+    """The value of a pair, or ABSENT. A pair with a negative member is always absent."""
+    return at(slots, _slot(slots, first << 32 | second) + 1)
+
+
+@helper
+def _slot(slots: Int64s, key: int) -> int:
+    slot = fold_product(key, _GOLDEN) & len(slots) - 2
+    while at(slots, slot) != key and at(slots, slot) != _FREE:
+        slot = slot + 2 & len(slots) - 2
+    return slot
+
+
+@kernel
+def _fill(slots: Int64s, keys: Int64s, values: Int64s) -> None:
+    for entry in range(len(keys)):
+        slot = _slot(slots, at(keys, entry))
+        put(slots, slot, at(keys, entry))
+        put(slots, slot + 1, at(values, entry))

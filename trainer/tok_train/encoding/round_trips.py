@@ -1,0 +1,186 @@
+"""Finds the texts that a tokenizer does not give back.
+
+With ByteLevel at both ends, each token decodes to the bytes that it was made of. Text that was only
+cut into words can then only lose bytes, so it is exact if its tokens' lengths add up to its own.
+
+Other text is decoded. The usual decoders spell each token by itself and join the results, which a
+kernel can do too. They then replace broken UTF-8 by U+FFFD, which the kernel does not. So if its
+bytes equal the text, the round trip is exact; and if they differ, it fails, unless the text itself
+holds U+FFFD. Only such texts, and those of other decoders, are decoded by `tokenizers`.
+"""
+
+import threading
+from collections.abc import Iterator
+from contextlib import suppress
+
+import numpy as np
+
+from tok_train.corpus.batch import Batch
+from tok_train.encoding.spellings import FIRST, LAST, PADDING, Spellings
+from tok_train.encoding.text_encoder import Encoded, TextEncoder
+from tok_train.runtime.arrays import Bytes, Int32s, Int64s
+from tok_train.runtime.intrinsics import at, load64, put, store64
+from tok_train.runtime.jit import helper, kernel
+from tok_train.splitting.pieces import MOST_BYTES, Scratch, copy_bytes
+from tok_train.splitting.unsupported import Unsupported
+from tok_train.tokenizer.finished import FinishedTokenizer
+from tok_train.tokenizer.pipeline import flattened
+
+_EXACT, _FAILS, _UNSURE = range(3)
+
+
+class RoundTrips:
+    """Threads may share it. Make it before they start: it compiles the kernels.
+
+    >>> model = {"type": "BPE", "vocab": {"a": 0, "b": 1}, "merges": []}
+    >>> encoder = TextEncoder(FinishedTokenizer({"model": model, "decoder": {"type": "Fuse"}}))
+    >>> batch = Batch.of([b"ab", b"abc"])
+    >>> count, failures = RoundTrips(encoder).failures(batch, encoder.encode(batch))
+    >>> count, list(failures)
+    (1, [('abc', 'ab')])
+    """
+
+    def __init__(self, encoder: TextEncoder) -> None:
+        self._encoder = encoder
+        self._thread = threading.local()
+        self.spellings: Spellings | None = None
+        with suppress(Unsupported):
+            self.spellings = Spellings.of(encoder.tokenizer)
+        self._lengths = self.spellings and _faithful_lengths(encoder.tokenizer, self.spellings)
+        self.failures(Batch(), encoder.encode(Batch())._replace(is_verbatim=False))
+
+    def failures(
+        self, batch: Batch, encoded: Encoded, corpus: str = "the text"
+    ) -> tuple[int, Iterator[tuple[str, str]]]:
+        """How many texts fail, and each with its decoded form, worked out only on demand.
+
+        Read them before this thread encodes again. A piece of a long document may lose its leading
+        space, as Metaspace makes it do: the space leads only because the document was cut there.
+        """
+        if encoded.is_verbatim and self._lengths is not None:
+            counts = encoded.counts(len(self._lengths))
+            if counts @ self._lengths == len(batch.text):
+                return 0, iter(())
+        continues = (~batch.starts_document()).view(np.uint8)
+        verdicts = np.full(len(batch.ends), _UNSURE, np.uint8)
+        if self.spellings:
+            spelled = self._spell(self.spellings, encoded, len(batch.text))
+            _judge(batch.text, batch.ends, continues, spelled.text, spelled.ends, verdicts)
+        unsure = np.flatnonzero(verdicts == _UNSURE).tolist()
+        decoded = dict(zip(unsure, self._decode(encoded, unsure, corpus), strict=True))
+        for entry, back in decoded.items():
+            text = _text(batch, entry)
+            is_exact = text == back or (continues[entry] and text == " " + back)
+            verdicts[entry] = _EXACT if is_exact else _FAILS
+        failed = np.flatnonzero(verdicts).tolist()
+
+        def decoded_form(entry: int) -> str:
+            try:
+                return decoded[entry] if entry in decoded else _text(spelled, entry)
+            except UnicodeDecodeError:
+                return self._decode(encoded, [entry], corpus)[0]
+
+        return len(failed), ((_text(batch, entry), decoded_form(entry)) for entry in failed)
+
+    def _spell(self, spellings: Spellings, encoded: Encoded, size: int) -> Batch:
+        scratch = vars(self._thread).setdefault("scratch", Scratch())
+        ends = np.empty_like(encoded.ends)
+        while True:
+            size = 2 * size + PADDING
+            text = scratch.array("spelled", size, np.uint8)
+            if _spell_texts(spellings, encoded.ids, encoded.ends, text, ends):
+                return Batch(text, ends)
+
+    def _decode(self, encoded: Encoded, entries: list[int], corpus: str) -> list[str]:
+        if not entries:
+            return []
+        with self._encoder.in_library(corpus) as loaded:
+            id_lists = [encoded.ids[_span(encoded.ends, entry)].tolist() for entry in entries]
+            return list(loaded.decode_batch(id_lists, skip_special_tokens=False))
+
+
+def _faithful_lengths(tokenizer: FinishedTokenizer, spellings: Spellings) -> Int64s | None:
+    """By id, its length in bytes, if the first rule above applies.
+
+    A token that may decode to other text than it came from gets a length that no batch has.
+    """
+    steps = [step["type"] for step in flattened(tokenizer.document.get("decoder"))]
+    if steps != ["ByteLevel"] or not tokenizer.byte_level or tokenizer.has_affixes:
+        return None
+    lengths = np.diff(spellings.starts)
+    for token in tokenizer.ids.keys() & {*tokenizer.added, tokenizer.unknown}:
+        id_ = tokenizer.ids[token]
+        spelling = spellings.text[spellings.starts[id_] : spellings.starts[id_ + 1]].tobytes()
+        is_faithful = spelling == token.encode() and tokenizer.normalized(token) == token
+        if token == tokenizer.unknown or not is_faithful:
+            lengths[id_] = MOST_BYTES + 1
+    return lengths
+
+
+def _span(ends: Int64s, entry: int) -> slice:
+    return slice(ends[entry - 1] if entry else 0, ends[entry])
+
+
+def _text(batch: Batch, entry: int) -> str:
+    return str(batch.text[_span(batch.ends, entry)].data, "utf-8")
+
+
+@kernel
+def _spell_texts(
+    spellings: Spellings, ids: Int32s, id_ends: Int64s, text: Bytes, ends: Int64s
+) -> bool:
+    """Write the tokens' spellings to `text`. Returns False if it is too short."""
+    size, stop = 0, 0
+    for entry in range(len(id_ends)):
+        first, stop = stop, at(id_ends, entry)
+        for token in range(first, stop):
+            place = FIRST * (token == first) + LAST * (token == stop - 1)
+            spelling = place * spellings.stride + at(ids, token)
+            start = at(spellings.starts, spelling)
+            length = at(spellings.starts, spelling + 1) - start
+            if size + length + PADDING > len(text):
+                return False
+            # Copying too much is harmless, and saves nearly every token a loop.
+            store64(text, size, load64(spellings.text, start))
+            store64(text, size + 8, load64(spellings.text, start + 8))
+            if length > PADDING:
+                copy_bytes(spellings.text, start, start + length, text, size)
+            size += length
+        put(ends, entry, size)
+    return True
+
+
+@kernel
+def _judge(
+    text: Bytes, ends: Int64s, continues: Bytes, back: Bytes, back_ends: Int64s, verdicts: Bytes
+) -> None:
+    end, back_end = 0, 0
+    for entry in range(len(ends)):
+        start, end = end, at(ends, entry)
+        back_start, back_end = back_end, at(back_ends, entry)
+        length = back_end - back_start
+        if at(continues, entry) and end - start == length + 1 and at(text, start) == 0x20:
+            start += 1
+        if end - start == length and _are_equal(text, start, back, back_start, length):
+            put(verdicts, entry, _EXACT)
+        else:
+            put(verdicts, entry, _UNSURE if _holds_replacement(text, start, end) else _FAILS)
+
+
+@helper
+def _are_equal(text: Bytes, start: int, other: Bytes, other_start: int, length: int) -> bool:
+    differences = 0
+    for offset in range(0, length - 7, 8):
+        differences |= load64(text, start + offset) != load64(other, other_start + offset)
+    for offset in range(length & ~7, length):
+        differences |= at(text, start + offset) ^ at(other, other_start + offset)
+    return differences == 0
+
+
+@helper
+def _holds_replacement(text: Bytes, start: int, end: int) -> bool:
+    found = False
+    for place in range(start, end - 2):
+        first, second, third = at(text, place), at(text, place + 1), at(text, place + 2)
+        found |= (first == 0xEF) & (second == 0xBF) & (third == 0xBD)
+    return found

@@ -1,0 +1,187 @@
+"""Encodes batches of text to the ids that `tokenizers` gives: by the kernels if they can."""
+
+import json
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from itertools import chain
+from typing import NamedTuple
+
+import numpy as np
+from tokenizers import Tokenizer
+from tokenizers.models import BPE
+
+from tok_train.corpus.batch import Batch
+from tok_train.encoding.word_cache import WordCache
+from tok_train.encoding.word_model import WordModel
+from tok_train.runtime.arrays import Int32s, Int64s
+from tok_train.runtime.errors import TokTrainError, library_errors
+from tok_train.runtime.intrinsics import at, put
+from tok_train.runtime.jit import kernel
+from tok_train.runtime.json_files import Json
+from tok_train.splitting.fast import FastSplitter
+from tok_train.splitting.pieces import Pieces, Scratch
+from tok_train.splitting.unsupported import Unsupported
+from tok_train.tokenizer.finished import FinishedTokenizer
+from tok_train.tokenizer.pipeline import Pipeline, split_step
+
+# `tokenizers` uses all cores, and some hundred bytes for each byte: one batch at a time is enough.
+_LIBRARY_LOCK = threading.Lock()
+
+
+class Encoded(NamedTuple):
+    """The ids of a batch. They are valid until the same thread encodes another."""
+
+    ids: Int32s
+    # For each entry of the batch, where its ids end.
+    ends: Int64s
+    # The ids of word i are ids[word_bounds[i] : word_bounds[i + 1]]. Only under `ignore_merges`
+    # is a word sure to be a pre-token.
+    word_bounds: Int32s
+    # True only if the text was merely cut into words, with no character changed or added.
+    is_verbatim: bool = False
+
+    def counts(self, id_limit: int) -> Int64s:
+        """How often each id occurs."""
+        counts = np.zeros(id_limit, np.int64)
+        _count(self.ids, counts)
+        return counts
+
+    def whole_word_counts(self, id_limit: int) -> Int64s:
+        """How often each id is a word by itself."""
+        counts = np.zeros(id_limit, np.int64)
+        _count_whole_words(self.ids, self.word_bounds, counts)
+        return counts
+
+
+class TextEncoder:
+    """Encodes as `tokenizers` does with `add_special_tokens=False`. Threads may share it.
+
+    Make it before they start, since it compiles the kernels.
+
+    >>> model = {"type": "BPE", "vocab": {"a": 0, "b": 1, "ab": 2}, "merges": [["a", "b"]]}
+    >>> document = {"model": model, "pre_tokenizer": {"type": "WhitespaceSplit"}}
+    >>> encoded = TextEncoder(FinishedTokenizer(document)).encode(Batch.of([b"aab ab", b"ba"]))
+    >>> encoded.ids.tolist(), encoded.ends.tolist()
+    ([0, 2, 2, 1, 0], [3, 5])
+    """
+
+    def __init__(self, tokenizer: FinishedTokenizer, name: str = "the tokenizer") -> None:
+        """`name` stands for the tokenizer in errors."""
+        self.tokenizer = tokenizer
+        self.name = name
+        # What sent text through `tokenizers`, if anything has.
+        self.slow_reason: str | None = None
+        self._compiled: tuple[FastSplitter, WordModel] | None = None
+        self._thread = threading.local()
+        try:
+            model = WordModel.of(tokenizer)
+            splitter = FastSplitter(_cut_at_markers(_loaded_pipeline(tokenizer.loaded), tokenizer))
+            splitter.warm_up()
+            self._compiled = splitter, model
+        except Unsupported as reason:
+            self.slow_reason = str(reason)
+        nothing = self.encode(Batch())
+        nothing.counts(0)
+        if tokenizer.ignore_merges:
+            nothing.whole_word_counts(0)
+
+    def encode(self, batch: Batch, corpus: str = "the text") -> Encoded:
+        """Encode each entry of `batch` by itself. `corpus` names it in errors."""
+        if self._compiled:
+            try:
+                return self._encode_by_kernels(batch, *self._compiled)
+            except Unsupported as reason:
+                self.slow_reason = str(reason)
+        with self.in_library(corpus) as loaded:
+            return _encode_by_library(batch, loaded, self.tokenizer.ignore_merges)
+
+    @contextmanager
+    def in_library(self, corpus: str) -> Iterator[Tokenizer]:
+        """Use the tokenizer in `tokenizers`, one thread at a time, with its errors explained."""
+
+        def explain(reason: str) -> TokTrainError:
+            return TokTrainError(
+                f"{self.name} fails on {corpus} in `tokenizers`: {reason}. "
+                "Leave that tokenizer or that corpus out."
+            )
+
+        with _LIBRARY_LOCK, library_errors(explain):
+            yield self.tokenizer.loaded
+
+    def _encode_by_kernels(self, batch: Batch, splitter: FastSplitter, model: WordModel) -> Encoded:
+        own = self._thread
+        if not hasattr(own, "cache"):
+            own.cache, own.scratch = WordCache(model), Scratch()
+        documents = Pieces.ending_at(batch.text, batch.ends)
+        words, word_ends = splitter.split_documents(documents, own.scratch)
+        ids, bounds = own.cache.encode(words, own.scratch)
+        return Encoded(ids, bounds[word_ends].astype(np.int64), bounds, words.text is batch.text)
+
+
+def _encode_by_library(batch: Batch, loaded: Tokenizer, needs_words: bool) -> Encoded:
+    # The fast call does not tell which pre-token a token is from.
+    encode = loaded.encode_batch if needs_words else loaded.encode_batch_fast
+    encodings = encode(list(batch.texts()), add_special_tokens=False)
+    ids = np.fromiter(chain.from_iterable(each.ids for each in encodings), np.int32)
+    ends = np.cumsum([len(each) for each in encodings], dtype=np.int64)
+    bounds = np.append(0, ends)
+    if needs_words:
+        words = np.fromiter(chain.from_iterable(each.word_ids for each in encodings), np.int64)
+        bounds = np.union1d(bounds, np.flatnonzero(np.diff(words)) + 1)
+    return Encoded(ids, ends, bounds.astype(np.int32))
+
+
+def saved_steps(loaded: Tokenizer) -> Json:
+    """Its steps as `tokenizers` saves them today, with the defaults that older files leave out."""
+    empty = Tokenizer(BPE())
+    for part in ("normalizer", "pre_tokenizer", "decoder"):
+        setattr(empty, part, getattr(loaded, part))
+    return dict(json.loads(empty.to_str()))
+
+
+def _loaded_pipeline(loaded: Tokenizer) -> Pipeline:
+    added = [token.__getstate__() for token in loaded.get_added_tokens_decoder().values()]
+    return replace(Pipeline.of_document(saved_steps(loaded)), added_tokens=added)
+
+
+def _cut_at_markers(pipeline: Pipeline, tokenizer: FinishedTokenizer) -> Pipeline:
+    """Llama 2 leaves a document whole, which no cache can help with: cut it where that is exact.
+
+    A cut before a space marker changes nothing if no merge joins the marker to the character before
+    it. That must be the symbol before it too, so no character may be dropped or replaced.
+    """
+    marker, _ = pipeline.space_marker() or ("", False)
+    keeps_all = tokenizer.unknown or (tokenizer.byte_fallback and not tokenizer.missing_bytes)
+    needs_words = tokenizer.ignore_merges or tokenizer.has_affixes or tokenizer.byte_level
+    is_cut = any(step.get("split") for step in pipeline.pre_tokenizers)
+    if marker not in tokenizer.vocab or not keeps_all or needs_words or is_cut:
+        return pipeline
+    joined = {left for left, right in tokenizer.merges if right.startswith(marker)}
+    substitutes = (*tokenizer.fallback_tokens, *filter(None, [tokenizer.unknown]))
+    if any(left.endswith(substitutes) for left in joined):
+        return pipeline
+    space = _escaped(marker)
+    word = f"{space}+[^{space}]*"
+    if joiners := "".join(map(_escaped, sorted({left[-1] for left in joined} - {marker}))):
+        word = f"{space}*(?:[{joiners}]{space}*|[^{space}])+|{space}+"
+    return replace(pipeline, pre_tokenizers=[*pipeline.pre_tokenizers, split_step(word)])
+
+
+def _escaped(character: str) -> str:
+    return f"\\x{{{ord(character):X}}}"
+
+
+@kernel
+def _count(ids: Int32s, counts: Int64s) -> None:
+    for position in range(len(ids)):
+        put(counts, at(ids, position), at(counts, at(ids, position)) + 1)
+
+
+@kernel
+def _count_whole_words(ids: Int32s, bounds: Int32s, counts: Int64s) -> None:
+    for word in range(len(bounds) - 1):
+        start = at(bounds, word)
+        if at(bounds, word + 1) == start + 1:
+            put(counts, at(ids, start), at(counts, at(ids, start)) + 1)

@@ -1,0 +1,227 @@
+"""A BPE model as arrays, and the kernel code that encodes one word as `tokenizers` does."""
+
+from collections.abc import Iterator, Sequence
+from itertools import compress
+from typing import NamedTuple
+
+import numpy as np
+
+from tok_train.encoding.encoder import Encoder, MergeTable, Workspace, merge_word
+from tok_train.encoding.pair_table import ABSENT, look_up, pair_table
+from tok_train.merging.cells import GAP, Spelled
+from tok_train.runtime.arrays import Bytes, Int32s, Int64s
+from tok_train.runtime.intrinsics import at, put
+from tok_train.runtime.jit import helper
+from tok_train.splitting.pieces import copy_bytes, decode
+from tok_train.splitting.unsupported import Unsupported
+from tok_train.tokenizer.byte_alphabet import FALLBACK_TOKENS, from_stand_ins
+from tok_train.tokenizer.finished import FinishedTokenizer
+
+# The roots of the trie: whole words, and added tokens before and after normalizing.
+WORD_ROOT, ADDED_ROOT, NORMALIZED_ROOT = range(3)
+# In the trie, the "byte" that leads from a node to the id of the text that ends there.
+_END = 256
+# The affixes that a symbol has.
+_PREFIXED, _SUFFIXED = 1, 2
+
+
+class WordModel(NamedTuple):
+    merges: MergeTable
+    # A pair table from (affixes, byte or code point) to a symbol's id.
+    alphabet: Int64s
+    # A pair table from (node, byte) to the next node, for texts that are looked up whole.
+    trie: Int64s
+    byte_level: bool
+    prefix: Bytes
+    suffix: Bytes
+    # By byte, the id of its fallback token. This and `unknown` are ABSENT where there is none.
+    fallback: Int32s
+    unknown: int
+    fuses_unknown: bool
+
+    @classmethod
+    def of(cls, tokenizer: FinishedTokenizer) -> "WordModel":
+        """Raises Unsupported for a model that the kernel would not encode exactly."""
+        _require_support(tokenizer)
+        vocab = tokenizer.vocab
+        fallback = [vocab.get(token, ABSENT) for token in FALLBACK_TOKENS]
+        encoder = merge_encoder(tokenizer)
+        return cls(
+            encoder.table,
+            pair_table(list(_symbols(tokenizer))),
+            pair_table(_trie(_whole_texts(tokenizer, encoder))),
+            tokenizer.byte_level,
+            np.frombuffer(bytearray(tokenizer.prefix.encode()), np.uint8),
+            np.frombuffer(bytearray(tokenizer.suffix.encode()), np.uint8),
+            np.array(fallback if tokenizer.byte_fallback else [ABSENT] * 256, np.int32),
+            ABSENT if tokenizer.unknown is None else vocab.get(tokenizer.unknown, ABSENT),
+            bool(tokenizer.model.get("fuse_unk")),
+        )
+
+    def most_symbols(self, size: int) -> int:
+        """For `size` bytes of text. Byte fallback spells out a character's affixes too."""
+        return size * (1 + len(self.prefix) + len(self.suffix))
+
+
+def merge_encoder(tokenizer: FinishedTokenizer) -> Encoder:
+    """An Encoder of the tokenizer's merges, in its own ids."""
+    vocab, joined = tokenizer.vocab, tokenizer.joined
+    return Encoder(
+        [
+            (vocab[left], vocab[right], vocab[joined(left, right)])
+            for left, right in tokenizer.merges
+        ]
+    )
+
+
+def spell(tokenizer: FinishedTokenizer, parts: Sequence[tuple[str, bool, bool]]) -> Spelled:
+    """Parts of words as symbol ids, with GAP for a symbol that the alphabet lacks.
+
+    Each part is its characters, whether it starts its word, and whether it ends it.
+    """
+    lengths = np.array([len(text) for text, _, _ in parts], np.int64)
+    ends = lengths.cumsum()
+    codes = np.frombuffer("".join(text for text, _, _ in parts).encode("utf-32-le"), "<u4")
+    keys = 4 * codes + _PREFIXED
+    keys[(ends - lengths)[[starts_word for _, starts_word, _ in parts]]] -= _PREFIXED
+    keys[(ends - 1)[[ends_word for _, _, ends_word in parts]]] += _SUFFIXED
+    distinct, places = np.unique(keys, return_inverse=True)
+    symbols = [_with_affixes(tokenizer, chr(key // 4), key % 4) for key in distinct.tolist()]
+    ids = np.array([tokenizer.vocab.get(symbol, GAP) for symbol in symbols], np.int32)
+    return Spelled(ids[places], ends, np.ones_like(ends))
+
+
+def _with_affixes(tokenizer: FinishedTokenizer, character: str, affixes: int) -> str:
+    prefix = tokenizer.prefix if affixes & _PREFIXED else ""
+    return prefix + character + (tokenizer.suffix if affixes & _SUFFIXED else "")
+
+
+def _require_support(tokenizer: FinishedTokenizer) -> None:
+    if tokenizer.algorithm != "BPE":
+        raise Unsupported(f"the {tokenizer.algorithm} model")
+    if len(tokenizer.ids) > len(tokenizer.tokens):
+        raise Unsupported("tokens that share an id")
+    if tokenizer.byte_level and not tokenizer.has_affixes and not tokenizer.missing_bytes:
+        return
+    if tokenizer.unknown is not None and tokenizer.unknown not in tokenizer.vocab:
+        raise Unsupported("an unk_token that is not in the vocabulary")
+    if tokenizer.byte_level and tokenizer.byte_fallback:
+        raise Unsupported("byte_fallback after ByteLevel")
+
+
+def _symbols(tokenizer: FinishedTokenizer) -> Iterator[tuple[int, int, int]]:
+    """(affixes, byte or code point, id) for each symbol of the alphabet."""
+    longest = len(tokenizer.prefix) + 1 + len(tokenizer.suffix)
+    short = [(token, id_) for token, id_ in tokenizer.vocab.items() if len(token) <= longest]
+    for token, id_ in short:
+        for affixes in range(4):
+            character = token[len(tokenizer.prefix) if affixes & _PREFIXED else 0 :][:1]
+            symbol = from_stand_ins(character) if tokenizer.byte_level else character
+            if symbol and token == _with_affixes(tokenizer, character, affixes):
+                yield affixes, ord(symbol), id_
+
+
+def _trie(texts: Iterator[tuple[int, bytes, int]]) -> list[tuple[int, int, int]]:
+    edges: dict[tuple[int, int], int] = {}
+    for node, text, id_ in texts:
+        for byte in text:
+            node = edges.setdefault((node, byte), NORMALIZED_ROOT + 1 + len(edges))
+        if edges.setdefault((node, _END), id_) != id_:
+            raise Unsupported("added tokens that are equal once normalized")
+    return [(*edge, target) for edge, target in edges.items()]
+
+
+def _whole_texts(
+    tokenizer: FinishedTokenizer, encoder: Encoder
+) -> Iterator[tuple[int, bytes, int]]:
+    """(root, text, id) for the added tokens, and the words for which `ignore_merges` matters."""
+    for id_, added in tokenizer.loaded.get_added_tokens_decoder().items():
+        if added.normalized:
+            yield NORMALIZED_ROOT, tokenizer.normalized(added.content).encode(), id_
+        else:
+            yield ADDED_ROOT, added.content.encode(), id_
+    if tokenizer.ignore_merges:
+        tokens = list(filter(None, tokenizer.vocab))
+        merged = encoder(spell(tokenizer, [(token, True, True) for token in tokens]))
+        ids = [tokenizer.vocab[token] for token in tokens]
+        is_reached = (np.diff(merged.ends, prepend=0) == 1) & (
+            merged.symbols[merged.ends - 1] == ids
+        )
+        for token in compress(tokens, ~is_reached):
+            if text := from_stand_ins(token) if tokenizer.byte_level else token.encode():
+                yield WORD_ROOT, text, tokenizer.vocab[token]
+
+
+@helper
+def find_whole(model: WordModel, node: int, text: Bytes, start: int, end: int) -> int:
+    """The id of text[start:end] under one root of the trie, or ABSENT."""
+    while start < end and node != ABSENT:
+        node, start = look_up(model.trie, node, at(text, start)), start + 1
+    return look_up(model.trie, node, _END)
+
+
+@helper
+def encode_word(
+    model: WordModel, text: Bytes, start: int, end: int, ids: Int32s, size: int, space: Workspace
+) -> int:
+    """Append the tokens of text[start:end] to ids[:size], and return the new size."""
+    whole = find_whole(model, WORD_ROOT, text, start, end)
+    if whole != ABSENT:
+        put(ids, size, whole)
+        return size + 1
+    stop = _append_symbols(model, text, start, end, ids, size)
+    return merge_word(model.merges, ids, size, stop, space)
+
+
+@helper
+def _append_symbols(
+    model: WordModel, text: Bytes, start: int, end: int, ids: Int32s, size: int
+) -> int:
+    """Append a word's symbols. Without a fallback or an unknown token, a character is dropped.
+
+    As in `tokenizers`, an unknown token is held back until the next symbol of the alphabet, so
+    fallback bytes in between come before it.
+    """
+    position, holds_unknown = start, False
+    while position < end:
+        code, width = (at(text, position), 1) if model.byte_level else decode(text, position)
+        affixes = _PREFIXED * (position > start) | _SUFFIXED * (position + width == end)
+        symbol = look_up(model.alphabet, affixes, code)
+        if symbol != ABSENT:
+            size = _append_if(holds_unknown, model.unknown, ids, size)
+            put(ids, size, symbol)
+            size, holds_unknown = size + 1, False
+        else:
+            spelled = _fall_back(model, affixes, text, position, position + width, ids, size)
+            if spelled:
+                size = spelled
+            elif model.unknown != ABSENT:
+                is_due = holds_unknown & (not model.fuses_unknown)
+                size, holds_unknown = _append_if(is_due, model.unknown, ids, size), True
+        position += width
+    return _append_if(holds_unknown, model.unknown, ids, size)
+
+
+@helper
+def _append_if(condition: bool, id_: int, ids: Int32s, size: int) -> int:
+    if condition:
+        put(ids, size, id_)
+    return size + condition
+
+
+@helper
+def _fall_back(
+    model: WordModel, affixes: int, text: Bytes, start: int, end: int, ids: Int32s, size: int
+) -> int:
+    """Append a token for each byte of a symbol. Returns the new size, or 0 if one is missing."""
+    stop = size
+    if affixes & _PREFIXED:
+        stop = copy_bytes(model.prefix, 0, len(model.prefix), ids, stop)  # type: ignore[arg-type]
+    stop = copy_bytes(text, start, end, ids, stop)  # type: ignore[arg-type]
+    if affixes & _SUFFIXED:
+        stop = copy_bytes(model.suffix, 0, len(model.suffix), ids, stop)  # type: ignore[arg-type]
+    for place in range(size, stop):
+        put(ids, place, at(model.fallback, at(ids, place)))
+        if at(ids, place) == ABSENT:
+            return 0
+    return stop
