@@ -3,6 +3,7 @@ from .adapting import prune as prune
 from .arguments import corpus_label as corpus_label
 from .arguments import open_folder as open_folder
 from .editing import export as export
+from .editing import import_tokenizer as import_tokenizer
 from .editing import rename as rename
 from .editing import reserve as reserve
 from .evaluation import evaluate as evaluate

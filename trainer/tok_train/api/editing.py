@@ -3,16 +3,19 @@
 In each, `tokenizer` is as for `verify`, and is never changed.
 """
 
-from collections.abc import Mapping
+import os
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from tok_train.api.arguments import PathLike, TokenizerLike, file_errors, open_folder, whole_number
 from tok_train.editing.apply import EditResult
 from tok_train.editing.export import ExportResult, export_format
+from tok_train.editing.importing import ImportResult, import_folder, read_special_tokens
 from tok_train.editing.rename import rename_tokens
 from tok_train.editing.reserve import reserve_slots
 from tok_train.runtime.errors import RecipeError
 from tok_train.runtime.reporting import Reporter
+from tok_train.storage.folder import TokenizerFolder
 
 
 @file_errors()
@@ -29,7 +32,7 @@ def reserve(
     """Append a numbered block of special tokens. No id moves.
 
     Args:
-        tokenizer: A folder, a tokenizer.json, a model id, a `tokenizers.Tokenizer` or a `Result`.
+        tokenizer: A folder, a file, a model id, a `tokenizers.Tokenizer` or a `Result`.
         output: The folder to write.
         pattern: The names, such as "<|extra_{i}|>".
         count: How many tokens to add.
@@ -67,7 +70,7 @@ def rename(
     """Give special or added tokens new names in every file. No id moves.
 
     Args:
-        tokenizer: A folder, a tokenizer.json, a model id, a `tokenizers.Tokenizer` or a `Result`.
+        tokenizer: A folder, a file, a model id, a `tokenizers.Tokenizer` or a `Result`.
         output: The folder to write.
         names: {old: new}. All apply at once, so names can be swapped.
         roles: Such as {"eos": "<|end|>"}, by the new names.
@@ -93,7 +96,7 @@ def export(
     """Write a tokenizer in another format, or raise TokTrainError if that would change its ids.
 
     Args:
-        tokenizer: A folder, a tokenizer.json, a model id, a `tokenizers.Tokenizer` or a `Result`.
+        tokenizer: A folder, a file, a model id, a `tokenizers.Tokenizer` or a `Result`.
         output: The folder to add the files to.
         format: "tiktoken", "sentencepiece", "gguf" or "vocab-merges".
         force: Replace files of the same names.
@@ -102,3 +105,36 @@ def export(
         `.files`, and `.warnings`: what the format's user must make up for.
     """
     return export_format(open_folder(tokenizer), format, Path(output), force, Reporter())
+
+
+@file_errors()
+def import_tokenizer(
+    path: PathLike,
+    output: PathLike,
+    *,
+    split: str | None = None,
+    special_tokens: PathLike | Mapping[str, int] | Sequence[str] | None = None,
+    force: bool = False,
+) -> ImportResult:
+    """Write the standard folder for a tokenizer in another format, with the same ids.
+
+    Raises TokTrainError if it would encode any text differently from the format's own loader.
+
+    Args:
+        path: A file, a folder or a model id, in any of these formats: vocab.json with merges.txt,
+            SentencePiece BPE, tiktoken, tekken.json, GGUF or tokenizer.json.
+        output: The folder to write.
+        split: A preset such as "llama3", or a regex, for a format that holds none.
+        special_tokens: {token: id}; or a list of tokens, which follow the last id; or a file that
+            holds either as JSON, or one token a line.
+        force: Replace an existing output.
+
+    Returns:
+        `.output`, `.format`, `.vocab_size`, `.special_token_ids`, `.roles` and `.warnings`.
+    """
+    reporter = Reporter()
+    tokens = None if special_tokens is None else read_special_tokens(special_tokens)
+    source = TokenizerFolder.find(
+        os.fspath(path), split=split, special_tokens=tokens, reporter=reporter
+    )
+    return import_folder(source, Path(output), force, reporter)

@@ -24,7 +24,7 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 COMMANDS = {
-    command.__name__: command
+    command.__name__.removesuffix("_"): command  # `import` is a Python keyword.
     for module in (training, verification, editing, adapting, evaluation)
     for command in module.COMMANDS
 }

@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from tok_train import api
-from tok_train.cli.options import Folder, Force, Reference
+from tok_train.cli.options import AsJson, Folder, Force, Reference, print_result
 from tok_train.runtime.errors import RecipeError
 from tok_train.runtime.text import printable, quoted
 
@@ -94,4 +94,30 @@ def export(
         print(printable(f"wrote {path}"))
 
 
-COMMANDS: list[Callable[..., None]] = [reserve, rename, export]
+def import_(
+    path: Annotated[
+        str, typer.Argument(metavar="PATH", help="A file, a folder or a Hugging Face model id.")
+    ],
+    output: Folder,
+    split: Annotated[
+        str | None,
+        typer.Option(metavar="PRESET|REGEX", help="How text is split, if the file does not say."),
+    ] = None,
+    special_tokens: Annotated[
+        str | None,
+        typer.Option(
+            metavar="FILE", help="JSON of tokens and ids; or one a line, to follow the last id."
+        ),
+    ] = None,
+    force: Force = False,
+    as_json: AsJson = False,
+) -> None:
+    """Convert tiktoken, SentencePiece, tekken, GGUF or vocab.json files."""
+    result = api.import_tokenizer(
+        path, output, split=split, special_tokens=special_tokens, force=force
+    )
+    sizes = f"{result.vocab_size:,} ids ({len(result.special_token_ids):,} special)"
+    print_result(result, f"wrote {output}: {sizes}, read as {result.format}", as_json)
+
+
+COMMANDS: list[Callable[..., None]] = [reserve, rename, export, import_]

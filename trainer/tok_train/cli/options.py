@@ -14,7 +14,7 @@ from tok_train.runtime.text import printable, quoted
 
 Reference = Annotated[
     str,
-    Argument(metavar="TOKENIZER", help="A folder, a tokenizer.json or a Hugging Face model id."),
+    Argument(metavar="TOKENIZER", help="A folder, a tokenizer file or a Hugging Face model id."),
 ]
 Folder = Annotated[Path, Option("--output", "-o", metavar="DIR", help="Where to write.")]
 Force = Annotated[bool, Option("--force", help="Replace an existing output.")]

@@ -37,6 +37,11 @@ def require_consistent(folder: TokenizerFolder, reporter: Reporter) -> None:
         reporter.warn(f"{message} The new manifest takes the folder as it is.")
 
 
+def require_other_folder(source: TokenizerFolder, output: Path) -> None:
+    if output.expanduser().resolve() == source.origin.resolve():
+        raise RecipeError(f"{output} is the input, which is never changed. Use another -o.")
+
+
 @dataclass
 class EditResult(CommandResult):
     output: Path
@@ -58,8 +63,7 @@ def apply_edit(edit: Edit, output: Path, force: bool, reporter: Reporter) -> Edi
         reporter: Collects the warnings.
     """
     source = edit.source
-    if output.expanduser().resolve() == source.path.resolve():
-        raise RecipeError(f"{output} is the input, which is never changed. Use another -o.")
+    require_other_folder(source, output)
     with claim_folder(output, force, reporter=reporter) as target:
         files = edit.files()
         carried = [

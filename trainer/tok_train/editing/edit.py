@@ -22,15 +22,8 @@ from tok_train.storage.manifest import MANIFEST, Manifest, file_hashes
 from tok_train.storage.old_files import unchanged_outputs
 from tok_train.tokenizer.chat import renamed_template
 from tok_train.tokenizer.finished import FinishedTokenizer
+from tok_train.tokenizer.pipeline import added_token
 from tok_train.verification.loaders import holds_tiktoken_ranks
-
-_SPECIAL = {
-    "single_word": False,
-    "lstrip": False,
-    "rstrip": False,
-    "normalized": False,
-    "special": True,
-}
 
 
 @dataclass
@@ -112,7 +105,7 @@ class Edit:
             document[key] = self._replaced(document[key])
         document["added_tokens"] = [
             *(document.get("added_tokens") or []),
-            *({"id": id_, "content": token} | _SPECIAL for token, id_ in self.appended.items()),
+            *({"id": id_} | added_token(token) for token, id_ in self.appended.items()),
         ]
         vocab = self._rekeyed(before.vocab) | self._joining(len(before.vocab))
         document["model"] = before.model | {"vocab": vocab}
@@ -128,7 +121,7 @@ class Edit:
             settings["chat_template"] = self._templates(settings["chat_template"])
         if "added_tokens_decoder" in settings:
             settings["added_tokens_decoder"] |= {
-                str(id_): dict(sorted(({"content": token} | _SPECIAL).items()))
+                str(id_): dict(sorted(added_token(token).items()))
                 for token, id_ in self.appended.items()
             }
         if settings.get("vocab_size") == len(self.source.tokenizer.ids):

@@ -69,7 +69,7 @@ def export_format(
 
 
 def _require_same_tokenizer(source: TokenizerFolder, target: TokenizerFolder) -> None:
-    if source.file.resolve() == target.file.resolve():
+    if source.source_file.resolve() == target.file.resolve():
         return
     same_roles = not source.roles or source.roles == target.roles
     if not same_roles or source.resaved().document != target.resaved().document:

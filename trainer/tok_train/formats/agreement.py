@@ -1,6 +1,6 @@
-"""Compares an exported format, in its own loader, with tokenizer.json."""
+"""Compares a file of another format, in its own loader, with tokenizer.json."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from itertools import zip_longest
 
 from tok_train.formats import exactness, scored_tokens
@@ -20,10 +20,22 @@ def require_agreement(
     reference = tokenizer
     if name != "vocab-merges":
         reference, texts = _within_caveats(name, tokenizer, texts)
+    require_same_encoding(loader, reference, texts)
+
+
+def require_same_encoding(
+    loader: Loader, tokenizer: FinishedTokenizer, texts: Sequence[str]
+) -> None:
     for text, found in zip(texts, loader(texts), strict=True):
-        expected = reference.encode(text)
+        expected = tokenizer.encode(text)
         if found != expected:
             raise Inexact(difference(tokenizer, found, expected))
+
+
+def import_texts(tokenizer: FinishedTokenizer) -> list[str]:
+    """What an import is checked on: mixed scripts, code, runs of spaces, and its own tokens."""
+    spaces = [f"{' ' * length}a\n{' ' * length}b{' ' * length}" for length in range(1, 70)]
+    return [*probe_texts(tokenizer, most_tokens=10_000), *spaces]
 
 
 def difference(tokenizer: FinishedTokenizer, found: list[int], expected: list[int]) -> str:

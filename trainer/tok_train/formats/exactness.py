@@ -17,6 +17,10 @@ class Inexact(TokTrainError):
     """Why a format would give other ids. The registry adds the format's name."""
 
 
+class OtherAlgorithm(TokTrainError):
+    """A healthy file whose model is not BPE. The message is the name of its algorithm."""
+
+
 def step_names(steps: list[Json]) -> str:
     return " + ".join(step["type"] for step in steps) or "none"
 

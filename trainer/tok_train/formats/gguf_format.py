@@ -9,11 +9,16 @@ from tempfile import TemporaryDirectory
 from typing import Any
 
 from tok_train.formats import exactness, scored_tokens
-from tok_train.formats.exactness import Inexact, Loader
+from tok_train.formats.agreement import import_texts, require_same_encoding
+from tok_train.formats.exactness import Inexact, Loader, OtherAlgorithm
+from tok_train.formats.parts import Hints, Parts, byte_level_steps, numbered, split_steps
 from tok_train.runtime.errors import RecipeError, import_extra
 from tok_train.runtime.json_files import Json
+from tok_train.runtime.text import quoted
 from tok_train.tokenizer.chat import templates_in
 from tok_train.tokenizer.finished import FinishedTokenizer
+from tok_train.tokenizer.hard_texts import texts_with_added_tokens
+from tok_train.tokenizer.pipeline import split_step
 from tok_train.tokenizer.presets import PATTERNS
 from tok_train.tokenizer.roles import roles_of
 
@@ -30,6 +35,15 @@ _SPLIT_NAMES = {
     (tuple(PATTERNS["qwen2"]), False): "qwen2",
     ((r"\p{N}", *PATTERNS["gpt2"]), False): "smollm",
 }
+# Other names that llama.cpp has for those splits.
+_ALIASES = {
+    **dict.fromkeys(("llama3", "llama-v3", "falcon3"), "llama-bpe"),
+    **dict.fromkeys(("phi-2", "mpt", "olmo", "jais"), "gpt-2"),
+    **dict.fromkeys(("starcoder", "refact", "command-r", "codeshell", "exaone"), "smollm"),
+    **dict.fromkeys(("deepseek-r1-qwen", "stablelm2"), "qwen2"),
+    "smaug-bpe": "dbrx",
+}
+_OTHER_MODELS = {"t5": "Unigram", "bert": "WordPiece"}
 _APPROXIMATED = {"o200k": "TẬP", "deepseek3": "& ~511"}
 _ROLE_KEYS = {
     "bos": "bos",
@@ -143,10 +157,15 @@ def _add_roles(writer: Any, tokenizer: FinishedTokenizer, config: Json) -> None:
 
 
 def load(folder: Path, tokenizer: FinishedTokenizer) -> Loader:
-    exactness.require_same_ids(_stored_ids(folder / GGUF), tokenizer.ids)
+    tokens = _fields(folder / GGUF).get("ggml.tokens", [])
+    exactness.require_same_ids(numbered(tokens), tokenizer.ids)
+    return _llama_cpp(folder / GGUF)
+
+
+def _llama_cpp(path: Path) -> Loader:
     if not (program := shutil.which(PROGRAM)):
         raise RecipeError(f"this needs {PROGRAM}, from llama.cpp, on the PATH.")
-    command = [program, "-m", str(folder / GGUF), "--stdin", "--ids", "--no-bos", "--no-escape"]
+    command = [program, "-m", str(path), "--stdin", "--ids", "--no-bos", "--no-escape"]
 
     def encode(texts: Sequence[str]) -> list[list[int]]:
         runs = (subprocess.run(command, input=text.encode(), capture_output=True) for text in texts)
@@ -155,11 +174,11 @@ def load(folder: Path, tokenizer: FinishedTokenizer) -> Loader:
     return encode
 
 
-def _stored_ids(path: Path) -> dict[str, int]:
-    field = import_extra("gguf", "export").GGUFReader(path).get_field("tokenizer.ggml.tokens")
-    if field is None:
-        raise Inexact("it holds no tokens")
-    return {token: id_ for id_, token in enumerate(field.contents())}
+def _fields(path: Path) -> Json:
+    """The file's entries about its tokenizer, without that word. Weights are not read."""
+    fields = import_extra("gguf", "export").GGUFReader(path).fields
+    names = (name for name in fields if name.startswith("tokenizer."))
+    return {name.removeprefix("tokenizer."): fields[name].contents() for name in names}
 
 
 def _ids_printed(run: subprocess.CompletedProcess[bytes]) -> list[int]:
@@ -167,3 +186,76 @@ def _ids_printed(run: subprocess.CompletedProcess[bytes]) -> list[int]:
         last_words = run.stderr.decode(errors="replace").strip().splitlines()[-3:]
         raise Inexact(f"{PROGRAM} failed: {' '.join(last_words)}")
     return list(json.loads(run.stdout))
+
+
+def recognizes(head: bytes) -> bool:
+    return head.startswith(b"GGUF")
+
+
+def read(path: Path, hints: Hints) -> Parts:
+    fields = _fields(path)
+    if not (tokens := fields.get("ggml.tokens")):
+        raise Inexact("it holds no tokenizer. Of a model in several files, give the first")
+    types = fields.get("ggml.token_type") or [scored_tokens.TokenType.NORMAL] * len(tokens)
+    texts = []
+    if (model := fields["ggml.model"]) == "llama":
+        hints.require_no_split()
+        scores = fields.get("ggml.scores") or [0.0] * len(tokens)
+        adds_space = fields.get("ggml.add_space_prefix", True)
+        parts = scored_tokens.read_pieces(tokens, scores, types, adds_space)
+        parts.framing["bos"] = True
+        texts = scored_tokens.tie_texts(parts, scores)
+    elif model == "gpt2":
+        parts = _read_byte_level(fields, hints.split)
+        scored_tokens.add_typed_tokens(parts, tokens, types)
+    elif model in _OTHER_MODELS:
+        raise OtherAlgorithm(_OTHER_MODELS[model])
+    else:
+        raise Inexact(f"its tokenizer model is {quoted(model)}, and only gpt2 and llama are read")
+    _read_settings(fields, parts)
+
+    try:
+        loader = _llama_cpp(path)
+    except RecipeError as missing:
+        parts.warnings.append(f"it was not compared with llama.cpp: {missing}")
+    else:
+        tokenizer = parts.tokenizer()
+        texts += [*import_texts(tokenizer), *texts_with_added_tokens(tokenizer)]
+        # llama-tokenize loads the file anew for each text.
+        require_same_encoding(loader, tokenizer, ["\n".join(texts)])
+    return parts
+
+
+def _read_byte_level(fields: Json, split: str | None) -> Parts:
+    name: str = fields.get("ggml.pre", "default")
+    known = {name: key for key, name in _SPLIT_NAMES.items()}.get(_ALIASES.get(name, name))
+    if split is not None:
+        steps = split_steps(split)
+    elif known:
+        steps = [split_step(pattern) for pattern in known[0]]
+    else:
+        raise Inexact(
+            f"it names llama.cpp's split {quoted(name)}, for which no exact regex is known. Use "
+            "the model's tokenizer.json, or give the regex to `tok-train import --split`"
+        )
+    merges = [
+        (left, right) for left, right in (merge.split(" ") for merge in fields["ggml.merges"])
+    ]
+    # llama.cpp's one split that looks whole words up also adds a BOS unless told otherwise.
+    is_llama_3 = bool(known and known[1])
+    options, framing = {"ignore_merges": is_llama_3}, {"bos": is_llama_3}
+    ids = numbered(fields["ggml.tokens"])
+    return Parts(ids, merges, byte_level_steps(steps), options, framing=framing)
+
+
+def _read_settings(fields: Json, parts: Parts) -> None:
+    tokens = fields["ggml.tokens"]
+    for role, key in _ROLE_KEYS.items():
+        if (id_ := fields.get(f"ggml.{key}_token_id", len(tokens))) < len(tokens):
+            parts.roles[role] = tokens[id_]
+    for role in ("bos", "eos"):
+        parts.framing[role] = fields.get(f"ggml.add_{role}_token", parts.framing.get(role, False))
+    for key, text in fields.items():
+        kind, _, name = key.partition(".")
+        if kind == "chat_template":
+            parts.templates[name or "default"] = text

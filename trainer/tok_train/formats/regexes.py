@@ -46,6 +46,16 @@ def tiktoken_pattern(patterns: list[str]) -> str:
     return rf"(?:{pattern})|(?:(?!{pattern})[\s\S])+"
 
 
+def split_patterns(pattern: str) -> list[str]:
+    """The other way: the regexes for `tokenizers` that split text as tiktoken does with this."""
+    if pattern == tiktoken_pattern([]):
+        return []
+    wrapped = re.fullmatch(r"\(\?:(.+)\)\|\(\?:\(\?!\1\)\[\\s\\S\]\)\+", pattern, re.DOTALL)
+    patterns = [wrapped[1] if wrapped else pattern]
+    tiktoken_pattern(patterns)  # Refuses syntax that the two engines read differently.
+    return patterns
+
+
 def _skeleton(pattern: str) -> str:
     """A Python regex that matches the empty text if `pattern` can match without consuming."""
     parts: list[str] = []
@@ -55,7 +65,7 @@ def _skeleton(pattern: str) -> str:
         match = _SHARED_SYNTAX.match(pattern, place)
         if not match or (match["close"] and not closers):
             raise Inexact(
-                f"its regex engine may read the split pattern differently from "
+                f"tiktoken and `tokenizers` may read the split pattern differently from "
                 f"{quoted(pattern[place:], 20)} on. docs/formats.md lists the syntax that is safe"
             )
         place = match.end()

@@ -9,22 +9,35 @@ from typing import Protocol
 from tok_train.formats import (
     gguf_format,
     sentencepiece_format,
+    tekken_format,
     tiktoken_format,
     vocab_merges_format,
 )
 from tok_train.formats.agreement import require_agreement
-from tok_train.formats.exactness import Inexact, Loader
+from tok_train.formats.exactness import Inexact, Loader, OtherAlgorithm
+from tok_train.formats.parts import Hints, Parts
 from tok_train.runtime.errors import RecipeError, TokTrainError, library_errors
 from tok_train.runtime.json_files import Json
 from tok_train.runtime.text import quoted
 from tok_train.tokenizer.finished import FinishedTokenizer
 
 
-class Format(Protocol):
-    """A module that writes one format. Its functions raise Inexact."""
+class Reader(Protocol):
+    """A module that reads one format. Its functions raise Inexact."""
 
     @property
-    def FILES(self) -> tuple[str, ...]: ...
+    def FILES(self) -> tuple[str, ...]:
+        """The usual names of its files, the main one first."""
+
+    def recognizes(self, head: bytes) -> bool:
+        """Whether a file that starts with these bytes has this format."""
+
+    def read(self, path: Path, hints: Hints) -> Parts:
+        """The tokenizer in a file, checked against the format's own loader."""
+
+
+class Format(Reader, Protocol):
+    """A module that also writes its format."""
 
     def check(self, tokenizer: FinishedTokenizer, config: Json) -> list[str]:
         """Refuse what the format cannot express; return what its user must make up for."""
@@ -42,6 +55,46 @@ FORMATS: dict[str, Format] = {
     "gguf": gguf_format,
     "vocab-merges": vocab_merges_format,
 }
+# In a folder that has several formats, the first is read.
+READERS: dict[str, Reader] = {"tekken": tekken_format, **FORMATS}
+# Enough to get past the special tokens that a tekken.json may list first.
+_HEAD_BYTES = 1024**2
+
+
+def format_of(path: Path) -> str | None:
+    """The format of a file, by its content. None for a tokenizer.json, or for no tokenizer."""
+    with path.open("rb") as file:
+        head = file.read(_HEAD_BYTES)
+    return next((name for name, reader in READERS.items() if reader.recognizes(head)), None)
+
+
+def read_format(name: str, path: Path, hints: Hints) -> tuple[Parts, FinishedTokenizer]:
+    """Read a tokenizer that gives the ids of the format's own loader, or raise the reason.
+
+    Args:
+        name: A key of READERS.
+        path: The file.
+        hints: What the file does not hold.
+    """
+    try:
+        with library_errors(lambda reason: TokTrainError(_unreadable(name, reason))):
+            parts = READERS[name].read(path, hints)
+            parts.follow(hints)
+            tokenizer = parts.tokenizer()
+            _ = tokenizer.loaded
+    except OtherAlgorithm as algorithm:
+        raise TokTrainError(f"{path} is a {algorithm} tokenizer; this works on BPE only.") from None
+    except Inexact as reason:
+        raise TokTrainError(
+            f"{path}: this {name} file cannot be imported exactly: {reason}."
+        ) from None
+    except TokTrainError as error:
+        raise type(error)(f"{path}: {error}") from None
+    return parts, tokenizer
+
+
+def _unreadable(name: str, reason: str) -> str:
+    return f"it starts like a {name} file, but cannot be read as one ({reason}). Fetch it again."
 
 
 def check_format(name: str, tokenizer: FinishedTokenizer, config: Json) -> list[str]:

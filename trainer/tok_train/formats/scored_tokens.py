@@ -1,18 +1,24 @@
 """A character-level tokenizer as scored pieces, which SentencePiece and GGUF both hold."""
 
+from collections import defaultdict
+from collections.abc import Sequence
 from enum import IntEnum
+from itertools import product
 from typing import NamedTuple
 
 from tok_train.formats import exactness
 from tok_train.formats.exactness import Inexact
+from tok_train.formats.parts import Parts, numbered
+from tok_train.formats.ranks import merges_from_ranks
 from tok_train.runtime.json_files import Json
 from tok_train.runtime.text import some_of
 from tok_train.tokenizer.finished import FinishedTokenizer
+from tok_train.tokenizer.pipeline import joined
 from tok_train.tokenizer.roles import roles_of
 
 SPACE = "▁"
-_PREPEND = {"type": "Prepend", "prepend": SPACE}
-_REPLACE = {"type": "Replace", "pattern": {"String": " "}, "content": SPACE}
+PREPEND = {"type": "Prepend", "prepend": SPACE}
+REPLACE = {"type": "Replace", "pattern": {"String": " "}, "content": SPACE}
 
 
 class TokenType(IntEnum):
@@ -42,9 +48,9 @@ def spaces_of(tokenizer: FinishedTokenizer) -> Spaces:
         older = "always" if steps[0].get("add_prefix_space", True) else "never"
         prepend = steps[0].get("prepend_scheme", older)
         return Spaces(prepend, True, steps[0].get("split", True), normalizers)
-    if not steps and normalizers[-2:] in ([_PREPEND, _REPLACE], [_REPLACE, _PREPEND]):
+    if not steps and normalizers[-2:] in ([PREPEND, REPLACE], [REPLACE, PREPEND]):
         return Spaces("always", False, False, normalizers[:-2])
-    if not steps and normalizers[-1:] == [_REPLACE]:
+    if not steps and normalizers[-1:] == [REPLACE]:
         return Spaces("never", False, False, normalizers[:-1])
     raise Inexact(
         f"it only turns spaces into {SPACE}, and cannot express this pre-tokenizer "
@@ -110,3 +116,55 @@ def scores(tokenizer: FinishedTokenizer) -> list[float]:
     if of_bytes := ["".join(pair) for pair in tokenizer.merges if not fallback.isdisjoint(pair)]:
         raise Inexact(f"it cannot merge byte tokens, as {some_of(of_bytes)} needs")
     return [-1.0 - ranks.get(token, -1) for token in tokenizer.ids]
+
+
+def read_pieces(
+    pieces: Sequence[str], piece_scores: Sequence[float], types: Sequence[int], adds_space: bool
+) -> Parts:
+    """The tokenizer that scored pieces describe, with Llama 2's pipeline."""
+    ids = numbered(pieces)
+    entries = list(zip(pieces, piece_scores, types, strict=True))
+    mergeable = (TokenType.NORMAL, TokenType.UNUSED)
+    merges = merges_from_ranks(
+        {piece: -score for piece, score, kind in entries if kind in mergeable}
+    )
+    normal = {piece for piece, _, kind in entries if kind == TokenType.NORMAL}
+    if odd := [left + right for left, right in merges if not {left, right, left + right} <= normal]:
+        raise Inexact(f"it builds {some_of(odd, 3)} by way of pieces that it lacks or never gives")
+    unknown = next((piece for piece, _, kind in entries if kind == TokenType.UNKNOWN), None)
+    options = {"unk_token": unknown, "fuse_unk": True, "byte_fallback": TokenType.BYTE in types}
+    steps = {
+        "normalizer": joined("normalizer", [PREPEND, REPLACE] if adds_space else [REPLACE]),
+        "decoder": space_decoder(adds_space),
+    }
+    parts = Parts(ids, merges, steps, options, roles={"unk": unknown} if unknown else {})
+    add_typed_tokens(parts, pieces, types)
+    return parts
+
+
+def space_decoder(adds_space: bool) -> Json | None:
+    steps: list[Json] = [
+        {"type": "Replace", "pattern": {"String": SPACE}, "content": " "},
+        {"type": "ByteFallback"},
+        {"type": "Fuse"},
+    ]
+    strip = {"type": "Strip", "content": " ", "start": 1, "stop": 0}
+    return joined("decoder", [*steps, strip] if adds_space else steps)
+
+
+def add_typed_tokens(parts: Parts, tokens: Sequence[str], types: Sequence[int]) -> None:
+    for id_, (token, kind) in enumerate(zip(tokens, types, strict=True)):
+        if kind in (TokenType.UNKNOWN, TokenType.CONTROL, TokenType.USER_DEFINED):
+            parts.add(token, id_, special=kind != TokenType.USER_DEFINED)
+
+
+def tie_texts(parts: Parts, piece_scores: Sequence[float]) -> list[str]:
+    """Texts in which tokens of equal score meet, since merges can only approximate a tie."""
+    by_score = defaultdict(list)
+    for left, right in parts.merges:
+        by_score[piece_scores[parts.ids[left + right]]].append((left + right).replace(SPACE, " "))
+    tied = [tokens for tokens in by_score.values() if len(tokens) > 1]
+    return [
+        "".join(map("".join, product(tokens[:: len(tokens) // 30 + 1], repeat=2)))
+        for tokens in tied[:100]
+    ]

@@ -1,13 +1,18 @@
 """tokenizer.model, a SentencePiece BPE model."""
 
+import re
 from pathlib import Path
 from typing import Any
 
 from tok_train.formats import exactness, scored_tokens
-from tok_train.formats.exactness import Inexact, Loader
+from tok_train.formats.agreement import import_texts, require_same_encoding
+from tok_train.formats.exactness import Inexact, Loader, OtherAlgorithm
+from tok_train.formats.parts import Hints, Parts
+from tok_train.formats.scored_tokens import PREPEND, REPLACE, SPACE
 from tok_train.runtime.errors import import_extra
 from tok_train.runtime.json_files import Json
 from tok_train.tokenizer.finished import FinishedTokenizer
+from tok_train.tokenizer.pipeline import joined
 from tok_train.tokenizer.roles import roles_of
 
 MODEL = "tokenizer.model"
@@ -64,8 +69,82 @@ def _set_roles(model: Any, tokenizer: FinishedTokenizer, roles: dict[str, str]) 
 
 
 def load(folder: Path, tokenizer: FinishedTokenizer) -> Loader:
-    sentencepiece = import_extra("sentencepiece", "export")
-    processor = sentencepiece.SentencePieceProcessor(model_proto=(folder / MODEL).read_bytes())
+    processor = _processor(folder / MODEL)
     found = {processor.id_to_piece(id_): id_ for id_ in range(len(processor))}
     exactness.require_same_ids(found, exactness.expected_in(found, tokenizer))
     return lambda texts: [processor.encode(text) for text in texts]
+
+
+def _processor(path: Path) -> Any:
+    sentencepiece = import_extra("sentencepiece", "export")
+    return sentencepiece.SentencePieceProcessor(model_proto=path.read_bytes())
+
+
+def recognizes(head: bytes) -> bool:
+    """The protobuf opens with its first piece: field 1, a length, then the text and a score."""
+    return bool(re.match(rb"\n.\n.{2,126}?\x15", head, re.DOTALL))
+
+
+def read(path: Path, hints: Hints) -> Parts:
+    hints.require_no_split()
+    model, processor = empty_model(), _processor(path)
+    model.ParseFromString(path.read_bytes())
+    _require_plain_bpe(model)
+    piece_scores = [piece.score for piece in model.pieces]
+    parts = scored_tokens.read_pieces(
+        [piece.piece for piece in model.pieces],
+        piece_scores,
+        [piece.type for piece in model.pieces],
+        model.normalizer_spec.add_dummy_prefix,
+    )
+    for role in ("bos", "eos", "pad"):
+        if (id_ := getattr(processor, f"{role}_id")()) >= 0:
+            parts.roles[role] = processor.id_to_piece(id_)
+    # These classes of transformers add it unless their config says otherwise.
+    parts.framing["bos"] = hints.family in ("llama", "codellama", "gemma")
+    # SentencePiece finds its user-defined pieces after it has normalized the text.
+    user_defined = [token for token, entry in parts.added.items() if not entry["special"]]
+    for token in user_defined:
+        parts.added[token]["normalized"] = True
+    parts.steps["normalizer"] = _normalizer(model.normalizer_spec, user_defined)
+    if user_defined and model.normalizer_spec.add_dummy_prefix:
+        parts.warnings.append(
+            f"SentencePiece puts {SPACE} before a text that is nothing but one user-defined piece, "
+            f"such as {user_defined[0]}, and tokenizer.json does not. Longer texts agree."
+        )
+
+    tokenizer = parts.tokenizer()
+    texts = [*import_texts(tokenizer), *scored_tokens.tie_texts(parts, piece_scores)]
+    texts += [f"{token}a {token} b{token}{token}" for token in user_defined]
+    # SentencePiece never reads a special token from text.
+    texts = [text for text in texts if not any(token in text for token in tokenizer.specials)]
+    require_same_encoding(lambda texts: processor.encode(texts, num_threads=1), tokenizer, texts)
+    return parts
+
+
+def _require_plain_bpe(model: Any) -> None:
+    trainer, normalizer = model.trainer_spec, model.normalizer_spec
+    if trainer.model_type != trainer.BPE:
+        raise OtherAlgorithm(f"SentencePiece {trainer.ModelType.Name(trainer.model_type).title()}")
+    if normalizer.precompiled_charsmap:
+        raise Inexact(
+            f"`tokenizers` applies its normalization rules ({normalizer.name}) differently to "
+            "letters with combining marks. Only the rule `identity` can be imported"
+        )
+    if trainer.treat_whitespace_as_suffix or not normalizer.escape_whitespaces:
+        raise Inexact(f"it does not mark a space by a {SPACE} at the start of the next word")
+
+
+def _normalizer(spec: Any, user_defined: list[str]) -> Json | None:
+    def removing(regex: str) -> Json:
+        return {"type": "Replace", "pattern": {"Regex": regex}, "content": ""}
+
+    steps: list[Json] = [PREPEND] if spec.add_dummy_prefix else []
+    if steps and user_defined:
+        # `tokenizers` normalizes the added tokens too, and would then look for "▁TOKEN".
+        names = "|".join(re.sub(r"[!-/:-@\[-^`{-~]", r"\\\g<0>", token) for token in user_defined)
+        steps.append(removing(rf"\A{SPACE}(?=(?:{names})\z)"))
+    steps.append(REPLACE)
+    if spec.remove_extra_whitespaces:
+        steps = [removing(r"\A +|(?<= ) +"), *steps, removing(rf"(?<!{SPACE}){SPACE}+\z")]
+    return joined("normalizer", steps)

@@ -1,17 +1,22 @@
 """tokenizer.tiktoken, a list of byte strings by rank, and tiktoken.json, its other arguments."""
 
+import re
 from base64 import b64decode, b64encode
 from itertools import pairwise
 from pathlib import Path
 
 from tok_train.formats import exactness
+from tok_train.formats.agreement import import_texts, require_same_encoding
 from tok_train.formats.exactness import Inexact, Loader
-from tok_train.formats.regexes import tiktoken_pattern
-from tok_train.runtime.errors import import_extra
+from tok_train.formats.parts import Hints, Parts, byte_level_steps, split_steps
+from tok_train.formats.ranks import merges_from_ranks
+from tok_train.formats.regexes import split_patterns, tiktoken_pattern
+from tok_train.runtime.errors import RecipeError, import_extra
 from tok_train.runtime.json_files import Json, json_bytes, read_json
 from tok_train.runtime.text import quoted, some_of
-from tok_train.tokenizer.byte_alphabet import from_stand_ins
+from tok_train.tokenizer.byte_alphabet import from_stand_ins, to_stand_ins
 from tok_train.tokenizer.finished import FinishedTokenizer
+from tok_train.tokenizer.pipeline import split_step
 
 RANKS, SETTINGS = FILES = ("tokenizer.tiktoken", "tiktoken.json")
 
@@ -21,12 +26,18 @@ def check(tokenizer: FinishedTokenizer, config: Json) -> list[str]:
     tiktoken_pattern(exactness.byte_level_patterns(tokenizer))
     exactness.require_plain_model(tokenizer)
     exactness.require_no_overlap(tokenizer, same_start=True)
-    if tokenizer.missing_bytes:
-        raise Inexact(f"it needs every byte, and {len(tokenizer.missing_bytes)} have no token")
+    _require_every_byte(tokenizer)
     caveats = exactness.normalizer_caveats(tokenizer.normalizers)
     if plain := [token for token in tokenizer.added if token not in tokenizer.specials]:
         caveats.append(f"it knows {some_of(plain)} as special: pass them in allowed_special")
     return caveats + exactness.strip_caveats(tokenizer) + exactness.framing_caveats(tokenizer)
+
+
+def _require_every_byte(tokenizer: FinishedTokenizer) -> None:
+    if tokenizer.missing_bytes:
+        raise Inexact(
+            f"tiktoken needs every byte, and {len(tokenizer.missing_bytes)} have no token"
+        )
 
 
 def render(tokenizer: FinishedTokenizer, config: Json, title: str) -> dict[str, bytes]:
@@ -61,9 +72,7 @@ def special_tokens(tokenizer: FinishedTokenizer) -> dict[str, int]:
 
 def load(folder: Path, tokenizer: FinishedTokenizer) -> Loader:
     tiktoken = import_extra("tiktoken", "export")
-    # tiktoken's own reader caches a file by its path, so it may answer with an older one.
-    lines = (line.split() for line in (folder / RANKS).read_bytes().splitlines() if line)
-    ranks = {b64decode(data, validate=True): int(rank) for data, rank in lines}
+    ranks = _read_ranks(folder / RANKS)
     settings = read_json(folder / SETTINGS)
     expected = {from_stand_ins(token): id_ for token, id_ in tokenizer.vocab.items()}
     needed = {from_stand_ins(token) for token in tokenizer.reachable} - {None}
@@ -79,3 +88,66 @@ def load(folder: Path, tokenizer: FinishedTokenizer) -> Loader:
     )
     exactness.require_same_ids(settings["special_tokens"], special_tokens(tokenizer))
     return lambda texts: [encoding.encode(text, allowed_special="all") for text in texts]
+
+
+def _read_ranks(path: Path) -> dict[bytes, int]:
+    """tiktoken's own reader caches a file by its path, so it may answer with an older one."""
+    lines = [line.split() for line in path.read_bytes().splitlines() if line.strip()]
+    # Whisper's file ends with an empty token, spelled "=", which only holds an id.
+    entries = [(b64decode(data, validate=True), int(rank)) for data, rank in lines if data != b"="]
+    ranks = dict(entries)
+    if len(ranks) < len(entries):
+        raise Inexact("it lists a token twice")
+    return ranks
+
+
+def recognizes(head: bytes) -> bool:
+    return bool(re.match(rb"[A-Za-z0-9+/=]+ \d+\r?\n", head))
+
+
+def read(path: Path, hints: Hints) -> Parts:
+    """The regex and special tokens come from `hints`, or else from our tiktoken.json."""
+    settings_path = path.with_name(SETTINGS)
+    is_its_own = path.name == RANKS or not path.with_name(RANKS).exists()
+    settings = read_json(settings_path) if is_its_own and settings_path.is_file() else {}
+    if hints.split is not None:
+        steps = split_steps(hints.split)
+        if any(step["type"] != "Split" for step in steps) or len(steps) > 1:
+            raise RecipeError(f"--split: a tiktoken file takes one regex, unlike {hints.split}.")
+        pattern = steps[0]["pattern"]["Regex"] if steps else tiktoken_pattern([])
+    elif not (pattern := settings.get("pat_str")):
+        raise RecipeError(
+            f"this is a tiktoken file, which holds no regex and no special tokens, and there is no "
+            f"{SETTINGS} beside it. Give them to `tok-train import PATH -o DIR --split "
+            "PRESET|REGEX --special-tokens FILE`, then use DIR. Llama 3 needs `--split llama3`."
+        )
+    parts = parts_of(_read_ranks(path), pattern)
+    if hints.special_tokens is None:
+        for token, id_ in settings.get("special_tokens", {}).items():
+            parts.add(token, id_)
+        if not settings and not hints.config.get("added_tokens_decoder"):
+            parts.warnings.append(
+                "a tiktoken file holds no special tokens, so there are none. "
+                "Give the model's with --special-tokens."
+            )
+    return parts
+
+
+def parts_of(ranks: dict[bytes, int], pattern: str) -> Parts:
+    """The tokenizer that tiktoken makes of these ranks and this regex, checked against it."""
+    tiktoken = import_extra("tiktoken", "export")
+    ids = {to_stand_ins(data): rank for data, rank in ranks.items()}
+    merges = merges_from_ranks(ids)
+    # tiktoken looks a whole word up first. That matters only for tokens that no merge builds.
+    ignore_merges = len(merges) < sum(len(token) > 1 for token in ids)
+    steps = byte_level_steps([split_step(regex) for regex in split_patterns(pattern)])
+    parts = Parts(ids, merges, steps, {"ignore_merges": ignore_merges})
+    encoding = tiktoken.Encoding("", pat_str=pattern, mergeable_ranks=ranks, special_tokens={})
+    tokenizer = parts.tokenizer()
+    _require_every_byte(tokenizer)
+    require_same_encoding(
+        lambda texts: [encoding.encode_ordinary(text) for text in texts],
+        tokenizer,
+        import_texts(tokenizer),
+    )
+    return parts

@@ -1,15 +1,23 @@
 """vocab.json and merges.txt, the pair of files that GPT-2 came in."""
 
+import re
 from pathlib import Path
+from typing import NamedTuple
 
 from tokenizers.models import BPE
 
 from tok_train.formats import exactness
 from tok_train.formats.exactness import Inexact, Loader
+from tok_train.formats.parts import Hints, Parts, byte_level_steps, split_steps
+from tok_train.formats.scored_tokens import space_decoder
+from tok_train.runtime.errors import RecipeError
 from tok_train.runtime.json_files import Json, json_bytes
 from tok_train.runtime.text import quoted, some_of
+from tok_train.tokenizer.byte_alphabet import FALLBACK_TOKENS, STAND_IN
 from tok_train.tokenizer.finished import FinishedTokenizer, load_repeatable
+from tok_train.tokenizer.pipeline import TO_BYTES, joined
 from tok_train.tokenizer.presets import PATTERNS
+from tok_train.tokenizer.roles import roles_of
 
 VOCAB, MERGES = FILES = ("vocab.json", "merges.txt")
 
@@ -22,6 +30,29 @@ _MODEL_OPTIONS = (
     "continuing_subword_prefix",
     "end_of_word_suffix",
 )
+# The ends of the two files' names, as transformers, `tokenizers` and OpenAI have them.
+_NAME_ENDS = ((VOCAB, MERGES), ("encoder.json", "vocab.bpe"))
+
+
+class _Family(NamedTuple):
+    """What a tokenizer class of transformers adds to the two files."""
+
+    split: str
+    roles: dict[str, str]
+    normalizer: Json | None = None
+
+
+_GPT2_ROLES = dict.fromkeys(("bos", "eos", "unk"), "<|endoftext|>")
+_ROBERTA_ROLES = {
+    **dict.fromkeys(("bos", "cls"), "<s>"),
+    **dict.fromkeys(("eos", "sep"), "</s>"),
+    **{role: f"<{role}>" for role in ("unk", "pad", "mask")},
+}
+_FAMILIES = {
+    **dict.fromkeys(("gpt2", "codegen"), _Family("gpt2", _GPT2_ROLES)),
+    **dict.fromkeys(("roberta", "bart", "longformer", "led"), _Family("gpt2", _ROBERTA_ROLES)),
+    "qwen2": _Family("qwen2", dict.fromkeys(("eos", "pad"), "<|endoftext|>"), {"type": "NFC"}),
+}
 
 
 def check(tokenizer: FinishedTokenizer, config: Json) -> list[str]:
@@ -86,3 +117,87 @@ def load(folder: Path, tokenizer: FinishedTokenizer) -> Loader:
     model = tokenizer.model | {"vocab": tokenizer.vocab | vocab, "merges": merges}
     loaded = load_repeatable(tokenizer.document | {"model": model})
     return lambda texts: [loaded.encode(text, add_special_tokens=False).ids for text in texts]
+
+
+def recognizes(head: bytes) -> bool:
+    """Either file: the header of the merges, or a JSON object that opens with two ids."""
+    entry = rb'\s*"(?:[^"\\]|\\.)*"\s*:\s*\d+\s*'
+    return head.startswith(b"#version") or bool(re.match(rb"\s*\{%s,%s" % (entry, entry), head))
+
+
+def read(path: Path, hints: Hints) -> Parts:
+    """`tokenizers` is this format's own loader, so there is nothing to compare it with."""
+    ids, merges = BPE.read_file(*map(str, _both_files(path)))
+    if any(right.endswith("</w>") for _, right in merges[:1000]):
+        raise Inexact(
+            "it marks the ends of words with </w>, and the rest of its pipeline is unknown"
+        )
+    family = _FAMILIES.get(hints.family)
+    split = hints.split if hints.split is not None else family.split if family else "gpt2"
+    parts = Parts(ids, merges, _steps(split, ids, bool(hints.config.get("add_prefix_space"))))
+    if family:
+        parts.steps["normalizer"] = family.normalizer
+        parts.roles = {role: token for role, token in family.roles.items() if token in ids}
+    roles = {role: t for role, t in (parts.roles | roles_of(hints.config)).items() if t in ids}
+    if family and {"sep", "cls"} <= family.roles.keys() & roles.keys():
+        ends = {role: [roles[role], ids[roles[role]]] for role in ("sep", "cls")}
+        offsets = {"trim_offsets": True, "add_prefix_space": False}
+        parts.steps["post_processor"] = {"type": "RobertaProcessing"} | ends | offsets
+    if STAND_IN[ord(" ")] not in ids:
+        fallback = ids.keys() >= set(FALLBACK_TOKENS)
+        parts.options = {"unk_token": roles.get("unk"), "byte_fallback": fallback}
+        parts.options["fuse_unk"] = fallback
+    if hints.split is None and not family:
+        _require_gpt2_split(parts.tokenizer())
+        parts.warnings.append(
+            "these files do not say how text is split, so GPT-2's split is used, which fits "
+            "every token. `tok-train import --split` sets another."
+        )
+    if hints.special_tokens is None and not roles:
+        tokenizer = parts.tokenizer()
+        if spare := [tokenizer.tokens[n] for n, k in tokenizer.kinds.items() if k == "unreachable"]:
+            parts.warnings.append(
+                f"no merge builds {some_of(spare, 3)}, and no config says what is special. "
+                "`tok-train import --special-tokens` does."
+            )
+    return parts
+
+
+def _both_files(path: Path) -> tuple[Path, Path]:
+    for ends in _NAME_ENDS:
+        for end in filter(path.name.endswith, ends):
+            vocab, merges = (path.with_name(path.name.removesuffix(end) + one) for one in ends)
+            if vocab.is_file() and merges.is_file():
+                return vocab, merges
+    raise RecipeError(f"this is half of a tokenizer. Put {VOCAB} and {MERGES} side by side.")
+
+
+def _steps(split: str, ids: dict[str, int], adds_space: bool) -> Json:
+    steps = split_steps(split)
+    if STAND_IN[ord(" ")] not in ids:
+        decoder = space_decoder(adds_space=True) if split == "metaspace" else None
+        return {"pre_tokenizer": joined("pre_tokenizer", steps), "decoder": decoder}
+    if split != "gpt2":
+        return byte_level_steps(steps)
+    in_one_step = TO_BYTES | {"use_regex": True, "add_prefix_space": adds_space}
+    return byte_level_steps([]) | {"pre_tokenizer": in_one_step}
+
+
+def _require_gpt2_split(tokenizer: FinishedTokenizer) -> None:
+    """A learned token that GPT-2's split always cuts proves that another split was used."""
+    splitter = tokenizer.loaded.pre_tokenizer
+
+    def fits(token: str) -> bool:
+        # "'l" is only the middle of a word, as in "we'll".
+        texts = (f"{tokenizer.text_of(token)}{after}" for after in ("", "e", "l"))
+        return any(token in word for text in texts for word, _ in splitter.pre_tokenize_str(text))
+
+    misfits = [t for t in tokenizer.first_merge if tokenizer.text_of(t) and not fits(t)]
+    if misfits or not tokenizer.byte_level:
+        reason = (
+            f"GPT-2's would cut {some_of(misfits, 3)}" if misfits else "they are not byte-level"
+        )
+        raise RecipeError(
+            f"these files do not say how text is split, and {reason}. "
+            "Give the split to `tok-train import PATH -o DIR --split PRESET|REGEX`, then use DIR."
+        )

@@ -17,7 +17,7 @@ from tok_train.runtime.json_files import Json
 from tok_train.runtime.reporting import Reporter, SilentReporter
 from tok_train.runtime.text import printable, quoted
 from tok_train.storage.folder import TokenizerFolder
-from tok_train.tokenizer.chat import load_template, templates_in
+from tok_train.tokenizer.chat import load_template, template_entry, templates_in
 from tok_train.tokenizer.finished import FinishedTokenizer
 from tok_train.tokenizer.pipeline import TO_BYTES, flattened, split_step
 from tok_train.tokenizer.presets import PRESETS
@@ -153,12 +153,7 @@ def roles_in(source: TokenizerFolder) -> dict[str, str]:
 def carried_config(source: TokenizerFolder) -> Json:
     """The keys of tokenizer_config.json that hold for another vocabulary too."""
     settings = {key: source.config[key] for key in _KEPT_SETTINGS if key in source.config}
-    templates = templates_in(source.config)
-    if templates.keys() == {"default"}:
-        settings["chat_template"] = templates["default"]
-    elif templates:
-        settings["chat_template"] = [{"name": n, "template": t} for n, t in templates.items()]
-    return settings
+    return settings | template_entry(templates_in(source.config))
 
 
 def _output(source: TokenizerFolder) -> Json:

@@ -11,7 +11,7 @@ from tok_train.recipe.steps import resolve_steps
 from tok_train.runtime.errors import Key, KeyProblem, library_errors
 from tok_train.runtime.json_files import Json
 from tok_train.runtime.text import quoted
-from tok_train.tokenizer.pipeline import joined
+from tok_train.tokenizer.pipeline import framing_step, joined, pair_template
 
 _KEY = ("post_processor",)
 _WITH_CLS_AND_SEP = {name.lower(): name for name in ("BertProcessing", "RobertaProcessing")}
@@ -36,32 +36,7 @@ def post_processor(
     for role in wanted:
         if role not in roles:
             raise KeyProblem((f"add_{role}",), f"no token has that role. Set `roles.{role}`.")
-    if not wanted:
-        return inherited
-
-    def framing(role: str) -> list[Json]:
-        return [{"SpecialToken": {"id": roles[role], "type_id": 0}}] if role in wanted else []
-
-    single = [*framing("bos"), {"Sequence": {"id": "A", "type_id": 0}}, *framing("eos")]
-    used = sorted({roles[role] for role in wanted})
-    return {
-        "type": "TemplateProcessing",
-        "single": single,
-        "pair": _pair_template(single),
-        "special_tokens": {
-            name: {"id": name, "ids": [ids[name]], "tokens": [name]} for name in used
-        },
-    }
-
-
-def _pair_template(single: list[Json]) -> list[Json]:
-    """Each text of a pair is framed like a single one, and the second has type id 1."""
-    second = [
-        {kind: part | {"type_id": 1} | ({"id": "B"} if kind == "Sequence" else {})}
-        for entry in single
-        for kind, part in entry.items()
-    ]
-    return single + second
+    return framing_step({role: roles[role] for role in wanted}, ids) if wanted else inherited
 
 
 def _spelled_out(step: Any, roles: Mapping[str, str], ids: Mapping[str, int], key: Key) -> Any:
@@ -77,7 +52,7 @@ def _spelled_out(step: Any, roles: Mapping[str, str], ids: Mapping[str, int], ke
     if "pair" in step:
         return full
     (checked,) = resolve_steps("post_processor", [full])
-    return full | {"pair": _pair_template(checked["single"])}
+    return full | {"pair": pair_template(checked["single"])}
 
 
 def _with_cls_and_sep(

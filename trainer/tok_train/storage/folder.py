@@ -5,23 +5,27 @@ import re
 import shutil
 import tempfile
 import weakref
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
 from typing import Self
 
 from tokenizers import Tokenizer
 
-from tok_train.formats.registry import FORMATS
-from tok_train.runtime.errors import TokTrainError, library_errors
-from tok_train.runtime.json_files import Json, read_json
-from tok_train.storage.locating import locate
+from tok_train.formats.parts import Hints
+from tok_train.formats.registry import FORMATS, READERS, format_of, read_format
+from tok_train.formats.tekken_format import TEKKEN
+from tok_train.formats.vocab_merges_format import MERGES
+from tok_train.runtime.errors import RecipeError, TokTrainError, library_errors
+from tok_train.runtime.json_files import Json, json_bytes, read_json
+from tok_train.runtime.reporting import Reporter
+from tok_train.storage.locating import MAIN_FILES, locate
+from tok_train.storage.locating import TOKENIZER as TOKENIZER
 from tok_train.storage.manifest import MANIFEST, Manifest, read_manifest
 from tok_train.tokenizer.chat import templates_in
 from tok_train.tokenizer.finished import FinishedTokenizer
 from tok_train.tokenizer.roles import ROLES, roles_of
 
-TOKENIZER = "tokenizer.json"
 CONFIG = "tokenizer_config.json"
 ADDED_TOKENS = "added_tokens.json"
 SPECIALS_MAP = "special_tokens_map.json"
@@ -37,12 +41,15 @@ LOADED_FILES = (
     ADDED_TOKENS,
     TEMPLATE,
     *SETTINGS,
-    *(name for extra in FORMATS.values() for name in extra.FILES),
+    *(name for reader in READERS.values() for name in reader.FILES),
 )
-KNOWN_FILES = (*LOADED_FILES, MANIFEST, "new_tokens.json")
+# Those that edits and exports keep up to date.
+KNOWN_FILES = (*(name for name in LOADED_FILES if name != TEKKEN), MANIFEST, "new_tokens.json")
 
-# How published tokenizers name spare slots: <|reserved_special_token_3|>, [unused12], <unused0>.
-_SPARE_SLOT = re.compile(r"[<\[]\|?\w*(reserved|unused|placeholder)\w*\d\|?[>\]]", re.IGNORECASE)
+# How published tokenizers name spare slots: <|reserved_special_token_3|>, [unused12], <SPECIAL_20>.
+_SPARE_SLOT = re.compile(
+    r"[<\[]\|?\w*(reserved|unused|placeholder|special_|control_)\w*\d\|?[>\]]", re.IGNORECASE
+)
 
 
 def template_names(folder: Path) -> list[str]:
@@ -62,12 +69,62 @@ class TokenizerFolder:
         self.path = file.parent
         # Whether the user named the folder itself, so that all its files belong to the tokenizer.
         self.is_whole_folder = is_whole_folder
+        # The file that the user gave, and its format. For any format but tokenizer.json, `path`
+        # is a temporary folder that holds the imported tokenizer.
+        self.source_file = file
+        self.format = TOKENIZER
+        self.import_warnings: list[str] = []
+
+    @property
+    def origin(self) -> Path:
+        """The user's folder, where `path` may be a temporary one."""
+        return self.source_file.parent
 
     @classmethod
-    def find(cls, reference: str, relative_to: Path = Path()) -> Self:
-        """`reference` is a folder, a tokenizer.json or a Hugging Face model id."""
+    def find(
+        cls,
+        reference: str,
+        relative_to: Path = Path(),
+        *,
+        split: str | None = None,
+        special_tokens: Mapping[str, int] | Sequence[str] | None = None,
+        reporter: Reporter | None = None,
+    ) -> Self:
+        """Open a tokenizer in any format that we read.
+
+        Args:
+            reference: A folder, a file or a Hugging Face model id.
+            relative_to: The folder that a relative path starts from.
+            split: A preset or a regex, for a format that holds none.
+            special_tokens: Their ids, or their order after the last id, for a format likewise.
+            reporter: Is told what an import had to assume.
+        """
         is_folder = (relative_to / Path(reference).expanduser()).is_dir()
-        return cls(reference, locate(reference, relative_to), is_folder)
+        file = locate(reference, relative_to)
+        if not (name := format_of(file)):
+            if split is not None or special_tokens is not None:
+                raise RecipeError(
+                    f"{file} holds its split and special tokens. Remove --split and "
+                    "--special-tokens; `tok-train reserve` adds tokens."
+                )
+            return cls(reference, file, is_folder)
+        hints = Hints(split, special_tokens)
+        if is_folder or file.name in (*MAIN_FILES, MERGES):
+            beside = cls(reference, file.with_name(TOKENIZER))
+            model_type = beside.json(MODEL_CONFIGS[0]).get("model_type", "")
+            config = beside.json(SPECIALS_MAP) | beside.config
+            hints = Hints(split, special_tokens, config, beside.json(ADDED_TOKENS), model_type)
+        parts, tokenizer = read_format(name, file, hints)
+        files = {
+            TOKENIZER: tokenizer.loaded.to_str(pretty=True).encode(),
+            CONFIG: json_bytes(parts.config(hints)),
+        }
+        folder = cls.of_files(reference, files)
+        folder.source_file, folder.format = file, name
+        folder.import_warnings = [f"{file.name}: {warning}" for warning in parts.warnings]
+        for warning in folder.import_warnings:
+            (reporter or Reporter()).warn(warning)
+        return folder
 
     @classmethod
     def of_files(cls, name: str, files: Mapping[str, bytes]) -> Self:
@@ -182,7 +239,7 @@ class TokenizerFolder:
         if self.manifest and self.manifest.name:
             return self.manifest.name
         place = Path(self.name).expanduser().absolute()
-        return place.parent.name if place.name == TOKENIZER else place.name.removesuffix(".json")
+        return place.parent.name if place.name in MAIN_FILES else place.name.removesuffix(".json")
 
     @property
     def formats(self) -> list[str]:

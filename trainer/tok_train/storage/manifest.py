@@ -1,13 +1,16 @@
 """manifest.json. Nothing in it depends on the clock, the threads or the output folder."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from hashlib import sha256
 from pathlib import Path
+from typing import Any
 
 from pydantic import BaseModel, ConfigDict, ValidationError
 
 from tok_train.runtime.errors import TokTrainError, dotted
 from tok_train.runtime.json_files import Json, parse_json
+from tok_train.runtime.versions import library_versions
+from tok_train.tokenizer.finished import FinishedTokenizer
 
 MANIFEST = "manifest.json"
 FORMAT_VERSION = 1
@@ -31,6 +34,7 @@ class Manifest(BaseModel):
     superword_sources: list[Json] = []
     bytes_per_token: float | None = None
     base: Json = {}
+    imported: Json = {}
     versions: dict[str, str] = {}
     files: dict[str, str] = {}
     edits: list[Json] = []
@@ -38,6 +42,33 @@ class Manifest(BaseModel):
     def to_dict(self) -> Json:
         """As in the file: only the keys that were set."""
         return self.model_dump(mode="json", exclude_unset=True)
+
+
+def describe_tokenizer(
+    tokenizer: FinishedTokenizer,
+    name: str,
+    reserved: Collection[str],
+    files: Mapping[str, bytes],
+    **more_keys: Any,
+) -> Manifest:
+    """The manifest of a tokenizer that was not trained here. `reserved` are its unnamed slots."""
+    return Manifest(
+        name=name,
+        vocab_size=len(tokenizer.ids),
+        special_token_ids=tokenizer.specials,
+        normalization="+".join(step["type"] for step in tokenizer.normalizers) or "none",
+        algorithm="Byte-level BPE" if tokenizer.byte_level else "Character-level BPE",
+        format_version=FORMAT_VERSION,
+        fillers=len(tokenizer.fillers),
+        reserved_free={
+            token: id_
+            for token, id_ in tokenizer.ids.items()
+            if token in reserved and token in tokenizer.added
+        },
+        versions=library_versions(),
+        files=file_hashes(files),
+        **more_keys,
+    )
 
 
 def read_manifest(path: Path) -> Manifest | None:

@@ -50,6 +50,14 @@ def templates_in(config: Json) -> dict[str, str]:
     return {str(name): text for name, text in named.items() if isinstance(text, str)}
 
 
+def template_entry(templates: dict[str, str]) -> Json:
+    """The other way: the entry of a tokenizer_config for templates by name, if there are any."""
+    if templates.keys() == {"default"}:
+        return {"chat_template": templates["default"]}
+    listed = [{"name": name, "template": text} for name, text in templates.items()]
+    return {"chat_template": listed} if listed else {}
+
+
 def check_template(template: str, config: Json, tokens: Collection[str]) -> None:
     """Refuse a template that does not parse, or that needs a token that is not in `tokens`."""
     tree = _parsed(template)

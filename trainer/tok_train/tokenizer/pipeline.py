@@ -1,6 +1,7 @@
 """The steps that text takes on its way to the model, as `tokenizers` JSON."""
 
 import json
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -11,6 +12,40 @@ from tok_train.runtime.json_files import Json
 
 def split_step(pattern: str) -> Json:
     return {"type": "Split", "pattern": {"Regex": pattern}, "behavior": "Isolated", "invert": False}
+
+
+def added_token(content: str) -> Json:
+    """A special token's entry in `added_tokens`, without its id."""
+    flags = dict.fromkeys(("single_word", "lstrip", "rstrip", "normalized"), False)
+    return {"content": content, **flags, "special": True}
+
+
+def framing_step(roles: Mapping[str, str], ids: Mapping[str, int]) -> Json:
+    """The post-processor that puts the bos of `roles` before a text and its eos after it."""
+
+    def framing(role: str) -> list[Json]:
+        return [{"SpecialToken": {"id": roles[role], "type_id": 0}}] if role in roles else []
+
+    single = [*framing("bos"), {"Sequence": {"id": "A", "type_id": 0}}, *framing("eos")]
+    return {
+        "type": "TemplateProcessing",
+        "single": single,
+        "pair": pair_template(single),
+        "special_tokens": {
+            name: {"id": name, "ids": [ids[name]], "tokens": [name]}
+            for name in sorted(roles.values())
+        },
+    }
+
+
+def pair_template(single: list[Json]) -> list[Json]:
+    """Each text of a pair is framed like a single one, and the second has type id 1."""
+    second = [
+        {kind: part | {"type_id": 1} | ({"id": "B"} if kind == "Sequence" else {})}
+        for entry in single
+        for kind, part in entry.items()
+    ]
+    return single + second
 
 
 # For each part of a tokenizer.json, the key under which a Sequence lists its steps.

@@ -28,7 +28,7 @@ def verify(folder: TokenizerFolder, corpus: SourcePlan | None, reporter: Reporte
         corpus: Text to round-trip in full, beside the built-in texts.
         reporter: Shows the progress through the corpus.
     """
-    findings = Findings()
+    findings = Findings(warnings=list(folder.import_warnings))
     check_merges(folder.document, findings)
     if findings.errors:
         findings.skipped.append("the other checks: `tokenizers` cannot load such a file.")

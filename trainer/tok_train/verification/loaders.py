@@ -1,7 +1,6 @@
 """Checks that other programs, where they are installed, read the folder as `tokenizers` does."""
 
 import os
-import re
 import warnings
 from collections.abc import Iterator, Sequence
 from importlib.util import find_spec
@@ -9,7 +8,7 @@ from typing import Any
 
 from tok_train.formats.agreement import difference
 from tok_train.formats.exactness import Inexact, differing
-from tok_train.formats.registry import FORMATS, try_loader
+from tok_train.formats.registry import FORMATS, format_of, try_loader
 from tok_train.formats.sentencepiece_format import MODEL
 from tok_train.runtime.errors import RecipeError
 from tok_train.runtime.text import some_of
@@ -21,8 +20,7 @@ from tok_train.verification.pairs import PAIR
 
 def holds_tiktoken_ranks(folder: TokenizerFolder) -> bool:
     """Some models ship a tiktoken file under SentencePiece's file name."""
-    with (folder.path / MODEL).open("rb") as file:
-        return bool(re.match(rb"[\w+/=]+ \d+\r?\n", file.read(100)))
+    return format_of(folder.path / MODEL) == "tiktoken"
 
 
 def check_formats(folder: TokenizerFolder, texts: Sequence[str], findings: Findings) -> None:

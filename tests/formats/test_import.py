@@ -1,0 +1,322 @@
+"""Importing each format, against its own loader and against the tokenizer that was exported."""
+
+import io
+import json
+from base64 import b64encode
+from pathlib import Path
+
+import gguf
+import pytest
+import sentencepiece
+import tiktoken
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from sentencepiece.sentencepiece_model_pb2 import ModelProto
+from tokenizers import Tokenizer, models, processors
+from transformers import AutoTokenizer
+
+import tok_train
+from helpers.toy_tokenizers import (
+    ROLES,
+    SPECIALS,
+    append,
+    as_tokenizer,
+    byte_level,
+    contents,
+    llama_style,
+    mixed_texts,
+    needs_llama_cpp,
+    read,
+    write_folder,
+)
+from helpers.training import ENGLISH, train
+from tok_train.formats.ranks import merges_from_ranks
+from tok_train.formats.registry import render_format
+from tok_train.tokenizer.finished import FinishedTokenizer
+from tok_train.tokenizer.hard_texts import HARD_TEXTS
+from tok_train.tokenizer.presets import PATTERNS
+
+TEXTS = [*mixed_texts(5, 30), *HARD_TEXTS, *(" " * n + "a" + " " * n for n in range(20))]
+BYTES = [bytes([byte]) for byte in range(256)]
+# No two tokens spell "xyz", so only a look-up of the whole word finds it.
+RANKS = {data: n for n, data in enumerate([*BYTES, b"he", b" t", b" the", b"th", b"  ", b"xyz"])}
+
+
+def exported(document, name, folder="in", config=ROLES):
+    Path(folder).mkdir(exist_ok=True)
+    for file, content in render_format(name, FinishedTokenizer(document), config, "toy").items():
+        Path(folder, file).write_bytes(content)
+    return Path(folder)
+
+
+def imported(cli, *arguments):
+    outcome = cli("import", *arguments, "-o", "out", "--force")
+    assert outcome.status == 0, outcome.err
+    return Tokenizer.from_file("out/tokenizer.json")
+
+
+def ids_of(tokenizer, texts=TEXTS):
+    return [tokenizer.encode(text).ids for text in texts]
+
+
+def write_ranks(path):
+    Path(path).write_bytes(b"".join(b"%s %d\n" % (b64encode(t), n) for t, n in RANKS.items()))
+    return path
+
+
+def train_sentencepiece(**options):
+    model = io.BytesIO()
+    plain = {"model_type": "bpe", "normalization_rule_name": "identity", "byte_fallback": True}
+    sentencepiece.SentencePieceTrainer.train(
+        sentence_iterator=iter(mixed_texts(0, 100)),
+        model_writer=model,
+        vocab_size=420,
+        hard_vocab_limit=False,
+        minloglevel=2,
+        num_threads=1,
+        **plain | options,
+    )
+    Path("a.bin").write_bytes(model.getvalue())
+    return sentencepiece.SentencePieceProcessor("a.bin")
+
+
+@pytest.mark.parametrize(
+    ("name", "split", "flags"),
+    [
+        ("tiktoken", "o200k", []),
+        ("tiktoken", r"\p{N}{1,3}|[+=]", []),
+        ("gguf", "qwen2", []),
+        ("gguf", None, []),
+        ("sentencepiece", None, []),
+        ("vocab-merges", "gpt2", ["--special-tokens", "tokens.txt"]),
+        ("vocab-merges", "deepseek3", ["--split", "deepseek3", "--special-tokens", "tokens.txt"]),
+    ],
+)
+def test_each_export_imports_back_to_the_same_ids(cli, name, split, flags):
+    document = byte_level(split) if split else llama_style()
+    append(document, "<|filler_0|>")
+    append(document, "<|last|>", special=True)
+    Path("tokens.txt").write_text("\r\n".join([*SPECIALS, "<|last|>\r\n"]), encoding="utf-8-sig")
+    original, back = as_tokenizer(document), imported(cli, exported(document, name), *flags)
+    texts = [*TEXTS, "<s>a</s> b<|last|>"]
+    assert back.get_vocab() == original.get_vocab()
+    assert ids_of(back, texts) == ids_of(original, texts)
+    assert back.decode_batch(ids_of(back)) == original.decode_batch(ids_of(original))
+    assert tok_train.verify("out").errors == []
+    assert read(Path("out/manifest.json"))["imported"]["format"] == name
+
+
+def test_gguf_brings_its_roles_template_and_kinds_of_token(cli):
+    tokenizer = as_tokenizer(byte_level())
+    tokenizer.post_processor = processors.TemplateProcessing("<s> $A", special_tokens=[("<s>", 1)])
+    document = json.loads(tokenizer.to_str())
+    think = append(document, "<think>", special=False)
+    imported(cli, exported(document, "gguf", config=ROLES | {"chat_template": "<s>hi"}))
+    loaded = AutoTokenizer.from_pretrained("out")
+    assert (loaded.eos_token, loaded.chat_template) == ("</s>", "<s>hi")
+    assert loaded.encode("<think></s>") == [1, think, 2]
+    assert loaded.decode([1, think, 2], skip_special_tokens=True) == "<think>"
+
+
+def test_a_tiktoken_file_needs_its_split_and_is_known_by_its_content(cli):
+    Path("llama").mkdir()
+    write_ranks("llama/tokenizer.model")
+    for command in (["verify", "llama"], ["import", "llama", "-o", "out"]):
+        outcome = cli(*command)
+        assert (outcome.status, "--split" in outcome.err) == (2, True)
+    assert "no special tokens" in cli("import", "llama", "-o", "bare", "--split", "llama3").err
+    Path("ids.json").write_text('{"<|end|>": 265}')
+    back = imported(cli, "llama", "--split", "llama3", "--special-tokens", "ids.json")
+    encoding = tiktoken.Encoding(
+        "", pat_str=PATTERNS["llama3"][0], mergeable_ranks=RANKS, special_tokens={"<|end|>": 265}
+    )
+    texts = [*TEXTS, "xyz,xyzw<|end|>"]
+    assert ids_of(back, texts) == [encoding.encode(text, allowed_special="all") for text in texts]
+    assert read(Path("out/manifest.json"))["fillers"] == 3
+    result = tok_train.import_tokenizer("llama", "listed", split="gpt2", special_tokens=["<a>"])
+    assert result.special_token_ids == {"<a>": len(RANKS)}
+
+
+@pytest.mark.parametrize(
+    ("options", "reason"),
+    [
+        ({"split": "lama3"}, "Did you mean `llama3`"),
+        ({"split": "(a"}, "not a valid regex"),
+        ({"split": "deepseek3"}, "one regex"),
+        ({"split": r"\p{N}{1,3}+|\D"}, "differently"),
+        ({"split": r"\p{L}+"}, "gives the ids"),  # tiktoken drops all but the letters.
+        ({"split": "gpt2", "special_tokens": {"<a>": 5}}, "both have the id 5"),
+        ({"split": "gpt2", "special_tokens": {"<a>": 10**9}}, "outside 0 to"),
+        ({"split": "gpt2", "special_tokens": ["<a>", "<a>"]}, "each token once"),
+        ({"split": "gpt2", "special_tokens": "absent.json"}, "cannot be read"),
+    ],
+)
+def test_refused_flags(cli, options, reason):
+    with pytest.raises(tok_train.TokTrainError, match=reason):
+        tok_train.import_tokenizer(write_ranks("a.tiktoken"), "out", **options)
+    assert not Path("out").exists()
+
+
+@settings(max_examples=50)
+@given(st.lists(st.text("ab", min_size=2, max_size=5), unique=True, max_size=14), st.text("ab"))
+def test_merges_encode_as_any_ranks_do(tokens, text):
+    ids = {token: id_ for id_, token in enumerate(["a", "b", *tokens])}
+    ranks = {token.encode(): id_ for token, id_ in ids.items()}
+    encoding = tiktoken.Encoding("", pat_str=".+", mergeable_ranks=ranks, special_tokens={})
+    tokenizer = Tokenizer(models.BPE(ids, merges_from_ranks(ids), ignore_merges=True))
+    texts = [text, "".join(tokens), *tokens]
+    assert ids_of(tokenizer, texts) == [encoding.encode(one) for one in texts]
+
+
+@pytest.mark.parametrize("listed", [None, ["<unk>", "<s>", "</s>", "[THINK]"]])
+def test_tekken(cli, listed):
+    pattern = PATTERNS["qwen2"][0]
+    sizes = {"default_vocab_size": 30 + len(RANKS) - 1, "default_num_special_tokens": 30}
+    vocab = [{"rank": n, "token_bytes": b64encode(data).decode()} for data, n in RANKS.items()]
+    content = {"config": {"pattern": pattern} | sizes, "vocab": vocab}
+    if listed:
+        content["special_tokens"] = [{"rank": n, "token_str": t} for n, t in enumerate(listed)]
+    Path("v3.json").write_text(json.dumps(content))
+    back = imported(cli, "v3.json")
+    used = dict(list(RANKS.items())[:-1])
+    encoding = tiktoken.Encoding("", pat_str=pattern, mergeable_ranks=used, special_tokens={})
+    texts = [*TEXTS, "xyz"]
+    assert ids_of(back, texts) == [[30 + n for n in encoding.encode(text)] for text in texts]
+    assert back.id_to_token(3) == ("[THINK]" if listed else "[INST]")
+    assert read(Path("out/manifest.json"))["reserved_free"]["<SPECIAL_29>"] == 29
+    assert read(Path("out/tokenizer_config.json"))["eos_token"] == "</s>"
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {},
+        {"remove_extra_whitespaces": False, "allow_whitespace_only_pieces": True},
+        {"add_dummy_prefix": False, "byte_fallback": False, "user_defined_symbols": ["[R.]"]},
+        {"user_defined_symbols": ["[R.]", "<sep>"], "control_symbols": ["[INST]"]},
+    ],
+)
+def test_a_model_that_sentencepiece_trained(cli, options):
+    processor = train_sentencepiece(**options)
+    back = imported(cli, "a.bin")
+    texts = [*TEXTS, "[R.]the [R.] x<sep><sep>", " ", "a▁"]
+    assert ids_of(back, texts) == processor.encode(texts)
+    assert back.get_vocab() == {processor.id_to_piece(n): n for n in range(len(processor))}
+
+
+def test_runs_of_spaces_with_one_score_as_in_mistral(cli):
+    train_sentencepiece(remove_extra_whitespaces=False)
+    model = ModelProto.FromString(Path("a.bin").read_bytes())
+    for length in (2, 4, 8, 16, 3, 5, 6, 7, 9, 10, 11, 12, 13, 14):
+        model.pieces.add(piece="▁" * length, score=-1e9)
+    Path("tokenizer.model").write_bytes(model.SerializeToString())
+    Path("tokenizer_config.json").write_text('{"tokenizer_class": "LlamaTokenizer"}')
+    texts = [" " * length + "the" for length in range(100)]
+    expected = sentencepiece.SentencePieceProcessor("tokenizer.model").encode(texts, add_bos=True)
+    assert ids_of(imported(cli, "tokenizer.model"), texts) == expected
+
+
+@pytest.mark.parametrize(
+    ("options", "reason"),
+    [
+        ({"model_type": "unigram"}, "is a SentencePiece Unigram tokenizer"),
+        ({"normalization_rule_name": "nmt_nfkc"}, "nmt_nfkc"),
+        ({"treat_whitespace_as_suffix": True}, "start of the next word"),
+    ],
+)
+def test_a_healthy_model_that_cannot_be_imported_is_not_called_damaged(cli, options, reason):
+    train_sentencepiece(**options)
+    outcome = cli("verify", "a.bin")
+    assert (outcome.status, reason in outcome.err, "damaged" in outcome.err) == (1, True, False)
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "reason"),
+    [
+        ("vocab.txt", "[PAD]\n[UNK]\nthe\n##s\n", "is a WordPiece tokenizer"),
+        ("tokenizer.model", "version https://git-lfs.github.com/spec/v1\n", "git lfs pull"),
+        ("vocab.json", '{"a": 0, "b": 1}', "side by side"),
+        ("tokenizer.model", "", "not a tokenizer in a known format"),
+        ("a.gguf", "GGUF\x03", "cannot be read as one"),
+        ("notes.md", "# Notes", "has no tokenizer.json"),
+    ],
+)
+def test_other_files_are_named_for_what_they_are(cli, name, content, reason):
+    Path("in").mkdir()
+    Path("in", name).write_text(content)
+    assert reason in cli("import", "in", "-o", "out").err
+
+
+@needs_llama_cpp
+def test_a_gguf_split_that_we_do_not_know_must_be_given_and_is_checked(cli):
+    path = exported(byte_level("qwen2"), "gguf") / "tokenizer.gguf"
+    path.write_bytes(path.read_bytes().replace(b"qwen2", b"kormo"))
+    assert "--split" in cli("import", path, "-o", "out").err
+    assert "gives the ids" in cli("import", path, "-o", "out", "--split", "gpt2").err
+    assert ids_of(imported(cli, path, "--split", "qwen2")) == ids_of(
+        as_tokenizer(byte_level("qwen2"))
+    )
+
+
+def test_a_unigram_gguf_is_named(cli):
+    writer = gguf.GGUFWriter("t5.gguf", "t5")
+    writer.add_tokenizer_model("t5")
+    writer.add_token_list(["a"])
+    writer.write_header_to_file()
+    writer.write_kv_data_to_file()
+    writer.close()
+    assert "is a Unigram tokenizer" in cli("show", "t5.gguf", "a").err
+
+
+def test_vocab_and_merges_take_gpt2s_split_only_if_it_fits(cli):
+    outcome = cli("show", exported(byte_level("gpt2"), "vocab-merges") / "merges.txt", "the")
+    assert (outcome.status, "GPT-2's split is used" in outcome.err) == (0, True)
+    outcome = cli("show", exported(byte_level("llama3"), "vocab-merges"), "the")
+    assert (outcome.status, "GPT-2's would cut" in outcome.err) == (2, True)
+
+
+@pytest.mark.parametrize("prefix", [False, True])
+def test_vocab_and_merges_follow_the_class_in_their_config(cli, prefix):
+    document = byte_level("gpt2")
+    for token in ("<pad>", "<mask>"):
+        append(document, token)
+    folder = exported(document, "vocab-merges")
+    config = {"tokenizer_class": "RobertaTokenizer", "add_prefix_space": prefix}
+    (folder / "tokenizer_config.json").write_text(json.dumps(config))
+    (folder / "added_tokens.json").write_text(
+        json.dumps({"<new>": len(read(folder / "vocab.json"))})
+    )
+    texts, theirs = [*TEXTS, "a<new>b</s>"], AutoTokenizer.from_pretrained(folder)
+    assert ids_of(imported(cli, folder), texts) == [theirs.encode(text) for text in texts]
+
+
+def test_every_command_and_base_take_another_format(cli):
+    document = byte_level()
+    source = exported(document, "tiktoken")
+    Path("a.txt").write_text(ENGLISH)
+    before = contents(source)
+    for command in (
+        ["verify"],
+        ["show", "the"],
+        ["eval", "--corpus", "a.txt"],
+        ["export", "--format", "vocab-merges", "-o", source],
+        ["rename", "<|slot_0|>=<x>", "-o", "b"],
+        ["reserve", "--pattern", "<{i}>", "--count", 1, "-o", "c"],
+        ["prune", "--corpus", "a.txt", "--size", 300, "-o", "d"],
+    ):
+        outcome = cli(command[0], source, *command[1:])
+        assert outcome.status == 0, outcome.err
+    assert cli("init", "--from", source).status == 0
+    assert "pre_tokenizer: llama3" in Path("recipe.yaml").read_text()
+    assert "is the input" in cli("import", source, "-o", source, "--force").err
+    assert before.items() < contents(source).items()
+    extended = train([ENGLISH], 600, base={"tokenizer": str(source)}).tokenizer
+    assert document["model"]["vocab"].items() < extended.get_vocab().items()
+
+
+def test_a_tokenizer_json_gets_the_standard_folder(cli):
+    toy = write_folder(Path("toy"), byte_level())
+    assert "Remove --split" in cli("import", toy, "-o", "out", "--split", "gpt2").err
+    printed = json.loads(cli("import", toy, "-o", "out", "--json").out)
+    assert (printed["format"], printed["roles"]["eos"]) == ("tokenizer.json", "</s>")
+    assert contents(Path("out")).keys() == contents(toy).keys()

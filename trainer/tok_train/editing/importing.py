@@ -1,0 +1,104 @@
+"""`tok-train import`: a tokenizer in any format that we read, as the standard folder."""
+
+import json
+import os
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from tok_train.editing.apply import require_other_folder
+from tok_train.planning.config import tokenizer_config
+from tok_train.planning.from_tokenizer import carried_config, roles_in
+from tok_train.runtime.errors import RecipeError
+from tok_train.runtime.json_files import json_bytes
+from tok_train.runtime.reporting import Reporter
+from tok_train.runtime.results import CommandResult
+from tok_train.storage.folder import ADDED_TOKENS, CONFIG, TOKENIZER, TokenizerFolder
+from tok_train.storage.manifest import MANIFEST, describe_tokenizer
+from tok_train.storage.output_folder import claim_folder
+from tok_train.verification.files import check_files
+from tok_train.verification.findings import Findings
+from tok_train.verification.ids import check_ids
+from tok_train.verification.tokens import check_added
+
+
+@dataclass
+class ImportResult(CommandResult):
+    output: Path
+    # The format that was read.
+    format: str
+    vocab_size: int
+    special_token_ids: dict[str, int]
+    roles: dict[str, str]
+
+
+def read_special_tokens(given: Any) -> Mapping[str, int] | Sequence[str]:
+    """Tokens with their ids, or in order: as they are given, or from the file that is named."""
+    place = "special_tokens"
+    if isinstance(given, str | os.PathLike):
+        place = os.fspath(given)
+        try:
+            text = Path(place).expanduser().read_text(encoding="utf-8-sig")
+            is_json = place.endswith(".json") or re.match(r'\s*(\{|\[\s*["\]])', text)
+            given = json.loads(text) if is_json else list(filter(None, text.split("\n")))
+        except (OSError, ValueError) as error:
+            raise RecipeError(f"{place}: cannot be read: {error}.") from None
+    ids = given.values() if isinstance(given, Mapping) else []
+    if (
+        not isinstance(given, Mapping | list | tuple)
+        or not all(isinstance(token, str) and token for token in given)
+        or not all(type(id_) is int for id_ in ids)
+        or len(set(given)) < len(given)
+    ):
+        raise RecipeError(
+            f'{place}: give each token once, with its id as in {{"<s>": 1000}}, or in a list.'
+        )
+    return given
+
+
+def import_folder(
+    source: TokenizerFolder, output: Path, force: bool, reporter: Reporter
+) -> ImportResult:
+    """Write the four standard files of a tokenizer that TokenizerFolder.find has opened.
+
+    Args:
+        source: The tokenizer. If it came from another format, that was checked on opening.
+        output: The folder to write.
+        force: Whether a folder that is not empty may be replaced.
+        reporter: Collects the warnings.
+    """
+    require_other_folder(source, output)
+    findings = Findings()
+    check_ids(source.require_bpe(), findings)
+    findings.raise_errors(f"{source.name} must be fixed first")
+    tokenizer, roles = source.resaved(), roles_in(source)
+    added = {token: tokenizer.ids[token] for token in tokenizer.added}
+    files = {
+        TOKENIZER: source.file.read_bytes(),
+        CONFIG: json_bytes(
+            tokenizer_config(tokenizer.document, roles, source.reserved, carried_config(source))
+        ),
+        ADDED_TOKENS: json_bytes(added, sort_keys=True),
+    }
+    origin = {"format": source.format, "file": source.source_file.name}
+    manifest = describe_tokenizer(tokenizer, source.title, source.reserved, files, imported=origin)
+    files[MANIFEST] = json_bytes(manifest.to_dict())
+
+    def check(staging: Path) -> None:
+        written = Findings()
+        check_files(TokenizerFolder(str(output), staging / TOKENIZER), written)
+        written.raise_errors("nothing was written, as the result would be wrong")
+
+    with claim_folder(output, force, reporter=reporter) as target:
+        target.require_replaceable(files)
+        target.publish(files, check)
+    # Faults that the source has too, such as a special token that plain text can spell.
+    check_added(source.tokenizer, added, findings)
+    for message in findings.errors:
+        reporter.warn(message)
+    size = len(tokenizer.ids)
+    return ImportResult(
+        output, source.format, size, tokenizer.specials, roles, warnings=reporter.warnings
+    )

@@ -1,0 +1,184 @@
+"""What a reader finds in a file of another format, and how that becomes a tokenizer.json."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from itertools import count
+
+from tok_train.formats.exactness import Inexact
+from tok_train.runtime.errors import RecipeError
+from tok_train.runtime.json_files import Json
+from tok_train.runtime.text import nearest, quoted, some_of
+from tok_train.tokenizer.chat import template_entry, templates_in
+from tok_train.tokenizer.finished import FILLER, MOST_IDS, FinishedTokenizer
+from tok_train.tokenizer.pipeline import (
+    TO_BYTES,
+    added_token,
+    bare_tokenizer,
+    framing_step,
+    joined,
+    split_step,
+)
+from tok_train.tokenizer.presets import PRESETS
+from tok_train.tokenizer.roles import content_of, roles_of
+
+_FLAGS = ("special", "lstrip", "rstrip", "single_word", "normalized")
+_FROM_BYTES = TO_BYTES | {"add_prefix_space": True, "use_regex": True}
+
+
+@dataclass(frozen=True)
+class Hints:
+    """What a file does not hold, from the user's flags and from the files beside it."""
+
+    # A preset or a regex.
+    split: str | None = None
+    # With their ids; or only in order, to follow the last id.
+    special_tokens: Mapping[str, int] | Sequence[str] | None = None
+    # tokenizer_config.json and added_tokens.json, and the `model_type` of config.json.
+    config: Json = field(default_factory=dict)
+    added_tokens: Json = field(default_factory=dict)
+    model_type: str = ""
+
+    @property
+    def family(self) -> str:
+        """Such as "roberta", from the class RobertaTokenizerFast or else the model's type."""
+        name = str(self.config.get("tokenizer_class") or self.model_type)
+        return name.lower().partition("tokenizer")[0]
+
+    def require_no_split(self) -> None:
+        if self.split is not None:
+            raise RecipeError("this file says how text is split. Remove --split.")
+
+
+def split_steps(split: str) -> list[Json]:
+    """The pre-tokenizer steps of a preset or a regex."""
+    if split in PRESETS:
+        return PRESETS[split]
+    if not split or split.replace("_", "").replace("-", "").isalnum():
+        raise RecipeError(f"--split: unknown preset {quoted(split)}. {nearest(split, PRESETS)}")
+    try:
+        bare_tokenizer(pre_tokenizer=split_step(split))
+    except Exception as error:  # `tokenizers` raises nothing narrower.
+        raise RecipeError(f"--split: {quoted(split)} is not a valid regex: {error}.") from None
+    return [split_step(split)]
+
+
+def byte_level_steps(splits: list[Json]) -> Json:
+    """The entries of a byte-level tokenizer.json that cuts text with `splits`."""
+    return {"pre_tokenizer": joined("pre_tokenizer", [*splits, TO_BYTES]), "decoder": _FROM_BYTES}
+
+
+def numbered(tokens: Sequence[str]) -> dict[str, int]:
+    """For formats in which a token's place is its id."""
+    ids = {token: id_ for id_, token in enumerate(tokens)}
+    if twice := [token for id_, token in enumerate(tokens) if ids[token] != id_]:
+        raise Inexact(f"it lists {some_of(twice)} twice, and tokenizer.json cannot")
+    return ids
+
+
+@dataclass
+class Parts:
+    """A tokenizer as a reader assembles it.
+
+    >>> parts = Parts({"a": 0, "b": 1, "ab": 2}, [("a", "b")], steps={})
+    >>> parts.add("<s>", 4)
+    >>> parts.tokenizer().ids
+    {'a': 0, 'b': 1, 'ab': 2, '<|filler_0|>': 3, '<s>': 4}
+    """
+
+    ids: dict[str, int]
+    merges: list[tuple[str, str]]
+    # The normalizer, pre_tokenizer, post_processor and decoder, as far as there are any.
+    steps: Json
+    # Options of the model, such as `ignore_merges`.
+    options: Json = field(default_factory=dict)
+    added: dict[str, Json] = field(default_factory=dict)
+    roles: dict[str, str] = field(default_factory=dict)
+    # Whether the tokens of the roles bos and eos are added to each text.
+    framing: dict[str, bool] = field(default_factory=dict)
+    templates: dict[str, str] = field(default_factory=dict)
+    warnings: list[str] = field(default_factory=list)
+
+    def add(self, token: str, id_: int, **flags: bool) -> None:
+        """Declare an added token, which is special unless `flags` say otherwise."""
+        if self.ids.setdefault(token, id_) != id_:
+            raise Inexact(f"{quoted(token)} would have both the ids {self.ids[token]} and {id_}")
+        self.added[token] = self.added.get(token, added_token(token)) | flags
+
+    def follow(self, hints: Hints) -> None:
+        """Take the added tokens, roles and framing that the file itself does not hold."""
+        config = hints.config
+        entries = {int(id_): entry for id_, entry in config.get("added_tokens_decoder", {}).items()}
+        for id_, entry in entries.items():
+            self._declare(entry, id_)
+        for token, id_ in hints.added_tokens.items():
+            if token not in self.added:
+                self.add(token, id_, special=False)
+        self._add_special_tokens(hints.special_tokens or {})
+        self.roles |= roles_of(config)
+        named = [config.get(f"{role}_token") or token for role, token in self.roles.items()]
+        for entry in (*named, *(config.get("additional_special_tokens") or [])):
+            token = content_of(entry) or ""
+            if token not in self.ids:
+                self.warnings.append(f"its config names {quoted(token)}, which has no id.")
+            elif self.ids[token] not in entries:
+                self._declare(entry, self.ids[token], special=True)
+        self.roles = {role: token for role, token in self.roles.items() if token in self.ids}
+        for role in ("bos", "eos"):
+            if isinstance(wanted := config.get(f"add_{role}_token"), bool):
+                self.framing[role] = wanted
+
+    def _declare(self, entry: Json | str, id_: int, **overrides: bool) -> None:
+        """`entry` is a token as a config spells it. A reader's choice of `normalized` stays."""
+        token = content_of(entry) or ""
+        given = entry if isinstance(entry, dict) else {}
+        flags = {flag: given[flag] for flag in _FLAGS if flag in given} | overrides
+        if token in self.added:
+            flags.pop("normalized", None)
+        self.add(token, id_, **flags)
+
+    def _add_special_tokens(self, tokens: Mapping[str, int] | Sequence[str]) -> None:
+        if not isinstance(tokens, Mapping):
+            free = count(max(self.ids.values()) + 1)
+            tokens = {
+                token: self.ids[token] if token in self.ids else next(free) for token in tokens
+            }
+        for token, id_ in tokens.items():
+            self.add(token, id_, special=True)
+
+    def config(self, hints: Hints) -> Json:
+        """A tokenizer_config.json. Keys about tokens or the pipeline give way to our own."""
+        outdated = ("auto_map", "add_prefix_space", "legacy", "chat_template")
+        kept = {k: v for k, v in hints.config.items() if "token" not in k and k not in outdated}
+        roles = {f"{role}_token": token for role, token in self.roles.items()}
+        templates = template_entry(templates_in(hints.config) | self.templates)
+        return kept | roles | templates | {"tokenizer_class": "PreTrainedTokenizerFast"}
+
+    def tokenizer(self) -> FinishedTokenizer:
+        tokens = self._tokens_by_id()
+        size = len(tokens)
+        # Plain text could spell a token of model.vocab that is looked up whole.
+        while self.options.get("ignore_merges") and tokens[size - 1] in self.added:
+            size -= 1
+        framing = {role: token for role, token in self.roles.items() if self.framing.get(role)}
+        vocab = {token: id_ for id_, token in enumerate(tokens[:size])}
+        added = sorted(self.added, key=self.ids.__getitem__)
+        return FinishedTokenizer(
+            {
+                "version": "1.0",
+                "added_tokens": [{"id": self.ids[token]} | self.added[token] for token in added],
+                "post_processor": framing_step(framing, self.ids) if framing else None,
+                **self.steps,
+                "model": {"type": "BPE", **self.options, "vocab": vocab, "merges": self.merges},
+            }
+        )
+
+    def _tokens_by_id(self) -> list[str]:
+        """Fillers take the ids that no token has, or `tokenizers` would move later ones."""
+        by_id: dict[int, str] = {}
+        for token, id_ in self.ids.items():
+            if type(id_) is not int or not 0 <= id_ < MOST_IDS:
+                raise Inexact(f"{quoted(token)} has the id {id_!r}, outside 0 to {MOST_IDS - 1:,}")
+            if by_id.setdefault(id_, token) != token:
+                raise Inexact(f"{some_of([by_id[id_], token])} would both have the id {id_}")
+        fillers = (name for name in map(FILLER.format, count()) if name not in self.ids)
+        return [by_id[id_] if id_ in by_id else next(fillers) for id_ in range(max(by_id) + 1)]
