@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from tok_train.editing.edit import Edit
+from tok_train.editing.standalone import refuse_overlap
 from tok_train.formats.exactness import differing
-from tok_train.runtime.errors import RecipeError
 from tok_train.runtime.reporting import Reporter
 from tok_train.runtime.results import CommandResult
 from tok_train.runtime.text import quoted, some_of
@@ -37,11 +37,6 @@ def require_consistent(folder: TokenizerFolder, reporter: Reporter) -> None:
         reporter.warn(f"{message} The new manifest takes the folder as it is.")
 
 
-def require_other_folder(source: TokenizerFolder, output: Path) -> None:
-    if output.expanduser().resolve() == source.origin.resolve():
-        raise RecipeError(f"{output} is the input, which is never changed. Use another -o.")
-
-
 @dataclass
 class EditResult(CommandResult):
     output: Path
@@ -63,7 +58,7 @@ def apply_edit(edit: Edit, output: Path, force: bool, reporter: Reporter) -> Edi
         reporter: Collects the warnings.
     """
     source = edit.source
-    require_other_folder(source, output)
+    refuse_overlap(output, [source.origin])
     with claim_folder(output, force, reporter=reporter) as target:
         files = edit.files()
         carried = [
@@ -163,7 +158,9 @@ def prove_written(
     check_transformers(result, [], inherited)
     if inherited.errors:
         check_transformers(source, [], earlier)
-        new = [error for error in inherited.errors if error not in earlier.errors]
+        # What follows the colon quotes ids, which pruning changes.
+        known = {error.partition(": ")[0] for error in earlier.errors}
+        new = [error for error in inherited.errors if error.partition(": ")[0] not in known]
         Findings(errors=new).raise_errors(_WRONG)
     check_templates(result, inherited)
     for message in (*findings.warnings, *inherited.errors):

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from tok_train.editing.apply import require_other_folder
+from tok_train.editing.standalone import refuse_overlap
 from tok_train.planning.config import tokenizer_config
 from tok_train.planning.from_tokenizer import carried_config, roles_in
 from tok_train.runtime.errors import RecipeError
@@ -69,7 +69,7 @@ def import_folder(
         force: Whether a folder that is not empty may be replaced.
         reporter: Collects the warnings.
     """
-    require_other_folder(source, output)
+    refuse_overlap(output, [source.origin])
     findings = Findings()
     check_ids(source.require_bpe(), findings)
     findings.raise_errors(f"{source.name} must be fixed first")

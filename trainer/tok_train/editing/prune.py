@@ -49,7 +49,7 @@ def prune_tokenizer(
     reporter: Reporter,
 ) -> PruneResult:
     """Write `source` to `output` with the `size` tokens that `corpora` need most."""
-    refuse_overlap(output, [source.path])
+    refuse_overlap(output, [source.origin])
     require_consistent(source, reporter)
     tokenizer = source.tokenizer
     tree = MergeTree(tokenizer, keep=source.roles.values())

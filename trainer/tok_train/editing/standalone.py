@@ -36,7 +36,7 @@ def is_bound_to_ids(name: str) -> bool:
 
 def refuse_overlap(output: Path, inputs: Iterable[Path]) -> None:
     if output.expanduser().resolve() in map(Path.resolve, inputs):
-        raise RecipeError(f"{output} is an input, which is never changed. Use another -o.")
+        raise RecipeError(f"{output} is the input, which is never changed. Use another -o.")
 
 
 def files_matching(folder: Path, patterns: Iterable[str]) -> dict[str, bytes]:

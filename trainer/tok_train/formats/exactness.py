@@ -7,7 +7,7 @@ from tok_train.runtime.errors import TokTrainError
 from tok_train.runtime.json_files import Json
 from tok_train.runtime.text import quoted, some_of
 from tok_train.tokenizer.finished import FinishedTokenizer
-from tok_train.tokenizer.presets import PATTERNS
+from tok_train.tokenizer.presets import PATTERNS, is_preset
 
 # A format's own loader: the ids of each text, with no BOS or EOS.
 Loader = Callable[[Sequence[str]], list[list[int]]]
@@ -55,7 +55,7 @@ def _pattern_of(step: Json) -> str:
         return r"\p{N}" if step["individual_digits"] else r"\p{N}+"
     # Keeping only the matches is the same as isolating them, if they cover every text.
     if step["type"] == "Split" and (pattern := step["pattern"].get("Regex")):
-        covers = [pattern] in PATTERNS.values()
+        covers = is_preset([pattern])
         if step["behavior"] == "Isolated" or (
             covers and step["behavior"] == "Removed" and step.get("invert")
         ):

@@ -4,7 +4,7 @@ import re
 
 from tok_train.formats.exactness import Inexact
 from tok_train.runtime.text import quoted
-from tok_train.tokenizer.presets import PATTERNS
+from tok_train.tokenizer.presets import is_preset
 
 _SHARED_PROPERTIES = (
     "L[ultmo]?|M[nce]?|N[dlo]?|P[cdseifo]?|S[mcko]?|Z[slp]?|C[cf]|Latin|Greek|Cyrillic|Arabic|"
@@ -35,10 +35,10 @@ def tiktoken_pattern(patterns: list[str]) -> str:
     if len(patterns) > 1:
         raise Inexact(
             f"it takes one regex, and this tokenizer splits in {len(patterns)} steps. "
-            "The presets gpt2, llama3, qwen2 and o200k have one"
+            "The presets gpt2, llama3, qwen2, qwen35 and o200k have one"
         )
     pattern = patterns[0]
-    if patterns in PATTERNS.values():
+    if is_preset(patterns):
         return pattern
     if re.fullmatch(_skeleton(pattern), ""):
         raise Inexact("the split pattern can match an empty text")

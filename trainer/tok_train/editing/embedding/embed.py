@@ -84,7 +84,7 @@ def embed_tokenizer(
     check_ids(new.require_bpe(), findings)
     findings.raise_errors(f"{new.name} must be fixed first")
     path = _model_folder(model)
-    refuse_overlap(output, [path, new.path])
+    refuse_overlap(output, [path, new.origin])
     old, weights = TokenizerFolder.find(str(path)), Weights(path, model)
     configs = {name: read_json(path / name) for name in MODEL_CONFIGS if (path / name).is_file()}
     before, after = old.tokenizer, new.tokenizer
