@@ -81,7 +81,7 @@ def check(
 def init(
     template: Annotated[
         str | None,
-        Argument(metavar="[TEMPLATE]", help="basic (the default), chat, code or llama2."),
+        Argument(metavar="[TEMPLATE]", help="basic (the default), chat, code, dna or llama2."),
     ] = None,
     source: Annotated[
         str | None,

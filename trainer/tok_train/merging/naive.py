@@ -21,6 +21,7 @@ def learn(
 
     To continue a tokenizer (`base`, or the second pass of `superwords`), `encode` the words with
     its merges first. A symbol that is not in `tokens` is a gap, which no merge crosses.
+    With word affixes, a word's first symbol starts with WORD_START, or its last ends with WORD_END.
     """
     ids = {token: number for number, token in enumerate(tokens)}
     merges: list[Pair] = []
@@ -41,6 +42,26 @@ def learn(
         merges.append((left, right))
         ids[left + right] = len(ids)
         words = {merged(word, (left, right)): times for word, times in words.items()}
+    return merges
+
+
+def require(words: Sequence[Word], learned: Sequence[Pair], most: int, rules: Rules) -> list[Pair]:
+    """At most `most` merges that make each of `words` one token (`required_tokens`)."""
+    kept = len(learned)
+    while True:
+        merges = list(learned[:kept])
+        for word in sorted(words, key=len):
+            while len(tokens := encode(word, merges)) > 1:
+                merges.append(next(pair for pair in pairwise(tokens) if may_merge(*pair, rules)))
+        if len(merges) <= most or not kept:
+            break
+        kept = max(kept - (len(merges) - most), 0)  # Drop as many as are too many, and try again.
+    symbols: dict[bytes, Word] = {}
+    for rank, (left, right) in enumerate(learned):
+        symbols[left + right] = symbols.get(left, (left,)) + symbols.get(right, (right,))
+        tokens = encode(symbols[left + right], merges)
+        if kept <= rank and len(merges) < most and len(tokens) == 2:
+            merges += [pair for pair in pairwise(tokens) if may_merge(*pair, rules)]
     return merges
 
 

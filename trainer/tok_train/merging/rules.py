@@ -3,6 +3,14 @@
 from collections.abc import Callable, Collection
 from dataclasses import dataclass
 
+# With word affixes, these bytes stand before a word's first symbol and after its last. UTF-8 has
+# neither, so they make those symbols differ from all others without counting as text.
+WORD_START, WORD_END = b"\xfd", b"\xfe"
+
+
+def without_edges(token: bytes) -> bytes:
+    return token.removeprefix(WORD_START).removesuffix(WORD_END)
+
 
 @dataclass(frozen=True)
 class Rules:
@@ -21,7 +29,8 @@ class Rules:
     accepts: Callable[[bytes], bool] | None = None
 
     def length(self, token: bytes) -> int:
-        return len(token.decode()) if self.characters else len(token)
+        text = without_edges(token)
+        return len(text.decode()) if self.characters else len(text)
 
 
 WHOLE = 0
@@ -31,6 +40,7 @@ BROKEN = -2
 
 def missing_bytes(token: bytes) -> int:
     """1 to 3 for the first bytes of one character; otherwise WHOLE, CONTINUATION or BROKEN."""
+    token = without_edges(token)
     try:
         token.decode()
     except UnicodeDecodeError:

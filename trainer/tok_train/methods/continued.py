@@ -46,8 +46,8 @@ class Continued(Method):
         if not recipe.base:
             return None
         clashes: list[Key] = [(key,) for key in FIXED_BY_BASE if key in recipe.model_fields_set]
-        if recipe.model.byte_fallback:
-            clashes.append(("model", "byte_fallback"))
+        options = ("byte_fallback", "continuing_subword_prefix", "end_of_word_suffix")
+        clashes += [("model", key) for key in options if getattr(recipe.model, key)]
         if clashes:
             raise KeyProblem(clashes[0], "`base` brings its own pipeline. Remove this key.")
         _check_scripts(recipe.base.scripts)
@@ -62,9 +62,10 @@ class Continued(Method):
             raise
         except TokTrainError as error:
             raise KeyProblem(_KEY, str(error)) from None
-        for affix in ("continuing_subword_prefix", "end_of_word_suffix"):
-            if base.model[affix]:
-                raise KeyProblem(_KEY, f"{name} has a {affix}, which training cannot continue.")
+        if base.affixes and base.ignore_merges:
+            raise KeyProblem(
+                _KEY, f"{name} has both word affixes and ignore_merges, so it cannot be continued."
+            )
         if list(base.ids.values()) != list(range(len(base.ids))):
             raise KeyProblem(
                 _KEY, f"the ids of {name} have gaps or doubles; `tok-train verify` lists them."
@@ -88,6 +89,7 @@ class Continued(Method):
             tokens=[Declared(token, "base", _KEY, added.get(token)) for token in base.ids],
             merges=base.model["merges"],
             model=base.model,
+            characters=start.characters,
             post_processor=base.document["post_processor"],
             roles=roles_in(folder),
             config=carried_config(folder) | self._class.config,
@@ -175,7 +177,9 @@ def _old_ids_of_new_tokens(
     """By new id. Empty for a symbol that the base drops; fillers are left out."""
     parts = {token: [id_] for token, id_ in base.ids.items()}
     for symbol in learner.alphabet:
-        parts[symbol] = [token.id for token in base.loaded.model.tokenize(symbol)]
+        parts[symbol] = [
+            token.id for token in base.loaded.model.tokenize(base.affixes.parse(symbol)[0])
+        ]
     tokens = learner.tokens
     for left, right, result in learner.merges:
         if tokens[result] not in parts:

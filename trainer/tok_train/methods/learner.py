@@ -2,8 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
-from dataclasses import dataclass
-from string import hexdigits
+from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,17 +11,18 @@ from tok_train.counting.counted import Counted
 from tok_train.counting.mixing import WeightedSource, whole_weights
 from tok_train.counting.words import Words
 from tok_train.encoding.encoder import Encoder
-from tok_train.merging.cells import GAP, Spelled, Speller, byte_values, code_points
+from tok_train.merging.cells import GAP, Spelled
 from tok_train.merging.intake import Intake, take_in
 from tok_train.merging.merger import Advance, Merge, Merger
 from tok_train.merging.rules import Rules
+from tok_train.methods.spelling import Spelling
+from tok_train.methods.token_rules import token_rules
 from tok_train.planning.plan import Plan
 from tok_train.runtime.arrays import Int64s
 from tok_train.runtime.errors import TokTrainError
 from tok_train.runtime.machine import release_memory
 from tok_train.runtime.resources import Resources
 from tok_train.splitting.character_sets import CODE_POINTS
-from tok_train.tokenizer.byte_alphabet import BYTE_ALPHABET, FALLBACK_TOKENS, from_stand_ins
 
 
 def _scaled(threshold: int, scale: int) -> int:
@@ -78,16 +78,18 @@ class Learner:
         self._resources = resources
         self._model = plan.recipe.model
         self._characters = not plan.byte_level
+        self._spelling = Spelling(plan.byte_level, plan.affixes)
         self.tokens = [token.content for token in plan.start.tokens]
         self.inherited = len(self.tokens)
         self.alphabet: list[str] = []
         ids = {token: number for number, token in enumerate(self.tokens)}
         # (left, right, result), by rank.
         self.merges = [
-            (ids[left], ids[right], ids[left + right]) for left, right in plan.start.merges
+            (ids[left], ids[right], ids[plan.affixes.joined(left, right)])
+            for left, right in plan.start.merges
         ]
         if plan.byte_level:
-            self._add_symbols(BYTE_ALPHABET)
+            self._add_symbols(plan.alphabet)
         # Of the last pass: its sources, and the compression of its words, weighted.
         self.sources: list[WeightedSource] = []
         self.bytes_per_token = 0.0
@@ -108,6 +110,15 @@ class Learner:
             for left, right, result in self.merges
             if left in numbers and right in numbers and result in numbers
         ]
+
+    def relearn(self, merges: Iterable[tuple[bytes, bytes]]) -> None:
+        """Put these merges, given as pairs of `texts`, in place of all that have been learned."""
+        del self.tokens[len(self.tokens) - len(self.learned) :]
+        self.merges = [merge for merge in self.merges if merge[2] < self.inherited]
+        ids = {text: number for number, text in enumerate(self.texts())}
+        for left, right in merges:
+            ids[left + right] = len(self.tokens)
+            self._add_merges([(ids[left], ids[right])])
 
     def token_counts(self, parts: Iterable[Words]) -> Int64s:
         """How often each token occurs in these words, encoded with the merges so far."""
@@ -144,13 +155,13 @@ class Learner:
 
         if self._lacks_alphabet and self.merges:
             every_part = (part for group in groups for part in words_of(group))
-            self._choose_alphabet(map(code_points, every_part), restrictions)
+            self._choose_alphabet(map(self._spelling.codes, every_part), restrictions)
         intake = self._take_in(counted, [*map(words_of, groups), *([w] for w in schedule.held_out)])
         if not sizes["kept"]:
             raise TokTrainError(self._why_no_words(counted))
         if self._lacks_alphabet and not self.merges:
             self._choose_alphabet(intake.words(len(groups)), restrictions)
-        cells = intake.cells(None if self.merges else Speller(self.texts(), self._characters).ids)
+        cells = intake.cells(None if self.merges else self._spelling.ids_by_code(self.tokens))
         release_memory()
 
         room = layout.room(self.alphabet) - len(self.learned) - self._plan.start.reserved_merges
@@ -181,39 +192,28 @@ class Learner:
         counted.store.clear()
         return intake
 
-    def _text(self, token: str) -> bytes:
-        if self._characters:
-            return token.encode()
-        # No text holds 0xFF, so a token that is not made of stand-ins can never be spelled.
-        return from_stand_ins(token) or b"\xff" + token.encode()
-
     def texts(self) -> list[bytes]:
         """The tokens as the kernels see them: raw bytes, or UTF-8 for a character alphabet."""
-        return [self._text(token) for token in self.tokens]
+        return [self._spelling.text(token) for token in self.tokens]
 
     def _rules(self, scale: int, restrictions: Restrictions) -> Rules:
-        taken = list(self._plan.layout.declared)
-        if FALLBACK_TOKENS[0] in self._plan.layout.declared:
-            # The ByteFallback decoder reads all these as bytes too.
-            taken += (f"<0x{high}{low}>" for high in hexdigits + "+" for low in hexdigits)
-        return Rules(
+        return replace(
+            token_rules(self._plan, restrictions.accepts),
             min_frequency=_scaled(self._model.min_frequency, scale),
-            max_length=self._model.max_token_length,
-            characters=self._characters,
-            whole_characters=self._model.whole_characters,
-            taken=set(map(self._text, taken)),
             max_words=restrictions.max_words,
-            accepts=restrictions.accepts,
         )
 
     def _spell(self) -> Callable[[Words], Spelled]:
-        if not self.merges:
-            return code_points if self._characters else byte_values
-        return self._encoder()
+        return self._encoder() if self.merges else self._spelling.codes
 
     def _encoder(self) -> Callable[[Words], Spelled]:
-        speller, encoder = Speller(self.texts(), self._characters), Encoder(self.merges)
-        return lambda words: encoder(speller(words))
+        ids, encoder = self._spelling.ids_by_code(self.tokens), Encoder(self.merges)
+
+        def encode(words: Words) -> Spelled:
+            codes = self._spelling.codes(words)
+            return encoder(codes._replace(symbols=ids.take(codes.symbols)))
+
+        return encode
 
     def _add_symbols(self, symbols: list[str]) -> None:
         known = set(self.tokens)
@@ -221,26 +221,25 @@ class Learner:
         self.tokens += self.alphabet
 
     def _choose_alphabet(self, parts: Iterator[Spelled], restrictions: Restrictions) -> None:
-        """The commonest characters, with ties going to the lower code point."""
-        totals = np.zeros(CODE_POINTS, np.int64)
-        for part in parts:
-            np.add.at(totals, part.symbols, np.repeat(part.counts, np.diff(part.ends, prepend=0)))
-        totals[[ord(token) for token in self.tokens if len(token) == 1]] = 0
+        allowed = np.ones(CODE_POINTS, np.bool_)
         if restrictions.characters is not None:
-            totals *= restrictions.characters
-        if self._model.byte_fallback and {"sentencepiece", "gguf"} & {
-            *self._plan.recipe.output.formats
-        }:
-            totals[0] = 0  # These formats cannot hold NUL in a token, so it stays a byte token.
-        seen = np.flatnonzero(totals)
-        kept = seen[np.argsort(-totals[seen], kind="stable")][: self._model.alphabet_limit]
-        self._add_symbols([chr(code) for code in sorted(kept.tolist())])
+            allowed &= restrictions.characters
+        formats = self._plan.recipe.output.formats
+        if self._model.byte_fallback and {"sentencepiece", "gguf"}.intersection(formats):
+            allowed[0] = (
+                False  # These formats cannot hold NUL in a token, so it stays a byte token.
+            )
+        inherited = [token for token in self.tokens if len(token) == 1]
+        symbols = self._spelling.character_alphabet(
+            parts, self._plan.start.characters, inherited, allowed, self._model.alphabet_limit
+        )
+        self._add_symbols(symbols)
 
     def _add_merges(self, merges: list[Merge]) -> None:
         tokens = self.tokens
         for left, right in merges:
             self.merges.append((left, right, len(tokens)))
-            tokens.append(tokens[left] + tokens[right])
+            tokens.append(self._plan.affixes.joined(tokens[left], tokens[right]))
 
     def _why_no_words(self, counted: Counted) -> str:
         if not any(one.stats.bytes for one in counted.ingredients):

@@ -45,6 +45,7 @@ class Layout:
         self, recipe: Recipe, byte_level: bool, inherited: Sequence[Declared] = ()
     ) -> None:
         """`inherited` are the tokens of a base, which keep the first ids."""
+        self._byte_level = byte_level
         self._if_short = recipe.if_short
         self._multiple = recipe.vocab_multiple
         self.size = self._rounded(recipe.vocab_size)
@@ -107,7 +108,7 @@ class Layout:
         taken = len(self.declared) - self._to_release
         least = taken + len(new)
         if least > self.size:
-            is_limitable = new and alphabet != BYTE_ALPHABET
+            is_limitable = new and not self._byte_level
             raise KeyProblem(
                 ("vocab_size",),
                 f"{self.size:,} is too small for the {taken:,} ids that are declared "

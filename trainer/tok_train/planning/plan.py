@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from tok_train.planning.config import tokenizer_config
+from tok_train.planning.forbidden import forbidden_tests
 from tok_train.planning.layout import Arrangement, Layout
 from tok_train.planning.post_processing import post_processor
 from tok_train.planning.starting_point import StartingPoint
@@ -13,6 +14,8 @@ from tok_train.recipe.schema import Recipe
 from tok_train.runtime.errors import KeyProblem, TokTrainError
 from tok_train.runtime.json_files import Json
 from tok_train.runtime.text import nearest
+from tok_train.tokenizer.affixes import Affixes
+from tok_train.tokenizer.byte_alphabet import BYTE_ALPHABET
 from tok_train.tokenizer.chat import check_template, load_template, templates_in
 
 
@@ -27,8 +30,17 @@ class Plan:
         self.origin = origin
         self.start = start
         self.byte_level = start.pipeline.byte_level
+        self.affixes = Affixes.of_model(start.model)
         self._check_model()
+        if self.affixes:
+            self._check_affixes()
         self.layout = Layout(recipe, self.byte_level, start.tokens)
+        # The symbols that are known before any text is read: for bytes, all of them.
+        self.alphabet = self.affixes.in_every_form(
+            BYTE_ALPHABET if self.byte_level else sorted(start.characters)
+        )
+        self.layout.room(self.alphabet)
+        self.forbidden = forbidden_tests(recipe.forbidden_tokens, start.pipeline)
         self.roles = self._roles()
         reserved = (token for token in self.layout.declared.values() if token.kind == "reserved")
         self.free_slots = start.free_slots | {token.content for token in reserved}
@@ -80,7 +92,7 @@ class Plan:
 
     def _check_model(self) -> None:
         model = self.recipe.model
-        for key in ("byte_fallback", "alphabet_limit"):
+        for key in ("byte_fallback", "alphabet_limit", "initial_alphabet"):
             if self.byte_level and getattr(model, key):
                 raise KeyProblem(
                     ("model", key), "this needs `alphabet: characters`. Set that, or remove it."
@@ -89,6 +101,27 @@ class Plan:
             raise KeyProblem(("model", "byte_fallback_at"), "this needs `byte_fallback: true`.")
         if self.start.tokens and self.byte_level and model.alphabet == "characters":
             raise KeyProblem(("model", "alphabet"), "the base is byte-level. Remove this key.")
+
+    def _check_affixes(self) -> None:
+        name = "end_of_word_suffix" if self.affixes.suffix else "continuing_subword_prefix"
+        key = ("base",) if self.start.tokens else ("model", name)
+        pipeline = self.start.pipeline
+        if self.affixes.are_ambiguous:
+            raise KeyProblem(
+                key,
+                "with these two affixes, a token could be read in two ways. Use a suffix of two or "
+                "more characters that does not start as the prefix ends.",
+            )
+        if self.recipe.model.byte_fallback:
+            raise KeyProblem(
+                key, "byte fallback would spell out the marker as text. Use `alphabet: bytes`."
+            )
+        if self.start.exported_pre_tokenizers or pipeline.for_learning() != pipeline:
+            raise KeyProblem(
+                key,
+                "the words must be the same in training and in use, which they are not with "
+                "`superwords`, or with a pipeline that marks spaces but does not split at them.",
+            )
 
     def _roles(self) -> dict[str, str]:
         specials = [token["content"] for token in self.layout.added_tokens if token["special"]]

@@ -2,14 +2,9 @@
 
 import json
 import re
-import unicodedata
-from collections.abc import Iterable
-from itertools import pairwise
 
 from tokenizers import Tokenizer
 
-from tok_train.corpus.batch import Batch, ReadStats
-from tok_train.counting.inputs import Inputs
 from tok_train.formats.registry import check_format
 from tok_train.planning.config import class_warning
 from tok_train.planning.layout import Arrangement
@@ -18,7 +13,6 @@ from tok_train.runtime.errors import KeyProblem, TokTrainError, library_errors
 from tok_train.runtime.json_files import Json
 from tok_train.runtime.reporting import Reporter
 from tok_train.runtime.text import quoted, some_of
-from tok_train.tokenizer.byte_alphabet import BYTE_ALPHABET
 from tok_train.tokenizer.finished import FinishedTokenizer
 from tok_train.tokenizer.pipeline import bare_tokenizer
 
@@ -57,9 +51,24 @@ def _review(plan: Plan, reporter: Reporter) -> None:
     is_inherited = "tokenizer_class" in plan.start.config  # Then it is known to be exact.
     if not is_inherited and (warning := class_warning(plan.config(plan.outline()))):
         reporter.warn(warning)
+    if steps := _unloadable_in_version_1(plan.exported.pre_tokenizers):
+        reporter.warn(
+            f"`tokenizers` 1.0 cannot load {steps}, though earlier versions can. "
+            "Leave one of the steps out if the tokenizer must load there."
+        )
     if not plan.start.tokens:
         _warn_of_lost_text(plan, reporter)
     _check_formats(plan, reporter)
+
+
+def _unloadable_in_version_1(steps: list[Json]) -> str | None:
+    if len(steps) > 1 and any(step.get("add_prefix_space") for step in steps):
+        return "ByteLevel with `add_prefix_space` beside other pre-tokenizers"
+    for number, step in enumerate(steps[1:], 1):
+        is_like_t5 = number == 1 and steps[0]["type"] == "WhitespaceSplit"
+        if step["type"] == "Metaspace" and not (is_like_t5 and step["prepend_scheme"] == "always"):
+            return f"Metaspace after {steps[number - 1]['type']}"
+    return None
 
 
 def _check_added_tokens(plan: Plan) -> None:
@@ -92,9 +101,15 @@ def _check_added_tokens(plan: Plan) -> None:
 
 def _probe_alphabet(plan: Plan) -> list[str]:
     if plan.byte_level:
-        return BYTE_ALPHABET
+        return plan.alphabet
     marker = plan.exported.space_marker()
-    return sorted({*_PROBE, *(marker[0] if marker else "")})
+    characters = {*_PROBE, *_normalized(plan, _PROBE), *(marker[0] if marker else "")}
+    return plan.affixes.in_every_form(sorted(characters))
+
+
+def _normalized(plan: Plan, text: str) -> str:
+    normalizer = bare_tokenizer(**plan.exported.parts()).normalizer
+    return str(normalizer.normalize_str(text)) if normalizer else text
 
 
 def _small_document(plan: Plan) -> Json:
@@ -120,15 +135,15 @@ def _warn_of_lost_text(plan: Plan, reporter: Reporter) -> None:
         ids = tokenizer.encode(text, add_special_tokens=False).ids
         return str(tokenizer.decode(ids, skip_special_tokens=False))
 
-    ordinary = [token["content"] for token in plan.layout.added_tokens if not token["special"]]
-    changed = [token for token in ordinary if round_trip(f"one{token}two") != f"one{token}two"]
+    texts = {token["content"]: f"one{token['content']}two" for token in plan.layout.added_tokens}
+    changed = [token for token, text in texts.items() if round_trip(text) != text]
     if changed and round_trip("onetwo") == "onetwo":
-        text = f"one{changed[0]}two"
+        text = texts[changed[0]]
         reporter.warn(
-            f"decoding gains or loses a space around the added tokens {some_of(changed)}: "
+            f"decoding gains or loses a space around the tokens {some_of(changed)}: "
             f"{quoted(text)} comes back as {quoted(round_trip(text))}."
         )
-    elif round_trip(_PROBE) != _PROBE:
+    elif round_trip(_PROBE) not in (_PROBE, _normalized(plan, _PROBE)):
         reporter.warn(
             f"decoding does not give the text back: {quoted(_PROBE)} comes back as "
             f"{quoted(round_trip(_PROBE))}."
@@ -139,7 +154,7 @@ def _check_formats(plan: Plan, reporter: Reporter) -> None:
     if not plan.recipe.output.formats:
         return
     if plan.start.tokens:
-        ids: Arrangement = plan.layout.preview(BYTE_ALPHABET if plan.byte_level else [])
+        ids: Arrangement = plan.layout.preview(plan.alphabet if plan.byte_level else [])
         document = plan.document(ids, plan.start.merges)
     else:
         document = _small_document(plan)
@@ -150,47 +165,3 @@ def _check_formats(plan: Plan, reporter: Reporter) -> None:
             raise KeyProblem(("output", "formats", number), str(error)) from None
         for caveat in caveats:
             reporter.warn(caveat)
-
-
-def review_corpus(plan: Plan, inputs: Inputs, reporter: Reporter) -> dict[int, ReadStats]:
-    """Read the start of a few local files, as training would, and look for words cut at marks.
-
-    Returns what was read, by the number of its source.
-    """
-    read = {number: ReadStats() for number in range(len(inputs.sources))}
-    cutter = bare_tokenizer(**plan.learning.parts())
-    cuts_marks = _cuts_at_marks(cutter, "किताब")
-    for number, source in inputs.plans.items():
-        if not inputs.sources[number].path or not source.repeatable or "://" in source.label:
-            continue
-        for unit in source.units[:: len(source.units) // 4 + 1]:
-            batch = next((chunk() for chunk in unit.chunks()), Batch())
-            read[number].add(batch.stats)
-            for warning in batch.stats.warnings:
-                reporter.warn(warning)
-            text = batch.text.tobytes().decode()
-            words = _marked_words(text) if cuts_marks else []
-            if word := next((word for word in words if _cuts_at_marks(cutter, word)), None):
-                cuts_marks = False
-                reporter.warn(
-                    f"this pre_tokenizer cuts words such as {word} (in {source.label}) at each "
-                    "vowel sign or combining mark. The o200k preset keeps them whole."
-                )
-    return read
-
-
-def _is_mark(character: str) -> bool:
-    return unicodedata.category(character) in ("Mn", "Mc")
-
-
-def _marked_words(text: str) -> Iterable[str]:
-    marks = "".join(filter(_is_mark, set(re.sub("[\0-\u02ff\ufe00-\ufe0f]+", "", text))))
-    return re.findall(rf"[^\W\d_][{marks}][\w{marks}]{{0,20}}", text)[:100] if marks else []
-
-
-def _cuts_at_marks(cutter: Tokenizer, word: str) -> bool:
-    if cutter.pre_tokenizer is None:
-        return False
-    word = cutter.normalizer.normalize_str(word) if cutter.normalizer else word
-    starts = {start for _, (start, _) in cutter.pre_tokenizer.pre_tokenize_str(word)}
-    return any(n in starts and _is_mark(pair[1]) for n, pair in enumerate(pairwise(word), 1))

@@ -7,6 +7,7 @@ from tok_train.planning.layout import Declared
 from tok_train.recipe.pipeline import recipe_decoder, recipe_pipeline
 from tok_train.recipe.schema import Recipe
 from tok_train.runtime.json_files import Json
+from tok_train.tokenizer.affixes import Affixes
 from tok_train.tokenizer.pipeline import Pipeline
 
 
@@ -15,6 +16,10 @@ class StartingPoint:
     # Splits the words of the first pass over the corpus. It has no added tokens yet.
     pipeline: Pipeline
     decoder: Json | None
+    # The options of tokenizer.json's model that differ from the default, such as word affixes.
+    model: Json
+    # For a character alphabet: those that it has whatever the corpus holds.
+    characters: frozenset[str]
     # What tokenizer.json gets in place of the pipeline's pre-tokenizers, if anything.
     exported_pre_tokenizers: list[Json] | None = None
     # Merges that the first method must leave for later ones.
@@ -25,8 +30,6 @@ class StartingPoint:
     # The rest is inherited from an existing tokenizer, if there is one.
     tokens: Sequence[Declared] = ()
     merges: Sequence[tuple[str, str]] = ()
-    # The options of its model, such as `ignore_merges`.
-    model: Json = field(default_factory=dict)
     post_processor: Json | None = None
     roles: dict[str, str] = field(default_factory=dict)
     config: Json = field(default_factory=dict)
@@ -36,4 +39,6 @@ class StartingPoint:
     @classmethod
     def of_recipe(cls, recipe: Recipe) -> "StartingPoint":
         pipeline = recipe_pipeline(recipe)
-        return cls(pipeline, recipe_decoder(recipe, pipeline))
+        model = recipe.model.model_dump(include={"continuing_subword_prefix", "end_of_word_suffix"})
+        decoder = recipe_decoder(recipe, pipeline, Affixes.of_model(model))
+        return cls(pipeline, decoder, model, frozenset(recipe.model.initial_alphabet))

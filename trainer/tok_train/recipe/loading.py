@@ -71,13 +71,22 @@ def _plain(value: Any, depth: int) -> Any:
 def _check_spelling(origin: Origin) -> None:
     """Refuse what YAML reads without complaint, but not as it was meant."""
     for key, written in origin.document.written.items():
-        is_regex = key[-1:] in (("split",), ("Regex",)) or key == ("superwords", "pattern")
+        is_regex = (
+            key[-1:] in (("split",), ("Regex",))
+            or key == ("superwords", "pattern")
+            or key[:1] == ("forbidden_tokens",)
+        )
         escape = is_regex and written.source[:1] == '"' and _MISREAD_ESCAPE.search(written.source)
         if escape:
             raise KeyProblem(
                 key, f"YAML reads {escape[1]} in double quotes as a character. Use 'single quotes'."
             )
-        is_token = key[:1] in (("special_tokens",), ("added_tokens",), ("roles",))
+        is_token = key[:1] in (
+            ("special_tokens",),
+            ("added_tokens",),
+            ("roles",),
+            ("required_tokens",),
+        )
         if is_token and _BRACKETED_TOKEN.fullmatch(written.source):
             raise KeyProblem(
                 key,

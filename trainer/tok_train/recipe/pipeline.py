@@ -4,9 +4,12 @@ from tok_train.recipe.schema import Recipe
 from tok_train.recipe.steps import resolve_steps
 from tok_train.runtime.errors import KeyProblem
 from tok_train.runtime.json_files import Json
-from tok_train.tokenizer.pipeline import TO_BYTES, Pipeline, joined
+from tok_train.tokenizer.affixes import Affixes
+from tok_train.tokenizer.byte_alphabet import STAND_IN
+from tok_train.tokenizer.pipeline import TO_BYTES, Pipeline, bare_tokenizer, flattened, joined
 
 _FROM_BYTES = TO_BYTES | {"add_prefix_space": True, "use_regex": True}
+_SPACES_AS_BYTES = {"type": "Replace", "pattern": {"String": " "}, "content": STAND_IN[ord(" ")]}
 _DROPS_SPACES = {"Whitespace", "WhitespaceSplit", "BertPreTokenizer"}
 
 
@@ -28,10 +31,26 @@ def recipe_pipeline(recipe: Recipe) -> Pipeline:
     return Pipeline(normalizers, steps, [])
 
 
-def recipe_decoder(recipe: Recipe, pipeline: Pipeline) -> Json | None:
+def recipe_decoder(recipe: Recipe, pipeline: Pipeline, affixes: Affixes) -> Json | None:
     if recipe.decoder != ["auto"]:
         return joined("decoder", resolve_steps("decoder", recipe.decoder))
-    fallback = [{"type": "ByteFallback"}] * recipe.model.byte_fallback
+    if not affixes:
+        return _plain_decoder(pipeline, recipe.model.byte_fallback)
+    if _keeps_spaces(pipeline):
+        steps = affixes.decoder_steps(restores_spaces=False)
+        return joined("decoder", [*steps, *flattened(_plain_decoder(pipeline, False))])
+    steps = affixes.decoder_steps(restores_spaces=True)
+    return joined("decoder", steps + [_SPACES_AS_BYTES, _FROM_BYTES] * pipeline.byte_level)
+
+
+def _keeps_spaces(pipeline: Pipeline) -> bool:
+    splitter = bare_tokenizer(**pipeline.parts()).pre_tokenizer
+    words = splitter.pre_tokenize_str("a b") if splitter else []
+    return bool(pipeline.space_marker()) or "".join(word for word, _ in words) != "ab"
+
+
+def _plain_decoder(pipeline: Pipeline, byte_fallback: bool) -> Json | None:
+    fallback = [{"type": "ByteFallback"}] * byte_fallback
     marker = pipeline.space_marker()
     if marker is None:
         if pipeline.byte_level:

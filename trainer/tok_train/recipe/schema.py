@@ -2,17 +2,19 @@
 
 from typing import Annotated, Any, Literal
 
-from pydantic import BeforeValidator, Field
+from pydantic import AfterValidator, BeforeValidator, Field
 
 from tok_train.recipe.section import Count, Fraction, Id, Section, Text, Texts, listed, under
 from tok_train.recipe.source import Source
 from tok_train.recipe.tokens import (
     AddedToken,
     Block,
+    RequiredTokens,
     Roles,
     as_blocks,
 )
 from tok_train.runtime.redaction import redacted
+from tok_train.runtime.text import quoted
 from tok_train.tokenizer.finished import MOST_IDS
 
 FIXED_BY_BASE = ("normalizer", "pre_tokenizer", "decoder", "superwords")
@@ -21,6 +23,15 @@ FIXED_BY_BASE = ("normalizer", "pre_tokenizer", "decoder", "superwords")
 # Names and `tokenizers` JSON objects; recipe/steps.py checks them.
 Steps = Annotated[list[Any], BeforeValidator(listed)]
 ExtraFormat = Literal["tiktoken", "sentencepiece", "gguf", "vocab-merges"]
+
+
+def _one_character(text: str) -> str:
+    if len(text) != 1:
+        raise ValueError(f"{quoted(text)} is not one character; list them like [A, C, G, T]")
+    return text
+
+
+_Character = Annotated[Text, AfterValidator(_one_character)]
 
 
 class Model(Section):
@@ -32,6 +43,12 @@ class Model(Section):
     """The id of <0x00>. By default the byte tokens follow the first block at the start."""
     alphabet_limit: Count | None = None
     """For characters: keep only this many, the commonest."""
+    initial_alphabet: Annotated[list[_Character], BeforeValidator(listed)] = []
+    """For characters: these are in the alphabet, whatever the corpus and the limit."""
+    continuing_subword_prefix: Text | None = None
+    """Marks each token that does not start its word, such as '##'."""
+    end_of_word_suffix: Text | None = None
+    """Marks each token that ends its word, such as '</w>'."""
     min_frequency: Annotated[int, Field(ge=0, lt=2**62)] = 1
     """The lowest count at which a pair merges."""
     min_word_count: Count = 1
@@ -110,6 +127,12 @@ class Recipe(Section):
         list[Annotated[AddedToken, under("content")]], BeforeValidator(listed)
     ] = []
     """Ordinary tokens that are matched in text before it is split."""
+    required_tokens: Annotated[
+        list[Annotated[RequiredTokens, under("content")]], BeforeValidator(listed)
+    ] = []
+    """Texts that must each encode to one ordinary learned token."""
+    forbidden_tokens: Texts = []
+    """Regexes. No learned token holds a match of one."""
     roles: Roles = Roles()
     """Which special token is bos, eos, pad and so on."""
 

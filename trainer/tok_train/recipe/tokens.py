@@ -1,8 +1,8 @@
-"""The keys that declare special and added tokens, and their roles."""
+"""The keys that declare tokens: special, added and required ones, and the roles."""
 
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import BeforeValidator, Field
+from pydantic import BeforeValidator, Field, model_validator
 
 from tok_train.recipe.section import Id, Section, Text, listed, under
 from tok_train.tokenizer.finished import MOST_IDS
@@ -76,6 +76,26 @@ class Block(Section):
     """The named tokens."""
     reserve: Reserve | None = None
     """Numbered slots, which follow the named tokens."""
+
+
+class RequiredTokens(Section):
+    content: Text | None = None
+    """The text of one token."""
+    numbers: (
+        Annotated[list[Annotated[int, Field(ge=0, lt=10**18)]], Field(min_length=2, max_length=2)]
+        | None
+    ) = None
+    """Every number from the first to the last, such as [0, 999]."""
+    file: Text | None = None
+    """A UTF-8 file with the text of one token on each line."""
+
+    @model_validator(mode="after")
+    def _has_one_key(self) -> Self:
+        if len(self.model_dump(exclude_none=True)) != 1:
+            raise ValueError("give a text, {numbers: [FIRST, LAST]} or {file: PATH}")
+        if self.numbers and self.numbers[0] > self.numbers[1]:
+            raise ValueError("`numbers` are the first and the last; put the lower one first")
+        return self
 
 
 class Roles(Section):

@@ -9,6 +9,7 @@ from tokenizers import Tokenizer
 from tokenizers.models import BPE
 
 from tok_train.runtime.json_files import Json
+from tok_train.tokenizer.affixes import Affixes
 from tok_train.tokenizer.byte_alphabet import FALLBACK_TOKENS, STAND_IN, from_stand_ins
 from tok_train.tokenizer.pipeline import Pipeline
 
@@ -69,9 +70,9 @@ class FinishedTokenizer:
         self.byte_level = self.pipeline.byte_level
         self.byte_fallback = bool(self.model.get("byte_fallback"))
         self.ignore_merges = bool(self.model.get("ignore_merges"))
-        self.prefix: str = self.model.get("continuing_subword_prefix") or ""
-        self.suffix: str = self.model.get("end_of_word_suffix") or ""
-        self.has_affixes = bool(self.prefix or self.suffix)
+        self.affixes = Affixes.of_model(self.model)
+        self.prefix, self.suffix = self.affixes.prefix, self.affixes.suffix
+        self.has_affixes = bool(self.affixes)
         self._loaded = loaded
 
     @cached_property
@@ -151,7 +152,7 @@ class FinishedTokenizer:
 
     def joined(self, left: str, right: str) -> str:
         """The token that a merge spells."""
-        return left + right[len(self.prefix) :]
+        return self.affixes.joined(left, right)
 
     @cached_property
     def first_merge(self) -> dict[str, int]:
@@ -216,7 +217,7 @@ class FinishedTokenizer:
             return None
 
     def _bare(self, token: str) -> str:
-        return token.removesuffix(self.suffix).removeprefix(self.prefix) or token
+        return self.affixes.parse(token)[0]
 
     def normalized(self, text: str) -> str:
         normalizer = self.loaded.normalizer

@@ -5,12 +5,11 @@ from itertools import groupby
 
 from tok_train.corpus.batch import ReadStats
 from tok_train.counting.inputs import Inputs
+from tok_train.planning.corpus_review import review_corpus
 from tok_train.planning.job import Job
 from tok_train.planning.plan import Plan
-from tok_train.planning.review import review_corpus
 from tok_train.runtime.kernel_cache import compiling_for
 from tok_train.splitting.path import splitting_path
-from tok_train.tokenizer.byte_alphabet import BYTE_ALPHABET
 from tok_train.training.results import CheckResult, FoundFile, FoundSource, IdBlock, Splitter
 
 
@@ -35,7 +34,7 @@ def check_job(job: Job) -> CheckResult:
 
 
 def _blocks(plan: Plan) -> Iterator[IdBlock]:
-    ids = plan.layout.preview(BYTE_ALPHABET if plan.byte_level else [])
+    ids = plan.layout.preview(plan.alphabet if plan.byte_level else [])
     end = 0
     for kind, group in groupby(ids.kinds):
         first, end = end, end + sum(1 for _ in group)

@@ -13,10 +13,11 @@ from tok_train.merging.merger import compile_kernels
 from tok_train.methods.learner import Learner
 from tok_train.methods.passes import describe_sources
 from tok_train.methods.registry import methods_for
+from tok_train.planning.corpus_review import review_corpus
 from tok_train.planning.job import Job
 from tok_train.planning.layout import Arrangement
 from tok_train.planning.plan import Plan
-from tok_train.planning.review import review_corpus, review_recipe
+from tok_train.planning.review import review_recipe
 from tok_train.planning.starting_point import StartingPoint
 from tok_train.recipe.loading import LoadedRecipe
 from tok_train.runtime.budget import allowing_memory

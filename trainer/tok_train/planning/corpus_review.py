@@ -1,0 +1,61 @@
+"""Warnings that need a look at the start of the corpus."""
+
+import re
+import unicodedata
+from collections.abc import Iterable
+from itertools import pairwise
+
+from tokenizers import Tokenizer
+
+from tok_train.corpus.batch import Batch, ReadStats
+from tok_train.counting.inputs import Inputs
+from tok_train.planning.plan import Plan
+from tok_train.runtime.reporting import Reporter
+from tok_train.tokenizer.pipeline import bare_tokenizer
+
+# Of each batch that is read. Every training run pays for this search.
+_SEARCHED_BYTES = 500_000
+
+
+def review_corpus(plan: Plan, inputs: Inputs, reporter: Reporter) -> dict[int, ReadStats]:
+    """Read the start of a few local files, as training would, and look for words cut at marks.
+
+    Returns what was read, by the number of its source.
+    """
+    read = {number: ReadStats() for number in range(len(inputs.sources))}
+    cutter = bare_tokenizer(**plan.learning.parts())
+    cuts_marks = _cuts_at_marks(cutter, "किताब")
+    for number, source in inputs.plans.items():
+        if not inputs.sources[number].path or not source.repeatable or "://" in source.label:
+            continue
+        for unit in source.units[:: len(source.units) // 4 + 1]:
+            batch = next((chunk() for chunk in unit.chunks()), Batch())
+            read[number].add(batch.stats)
+            for warning in batch.stats.warnings:
+                reporter.warn(warning)
+            words = _marked_words(batch.text[:_SEARCHED_BYTES].tobytes()) if cuts_marks else []
+            if word := next((word for word in words if _cuts_at_marks(cutter, word)), None):
+                cuts_marks = False
+                reporter.warn(
+                    f"this pre_tokenizer cuts words such as {word} (in {source.label}) at each "
+                    "vowel sign or combining mark. The o200k preset keeps them whole."
+                )
+    return read
+
+
+def _is_mark(character: str) -> bool:
+    return unicodedata.category(character) in ("Mn", "Mc")
+
+
+def _marked_words(data: bytes) -> Iterable[str]:
+    text = data.decode(errors="ignore")
+    marks = "".join(filter(_is_mark, set(re.sub("[\0-\u02ff\ufe00-\ufe0f]+", "", text))))
+    return re.findall(rf"[^\W\d_][{marks}][\w{marks}]{{0,20}}", text)[:100] if marks else []
+
+
+def _cuts_at_marks(cutter: Tokenizer, word: str) -> bool:
+    if cutter.pre_tokenizer is None:
+        return False
+    word = cutter.normalizer.normalize_str(word) if cutter.normalizer else word
+    starts = {start for _, (start, _) in cutter.pre_tokenizer.pre_tokenize_str(word)}
+    return any(n in starts and _is_mark(pair[1]) for n, pair in enumerate(pairwise(word), 1))
