@@ -21,4 +21,4 @@ def test_the_how_to_works_as_written(cli, tmp_path):
         else:
             (tmp_path / SAVED_AS[language]).write_text(block, encoding="utf-8")
     assert outputs["verify"].endswith("tiktoken, transformers\n0 errors, 0 warnings\n")
-    assert namespace["tokenizer"].convert_ids_to_tokens(3) == "<think>"
+    assert namespace["tokenizer"].convert_ids_to_tokens(9) == "<cite>"

@@ -97,3 +97,11 @@ def test_a_failing_format_does_not_throw_training_away(tmp_path, monkeypatch, fa
     assert tok_train.verify(tmp_path / "out").ok
     in_memory = tok_train.train(recipe, [ENGLISH])
     assert any("tiktoken format" in warning for warning in in_memory.warnings)
+
+
+def test_a_byte_fallback_folder_without_a_sentencepiece_model_is_warned_of(cli):
+    write_folder(Path("toy"), llama_style())
+    assert "but no tokenizer.model" in cli("verify", "toy").out
+    assert "but no tokenizer.model" in cli("export", "toy", "--format", "gguf", "-o", "toy").err
+    assert cli("export", "toy", "--format", "sentencepiece", "-o", "toy").status == 0
+    assert "but no tokenizer.model" not in cli("verify", "toy").out

@@ -65,6 +65,8 @@ def rename(
     names: Mapping[str, str],
     *,
     roles: Mapping[str, str] | None = None,
+    ordinary: Sequence[str] = (),
+    special: Sequence[str] = (),
     force: bool = False,
 ) -> EditResult:
     """Give special or added tokens new names in every file. No id moves.
@@ -74,18 +76,31 @@ def rename(
         output: The folder to write.
         names: {old: new}. All apply at once, so names can be swapped.
         roles: Such as {"eos": "<|end|>"}, by the new names.
+        ordinary: Tokens, by their new names, that `skip_special_tokens=True` is to keep.
+        special: Added tokens, by their new names, that become special.
         force: Replace an existing output.
 
     Returns:
-        `.output`, `.renamed`, `.roles`, `.warnings`, and `.tokens`: the new names with their ids.
+        `.output`, `.renamed`, `.roles`, `.special`, `.warnings`, and `.tokens`: the new names
+        with their ids.
     """
     for given in (names, roles or {}):
         if not isinstance(given, Mapping) or not all(
             isinstance(text, str) for pair in given.items() for text in pair
         ):
             raise RecipeError("`names` and `roles` are dicts of strings, such as {'old': 'new'}.")
+    for tokens in (ordinary, special):
+        if not isinstance(tokens, list | tuple) or not all(isinstance(one, str) for one in tokens):
+            raise RecipeError("`ordinary` and `special` are lists of strings, such as ['<think>'].")
     return rename_tokens(
-        open_folder(tokenizer), Path(output), names, roles or {}, force, Reporter()
+        open_folder(tokenizer),
+        Path(output),
+        names,
+        roles or {},
+        ordinary=ordinary,
+        special=special,
+        force=force,
+        reporter=Reporter(),
     )
 
 
@@ -102,7 +117,8 @@ def export(
         force: Replace files of the same names.
 
     Returns:
-        `.files`, and `.warnings`: what the format's user must make up for.
+        `.files`; `.warnings`: what the format's user must make up for; and for GGUF, `.split`:
+        llama.cpp's name for the split.
     """
     return export_format(open_folder(tokenizer), format, Path(output), force, Reporter())
 

@@ -50,17 +50,35 @@ def rename(
         list[str] | None,
         typer.Option(metavar="ROLE=TOKEN", help="Give a token a role, such as 'eos=<|end|>'."),
     ] = None,
+    ordinary: Annotated[
+        list[str] | None,
+        typer.Option(metavar="TOKEN", help="Make it a token that decoding never skips."),
+    ] = None,
+    special: Annotated[
+        list[str] | None, typer.Option(metavar="TOKEN", help="Make an added token special.")
+    ] = None,
     force: Force = False,
 ) -> None:
     """Give reserved slots their real names, in every file."""
     folder = api.open_folder(tokenizer)
     names = _old_and_new(pairs or [], folder.tokenizer.added)
     roles = dict(assignment.partition("=")[::2] for assignment in role or [])
-    result = api.rename(folder, output, names, roles=roles, force=force)
+    result = api.rename(
+        folder,
+        output,
+        names,
+        roles=roles,
+        ordinary=ordinary or [],
+        special=special or [],
+        force=force,
+    )
     for old, new in result.renamed.items():
         print(f"id {result.tokens[new]}: {quoted(old)} is now {quoted(new)}")
     for name, token in result.roles.items():
         print(f"id {result.tokens[token]}: {quoted(token)} is the {name} token")
+    for token, is_special in result.special.items():
+        kind = "special" if is_special else "ordinary"
+        print(f"id {result.tokens[token]}: {quoted(token)} is {kind}")
     print(printable(f"wrote {output}: no id moved"))
 
 
@@ -90,8 +108,11 @@ def export(
     force: Force = False,
 ) -> None:
     """Write a tokenizer in another format, if that is exact."""
-    for path in api.export(tokenizer, output, format_name, force=force).files:
+    result = api.export(tokenizer, output, format_name, force=force)
+    for path in result.files:
         print(printable(f"wrote {path}"))
+    if result.split:
+        print(f"llama.cpp's name for this split (tokenizer.ggml.pre) is {result.split}")
 
 
 def import_(

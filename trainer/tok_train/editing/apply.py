@@ -41,11 +41,13 @@ def require_consistent(folder: TokenizerFolder, reporter: Reporter) -> None:
 class EditResult(CommandResult):
     output: Path
     vocab_size: int
-    # The ids of the tokens that were added, renamed or given a role, by their new names.
+    # The ids of the tokens that were added, renamed or given a role or kind, by their new names.
     tokens: dict[str, int]
     # Old name -> new name, and role -> token.
     renamed: dict[str, str]
     roles: dict[str, str]
+    # For each token whose kind was set: whether it is special.
+    special: dict[str, bool]
 
 
 def apply_edit(edit: Edit, output: Path, force: bool, reporter: Reporter) -> EditResult:
@@ -77,15 +79,22 @@ def apply_edit(edit: Edit, output: Path, force: bool, reporter: Reporter) -> Edi
             _prove(edit, TokenizerFolder.find(str(staging)), reporter)
 
         target.publish(files, finish)
+    if same_card and source.manifest and MODEL_CARD in source.manifest.files:
+        reporter.warn(f"{MODEL_CARD} was edited by hand, so it is copied as it is. Update it.")
     for path in carried:
         if old_names := _mentions(path, edit):
             reporter.warn(f"{path.name} is copied as it is, and still has {some_of(old_names)}.")
     ids = edit.expected_ids
-    touched = {
-        name: ids[name] for name in (*edit.appended, *edit.renamed.values(), *edit.roles.values())
-    }
+    names = (*edit.appended, *edit.renamed.values(), *edit.roles.values(), *edit.special)
+    touched = {name: ids[name] for name in names}
     return EditResult(
-        output, len(ids), touched, edit.renamed, edit.roles, warnings=reporter.warnings
+        output,
+        len(ids),
+        touched,
+        edit.renamed,
+        edit.roles,
+        edit.special,
+        warnings=reporter.warnings,
     )
 
 
@@ -141,7 +150,7 @@ def _prove(edit: Edit, result: TokenizerFolder, reporter: Reporter) -> None:
         if not same and not any(name in text for name in names):
             findings.errors.append(f"{quoted(text)} would get other ids.")
             break
-    check_added(after, [*edit.renamed.values(), *edit.appended], findings)
+    check_added(after, [*edit.renamed.values(), *edit.appended, *edit.special], findings)
     prove_written(edit.source, result, findings, reporter)
 
 

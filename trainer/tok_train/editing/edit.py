@@ -13,22 +13,34 @@ from tok_train.formats import (
     vocab_merges_format,
 )
 from tok_train.formats.exactness import Inexact
-from tok_train.formats.registry import render_format
+from tok_train.formats.registry import check_format, render_format
 from tok_train.formats.scored_tokens import TokenType
 from tok_train.runtime.errors import TokTrainError
 from tok_train.runtime.json_files import Json, json_bytes
-from tok_train.storage.folder import ADDED_TOKENS, CONFIG, SETTINGS, TOKENIZER, TokenizerFolder
+from tok_train.storage.folder import (
+    ADDED_TOKENS,
+    CONFIG,
+    MODEL_CARD,
+    SETTINGS,
+    SPECIALS_MAP,
+    TOKENIZER,
+    TokenizerFolder,
+)
 from tok_train.storage.manifest import MANIFEST, Manifest, file_hashes
-from tok_train.storage.old_files import unchanged_outputs
+from tok_train.storage.model_card import with_model_card
+from tok_train.storage.old_files import has_our_card, unchanged_outputs
 from tok_train.tokenizer.chat import renamed_template
 from tok_train.tokenizer.finished import FinishedTokenizer
 from tok_train.tokenizer.pipeline import added_token
+from tok_train.tokenizer.roles import content_of, roles_of
 from tok_train.verification.loaders import holds_tiktoken_ranks
+
+_SPECIAL_LISTS = ("additional_special_tokens", "extra_special_tokens")
 
 
 @dataclass
 class Edit:
-    """Renames tokens in place, appends special tokens, and sets roles (by the new names)."""
+    """Renames tokens in place, appends special tokens, and sets roles and kinds (by new names)."""
 
     source: TokenizerFolder
     # The entry for the manifest's list of edits.
@@ -36,6 +48,8 @@ class Edit:
     renamed: dict[str, str] = field(default_factory=dict)
     appended: dict[str, int] = field(default_factory=dict)
     roles: dict[str, str] = field(default_factory=dict)
+    # Whether a token is special from now on.
+    special: dict[str, bool] = field(default_factory=dict)
 
     @cached_property
     def expected_ids(self) -> dict[str, int]:
@@ -47,6 +61,8 @@ class Edit:
         edited = {name: self._settings(source.json(name)) for name in SETTINGS if source.has(name)}
         if self.roles and CONFIG not in edited:
             edited[CONFIG] = self._settings({"tokenizer_class": "PreTrainedTokenizerFast"})
+        for name in edited.keys() & {CONFIG, SPECIALS_MAP}:
+            edited[name] |= self._special_lists(edited[name], may_create=name == CONFIG)
         if source.has(ADDED_TOKENS):
             tokens = self._rekeyed(source.json(ADDED_TOKENS)) | self.appended
             edited[ADDED_TOKENS] = dict(sorted(tokens.items()))
@@ -68,7 +84,39 @@ class Edit:
             files |= self._gguf()
         if source.manifest:
             files[MANIFEST] = json_bytes(self._manifest(source.manifest, files).to_dict())
-        return files
+        return with_model_card(files, self._config) if has_our_card(source) else files
+
+    @cached_property
+    def _config(self) -> Json:
+        """The roles and templates after the edit."""
+        return self._settings(deepcopy(self.source.format_config))
+
+    @cached_property
+    def _free_slots(self) -> set[str]:
+        return self.source.reserved - {*self.renamed, *self.roles.values()} | self.appended.keys()
+
+    def _with_kind(self, entry: Json) -> Json:
+        token = entry["content"]
+        return entry | {"special": self.special[token]} if token in self.special else entry
+
+    def _special_lists(self, settings: Json, may_create: bool) -> Json:
+        """transformers 5 counts a token as special only if it has a role or is in such a list."""
+        keys = [key for key in _SPECIAL_LISTS if isinstance(settings.get(key), list)]
+        old_roles = (self._replaced(self.source.roles.get(role)) for role in self.roles)
+        touched = {*self.renamed.values(), *self.special, *old_roles}
+        exempt = {*self._free_slots, *roles_of(self._config).values()}
+        specials = (
+            entry["content"] for entry in self._document["added_tokens"] if entry["special"]
+        )
+        wanted = [token for token in specials if token in touched and token not in exempt]
+        if wanted and may_create and not keys:
+            return {_SPECIAL_LISTS[0]: wanted}
+        lists = {}
+        for key in keys:
+            entries = {content_of(entry) or "": entry for entry in settings[key]}
+            kept = [entry for token, entry in entries.items() if self.special.get(token, True)]
+            lists[key] = kept + [token for token in wanted if token not in entries]
+        return lists
 
     def _rekeyed(self, mapping: Json) -> Json:
         return {self.renamed.get(token, token): value for token, value in mapping.items()}
@@ -104,7 +152,7 @@ class Edit:
         for key in document.keys() & {"added_tokens", "post_processor", "padding"}:
             document[key] = self._replaced(document[key])
         document["added_tokens"] = [
-            *(document.get("added_tokens") or []),
+            *map(self._with_kind, document.get("added_tokens") or []),
             *({"id": id_} | added_token(token) for token, id_ in self.appended.items()),
         ]
         vocab = self._rekeyed(before.vocab) | self._joining(len(before.vocab))
@@ -120,7 +168,8 @@ class Edit:
         if "chat_template" in settings:
             settings["chat_template"] = self._templates(settings["chat_template"])
         if "added_tokens_decoder" in settings:
-            settings["added_tokens_decoder"] |= {
+            entries = settings["added_tokens_decoder"].items()
+            settings["added_tokens_decoder"] = {n: self._with_kind(one) for n, one in entries} | {
                 str(id_): dict(sorted(added_token(token).items()))
                 for token, id_ in self.appended.items()
             }
@@ -151,10 +200,14 @@ class Edit:
 
     def _sentencepiece(self) -> bytes:
         """Edited in place, since a model from elsewhere may hold what we would not write."""
+        if not all(self.special.values()):
+            check_format("sentencepiece", FinishedTokenizer(self._document), self._config)
         model = sentencepiece_format.empty_model()
         model.ParseFromString((self.source.path / sentencepiece_format.MODEL).read_bytes())
         for piece in model.pieces:
             piece.piece = self.renamed.get(piece.piece, piece.piece)
+            if (special := self.special.get(piece.piece)) is not None:
+                piece.type = int(TokenType.CONTROL if special else TokenType.USER_DEFINED)
         if self.appended and len(model.pieces) == len(self.source.tokenizer.ids):
             for token in self.appended:
                 model.pieces.add(piece=token, score=0.0, type=int(TokenType.CONTROL))
@@ -183,19 +236,17 @@ class Edit:
                 f"{path} is not what tok-train exports from this folder, so it cannot be updated. "
                 "Export it again, or move it away."
             )
-        config = self._settings(deepcopy(source.format_config))
-        return render_format("gguf", FinishedTokenizer(self._document), config, source.title)
+        return render_format("gguf", FinishedTokenizer(self._document), self._config, source.title)
 
     def _manifest(self, before: Manifest, files: dict[str, bytes]) -> Manifest:
-        in_use = {*self.renamed, *self.roles.values()}
-        free = {token: id_ for token, id_ in before.reserved_free.items() if token not in in_use}
-        listed = {
-            n: (self.source.path / n).read_bytes() for n in before.files if self.source.has(n)
-        }
+        # A card that the user has edited is theirs from now on.
+        names = [n for n in before.files if self.source.has(n) and n != MODEL_CARD]
+        listed = {name: (self.source.path / name).read_bytes() for name in names}
+        free = {token: n for token, n in self.expected_ids.items() if token in self._free_slots}
         changes = {
             "vocab_size": len(self.expected_ids),
             "special_token_ids": FinishedTokenizer(self._document).specials,
-            "reserved_free": free | self.appended,
+            "reserved_free": free,
             "files": file_hashes(listed | {n: files[n] for n in files if "/" not in n}),
             "edits": [*before.edits, self.record],
         }

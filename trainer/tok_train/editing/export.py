@@ -5,21 +5,25 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from tok_train.formats.exactness import Inexact
+from tok_train.formats.gguf_format import split_name
 from tok_train.formats.registry import check_format, render_format, try_loader
 from tok_train.runtime.errors import RecipeError, TokTrainError
 from tok_train.runtime.json_files import json_bytes
 from tok_train.runtime.reporting import Reporter
 from tok_train.runtime.results import CommandResult
 from tok_train.storage.folder import TOKENIZER, TokenizerFolder
-from tok_train.storage.manifest import MANIFEST, file_hashes
+from tok_train.storage.manifest import MANIFEST
 from tok_train.verification.findings import Findings
 from tok_train.verification.ids import check_ids
+from tok_train.verification.loaders import missing_model_warning
 
 
 @dataclass
 class ExportResult(CommandResult):
     output: Path
     files: list[Path]
+    # For GGUF: llama.cpp's name for the split, which its converter needs too.
+    split: str | None = None
 
 
 def export_format(
@@ -52,8 +56,7 @@ def export_format(
     if not force and (present := [path for path in paths if path.exists()]):
         raise RecipeError(f"{present[0]} exists already. Add --force, or use another -o.")
     if manifest := target.manifest:
-        hashes = dict(sorted((manifest.files | file_hashes(files)).items()))
-        files[MANIFEST] = json_bytes(manifest.model_copy(update={"files": hashes}).to_dict())
+        files[MANIFEST] = json_bytes(manifest.listing(files).to_dict())
 
     output.mkdir(parents=True, exist_ok=True)
     with TemporaryDirectory(dir=output, prefix=".tok-train") as scratch:
@@ -65,7 +68,10 @@ def export_format(
             Path(scratch, file_name).replace(output / file_name)
     for caveat in caveats:
         reporter.warn(caveat)
-    return ExportResult(output, paths, warnings=reporter.warnings)
+    split = split_name(source.tokenizer) if name == "gguf" else None
+    if split and (warning := missing_model_warning(source)):
+        reporter.warn(warning)
+    return ExportResult(output, paths, split, warnings=reporter.warnings)
 
 
 def _require_same_tokenizer(source: TokenizerFolder, target: TokenizerFolder) -> None:

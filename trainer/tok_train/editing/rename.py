@@ -1,4 +1,4 @@
-"""`tok-train rename`: real names and roles for reserved slots, at the ids they have."""
+"""`tok-train rename`: real names, roles and kinds for reserved slots, at the ids they have."""
 
 from collections import Counter
 from collections.abc import Collection, Mapping
@@ -20,18 +20,37 @@ def rename_tokens(
     output: Path,
     names: Mapping[str, str],
     roles: Mapping[str, str],
+    *,
+    ordinary: Collection[str],
+    special: Collection[str],
     force: bool,
     reporter: Reporter,
 ) -> EditResult:
-    """Write `source` to `output` with `names` (old: new, all at once) and `roles` (role: new)."""
-    if not names and not roles:
-        raise RecipeError("give at least one OLD=NEW or --role ROLE=TOKEN.")
+    """Write `source` to `output` with other names, roles and kinds, and the same ids.
+
+    Args:
+        source: The tokenizer.
+        output: The folder to write.
+        names: Old name -> new name. All apply at once, and the arguments below use the new names.
+        roles: Role -> token.
+        ordinary: Added tokens that decoding is no longer to skip.
+        special: Added tokens that become special.
+        force: Whether a folder that is not empty may be replaced.
+        reporter: Collects the warnings.
+    """
+    if not (names or roles or ordinary or special):
+        raise RecipeError("give at least one OLD=NEW, --role, --ordinary or --special.")
     require_consistent(source, reporter)
     tokenizer, renamed, new_roles = source.tokenizer, dict(names), dict(roles)
     _check_names(renamed, tokenizer)
-    _check_roles(new_roles, [renamed.get(token, token) for token in tokenizer.specials])
-    record = {"rename": renamed, "roles": new_roles}
-    edit = Edit(source, record, renamed=renamed, roles=new_roles)
+    kinds = dict.fromkeys(ordinary, False) | dict.fromkeys(special, True)
+    if both := [token for token in ordinary if token in special]:
+        raise RecipeError(f"{some_of(both)} is given to --ordinary and to --special. Choose one.")
+    _check_kinds(kinds, source, renamed, new_roles)
+    was_special = {renamed.get(token, token): True for token in tokenizer.specials}
+    _check_roles(new_roles, [token for token, is_so in (was_special | kinds).items() if is_so])
+    record = {"rename": renamed, "roles": new_roles} | ({"special": kinds} if kinds else {})
+    edit = Edit(source, record, renamed=renamed, roles=new_roles, special=kinds)
     result = apply_edit(edit, output, force, reporter)
 
     added_to_texts = {id_ for ids in tokenizer.framing for id_ in ids}
@@ -66,6 +85,32 @@ def _check_names(renamed: dict[str, str], tokenizer: FinishedTokenizer) -> None:
                 f"{quoted(old)} is also a symbol or a learned token, which text needs. "
                 "Rename a reserved slot instead."
             )
+
+
+def _check_kinds(
+    kinds: dict[str, bool], source: TokenizerFolder, renamed: dict[str, str], roles: dict[str, str]
+) -> None:
+    tokenizer = source.tokenizer
+    old_names = {renamed.get(token, token): token for token in tokenizer.added}
+    kept_roles = {token: role for role, token in source.roles.items() if role not in roles}
+    in_pipeline = {
+        tokenizer.unknown,
+        *(tokenizer.tokens[n] for ids in tokenizer.framing for n in ids),
+    }
+    for token, is_special in kinds.items():
+        flag = "--special" if is_special else "--ordinary"
+        if (old := old_names.get(token)) is None:
+            raise RecipeError(
+                f"{flag}: there is no special or added token {quoted(token)} after the renaming."
+                + _nearest(token, old_names)
+            )
+        if not is_special and old in kept_roles:
+            raise RecipeError(
+                f"{flag}: {quoted(token)} is the {kept_roles[old]} token, which transformers "
+                "always treats as special. Give that role to another token with --role."
+            )
+        if not is_special and old in in_pipeline:
+            raise RecipeError(f"{flag}: encoding itself adds {quoted(token)}, so it stays special.")
 
 
 def _check_roles(roles: dict[str, str], specials: list[str]) -> None:

@@ -33,6 +33,7 @@ _SPLIT_NAMES = {
     (tuple(PATTERNS["llama3"]), False): "dbrx",
     (tuple(PATTERNS["llama3"]), True): "llama-bpe",
     (tuple(PATTERNS["qwen2"]), False): "qwen2",
+    (tuple(PATTERNS["qwen35"]), False): "qwen35",
     ((r"\p{N}", *PATTERNS["gpt2"]), False): "smollm",
 }
 # Other names that llama.cpp has for those splits.
@@ -55,7 +56,10 @@ _ROLE_KEYS = {
 }
 
 
-def _split_name(tokenizer: FinishedTokenizer) -> str:
+def split_name(tokenizer: FinishedTokenizer) -> str:
+    """The value of `tokenizer.ggml.pre`."""
+    if not tokenizer.byte_level:
+        return "default"
     patterns = exactness.byte_level_patterns(tokenizer)
     if name := _SPLIT_NAMES.get((tuple(patterns), tokenizer.ignore_merges)):
         return name
@@ -63,19 +67,21 @@ def _split_name(tokenizer: FinishedTokenizer) -> str:
     for preset, example in _APPROXIMATED.items():
         if patterns == PATTERNS[preset]:
             reason = f"llama.cpp only approximates the {preset} split: it differs on {example!r}"
-    raise Inexact(f"{reason}. Use the pre_tokenizer gpt2, llama3 or qwen2")
+    raise Inexact(f"{reason}. Use the pre_tokenizer qwen35, qwen2, llama3 or gpt2")
 
 
 def check(tokenizer: FinishedTokenizer, config: Json) -> list[str]:
     import_extra("gguf", "export")
     if tokenizer.byte_level:
-        _split_name(tokenizer)
+        split_name(tokenizer)
         exactness.require_plain_model(tokenizer)
         caveats = exactness.normalizer_caveats(tokenizer.normalizers)
         caveats += exactness.strip_caveats(tokenizer)
         caveats.append("llama.cpp may split differently at letters that are new in Unicode 16")
     else:
-        caveats = scored_tokens.check_pieces(tokenizer)
+        # llama.cpp finds added tokens in the raw text; `tokenizers` may normalize it first.
+        normalized = [token for token, entry in tokenizer.added.items() if entry["normalized"]]
+        caveats = scored_tokens.check_pieces(tokenizer, normalized)
         if not tokenizer.byte_fallback:
             raise Inexact("llama.cpp needs byte tokens. Set model.byte_fallback: true")
         if scored_tokens.spaces_of(tokenizer).prepend == "first":
@@ -111,7 +117,7 @@ def _add_vocabulary(writer: Any, tokenizer: FinishedTokenizer, config: Json) -> 
         if not tokenizer.merges:
             raise Inexact("llama.cpp needs at least one merge")
         writer.add_tokenizer_model("gpt2")
-        writer.add_tokenizer_pre(_split_name(tokenizer))
+        writer.add_tokenizer_pre(split_name(tokenizer))
         writer.add_token_merges([" ".join(pair) for pair in tokenizer.merges])
     else:
         writer.add_tokenizer_model("llama")

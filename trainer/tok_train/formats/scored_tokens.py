@@ -1,7 +1,7 @@
 """A character-level tokenizer as scored pieces, which SentencePiece and GGUF both hold."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from enum import IntEnum
 from itertools import product
 from typing import NamedTuple
@@ -59,7 +59,8 @@ def spaces_of(tokenizer: FinishedTokenizer) -> Spaces:
     )
 
 
-def check_pieces(tokenizer: FinishedTokenizer) -> list[str]:
+def check_pieces(tokenizer: FinishedTokenizer, sensitive: Iterable[str]) -> list[str]:
+    """`sensitive` are the added tokens that the format matches at another step than we do."""
     spaces = spaces_of(tokenizer)
     exactness.require_plain_model(tokenizer)
     if tokenizer.ignore_merges:
@@ -71,7 +72,7 @@ def check_pieces(tokenizer: FinishedTokenizer) -> list[str]:
             f"it cannot hold a NUL character, as in {some_of(with_nul, 3)}. Train with this "
             "format in output.formats, which leaves NUL to its byte token"
         )
-    plain = [token for token in tokenizer.added if token not in tokenizer.specials]
+    plain = [token for token in sensitive if token not in tokenizer.specials]
     if plain and (spaces.prepend != "never" or any(" " in token for token in plain)):
         raise Inexact(f"it treats spaces differently around the added tokens {some_of(plain)}")
     caveats = exactness.normalizer_caveats(spaces.other_normalizers)

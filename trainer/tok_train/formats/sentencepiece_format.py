@@ -25,7 +25,7 @@ def empty_model() -> Any:
 
 def check(tokenizer: FinishedTokenizer, config: Json) -> list[str]:
     empty_model()
-    caveats = scored_tokens.check_pieces(tokenizer)
+    caveats = scored_tokens.check_pieces(tokenizer, tokenizer.added)
     if not scored_tokens.unknown_token(tokenizer, config):
         raise Inexact("it needs an unknown token. Set roles.unk")
     if not tokenizer.byte_fallback and not tokenizer.model.get("fuse_unk"):

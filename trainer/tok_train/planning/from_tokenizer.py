@@ -3,7 +3,6 @@
 import json
 import re
 from collections.abc import Iterator
-from pathlib import Path
 from typing import Any
 
 from tok_train.planning.plan import Plan
@@ -17,7 +16,7 @@ from tok_train.runtime.json_files import Json
 from tok_train.runtime.reporting import Reporter, SilentReporter
 from tok_train.runtime.text import printable, quoted
 from tok_train.storage.folder import TokenizerFolder
-from tok_train.tokenizer.chat import load_template, template_entry, templates_in
+from tok_train.tokenizer.chat import built_in_name, template_entry, templates_in
 from tok_train.tokenizer.finished import FinishedTokenizer
 from tok_train.tokenizer.pipeline import TO_BYTES, flattened, split_step
 from tok_train.tokenizer.presets import PRESETS
@@ -158,9 +157,9 @@ def carried_config(source: TokenizerFolder) -> Json:
 
 def _output(source: TokenizerFolder) -> Json:
     settings, output = carried_config(source), {}
-    if settings.get("chat_template") == load_template("chatml", Path()):
+    if name := built_in_name(settings.get("chat_template")):
         del settings["chat_template"]
-        output["chat_template"] = "chatml"
+        output["chat_template"] = name
     return output | ({"tokenizer_config": settings} if settings else {})
 
 

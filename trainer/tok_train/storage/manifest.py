@@ -43,6 +43,11 @@ class Manifest(BaseModel):
         """As in the file: only the keys that were set."""
         return self.model_dump(mode="json", exclude_unset=True)
 
+    def listing(self, files: Mapping[str, bytes]) -> "Manifest":
+        """A copy that lists `files` too."""
+        hashes = dict(sorted((self.files | file_hashes(files)).items()))
+        return self.model_copy(update={"files": hashes})
+
 
 def describe_tokenizer(
     tokenizer: FinishedTokenizer,

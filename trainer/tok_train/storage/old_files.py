@@ -5,7 +5,7 @@ from hashlib import sha256
 from pathlib import Path
 
 from tok_train.runtime.errors import TokTrainError
-from tok_train.storage.folder import LOADED_FILES, MODEL_CARD, template_names
+from tok_train.storage.folder import LOADED_FILES, MODEL_CARD, TokenizerFolder, template_names
 from tok_train.storage.manifest import MANIFEST, read_manifest
 
 
@@ -21,6 +21,11 @@ def unchanged_outputs(folder: Path) -> set[str]:
     listed = (path for path in folder.iterdir() if path.name in hashes and path.is_file())
     same = (path for path in listed if sha256(path.read_bytes()).hexdigest() == hashes[path.name])
     return {MANIFEST, *(path.name for path in same)}
+
+
+def has_our_card(folder: TokenizerFolder) -> bool:
+    """Whether its README.md is a model card that nobody has edited, so it may be written again."""
+    return folder.has(MODEL_CARD) and MODEL_CARD in unchanged_outputs(folder.path)
 
 
 def files_in_the_way(

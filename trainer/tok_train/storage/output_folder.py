@@ -79,7 +79,7 @@ class OutputFolder:
         if MODEL_CARD in found:
             raise RecipeError(
                 f"{self.path / MODEL_CARD} was written or edited by hand, and would be replaced. "
-                "Move it away, or use another -o."
+                "Move it away, or use another -o. Training writes one only with output.model_card."
             )
         if found:
             raise RecipeError(

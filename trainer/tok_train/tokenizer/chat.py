@@ -38,7 +38,12 @@ def load_template(name_or_path: str, folder: Path) -> str:
             f"Name a Jinja file, or a built-in template: {', '.join(sorted(built_in))}."
         ) from None
     except UnicodeDecodeError:
-        raise RecipeError(f"{path}: is not UTF-8. Save it so.") from None
+        raise RecipeError(f"{path}: is not UTF-8. Save it as UTF-8.") from None
+
+
+def built_in_name(template: object) -> str | None:
+    paths = _BUILT_IN.glob("*.jinja")
+    return next((path.stem for path in paths if path.read_text(encoding="utf-8") == template), None)
 
 
 def templates_in(config: Json) -> dict[str, str]:

@@ -11,6 +11,7 @@ from tok_train.runtime.text import quoted, some_of
 from tok_train.storage.folder import (
     ADDED_TOKENS,
     CONFIG,
+    MODEL_CARD,
     MODEL_CONFIGS,
     SPECIALS_MAP,
     TokenizerFolder,
@@ -30,6 +31,7 @@ def check_files(folder: TokenizerFolder, findings: Findings) -> None:
     findings.errors += _stale_names(folder)
     findings.errors += _stale_manifest(folder)
     findings.warnings += _other_flags(folder)
+    findings.warnings += _hidden_ordinary_tokens(folder)
     findings.warnings += _model_disagrees(folder)
 
 
@@ -101,6 +103,16 @@ def _other_flags(folder: TokenizerFolder) -> Iterator[str]:
             yield f"{CONFIG} and tokenizer.json differ on `{flag}` for {some_of(other)}."
 
 
+def _hidden_ordinary_tokens(folder: TokenizerFolder) -> Iterator[str]:
+    ordinary = folder.tokenizer.added.keys() - folder.tokenizer.specials.keys()
+    for name in (CONFIG, SPECIALS_MAP):
+        if listed := sorted(ordinary.intersection(_named_tokens(folder.json(name)))):
+            yield (
+                f"{name} lists {some_of(listed)} as special, and tokenizer.json does not, so "
+                "loaders differ on whether decoding skips them."
+            )
+
+
 def _model_disagrees(folder: TokenizerFolder) -> Iterator[str]:
     ids = folder.tokenizer.ids
     roles = {role: token for role, token in roles_of(folder.config).items() if token in ids}
@@ -126,6 +138,8 @@ def check_hashes(folder: TokenizerFolder, findings: Findings) -> None:
     if hashes:
         findings.checked.append("hashes")
     for name, expected in hashes.items():
+        if name == MODEL_CARD:
+            continue  # It is there to be edited. Its hash only tells whether it has been.
         if Path(name).name != name or not folder.has(name):
             findings.errors.append(f"{name} is listed in {MANIFEST}, but is not in the folder.")
             continue

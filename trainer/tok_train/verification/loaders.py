@@ -12,7 +12,7 @@ from tok_train.formats.registry import FORMATS, format_of, try_loader
 from tok_train.formats.sentencepiece_format import MODEL
 from tok_train.runtime.errors import RecipeError
 from tok_train.runtime.text import some_of
-from tok_train.storage.folder import CONFIG, TokenizerFolder
+from tok_train.storage.folder import CONFIG, TOKENIZER, TokenizerFolder
 from tok_train.tokenizer.hard_texts import probe_texts, texts_with_added_tokens
 from tok_train.verification.findings import Findings
 from tok_train.verification.pairs import PAIR
@@ -42,6 +42,25 @@ def check_formats(folder: TokenizerFolder, texts: Sequence[str], findings: Findi
             findings.errors.append(f"{files}: {reason}. Export it again.")
         except RecipeError as missing:
             findings.skipped.append(f"{files}: {missing}")
+
+
+def missing_model_warning(folder: TokenizerFolder) -> str | None:
+    """For a byte-fallback folder that llama.cpp's converter would get wrong without a word."""
+    tokenizer = folder.tokenizer
+    is_folder = folder.format == TOKENIZER and folder.has(CONFIG)
+    if not is_folder or not tokenizer.byte_fallback or tokenizer.byte_level or folder.has(MODEL):
+        return None
+    try:
+        FORMATS["sentencepiece"].check(tokenizer, folder.format_config)
+        advice = "Add it with `tok-train export DIR --format sentencepiece -o DIR`"
+    except Inexact as reason:
+        advice = f"This tokenizer cannot have one, as {reason}"
+    except RecipeError:
+        advice = "`tok-train export --format sentencepiece` adds it, with the `export` extra"
+    return (
+        f"the folder has byte fallback but no {MODEL}. Without it, llama.cpp's converter loses "
+        f"the order of the merges, and gives other ids. {advice}."
+    )
 
 
 def check_transformers(folder: TokenizerFolder, texts: Sequence[str], findings: Findings) -> None:
