@@ -54,6 +54,15 @@ def test_a_refusal_names_memory_that_is_enough(name):
         assert read(name).stats.bytes == SIZE
 
 
+@pytest.mark.parametrize(("name", "form"), [("a.jsonl", '"%s"\n'), ("a.json", '["%s"]')])
+def test_a_large_record_counts_too(name, form):
+    save(name, form % "".join(TEXTS))
+    with budget(SIZE), pytest.raises(TokTrainError, match=f"{name}, which has a record of"):
+        read(name)
+    with budget(6 * SIZE):
+        assert read(name).stats.bytes == SIZE
+
+
 def test_a_large_zstd_window_costs_only_what_fills_it():
     save("a.zst", long_zstd(TEXTS[:2]))
     with budget(SIZE // 2):

@@ -23,6 +23,11 @@ class MemoryClaim(ExitStack[bool | None]):
             self.size = size
 
 
+def claim_record(claim: MemoryClaim, size: int, name: str) -> None:
+    """A record is held as stored, as parsed, and as the text of a batch, with copies between."""
+    claim.raise_to(5 * size, f"to read {name}, which has a record of {byte_size(size)} or more")
+
+
 class MeteredFile:
     """A file for pyarrow, which reads a page or a record batch whole: claims memory for each."""
 

@@ -10,6 +10,7 @@ from typing import NamedTuple
 from tok_train.corpus import batch, damage, long_documents
 from tok_train.corpus.batch import Batch, Chunk
 from tok_train.corpus.long_documents import Context
+from tok_train.corpus.memory import MemoryClaim, claim_record
 from tok_train.corpus.parsing.windows import Parse, Place, Window
 from tok_train.runtime.arrays import Bytes
 
@@ -78,7 +79,9 @@ def walk_records(window: Window, stretch: Stretch, parse: Parse, on_error: str) 
     def long_line(start: int) -> Generator[Chunk, None, int]:
         end = next_border(window, LINE, start, start + damage.MOST_RECORD_BYTES)
         if end is not None:
-            yield window.take(start, end, parse)
+            with MemoryClaim() as claim:
+                claim_record(claim, end - start, window.name)
+                yield window.take(start, end, parse)
             return end
         yield window.take(start, start, too_long)().as_chunk()
         while end is None:

@@ -25,6 +25,8 @@ Parse = Callable[[Bytes, Place], Batch]
 
 
 class Window(Protocol):
+    name: str
+
     def reach(self, offset: int) -> int:
         """`offset`, or the size of the text if that is less."""
 
@@ -46,7 +48,7 @@ class FileWindow:
             raise changed(name)
         self._file = file
         self._path = Path(file.name)
-        self._name = name
+        self.name = name
         self._skip = skip
         self._size = size - skip
         self._stops = stops
@@ -71,15 +73,15 @@ class FileWindow:
                 if file.readinto(data.data) == size:
                     return data
         except OSError as error:
-            raise TokTrainError(f"{self._name}: cannot be read: {reason(error)}.") from None
-        raise changed(self._name)
+            raise TokTrainError(f"{self.name}: cannot be read: {reason(error)}.") from None
+        raise changed(self.name)
 
     def _place(self, start: int, lines: int, offset: int) -> str:
         if start > _COUNTED_FOR_WARNINGS and not self._stops:
-            return f"{self._name}, offset {self._skip + start + offset:,}"
+            return f"{self.name}, offset {self._skip + start + offset:,}"
         for block in range(0, start, BLOCK_BYTES):
             lines += _count_lines(self._load(block, min(BLOCK_BYTES, start - block)))
-        return f"{self._name}, line {lines + 1}"
+        return f"{self.name}, line {lines + 1}"
 
 
 class StreamWindow:
@@ -88,7 +90,7 @@ class StreamWindow:
     def __init__(self, stream: Stream, name: str) -> None:
         self.damage: Damage | None = None
         self._stream = stream
-        self._name = name
+        self.name = name
         self._held = bytearray()
         # The offset of `_held`, and the offset and line up to which the text is handed over.
         self._base = 0
@@ -117,7 +119,7 @@ class StreamWindow:
         del self._held[:done]
         self._base += done
         self._taken = stop
-        name, before = self._name, self._lines
+        name, before = self.name, self._lines
         self._lines += _count_lines(data)
         load = partial(parse, data, lambda lines, _: f"{name}, line {before + lines + 1}")
         return Chunk(load, len(data))

@@ -4,14 +4,16 @@ import codecs
 import json
 import re
 from collections.abc import Iterator
+from functools import partial
 from typing import Any
 
 from tok_train.corpus import damage
 from tok_train.corpus.batch import Chunk
 from tok_train.corpus.content import Content
 from tok_train.corpus.damage import Damage
+from tok_train.corpus.memory import MemoryClaim, claim_record
 from tok_train.corpus.parsing.records import Broken, Record, record_chunks
-from tok_train.corpus.streams import BLOCK_BYTES, Stream
+from tok_train.corpus.streams import BLOCK_BYTES
 
 # No number is ever used, and `int` would refuse a very long one.
 _DECODER = json.JSONDecoder(parse_int=float)
@@ -22,7 +24,8 @@ _ESCAPED_BYTE = re.compile("[\udc80-\udcff]")
 
 
 def read(content: Content) -> Iterator[Chunk]:
-    return record_chunks(_Values(content.stream, content.encoding), content.source, content.name)
+    with MemoryClaim() as claim:
+        yield from record_chunks(_Values(content, claim), content.source, content.name)
 
 
 def parse(text: str) -> Any:
@@ -53,9 +56,10 @@ def _is_too_deep(text: str, start: int, stop: int) -> bool:
 class _Values:
     """The items of top-level arrays, and any other top-level values."""
 
-    def __init__(self, stream: Stream, encoding: str) -> None:
-        self._stream = stream
-        self._encoding = encoding
+    def __init__(self, content: Content, claim: MemoryClaim) -> None:
+        self._stream = content.stream
+        self._encoding = content.encoding
+        self._claim_record = partial(claim_record, claim, name=content.name)
         self._decoder = codecs.getincrementaldecoder("utf-8")("surrogateescape")
         self._text = ""
         self._at = 0
@@ -131,6 +135,7 @@ class _Values:
             raise Damage(f"at line {self._line}, {damage.too_large()}", "Split it")
         # Doubling keeps the time linear although a long record is parsed again after each read.
         block = self._stream.read(max(BLOCK_BYTES, min(held, damage.MOST_RECORD_BYTES - held)))
+        self._claim_record(held + len(block))
         more = self._decoder.decode(block, final=not block)
         if not block and not more:
             return False
