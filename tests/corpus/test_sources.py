@@ -154,6 +154,11 @@ def test_many_small_files_make_few_chunks():
     found = plan(path="data")
     assert sum(1 for unit in found.units for _ in unit.chunks()) == 2
     assert read_plan(found).texts == LINES[:1500]
+    save("data/0007.txt", LINES[7] + "more")
+    assert read_plan(found).texts[6:9] == [LINES[6], LINES[7] + "more", LINES[8]]
+    Path("data/0008.txt").unlink()
+    with pytest.raises(TokTrainError, match=r"data/0008\.txt: cannot be read"):
+        read_plan(found)
 
 
 @pytest.mark.parametrize("name", ["a.txt", "a.jsonl", "a.parquet"])
@@ -283,19 +288,22 @@ def test_a_batch_tells_the_file_of_each_document(keys):
     assert batch.files == [(texts.index(name), name) for name in dict.fromkeys(texts)]
 
 
-STARTS = [b"", b"\xef\xbb\xbf", b"BZh9", b"%PDF-", LFS_POINTER, gzip.compress(b"a"), b"\0" * 9]
-BITS = [b"a b", b"\r\n", b"\n", b"\xff", b"\xc3\xa9", b'{"text": "a"}\n', b"id,text\n", b"1,a\n"]
+STARTS = [b"\xef\xbb\xbf", b"BZh91AY&SY", b"%PDF-", LFS_POINTER, gzip.compress(b"a"), b"\0" * 9]
+BITS = [b"a b", b" ", b"\r", b"\n", b"\xc3", b"\xa9", "é".encode(), b"[", b'"a"', b"]"]
+BITS += [b'{"text": "a"}\n', b'id, "Text"\n1,a\n', b"text;n\na;1\n", b"a,b\n1,2\n3,4\n"]
 CONTENTS = st.builds(
     bytes.__add__,
-    st.sampled_from([b""] * 6 + STARTS),
+    st.sampled_from([b""] * 12 + STARTS),
     st.lists(st.sampled_from(BITS), max_size=4).map(b"".join),
 )
 
 
-@settings(max_examples=150)
+@settings(max_examples=300)
 @given(
-    st.lists(st.tuples(st.sampled_from(["", ".txt", ".md", ".gz", ".csv"]), CONTENTS), max_size=4),
-    st.sampled_from([{}, {"format": "text"}, {"newlines": "keep"}, {"field": "text"}]),
+    st.lists(
+        st.tuples(st.sampled_from([*[".txt", ".md"] * 3, "", ".gz", ".csv"]), CONTENTS), max_size=4
+    ),
+    st.sampled_from([{}, {"format": "text"}, {"newlines": "keep"}]),
 )
 def test_small_files_read_together_give_what_each_gives_alone(contents, keys):
     source, files = Source(path="data", on_error="replace", **keys), []

@@ -15,6 +15,8 @@ from tok_train.runtime.errors import TokTrainError
 from tok_train.runtime.text import some_of
 
 HEAD_BYTES = 1 << 13
+# A table's header is looked for only this far.
+TABLE_HEAD_BYTES = 1024
 COMPRESSIONS = ("gzip", "zstd", "bzip2", "xz")
 
 _MAGIC = re.compile(
@@ -48,7 +50,8 @@ _BYTE_ORDER_MARKS = {
     codecs.BOM_UTF16_BE: "utf-16-be",
 }
 LFS_POINTER = b"version https://git-lfs.github.com/spec/"
-_SPECIAL_STARTS = (*_BYTE_ORDER_MARKS, LFS_POINTER)
+# The first three bytes of each signature above that is valid UTF-8 without control characters.
+PRINTABLE_MAGIC = (codecs.BOM_UTF8, b"BZh", b"%PD", LFS_POINTER[:3])
 _CONTROLS = bytes([*range(8), *range(14, 27), *range(28, 32)])
 
 _PACKED = {"gz", "gzip", "zst", "zstd", "bz2", "xz"}
@@ -68,7 +71,6 @@ _STRINGS = re.compile(
     rb'\s*+\[\s*+(?:%b\s*+,\s*+)*+(?:%b\s*+\]\s*+|"(?:[^"\\\n]|\\.)*+[\\"]?\s*+)?'
     % (_STRING, _STRING)
 )
-_TEXT_CELL = re.compile(rb'text[ "]*[,;|\t\r\n]')
 _LINE = re.compile(rb"\S[^\r\n]*")
 _ONE_LINE_OBJECT = re.compile(rb"(?:^|[\r\n])\{[^\r\n]*\}[ \t]*(?:[\r\n]|$)")
 
@@ -116,18 +118,10 @@ def is_named_packed(name: str) -> bool:
 
 
 def is_named_as_text(name: str, source: Source) -> bool:
-    return (source.format or named_form(name)) in (None, "text") and not is_named_packed(name)
-
-
-def is_surely_text(data: bytes, name: str, source: Source) -> bool:
-    """For a file that `is_named_as_text`: True only if it is read as plain text in UTF-8."""
-    head = data[:HEAD_BYTES]
-    if head.startswith(_SPECIAL_STARTS) or _MAGIC.match(head) or binary_kind(head, "utf-8"):
-        return False
-    try:
-        return text_form(head, name, source) == "text"
-    except TokTrainError:
-        return False
+    """Whether `format` says so, or else an extension that stands for no other format."""
+    found = extension(name)
+    form = source.format or (found and _NAMED_FORMS.get(found, "text"))
+    return form == "text" and not is_named_packed(name)
 
 
 def container(head: bytes, name: str) -> str | None:
@@ -235,10 +229,8 @@ def _json_form(head: bytes, named: str) -> str:
 
 def _table_form(head: bytes, name: str, source: Source) -> tuple[str | None, bool]:
     """`csv` or `tsv` if the text has a header and rows, and whether that is beyond doubt."""
-    if not source.field and extension(name) and not _TEXT_CELL.search(head[:1024].lower()):
-        return None, False  # The usual case, which is quick to tell.
     wanted = source.field or ["text"]
-    start = head[:1024].decode(errors="replace").casefold()
+    start = head[:TABLE_HEAD_BYTES].decode(errors="replace").casefold()
     cell = "|".join(re.escape(field.casefold()) for field in wanted)
     has_name = any(field.casefold() in start for field in wanted) and re.search(
         rf'(?:^|[,;|\t\r\n])[ "]*(?:{cell})[ "]*[,;|\t\r\n]', start

@@ -5,6 +5,7 @@ from contextlib import ExitStack
 from typing import Any
 
 from tok_train.runtime.budget import holding_memory
+from tok_train.runtime.sizes import byte_size
 
 # So much is part of what each thread is allowed anyway.
 _FREE_BYTES = 16 << 20

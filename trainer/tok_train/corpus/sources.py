@@ -152,7 +152,7 @@ def _is_stray_binary(file: StoredFile, source: Source) -> bool:
 
 def _warn_of_mixed_forms(files: list[StoredFile], source: Source, reporter: Reporter) -> None:
     named = {file.name: source.format or forms.named_form(file.name) for file in files}
-    if all(form in (None, "text") for form in named.values()):
+    if {*named.values()} <= {None, "text"}:
         return
     if source.documents != "file":
         reporter.warn(
@@ -190,8 +190,10 @@ def _plan_files(source: Source, files: list[StoredFile]) -> SourcePlan:
 def _grouped(source: Source, files: list[StoredFile]) -> Iterator[Sequence[Unit]]:
     """The readers of each unit: a stretch of a large file, or some whole files in a row."""
 
+    together = can_read_together(source, len(files))
+
     def whole(first: int, stop: int) -> list[Unit]:
-        if can_read_together(source):
+        if together:
             return [SmallFiles(source, files[first:stop])]
         return [FileReader(source, files[number], number) for number in range(first, stop)]
 
@@ -240,5 +242,5 @@ def _content_digest(files: list[StoredFile]) -> str:
 def _identity(files: list[StoredFile]) -> str | None:
     if any(file.version is None for file in files):
         return None
-    facts = [(file.location, file.size, file.version) for file in files]
-    return hashlib.sha256(json.dumps(facts).encode()).hexdigest()
+    facts = "".join(f"{file.location}\0{file.size} {file.version}\0" for file in files)
+    return hashlib.sha256(facts.encode(errors="surrogatepass")).hexdigest()
