@@ -1,7 +1,6 @@
 """Each point of a curve must equal what `tokenizers` gives with the merge list really cut."""
 
 import json
-import tempfile
 from pathlib import Path
 
 import pytest
@@ -10,9 +9,10 @@ from hypothesis import strategies as st
 from tokenizers import Tokenizer, models, pre_tokenizers, trainers
 
 from helpers.toy_tokenizers import from_hub
-from tok_train.corpus.batch import Batch
-from tok_train.evaluation.comparison import Measurement
+from tok_train.corpus.sources import plan_iterable
+from tok_train.evaluation.comparison import Measurement, compare
 from tok_train.evaluation.curve import NoCurve, size_curve
+from tok_train.runtime.reporting import Reporter
 from tok_train.storage.folder import TokenizerFolder
 from tok_train.tokenizer.finished import merge_pairs
 
@@ -20,12 +20,12 @@ REAL_TEXT = Path(json.__file__).read_text() + "Tiếng Việt, 日本語のテ�
 
 
 def curve_of(document, texts):
-    with tempfile.TemporaryDirectory() as folder:
-        (Path(folder) / "tokenizer.json").write_text(json.dumps(document))
-        candidate = Measurement(TokenizerFolder.find(folder))
-    batch = Batch.of([text.encode() for text in texts])
-    candidate.add("corpus", candidate.measure("corpus", batch))
-    return size_curve(candidate)
+    folder = TokenizerFolder.of_files("toy", {"tokenizer.json": json.dumps(document).encode()})
+    measurement = Measurement(folder)
+    compare([measurement], {"corpus": plan_iterable([*texts, "a"])}, Reporter(), threads=1)
+    curve = size_curve(measurement)
+    curve.tokens["corpus"] -= 1  # The added `a`, since a corpus without tokens is refused.
+    return curve
 
 
 def assert_exact(document, texts, prefixes=None):

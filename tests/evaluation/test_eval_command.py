@@ -28,6 +28,31 @@ def test_the_table(cli, tokenizer, write):
     ]
 
 
+def test_several_tokenizers_are_set_against_the_first(cli, byte_tokenizer, tokenizer, write):
+    others = byte_tokenizer(), byte_tokenizer([(b"x", b"y")])
+    arguments = tokenizer, *others, "--corpus", write("a", "abab"), write("b", "xyxyz")
+    assert [line.split() for line in cli("eval", *arguments).out.splitlines()[:4]] == [
+        ["bytes/token", "1", "t1", "2", "t2", "3", "t3"],
+        ["a", "2.000*", "1.00", "-50.0%", "1.00", "-50.0%"],
+        ["b", "1.000", "1.00", "+0.0%", "1.67", "+66.7%*"],
+        ["overall", "1.286*", "1.00", "-22.2%", "1.29", "+0.0%*"],
+    ]
+    assert cli("eval", *arguments, "--details").out.count("t3.json") == 3
+
+
+def test_six_tokenizers_on_eleven_corpora_fit_one_screen(cli, byte_tokenizer, write):
+    tokenizers = [byte_tokenizer(name=f"a-long-name-of-{number}.json") for number in range(6)]
+    corpora = [write(f"corpus{number}", "ab") for number in range(11)]
+    lines = cli("eval", *tokenizers, "--corpus", *corpora).out.splitlines()
+    assert len(lines) < 24 and max(map(len, lines)) <= 100
+
+
+def test_the_json_has_the_size_curve(eval_json, byte_tokenizer, tokenizer, write):
+    scores = eval_json(tokenizer, byte_tokenizer(), "--corpus", write("a", "abab"))["tokenizers"]
+    point = {"vocab_size": 257, "merges": 1, "tokens": {"a": 2}, "bytes_per_token": {"a": 2}}
+    assert [each["size_curve"] for each in scores.values()] == [[point], None]
+
+
 @pytest.mark.parametrize(
     "line",
     [

@@ -46,7 +46,7 @@ def test_markup_in_tokens_names_and_texts_stays_text(page, byte_tokenizer, write
     tokenizer = byte_tokenizer(merges, lambda each: each.add_tokens(["</style>"]), name)
     found = page(tokenizer, "--corpus", "<em>=" + write("a", "</style>\x00\u202e"))
 
-    assert set(markup) <= set(found.texts["unused"])
+    assert set(markup) <= set(found.texts["audit"])
     assert "</script>" in found.texts["longest"]
     assert {"</style>", r"\x00", r"\u202e", "<em>", name} <= set(found.texts["samples"])
     assert not {"script", "img", "u", "em", "link"} & {tag for tag, _ in found.elements}
@@ -65,7 +65,7 @@ def test_charts_show_the_figures(page, byte_tokenizer, write):
     assert (points[0][0], points[-1][0]) == (0, PLOT_WIDTH)
     assert "t2.json has no curve, because it has no merges." in found.texts["size"]
     assert found.texts["longest"][3:5] == ["4", "abab"]
-    assert found.texts["unused"][3:6] == ["2 of 3", "ab", "xy"]
+    assert found.texts["audit"][4:6] == ["1 token that the corpus never produces", "xy"]
 
 
 def test_tokens_that_share_a_character_are_shown_together(page, byte_tokenizer, write):

@@ -1,6 +1,7 @@
 import re
 from functools import cache
 
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -38,3 +39,25 @@ def test_the_coloured_line_keeps_characters_whole():
 @given(st.text())
 def test_nothing_that_a_terminal_would_obey_is_printed(text):
     assert show_text(vocabulary(), text, coloured=False).replace("\n", "").isprintable()
+
+
+@pytest.mark.parametrize("form", ["{0} {1} {2}", "[{0},{1}, {2}]", "{0}-{0} {1},{2}"])
+def test_ids_are_looked_up(cli, tmp_path, form):
+    ids = form.format(*vocabulary().encode("<s>Ω")).split()
+    out = cli("show", write_folder(tmp_path / "toy", byte_level()), "--ids", *ids).out
+    assert re.search(r"1  '<s>' +special", out) and "completes 'Ω'" in out
+    assert out.endswith("decoded: '<s>Ω'\n")
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["--ids", "1-999999999999"], "no token has the id"),
+        (["--ids", "9-5"], "'9-5' is not an id"),
+        (["--ids", "[]"], "at least one id"),
+        (["1", "2"], "add --ids"),
+    ],
+)
+def test_bad_ids(cli, tmp_path, arguments, message):
+    outcome = cli("show", write_folder(tmp_path / "toy", byte_level()), *arguments)
+    assert outcome.status == 2 and message in outcome.err

@@ -6,6 +6,10 @@ from .editing import export as export
 from .editing import import_tokenizer as import_tokenizer
 from .editing import rename as rename
 from .editing import reserve as reserve
+from .evaluation import audit as audit
+from .evaluation import audit_summary as audit_summary
+from .evaluation import diff as diff
+from .evaluation import diff_summary as diff_summary
 from .evaluation import evaluate as evaluate
 from .evaluation import evaluation_tables as evaluation_tables
 from .evaluation import show as show

@@ -1,7 +1,10 @@
-"""The commands that show and compare tokenizers."""
+"""The commands that show, audit and compare tokenizers."""
 
+import re
 from collections.abc import Iterable, Mapping
+from itertools import chain
 from pathlib import Path
+from typing import Any
 
 from tok_train.api.arguments import (
     CorpusLike,
@@ -12,13 +15,24 @@ from tok_train.api.arguments import (
     plan_corpus,
     whole_number,
 )
+from tok_train.corpus.batch import SourcePlan
+from tok_train.corpus.parallel_text import language_files, read_parallel
+from tok_train.corpus.sources import plan_iterable
+from tok_train.encoding.text_encoder import TextEncoder
+from tok_train.evaluation.audit.findings import audit_of
+from tok_train.evaluation.audit.results import AuditResult
+from tok_train.evaluation.audit.summary import audit_summary as audit_summary
 from tok_train.evaluation.comparison import Measurement, compare
-from tok_train.evaluation.metrics import Results, measure
+from tok_train.evaluation.curve import size_curves
+from tok_train.evaluation.diff import DiffResult, diff_of, matching_ids
+from tok_train.evaluation.diff_summary import diff_summary as diff_summary
+from tok_train.evaluation.metrics import Results, measure, measure_parallel
 from tok_train.evaluation.page import render_page
 from tok_train.evaluation.page_file import PageFile
-from tok_train.evaluation.show import show_text
+from tok_train.evaluation.show import show_ids, show_text
 from tok_train.evaluation.tables import evaluation_tables as evaluation_tables
 from tok_train.evaluation.tables import round_trip_warnings
+from tok_train.evaluation.text_changes import LineComparer
 from tok_train.runtime.errors import RecipeError
 from tok_train.runtime.kernel_cache import compiling_for
 from tok_train.runtime.machine import usable_cores
@@ -26,12 +40,18 @@ from tok_train.runtime.redaction import redacted
 from tok_train.runtime.reporting import Reporter
 from tok_train.storage.folder import TokenizerFolder
 
+Corpora = Mapping[str, CorpusLike]
+# A dict with one of these keys is a source, not corpora by name.
+_SOURCE_KINDS = {"path", "dataset", "generator", "texts", "counts"}
+_ENGLISH = ("en", "eng", "english")
+
 
 @file_errors()
 def evaluate(
     tokenizers: TokenizerLike | Iterable[TokenizerLike] | Mapping[str, TokenizerLike],
-    corpora: Mapping[str, CorpusLike],
+    corpora: Corpora | None = None,
     *,
+    parallel: PathLike | None = None,
     field: str | list[str] | None = None,
     documents: str | None = None,
     limit: int | str | None = None,
@@ -44,43 +64,155 @@ def evaluate(
     Args:
         tokenizers: One or a list, or a dict by name, of folders, tokenizer.json files, model ids,
             `tokenizers.Tokenizer`s or `Result`s.
-        corpora: By name: a path, a dict of a source's keys, or an iterable of strings.
-        field, documents, limit: The source keys of those names, for every corpus.
+        corpora: By name: a path, a dict of a source's keys, or an iterable of strings. Without
+            them, all the text of `parallel` is the one corpus.
+        parallel: A folder with the same sentences in several languages, as NAME.txt files.
+        field, documents, limit: The source keys of those names, for each of `corpora`.
         html: Also write a page of charts to this file.
         threads: By default, one for each core. The result does not depend on it.
         quiet: Print warnings only, without notes or progress bars.
 
     Returns:
-        `.corpora` and `.tokenizers` by name, as docs/evaluation.md defines them, and `.warnings`.
+        `.corpora` and `.tokenizers` by name, `.parallel` and `.warnings`: see docs/evaluation.md.
     """
-    if not isinstance(corpora, Mapping) or not corpora:
+    if not corpora and parallel is None:
+        raise RecipeError("there is no text to compare on. Give --corpus, --parallel or both.")
+    if not isinstance(corpora, Mapping | None):
         raise RecipeError("`corpora` is a dict of one or more corpora, such as {'en': 'en.txt'}.")
-    reporter = Reporter(quiet)
-    whole_number("threads", threads, 1)
-    plans = {
-        redacted(name): plan_corpus(corpus, reporter, field=field, documents=documents, limit=limit)
-        for name, corpus in corpora.items()
-    }
-    if sum(plan.label == "-" for plan in plans.values()) > 1:
-        raise RecipeError("stdin can be read only once. Give - for one corpus only.")
+    reporter, threads = Reporter(quiet), _thread_count(threads)
+    plans = _plans(corpora or {}, reporter, field=field, documents=documents, limit=limit)
+    languages = {} if parallel is None else _languages(Path(parallel).expanduser(), reporter)
+    plans = plans or {"parallel": plan_iterable(chain.from_iterable(languages.values()))}
     folders = _named_folders(tokenizers)
     page_file = PageFile(Path(html)) if html else None
+
     with compiling_for(reporter):
-        measurements = [Measurement(folder) for folder in folders]
-        comparison = compare(measurements, plans, reporter, threads or usable_cores())
-    results = measure(comparison)
-    for warning in round_trip_warnings(comparison):
+        measurements = [Measurement(folder, follows_documents=bool(html)) for folder in folders]
+        comparison = compare(measurements, plans, reporter, threads)
+        curves = size_curves(comparison)
+    results = measure(comparison, curves)
+    warnings = round_trip_warnings(comparison) if corpora else iter(())
+    if languages:
+        plans = {name: plan_iterable(lines) for name, lines in languages.items()}
+        restarted = [measurement.restarted() for measurement in measurements]
+        translations = compare(restarted, plans, Reporter(quiet=True), threads=1)
+        results.parallel = measure_parallel(translations)
+        warnings = chain(warnings, round_trip_warnings(translations))
+    for warning in warnings:
         reporter.warn(warning)
-    if page_file:
-        page_file.write(render_page(comparison, results))
-        reporter.note(f"wrote {html}")
     results.warnings = reporter.warnings
+    if page_file:
+        page_file.write(render_page(comparison, results, curves))
+        reporter.note(f"wrote {html}")
     return results
 
 
-def show(tokenizer: str, text: str, coloured: bool) -> str:
-    """The tokens and ids of a text, as a table."""
-    return show_text(open_folder(tokenizer).require_bpe().tokenizer, text, coloured)
+@file_errors()
+def audit(
+    tokenizer: TokenizerLike,
+    corpus: CorpusLike | Corpora,
+    *,
+    field: str | list[str] | None = None,
+    documents: str | None = None,
+    limit: int | str | None = None,
+    threads: int | None = None,
+    quiet: bool = False,
+) -> AuditResult:
+    """Find the tokens of a BPE tokenizer that should not be there, and gaps among its numbers.
+
+    Args:
+        tokenizer: A folder, a tokenizer.json, a model id, a `tokenizers.Tokenizer` or a `Result`.
+        corpus: A path, a dict of a source's keys, an iterable of strings, or a dict of those by
+            name. The text that the tokenizer was trained on tells most.
+        field, documents, limit: The source keys of those names, for every corpus.
+        threads: By default, one for each core. The result does not depend on it.
+        quiet: Print warnings only, without notes or progress bars.
+
+    Returns:
+        `.findings`, the worst kind first, `.scripts` and `.warnings`: see docs/audit.md.
+    """
+    reporter, threads = Reporter(quiet), _thread_count(threads)
+    plans = _plans(_by_name(corpus), reporter, field=field, documents=documents, limit=limit)
+    with compiling_for(reporter):
+        measurement = Measurement(open_folder(tokenizer).require_bpe(), follows_documents=True)
+        result = audit_of(measurement, compare([measurement], plans, reporter, threads))
+    for warning in result.warnings:
+        reporter.warn(warning)
+    result.warnings = reporter.warnings
+    return result
+
+
+@file_errors()
+def diff(
+    old: TokenizerLike,
+    new: TokenizerLike,
+    corpus: CorpusLike | Corpora | None = None,
+    *,
+    field: str | list[str] | None = None,
+    limit: int | str | None = None,
+    threads: int | None = None,
+    quiet: bool = False,
+) -> DiffResult:
+    """Find what changed from one BPE tokenizer to another.
+
+    Args:
+        old, new: A folder, a tokenizer.json, a model id, a `tokenizers.Tokenizer` or a `Result`.
+        corpus: Text in which to find lines that the two cut differently: a path, a dict of a
+            source's keys, an iterable of strings, or a dict of those by name.
+        field, limit: The source keys of those names, for every corpus.
+        threads: By default, one for each core. The result does not depend on it.
+        quiet: Print warnings only, without notes or progress bars.
+
+    Returns:
+        `.same`, `.settings`, `.moved`, `.gained`, `.lost`, `.corpora` and more: see docs/audit.md.
+    """
+    reporter, threads = Reporter(quiet), _thread_count(threads)
+    plans = {} if corpus is None else _plans(_by_name(corpus), reporter, field=field, limit=limit)
+    before, after = open_folder(old).require_bpe(), open_folder(new).require_bpe()
+    result = diff_of(before, after)
+    if plans:
+        with compiling_for(reporter):
+            comparer = LineComparer(
+                TextEncoder(before.tokenizer, before.name),
+                TextEncoder(after.tokenizer, after.name),
+                matching_ids(before.tokenizer, after.tokenizer),
+            )
+        for name, plan in plans.items():
+            result.corpora[name] = comparer.compare(name, plan, reporter, threads)
+    result.warnings = reporter.warnings
+    return result
+
+
+def show(tokenizer: str, text: str, coloured: bool, as_ids: bool = False) -> str:
+    """The tokens and ids of a text, as a table. With `as_ids`, the text lists ids to look up."""
+    finished = open_folder(tokenizer).require_bpe().tokenizer
+    return (show_ids if as_ids else show_text)(finished, text, coloured)
+
+
+def _thread_count(threads: int | None) -> int:
+    whole_number("threads", threads, 1)
+    return threads or usable_cores()
+
+
+def _by_name(corpus: CorpusLike | Corpora) -> Corpora:
+    is_named = isinstance(corpus, Mapping) and corpus and _SOURCE_KINDS.isdisjoint(corpus)
+    return corpus if is_named else {"corpus": corpus}  # type: ignore[return-value]
+
+
+def _plans(corpora: Corpora, reporter: Reporter, **keys: Any) -> dict[str, SourcePlan]:
+    plans = {redacted(name): plan_corpus(one, reporter, **keys) for name, one in corpora.items()}
+    if sum(plan.label == "-" for plan in plans.values()) > 1:
+        raise RecipeError("stdin can be read only once. Give - for one corpus only.")
+    return plans
+
+
+def _languages(folder: Path, reporter: Reporter) -> dict[str, list[str]]:
+    """English comes first, under a name such as en, eng_Latn or en-US."""
+    files = language_files(folder)
+    if len(files) < 2:
+        raise RecipeError(f"{folder} needs a NAME.txt file for each of two or more languages.")
+    order = sorted(files, key=lambda name: re.split("[-_]", name.lower())[0] not in _ENGLISH)
+    return read_parallel({name: files[name] for name in order}, reporter)
 
 
 def _named_folders(

@@ -25,6 +25,8 @@ Strict = Annotated[bool, Option("--strict", help="Exit with status 1 if there is
 _TAKE_CORPORA = (
     "prune",
     "eval",
+    "audit",
+    "diff",
 )
 
 

@@ -24,7 +24,7 @@ from tok_train.splitting.fast import FastSplitter
 from tok_train.splitting.pieces import Pieces, Scratch
 from tok_train.splitting.unsupported import Unsupported
 from tok_train.tokenizer.finished import FinishedTokenizer
-from tok_train.tokenizer.pipeline import Pipeline, split_step
+from tok_train.tokenizer.pipeline import SEQUENCE_KEYS, Pipeline, split_step
 
 # `tokenizers` uses all cores, and some hundred bytes for each byte: one batch at a time is enough.
 _LIBRARY_LOCK = threading.Lock()
@@ -136,7 +136,7 @@ def _encode_by_library(batch: Batch, loaded: Tokenizer, needs_words: bool) -> En
 def saved_steps(loaded: Tokenizer) -> Json:
     """Its steps as `tokenizers` saves them today, with the defaults that older files leave out."""
     empty = Tokenizer(BPE())
-    for part in ("normalizer", "pre_tokenizer", "decoder"):
+    for part in SEQUENCE_KEYS:
         setattr(empty, part, getattr(loaded, part))
     return dict(json.loads(empty.to_str()))
 

@@ -9,12 +9,14 @@ from typing import get_args
 import numpy as np
 
 from tok_train.evaluation.curve import SizeCurve
+from tok_train.evaluation.metrics import ParallelResults
 from tok_train.evaluation.reading import Reading
 from tok_train.storage.folder import TokenizerFolder
 from tok_train.tokenizer.finished import Kind
 
 PLOT_WIDTH, PLOT_HEIGHT = 280, 170
 STRIP_WIDTH = 1000
+PARALLEL_WIDTH, PARALLEL_HEIGHT = 1060, 190
 
 Tick = tuple[float, str]
 
@@ -43,6 +45,24 @@ class Plot:
 
 
 @dataclass(frozen=True)
+class Column:
+    tokenizer: str
+    language: str
+    x: float
+    y: float
+    width: float
+
+
+@dataclass(frozen=True)
+class ColumnChart:
+    x_ticks: list[Tick]
+    y_ticks: list[Tick]
+    # The height of the reference language.
+    reference_y: float
+    columns: list[Column]
+
+
+@dataclass(frozen=True)
 class IdRange:
     kind: Kind
     first: int
@@ -64,22 +84,6 @@ class Band:
     @property
     def size(self) -> int:
         return sum(each.size for each in self.ranges)
-
-
-def round_sizes(curves: Mapping[str, SizeCurve]) -> list[int]:
-    """1,000 ids, then each double of it, as far as some curve spans them."""
-    return [
-        size
-        for size in (1000 << power for power in range(15))
-        if any(merges_within(curve, size) is not None for curve in curves.values())
-    ]
-
-
-def merges_within(curve: SizeCurve, vocab_size: int) -> int | None:
-    """The most merges that `vocab_size` ids hold, if the curve spans that size."""
-    if not curve.vocab_sizes[0] <= vocab_size <= curve.vocab_sizes[-1]:
-        return None
-    return int(np.searchsorted(curve.vocab_sizes, vocab_size, side="right")) - 1
 
 
 def size_plot(reading: Reading, curves: Mapping[str, SizeCurve]) -> Plot:
@@ -104,9 +108,8 @@ def size_plot(reading: Reading, curves: Mapping[str, SizeCurve]) -> Plot:
     for name, curve in curves.items():
         last = len(curve.vocab_sizes) - 1
         drawn = np.unique(np.geomspace(1, last + 1, 200).round().astype(int) - 1)
-        marked = [merges_within(curve, size) for size in round_sizes(curves)]
         path = (dot(curve, merges) for merges in drawn.tolist())
-        dots = [dot(curve, merges) for merges in (*marked, last) if merges is not None]
+        dots = [dot(curve, merges) for merges in curve.marked_merges()]
         lines.append(Line(name, " ".join(f"{each.x},{each.y}" for each in path), dots))
 
     sizes = [size for size in (1000 * 4**power for power in range(8)) if least <= size <= most]
@@ -114,6 +117,33 @@ def size_plot(reading: Reading, curves: Mapping[str, SizeCurve]) -> Plot:
     if len(x_ticks) < 2:
         x_ticks = [(x(size), f"{size:,}") for size in (least, most)]
     return Plot(reading.name, x_ticks, [(y(level), f"{level:g}") for level in levels], lines)
+
+
+def parallel_chart(parallel: ParallelResults) -> ColumnChart:
+    """A group of columns for each language, in the order of the first tokenizer's costs."""
+    costs = {name: scores.relative for name, scores in parallel.tokenizers.items()}
+    first = next(iter(costs.values()))
+    languages = sorted(first, key=first.__getitem__)
+    levels = _levels(max(max(relative.values()) for relative in costs.values()))
+    step = PARALLEL_WIDTH / len(languages)
+    width = min(0.8 * step / len(costs), 40)
+
+    def x(language: int, tokenizer: float) -> float:
+        return round(step * (language + 0.5) + width * (tokenizer - len(costs) / 2), 1)
+
+    def y(value: float) -> float:
+        return round(PARALLEL_HEIGHT * (1 - value / levels[-1]), 1)
+
+    return ColumnChart(
+        [(x(place, len(costs) / 2), language) for place, language in enumerate(languages)],
+        [(y(level), f"{level:g}") for level in levels],
+        y(1),
+        [
+            Column(name, language, x(place, series), y(relative[language]), round(0.9 * width, 1))
+            for series, (name, relative) in enumerate(costs.items())
+            for place, language in enumerate(languages)
+        ],
+    )
 
 
 def _levels(highest: float) -> list[float]:

@@ -1,7 +1,8 @@
 """One pass over each corpus, in which every tokenizer encodes and decodes the same texts."""
 
 import unicodedata
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from copy import copy
 from dataclasses import dataclass
 from functools import partial, reduce
 from os.path import commonprefix
@@ -12,6 +13,7 @@ from tok_train.corpus.batch import Batch, SourcePlan
 from tok_train.encoding.round_trips import RoundTrips
 from tok_train.encoding.text_encoder import TextEncoder
 from tok_train.evaluation.reading import Reading, Texts
+from tok_train.evaluation.spread import Numbered, Sightings, Spread, numbered
 from tok_train.runtime.arrays import Int64s
 from tok_train.runtime.errors import TokTrainError
 from tok_train.runtime.parallel import in_order
@@ -48,7 +50,8 @@ class TokenUsage:
 class Measurement:
     """How the tokenizer of `folder` encodes each corpus."""
 
-    def __init__(self, folder: TokenizerFolder) -> None:
+    def __init__(self, folder: TokenizerFolder, follows_documents: bool = False) -> None:
+        """`follows_documents`: also note which documents use each token, for an audit."""
         self.name = folder.name
         self.folder = folder
         self.tokenizer = folder.tokenizer
@@ -60,13 +63,21 @@ class Measurement:
             )
         self.encoder = TextEncoder(self.tokenizer, self.name)
         self._round_trips = RoundTrips(self.encoder)
+        self.spread = Spread(self.tokenizer.id_limit) if follows_documents else None
+
+    def restarted(self) -> "Measurement":
+        """The same tokenizer, with nothing measured yet."""
+        fresh = copy(self)
+        fresh.usage_by_corpus, fresh.spread = {}, None
+        return fresh
 
     def encode(self, text: str) -> list[int]:
         ids: list[int] = self.encoder.encode(Batch.of([text.encode()])).ids.tolist()
         return ids
 
-    def measure(self, corpus: str, batch: Batch) -> TokenUsage:
+    def measure(self, corpus: str, part: Numbered) -> tuple[TokenUsage, Sightings | None]:
         """Encode and decode a batch, on any thread."""
+        batch = part.batch
         encoded, limit = self.encoder.encode(batch, corpus), self.tokenizer.id_limit
         usage = TokenUsage(encoded.counts(limit), np.zeros(limit, np.int64))
         if self.tokenizer.ignore_merges:
@@ -75,12 +86,14 @@ class Measurement:
         if not self.usage_by_corpus.get(corpus, usage).first_failure:
             differences = (_first_difference(text, back) for text, back in failures)
             usage.first_failure = next(filter(None, differences), None)
-        return usage
+        return usage, self.spread.sight(encoded, part) if self.spread else None
 
-    def add(self, corpus: str, usage: TokenUsage) -> None:
+    def add(self, corpus: str, part: Numbered, usage: TokenUsage, seen: Sightings | None) -> None:
         """Add what `measure` gave, in the order of the corpus."""
         if self.usage_by_corpus.setdefault(corpus, usage) is not usage:
             self.usage_by_corpus[corpus].add(usage)
+        if self.spread and seen:
+            self.spread.add(seen, part)
 
     def total_counts(self) -> Int64s:
         return reduce(np.add, (usage.counts for usage in self.usage_by_corpus.values()))
@@ -108,22 +121,26 @@ def compare(
     """
     Texts.of(Batch())  # Compile before threads start.
     readings = [
-        _read(name, plan, measurements, reporter, threads) for name, plan in corpora.items()
+        _read(name, numbered(plan.read(name, reporter), name, number), measurements, threads)
+        for number, (name, plan) in enumerate(corpora.items())
     ]
     return Comparison(readings, measurements)
 
 
 def _read(
-    name: str, plan: SourcePlan, measurements: list[Measurement], reporter: Reporter, threads: int
+    name: str, parts: Iterator[Numbered], measurements: list[Measurement], threads: int
 ) -> Reading:
-    def measure(batch: Batch) -> tuple[Texts, list[TokenUsage]]:
-        return Texts.of(batch), [measurement.measure(name, batch) for measurement in measurements]
+    def measure(
+        part: Numbered,
+    ) -> tuple[Numbered, Texts, list[tuple[TokenUsage, Sightings | None]]]:
+        return part, Texts.of(part.batch), [each.measure(name, part) for each in measurements]
 
     reading = Reading(name)
-    for texts, usages in in_order(measure, plan.read(name, reporter), threads):
+    for part, texts, outcomes in in_order(measure, parts, threads):
         reading.add(texts)
-        for measurement, usage in zip(measurements, usages, strict=True):
-            measurement.add(name, usage)
+        reading.documents = int(part.documents[-1])
+        for measurement, outcome in zip(measurements, outcomes, strict=True):
+            measurement.add(name, part, *outcome)
     reading.end_group()
     if not reading.bytes:
         raise TokTrainError(f"the corpus {name} holds no text. Check its path and field.")

@@ -15,9 +15,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from tok_train.encoding.word_model import merge_encoder, spell
-from tok_train.evaluation.comparison import Measurement
+from tok_train.evaluation.comparison import Comparison, Measurement
 from tok_train.runtime.arrays import Int64s
 from tok_train.tokenizer.finished import FinishedTokenizer
+
+ROUND_SIZES = [1000 << power for power in range(15)]
 
 
 class NoCurve(Exception):
@@ -32,6 +34,28 @@ class SizeCurve:
     vocab_sizes: Int64s
     # By corpus.
     tokens: dict[str, Int64s]
+
+    def merges_within(self, vocab_size: int) -> int | None:
+        """The most merges that `vocab_size` ids hold, if the curve spans that size."""
+        if not self.vocab_sizes[0] <= vocab_size <= self.vocab_sizes[-1]:
+            return None
+        return int(np.searchsorted(self.vocab_sizes, vocab_size, side="right")) - 1
+
+    def marked_merges(self) -> list[int]:
+        """The points to report: those at the round sizes, and the whole merge list."""
+        marked = [*map(self.merges_within, ROUND_SIZES), len(self.vocab_sizes) - 1]
+        return list(dict.fromkeys(merges for merges in marked if merges is not None))
+
+
+def size_curves(comparison: Comparison) -> dict[str, SizeCurve | NoCurve]:
+    """By tokenizer."""
+    curves: dict[str, SizeCurve | NoCurve] = {}
+    for measurement in comparison.measurements:
+        try:
+            curves[measurement.name] = size_curve(measurement)
+        except NoCurve as reason:
+            curves[measurement.name] = reason
+    return curves
 
 
 def size_curve(measurement: Measurement) -> SizeCurve:

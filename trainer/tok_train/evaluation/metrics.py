@@ -1,12 +1,13 @@
 """The figures of a comparison. docs/evaluation.md defines each; `--json` prints them as here."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from tok_train.evaluation.comparison import Comparison, Measurement
+from tok_train.evaluation.curve import NoCurve, SizeCurve
 from tok_train.evaluation.reading import Reading
 from tok_train.runtime.arrays import Int64s
 from tok_train.runtime.results import CommandResult
@@ -36,6 +37,16 @@ class Score:
 
 
 @dataclass(frozen=True)
+class CurvePoint:
+    """A tokenizer cut to its first merges. The figures are by corpus."""
+
+    vocab_size: int
+    merges: int
+    tokens: dict[str, int]
+    bytes_per_token: dict[str, float]
+
+
+@dataclass(frozen=True)
 class TokenizerScores:
     vocab_size: int
     partial_character_tokens: int
@@ -44,16 +55,43 @@ class TokenizerScores:
     gini: float
     overall: Score
     corpora: dict[str, Score]
+    # None where it would not be exact.
+    size_curve: list[CurvePoint] | None
+
+
+@dataclass(frozen=True)
+class ParallelScores:
+    """One tokenizer on the same sentences in each language."""
+
+    worst_to_best: float
+    gini: float
+    # These are by language.
+    tokens: dict[str, int]
+    relative: dict[str, float]
+    round_trip_failures: dict[str, int]
+
+
+@dataclass(frozen=True)
+class ParallelResults:
+    # The language whose tokens count as 1.
+    reference: str
+    lines: int
+    tokenizers: dict[str, ParallelScores]
 
 
 @dataclass
 class Results(CommandResult):
     corpora: dict[str, CorpusSize]
     tokenizers: dict[str, TokenizerScores]
+    parallel: ParallelResults | None = None
 
 
 def gini(values: Sequence[float]) -> float:
-    """Half the mean difference between two of the values, over their mean."""
+    """Half the mean difference between two of the values, over their mean.
+
+    >>> gini([5, 5]), gini([1, 3])
+    (0.0, 0.25)
+    """
     differences = sum(abs(first - second) for first in values for second in values)
     return differences / (2 * len(values) * sum(values))
 
@@ -66,18 +104,47 @@ def renyi_efficiency(counts: Int64s, vocab_size: int) -> float:
     return math.log(np.sum(shares**RENYI_ORDER)) / (1 - RENYI_ORDER) / math.log(vocab_size)
 
 
-def measure(comparison: Comparison) -> Results:
+def measure(comparison: Comparison, curves: Mapping[str, SizeCurve | NoCurve]) -> Results:
     readings = comparison.readings
     return Results(
         {each.name: CorpusSize(each.bytes, each.words, each.texts) for each in readings},
         {
-            measurement.name: _scores(measurement, readings)
+            measurement.name: _scores(measurement, readings, curves[measurement.name])
             for measurement in comparison.measurements
         },
     )
 
 
-def _scores(measurement: Measurement, readings: list[Reading]) -> TokenizerScores:
+def measure_parallel(comparison: Comparison) -> ParallelResults:
+    """Each corpus is a language, and the first is the reference."""
+    reference, scores = comparison.readings[0], {}
+    for measurement in comparison.measurements:
+        usages = measurement.usage_by_corpus.items()
+        tokens = {language: usage.tokens for language, usage in usages}
+        scores[measurement.name] = ParallelScores(
+            worst_to_best=max(tokens.values()) / min(tokens.values()),
+            gini=gini(list(tokens.values())),
+            tokens=tokens,
+            relative={
+                language: count / tokens[reference.name] for language, count in tokens.items()
+            },
+            round_trip_failures={language: usage.round_trip_failures for language, usage in usages},
+        )
+    return ParallelResults(reference.name, reference.texts, scores)
+
+
+def _curve_points(curve: SizeCurve, readings: list[Reading]) -> list[CurvePoint]:
+    points = []
+    for merges in curve.marked_merges():
+        tokens = {corpus: int(counts[merges]) for corpus, counts in curve.tokens.items()}
+        compression = {each.name: each.bytes / tokens[each.name] for each in readings}
+        points.append(CurvePoint(int(curve.vocab_sizes[merges]), merges, tokens, compression))
+    return points
+
+
+def _scores(
+    measurement: Measurement, readings: list[Reading], curve: SizeCurve | NoCurve
+) -> TokenizerScores:
     tokenizer = measurement.tokenizer
     partial = list(filter(is_partial, map(tokenizer.bytes_of, tokenizer.tokens.values())))
     corpora = {reading.name: _score(measurement, [reading]) for reading in readings}
@@ -90,6 +157,7 @@ def _scores(measurement: Measurement, readings: list[Reading]) -> TokenizerScore
         gini=gini(costs),
         overall=_score(measurement, readings),
         corpora=corpora,
+        size_curve=None if isinstance(curve, NoCurve) else _curve_points(curve, readings),
     )
 
 

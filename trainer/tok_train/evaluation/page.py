@@ -1,21 +1,22 @@
 """The report: one HTML file that loads nothing and runs nothing."""
 
 import heapq
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from tok_train.evaluation import charts, tables
+from tok_train.evaluation.audit.findings import audit_of
+from tok_train.evaluation.audit.summary import by_place
 from tok_train.evaluation.comparison import Comparison, Measurement
-from tok_train.evaluation.curve import NoCurve, SizeCurve, size_curve
+from tok_train.evaluation.curve import ROUND_SIZES, NoCurve, SizeCurve
 from tok_train.evaluation.metrics import Results
 from tok_train.runtime.sizes import byte_size
 from tok_train.runtime.text import printable
 from tok_train.tokenizer.characters import is_partial
 
 _LONGEST_SHOWN = 12
-_UNUSED_SHOWN = 60
 _COLOURS = 8
 
 
@@ -27,24 +28,12 @@ class Shown:
     ids: list[int]
 
 
-@dataclass(frozen=True)
-class TokenLists:
-    longest: list[Shown]
-    unused: list[Shown]
-    unused_count: int
-    learned_count: int
-
-
-def render_page(comparison: Comparison, results: Results) -> str:
+def render_page(
+    comparison: Comparison, results: Results, all_curves: Mapping[str, SizeCurve | NoCurve]
+) -> str:
+    """The measurements must have been made with `follows_documents`, for their audits."""
     measurements, readings = comparison.measurements, comparison.readings
-    curves: dict[str, SizeCurve] = {}
-    no_curve: dict[str, str] = {}
-    for measurement in measurements:
-        try:
-            curves[measurement.name] = size_curve(measurement)
-        except NoCurve as reason:
-            no_curve[measurement.name] = str(reason)
-
+    curves = {name: curve for name, curve in all_curves.items() if isinstance(curve, SizeCurve)}
     environment = Environment(
         loader=PackageLoader("tok_train.evaluation"),
         autoescape=True,
@@ -53,7 +42,11 @@ def render_page(comparison: Comparison, results: Results) -> str:
         lstrip_blocks=True,
     )
     environment.filters.update(
-        number="{:,}".format, byte_size=byte_size, printable=printable, visible=_visible
+        number="{:,}".format,
+        byte_size=byte_size,
+        printable=printable,
+        visible=_visible,
+        by_place=by_place,
     )
     return environment.get_template("report.html").render(
         results=results,
@@ -61,7 +54,8 @@ def render_page(comparison: Comparison, results: Results) -> str:
         colour={each.name: place % _COLOURS for place, each in enumerate(measurements)},
         tokenizer_rows=tables.tokenizer_rows(results),
         corpus_rows=tables.corpus_rows(results),
-        warnings=list(tables.round_trip_warnings(comparison)),
+        warnings=results.warnings,
+        has_failures=any(each.overall.round_trip_failures for each in results.tokenizers.values()),
         best=max(
             score.bytes_per_token
             for scores in results.tokenizers.values()
@@ -69,11 +63,13 @@ def render_page(comparison: Comparison, results: Results) -> str:
         ),
         plots=[charts.size_plot(reading, curves) for reading in readings if curves],
         size_rows=_size_rows(comparison, curves),
-        no_curve=no_curve,
+        no_curve={name: why for name, why in all_curves.items() if name not in curves},
+        parallel_chart=results.parallel and charts.parallel_chart(results.parallel),
+        audits={each.name: audit_of(each, comparison) for each in measurements},
         layouts={
             each.name: charts.layout_bands(charts.id_ranges(each.folder)) for each in measurements
         },
-        token_lists={each.name: _token_lists(each) for each in measurements},
+        longest={each.name: _longest_tokens(each) for each in measurements},
         samples={
             reading.name: {
                 each.name: list(_shown_tokens(each, reading.excerpt)) for each in measurements
@@ -83,35 +79,36 @@ def render_page(comparison: Comparison, results: Results) -> str:
     )
 
 
-def _visible(data: bytes) -> str:
+def _visible(text: bytes | str) -> str:
     """A token's text, with line ends, tabs, control characters and stray bytes made visible."""
-    return printable(data.decode(errors="backslashreplace").replace("\n", "↵").replace("\t", "⇥"))
+    text = text if isinstance(text, str) else text.decode(errors="backslashreplace")
+    return printable(text.replace("\n", "↵").replace("\t", "⇥"))
 
 
 def _size_rows(comparison: Comparison, curves: dict[str, SizeCurve]) -> tables.Rows:
-    sizes = charts.round_sizes(curves)
+    sizes = [
+        size
+        for size in ROUND_SIZES
+        if any(curve.merges_within(size) is not None for curve in curves.values())
+    ]
     rows = [["corpus", "tokenizer", *(f"{size:,}" for size in sizes), "all merges"]]
     for reading in comparison.readings:
         for name, curve in curves.items():
             tokens = curve.tokens[reading.name]
-            places = [*(charts.merges_within(curve, size) for size in sizes), -1]
+            places = [*map(curve.merges_within, sizes), -1]
             cells = ("" if at is None else f"{reading.bytes / tokens[at]:.3f}" for at in places)
             rows.append([reading.name, name, *cells])
     return rows
 
 
-def _token_lists(measurement: Measurement) -> TokenLists:
-    tokenizer, counts = measurement.tokenizer, measurement.total_counts()
-    learned = [
+def _longest_tokens(measurement: Measurement) -> list[Shown]:
+    tokenizer = measurement.tokenizer
+    learned = (
         Shown(tokenizer.bytes_of(tokenizer.tokens[id_]), [id_])
         for id_, kind in tokenizer.kinds.items()
         if kind == "learned"
-    ]
-    unused = [one for one in learned if not counts[one.ids[0]]]
-    longest = heapq.nlargest(_LONGEST_SHOWN, learned, key=lambda one: len(one.data))
-    shown = min(len(unused), _UNUSED_SHOWN)
-    spread = [unused[place * len(unused) // shown] for place in range(shown)]
-    return TokenLists(longest, spread, len(unused), len(learned))
+    )
+    return heapq.nlargest(_LONGEST_SHOWN, learned, key=lambda one: len(one.data))
 
 
 def _shown_tokens(measurement: Measurement, text: str) -> Iterator[Shown]:

@@ -45,6 +45,7 @@ class Reading:
     name: str
     bytes: int = 0
     words: int = 0
+    documents: int = 0
     # Documents, a long one counted once for each piece that it is read in.
     texts: int = 0
     # From a random place, since the start of a corpus is often a header or a licence.

@@ -1,11 +1,11 @@
-"""`tok-train show`: the tokens of a text, for a person to read."""
+"""`tok-train show`: the tokens of a text, or of some ids, for a person to read."""
 
 import re
 from codecs import getincrementaldecoder
 from itertools import cycle
 
 from tok_train.runtime.errors import RecipeError, TokTrainError, library_errors
-from tok_train.runtime.text import counted, table
+from tok_train.runtime.text import counted, quoted, table
 from tok_train.tokenizer.finished import FinishedTokenizer
 
 # Black on pale backgrounds, which reads on light and dark terminals alike.
@@ -18,29 +18,66 @@ def show_text(tokenizer: FinishedTokenizer, text: str, coloured: bool) -> str:
         raise RecipeError("the text is not valid UTF-8.")
     with library_errors(lambda why: TokTrainError(f"the tokenizer fails on this text: {why}.")):
         encoding = tokenizer.loaded.encode(text)
+    notes = [
+        "from the post-processor" if is_framing else _added_note(tokenizer, id_)
+        for id_, is_framing in zip(encoding.ids, encoding.special_tokens_mask, strict=True)
+    ]
+    tokens = _token_table(tokenizer, encoding.ids, notes, coloured)
+    return f"{tokens}\n{counted(len(notes), 'token')}: {encoding.ids}"
+
+
+def show_ids(tokenizer: FinishedTokenizer, text: str, coloured: bool) -> str:
+    """`text` lists ids and ranges such as 5-9, with spaces or commas, perhaps in brackets."""
+    ids = [id_ for part in re.findall(r"[^\s,\[\]]+", text) for id_ in _ids_in(part, tokenizer)]
+    if not ids:
+        raise RecipeError("--ids needs at least one id.")
+    with library_errors(lambda why: TokTrainError(f"the tokenizer fails on these ids: {why}.")):
+        decoded = tokenizer.loaded.decode(ids, skip_special_tokens=False)
+    kinds = [tokenizer.kinds[id_] for id_ in ids]
+    notes = ["" if kind in ("alphabet", "learned") else kind for kind in kinds]
+    return f"{_token_table(tokenizer, ids, notes, coloured)}\ndecoded: '{_escaped(decoded)}'"
+
+
+def _ids_in(part: str, tokenizer: FinishedTokenizer) -> range:
+    match = re.fullmatch(r"(\d{1,18})(?:-(\d{1,18}))?", part)
+    ids = range(int(match[1]), int(match[2] or match[1]) + 1) if match else range(0)
+    if not ids:
+        raise RecipeError(f"{quoted(part)} is not an id, or a range of ids such as 5-9.")
+    missing = next((id_ for id_ in ids if id_ not in tokenizer.tokens), None)
+    if missing is not None:
+        raise RecipeError(
+            f"no token has the id {missing}. The highest is {tokenizer.id_limit - 1}."
+        )
+    return ids
+
+
+def _added_note(tokenizer: FinishedTokenizer, id_: int) -> str:
+    token = tokenizer.loaded.id_to_token(id_)
+    return "special" if token in tokenizer.specials else "added" if token in tokenizer.added else ""
+
+
+def _token_table(
+    tokenizer: FinishedTokenizer, ids: list[int], notes: list[str], coloured: bool
+) -> str:
     rows = [("id", "token", "")]
     # Each token's whole characters; one that is cut in parts goes with its last part.
     spans = []
     characters = getincrementaldecoder("utf-8")(errors="replace")
-    for id_, framing in zip(encoding.ids, encoding.special_tokens_mask, strict=True):
+    for id_, note in zip(ids, notes, strict=True):
         token = tokenizer.loaded.id_to_token(id_) or ""
         # A character-level token is shown as it is spelled, with its mark for a space.
         is_bytes = tokenizer.byte_level or token in tokenizer.fallback_tokens
         data = tokenizer.bytes_of(token) if is_bytes else token.encode()
         continues = bool(characters.getstate()[0])
         spans.append(characters.decode(data))
-        note = f"completes '{_escaped(spans[-1][0])}'" if continues and spans[-1] else ""
-        if token in tokenizer.added:
-            note = "special" if token in tokenizer.specials else "added"
-        if framing:
-            note = "from the post-processor"
+        if not note and continues and spans[-1][:1] not in ("", "\ufffd"):
+            note = f"completes '{_escaped(spans[-1][0])}'"
         rows.append((str(id_), f"'{_escaped(data.decode(errors='surrogateescape'))}'", note))
-
-    lines = [table(rows, align="r"), f"{counted(len(spans), 'token')}: {encoding.ids}"]
-    if coloured:
-        painted = zip(cycle(_COLOURS), filter(None, spans), strict=False)
-        lines.insert(0, "".join(colour + _escaped(span) + _RESET for colour, span in painted))
-    return "\n".join(lines)
+    if not coloured:
+        return table(rows, align="r")
+    painted = zip(cycle(_COLOURS), filter(None, spans), strict=False)
+    line = "".join(colour + _escaped(span) + _RESET for colour, span in painted)
+    return f"{line}\n{table(rows, align='r')}"
 
 
 def _escaped(text: str) -> str:

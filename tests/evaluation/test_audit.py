@@ -1,0 +1,139 @@
+import json
+import random
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+import tok_train
+from helpers.toy_tokenizers import byte_level, mixed_texts
+from tok_train.corpus import batch
+from tok_train.corpus.sources import plan_iterable
+from tok_train.evaluation import spread
+from tok_train.evaluation.audit.secrets import SecretFinder
+from tok_train.evaluation.comparison import Measurement, compare
+from tok_train.runtime.reporting import Reporter
+from tok_train.storage.folder import TokenizerFolder
+
+KEY = "sk-proj-Xq7vTzKwp93RfgHJkd2NcWyuBe81oPs"
+
+
+def spelling(*words):
+    """Merges that build each word from left to right."""
+    data = [word.encode() for word in words]
+    return list(dict.fromkeys((w[:at], w[at : at + 1]) for w in data for at in range(1, len(w))))
+
+
+def texts_by_kind(result):
+    return {each.kind: [token.text for token in each.tokens] for each in result.findings}
+
+
+def test_a_planted_key_and_spam_are_found(cli, write):
+    chance = random.Random(0)
+    words = ["".join(chance.choices("etaoinshr", k=5)) for _ in range(400)]
+    for number in range(40):
+        write(f"web/{number}.txt", " ".join(chance.choices(words, k=400)))
+    write("web/spam.txt", f"token = {KEY} buy wondrpharmz\n" * 400)
+
+    tok_train.train({"vocab_size": 600, "corpus": "web"}, output="plain")
+    outcome = cli("audit", "plain", "--corpus", "web", "--json", "--strict")
+    secrets, few = json.loads(outcome.out)["findings"][:2]
+    assert (outcome.status, secrets["kind"], few["kind"]) == (1, "secrets", "few_documents")
+    assert "HJkd" in [token["text"] for token in secrets["tokens"]]
+    assert all(token["text"].strip() in KEY for token in secrets["tokens"])
+    spam = few["tokens"][0]
+    assert (spam["text"], spam["count"]) == (" wondrpharmz", 400)
+    assert spam["place"] == "web/spam.txt, document 1"
+    shown = cli("audit", "plain", "--corpus", "web")
+    assert shown.status == 0 and KEY in shown.out and "max_repeats: 4" in shown.out
+
+
+def test_each_kind(byte_tokenizer, tmp_path):
+    merges = spelling("often", "rare", "never", "10", "12", "ж")
+    merges.append((b" ", b"\xd0"))
+    merges += [(b"-" * size, b"-" * size) for size in (1, 2, 4, 8, 16)]
+    texts = [*["often\n10\n12\nж\n" + "-" * 32] * 20, "rare"]
+    result = tok_train.audit(tmp_path / byte_tokenizer(merges), texts)
+    found = texts_by_kind(result)
+    assert found.pop("missing_numbers") == ["11", *map(str, range(13, 100))]
+    assert set(found.pop("steps")) == {
+        "of",
+        "oft",
+        "ofte",
+        "ra",
+        "rar",
+        *("-" * n for n in (2, 4, 8, 16)),
+    }
+    assert found == {
+        "unused": ["never", "neve", "nev", "ne", r" \xd0"],
+        "rare": ["rare"],
+        "long_runs": ["-" * 32],
+        "partial_characters": [r" \xd0"],
+    }
+    sizes = {name: share.tokens for name, share in result.scripts.items()}
+    assert sizes == {"Latin": 11, "symbols": 5, "digits": 2, "Cyrillic": 1, "partial characters": 1}
+    assert result.scripts["Cyrillic"].corpus_share == 20 / 101
+    assert result.warnings == ["88 tokens missing among the numbers up to 999."]
+
+
+def test_a_step_that_one_document_stops_at_is_not_from_that_document(byte_tokenizer, tmp_path):
+    tokenizer = tmp_path / byte_tokenizer(spelling("often", "spam"))
+    result = tok_train.audit(tokenizer, {"a": ["often"] * 20, "b": ["", "oft\nspam\n" * 10]})
+    assert texts_by_kind(result)["few_documents"] == ["spam"]
+    assert result.findings[0].tokens[0].place == "b, document 2"
+
+
+def test_one_large_file_stands_for_many_documents(byte_tokenizer, write, tmp_path):
+    tokenizer = tmp_path / byte_tokenizer(spelling("ab", "xy"))
+    write("a.txt", "xy\n" * 10 + "ab\n" * (10 * spread.STRETCH_TOKENS))
+    assert texts_by_kind(tok_train.audit(tokenizer, tmp_path / "a.txt")) == {
+        "few_documents": ["xy"]
+    }
+    small = tok_train.audit(tokenizer, ["ab\nxy\n" * 10])
+    assert not small.findings and "1 document, too few" in small.warnings[0]
+
+
+@settings(max_examples=15)
+@given(st.integers(0, 999), st.integers(1, 3))
+def test_documents_equal_those_of_the_library(seed, threads):
+    folder = TokenizerFolder.of_files("toy", {"tokenizer.json": json.dumps(byte_level()).encode()})
+    texts, measurement = mixed_texts(seed, 12), Measurement(folder, follows_documents=True)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(batch, "BATCH_BYTES", 300)
+        compare([measurement], {"a": plan_iterable(texts)}, Reporter(), threads)
+    expected = {}
+    for number, text in enumerate(texts, 1):
+        for id_ in set(folder.tokenizer.encode(text)):
+            expected.setdefault(id_, []).append(number)
+    found = measurement.spread
+    assert {
+        id_: (found.places[id_].document, len(keys)) for id_, keys in found.documents.items()
+    } == {id_: (numbers[0], min(len(numbers), 3)) for id_, numbers in expected.items()}
+
+
+@pytest.mark.parametrize(
+    ("text", "is_secret"),
+    [
+        ("jo.doe+x@mail.example.org", True),
+        ("10.0.12.7", True),
+        ("AKIAQWZXJKVB", True),
+        ("wJalrXUtnFQZKvb", True),
+        ("3f9a0c1e7b52d4", True),
+        ("internationalization", False),
+        ("getElementsByName", False),
+        ("0x00000000ffffffff", False),
+        ("1.2.3.4.5", False),
+        ("@property", False),
+    ],
+)
+def test_what_looks_like_a_secret(text, is_secret):
+    finder = SecretFinder(json.__doc__.split() * 20)
+    assert any(finder.find(text)) == is_secret
+
+
+def test_text_cannot_steer_the_terminal(cli, byte_tokenizer, write):
+    write("\x1b[1m.txt", "a\n" * 20 + "\x1b[2J" + "spam\u202e" * 10)
+    tokenizer = byte_tokenizer(spelling("spam", "\x1b\x07"))
+    out = cli("audit", tokenizer, "--corpus", "*.txt", "--documents", "line").out
+    assert r"\x1b[1m.txt, document 21: '\x1b[2Jspam\u202e" in out
+    assert out.replace("\n", "").isprintable()

@@ -1,0 +1,79 @@
+import json
+
+import pytest
+from tokenizers import AddedToken, normalizers
+
+import tok_train
+from helpers.toy_tokenizers import as_tokenizer, byte_level, llama_style, mixed_texts, write_folder
+
+
+def test_a_tokenizer_is_the_same_however_it_was_saved(cli, write, tmp_path):
+    document = byte_level()
+    write_folder(tmp_path / "toy", document)
+    document["model"]["merges"] = list(map(" ".join, document["model"]["merges"]))
+    del document["model"]["byte_fallback"], document["decoder"]["use_regex"]
+    outcome = cli("diff", "toy", write("old.json", json.dumps(document)))
+    assert (outcome.status, outcome.out.splitlines()[2:]) == (0, ["They are the same."])
+
+
+def test_tokens_settings_and_example_lines(cli, byte_tokenizer, write):
+    def edit(tokenizer):
+        tokenizer.normalizer = normalizers.NFC()
+        tokenizer.add_special_tokens([AddedToken("<s>", lstrip=True), "\x1b[2J"])
+
+    old = byte_tokenizer([(b"a", b"b"), (b"x", b"y")], lambda one: one.add_special_tokens(["<s>"]))
+    new = byte_tokenizer([(b"c", b"d"), (b"a", b"b")], edit)
+    arguments = "diff", old, new, "--corpus", "en=" + write("a", "ab\n1 2 3 cd\nxy")
+    result = json.loads(cli(*arguments, "--json").out)
+    assert [(each["name"], each["new"]) for each in result["settings"]] == [
+        ("normalizer", [{"type": "NFC"}]),
+        ("options of <s>", ["special", "lstrip"]),
+    ]
+    changes = {key: result[key] for key in ("moved", "gained", "lost", "special_tokens")}
+    assert {key: [tuple(one.values()) for one in changes[key]] for key in changes} == {
+        "moved": [("ab", 256, 257)],
+        "gained": [("cd", None, 256)],
+        "lost": [("xy", 257, None)],
+        "special_tokens": [("\x1b[2J", None, 259)],
+    }
+    out = cli(*arguments).out
+    assert "256 -> 257: 'ab'" in out and "\x1b" not in out
+    assert "en: 2 of 3 lines are cut differently; 12 -> 12 tokens" in out
+    assert "- 3| |c|d|\\n\n    + 3| |cd|\\n\n" in out and "- xy\n    + x|y\n" in out
+
+
+def test_reordered_merges_are_a_change(byte_tokenizer, tmp_path):
+    document = byte_level()
+    document["model"]["merges"][5:7] = document["model"]["merges"][6:4:-1]
+    result = tok_train.diff(as_tokenizer(byte_level()), as_tokenizer(document))
+    assert (result.same, result.merges.common_start, result.moved) == (False, 5, [])
+
+
+def test_a_renamed_slot(tmp_path):
+    old = write_folder(tmp_path / "old", byte_level())
+    tok_train.rename(old, tmp_path / "new", {"<|slot_1|>": "<pad>"}, roles={"pad": "<pad>"})
+    result = tok_train.diff(old, tmp_path / "new")
+    assert result.to_dict()["renamed"] == [{"id": 4, "old": "<|slot_1|>", "new": "<pad>"}]
+    assert not (result.special_tokens or result.moved or result.gained or result.lost)
+    assert ("config.pad_token", "<pad>") in [(each.name, each.new) for each in result.settings]
+
+
+@pytest.mark.parametrize("threads", [1, 2])
+def test_changed_lines_equal_those_of_the_library(threads, monkeypatch):
+    monkeypatch.setattr("tok_train.corpus.batch.BATCH_BYTES", 500)
+    old, new, texts = (
+        as_tokenizer(byte_level()),
+        as_tokenizer(byte_level("gpt2")),
+        mixed_texts(3, 40),
+    )
+    lines = [line.decode() for text in texts for line in text.encode().splitlines(keepends=True)]
+    change = tok_train.diff(old, new, texts, threads=threads).corpora["corpus"]
+    assert change.lines == len(lines)
+    assert change.changed_lines == sum(
+        old.encode(one).tokens != new.encode(one).tokens for one in lines
+    )
+
+
+def test_tokens_are_matched_by_text_across_alphabets():
+    result = tok_train.diff(as_tokenizer(byte_level()), as_tokenizer(llama_style()))
+    assert "中文" in [each.text for each in result.moved]

@@ -1,0 +1,55 @@
+"""Recognizes text that looks like a key or an address. These are heuristics: they err both ways."""
+
+import math
+import re
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from itertools import pairwise
+
+# Shapes that need no statistics: e-mail and IPv4 addresses, and keys with a well-known start.
+_KNOWN = re.compile(
+    r"[A-Za-z0-9][\w.+-]*@[A-Za-z0-9-]+(?:\.[A-Za-z0-9-]+)*\.[A-Za-z]{2,}"
+    r"|(?<![\d.])\d{1,3}(?:\.\d{1,3}){3}(?!\.?\d)"
+    r"|\b(?:sk-|[sr]k_live_|gh[pousr]_|github_pat_|glpat-|hf_|xox[abp]-|AIza|eyJ)"
+    r"(?=[\w-]*\d)[\w-]{16,}"
+    r"|\bA[KS]IA[A-Z0-9]{8,}",
+    re.ASCII,
+)
+_LONG_RUN = re.compile(r"[A-Za-z0-9]{12,}")
+_DIGIT_BORDER = re.compile(r"(?<=\d)\D|(?<=\D)\d")
+_LETTERS = re.compile(r"[a-z]{2,}")
+
+_FEWEST_DISTINCT = 9
+_FEWEST_DIGIT_BORDERS = 5
+_FEWEST_PAIRS = 10
+# A letter of a word takes about 4 bits, given the one before it. A random letter takes over 6.
+_RANDOM_BITS = 6.0
+
+
+class SecretFinder:
+    """`texts` teach it which letters usually follow which.
+
+    >>> finder = SecretFinder([])
+    >>> text = "mail jo@example.com the key 9fK2xQ7bLm4Zr8, not sha256sum"
+    >>> [match[0] for match in finder.find(text)]
+    ['jo@example.com', '9fK2xQ7bLm4Zr8']
+    """
+
+    def __init__(self, texts: Iterable[str]) -> None:
+        self._pairs = Counter(pairwise(" ".join(_LETTERS.findall(" ".join(texts).lower()))))
+        self._firsts: Counter[str] = Counter()
+        for (first, second), count in self._pairs.items():
+            self._firsts[first] += count * (second != " ")
+
+    def find(self, text: str) -> Iterator[re.Match[str]]:
+        yield from _KNOWN.finditer(text)
+        yield from (run for run in _LONG_RUN.finditer(text) if self._is_random(run[0]))
+
+    def _is_random(self, run: str) -> bool:
+        if len(set(run)) < _FEWEST_DISTINCT:
+            return False
+        if len(_DIGIT_BORDER.findall(run)) >= _FEWEST_DIGIT_BORDERS:
+            return True
+        pairs = [pair for word in _LETTERS.findall(run.lower()) for pair in pairwise(word)]
+        bits = (math.log2((self._firsts[pair[0]] + 26) / (self._pairs[pair] + 1)) for pair in pairs)
+        return len(pairs) >= _FEWEST_PAIRS and sum(bits) > _RANDOM_BITS * len(pairs)

@@ -1,0 +1,63 @@
+"""An audit as text for the terminal."""
+
+from textwrap import wrap
+
+from tok_train.evaluation.audit.results import AuditedToken, AuditFinding, AuditResult
+from tok_train.runtime.sizes import byte_size
+from tok_train.runtime.text import counted, printable, table
+
+_PLACES_SHOWN = 5
+_LINE_WIDTH = 96
+_LONGEST_SHOWN = 32
+_SCRIPT_ADVICE = "To shift these, set `share`, `weight`, `mixing.temperature` or `parity`."
+
+
+def audit_summary(result: AuditResult) -> str:
+    heading = (
+        f"{result.tokenizer}: {counted(result.learned_tokens, 'learned token')}, audited on "
+        f"{byte_size(result.bytes)} in {counted(result.documents, 'document')}. "
+        "--json lists every token."
+    )
+    scripts = [["script", "tokens", "of the vocabulary", "of the corpus"]] + [
+        [name, f"{share.tokens:,}", f"{share.vocabulary_share:.1%}", f"{share.corpus_share:.1%}"]
+        for name, share in result.scripts.items()
+    ]
+    findings = [*map(_finding, result.findings)] or ["Nothing found."]
+    return "\n\n".join([heading, *findings, f"{table(scripts, 'lrrr')}\n{_SCRIPT_ADVICE}"])
+
+
+def by_place(finding: AuditFinding) -> list[tuple[str | None, list[AuditedToken]]]:
+    """The tokens of each place, in the order of each place's worst."""
+    places: dict[str | None, list[AuditedToken]] = {}
+    for token in finding.tokens:
+        places.setdefault(token.place, []).append(token)
+    return list(places.items())
+
+
+def _finding(finding: AuditFinding) -> str:
+    lines = []
+    places = by_place(finding)
+    for place, tokens in places[:_PLACES_SHOWN]:
+        lines += [printable(f"{place}: '{tokens[0].context}'")] if place else []
+        lines.append("  " * bool(place) + _first_tokens(tokens))
+    if len(places) > _PLACES_SHOWN:
+        lines.append(f"and in {counted(len(places) - _PLACES_SHOWN, 'other place')}")
+    return "\n  ".join([finding.summary, *lines, *wrap(finding.advice, _LINE_WIDTH)])
+
+
+def _first_tokens(tokens: list[AuditedToken]) -> str:
+    """As many as fit a line."""
+    line = ""
+    for shown, token in enumerate(tokens):
+        text = token.text if token.id is None else _quoted(token.text)
+        if line and len(line) + len(text) > _LINE_WIDTH - 16:
+            return f"{line}and {len(tokens) - shown:,} more"
+        line += f"{text} "
+    return line.rstrip()
+
+
+def _quoted(text: str) -> str:
+    """Unlike `runtime.text.quoted`, this hides no secret: showing them is the point."""
+    if len(text) <= _LONGEST_SHOWN:
+        return f"'{printable(text)}'"
+    return f"'{printable(text[: _LONGEST_SHOWN // 2])}'… ({len(text):,} long)"

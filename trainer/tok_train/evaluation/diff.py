@@ -1,0 +1,167 @@
+"""`tok-train diff`: what changed from one tokenizer to another."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+from tok_train.encoding.text_encoder import saved_steps
+from tok_train.evaluation.text_changes import CorpusChange, token_text
+from tok_train.runtime.json_files import Json
+from tok_train.runtime.results import CommandResult
+from tok_train.storage.folder import CONFIG, TokenizerFolder
+from tok_train.tokenizer.finished import FinishedTokenizer
+from tok_train.tokenizer.pipeline import SEQUENCE_KEYS, flattened
+
+_ADDED_OPTIONS = ("special", "normalized", "lstrip", "rstrip", "single_word")
+
+
+@dataclass(frozen=True)
+class SettingChange:
+    name: str
+    old: Any
+    new: Any
+
+
+@dataclass(frozen=True)
+class TokenChange:
+    # With stray bytes as \xNN.
+    text: str
+    # None on the side that lacks the token.
+    old_id: int | None
+    new_id: int | None
+
+
+@dataclass(frozen=True)
+class Renaming:
+    id: int
+    old: str
+    new: str
+
+
+@dataclass(frozen=True)
+class MergeChanges:
+    old: int
+    new: int
+    # How many at the start of both lists are the same.
+    common_start: int
+
+
+@dataclass
+class DiffResult(CommandResult):
+    old: str
+    new: str
+    old_size: int
+    new_size: int
+    # The pipeline, the model's options, those of added tokens, and tokenizer_config.json.
+    settings: list[SettingChange]
+    merges: MergeChanges
+    # Special and added tokens: those with a new name at their id, and all other changes.
+    renamed: list[Renaming]
+    special_tokens: list[TokenChange]
+    # Ordinary tokens, in id order.
+    moved: list[TokenChange]
+    gained: list[TokenChange]
+    lost: list[TokenChange]
+    # Whether none of the above differs.
+    same: bool = False
+    corpora: dict[str, CorpusChange] = field(default_factory=dict)
+
+
+def diff_of(old: TokenizerFolder, new: TokenizerFolder) -> DiffResult:
+    """Compare two tokenizers' files. `corpora` stays empty."""
+    before, after = old.tokenizer, new.tokenizer
+    new_ids = matching_ids(before, after)
+    kept = set(new_ids.values())
+    renamed = [
+        Renaming(id_, token, after.tokens[id_])
+        for id_, token in before.tokens.items()
+        if id_ not in new_ids and id_ not in kept and after.tokens.get(id_) in after.added
+        if token in before.added or token in before.fillers
+    ]
+    settled = {each.id for each in renamed}
+    pairs: list[tuple[int | None, int | None]] = [
+        *((id_, new_ids.get(id_)) for id_ in before.tokens if id_ not in settled),
+        *((None, id_) for id_ in after.tokens if id_ not in kept and id_ not in settled),
+    ]
+    special: list[TokenChange] = []
+    ordinary: list[TokenChange] = []
+    for old_id, new_id in pairs:
+        if old_id != new_id:
+            side, token = (
+                (after, after.tokens[new_id or 0])
+                if old_id is None
+                else (before, before.tokens[old_id])
+            )
+            change = TokenChange(token_text(side, token), old_id, new_id)
+            (special if token in before.added or token in after.added else ordinary).append(change)
+
+    both = list(zip(before.merges, after.merges, strict=False))
+    common = next((rank for rank, (one, other) in enumerate(both) if one != other), len(both))
+    settings = _changed_settings(old, new)
+    return DiffResult(
+        old=old.name,
+        new=new.name,
+        old_size=len(before.tokens),
+        new_size=len(after.tokens),
+        settings=settings,
+        merges=MergeChanges(len(before.merges), len(after.merges), common),
+        renamed=renamed,
+        special_tokens=special,
+        moved=[each for each in ordinary if None not in (each.old_id, each.new_id)],
+        gained=[each for each in ordinary if each.old_id is None],
+        lost=[each for each in ordinary if each.new_id is None],
+        same=not (settings or renamed or special or ordinary) and before.merges == after.merges,
+    )
+
+
+def matching_ids(old: FinishedTokenizer, new: FinishedTokenizer) -> dict[int, int]:
+    """For each old id whose token the new tokenizer has too, its new id."""
+    if old.byte_level == new.byte_level:
+        return {id_: new.ids[token] for id_, token in old.tokens.items() if token in new.ids}
+    # The two spell their tokens differently, so compare the bytes that the tokens stand for.
+    old_ids, new_ids = (
+        {side.bytes_of(token): id_ for id_, token in side.tokens.items()} for side in (old, new)
+    )
+    return {id_: new_ids[data] for data, id_ in old_ids.items() if data in new_ids}
+
+
+def _changed_settings(old: TokenizerFolder, new: TokenizerFolder) -> list[SettingChange]:
+    shared = [token for token in old.tokenizer.ids if token in new.tokenizer.ids]
+    added = [
+        token for token in shared if token in old.tokenizer.added or token in new.tokenizer.added
+    ]
+    before, after = (_settings(folder.tokenizer, added) for folder in (old, new))
+    # A lone tokenizer.json has no config, which is not the same as an empty one.
+    if old.has(CONFIG) and new.has(CONFIG):
+        before |= _config(old)
+        after |= _config(new)
+    return [
+        SettingChange(name, before.get(name), after.get(name))
+        for name in before | after
+        if before.get(name) != after.get(name)
+    ]
+
+
+def _settings(tokenizer: FinishedTokenizer, added: list[str]) -> Json:
+    steps = saved_steps(tokenizer.loaded)
+    settings: Json = {part: flattened(steps[part]) or None for part in SEQUENCE_KEYS}
+    settings |= {key: tokenizer.document.get(key) for key in ("truncation", "padding")}
+    # Older files leave out what is false or empty.
+    options = {
+        key: value for key, value in tokenizer.model.items() if key not in ("vocab", "merges")
+    }
+    settings |= {f"model.{key}": value or None for key, value in options.items() if key != "type"}
+    for token in added:
+        entry = tokenizer.added.get(token)
+        settings[f"options of {token}"] = entry and [
+            key for key in _ADDED_OPTIONS if entry.get(key)
+        ]
+    return settings
+
+
+def _config(folder: TokenizerFolder) -> Json:
+    """`added_tokens_decoder` only repeats tokenizer.json."""
+    return {
+        f"config.{key}": value
+        for key, value in folder.config.items()
+        if key != "added_tokens_decoder"
+    }
