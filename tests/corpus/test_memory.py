@@ -1,5 +1,7 @@
 """What a reader must hold whole counts against the memory budget."""
 
+import lzma
+
 import pyarrow as pa
 import pytest
 
@@ -37,8 +39,10 @@ def packed_arrow(file, schema):
     return pa.ipc.new_file(file, schema, options=pa.ipc.IpcWriteOptions(compression="zstd"))
 
 
+XZ_FILTER = {"id": lzma.FILTER_LZMA2, "preset": 0, "dict_size": 12 << 20}
 LARGE = {
     "a.zst": lambda: zstd.compress(b"") + long_zstd(TEXTS),
+    "a.xz": lambda: lzma.compress("".join(TEXTS).encode(), filters=[XZ_FILTER]),
     "a.parquet": lambda: as_parquet(TABLE),
     "a.arrow": lambda: as_arrow(TABLE),
     "a.feather": lambda: as_arrow(TABLE, packed_arrow),

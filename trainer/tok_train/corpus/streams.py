@@ -115,8 +115,11 @@ def _frames(stream: Stream, kind: str, name: str) -> Iterator[bytes]:
     while data:
         decompressor = _DECOMPRESSORS[kind]()
         blocks = _frame(decompressor, data, stream)
-        if kind == "zstd":
-            blocks = _within_budget(blocks, _zstd_window(data[:18] + stream.peek(18)), name)
+        if kind != "bzip2":
+            header = data[:64] + stream.peek(64 - len(data[:64]))
+            window = _zstd_window(header) if kind == "zstd" else _xz_window(header)
+            purpose = f"to unpack {name}, whose {kind} window is {byte_size(window)}"
+            blocks = _within_budget(blocks, window, purpose)
         yield from blocks
         data = decompressor.unused_data or stream.read(BLOCK_BYTES)
         while kind != "zstd" and data.startswith(b"\0"):  # Padding.
@@ -143,9 +146,17 @@ def _zstd_window(header: bytes) -> int:
     return window if size is None else min(window, size)
 
 
-def _within_budget(blocks: Iterator[bytes], window: int, name: str) -> Iterator[bytes]:
+def _xz_window(header: bytes) -> int:
+    """The dictionary size of the LZMA2 filter, which ends the first block's list of filters."""
+    block_header = header[12 : 12 + 4 * sum(header[12:13])]
+    _, has_filter, properties = block_header.rpartition(b"\x21\x01")
+    code = properties[0] if has_filter and properties else 0
+    return (2 | code & 1) << (code // 2 + 11)
+
+
+def _within_budget(blocks: Iterator[bytes], window: int, purpose: str) -> Iterator[bytes]:
     """A window takes memory only as it fills, and the content may be far smaller than it."""
-    size, purpose = 0, f"to unpack {name}, whose zstd window is {byte_size(window)}"
+    size = 0
     with MemoryClaim() as claim:
         for block in blocks:
             size += len(block)
