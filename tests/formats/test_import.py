@@ -204,6 +204,16 @@ def test_a_model_that_sentencepiece_trained(cli, options):
     assert back.get_vocab() == {processor.id_to_piece(n): n for n in range(len(processor))}
 
 
+def test_user_defined_pieces_survive_a_renaming_and_an_export(cli):
+    processor = train_sentencepiece(user_defined_symbols=["[R.]"], remove_extra_whitespaces=False)
+    tok_train.rename("a.bin", "out", {"[R.]": "(new)"})
+    assert "normalizer" not in cli("export", "out", "--format", "sentencepiece", "-o", "out").err
+    again = sentencepiece.SentencePieceProcessor("out/tokenizer.model")
+    expected, text = processor.encode("the[R.]the [R.]"), "the(new)the (new)"
+    assert Tokenizer.from_file("out/tokenizer.json").encode(text).ids == expected
+    assert again.encode(text) == expected
+
+
 def test_runs_of_spaces_with_one_score_as_in_mistral(cli):
     train_sentencepiece(remove_extra_whitespaces=False)
     model = ModelProto.FromString(Path("a.bin").read_bytes())

@@ -14,7 +14,7 @@ from tok_train.formats import (
 )
 from tok_train.formats.exactness import Inexact
 from tok_train.formats.registry import check_format, render_format
-from tok_train.formats.scored_tokens import TokenType
+from tok_train.formats.scored_tokens import TokenType, unprefixed_tokens, unprefixing_step
 from tok_train.runtime.errors import TokTrainError
 from tok_train.runtime.json_files import Json, json_bytes
 from tok_train.storage.folder import (
@@ -31,7 +31,7 @@ from tok_train.storage.model_card import with_model_card
 from tok_train.storage.old_files import has_our_card, unchanged_outputs
 from tok_train.tokenizer.chat import renamed_template
 from tok_train.tokenizer.finished import FinishedTokenizer
-from tok_train.tokenizer.pipeline import added_token
+from tok_train.tokenizer.pipeline import added_token, joined
 from tok_train.tokenizer.roles import content_of, roles_of
 from tok_train.verification.loaders import holds_tiktoken_ranks
 
@@ -155,6 +155,10 @@ class Edit:
             *map(self._with_kind, document.get("added_tokens") or []),
             *({"id": id_} | added_token(token) for token, id_ in self.appended.items()),
         ]
+        if listed := unprefixed_tokens(before):
+            old, new = unprefixing_step(listed), unprefixing_step(self._replaced(listed))
+            steps = [new if step == old else step for step in before.normalizers]
+            document["normalizer"] = joined("normalizer", steps)
         vocab = self._rekeyed(before.vocab) | self._joining(len(before.vocab))
         document["model"] = before.model | {"vocab": vocab}
         if unknown := before.model.get("unk_token"):

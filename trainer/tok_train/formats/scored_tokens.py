@@ -1,5 +1,6 @@
 """A character-level tokenizer as scored pieces, which SentencePiece and GGUF both hold."""
 
+import re
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from enum import IntEnum
@@ -42,12 +43,43 @@ class Spaces(NamedTuple):
     other_normalizers: list[Json]
 
 
+def removing(regex: str) -> Json:
+    return {"type": "Replace", "pattern": {"Regex": regex}, "content": ""}
+
+
+def unprefixing_step(tokens: Iterable[str]) -> Json:
+    """The normalizer step, after Prepend, that lets `tokens` be found as SentencePiece finds them.
+
+    That is in the normalized text, with no space added after them. `tokenizers` normalizes such
+    tokens too, and would look for "▁TOKEN" if this step did not take the space off again.
+    """
+    return removing(rf"\A{SPACE}(?=(?:{'|'.join(map(_escaped, tokens))})\z)")
+
+
+def _escaped(token: str) -> str:
+    return re.sub(r"[!-/:-@\[-^`{-~]", r"\\\g<0>", token)
+
+
+def unprefixed_tokens(tokenizer: FinishedTokenizer) -> list[str]:
+    """The tokens of its `unprefixing_step`, if it has one."""
+    normalized = [token for token, entry in tokenizer.added.items() if entry.get("normalized")]
+    for step in tokenizer.normalizers:
+        regex = step.get("pattern", {}).get("Regex", "")
+        listed = [token for token in normalized if _escaped(token) in regex]
+        if listed and step == unprefixing_step(listed):
+            return listed
+    return []
+
+
 def spaces_of(tokenizer: FinishedTokenizer) -> Spaces:
     normalizers, steps = tokenizer.normalizers, tokenizer.pre_tokenizers
     if len(steps) == 1 and steps[0]["type"] == "Metaspace" and steps[0]["replacement"] == SPACE:
         older = "always" if steps[0].get("add_prefix_space", True) else "never"
         prepend = steps[0].get("prepend_scheme", older)
         return Spaces(prepend, True, steps[0].get("split", True), normalizers)
+    unprefixing = unprefixing_step(unprefixed_tokens(tokenizer))
+    if not steps and normalizers[-3:] == [PREPEND, unprefixing, REPLACE]:
+        return Spaces("always", False, False, normalizers[:-3])
     if not steps and normalizers[-2:] in ([PREPEND, REPLACE], [REPLACE, PREPEND]):
         return Spaces("always", False, False, normalizers[:-2])
     if not steps and normalizers[-1:] == [REPLACE]:

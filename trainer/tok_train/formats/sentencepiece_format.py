@@ -8,7 +8,7 @@ from tok_train.formats import exactness, scored_tokens
 from tok_train.formats.agreement import import_texts, require_same_encoding
 from tok_train.formats.exactness import Inexact, Loader, OtherAlgorithm
 from tok_train.formats.parts import Hints, Parts
-from tok_train.formats.scored_tokens import PREPEND, REPLACE, SPACE
+from tok_train.formats.scored_tokens import PREPEND, REPLACE, SPACE, removing
 from tok_train.runtime.errors import import_extra
 from tok_train.runtime.json_files import Json
 from tok_train.tokenizer.finished import FinishedTokenizer
@@ -25,7 +25,9 @@ def empty_model() -> Any:
 
 def check(tokenizer: FinishedTokenizer, config: Json) -> list[str]:
     empty_model()
-    caveats = scored_tokens.check_pieces(tokenizer, tokenizer.added)
+    agreeing = scored_tokens.unprefixed_tokens(tokenizer)
+    sensitive = [token for token in tokenizer.added if token not in agreeing]
+    caveats = scored_tokens.check_pieces(tokenizer, sensitive)
     if not scored_tokens.unknown_token(tokenizer, config):
         raise Inexact("it needs an unknown token. Set roles.unk")
     if not tokenizer.byte_fallback and not tokenizer.model.get("fuse_unk"):
@@ -136,14 +138,9 @@ def _require_plain_bpe(model: Any) -> None:
 
 
 def _normalizer(spec: Any, user_defined: list[str]) -> Json | None:
-    def removing(regex: str) -> Json:
-        return {"type": "Replace", "pattern": {"Regex": regex}, "content": ""}
-
     steps: list[Json] = [PREPEND] if spec.add_dummy_prefix else []
     if steps and user_defined:
-        # `tokenizers` normalizes the added tokens too, and would then look for "▁TOKEN".
-        names = "|".join(re.sub(r"[!-/:-@\[-^`{-~]", r"\\\g<0>", token) for token in user_defined)
-        steps.append(removing(rf"\A{SPACE}(?=(?:{names})\z)"))
+        steps.append(scored_tokens.unprefixing_step(user_defined))
     steps.append(REPLACE)
     if spec.remove_extra_whitespaces:
         steps = [removing(r"\A +|(?<= ) +"), *steps, removing(rf"(?<!{SPACE}){SPACE}+\z")]
