@@ -1,4 +1,4 @@
-"""Corpora in the working folder."""
+"""Corpora in the working folder, and runs that save a checkpoint at every chance."""
 
 from pathlib import Path
 
@@ -10,6 +10,8 @@ from helpers.training import (
     VIETNAMESE,
     write_recipe,
 )
+from tok_train.counting.checkpoint import Checkpoint
+from tok_train.counting.threads import ThreadedCount
 
 
 @pytest.fixture
@@ -25,3 +27,24 @@ def large(cli, pair):
     write_recipe(vocab_size=2000, corpus=corpus)
     assert cli("recipe.yaml", "-o", "direct").status == 0
     return "recipe.yaml"
+
+
+@pytest.fixture
+def after_each_checkpoint(monkeypatch):
+    """Makes runs save a checkpoint after each chunk, and then call the functions in this list."""
+    actions, counted, save, count = [], [], Checkpoint.save, ThreadedCount._count
+
+    def count_and_pause(self, *arguments):
+        count(self, *arguments)
+        counted.append(self._pause.set())
+
+    def save_and_act(self, progress):
+        save(self, progress)
+        counted.clear()
+        for action in actions:
+            action()
+
+    monkeypatch.setattr(Checkpoint, "is_due", property(lambda self: bool(counted)))
+    monkeypatch.setattr(Checkpoint, "save", save_and_act)
+    monkeypatch.setattr(ThreadedCount, "_count", count_and_pause)
+    return actions

@@ -11,8 +11,6 @@ from helpers.counting import LARGE
 from helpers.training import VIETNAMESE, files_in
 from tok_train.counting import memory, store
 from tok_train.counting.batch_counter import BatchCounter
-from tok_train.counting.checkpoint import Checkpoint
-from tok_train.counting.threads import ThreadedCount
 
 SIZE = len((LARGE + VIETNAMESE).encode())
 
@@ -33,27 +31,6 @@ main()
 
 def stored(pattern):
     return sorted(Path().glob(f".out*/**/{pattern}"))
-
-
-@pytest.fixture
-def after_each_checkpoint(monkeypatch):
-    """Makes runs save a checkpoint after each chunk, and then call the functions in this list."""
-    actions, counted, save, count = [], [], Checkpoint.save, ThreadedCount._count
-
-    def count_and_pause(self, *arguments):
-        count(self, *arguments)
-        counted.append(self._pause.set())
-
-    def save_and_act(self, progress):
-        save(self, progress)
-        counted.clear()
-        for action in actions:
-            action()
-
-    monkeypatch.setattr(Checkpoint, "is_due", property(lambda self: bool(counted)))
-    monkeypatch.setattr(Checkpoint, "save", save_and_act)
-    monkeypatch.setattr(ThreadedCount, "_count", count_and_pause)
-    return actions
 
 
 @pytest.fixture

@@ -53,7 +53,7 @@ def test_a_count_file_of_format_1_still_opens():
         ("[all.parquet, all.parquet]", "name=x", 2, "given twice"),
         ("[0.parquet, 1.parquet, all.parquet]", "name=x", 2, "the same corpus"),
         ("all.parquet", "pre_tokenizer=gpt2", 2, "differs in pre_tokenizer"),
-        ("all.parquet", "special_tokens=<s>", 2, "differs in special and added tokens"),
+        ("all.parquet", "special_tokens=the", 2, "differs in special and added tokens"),
         ("cut.parquet", "name=x", 1, "damaged or incomplete"),
         ("edited.parquet", "name=x", 1, "checksum"),
         ("other.parquet", "name=x", 2, "not written by `tok-train count`"),

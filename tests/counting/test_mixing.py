@@ -58,3 +58,18 @@ def test_shares_may_be_rounded_but_not_wrong(pair):
     assert [source["share"] for source in result.manifest["sources"]] == [0.333333] * 3
     with pytest.raises(RecipeError, match=r"shares add up to 0\.99;"):
         train(None, 300, corpus=corpus(0.33))
+
+
+def test_a_temperature_evens_out_the_names_that_have_no_share(cli):
+    for name, lines in (("a", 400), ("b", 100), ("c", 7)):
+        Path(name).write_text(f"{name}x\n" * lines)
+    corpus = [
+        {"path": "a", "name": "large"},
+        {"path": "b", "name": "large", "weight": 5},
+        {"path": "b"},
+        {"path": "c", "share": 0.1},
+    ]
+    result = train(None, corpus=corpus, mixing={"temperature": 2})
+    # 900 to 100 becomes 3 to 1, of the 90% that the share leaves.
+    assert [source["share"] for source in result.manifest["sources"]] == [0.3, 0.375, 0.225, 0.1]
+    assert merges_of(result) == [("b", "x"), ("a", "x"), ("c", "x")]

@@ -33,9 +33,11 @@ def digest(*facts: object) -> str:
     return sha256(json.dumps([__version__, *facts], sort_keys=True).encode()).hexdigest()
 
 
-def source_identities(inputs: Inputs, pipeline: Pipeline, shard: Shard) -> dict[int, str | None]:
+def source_identities(
+    inputs: Inputs, pipeline: Pipeline, shard: Shard, finds_markers: bool
+) -> dict[int, str | None]:
     """For each source of text, a hash of all that decides its counts, or None if there is none."""
-    shared = (pipeline.description(), library_versions()["tokenizers"], shard)
+    shared = (pipeline.description(), library_versions()["tokenizers"], shard, finds_markers)
     identities: dict[int, str | None] = dict.fromkeys(inputs.plans)
     for number, plan in inputs.plans.items():
         if plan.identity:

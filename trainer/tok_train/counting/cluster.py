@@ -21,7 +21,7 @@ from tok_train.counting.progress import Progress, SourceProgress
 from tok_train.counting.runs import PARTITIONS, HeldRun
 from tok_train.counting.store import RunStore, merged
 from tok_train.counting.table import compile_kernels as compile_table_kernels
-from tok_train.counting.tasks import Task, divide
+from tok_train.counting.tasks import CountingRules, Task, divide
 from tok_train.counting.threads import ThreadedCount
 from tok_train.runtime.errors import OutageError, RecipeError, TokTrainError, import_extra
 from tok_train.runtime.reporting import Reporter
@@ -51,6 +51,7 @@ def count_on_cluster(
     address: str,
     pipeline: Pipeline,
     plans: Mapping[int, SourcePlan],
+    rules: CountingRules,
     store: RunStore,
     progress: Progress,
     reporter: Reporter,
@@ -62,6 +63,7 @@ def count_on_cluster(
         address: Such as `tcp://node1:8786`.
         pipeline: Splits the text into words.
         plans: The sources, by their number in the recipe.
+        rules: What to do besides counting every word.
         store: Receives the counts.
         progress: Receives what was read of each source.
         reporter: Is warned if the cluster has no worker.
@@ -82,7 +84,7 @@ def count_on_cluster(
     try:
         with client:
             _require_worker(client, reporter)
-            reports, bundles = _submit(client, pipeline, plans)
+            reports, bundles = _submit(client, pipeline, plans, rules)
             for report in _results(client, reports, reporter):
                 for source, part in report.items():
                     progress.sources[source].add(part)
@@ -129,7 +131,7 @@ def _require_worker(client: Any, reporter: Reporter) -> None:
 
 
 def _submit(
-    client: Any, pipeline: Pipeline, plans: Mapping[int, SourcePlan]
+    client: Any, pipeline: Pipeline, plans: Mapping[int, SourcePlan], rules: CountingRules
 ) -> tuple[list[Any], list[Any]]:
     size = sum(plan.size or 0 for plan in plans.values())
     shards = max(_TASKS_PER_THREAD * sum(client.nthreads().values()), size // _BYTES_PER_TASK)
@@ -138,7 +140,8 @@ def _submit(
         key = f"{function.__name__.strip('_')}-{uuid.uuid4().hex}"
         return client.submit(function, *arguments, key=key)
 
-    jobs = [_Job(pipeline, tasks) for tasks in divide(plans, shards, download_once=True) if tasks]
+    divided = divide(plans, shards, download_once=True)
+    jobs = [_Job(pipeline, rules, tasks) for tasks in divided if tasks]
     counted = [submit(_count, job) for job in jobs]
     reports = [submit(operator.getitem, future, _BUNDLES) for future in counted]
     bundles = []
@@ -153,8 +156,9 @@ def _submit(
 class _Job:
     """A plain class, because Dask would take lists and dataclasses apart."""
 
-    def __init__(self, pipeline: Pipeline, tasks: list[Task]) -> None:
+    def __init__(self, pipeline: Pipeline, rules: CountingRules, tasks: list[Task]) -> None:
         self.pipeline = pipeline
+        self.rules = rules
         self.tasks = tasks
         self.versions = library_versions()
 
@@ -171,8 +175,9 @@ def _count(job: _Job) -> list[Any]:
     bundles: list[Bundle] = [{} for _ in range(_BUNDLES)]
     with tempfile.TemporaryDirectory() as folder:
         store = RunStore(Path(folder), _TABLE_MEMORY)
-        count = ThreadedCount(counter, store, progress, _TABLE_MEMORY)
-        count.start(job.tasks)
+        count = ThreadedCount(counter, store, progress, job.rules, _TABLE_MEMORY)
+        with _compiling:
+            count.start(job.tasks)
         count.run(threads=1)
         for source in progress.sources:
             runs = store.runs({source: 1})

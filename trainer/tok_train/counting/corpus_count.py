@@ -3,19 +3,15 @@
 import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import replace
-from fractions import Fraction
 
 from tok_train.counting.batch_counter import BatchCounter
 from tok_train.counting.checkpoint import Checkpoint, source_identities
-from tok_train.counting.counted import Counted as Counted
-from tok_train.counting.counted import weigh
+from tok_train.counting.counted import Counted
 from tok_train.counting.inputs import Inputs
 from tok_train.counting.memory import MemoryPlan
-from tok_train.counting.mixing import WeightedSource
 from tok_train.counting.progress import Progress
 from tok_train.counting.store import RunStore
-from tok_train.counting.tasks import Shard, divide
+from tok_train.counting.tasks import CountingRules, Shard, divide
 from tok_train.counting.threads import ThreadedCount
 from tok_train.runtime.budget import allowing_memory
 from tok_train.runtime.errors import RecipeError
@@ -34,6 +30,7 @@ def counting(
     resources: Resources,
     shard: Shard = WHOLE,
     name: str = "words",
+    to_save: bool = False,
 ) -> Iterator[Counted]:
     """Count the words of a corpus. The counts can be used inside the `with` block.
 
@@ -45,17 +42,20 @@ def counting(
         resources: The threads, memory, folder and cluster to use. They never change the counts.
         shard: The part of the corpus to count.
         name: Names the progress bar, and this pass's folder in the workspace.
+        to_save: Also note what a count file needs to outlast a change of special tokens.
     """
     if inputs.saved and shard.of > 1:
         raise RecipeError(
             "--shard divides text. Remove the `counts` sources, and add them when training."
         )
     reporter = resources.reporter
+    caps = {n: one.max_repeats for n, one in enumerate(inputs.sources) if one.max_repeats}
+    rules = CountingRules(caps, finds_markers=to_save)
     counter = BatchCounter(pipeline)
     memory = MemoryPlan(resources)
     counter.allow_slow_path(memory.slow_path)
     store = RunStore(resources.workspace / name, memory.store)
-    identities = source_identities(inputs, pipeline, shard)
+    identities = source_identities(inputs, pipeline, shard, to_save)
     checkpoint = Checkpoint(store, dict.fromkeys(identities) if resources.scheduler else identities)
     try:
         progress = checkpoint.restore(reporter)
@@ -71,28 +71,29 @@ def counting(
                 from tok_train.counting.cluster import count_on_cluster
 
                 count_on_cluster(
-                    resources.scheduler, pipeline, inputs.plans, store, progress, reporter, advance
+                    resources.scheduler,
+                    pipeline,
+                    inputs.plans,
+                    rules,
+                    store,
+                    progress,
+                    reporter,
+                    advance,
                 )
             else:
                 count = ThreadedCount(
-                    counter, store, progress, memory.each_table, memory.is_short, advance
+                    counter, store, progress, rules, memory.each_table, memory.is_short, advance
                 )
                 count.start(divide(inputs.plans, shard.of)[shard.number])
                 count.run(memory.threads, checkpoint)
         _tell_if_slow(counter, reporter)
         del counter
         _warn_of_sources(inputs, progress, shard, reporter)
-        if shard.of > 1:
-            # Shares can be turned into weights only when all the shards are known.
-            stored = [
-                WeightedSource.of(source, progress.sources[number].stats)
-                for number, source in enumerate(inputs.sources)
-            ]
-            sources = [(one, Fraction()) for one in stored]
-        else:
-            stored, members = _with_saved_counts(inputs, progress, store, memory, reporter)
-            sources = weigh(inputs, stored, members)
-        yield Counted(pipeline, store, stored, sources, inputs, shard)
+        if inputs.saved:
+            size = sum(one.file.size or 0 for one in inputs.saved.files)
+            with reporter.progress("reading counts", size, "B") as advance:
+                inputs.saved.load(len(inputs.sources), store, memory.each_table, advance)
+        yield Counted(inputs, pipeline, shard, store, progress)
     except BaseException:
         if not checkpoint.exists:
             shutil.rmtree(store.folder, ignore_errors=True)
@@ -126,26 +127,3 @@ def _warn_of_sources(inputs: Inputs, progress: Progress, shard: Shard, reporter:
             )
         elif is_empty and len(inputs.sources) > 1:
             reporter.warn(f"{source.label} holds no text.")
-
-
-def _with_saved_counts(
-    inputs: Inputs, progress: Progress, store: RunStore, memory: MemoryPlan, reporter: Reporter
-) -> tuple[list[WeightedSource], list[range]]:
-    """Load the count files. Returns the stored sources, and their numbers by recipe source."""
-    # Text is stored under its source's number; what count files hold goes after those.
-    stored = [WeightedSource(source.label) for source in inputs.sources]
-    members: list[range] = []
-    for number, source in enumerate(inputs.sources):
-        if inputs.saved and source.counts:
-            first = len(stored)
-            stored += inputs.saved.sources(number)
-            members.append(range(first, len(stored)))
-            size = sum(one.file.size or 0 for one in inputs.saved.files if one.source == number)
-            with reporter.progress("reading counts", size, "B") as advance:
-                for read in inputs.saved.load(number, first, store, memory.each_table):
-                    advance(read)
-        else:
-            text = WeightedSource.of(source, progress.sources[number].stats)
-            stored[number] = replace(text, weight=Fraction(1), share=None)
-            members.append(range(number, number + 1))
-    return stored, members

@@ -17,6 +17,7 @@ import pyarrow.parquet as pq
 
 from tok_train.corpus.batch import ReadStats
 from tok_train.corpus.files import StoredFile
+from tok_train.counting.markers import Markers
 from tok_train.counting.mixing import WeightedSource
 from tok_train.counting.tasks import Shard
 from tok_train.counting.words import Words
@@ -41,12 +42,14 @@ class CountMetadata:
     shard: Shard
     sources: list[WeightedSource]
     versions: dict[str, str]
+    markers: Markers
     # A checksum of the rows, in any order.
     content: int = 0
 
     def encoded(self) -> str:
         start = {"format_version": FORMAT_VERSION, "fingerprint": fingerprint(self.pipeline)}
-        return json.dumps(start | asdict(self), default=str)  # A Fraction is written as "1/3".
+        content = start | asdict(self) | {"markers": self.markers.found}
+        return json.dumps(content, default=str)  # A Fraction is written as "1/3".
 
 
 def fingerprint(description: Any) -> str:
@@ -131,6 +134,8 @@ def read_metadata(file: StoredFile) -> CountMetadata:
                 # Format 1 ends here.
                 one.get("name"),
                 one.get("ratio") and Fraction(one["ratio"]),
+                one.get("has_share", bool(one["share"])),
+                one.get("repeated_bytes", 0),
             )
             for one in stored["sources"]
         ]
@@ -140,6 +145,7 @@ def read_metadata(file: StoredFile) -> CountMetadata:
             Shard(*stored["shard"]),
             sources,
             stored["versions"],
+            Markers(stored.get("markers", {})),
             stored["content"],
         )
     except (OSError, ValueError, KeyError, TypeError, pa.ArrowException) as error:

@@ -1,19 +1,23 @@
 """What counting hands over: the words of each source, and the weight that each source has."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from fractions import Fraction
+from functools import reduce
 from pathlib import Path
 
 from tok_train.corpus.batch import ReadStats
 from tok_train.counting.checkpoint import digest
 from tok_train.counting.inputs import Inputs
-from tok_train.counting.mixing import WeightedSource, final_weights
+from tok_train.counting.markers import Markers
+from tok_train.counting.mixing import WeightedSource, final_weights, tempered
+from tok_train.counting.progress import Progress, SourceProgress
 from tok_train.counting.runs import PARTITIONS
 from tok_train.counting.store import RunStore
 from tok_train.counting.summing import summed
 from tok_train.counting.tasks import Shard
 from tok_train.counting.words import Words
+from tok_train.recipe.source import Source
 from tok_train.runtime.redaction import unsigned
 from tok_train.runtime.resources import Resources
 from tok_train.runtime.sizes import MEGABYTE
@@ -26,16 +30,32 @@ _SUMMING_MEMORY = 8 * MEGABYTE
 _SAVED_RANGES = [range(first, first + 4) for first in range(0, PARTITIONS, 4)]
 
 
-@dataclass
 class Counted:
-    pipeline: Pipeline
-    store: RunStore
-    # The sources by their number in the store. A count file adds one for each that it holds.
-    ingredients: list[WeightedSource]
-    # The recipe's sources, for the manifest, with their weighted bytes.
-    sources: list[tuple[WeightedSource, Fraction]]
-    inputs: Inputs
-    shard: Shard
+    """Made by `counting`, once all the text and count files are in the store."""
+
+    def __init__(
+        self, inputs: Inputs, pipeline: Pipeline, shard: Shard, store: RunStore, progress: Progress
+    ) -> None:
+        self.store = store
+        self._inputs, self._pipeline, self._shard = inputs, pipeline, shard
+        markers = [found.markers for found in progress.sources.values()]
+        self._markers = reduce(
+            Markers.joined, markers, inputs.saved.markers if inputs.saved else Markers()
+        )
+        if shard.of > 1:
+            # Shares can be turned into weights only when all the shards are known.
+            self._saved = self.ingredients = [
+                _as_read(source, progress.sources[n]) for n, source in enumerate(inputs.sources)
+            ]
+            self.sources = [(one, Fraction()) for one in self._saved]
+            return
+        mix = _Mix(inputs, progress)
+        # A count file does not keep the temperature: the recipe that trains from it decides.
+        self._saved = mix.stored
+        # The sources by their number in the store. A count file adds one for each that it holds.
+        self.ingredients = tempered(mix.stored, inputs.temperature)
+        # The recipe's sources, for the manifest, with their weighted bytes.
+        self.sources = mix.reported(self.ingredients)
 
     def words(self, weights: Mapping[int, int], resources: Resources) -> Iterator[Words]:
         """Each distinct word once, in no fixed order.
@@ -50,11 +70,16 @@ class Counted:
         from tok_train.counting.count_files import CountMetadata, write_counts
 
         corpus = digest(
-            [unsigned(source.model_dump(exclude_defaults=True)) for source in self.inputs.sources],
-            [(plan.files, plan.content_digest()) for plan in self.inputs.plans.values()],
+            [unsigned(source.model_dump(exclude_defaults=True)) for source in self._inputs.sources],
+            [(plan.files, plan.content_digest()) for plan in self._inputs.plans.values()],
         )
         metadata = CountMetadata(
-            self.pipeline.description(), corpus, self.shard, self.ingredients, library_versions()
+            self._pipeline.description(),
+            corpus,
+            self._shard,
+            self._saved,
+            library_versions(),
+            self._markers,
         )
         memory, threads = _for_summing(resources)
         parts = (
@@ -71,24 +96,57 @@ def _for_summing(resources: Resources) -> tuple[int, int]:
     return memory, max(1, min(resources.threads, memory // _SUMMING_MEMORY))
 
 
-def weigh(
-    inputs: Inputs, stored: list[WeightedSource], members: list[range]
-) -> list[tuple[WeightedSource, Fraction]]:
-    """Multiply the weights in `stored` by those that the recipe's weights and shares come to.
+def _as_read(source: Source, progress: SourceProgress) -> WeightedSource:
+    declared = WeightedSource.of(source)
+    return replace(declared, stats=progress.stats, repeated_bytes=progress.repeated_bytes)
 
-    `members` has the numbers in `stored` of each of the recipe's sources. Returns the recipe's
-    sources with their weighted bytes.
-    """
-    groups = [[stored[number] for number in numbers] for numbers in members]
-    sources = [WeightedSource.of(source, ReadStats()) for source in inputs.sources]
-    sizes = [sum((one.weight * one.stats.bytes for one in group), Fraction()) for group in groups]
-    weights = final_weights(sources, sizes)
-    for source, weight, group in zip(sources, weights, groups, strict=True):
-        for one in group:
-            source.stats.add(one.stats)
-            one.weight *= weight
-            one.name, one.ratio = source.name or one.name, source.ratio or one.ratio
-    return [
-        (replace(source, weight=weight), weight * size)
-        for source, weight, size in zip(sources, weights, sizes, strict=True)
-    ]
+
+class _Mix:
+    """Applies the weight or share of each source of the recipe to the stored sources it takes."""
+
+    def __init__(self, inputs: Inputs, progress: Progress) -> None:
+        # Text is stored under its source's number; what count files hold goes after those.
+        self.stored = [WeightedSource(source.label) for source in inputs.sources]
+        self._members: list[list[int]] = [[] for _ in inputs.sources]
+        for number, found in progress.sources.items():
+            read = _as_read(inputs.sources[number], found)
+            self.stored[number] = replace(read, weight=Fraction(1), share=None)
+            self._members[number].append(number)
+        for saved in inputs.saved.sources if inputs.saved else ():
+            self._members[saved.owner].append(len(self.stored))
+            self.stored.append(saved.source)
+
+        declared = list(map(WeightedSource.of, inputs.sources))
+        sizes = [_size(self.stored, numbers) for numbers in self._members]
+        self._entries = [
+            replace(entry, weight=weight)
+            for entry, weight in zip(declared, final_weights(declared, sizes), strict=True)
+        ]
+        for entry, numbers in zip(self._entries, self._members, strict=True):
+            for number in numbers:
+                one = self.stored[number]
+                self.stored[number] = replace(
+                    one,
+                    weight=one.weight * entry.weight,
+                    name=entry.name or one.name,
+                    ratio=entry.ratio or one.ratio,
+                    has_share=entry.has_share or one.has_share,
+                )
+
+    def reported(self, final: list[WeightedSource]) -> list[tuple[WeightedSource, Fraction]]:
+        """The recipe's sources with their weighted bytes. Count files give one for each name."""
+        reported = []
+        for entry, members in zip(self._entries, self._members, strict=True):
+            for name in dict.fromkeys(final[number].name for number in members):
+                numbers = [number for number in members if final[number].name == name]
+                stats = ReadStats()
+                for number in numbers:
+                    stats.add(final[number].stats)
+                before, size = _size(self.stored, numbers), _size(final, numbers)
+                weight = entry.weight * size / before if before else entry.weight
+                reported.append((replace(entry, stats=stats, weight=weight, name=name), size))
+        return reported
+
+
+def _size(sources: list[WeightedSource], numbers: list[int]) -> Fraction:
+    return sum((sources[number].size for number in numbers), Fraction())

@@ -3,8 +3,6 @@
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
-import tokenizers
-
 from tok_train.corpus.batch import SourcePlan
 from tok_train.corpus.given import Given
 from tok_train.corpus.sources import plan_iterable, plan_source
@@ -26,6 +24,8 @@ class Inputs:
     # For the sources of text, by their number.
     plans: dict[int, SourcePlan]
     saved: "SavedCounts | None" = None
+    # The recipe's `mixing.temperature`.
+    temperature: float = 1
 
 
 def find_inputs(given: Given, origin: Origin, pipeline: Pipeline, reporter: Reporter) -> Inputs:
@@ -50,7 +50,7 @@ def _found(given: Given, origin: Origin, pipeline: Pipeline, reporter: Reporter)
         if source.counts is not None:
             if not source.counts:
                 raise KeyProblem(key, "name at least one count file.")
-            counts[number] = (source.counts, origin.folder(*key))
+            counts[number] = (source, origin.folder(*key))
             continue
         if source.path == "-" and any(other.path == "-" for other in sources[:number]):
             raise KeyProblem(key, "stdin can be read only once. Use `weight` instead.")
@@ -62,9 +62,7 @@ def _found(given: Given, origin: Origin, pipeline: Pipeline, reporter: Reporter)
         from tok_train.counting.saved_counts import SavedCounts
 
         try:
-            inputs.saved = SavedCounts(
-                counts, pipeline.description(), tokenizers.__version__, reporter
-            )
+            inputs.saved = SavedCounts(counts, pipeline, reporter)
         except RecipeError as error:
             raise KeyProblem(("corpus", min(counts), "counts"), str(error)) from None
     return inputs

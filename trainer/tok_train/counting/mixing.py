@@ -1,8 +1,10 @@
 """Weights and shares, as exact fractions and then as whole numbers."""
 
 import math
+from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from decimal import Context, Decimal, localcontext
 from fractions import Fraction
 
 from tok_train.corpus.batch import ReadStats
@@ -29,12 +31,21 @@ class WeightedSource:
     name: str | None = None
     # For parity-aware training.
     ratio: Fraction | None = None
+    # Stays true once `share` has been turned into a weight. Temperature leaves such a source alone.
+    has_share: bool = False
+    # The bytes of the words that `max_repeats` left out.
+    repeated_bytes: int = 0
 
     @classmethod
-    def of(cls, source: Source, stats: ReadStats) -> "WeightedSource":
-        share = None if source.share is None else _exact(source.share)
-        ratio = None if source.ratio is None else _exact(source.ratio)
-        return cls(source.label, stats, _exact(source.weight or 1), share, source.name, ratio)
+    def of(cls, source: Source) -> "WeightedSource":
+        share, ratio = (_exact(value) if value else None for value in (source.share, source.ratio))
+        weight = _exact(source.weight or 1)
+        return cls(source.label, ReadStats(), weight, share, source.name, ratio, bool(share))
+
+    @property
+    def size(self) -> Fraction:
+        """Its weighted bytes."""
+        return self.weight * self.stats.bytes
 
 
 def _exact(number: float) -> Fraction:
@@ -72,6 +83,34 @@ def final_weights(
     shared = sum(one.share for one, _ in pairs if one.share)
     total = Fraction(unshared) / (1 - shared) if unshared else Fraction(sum(sizes))
     return [one.share * total / size if one.share else one.weight for one, size in pairs]
+
+
+def tempered(sources: Sequence[WeightedSource], temperature: float) -> list[WeightedSource]:
+    """Weigh the sources without a share so that each name's size follows size ** (1 / temperature).
+
+    Their total size stays. At temperature 2, sizes of 9 to 1 become 3 to 1:
+
+    >>> sources = [WeightedSource(".", ReadStats(bytes=size)) for size in (900, 100)]
+    >>> [round(one.size) for one in tempered(sources, 2)]
+    [750, 250]
+    """
+    if temperature == 1:
+        return list(sources)
+    # A source without a name is a group of its own.
+    groups = {n: one.name or n for n, one in enumerate(sources) if one.size and not one.has_share}
+    sizes: dict[str | int, Fraction] = defaultdict(Fraction)
+    for number, group in groups.items():
+        sizes[group] += sources[number].size
+    # Unlike floats, decimals give the same power on every machine.
+    with localcontext(Context(prec=15)):
+        exponent = 1 / Decimal(str(temperature))
+        powers = {
+            group: Fraction((Decimal(size.numerator) / size.denominator) ** exponent)
+            for group, size in sizes.items()
+        }
+    scale = sum(sizes.values()) / (sum(powers.values()) or Fraction(1))
+    factors = {n: scale * powers[group] / sizes[group] for n, group in groups.items()}
+    return [replace(one, weight=one.weight * factors.get(n, 1)) for n, one in enumerate(sources)]
 
 
 def whole_weights(sources: Sequence[WeightedSource]) -> tuple[list[int], int]:

@@ -1,100 +1,156 @@
-"""`counts:` sources: finds their files, checks that they belong together, and adds them up."""
+"""`counts:` sources: finds their files, checks that they belong together, and loads them."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, replace
-from functools import partial
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, field, replace
+from functools import partial, reduce
 from pathlib import Path
 
 from tok_train.corpus.batch import ReadStats
 from tok_train.corpus.files import StoredFile, find_files
 from tok_train.counting.count_files import CountMetadata, read_counts, read_metadata
+from tok_train.counting.markers import Markers
 from tok_train.counting.mixing import WeightedSource, final_weights
+from tok_train.counting.saved_pipeline import check_pipeline
 from tok_train.counting.store import RunStore
 from tok_train.counting.table import WordTable
+from tok_train.recipe.source import Source
 from tok_train.runtime.errors import RecipeError
-from tok_train.runtime.json_files import Json
 from tok_train.runtime.reporting import Reporter
+from tok_train.runtime.text import quoted, some_of
+from tok_train.tokenizer.pipeline import Pipeline
 
 
-@dataclass
+@dataclass(eq=False)
 class CountFile:
     file: StoredFile
     metadata: CountMetadata
-    # The number of the recipe's source that names it.
-    source: int
+    # The numbers of the recipe's sources that name it.
+    named_by: list[int] = field(default_factory=list)
+
+
+@dataclass
+class SavedSource:
+    """One of the sources that a corpus was counted with."""
+
+    # The number of the recipe's source that takes it.
+    owner: int
+    # With the weight that it was counted with.
+    source: WeightedSource
+    # Its rows are those with this number in these files.
+    number: int
+    files: list[CountFile]
 
 
 class SavedCounts:
+    """What the `counts:` sources of a recipe hold. Raises RecipeError if it cannot be used."""
+
     def __init__(
-        self,
-        places: Mapping[int, tuple[list[str], Path]],
-        pipeline: Json,
-        tokenizers_version: str,
-        reporter: Reporter,
+        self, entries: Mapping[int, tuple[Source, Path]], pipeline: Pipeline, reporter: Reporter
     ) -> None:
-        """`places` has the patterns of each `counts:` source, and the folder they start from."""
-        self.files = [
-            CountFile(file, read_metadata(file), source)
-            for source, (patterns, folder) in places.items()
-            for pattern in patterns
-            for file in find_files(pattern, folder)
-        ]
-        for one in self.files:
-            if parts := [
-                part for part in pipeline if one.metadata.pipeline.get(part) != pipeline[part]
-            ]:
-                raise RecipeError(
-                    f"{one.file.name} was counted with another pipeline: it differs in "
-                    f"{' and '.join(parts)}. Make the recipe match it, or count again."
-                )
-            if (version := one.metadata.versions["tokenizers"]) != tokenizers_version:
-                reporter.warn(
-                    f"counts were made with tokenizers {version}, not {tokenizers_version}. "
-                    "The two may split characters that are new in Unicode differently."
-                )
-        self._corpora = _whole_corpora(self.files)
+        """`entries` has each `counts:` source by its number, and the folder its paths start in."""
+        self.files = _find(entries)
+        self._selected: dict[int, str] = {}
+        for number, (source, _) in entries.items():
+            own = [one for one in self.files if number in one.named_by]
+            for one in own:
+                allows = source.allow_changed_tokens
+                check_pipeline(one.file.name, one.metadata, pipeline, allows, reporter)
+            if source.name and _selects(source.name, own):
+                self._selected[number] = source.name
+        saved = (one for shards in _whole_corpora(self.files) for one in self._of(shards, reporter))
+        self.sources = sorted(saved, key=lambda one: one.owner)
 
-    def sources(self, source: int) -> list[WeightedSource]:
-        """What one `counts:` source holds, with the weights that it was counted with."""
-        return [one for _, _, one in self._leaves(source)]
+    @property
+    def markers(self) -> Markers:
+        return reduce(Markers.joined, (one.metadata.markers for one in self.files))
 
-    def load(self, source: int, first: int, store: RunStore, memory: int) -> Iterator[int]:
-        """Store what a `counts:` source holds under numbers from `first`. Yields file sizes."""
-        numbers = {leaf[:2]: n for n, leaf in enumerate(self._leaves(source), first)}
+    def load(
+        self, first: int, store: RunStore, memory: int, advance: Callable[[int], None]
+    ) -> None:
+        """Store `self.sources` under the numbers from `first`. `advance` gets each file's size."""
+        numbers = {
+            (file, saved.number): number
+            for number, saved in enumerate(self.sources, first)
+            for file in saved.files
+        }
         current, table = -1, WordTable(0, partial(store.add, -1))
-        for corpus, shards in enumerate(self._corpora):
-            for one in (one for one in shards if one.source == source):
-                for inner, words in read_counts(one.file, one.metadata):
-                    if numbers[corpus, inner] != current:
-                        store.add(current, table.drain())
-                        current = numbers[corpus, inner]
-                        table = WordTable(memory, partial(store.add, current))
-                    table.add_counted(words)
-                    if store.needs_compacting:
-                        store.compact(memory)
-                yield one.file.size or 0
+        for one in self.files:
+            for inner, words in read_counts(one.file, one.metadata):
+                if (number := numbers.get((one, inner))) is None:
+                    continue
+                if number != current:
+                    store.add(current, table.drain())
+                    current, table = number, WordTable(memory, partial(store.add, number))
+                table.add_counted(words)
+                if store.needs_compacting:
+                    store.compact(memory)
+            advance(one.file.size or 0)
         store.add(current, table.drain())
 
-    def _leaves(self, source: int) -> Iterator[tuple[int, int, WeightedSource]]:
-        for corpus, shards in enumerate(self._corpora):
-            declared = shards[0].metadata.sources
-            sizes = [_total(shards, inner).bytes for inner in range(len(declared))]
-            if own := [one for one in shards if one.source == source]:
-                for inner, weight in enumerate(final_weights(declared, sizes)):
-                    stats = _total(own, inner)
-                    yield (
-                        corpus,
-                        inner,
-                        replace(declared[inner], stats=stats, weight=weight, share=None),
+    def _of(self, shards: list[CountFile], reporter: Reporter) -> Iterator[SavedSource]:
+        """The sources of one corpus, as the recipe's sources take them."""
+        declared = shards[0].metadata.sources
+        sizes = [_total(shards, number).stats.bytes for number in range(len(declared))]
+        left_out = []
+        for number, weight in enumerate(final_weights(declared, sizes)):
+            by_owner = defaultdict(list)
+            for one in shards:
+                by_owner[self._owner(one, declared[number].name)].append(one)
+            for owner, files in by_owner.items():
+                total = _total(files, number)
+                if owner is None:
+                    left_out.append(total.name or total.label)
+                else:
+                    yield SavedSource(
+                        owner, replace(total, weight=weight, share=None), number, files
                     )
+        if left_out:
+            reporter.note(
+                f"{shards[0].file.name}: no source takes {some_of(dict.fromkeys(left_out))}. "
+                "A `counts` source without a `name` would take the rest."
+            )
+
+    def _owner(self, file: CountFile, name: str | None) -> int | None:
+        """The recipe's source that selects this name, or else the one that takes the rest."""
+        by_name = [n for n in file.named_by if name and self._selected.get(n) == name]
+        owners = by_name or [n for n in file.named_by if n not in self._selected]
+        if len(owners) > 1:
+            what = f"{quoted(name)} of {file.file.name}" if name else file.file.name
+            raise RecipeError(
+                f"{what} is given twice. Remove one; `weight: 2` counts a source twice."
+            )
+        return owners[0] if owners else None
 
 
-def _total(shards: list[CountFile], inner: int) -> ReadStats:
-    total = ReadStats()
-    for one in shards:
-        total.add(one.metadata.sources[inner].stats)
-    return total
+def _find(entries: Mapping[int, tuple[Source, Path]]) -> list[CountFile]:
+    files: dict[str, CountFile] = {}
+    for number, (source, folder) in entries.items():
+        for pattern in source.counts or ():
+            for file in find_files(pattern, folder):
+                if file.location not in files:
+                    files[file.location] = CountFile(file, read_metadata(file))
+                files[file.location].named_by.append(number)
+    return list(files.values())
+
+
+def _selects(name: str, files: list[CountFile]) -> bool:
+    """Whether `name` picks some of what the files hold. Otherwise it is a new name for all."""
+    names = {source.name for one in files for source in one.metadata.sources}
+    if name not in names and len(names) > 1:
+        raise RecipeError(
+            f"{files[0].file.name} holds no source named {quoted(name)}. "
+            f"Use one of its names ({some_of(sorted(filter(None, names)))}), or remove `name`."
+        )
+    return name in names
+
+
+def _total(shards: list[CountFile], number: int) -> WeightedSource:
+    parts = [one.metadata.sources[number] for one in shards]
+    stats = ReadStats()
+    for part in parts:
+        stats.add(part.stats)
+    return replace(parts[0], stats=stats, repeated_bytes=sum(p.repeated_bytes for p in parts))
 
 
 def _whole_corpora(files: list[CountFile]) -> list[list[CountFile]]:

@@ -3,7 +3,6 @@
 import sys
 from collections.abc import Iterator, Sequence
 from itertools import chain, pairwise, starmap
-from typing import NamedTuple
 
 import numpy as np
 
@@ -16,7 +15,8 @@ from tok_train.counting.runs import (
     Run,
     read_number,
 )
-from tok_train.counting.word_keys import KEY_BYTES, copy_word, is_same, key_hash, word_key
+from tok_train.counting.word_keys import key_hash, word_key
+from tok_train.counting.word_sums import FULL, SALT, WordSum, add_word
 from tok_train.counting.words import Words
 from tok_train.runtime.arrays import Bytes, Int64s
 from tok_train.runtime.intrinsics import at, prefetch, put, shift_down
@@ -31,25 +31,8 @@ WeightedRuns = Sequence[tuple[Run, int]]
 _WORDS_AT_ONCE = 60_000
 # A word's end and count, in the sum and in its copy, and up to four slots. Its text comes on top.
 _BYTES_PER_WORD = 64
-_SALT = 0x2545F4914F6CDD1D
-_NUMBER_BITS = 32
+# Words are added in groups of this many, so that their slots can be fetched together.
 _GROUP = 64
-
-
-class _Sum(NamedTuple):
-    # A hash table. A slot is 0, or part of a word's hash above the word's number, counted from 1.
-    slots: Int64s
-    # A hash shifted down by this is a slot's number.
-    shift: int
-    text: Bytes
-    # Word n lies between ends[n - 1] and ends[n].
-    ends: Int64s
-    counts: Int64s
-    # Only words whose hash is `part` modulo `parts` are taken. `parts` is a power of two.
-    part: int
-    parts: int
-    # Scratch space: the start, length, count and hash of each word of a group.
-    group: Int64s
 
 
 def summed(
@@ -88,7 +71,10 @@ def sum_partitions(
     part: int = 0,
     parts: int = 1,
 ) -> Iterator[Words]:
-    """The sum of some partitions. If it does not fit, each half of it is summed by itself."""
+    """The sum of some partitions. If it does not fit, each half of it is summed by itself.
+
+    Only words whose hash is `part` modulo `parts`, a power of two, are taken.
+    """
     words = _try_to_sum(runs, partitions, memory, part, parts)
     if words is None:
         yield from sum_partitions(runs, partitions, memory, part, 2 * parts)
@@ -106,32 +92,31 @@ def _try_to_sum(
     # No word is longer than its block, so there is always room for one.
     most_bytes = min(int(index[:, SIZE].sum()), max(memory // 6, int(index[:, SIZE].max())))
     bits = (2 * most_words).bit_length()
-    total = _Sum(
-        np.zeros(1 << bits, np.int64),
-        64 - bits,
-        np.empty(most_bytes, np.uint8),
-        np.empty(most_words + 1, np.int64),
-        np.empty(most_words + 1, np.int64),
-        part,
-        parts,
-        np.empty(4 * _GROUP, np.int64),
-    )
-    total.ends[0] = distinct = 0
+    total, group = WordSum.with_room(bits, most_words, most_bytes), np.empty(4 * _GROUP, np.int64)
+    distinct = 0
     for run, weight in runs:
-        for block in run.blocks(partitions):
+        for words, data in run.blocks(partitions):
             # An array that came over the network is read-only, which to numba is another type.
-            data = block.data if block.data.flags.writeable else block.data.copy()
-            if (distinct := _add_block(total, distinct, data, block.words, weight)) < 0:
+            data = data if data.flags.writeable else data.copy()
+            distinct = _add_block(total, bits, distinct, data, words, weight, part, parts, group)
+            if distinct == FULL:
                 return None
-    used = slice(1, distinct + 1)
-    text = total.text[: total.ends[distinct]]
-    return Words(text.copy(), total.ends[used].copy(), total.counts[used].copy())
+    return total.words(distinct)
 
 
 @kernel
-def _add_block(total: _Sum, distinct: int, data: Bytes, words: int, weight: int) -> int:
-    """Add a block to a sum of `distinct` words. Returns their new number, or -1 if it is full."""
-    slots, ends, counts, group = total.slots, total.ends, total.counts, total.group
+def _add_block(
+    total: WordSum,
+    bits: int,
+    distinct: int,
+    data: Bytes,
+    words: int,
+    weight: int,
+    part: int,
+    parts: int,
+    group: Int64s,
+) -> int:
+    """Add a block to a sum of `distinct` words. Returns their new number, or FULL."""
     position = 0
     while words:
         size = 0
@@ -139,33 +124,18 @@ def _add_block(total: _Sum, distinct: int, data: Bytes, words: int, weight: int)
             length, position = read_number(data, position)
             count, position = read_number(data, position)
             first, second = word_key(data, position, length)
-            digest = key_hash(first, second, _SALT)
-            prefetch(slots, shift_down(digest, total.shift))
+            digest = key_hash(first, second, SALT)
+            prefetch(total.slots, shift_down(digest, 64 - bits))
             put(group, size, position)
             put(group, size + 1, length)
-            put(group, size + 2, count * weight)
-            put(group, size + 3, digest)
-            size += 4 * (digest & (total.parts - 1) == total.part)
+            put(group, size + 2, digest)
+            put(group, size + 3, count * weight)
+            size += 4 * (digest & (parts - 1) == part)
             position, words = position + length, words - 1
         for entry in range(0, size, 4):
-            start, length, digest = at(group, entry), at(group, entry + 1), at(group, entry + 3)
-            slot, tag = shift_down(digest, total.shift), digest << _NUMBER_BITS
-            while at(slots, slot):
-                number = at(slots, slot) ^ tag
-                if number >> _NUMBER_BITS == 0:
-                    place = at(ends, number - 1)
-                    is_as_long = at(ends, number) - place == length
-                    if is_as_long and is_same(data, start, total.text, place, length):
-                        put(counts, number, at(counts, number) + at(group, entry + 2))
-                        break
-                slot = (slot + 1) & (len(slots) - 1)
-            if not at(slots, slot):
-                place = at(ends, distinct)
-                distinct += 1
-                if distinct == len(ends) or place + length + KEY_BYTES > len(total.text):
-                    return -1
-                copy_word(data, start, total.text, place, length)
-                put(ends, distinct, place + length)
-                put(counts, distinct, at(group, entry + 2))
-                put(slots, slot, tag | distinct)
+            start, length = at(group, entry), at(group, entry + 1)
+            digest, count = at(group, entry + 2), at(group, entry + 3)
+            distinct = add_word(total, bits, 0, distinct, data, start, length, digest, count)
+            if distinct == FULL:
+                return FULL
     return distinct

@@ -3,11 +3,15 @@
 import math
 import re
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from itertools import groupby, islice
 from typing import NamedTuple
 
 from tok_train.corpus.batch import Chunk, SourcePlan, Unit
 from tok_train.runtime.errors import RecipeError
+
+# Consecutive chunks of a unit, with their numbers, that one thread counts.
+Group = Iterator[tuple[int, Chunk]]
 
 
 class Shard(NamedTuple):
@@ -25,6 +29,16 @@ class Shard(NamedTuple):
 
 
 @dataclass(frozen=True)
+class CountingRules:
+    """What to do besides counting every word."""
+
+    # By source, for those that have it.
+    max_repeats: dict[int, int] = field(default_factory=dict)
+    # See markers.py.
+    finds_markers: bool = False
+
+
+@dataclass(frozen=True)
 class Task:
     """Every `stripe.of`-th chunk of a unit."""
 
@@ -39,10 +53,35 @@ class Task:
     def key(self) -> str:
         return f"{self.source} {self.unit_number} {self.stripe.number}"
 
-    def chunks(self, first: int) -> Iterator[tuple[int, Chunk]]:
-        for number, chunk in enumerate(self.unit.chunks()):
+    def groups(self, chunks: Iterator[Chunk], first: int, whole_documents: bool) -> Iterator[Group]:
+        """This task's share of the unit's `chunks`, from number `first` on.
+
+        A group is one chunk, or with `whole_documents` all the chunks that documents link. It must
+        be read to its end before the next is asked for.
+        """
+        numbered = islice(enumerate(chunks), first, None)
+        alone = ((number, iter([(number, chunk)])) for number, chunk in numbered)
+        for number, group in _linked(numbered, first) if whole_documents else alone:
             if number >= first and number % self.stripe.of == self.stripe.number:
-                yield number, chunk
+                yield group
+
+
+def _linked(chunks: Group, first: int) -> Iterator[tuple[int, Group]]:
+    """Group chunks by the number of the latest one that begins with a new document.
+
+    That takes reading them. When resuming, those before the first such chunk have been counted.
+    """
+    latest = -1 if first else 0
+
+    def read() -> Group:
+        nonlocal latest
+        for number, chunk in chunks:
+            batch = chunk()
+            if len(batch.ends) and 0 not in batch.continuations:
+                latest = number
+            yield number, batch.as_chunk(batch.progress)
+
+    return groupby(read(), lambda _: latest)
 
 
 def divide(

@@ -10,28 +10,37 @@ import time
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
 from functools import partial
+from itertools import chain, islice
 
-from tok_train.corpus.batch import Chunk
+from tok_train.corpus.batch import Batch, Chunk
+from tok_train.counting import document_words
 from tok_train.counting.batch_counter import BatchCounter
 from tok_train.counting.checkpoint import Checkpoint
-from tok_train.counting.progress import FINISHED, Progress
+from tok_train.counting.documents import DocumentCounter
+from tok_train.counting.markers import Markers
+from tok_train.counting.progress import FINISHED, Progress, SourceProgress
 from tok_train.counting.store import RunStore
 from tok_train.counting.table import WordTable
-from tok_train.counting.tasks import Task
+from tok_train.counting.tasks import CountingRules, Group, Task
 from tok_train.runtime.machine import release_memory
 from tok_train.splitting.pieces import Scratch
 
-_Numbered = tuple[int, Chunk] | None
+# A group of more chunks than this is not held in memory, but counted as it is read.
+_MOST_CHUNKS_HELD = 4
 # A smaller table is not worth a file, however tight memory is.
 _FEWEST_TO_SPILL = 20_000
+
+# Asks the calling thread for an iterator's next chunk.
+_Request = tuple[Iterator[Chunk], Future[Chunk | None]]
 
 
 @dataclass
 class _Job:
     task: Task
-    chunks: Iterator[tuple[int, Chunk]]
+    groups: Iterator[Group]
     lock: threading.Lock = field(default_factory=threading.Lock)
 
 
@@ -40,14 +49,19 @@ class ThreadedCount:
     counter: BatchCounter
     store: RunStore
     progress: Progress
+    rules: CountingRules
     table_memory: int
     is_memory_short: Callable[[], bool] = lambda: False
     advance: Callable[[int], None] = lambda amount: None
 
     def start(self, tasks: Sequence[Task]) -> None:
+        if self.rules.max_repeats or self.rules.finds_markers:
+            document_words.compile_kernels()
         firsts = (self.progress.next_chunks.get(task.key, 0) for task in tasks)
         self._waiting = deque(
-            _Job(task, task.chunks(first))
+            _Job(
+                task, task.groups(self._chunks(task), first, task.source in self.rules.max_repeats)
+            )
             for task, first in zip(tasks, firsts, strict=True)
             if first != FINISHED
         )
@@ -75,9 +89,7 @@ class ThreadedCount:
     def _count_until_paused(self, threads: int, checkpoint: Checkpoint | None) -> None:
         """Afterwards, the store has all that was read."""
         self._pause.clear()
-        self._requests: queue.SimpleQueue[tuple[_Job, Future[_Numbered]] | None] = (
-            queue.SimpleQueue()
-        )
+        self._requests: queue.SimpleQueue[_Request | None] = queue.SimpleQueue()
         # Daemons, because one may be blocked on the network when the user gives up.
         workers = [threading.Thread(target=self._work, daemon=True) for _ in range(threads)]
         for worker in workers:
@@ -105,9 +117,9 @@ class ThreadedCount:
             if request is None:
                 working -= 1
                 continue
-            job, answer = request
+            chunks, answer = request
             try:
-                answer.set_result(next(job.chunks, None))
+                answer.set_result(next(chunks, None))
             except BaseException as error:
                 answer.set_exception(error)
                 if not isinstance(error, Exception):
@@ -135,19 +147,33 @@ class ThreadedCount:
                 self._active.rotate(-1)
             return self._active[-1] if self._active else None
 
-    def _next_chunk(self, job: _Job) -> _Numbered:
-        with job.lock:
-            if job.task.stays_on_caller:
-                answer: Future[_Numbered] = Future()
-                self._requests.put((job, answer))
-                numbered = answer.result()
-            else:
-                numbered = next(job.chunks, None)
-            self.progress.next_chunks[job.task.key] = numbered[0] + 1 if numbered else FINISHED
-        if numbered is None:
-            with self._lock:
-                self._active = deque(other for other in self._active if other is not job)
-        return numbered
+    def _chunks(self, task: Task) -> Iterator[Chunk]:
+        chunks = task.unit.chunks()
+        if not task.stays_on_caller:
+            yield from chunks
+            return
+        while True:
+            answer: Future[Chunk | None] = Future()
+            self._requests.put((chunks, answer))
+            if (chunk := answer.result()) is None:
+                return
+            yield chunk
+
+    @contextmanager
+    def _next_group(self, job: _Job) -> Iterator[tuple[int, Group] | None]:
+        """The job's next group and its number. Until the block ends, a long one holds the job."""
+        with ExitStack() as held:
+            held.enter_context(job.lock)
+            group = next(job.groups, iter(()))
+            head = list(islice(group, _MOST_CHUNKS_HELD + 1))
+            self.progress.next_chunks[job.task.key] = head[0][0] + 1 if head else FINISHED
+            if len(head) <= _MOST_CHUNKS_HELD:
+                group = iter(())
+                held.close()
+            if not head:
+                with self._lock:
+                    self._active = deque(other for other in self._active if other is not job)
+            yield (head[0][0], chain(head, group)) if head else None
 
     def _work(self) -> None:
         place: tuple[int, ...] = ()
@@ -163,10 +189,11 @@ class ThreadedCount:
                 while not self._pause.is_set():
                     # A fault in reading further comes after any in the chunks handed out before.
                     place = (source, task.unit_number, 2**62)
-                    if not (numbered := self._next_chunk(job)):
-                        break
-                    place = (source, task.unit_number, numbered[0])
-                    self._count(task, *numbered, table, scratch)
+                    with self._next_group(job) as numbered:
+                        if not numbered:
+                            break
+                        place = (source, task.unit_number, numbered[0])
+                        self._count(task, numbered[1], table, scratch)
             if not self._errors:
                 del scratch
                 self.store.add(source, table.drain())
@@ -175,17 +202,28 @@ class ThreadedCount:
         finally:
             self._requests.put(None)
 
-    def _count(
-        self, task: Task, number: int, chunk: Chunk, table: WordTable, scratch: Scratch
-    ) -> None:
-        batch = chunk()
-        self.counter.count(batch, table, scratch)
-        with self._lock:
-            self.progress.sources[task.source].record(batch, task.unit_number, number)
-        self.advance(batch.progress)
+    def _count(self, task: Task, group: Group, table: WordTable, scratch: Scratch) -> None:
+        batches = (self._read(task, number, chunk) for number, chunk in group)
+        counter = DocumentCounter(
+            self.counter, table, scratch, self.table_memory, self.store.folder
+        )
+        if max_repeats := self.rules.max_repeats.get(task.source):
+            left_out = counter.count_capped(batches, max_repeats)
+            with self._lock:
+                self.progress.sources[task.source].repeated_bytes += left_out
+        else:
+            counter.count(next(batches))
         if len(table) > _FEWEST_TO_SPILL and self.is_memory_short():
             self.store.spill()
             self.store.add(task.source, table.drain())
             self.store.spill()
         if self.store.needs_compacting:
             self._pause.set()
+
+    def _read(self, task: Task, number: int, chunk: Chunk) -> Batch:
+        batch, progress = chunk(), self.progress.sources[task.source]
+        markers = progress.markers.search(batch.text) if self.rules.finds_markers else Markers({})
+        with self._lock:
+            progress.add(SourceProgress.of_batch(batch, task.unit_number, number, markers))
+        self.advance(batch.progress)
+        return batch

@@ -175,7 +175,8 @@ class Learner:
         tokens = int(intake.lengths(merger.saved)[: len(groups)].sum())
         # The text as it was read: normalizing and Metaspace change its size.
         read = sum(w * one.stats.bytes for w, one in zip(weights, self.sources, strict=True))
-        self.bytes_per_token = read * sizes["kept"] / sizes["all"] / max(tokens, 1)
+        repeated = sum(w * one.repeated_bytes for w, one in zip(weights, self.sources, strict=True))
+        self.bytes_per_token = read * sizes["kept"] / (sizes["all"] + repeated) / max(tokens, 1)
 
     @property
     def _lacks_alphabet(self) -> bool:

@@ -51,7 +51,9 @@ class Job:
                 if found.size is None or found.size > _READ_WHOLE:
                     sources[number] = _sampled(sources[number], sample)
         given = self._given._replace(sources=sources)
-        return find_inputs(given, self.plan.origin, self.plan.learning, self.reporter)
+        inputs = find_inputs(given, self.plan.origin, self.plan.learning, self.reporter)
+        inputs.temperature = self.plan.recipe.mixing.temperature
+        return inputs
 
 
 def _sampled(source: Source, fraction: float) -> Source:

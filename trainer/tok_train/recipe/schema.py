@@ -70,6 +70,11 @@ class Base(Section):
     """How many of the least useful old tokens give up their ids to new ones."""
 
 
+class Mixing(Section):
+    temperature: Annotated[float, Field(ge=0.1)] = 1
+    """Each name's share follows its bytes to the power 1/temperature. Above 1, small ones gain."""
+
+
 class Superwords(Section):
     merges: Count
     """How many merges the second pass learns."""
@@ -138,6 +143,8 @@ class Recipe(Section):
 
     corpus: Annotated[list[Annotated[Source, under("path")]], BeforeValidator(listed)] = []
     """The training text: a path, or a list of sources. Python may pass the texts instead."""
+    mixing: Mixing = Mixing()
+    """Sets the shares of the sources that have none of their own."""
 
     base: Annotated[Base | None, under("tokenizer")] = None
     """Continue an existing tokenizer, whose ids all stay."""

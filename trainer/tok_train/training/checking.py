@@ -48,7 +48,7 @@ def _blocks(plan: Plan) -> Iterator[IdBlock]:
 def _sources(inputs: Inputs, read: dict[int, ReadStats]) -> Iterator[FoundSource]:
     for number, source in enumerate(inputs.sources):
         if source.counts and inputs.saved:
-            own = (one.file for one in inputs.saved.files if one.source == number)
+            own = (one.file for one in inputs.saved.files if number in one.named_by)
             files = [(file.name, file.size or 0) for file in own]
         else:
             files = [] if source.path == "-" else inputs.plans[number].files

@@ -115,7 +115,7 @@ class Run:
         with (
             workspace(target) as scratch,
             options.resources(scratch, job.reporter) as resources,
-            counting(self._inputs, job.plan.learning, resources, shard) as counted,
+            counting(self._inputs, job.plan.learning, resources, shard, to_save=True) as counted,
         ):
             sources = describe_sources(counted)
             if shard.of == 1 and not any(source["bytes"] for source in sources):
