@@ -10,7 +10,7 @@ from helpers.corpora import as_jsonl, read_plan, rows_of, save, sentences
 from tok_train.corpus.argument import source_from
 from tok_train.corpus.sources import plan_iterable
 from tok_train.recipe.source import Source
-from tok_train.runtime.errors import RecipeError
+from tok_train.runtime.errors import RecipeError, TokTrainError
 
 LINES, OTHERS = sentences(30), sentences(10, seed=1)
 
@@ -64,16 +64,18 @@ def test_rows_with_a_path_column_are_rows():
         == column(train(rows, {"field": "name"}, vocab_size=256), "documents")
         == [30]
     )
+    assert column(train([{"texts": line} for line in LINES]), "fields") == [["texts"]]
 
 
 @pytest.mark.parametrize(
     ("corpus", "sources", "what"),
     [
         ([{"path": "a.txt", "shar": 0.5}], [], "Did you mean `share`"),
+        ([{"path": "a.txt", "text": None}], [], "'text' is null"),
         ([{"path": "none.txt"}], [], "none.txt: no such file"),
         ([{"path": "a.txt", "texts": LINES}], [], "exactly one of texts, path"),
         (iter([{"path": "a.txt", "share": 0.5}]), [], "yields the keys of a source"),
-        ([{"texts": "a text"}], [], "is one string"),
+        ([{"texts": 5}], [], "must be an iterable"),
         (["a.txt"], [], "names of files"),
         (LINES, [{"share": 0.5}, {"share": 0.5}], "a list of 2 iterables"),
         (None, [{"weight": 2}], "needs exactly one of path"),
@@ -81,7 +83,7 @@ def test_rows_with_a_path_column_are_rows():
 )
 def test_what_cannot_be_meant_is_refused(corpus, sources, what):
     save("a.txt", "abc")
-    with pytest.raises(RecipeError, match=what):
+    with pytest.raises(TokTrainError, match=what):
         train(corpus, sources)
 
 

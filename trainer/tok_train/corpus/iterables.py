@@ -17,7 +17,7 @@ from tok_train.corpus.parsing.records import Collector
 from tok_train.recipe.source import Source
 from tok_train.runtime.errors import RecipeError, TokTrainError
 
-_PLACES = ("path", "dataset", "generator", "counts", "texts")
+_PLACES = ("path", "dataset", "generator", "counts")
 # To plain Python, from pyarrow's arrays, tables and scalars, and from polars' tables.
 _CONVERTERS = ("to_pylist", "as_py", "to_dicts")
 
@@ -144,10 +144,11 @@ def is_batch(item: Any) -> bool:
 
 def looks_like_source(row: Mapping[Any, Any], field: list[str] | None) -> bool:
     """Whether it names a place to read, and has no column of text beside a source's keys."""
-    if any(name.partition(".")[0] in row or name in row for name in field or ()):
-        return False
+    columns = {*(field or ()), *(name.partition(".")[0] for name in field or ()), "text"}
     others = {key: row[key] for key in row if key != "texts" and key not in Source.model_fields}
-    return any(key in row for key in _PLACES) and not any(text_fields(others))
+    has_place = any(isinstance(row.get(key), str | PurePath | list) for key in _PLACES)
+    has_texts = not isinstance(row.get("texts", ""), str | bytes)
+    return (has_place or has_texts) and columns.isdisjoint(row) and not any(text_fields(others))
 
 
 def _encoded(text: str) -> bytes | None:
