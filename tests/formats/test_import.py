@@ -12,7 +12,7 @@ import tiktoken
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from sentencepiece.sentencepiece_model_pb2 import ModelProto
-from tokenizers import Tokenizer, models, processors
+from tokenizers import Tokenizer, models, pre_tokenizers, processors, trainers
 from transformers import AutoTokenizer
 
 import tok_train
@@ -283,6 +283,21 @@ def test_vocab_and_merges_take_gpt2s_split_only_if_it_fits(cli):
     assert (outcome.status, "GPT-2's split is used" in outcome.err) == (0, True)
     outcome = cli("show", exported(byte_level("llama3"), "vocab-merges"), "the")
     assert (outcome.status, "GPT-2's would cut" in outcome.err) == (2, True)
+
+
+@pytest.mark.parametrize(
+    "marks", [None, {"continuing_subword_prefix": "##"}, {"end_of_word_suffix": "</w>"}]
+)
+def test_vocab_and_merges_of_characters(cli, marks):
+    original = Tokenizer(models.BPE(**marks or {}))
+    original.pre_tokenizer = pre_tokenizers.Whitespace()
+    trainer = trainers.BpeTrainer(vocab_size=200, show_progress=False, **marks or {})
+    original.train_from_iterator([*mixed_texts(0, 20), "Ġgantija"], trainer)
+    original.model.save(".", "mine")
+    if marks:
+        assert "</w> or ##" in cli("import", "mine-vocab.json", "-o", "out").err
+    else:
+        assert ids_of(imported(cli, ".", "--split", "whitespace")) == ids_of(original)
 
 
 @pytest.mark.parametrize("prefix", [False, True])

@@ -85,7 +85,9 @@ def test_export_refuses_the_folder_of_another_tokenizer(cli, toy):
     write_folder(Path("other"), byte_level("gpt2"))
     write_folder(Path("roles"), byte_level(), eos_token="<s>")
     assert cli("export", "other", "--format", "vocab-merges", "-o", "exports").status == 0
-    for target in ("other", "roles", "exports"):
+    assert cli("export", "other", "--format", "tiktoken", "-o", "configured").status == 0
+    Path("configured/tokenizer_config.json").write_text("{}")
+    for target in ("other", "roles", "exports", "configured"):
         before = contents(Path(target))
         outcome = cli("export", toy, "--format", "tiktoken", "-o", target, "--force")
         assert (outcome.status, "another tokenizer" in outcome.err) == (2, True)

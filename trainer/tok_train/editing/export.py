@@ -7,11 +7,12 @@ from tempfile import TemporaryDirectory
 from tok_train.formats.exactness import Inexact
 from tok_train.formats.gguf_format import split_name
 from tok_train.formats.registry import check_format, render_format, try_loader
+from tok_train.formats.tekken_format import TEKKEN
 from tok_train.runtime.errors import RecipeError, TokTrainError
 from tok_train.runtime.json_files import json_bytes
 from tok_train.runtime.reporting import Reporter
 from tok_train.runtime.results import CommandResult
-from tok_train.storage.folder import TOKENIZER, TokenizerFolder
+from tok_train.storage.folder import CONFIG, TOKENIZER, TokenizerFolder
 from tok_train.storage.manifest import MANIFEST
 from tok_train.verification.findings import Findings
 from tok_train.verification.ids import check_ids
@@ -79,23 +80,32 @@ def _require_same_tokenizer(source: TokenizerFolder, target: TokenizerFolder) ->
         return
     same_roles = not source.roles or source.roles == target.roles
     if not same_roles or source.resaved().document != target.resaved().document:
-        raise RecipeError(
-            f"{target.name} holds another tokenizer, which these files would contradict. "
-            "Use another -o."
-        )
+        raise _another_tokenizer(target)
 
 
 def _require_same_exports(source: TokenizerFolder, target: TokenizerFolder, name: str) -> None:
-    """For a folder without a tokenizer.json, which may hold earlier exports."""
-    for other in target.formats:
+    """For a folder without a tokenizer.json, which may hold a tokenizer in other formats."""
+    if target.path.resolve() == source.origin.resolve():
+        return
+
+    def agrees(other: str) -> bool:
         try:
-            if other != name:
-                try_loader(other, target.path, source.tokenizer, None)
+            try_loader(other, target.path, source.tokenizer, None)
         except Inexact:
-            raise RecipeError(
-                f"{target.name} holds the {other} files of another tokenizer, which these files "
-                "would contradict. Use another -o."
-            ) from None
+            return False
+        return True
+
+    # Files of this same format are replaced, but a config beside them would stay.
+    staying = [other for other in target.formats if other != name or target.has(CONFIG)]
+    if target.has(TEKKEN) or not all(map(agrees, staying)):
+        raise _another_tokenizer(target)
+
+
+def _another_tokenizer(target: TokenizerFolder) -> RecipeError:
+    return RecipeError(
+        f"{target.name} holds another tokenizer, which these files would contradict. "
+        "Use another -o."
+    )
 
 
 def _try_llama_cpp(folder: Path, source: TokenizerFolder, reporter: Reporter) -> None:

@@ -14,7 +14,7 @@ Loader = Callable[[Sequence[str]], list[list[int]]]
 
 
 class Inexact(TokTrainError):
-    """Why a format would give other ids. The registry adds the format's name."""
+    """Why an export or an import would give other ids. The registry adds the format's name."""
 
 
 class OtherAlgorithm(TokTrainError):
@@ -27,7 +27,7 @@ def step_names(steps: list[Json]) -> str:
 
 def require_plain_model(tokenizer: FinishedTokenizer) -> None:
     if tokenizer.has_affixes:
-        raise Inexact("it has no continuing_subword_prefix or end_of_word_suffix")
+        raise Inexact("it cannot express a continuing_subword_prefix or an end_of_word_suffix")
     if whole := [token for token, entry in tokenizer.added.items() if entry.get("single_word")]:
         raise Inexact(f"it cannot match {some_of(whole)} as whole words only (single_word)")
 

@@ -1,6 +1,7 @@
 """vocab.json and merges.txt, the pair of files that GPT-2 came in."""
 
 import re
+from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
@@ -13,7 +14,7 @@ from tok_train.formats.scored_tokens import space_decoder
 from tok_train.runtime.errors import RecipeError
 from tok_train.runtime.json_files import Json, json_bytes
 from tok_train.runtime.text import quoted, some_of
-from tok_train.tokenizer.byte_alphabet import FALLBACK_TOKENS, STAND_IN
+from tok_train.tokenizer.byte_alphabet import BYTE_ALPHABET, FALLBACK_TOKENS, STAND_IN
 from tok_train.tokenizer.finished import FinishedTokenizer, load_repeatable
 from tok_train.tokenizer.pipeline import TO_BYTES, joined
 from tok_train.tokenizer.presets import PATTERNS
@@ -128,13 +129,17 @@ def recognizes(head: bytes) -> bool:
 def read(path: Path, hints: Hints) -> Parts:
     """`tokenizers` is this format's own loader, so there is nothing to compare it with."""
     ids, merges = BPE.read_file(*map(str, _both_files(path)))
-    if any(right.endswith("</w>") for _, right in merges[:1000]):
+    if any(right.endswith("</w>") or left + right not in ids for left, right in merges):
         raise Inexact(
-            "it marks the ends of words with </w>, and the rest of its pipeline is unknown"
+            "its merges do not simply join their parts, as when words are marked with </w> or ##, "
+            "and the files do not say how. Use the model's tokenizer.json"
         )
+    symbols = {token for token in ids if len(token) == 1}
+    byte_level = STAND_IN[ord(" ")] in symbols and symbols <= set(BYTE_ALPHABET)
     family = _FAMILIES.get(hints.family)
     split = hints.split if hints.split is not None else family.split if family else "gpt2"
-    parts = Parts(ids, merges, _steps(split, ids, bool(hints.config.get("add_prefix_space"))))
+    adds_space = bool(hints.config.get("add_prefix_space"))
+    parts = Parts(ids, merges, _steps(split, byte_level, adds_space))
     if family:
         parts.steps["normalizer"] = family.normalizer
         parts.roles = {role: token for role, token in family.roles.items() if token in ids}
@@ -143,7 +148,7 @@ def read(path: Path, hints: Hints) -> Parts:
         ends = {role: [roles[role], ids[roles[role]]] for role in ("sep", "cls")}
         offsets = {"trim_offsets": True, "add_prefix_space": False}
         parts.steps["post_processor"] = {"type": "RobertaProcessing"} | ends | offsets
-    if STAND_IN[ord(" ")] not in ids:
+    if not byte_level:
         fallback = ids.keys() >= set(FALLBACK_TOKENS)
         parts.options = {"unk_token": roles.get("unk"), "byte_fallback": fallback}
         parts.options["fuse_unk"] = fallback
@@ -154,13 +159,18 @@ def read(path: Path, hints: Hints) -> Parts:
             "every token. `tok-train import --split` sets another."
         )
     if hints.special_tokens is None and not roles:
-        tokenizer = parts.tokenizer()
-        if spare := [tokenizer.tokens[n] for n, k in tokenizer.kinds.items() if k == "unreachable"]:
-            parts.warnings.append(
-                f"no merge builds {some_of(spare, 3)}, and no config says what is special. "
-                "`tok-train import --special-tokens` does."
-            )
+        parts.warnings += _unexplained_tokens(parts.tokenizer())
     return parts
+
+
+def _unexplained_tokens(tokenizer: FinishedTokenizer) -> Iterator[str]:
+    if spare := [
+        tokenizer.tokens[n] for n, kind in tokenizer.kinds.items() if kind == "unreachable"
+    ]:
+        yield (
+            f"no merge builds {some_of(spare, 3)}, and no config calls them special. "
+            "If they are, give them to `tok-train import --special-tokens`."
+        )
 
 
 def _both_files(path: Path) -> tuple[Path, Path]:
@@ -172,9 +182,9 @@ def _both_files(path: Path) -> tuple[Path, Path]:
     raise RecipeError(f"this is half of a tokenizer. Put {VOCAB} and {MERGES} side by side.")
 
 
-def _steps(split: str, ids: dict[str, int], adds_space: bool) -> Json:
+def _steps(split: str, byte_level: bool, adds_space: bool) -> Json:
     steps = split_steps(split)
-    if STAND_IN[ord(" ")] not in ids:
+    if not byte_level:
         decoder = space_decoder(adds_space=True) if split == "metaspace" else None
         return {"pre_tokenizer": joined("pre_tokenizer", steps), "decoder": decoder}
     if split != "gpt2":
