@@ -38,11 +38,12 @@ class FastSplitter:
 
     def __init__(self, pipeline: Pipeline) -> None:
         _check_order(pipeline)
+        normalizing = [stage for step in pipeline.normalizers for stage in normalizer_stages(step)]
         # By the flags and then the text of a piece that is an added token: its entry.
         self.added_tokens = _tokens_by_text(pipeline)
         self._stages = [
             *self._cutter(ADDED),
-            *(stage for step in pipeline.normalizers for stage in normalizer_stages(step)),
+            *normalizing,
             *self._cutter(ADDED_NORMALIZED),
             *(stage for step in pipeline.pre_tokenizers for stage in pre_tokenizer_stages(step)),
         ]

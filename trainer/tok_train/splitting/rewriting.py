@@ -6,7 +6,7 @@ when its buffer is full, and the copy is handed on in parts.
 
 import re
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack
+from contextlib import contextmanager
 
 import numpy as np
 
@@ -78,35 +78,40 @@ class Rewriter:
         """The new text, in parts that each overwrite the one before. Without `may_cut`, in one.
 
         A part ends with a piece, or at a space that `may_cut` accepts. If there is no such place,
-        the buffer grows as far as the memory budget allows.
+        the rest is held whole, if the memory budget allows.
         """
         segments = self._find(pieces, scratch).marks if self._find else pieces.marks
         margin = 8 * _BYTES_BETWEEN_CHECKS + self._table.longest + len(self._content)
         text = scratch.array(self, len(pieces.text) + _GROWTH + margin, np.uint8)
         marks = scratch.array(self, len(pieces.marks), np.uint32)
+
+        def write(cursor: Int64s, new_text: Bytes, new_marks: UInt32s) -> bool:
+            """Go on until `new_text` is full, and say whether all is done."""
+            rule = (self._table, self._find is not None, self._content)
+            room = len(new_text) - margin
+            _rewrite(pieces.text, segments, *rule, cursor, new_text, room, new_marks)
+            if is_continued and cursor[_COUNT]:
+                new_marks[0] |= MARKED
+            return bool(cursor[_SEGMENT] == len(segments))
+
         cursor, is_continued = np.zeros(4, np.int64), False
-        rule = (self._table, self._find is not None, self._content)
-        with ExitStack() as claims:
-            while True:
-                _rewrite(pieces.text, segments, *rule, cursor, text, len(text) - margin, marks)
-                segment, _, size, count = cursor.tolist()
-                if is_continued and count:
-                    marks[0] |= MARKED
-                if segment == len(segments):
-                    yield Pieces(text[:size], marks[:count])
-                    return
-                if may_cut and count:
-                    cut, is_continued = int(marks[count - 1]) >> FLAG_BITS, False
-                elif may_cut and (cut := _harmless_cut(text[:size], may_cut)):
-                    marks[0] = cut << FLAG_BITS | MARKED & (int(segments[segment]) | is_continued)
-                    count, is_continued = 1, True
-                else:
-                    text = _doubled(text, size, claims)
-                    claims.callback(scratch.clear)
-                    continue
-                yield Pieces(text[:cut], marks[:count])
-                text[: size - cut] = text[cut:size]
-                cursor[_SIZE], cursor[_COUNT] = size - cut, 0
+        while not write(cursor, text, marks):
+            segment, _, size, count = cursor.tolist()
+            if may_cut and count:
+                cut, is_continued = int(marks[count - 1]) >> FLAG_BITS, False
+            elif may_cut and (cut := _harmless_cut(text[:size], may_cut)):
+                marks[0] = cut << FLAG_BITS | MARKED & (int(segments[segment]) | is_continued)
+                count, is_continued = 1, True
+            else:
+                with _larger_buffer(write, cursor, text, marks, margin) as text:
+                    write(cursor, text, marks)
+                    yield Pieces(text[: cursor[_SIZE]], marks[: cursor[_COUNT]])
+                scratch.clear()  # Later stages have grown with the text.
+                return
+            yield Pieces(text[:cut], marks[:count])
+            text[: size - cut] = text[cut:size]
+            cursor[_SIZE], cursor[_COUNT] = size - cut, 0
+        yield Pieces(text[: cursor[_SIZE]], marks[: cursor[_COUNT]])
 
 
 def _harmless_cut(text: Bytes, may_cut: CutTest) -> int:
@@ -123,19 +128,33 @@ def _harmless_cut(text: Bytes, may_cut: CutTest) -> int:
     return 0
 
 
-def _doubled(text: Bytes, size: int, claims: ExitStack) -> Bytes:
+@contextmanager
+def _larger_buffer(
+    write: Callable[[Int64s, Bytes, UInt32s], bool],
+    cursor: Int64s,
+    text: Bytes,
+    marks: UInt32s,
+    margin: int,
+) -> Iterator[Bytes]:
+    """A copy of `text` with room for all that is left to write, which a trial run measures."""
+    needed, is_done = int(cursor[_SIZE]), False
+    trial, trial_text, trial_marks = cursor.copy(), np.empty_like(text), np.empty_like(marks)
     sample = quoted(text[:250].tobytes().decode(errors="ignore"))
-    if 2 * len(text) > MOST_BYTES:
-        raise TokTrainError(
-            f"normalizing makes the text that starts with {sample} longer than {byte_size(size)}, "
-            "with no place to cut it. Remove that document, or set `documents: line`."
-        )
+    while not is_done:
+        trial[_SIZE] = 0
+        is_done = write(trial, trial_text, trial_marks)
+        needed += int(trial[_SIZE])
+        if needed > MOST_BYTES:
+            raise TokTrainError(
+                f"normalizing makes the text that starts with {sample} longer than "
+                f"{byte_size(MOST_BYTES)}, with no place to cut it. Remove that document."
+            )
+    del trial_text
     purpose = f"for the text that starts with {sample}, which normalizing makes much longer"
-    claims.close()
-    claims.enter_context(holding_memory(_MEMORY_PER_BYTE * 2 * len(text), purpose))
-    larger = np.empty(2 * len(text), np.uint8)
-    larger[:size] = text[:size]
-    return larger
+    with holding_memory(_MEMORY_PER_BYTE * needed, purpose):
+        larger = np.empty(needed + margin + 1, np.uint8)
+        larger[: cursor[_SIZE]] = text[: cursor[_SIZE]]
+        yield larger
 
 
 @helper

@@ -97,6 +97,15 @@ class RegexSplit:
 
 
 @helper
+def _discard_scan(start: int, end: int, dfa: _Dfa, backtracker: Backtracker) -> None:
+    """An unsure scan's trail may lead to a match after all, and its bytes count as steps."""
+    for block in range(start >> _TRAIL_BITS, end >> _TRAIL_BITS):
+        for offset in range(_TRAIL_STATES):
+            put(dfa.trail, (block + 1) * _TRAIL_STATES + offset, DEAD)
+    put(backtracker.status, STEPS_LEFT, at(backtracker.status, STEPS_LEFT) - (end - start))
+
+
+@helper
 def _match(
     text: Bytes, origin: int, start: int, end: int, dfa: _Dfa, backtracker: Backtracker | None
 ) -> int:
@@ -125,11 +134,7 @@ def _match(
     # For a regex that needs no backtracker, numba does not compile this branch.
     if backtracker is not None:  # noqa: SIM102
         if state == UNSURE:
-            for block in range(origin >> _TRAIL_BITS, position >> _TRAIL_BITS):
-                for offset in range(_TRAIL_STATES):  # This trail may lead somewhere after all.
-                    put(dfa.trail, (block + 1) * _TRAIL_STATES + offset, DEAD)
-            steps_left = at(backtracker.status, STEPS_LEFT) - (position - origin)
-            put(backtracker.status, STEPS_LEFT, steps_left)
+            _discard_scan(origin, position, dfa, backtracker)
             return backtrack(text, origin, start, end, backtracker)
     return match_end
 
@@ -140,7 +145,8 @@ def _read_cuts(
 ) -> tuple[int, int]:
     """Append the lanes' cuts from `position` on. Returns where trouble or `end` stopped it."""
     while True:
-        length = min(lowest_bit(flag_bits(trace, position, TROUBLE)), end - position)
+        length = lowest_bit(flag_bits(trace, position, TROUBLE))
+        length = length if position + length < end else end - position
         cuts = flag_bits(trace, position, CUT) | flag_bits(trace, position + 1, CUT_BEHIND)
         if length < WINDOW:
             cuts &= (1 << length) - 1
@@ -204,7 +210,10 @@ def _split(
                 put(marks, count, match_end << FLAG_BITS)
                 count += is_match
                 in_gap = match_end <= position < end
-                position = max(match_end, position + (decode(text, position)[1] if in_gap else 0))
+                if in_gap:
+                    position += decode(text, position)[1]
+                elif is_match:
+                    position = match_end
         if count > first:
             put(marks, count - 1, at(marks, count - 1) | LAST)
     return count
