@@ -12,6 +12,7 @@ from tok_train.methods.passes import describe_sources, explain_excess
 from tok_train.planning.job import Job
 from tok_train.planning.starting_point import StartingPoint
 from tok_train.recipe import schema
+from tok_train.recipe.digits import superwords_pattern_with_digits
 from tok_train.recipe.origin import Origin
 from tok_train.recipe.steps import check_regex
 from tok_train.runtime.errors import KeyProblem, TokTrainError
@@ -24,21 +25,25 @@ _KEY = ("superwords",)
 
 
 class Superwords(Method):
-    def __init__(self, settings: schema.Superwords) -> None:
+    def __init__(self, settings: schema.Superwords, digits: str | None) -> None:
         self._settings = settings
+        self._digits = digits
 
     @classmethod
     def for_recipe(cls, recipe: schema.Recipe, origin: Origin) -> Method | None:
-        return cls(recipe.superwords) if recipe.superwords else None
+        return cls(recipe.superwords, recipe.digits) if recipe.superwords else None
 
     def adjust(self, start: StartingPoint) -> StartingPoint:
         steps = start.pipeline.pre_tokenizers
         if not steps or steps[-1]["type"] != "ByteLevel" or start.pipeline.space_marker():
             raise KeyProblem(_KEY, "this needs `alphabet: bytes`, and no Metaspace.")
-        check_regex(self._settings.pattern, (*_KEY, "pattern"))
+        pattern = self._settings.pattern
+        check_regex(pattern, (*_KEY, "pattern"))
+        if self._digits:
+            pattern = superwords_pattern_with_digits(pattern, self._digits)
         return replace(
             start,
-            exported_pre_tokenizers=[split_step(self._settings.pattern), TO_BYTES],
+            exported_pre_tokenizers=[split_step(pattern), TO_BYTES],
             reserved_merges=start.reserved_merges + self._settings.merges,
             reads_text_twice=True,
         )
@@ -64,7 +69,7 @@ class Superwords(Method):
         if _digit_groups(plan.learning) != _digit_groups(plan.exported):
             job.reporter.warn(
                 "`superwords.pattern` replaces the pre_tokenizer, and groups digits in another "
-                "way. Give it your rule for digits if that matters."
+                "way. If that matters, set `digits`, which applies to both."
             )
         self._inputs = job.find_inputs(self._settings.sample)
 

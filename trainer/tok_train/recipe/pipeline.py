@@ -1,5 +1,6 @@
 """A recipe's pipeline, and the decoder that undoes it."""
 
+from tok_train.recipe.digits import steps_with_digits
 from tok_train.recipe.schema import Recipe
 from tok_train.recipe.steps import resolve_steps
 from tok_train.runtime.errors import KeyProblem
@@ -16,6 +17,8 @@ _DROPS_SPACES = {"Whitespace", "WhitespaceSplit", "BertPreTokenizer"}
 def recipe_pipeline(recipe: Recipe) -> Pipeline:
     normalizers = resolve_steps("normalizer", recipe.normalizer)
     steps = resolve_steps("pre_tokenizer", recipe.pre_tokenizer)
+    if recipe.digits:
+        steps = steps_with_digits(steps, recipe.digits)
     kinds = [step["type"] for step in normalizers + steps]
     if "ByteLevel" not in kinds:
         steps += [TO_BYTES] * (recipe.model.alphabet == "bytes")

@@ -17,7 +17,7 @@ from tok_train.runtime.redaction import redacted
 from tok_train.runtime.text import quoted
 from tok_train.tokenizer.finished import MOST_IDS
 
-FIXED_BY_BASE = ("normalizer", "pre_tokenizer", "decoder", "superwords")
+FIXED_BY_BASE = ("normalizer", "pre_tokenizer", "digits", "decoder", "superwords")
 
 
 # Names and `tokenizers` JSON objects; recipe/steps.py checks them.
@@ -115,6 +115,8 @@ class Recipe(Section):
     """Steps that rewrite text before it is split, such as NFC."""
     pre_tokenizer: Steps = ["o200k"]
     """How text is split into words: a preset such as o200k, {split: REGEX}, or steps."""
+    digits: Literal["single", "threes", "threes-from-right"] | None = None
+    """How numbers are cut, in place of the preset's rule: 1 2 3 4, or 123 4, or 1 234."""
     model: Model = Model()
     """The alphabet, and the limits on what is learned."""
     add_bos: bool = False
