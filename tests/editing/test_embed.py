@@ -171,6 +171,14 @@ def test_tokens_match_by_bytes_between_alphabets(tmp_path):
     assert np.array_equal(after[new_ids["à¤"]], mean(before[partial]))
 
 
+def test_an_empty_token_as_in_whisper_matches_only_itself(tmp_path):
+    old = byte_level()
+    append(old, "")
+    model_in(tmp_path, old, SIZE + 1)
+    result = embed(tmp_path, extended())
+    assert (result.kept, result.from_parts, result.from_mean) == (SIZE, 2, 1)
+
+
 def test_a_wordpiece_model_takes_a_bpe_tokenizer(tmp_path):
     vocab = {token: id_ for id_, token in enumerate(["<unk>", "the", "##n", "##re", "##the"])}
     old = Tokenizer(models.WordPiece(vocab, unk_token="<unk>"))

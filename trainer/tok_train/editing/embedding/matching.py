@@ -50,7 +50,8 @@ def match_tokens(
     Matching(kept={0: 1, 1: 0, 3: 2}, parts={4: [1, 2]}, new_ids={1: 0, 0: 1, 2: 3})
     """
     no_text = {*new.specials, *new.fillers, *slots, new.unknown}
-    not_parts = {old.ids.get(token or "") for token in (*old.specials, *old.fillers, old.unknown)}
+    not_text = {*old.specials, *old.fillers, old.unknown}
+    not_parts = {id_ for token, id_ in old.ids.items() if token in not_text}
     # A byte fallback token gives way to the character that it spells.
     by_text = {
         _text_of(old, token): old.ids[token]
@@ -58,13 +59,14 @@ def match_tokens(
         if old.ids[token] not in not_parts
     }
     former_names = dict(roles) | _former_names(old, new)
+    former_ids = {token: old.ids[name] for token, name in former_names.items()}
 
     def same_token(token: str) -> int | None:
         if token in no_text:
-            return old.ids.get(token, old.ids.get(former_names.get(token, "")))
+            return old.ids.get(token, former_ids.get(token))
         if token in old.ids and _text_of(old, token) == _text_of(new, token):
             return old.ids[token]
-        return old.ids.get(former_names.get(token, ""), by_text.get(_text_of(new, token)))
+        return former_ids.get(token, by_text.get(_text_of(new, token)))
 
     matching = Matching({}, {}, {})
     for token, id_ in new.ids.items():
