@@ -115,6 +115,15 @@ def test_a_sentencepiece_base_keeps_its_habits(tmp_path):
     assert not [token for token in added if re.search(r"[\d\n]", token)]
 
 
+def test_a_base_with_a_split_still_gains_letters_and_numbers(tmp_path):
+    document = like_mistral()
+    document["pre_tokenizer"]["split"] = True
+    vocab = train(
+        ["in 2024\n"], base=write_folder(tmp_path / "old", document)
+    ).tokenizer.get_vocab()
+    assert ({"▁in", "▁2024"} <= vocab.keys(), "\n" in vocab) == (True, False)
+
+
 def test_replace_spares_the_indentation_of_a_base_without_a_split(tmp_path):
     base = {"tokenizer": write_folder(tmp_path / "old", like_mistral()), "replace": 2}
     with pytest.raises(tok_train.RecipeError, match="only 1 tokens"):

@@ -32,9 +32,11 @@ def new_characters(base: FinishedTokenizer) -> NDArray[np.bool_]:
     """By code point, the characters that may join the alphabet.
 
     A one-byte character that byte fallback spells has a single token already, with a trained row.
+    A base with a split may still gain letters and signs that it lacks, but no control character.
     """
+    kept = FALLBACK_TOKENS[: 0x80 if has_no_split(base) else 0x20]
     allowed = np.ones(CODE_POINTS, np.bool_)
-    allowed[:128] = [token not in base.fallback_tokens for token in FALLBACK_TOKENS[:128]]
+    allowed[: len(kept)] = [token not in base.fallback_tokens for token in kept]
     return allowed
 
 
