@@ -85,7 +85,7 @@ def prune_tokenizer(
         sum(tokenizer.ids[token] != id_ for token, id_ in ids.items()),
         int(counts.sum()),
         int(counts[[tokenizer.ids[token] for token in removed]].sum()),
-        left_out(source.path, files) if source.is_whole_folder else [],
+        left_out(source.origin, files) if Path(source.name).expanduser().is_dir() else [],
         warnings=reporter.warnings,
     )
 

@@ -3,6 +3,8 @@
 import json
 from copy import deepcopy
 
+from pydantic_core import to_json
+
 from tok_train.editing.standalone import ID_MAP, LICENCES, files_matching, standalone_files
 from tok_train.formats.registry import FORMATS, render_format
 from tok_train.runtime.errors import TokTrainError
@@ -27,7 +29,7 @@ def pruned_files(
     files = {
         name: one for name, one in standalone_files(source).items() if name.endswith(_WITHOUT_IDS)
     }
-    files[TOKENIZER] = json_bytes(after.document)
+    files[TOKENIZER] = to_json(after.document, indent=2)
     files[CONFIG] = json_bytes(_config(json.loads(files[CONFIG]), new_ids, len(before.ids)))
     files[ID_MAP] = json_bytes(new_ids)
     if source.has(ADDED_TOKENS):
@@ -40,7 +42,7 @@ def pruned_files(
             reporter.warn(f"the output has no {' or '.join(FORMATS[name].FILES)}: {reason}")
     if source.manifest:
         files[MANIFEST] = json_bytes(_manifest(source.manifest, after, files, record).to_dict())
-    return files | files_matching(source.path, LICENCES if source.is_whole_folder else ())
+    return files | files_matching(source.origin, LICENCES if source.has(CONFIG) else ())
 
 
 def _document(before: FinishedTokenizer, ids: dict[str, int]) -> Json:
