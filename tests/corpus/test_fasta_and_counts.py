@@ -114,3 +114,15 @@ def test_word_counts_are_for_training_only(command, cli):
     tok_train.train({"vocab_size": 256}, corpus=["a"], output="out")
     done = cli(command, "out", "--corpus", "{path: a.tsv, format: word-counts}")
     assert done.status == 2 and "for training only" in done.err
+
+
+def test_word_counts_train_as_the_repeated_text_does():
+    counts = {" mill": 40, " wheel turns": 7, "水車": 12, " milled": 1}
+    save("a.tsv", "".join(f"{text}\t{count}\n" for text, count in counts.items()))
+    save("b.txt", "the other source, which has a share")
+    other, recipe = {"path": "b.txt", "share": 0.5}, {"vocab_size": 285}
+    repeated = [text for text, count in counts.items() for _ in range(count)]
+    expected = tok_train.train(recipe, corpus=[{"texts": repeated}, other])
+    found = tok_train.train(recipe, corpus=[{"path": "a.tsv", "format": "word-counts"}, other])
+    assert found.tokenizer.to_str() == expected.tokenizer.to_str()
+    assert found.manifest["sources"][0] == expected.manifest["sources"][0] | {"source": "a.tsv"}

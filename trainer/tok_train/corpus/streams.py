@@ -12,6 +12,7 @@ from typing import Any
 
 from tok_train.corpus.damage import Damage, reason
 from tok_train.corpus.memory import MemoryClaim
+from tok_train.runtime.budget import OverBudget
 from tok_train.runtime.errors import TokTrainError
 from tok_train.runtime.sizes import byte_size
 
@@ -162,7 +163,7 @@ def _within_budget(blocks: Iterator[bytes], window: int, purpose: str) -> Iterat
             size += len(block)
             try:
                 claim.raise_to(min(size, window), purpose)
-            except TokTrainError:
+            except OverBudget:
                 claim.raise_to(window, purpose)  # Refuse with all that it may need.
             yield block
 

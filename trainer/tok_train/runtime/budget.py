@@ -8,6 +8,10 @@ from dataclasses import dataclass
 from tok_train.runtime.errors import TokTrainError
 
 
+class OverBudget(TokTrainError):
+    """A claim was refused."""
+
+
 @dataclass(eq=False)
 class _Allowance:
     size: int
@@ -35,7 +39,7 @@ def allowing_memory(size: int, advise: Callable[[int, bool], str]) -> Iterator[N
 
 @contextmanager
 def holding_memory(size: int, purpose: str) -> Iterator[None]:
-    """Claim `size` bytes for the block, or raise TokTrainError. Without a budget, do nothing.
+    """Claim `size` bytes for the block, or raise OverBudget. Without a budget, do nothing.
 
     `purpose` ends the sentence "the memory budget is too small ...".
     """
@@ -46,7 +50,7 @@ def holding_memory(size: int, purpose: str) -> Iterator[None]:
     with _lock:
         if allowance.held + size > allowance.size:
             advice = allowance.advise(size, allowance.held > 0)
-            raise TokTrainError(f"the memory budget is too small {purpose}. {advice}")
+            raise OverBudget(f"the memory budget is too small {purpose}. {advice}")
         allowance.held += size
     try:
         yield

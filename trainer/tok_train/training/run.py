@@ -2,12 +2,11 @@
 
 import tempfile
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
 from tok_train.counting.corpus_count import counting
-from tok_train.counting.memory import MemoryPlan
 from tok_train.counting.tasks import Shard
 from tok_train.merging.merger import compile_kernels
 from tok_train.methods.learner import Learner
@@ -20,7 +19,7 @@ from tok_train.planning.plan import Plan
 from tok_train.planning.review import review_recipe
 from tok_train.planning.starting_point import StartingPoint
 from tok_train.recipe.loading import LoadedRecipe
-from tok_train.runtime.budget import allowing_memory
+from tok_train.runtime.budget import OverBudget, allowing_memory
 from tok_train.runtime.errors import RecipeError, TokTrainError
 from tok_train.runtime.json_files import Json, json_bytes
 from tok_train.runtime.machine import release_memory
@@ -35,6 +34,9 @@ from tok_train.training.results import CountResult, Result
 
 # Disk space for the standard files, for each id.
 _FILE_BYTES_PER_ID = 60
+
+# A file that takes more is first opened by counting, which can say what budget it needs.
+_REVIEW_MEMORY = 64 << 20
 
 
 class Run:
@@ -76,8 +78,7 @@ class Run:
             plan.origin.locating(),
         ):
             compile_kernels()
-            memory = MemoryPlan(resources)
-            with allowing_memory(memory.claims, memory.advise):
+            with allowing_memory(_REVIEW_MEMORY, lambda *_: ""), suppress(OverBudget):
                 review_corpus(plan, self._inputs, job.reporter)
             learner = Learner(plan, resources)
             resources.require(writing.memory_for_ids(plan), "to write a vocabulary of this size")
