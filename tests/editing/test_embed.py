@@ -20,6 +20,7 @@ from helpers.toy_tokenizers import (
     append,
     as_tokenizer,
     byte_level,
+    change,
     contents,
     llama_style,
     read,
@@ -135,7 +136,7 @@ def test_rows_and_the_ids_in_the_configs_follow_their_tokens(tmp_path):
 
 
 def test_a_renamed_slot_keeps_its_row_and_eos_follows_its_role(tmp_path):
-    before = model_in(tmp_path, eos_token_id=2, generation={"eos_token_id": [2]})
+    before = model_in(tmp_path, eos_token_id=2, generation={"eos_token_id": 2})
     names, roles = {"<|slot_1|>": "<|end|>"}, {"eos": "<|end|>"}
     tok_train.rename(tmp_path / "model", tmp_path / "new", names, roles=roles)
     result = tok_train.embed(tmp_path / "new", tmp_path / "out", model=tmp_path / "model")
@@ -156,6 +157,14 @@ def test_an_unrelated_tokenizer_inherits_special_rows_by_role_only(tmp_path):
     assert (config["bos_token_id"], config["eos_token_id"]) == (None, 1)
     assert "lacks the model's special tokens '<unk>', '<s>'" in result.warnings[0]
     assert "bos_token_id loses the token '<s>'" in result.warnings[1]
+
+
+def test_a_new_pad_token_never_shares_the_row_of_eos(tmp_path):
+    before = model_in(tmp_path)[HEAD]
+    change(tmp_path / "model/tokenizer_config.json", lambda keys: keys.update(pad_token="</s>"))
+    write_folder(tmp_path / "new", extended(), pad_token="<|new|>")
+    tok_train.embed(tmp_path / "new", tmp_path / "out", model=tmp_path / "model")
+    assert np.array_equal(tensors_in(tmp_path / "out")[HEAD][-1], mean(before))
 
 
 def test_tokens_match_by_bytes_between_alphabets(tmp_path):
@@ -224,6 +233,7 @@ def test_slots_that_were_reserved_in_the_models_folder_get_rows(tmp_path):
         ({"more": {"router.table": (2, SIZE)}}, "'router.table'"),
         ({"more": {"router.table": (SIZE, 2)}, "max_position_embeddings": SIZE}, "'router.table'"),
         ({"more": {EMBEDDING: (SIZE + 8, 8)}}, "in a way that embed does not know"),
+        ({"more": {"h.0.output.weight": (SIZE, 8)}, "hidden_size": SIZE}, "h.0.output"),
         ({"rows": 100}, "the tokenizer it was trained with"),
         ({"vocab_size": 600}, "no embedding that embed recognizes"),
         ({"more": {"a.wte.weight": (600, 8)}, "a": {"vocab_size": 600}}, "more than one"),

@@ -108,15 +108,17 @@ class ConfigChange:
         holder = self.new_roles.get(role)
         has_moved = holder != self.new_ids.get(self.old_roles.get(role, -1))
         if holder is not None and (has_moved or len(after) < len(before)):
-            after = [*after, holder] if isinstance(value, list) else [holder]
+            # Until it is fine-tuned, the model ends its text with the old eos token.
+            keeps_old = isinstance(value, list) or where == "generation_config.json: eos_token_id"
+            after = list(dict.fromkeys([*after, holder])) if keeps_old else [holder]
         for id_ in filter(self._is_gone, before):
             if holder is None:
                 self.reporter.warn(
                     f"{where} loses {self._described(id_)}: the new tokenizer lacks it, "
                     f"and has no {role} token."
                 )
-        if isinstance(value, list):
-            return list(dict.fromkeys(after)) or None
+        if isinstance(value, list) or len(after) > 1:
+            return after or None
         return after[0] if after else None
 
     def _described(self, id_: int) -> str:

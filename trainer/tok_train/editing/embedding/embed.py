@@ -34,6 +34,7 @@ from tok_train.runtime.text import some_of
 from tok_train.storage.folder import MODEL_CONFIGS, TokenizerFolder
 from tok_train.storage.hub import download_tokenizer
 from tok_train.storage.output_folder import claim_folder
+from tok_train.tokenizer.finished import FinishedTokenizer
 from tok_train.verification.findings import Findings
 from tok_train.verification.ids import check_ids
 from tok_train.verification.loaders import check_transformers
@@ -46,7 +47,8 @@ _CARRIED = (
     "modules.json",
     "sentence_bert_config.json",
     "config_sentence_transformers.json",
-    "[0-9]_*/*",
+    "[0-9]_Pooling/*",
+    "[0-9]_Dense/*",
     *LICENCES,
 )
 _LARGEST_MULTIPLE = 128
@@ -94,7 +96,7 @@ def embed_tokenizer(
     rows = _padded(after.id_limit, old_ids, old_rows, multiple)
 
     old_roles, new_roles = roles_in(old), roles_in(new)
-    successors = {token: old_roles[role] for role, token in new_roles.items() if role in old_roles}
+    successors = _successors(old_roles, new_roles, after)
     matching = match_tokens(before, after, old_rows, successors, new.reserved)
     _warn_of_lost_tokens(old, matching, reporter)
     change = ConfigChange(
@@ -155,7 +157,7 @@ def _model_folder(model: str) -> Path:
         return path
     if path.is_absolute() or model.startswith(".") or ("/" in model and path.parent.is_dir()):
         raise RecipeError(f"{model}: no such folder.")
-    extra_files = [WEIGHTS, INDEX, "model-*.safetensors", *_CARRIED]
+    extra_files = [WEIGHTS, INDEX, "model*.safetensors", *_CARRIED]
     return download_tokenizer(model, ["config.json"], extra_files).parent
 
 
@@ -174,13 +176,28 @@ def _padded(ids: int, old_ids: int, old_rows: int, multiple: int | None) -> int:
     return ids + -ids % multiple
 
 
+def _successors(
+    old_roles: dict[str, str], new_roles: dict[str, str], new: FinishedTokenizer
+) -> dict[str, str]:
+    """For a new token with a role, the old token that it takes over from.
+
+    No row may be used twice: the model would end its text with either token, and only one of them
+    stops generation. So the old token must be gone, and eos has the first claim on it.
+    """
+    successors: dict[str, str] = {}
+    for role in sorted(old_roles.keys() & new_roles.keys(), key=lambda role: (role != "eos", role)):
+        if old_roles[role] not in new.ids and old_roles[role] not in successors.values():
+            successors.setdefault(new_roles[role], old_roles[role])
+    return successors
+
+
 def _warn_of_lost_tokens(old: TokenizerFolder, matching: Matching, reporter: Reporter) -> None:
     specials = old.tokenizer.specials.items()
     lost = [token for token, id_ in specials if id_ not in matching.new_ids]
     if lost := [token for token in lost if token not in old.reserved]:
         reporter.warn(
             f"the new tokenizer lacks the model's special tokens {some_of(lost)}, so their rows "
-            "are dropped. A token keeps its row if it has the same name or the same role."
+            "are dropped. To keep one, give a new token its name or its role."
         )
 
 

@@ -55,35 +55,44 @@ def token_tensors(
             "Resize this model in its own framework."
         )
     rows = fitting.pop()
+    resized = [one for one in found if _rows(one) == rows]
     for tensor in tensors:
-        if tensor in found and _rows(tensor) == rows:
+        if tensor in resized:
             if tensor.dtype not in FLOAT_SIZES:
                 raise TokTrainError(f"{name}: {_described(tensor)} is quantized. {_UNQUANTIZED}")
-        elif _is_suspect(tensor, tensor in found, rows, parts):
+            # A layer's own `output.weight` may have this size by chance.
+            is_unclear = _is_in_layer(tensor) and _has_other_cause(tensor, rows, parts)
+        else:
+            size = _rows(tensor) if tensor in found else rows
+            is_unclear = size in tensor.shape and not _has_other_cause(tensor, size, parts)
+        if is_unclear:
             raise TokTrainError(
-                f"{name}: {_described(tensor)} seems to depend on the vocabulary of {rows:,} ids, "
+                f"{name}: {_described(tensor)} may depend on the vocabulary of {rows:,} ids, "
                 "in a way that embed does not know. Resize this model in its own framework."
             )
-    return [one for one in found if _rows(one) == rows], rows
+    return resized, rows
 
 
 def _rows(tensor: Tensor) -> int:
     return tensor.shape[-1 if tensor.name.endswith(ROW_VECTOR) else 0]
 
 
-def _is_suspect(tensor: Tensor, is_named: bool, rows: int, parts: list[Json]) -> bool:
-    """Whether it has a size like the vocabulary's that no other setting accounts for."""
-    size = _rows(tensor) if is_named else rows
-    if size not in tensor.shape:
-        return False
-    # Inside a numbered layer, matrices are often fused, or a multiple of the hidden size.
-    multiples = (1, 2, 3, 4) if re.search(r"\.\d+\.", tensor.name) else (1,)
-    return not any(
+def _is_in_layer(tensor: Tensor) -> bool:
+    return bool(re.search(r"\.\d+\.", tensor.name))
+
+
+def _has_other_cause(tensor: Tensor, size: int, parts: list[Json]) -> bool:
+    """Whether a setting other than the vocabulary's size accounts for this size of a tensor."""
+    # Inside a layer, matrices are often fused, or a multiple of the hidden size.
+    multiples = (1, 2, 3, 4) if _is_in_layer(tensor) else (1,)
+    # Tables of positions say so in their names. Attention masks have four dimensions.
+    has_positions = _POSITIONS.search(tensor.name) or len(tensor.shape) == 4
+    return any(
         value * multiple == size
         for part in parts
         for key, value in part.items()
         if isinstance(value, int) and "vocab" not in key and "token" not in key
-        if not _POSITIONS.search(key) or _POSITIONS.search(tensor.name) or len(tensor.shape) == 4
+        if has_positions or not _POSITIONS.search(key)
         for multiple in multiples
     )
 
