@@ -17,6 +17,7 @@ from helpers.toy_tokenizers import (
     read,
     write_folder,
 )
+from tok_train.storage.model_card import with_model_card
 
 TEXT = "the banana булок then banana"
 
@@ -86,6 +87,15 @@ def test_every_file_follows(tmp_path, make, formats):
     findings = tok_train.verify(tmp_path / "new")
     assert (findings.errors, set(formats) - set(findings.checked)) == ([], set())
     assert not any("no text reaches" in warning for warning in findings.warnings)
+
+
+def test_our_model_card_is_written_again(tmp_path):
+    folder = write_folder(tmp_path / "old", byte_level())
+    files = {str(name): content for name, content in contents(folder).items()}
+    for name, content in with_model_card(files, {}).items():
+        (folder / name).write_bytes(content)
+    tok_train.prune(tmp_path / "old", tmp_path / "new", corpus=[TEXT], size=280)
+    assert "with 280 ids" in (tmp_path / "new/README.md").read_text(encoding="utf-8")
 
 
 def test_fillers_and_unreachable_tokens_go_first(tmp_path):

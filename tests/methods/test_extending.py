@@ -7,6 +7,7 @@ import pytest
 from tokenizers import Tokenizer, decoders, normalizers, pre_tokenizers, processors
 
 import tok_train
+from helpers.toy_models import EMBEDDING, random_tensors, tensors_in, write_model
 from helpers.toy_tokenizers import append, as_tokenizer, byte_level, read, write_folder
 from helpers.training import ENGLISH, ROOT, VIETNAMESE, train
 from tok_train.tokenizer.byte_alphabet import FALLBACK_TOKENS
@@ -63,6 +64,35 @@ def test_a_token_that_is_replaced_and_learned_again_keeps_its_id(base):
     old, new = base.tokenizer.get_vocab(), result.tokenizer.get_vocab()
     assert 0 < result.manifest["base"]["replaced"] == len(old.keys() - new.keys()) < 100
     assert all(old[token] == new[token] for token in old.keys() & new.keys())
+
+
+def test_a_required_token_of_the_base_is_not_lost_to_replace(base):
+    old = base.tokenizer.get_vocab()
+    last = max((token for token in old if re.fullmatch("Ġ[a-z]+", token)), key=old.get)
+    keys = {"base": {"tokenizer": base.output, "replace": 30}}
+    assert last not in train([RUSSIAN], 500, **keys).tokenizer.get_vocab()
+    word = last.replace("Ġ", " ")
+    result = train([RUSSIAN], 500, required_tokens=[word], **keys)
+    assert result.tokenizer.encode(word).ids == [old[last]]
+
+
+def test_a_base_with_word_affixes_is_replaced_and_embedded(tmp_path):
+    recipe = {
+        "vocab_size": 700,
+        "pre_tokenizer": "whitespace",
+        "model": {"end_of_word_suffix": "</w>"},
+    }
+    old = tok_train.train(recipe, [ENGLISH], tmp_path / "old", quiet=True).tokenizer
+    rows = random_tensors({EMBEDDING: (700, 2)})
+    write_model(tmp_path / "model", json.loads(old.to_str()), rows, vocab_size=700)
+    result = train(
+        [" thethe thethex" * 9, RUSSIAN], 700, base={"tokenizer": tmp_path / "old", "replace": 20}
+    )
+    assert len(changed_ids(old, result.tokenizer)) == 20
+    tok_train.embed(result, tmp_path / "out", model=tmp_path / "model")
+    (id_,) = result.tokenizer.encode("thethe").ids
+    expected = rows[EMBEDDING][old.encode("thethe").ids].mean(axis=0)
+    assert tensors_in(tmp_path / "out")[EMBEDDING][id_] == pytest.approx(expected)
 
 
 def test_replace_counts_whole_words_under_ignore_merges(tmp_path):

@@ -12,6 +12,8 @@ from tok_train.runtime.json_files import Json, json_bytes
 from tok_train.runtime.reporting import Reporter
 from tok_train.storage.folder import ADDED_TOKENS, CONFIG, SETTINGS, TOKENIZER, TokenizerFolder
 from tok_train.storage.manifest import MANIFEST, Manifest, file_hashes
+from tok_train.storage.model_card import with_model_card
+from tok_train.storage.old_files import has_our_card
 from tok_train.tokenizer.finished import FinishedTokenizer
 from tok_train.tokenizer.pipeline import flattened
 
@@ -42,6 +44,8 @@ def pruned_files(
             reporter.warn(f"the output has no {' or '.join(FORMATS[name].FILES)}: {reason}")
     if source.manifest:
         files[MANIFEST] = json_bytes(_manifest(source.manifest, after, files, record).to_dict())
+    if has_our_card(source):
+        files = with_model_card(files, source.config)
     return files | files_matching(source.origin, LICENCES if source.has(CONFIG) else ())
 
 

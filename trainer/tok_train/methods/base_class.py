@@ -89,6 +89,8 @@ def choose_class(folder: TokenizerFolder, base: FinishedTokenizer, recipe: Recip
 
 
 def _is_exact(kind: str, base: FinishedTokenizer, roles: dict[str, str], config: Json) -> bool:
+    if base.ignore_merges or base.has_affixes:
+        return False
     try:
         tokenizer_config(
             base.document, roles, (), config
@@ -97,12 +99,11 @@ def _is_exact(kind: str, base: FinishedTokenizer, roles: dict[str, str], config:
     except (KeyProblem, Inexact):
         return False
     if kind == _LLAMA:
-        return not base.ignore_merges
+        return True
     built = _BYTE_LEVEL_CLASSES[kind]
     processors = [step["type"] for step in flattened(base.document["post_processor"])]
     return (
-        not base.ignore_merges
-        and [step["type"] for step in base.normalizers] == built.normalizers
+        [step["type"] for step in base.normalizers] == built.normalizers
         and patterns == PATTERNS[built.split]
         and all(role in roles or token in base.specials for role, token in built.roles.items())
         and (

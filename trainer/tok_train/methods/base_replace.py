@@ -40,14 +40,14 @@ class Replacement:
         learner: Learner,
         old_text: SourcePlan | None,
         reporter: Reporter,
-    ) -> list[str]:
+    ) -> set[str]:
         """The least useful tokens. The corpus and the old text weigh the same, whatever their size.
 
         `learner` must hold the base's tokens and merges, and no learned ones yet.
         """
         counts = (self._in_corpus(corpus, learner), self._in_old_text(old_text, reporter))
         shares = np.sum([one / max(one.sum(), 1) for one in counts], axis=0)
-        return list(islice(self._tree.least_useful(shares.tolist()), self._count))
+        return set(islice(self._tree.least_useful(shares.tolist()), self._count))
 
     def _in_corpus(self, corpus: Iterable[Words], learner: Learner) -> Int64s:
         ids_by_text = {text: id_ for id_, text in enumerate(learner.texts())}

@@ -114,13 +114,10 @@ class Continued(Method):
     def learn(self, job: Job, learner: Learner, resources: Resources) -> Json:
         with first_pass(job, resources) as counted:
             if self._replacement:
-                words = counted.words(
-                    dict(enumerate(whole_weights(counted.ingredients)[0])), resources
-                )
-                old_text = self._plan_old_text(None)
-                learner.forget(
-                    set(self._replacement.choose(words, learner, old_text, job.reporter))
-                )
+                weights, _ = whole_weights(counted.ingredients)
+                words = counted.words(dict(enumerate(weights)), resources)
+                old_text = self._plan_old_text(limit=None)
+                learner.forget(self._replacement.choose(words, learner, old_text, job.reporter))
             learner.learn(counted, self._restrictions(learner))
         return {"sources": describe_sources(counted)}
 

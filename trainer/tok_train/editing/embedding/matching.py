@@ -4,6 +4,7 @@ import re
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass
 
+from tok_train.tokenizer.affixes import CONTINUES, ENDS
 from tok_train.tokenizer.byte_alphabet import FALLBACK_TOKENS, to_stand_ins
 from tok_train.tokenizer.finished import FinishedTokenizer
 
@@ -99,10 +100,9 @@ def _text_of(tokenizer: FinishedTokenizer, token: str) -> bytes:
     """Its bytes, with a space where a word affix, or the lack of one, marks a word's edge."""
     if not tokenizer.has_affixes or token in tokenizer.added or token in tokenizer.fallback_tokens:
         return tokenizer.bytes_of(token)
-    bare = token.removesuffix(tokenizer.suffix).removeprefix(tokenizer.prefix) or token
-    starts_word = not token.startswith(tokenizer.prefix)
-    ends_word = not token.endswith(bare)
-    return b" " * starts_word + tokenizer.bytes_of(bare) + b" " * ends_word
+    bare, form = tokenizer.affixes.parse(token)
+    starts_word = bool(tokenizer.prefix) and not form & CONTINUES
+    return b" " * starts_word + tokenizer.bytes_of(bare) + b" " * bool(form & ENDS)
 
 
 def _parts(old: FinishedTokenizer, new: FinishedTokenizer, token: str) -> Iterator[int]:
@@ -110,11 +110,7 @@ def _parts(old: FinishedTokenizer, new: FinishedTokenizer, token: str) -> Iterat
 
     Where it can, this skips the old pipeline, which might put a space before the text.
     """
-    same_marks = (old.prefix, old.suffix, old.byte_level) == (
-        new.prefix,
-        new.suffix,
-        new.byte_level,
-    )
+    same_marks = (old.affixes, old.byte_level) == (new.affixes, new.byte_level)
     if old.has_affixes and same_marks and token in new.first_merge:
         # Encoding its text would make a whole word of it, so undo its merge instead.
         for part in new.merges[new.first_merge[token]]:
