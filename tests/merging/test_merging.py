@@ -7,6 +7,7 @@ from collections import Counter
 from contextlib import contextmanager
 from unittest import mock
 
+import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -18,7 +19,7 @@ from tok_train import RecipeError, TokTrainError
 from tok_train.counting.words import Words
 from tok_train.encoding.encoder import Encoder
 from tok_train.merging import indexing, intake, naive
-from tok_train.merging.cells import Speller
+from tok_train.merging.cells import GAP, byte_values
 from tok_train.merging.merger import Merger
 from tok_train.merging.rules import Rules
 from tok_train.tokenizer.presets import PATTERNS
@@ -72,11 +73,13 @@ def fast(words, tokens, count, rules, earlier=(), threads=1):
     """Merges as pairs of bytes, continuing from the `earlier` ones."""
     tokens = [*tokens, *(left + right for left, right in earlier)]
     ids = {token: number for number, token in enumerate(tokens)}
-    speller = Speller(tokens, characters=False)
+    by_byte = np.array([ids.get(byte, GAP) for byte in BYTES], np.int32)
     encoder = Encoder([(ids[left], ids[right], ids[left + right]) for left, right in earlier])
-    taken = intake.take_in(
-        [[Words.of(words)]], lambda part: encoder(speller(part)), 10**10, 300, threads
-    )
+
+    def encode(part):
+        return encoder(byte_values(part)._replace(symbols=by_byte[part.text]))
+
+    taken = intake.take_in([[Words.of(words)]], encode, 10**10, 300, threads)
     with Merger(taken.cells(), tokens, count, rules, taken.threads) as merger:
         merger.learn(count)
     for left, right in merger.merges():
@@ -285,10 +288,10 @@ def test_shards_and_threads_do_not_change_the_model(threads, monkeypatch):
 
 
 def test_threads_are_given_up_before_the_memory_budget_is():
-    words, speller = Words.of({b"%d" % n: 1 for n in range(100)}), Speller(BYTES, False)
+    words = Words.of({b"%d" % n: 1 for n in range(100)})
 
     def threads(memory):
-        return intake.take_in([[words]], speller, memory, 300, 4).threads
+        return intake.take_in([[words]], byte_values, memory, 300, 4).threads
 
     with limits():
         assert threads(10**9) == 4
@@ -304,7 +307,7 @@ def test_an_interrupt_ends_the_helper_threads():
 
     words = Words.of(Counter(ENGLISH.encode().split()))
     with limits():
-        taken = intake.take_in([[words]], Speller(BYTES, False), 10**9, 300, 3)
+        taken = intake.take_in([[words]], byte_values, 10**9, 300, 3)
     with pytest.raises(KeyboardInterrupt), Merger(taken.cells(), BYTES, 40, Rules(), 3) as merger:
         merger.learn(40, interrupt)
     assert not any(thread.name.startswith("merging") for thread in threading.enumerate())

@@ -1,9 +1,8 @@
 """The words as merging holds them: in cells of one flat array, divided into shards.
 
 A token lies in as many cells as it had symbols at the start. Its first and last cell hold its id;
-the cells between never hold an id that a recorded position could mistake for a live token. A cell
-of GAP stands before and after each word. A shard's words are sorted by count, so that one weight
-serves a whole stretch of cells.
+the cells between mean nothing. A cell of GAP stands before and after each word. A shard's words are
+sorted by count, so that one weight serves a whole stretch of cells.
 
 A position counts from the start of its shard. It fits 32 bits, however many shards there are.
 """
@@ -18,7 +17,6 @@ from tok_train.runtime.arrays import Bytes, Int32s, Int64s
 from tok_train.runtime.intrinsics import at, put
 from tok_train.runtime.jit import helper, kernel
 from tok_train.runtime.parallel import for_each
-from tok_train.splitting.character_sets import CODE_POINTS
 from tok_train.splitting.pieces import decode
 
 GAP = -1
@@ -30,23 +28,6 @@ class Spelled(NamedTuple):
     symbols: Int32s
     ends: Int64s
     counts: Int64s
-
-
-class Speller:
-    """Spells words in the ids of an alphabet, whose symbols are bytes or characters."""
-
-    def __init__(self, tokens: Iterable[bytes], characters: bool) -> None:
-        self._characters = characters
-        # The id of each byte, or of each code point.
-        self.ids = np.full(CODE_POINTS if characters else 256, GAP, np.int32)
-        for number, token in enumerate(tokens):
-            symbol = token.decode() if characters else token
-            if len(symbol) == 1:
-                self.ids[ord(symbol)] = number
-
-    def __call__(self, words: Words) -> Spelled:
-        codes = code_points(words) if self._characters else byte_values(words)
-        return codes._replace(symbols=self.ids.take(codes.symbols))
 
 
 def byte_values(words: Words) -> Spelled:

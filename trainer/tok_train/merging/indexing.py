@@ -36,6 +36,8 @@ _SHARES_PER_RANKING = 4
 _FEW_TOKENS = 360
 # A shard with fewer cells than half of this gets a pool that cannot fill up.
 _LEAST_SPARE = 2**18
+# For that pool, and for the table of all pairs.
+_BYTES_PER_SHARD = 2**21
 # The floor's key while a ranking has lost no pair to it.
 _ANY_KEY = 2**63 - 1
 
@@ -48,11 +50,13 @@ def pairs_to_keep(merges: int, rankings: int) -> int:
 
 def memory_needed(cells: int, tokens: int, shards: int, rankings: int) -> int:
     """The bytes that merging takes, up to a vocabulary of `tokens`."""
-    records = min(2 * rankings * pairs_to_keep(tokens, rankings) + 2 * tokens, 3 * cells)
-    tokens = min(tokens, cells)
+    kept, tokens = pairs_to_keep(tokens, rankings), min(tokens, cells)
+    records = min(2 * rankings * kept + 2 * tokens, 3 * cells)
+    heap_entries = rankings * min(2 * kept + 2 * tokens, 3 * cells)
     # A cell has 4 bytes, 5 in the pool, and up to 2 in the notes of the largest step.
-    per_cell, per_record, per_token = 11, 56 + 24 * rankings + 4 * shards, 170 + 80 * shards
-    return per_cell * cells + per_record * records + per_token * tokens
+    for_cells = 11 * cells
+    for_pairs = (52 + 12 * rankings + 4 * shards) * records + 16 * heap_entries
+    return for_cells + for_pairs + 170 * tokens + shards * (80 * tokens + _BYTES_PER_SHARD)
 
 
 def build_index(
@@ -85,10 +89,13 @@ def build_index(
     for_each(lambda n: sort(n, sizes[n], counts[n], np.empty(0, np.uint32)), numbers, threads)
 
     found = np.flatnonzero(sizes.any(axis=0)) if width else np.empty(0, np.int64)
-    most_pairs = 3 * len(cells.symbols)
-    capacity = max(min(2 * len(rankings) * kept, most_pairs), len(found)) + 2 * goal
-    shards, starts = _allocate_shards(cells, sizes, capacity, goal)
-    index = _empty_index(rankings, capacity, lowest_count)
+
+    def room_for(pairs: int) -> int:
+        """Twice as many, if there can be so many, and what one step can add."""
+        return max(min(2 * pairs, 3 * len(cells.symbols)), len(found)) + 2 * goal
+
+    index = _empty_index(rankings, room_for(len(rankings) * kept), room_for(kept), lowest_count)
+    shards, starts = _allocate_shards(cells, sizes, rankings, index.capacity, goal)
     new_codes = np.empty(2 * goal + 1, np.int32)
     work = Work(shards, starts, index, tokens, step, new_codes, new_board(len(numbers)))
 
@@ -169,7 +176,9 @@ def _load(index: PairIndex, records: Int64s) -> None:
     fill_from_records(index)
 
 
-def _empty_index(rankings: Sequence[range], capacity: int, lowest_count: int) -> PairIndex:
+def _empty_index(
+    rankings: Sequence[range], capacity: int, heap_capacity: int, lowest_count: int
+) -> PairIndex:
     width = 1 + len(rankings)
     return PairIndex(
         records=np.zeros(capacity * width, np.int64),
@@ -177,27 +186,32 @@ def _empty_index(rankings: Sequence[range], capacity: int, lowest_count: int) ->
         capacity=capacity,
         size=np.zeros(1, np.int64),
         lookup=np.zeros(1 << (2 * capacity).bit_length(), np.int32),
-        heaps=np.empty(2 * capacity * len(rankings), np.int64),
+        heaps=np.empty(2 * heap_capacity * len(rankings), np.int64),
+        heap_capacity=heap_capacity,
         rankings=np.ravel([(one.start, one.stop, 0, lowest_count, _ANY_KEY) for one in rankings]),
     )
 
 
 def _allocate_shards(
-    cells: Cells, sizes: UInt32s, records: int, tokens: int
+    cells: Cells, sizes: UInt32s, rankings: Sequence[range], records: int, tokens: int
 ) -> tuple[Shard, Int64s]:
     """The arrays of all shards, and where each shard's start. `sizes` are those of its buckets."""
     lengths, stretches = np.diff(cells.starts), [len(weights) for weights, _ in cells.stretches]
     # All merges together make at most two new occurrences for each cell.
     spare = np.maximum(lengths // 4, np.minimum(2 * lengths, _LEAST_SPARE))
+    # A new pair never has more occurrences than the pair whose merge made it.
+    notes = 2 * sizes.max(axis=1, initial=0).astype(np.int64)
+    neighbours = notes.copy()
+    for ranking in rankings:  # Its first shard takes the sum of all its tallies.
+        neighbours[ranking.start] = notes[ranking.start : ranking.stop].sum()
     arrays = {
         "stretch_ends": (stretches, np.int64),
         "weights": (stretches, np.int64),
         "pool": (1 + sizes.sum(axis=1, dtype=np.int64) + spare, np.uint32),
         "bounds": (records + 1, np.uint32),
         "token_bounds": (tokens + 1, np.uint32),
-        # A new pair never has more occurrences than the pair whose merge made it.
-        "notes": (2 * sizes.max(axis=1, initial=0).astype(np.int64), np.int64),
-        "tallies": ((2 * tokens + 1) * TALLY, np.int64),
+        "notes": (notes, np.int64),
+        "tallies": ((np.minimum(neighbours, 2 * tokens) + 1) * TALLY, np.int64),
         "rows": (2 * tokens, np.int32),
         "totals": (SPACING, np.int64),
     }

@@ -66,6 +66,7 @@ def take_in(
     memory: int,
     tokens: int,
     threads: int,
+    rankings: int = 1,
 ) -> Intake:
     """Spell the words and divide them into shards.
 
@@ -75,6 +76,7 @@ def take_in(
         memory: The bytes that merging may use.
         tokens: The size of the finished vocabulary.
         threads: The most threads to use, now and for merging.
+        rankings: The most rankings that merging will keep at once.
 
     Raises TooLarge, without having used more than `memory`, if merging would need more.
     """
@@ -82,7 +84,7 @@ def take_in(
 
     def needed(cells: int, threads: int = 1) -> int:
         shards = _shard_count(cells, threads) + len(groups) - 1
-        return memory_needed(cells, tokens, shards, len(groups))
+        return memory_needed(cells, tokens, shards, rankings)
 
     def prepare(words: Words) -> tuple[Part, int]:
         spelled = spell(words)

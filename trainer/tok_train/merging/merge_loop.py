@@ -14,6 +14,7 @@ from tok_train.merging.pair_index import (
     END_SHARD,
     FIRST_SHARD,
     FLOOR_COUNT,
+    HEAP_SIZE,
     RANKING,
     PairIndex,
     add_pair,
@@ -103,17 +104,20 @@ def _broken_pair(code: int, key: int, token: int) -> int:
 @helper
 def _count_notes(shards: Shard, starts: Int64s, index: PairIndex) -> int:
     """The notes of all shards; or -1 if the pairs that they make might not fit."""
-    records = at(index.size, 0)
+    records, shard_count = at(index.size, 0), len(starts) // ARRAYS - 1
     notes = neighbours = 0
-    for number in range(len(starts) // ARRAYS - 1):
+    for number in range(shard_count):
         shard = shard_at(shards, starts, number)
         if at(shard.bounds, records) + at(shard.totals, NOTES) > len(shard.pool):
             return -1
         notes += at(shard.totals, NOTES)
         neighbours += at(shard.totals, TALLIES)
     # `rows` has a place for each possible neighbour.
-    new_records = min(neighbours, len(shard_at(shards, starts, 0).rows))
-    return notes if records + new_records <= index.capacity else -1
+    new_pairs = min(neighbours, len(shards.rows) // shard_count)
+    for ranking in range(index.width - 1):
+        if at(index.rankings, ranking * RANKING + HEAP_SIZE) + new_pairs > index.heap_capacity:
+            return -1
+    return notes if records + new_pairs <= index.capacity else -1
 
 
 @helper

@@ -35,15 +35,15 @@ class Merger:
     With `aaab` twice and `ab` once, `a a` has a count of 4. Then `aa a` has 2, and `a b` has 3:
 
     >>> from tok_train.counting.words import Words
-    >>> from tok_train.merging.cells import Speller
+    >>> from tok_train.merging.cells import byte_values
     >>> from tok_train.merging.intake import take_in
-    >>> words, tokens = Words.of({b"aaab": 2, b"ab": 1}), [b"a", b"b"]
-    >>> intake = take_in([[words]], Speller(tokens, False), memory=10**8, tokens=5, threads=1)
+    >>> words, tokens = Words.of({b"aaab": 2, b"ab": 1}), [bytes([byte]) for byte in range(256)]
+    >>> intake = take_in([[words]], byte_values, memory=10**8, tokens=259, threads=1)
     >>> with Merger(intake.cells(), tokens, 3, Rules()) as merger:
     ...     merger.learn(3)
     3
-    >>> merger.merges()
-    [(0, 0), (0, 1), (2, 3)]
+    >>> merger.merges()  # a is 97, b is 98, and the new tokens count from 256.
+    [(97, 97), (97, 98), (256, 257)]
     """
 
     def __init__(

@@ -32,9 +32,10 @@ class PairIndex(NamedTuple):
     size: Int64s
     # Open addressing by key: the number of a record plus one, or 0.
     lookup: Int32s
-    # For each ranking, `capacity` entries of (count, key). A count here may be out of date, but is
-    # never too low.
+    # For each ranking, `heap_capacity` entries of (count, key). A count here may be out of date,
+    # but is never too low.
     heaps: Int64s
+    heap_capacity: int
     rankings: Int64s
 
 
@@ -122,13 +123,13 @@ def add_pair(index: PairIndex, ranking: int, key: int, count: int) -> None:
     put(index.records, (at(index.lookup, slot) - 1) * index.width + 1 + ranking, count)
     size = at(index.rankings, ranking * RANKING + HEAP_SIZE)
     put(index.rankings, ranking * RANKING + HEAP_SIZE, size + 1)
-    _push(index.heaps, 2 * index.capacity * ranking, size, count, key)
+    _push(index.heaps, 2 * index.heap_capacity * ranking, size, count, key)
 
 
 @helper
 def best_pair(index: PairIndex, ranking: int) -> int:
     """The record of a ranking's best pair, or -1. To remove a pair, set its count to 0."""
-    heaps, root = index.heaps, 2 * index.capacity * ranking
+    heaps, root = index.heaps, 2 * index.heap_capacity * ranking
     size = at(index.rankings, ranking * RANKING + HEAP_SIZE)
     while size > 0:
         key = at(heaps, root + 1)

@@ -156,7 +156,7 @@ class Learner:
         if self._lacks_alphabet and self.merges:
             every_part = (part for group in groups for part in words_of(group))
             self._choose_alphabet(map(self._spelling.codes, every_part), restrictions)
-        intake = self._take_in(counted, [*map(words_of, groups), *([w] for w in schedule.held_out)])
+        intake = self._take_in(counted, [*map(words_of, groups)], schedule.held_out)
         if not sizes["kept"]:
             raise TokTrainError(self._why_no_words(counted))
         if self._lacks_alphabet and not self.merges:
@@ -182,14 +182,17 @@ class Learner:
     def _lacks_alphabet(self) -> bool:
         return self._characters and not self.alphabet
 
-    def _take_in(self, counted: Counted, groups: Sequence[Iterable[Words]]) -> Intake:
+    def _take_in(
+        self, counted: Counted, groups: Sequence[Iterable[Words]], held_out: Sequence[Words]
+    ) -> Intake:
         """Encoded with the merges so far. Without any, the words stay bytes or code points."""
         resources, spell = self._resources, self._spell()
         spell(Words.of({}))  # Compile before the free memory is measured.
         if counted.store.held_bytes > resources.free_memory() // 4:
             counted.store.spill()
         memory = resources.free_memory() + counted.store.held_bytes
-        intake = take_in(groups, spell, memory, self._plan.layout.size, resources.threads)
+        every, size = [*groups, *([words] for words in held_out)], self._plan.layout.size
+        intake = take_in(every, spell, memory, size, resources.threads, rankings=len(groups))
         counted.store.clear()
         return intake
 
