@@ -16,6 +16,8 @@ class Plain(Method):
         return cls()
 
     def learn(self, job: Job, learner: Learner, resources: Resources) -> Json:
+        if any(source.ratio for source in job.inputs.sources):
+            job.reporter.warn("only `parity` uses a source's `ratio`. Add `parity: {}` to use it.")
         with first_pass(job, resources) as counted:
             learner.learn(counted)
         return {"sources": describe_sources(counted)}

@@ -2,6 +2,7 @@
 
 from tok_train.methods.continued import Continued
 from tok_train.methods.method import Method
+from tok_train.methods.parity import Parity
 from tok_train.methods.plain import Plain
 from tok_train.methods.required import Required
 from tok_train.methods.superwords import Superwords
@@ -9,7 +10,7 @@ from tok_train.recipe.origin import Origin
 from tok_train.recipe.schema import Recipe
 
 # The first of these that the recipe asks for counts the corpus and learns the first merges.
-_FIRST: list[type[Method]] = [Continued, Plain]
+_FIRST: list[type[Method]] = [Parity, Continued, Plain]
 # Each of these that it asks for follows, in this order.
 _LATER: list[type[Method]] = [Superwords, Required]
 

@@ -86,6 +86,17 @@ class Superwords(Section):
     """The fraction of the documents that the second pass reads."""
 
 
+class Parity(Section):
+    after: Annotated[int, Field(ge=0, lt=2**62)] = 0
+    """How many merges are learned first from the whole corpus, as in plain BPE."""
+    dev: Text | None = None
+    """A folder of parallel text, NAME.txt for each source's name. Without it, `ratio` decides."""
+    window: Annotated[int, Field(ge=0, lt=2**62)] = 100
+    """How many of the latest picks `alpha` applies to. 0 turns that limit off."""
+    alpha: Annotated[float, Field(ge=1)] = 2
+    """A language is passed over while it has more than this many even shares of the window."""
+
+
 class Output(Section):
     dir: Text | None = None
     """The folder to write, unless -o names one. By default out/NAME."""
@@ -150,6 +161,8 @@ class Recipe(Section):
 
     base: Annotated[Base | None, under("tokenizer")] = None
     """Continue an existing tokenizer, whose ids all stay."""
+    parity: Parity | None = None
+    """Give each merge to the language that is worst off."""
     superwords: Superwords | None = None
     """Learn the last merges in a second pass, in which they may span spaces."""
     output: Output = Output()
