@@ -103,9 +103,11 @@ class Output(Section):
     formats: Annotated[list[ExtraFormat], BeforeValidator(listed)] = []
     """Other formats to write beside tokenizer.json."""
     chat_template: Text | None = None
-    """The name of a built-in chat template, such as chatml, or the path of a Jinja file."""
+    """The name of a built-in chat template, chatml or chatml-tools, or a Jinja file's path."""
     tokenizer_config: dict[str, Any] = {}
     """Keys to merge over the defaults of tokenizer_config.json."""
+    model_card: bool = False
+    """Writes a README.md for the Hub: the ids, the data, the pipeline and how to load it."""
 
 
 class Recipe(Section):

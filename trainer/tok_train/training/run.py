@@ -1,5 +1,6 @@
 """A run from end to end: prepare, count, learn, lay out the ids, write."""
 
+import json
 import tempfile
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
@@ -25,8 +26,9 @@ from tok_train.runtime.json_files import Json, json_bytes
 from tok_train.runtime.machine import release_memory
 from tok_train.runtime.reporting import Reporter
 from tok_train.runtime.resources import Resources, RunOptions
-from tok_train.storage.folder import TOKENIZER
+from tok_train.storage.folder import CONFIG, TOKENIZER
 from tok_train.storage.manifest import MANIFEST
+from tok_train.storage.model_card import with_model_card
 from tok_train.storage.output_folder import OutputFolder, claim_folder, workspace
 from tok_train.tokenizer.finished import FinishedTokenizer
 from tok_train.training import writing
@@ -93,6 +95,9 @@ class Run:
             release_memory()
             manifest = writing.build_manifest(plan, ids, measured, files).to_dict()
             files[MANIFEST] = json_bytes(manifest)
+            if plan.recipe.output.model_card:
+                files = with_model_card(files, json.loads(files[CONFIG]))
+                manifest = json.loads(files[MANIFEST])
             tokenizer = writing.load_checked(files[TOKENIZER], ids)
             if folder:
                 folder.publish(files)

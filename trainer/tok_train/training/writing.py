@@ -14,7 +14,7 @@ from tok_train.runtime.json_files import Json, json_bytes
 from tok_train.runtime.machine import release_memory
 from tok_train.runtime.text import some_of
 from tok_train.runtime.versions import library_versions
-from tok_train.storage.folder import ADDED_TOKENS, CONFIG, TEMPLATE, TOKENIZER
+from tok_train.storage.folder import ADDED_TOKENS, CONFIG, MODEL_CARD, TEMPLATE, TOKENIZER
 from tok_train.storage.manifest import FORMAT_VERSION, Manifest, file_hashes
 from tok_train.storage.output_folder import OutputFolder
 from tok_train.tokenizer.chat import templates_in
@@ -27,7 +27,7 @@ _MEMORY_PER_CHARACTER = 15
 
 
 def memory_for_ids(plan: Plan) -> int:
-    has_formats = bool(plan.recipe.output.formats)
+    has_formats = bool(plan.recipe.output.formats or plan.recipe.output.model_card)
     return plan.layout.size * (_MEMORY_PER_ID + _FORMATS_MEMORY_PER_ID * has_formats)
 
 
@@ -38,6 +38,7 @@ def memory_for_characters(learner: Learner) -> int:
 def require_replaceable(plan: Plan, folder: OutputFolder) -> None:
     """Refuse before training if an old file in `folder` would contradict the new tokenizer."""
     extra = [file for name in plan.recipe.output.formats for file in FORMATS[name].FILES]
+    extra += [MODEL_CARD] if plan.recipe.output.model_card else []
     # `save_pretrained` moves the template to a file of its own, which is harmless while it agrees.
     template = templates_in(plan.config(plan.outline())).get("default")
     harmless = {} if template is None else {TEMPLATE: template.encode()}
