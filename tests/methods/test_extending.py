@@ -223,3 +223,14 @@ def test_a_class_is_kept_where_transformers_stays_exact(tmp_path, name):
 def test_any_other_class_is_dropped_with_the_reason(tmp_path, pipeline, kind, keys, reason):
     found, (warning,) = extend(tmp_path, published(pipeline), kind, **keys)
     assert (found, reason in warning) == ("PreTrainedTokenizerFast", True), warning
+
+
+def test_whisper_keeps_its_class_when_its_size_stays(tmp_path):
+    tokenizer = as_tokenizer(published("WhisperTokenizer"))
+    tokenizer.post_processor = processors.TemplateProcessing(
+        single="$A </s>", special_tokens=[("</s>", 2)]
+    )
+    base = {"tokenizer": tmp_path / "old", "replace": 40}
+    keys = {"vocab_size": tokenizer.get_vocab_size(), "base": base}
+    found = extend(tmp_path, json.loads(tokenizer.to_str()), "WhisperTokenizer", **keys)
+    assert found == ("WhisperTokenizer", [])
