@@ -16,7 +16,8 @@ from helpers.toy_tokenizers import (
     write_folder,
 )
 from tok_train.runtime.errors import TokTrainError
-from tok_train.tokenizer.chat import check_template, load_template, plain_tags
+from tok_train.tokenizer.chat import load_template
+from tok_train.tokenizer.chat_checks import check_template, plain_tags
 
 CHATML = ["<|im_start|>", "<|im_end|>"]
 

@@ -29,7 +29,7 @@ from tok_train.storage.folder import (
 from tok_train.storage.manifest import MANIFEST, Manifest, file_hashes
 from tok_train.storage.model_card import with_model_card
 from tok_train.storage.old_files import has_our_card, unchanged_outputs
-from tok_train.tokenizer.chat import renamed_template
+from tok_train.tokenizer.chat_checks import renamed_template
 from tok_train.tokenizer.finished import FinishedTokenizer
 from tok_train.tokenizer.pipeline import added_token, joined
 from tok_train.tokenizer.roles import content_of, roles_of

@@ -16,7 +16,7 @@ from tok_train.runtime.json_files import Json
 from tok_train.runtime.text import nearest
 from tok_train.tokenizer.affixes import Affixes
 from tok_train.tokenizer.byte_alphabet import BYTE_ALPHABET
-from tok_train.tokenizer.chat import check_template, load_template, templates_in
+from tok_train.tokenizer.chat import load_template, templates_in
 
 
 class Plan:
@@ -159,6 +159,8 @@ class Plan:
         output = self.recipe.output
         if not output.chat_template and "chat_template" not in output.tokenizer_config:
             return
+        from tok_train.tokenizer.chat_checks import check_template  # Jinja is slow to import.
+
         config = self.config(self.outline())
         try:
             for template in templates_in(config).values():

@@ -1,6 +1,7 @@
 """The decorators that compile kernels, the hot loops, with numba."""
 
 from collections.abc import Callable
+from functools import cached_property
 from typing import Any, TypeVar, cast
 
 import numba
@@ -28,16 +29,27 @@ def kernel(function: Function) -> Function:
 
 def helper(function: Function) -> Function:
     """Compile a function that only kernels call; LLVM inlines it."""
-    dispatcher = numba.njit(
-        forceinline=True, no_cpython_wrapper=True, pipeline_class=_HelperCompiler, **_OPTIONS
-    )(function)
-    if dispatcher is not function:
+    return function if numba.config.DISABLE_JIT else cast(Function, _Helper(function))
+
+
+class _Helper:
+    """Stands in for numba's dispatcher, which takes time to make and is needed only to compile."""
+
+    def __init__(self, function: Callable[..., Any]) -> None:
+        self._function = function
+
+    @cached_property
+    def _numba_type_(self) -> Any:
+        """numba asks for this when it meets the helper in a kernel."""
+        dispatcher = self._dispatcher = numba.njit(
+            forceinline=True, no_cpython_wrapper=True, pipeline_class=_HelperCompiler, **_OPTIONS
+        )(self._function)
         # numba would compile it again for each constant that it is called with.
         resolve = dispatcher.get_call_template
         dispatcher.get_call_template = lambda types, keywords: resolve(
             tuple(map(numba.types.unliteral, types)), keywords
         )
-    return cast(Function, dispatcher)
+        return dispatcher._numba_type_
 
 
 class _HelperCompiler(Compiler):  # type: ignore[misc]

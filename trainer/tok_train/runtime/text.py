@@ -4,8 +4,6 @@ import difflib
 import unicodedata
 from collections.abc import Iterable, Sequence
 
-from wcwidth import wcswidth
-
 from tok_train.runtime.redaction import redacted
 
 _INVISIBLE = {"Cc", "Cf", "Cs", "Co", "Cn", "Zl", "Zp"}
@@ -37,13 +35,21 @@ def some_of(texts: Iterable[str], most: int = 5) -> str:
     return ", ".join(quoted(text) for text in texts[:most]) + rest
 
 
+def _width(text: str) -> int:
+    if text.isascii():
+        return len(text)
+    from wcwidth import wcswidth  # Its tables are slow to import.
+
+    return wcswidth(text)
+
+
 def table(rows: Sequence[Sequence[str]], align: str = "") -> str:
     """Rows in columns. `align` has an `r` at the place of each right-aligned column."""
     cells = [[printable(cell) for cell in row] for row in rows]
-    widths = [max(map(wcswidth, column)) for column in zip(*cells, strict=True)]
+    widths = [max(map(_width, column)) for column in zip(*cells, strict=True)]
 
     def padded(column: int, cell: str) -> str:
-        gap = " " * (widths[column] - wcswidth(cell))
+        gap = " " * (widths[column] - _width(cell))
         return gap + cell if align[column : column + 1] == "r" else cell + gap
 
     return "\n".join("  ".join(map(padded, range(len(row)), row)).rstrip() for row in cells)

@@ -1,29 +1,11 @@
-"""Chat templates: finding them, and checking them against a vocabulary."""
+"""Chat templates: the built-in ones, and those of a config."""
 
-import json
-import re
-from collections.abc import Callable, Collection, Iterator
-from contextlib import suppress
 from pathlib import Path
-from typing import Any, NoReturn
 
-from jinja2 import Environment, TemplateError, TemplateSyntaxError, nodes
-from jinja2.exceptions import SecurityError
-from jinja2.ext import Extension, loopcontrols
-from jinja2.sandbox import ImmutableSandboxedEnvironment
-
-from tok_train.runtime.errors import RecipeError, TokTrainError
+from tok_train.runtime.errors import RecipeError
 from tok_train.runtime.json_files import Json
-from tok_train.runtime.text import quoted, some_of
-from tok_train.tokenizer.roles import ROLES, roles_of
 
 _BUILT_IN = Path(__file__).with_name("templates")
-# Shapes that are control tokens wherever they occur. Tags such as <tools> are often meant as text.
-_MARKER = re.compile(
-    r"<[|｜][^\s<>|｜]+[|｜]>|</?(?:s|bos|eos|think)>|<(?:start|end)_of_\w+>|\[/?INST\]"
-)
-_TAG = re.compile(r"</?[A-Za-z_][\w-]*>|\[/?[A-Z][A-Z_]+\]")
-_TURNS = [{"role": role, "content": "x"} for role in ("system", "user", "assistant", "user")]
 
 
 def load_template(name_or_path: str, folder: Path) -> str:
@@ -61,123 +43,3 @@ def template_entry(templates: dict[str, str]) -> Json:
         return {"chat_template": templates["default"]}
     listed = [{"name": name, "template": text} for name, text in templates.items()]
     return {"chat_template": listed} if listed else {}
-
-
-def check_template(template: str, config: Json, tokens: Collection[str]) -> None:
-    """Refuse a template that does not parse, or that needs a token that is not in `tokens`."""
-    tree = _parsed(template)
-    if unset := sorted(_printed_roles(tree) - roles_of(config).keys()):
-        raise TokTrainError(
-            f"the chat template uses {unset[0]}_token, but no token has that role. "
-            f"Set roles.{unset[0]}."
-        )
-    if missing := _unknown(_MARKER, template, config, tokens):
-        raise TokTrainError(
-            f"the chat template uses {some_of(missing)}, which the vocabulary lacks and would cut "
-            "up like ordinary text. Add each to special_tokens, or rename a reserved slot."
-        )
-
-
-def plain_tags(template: str, config: Json, tokens: Collection[str]) -> list[str]:
-    """What looks like a marker but may be meant as text, and is no token."""
-    return _unknown(_TAG, template, config, tokens)
-
-
-def renamed_template(template: str, rename: Callable[[str], str], config: Json) -> str:
-    """The template after `rename`, which must change what it prints and nothing else."""
-    result = rename(template)
-    expected = _parsed(template)
-    for data in expected.find_all(nodes.TemplateData):
-        data.data = rename(data.data)
-    for constant in expected.find_all(nodes.Const):
-        if isinstance(constant.value, str):
-            constant.value = rename(constant.value)
-    new_roles = {f"{role}_token": rename(token) for role, token in roles_of(config).items()}
-    chats = [rename(chat) for chat in _sample_chats(template, config)]
-    with suppress(TokTrainError):
-        if _parsed(result) == expected and _sample_chats(result, new_roles) == chats:
-            return result
-    raise TokTrainError(
-        "the chat template cannot be renamed safely: it builds an old name from parts, or a name "
-        "is also Jinja syntax there. Write the old names whole in it, or choose other new ones."
-    )
-
-
-def _unknown(
-    shape: re.Pattern[str], template: str, config: Json, tokens: Collection[str]
-) -> list[str]:
-    # Rendering finds the markers that are put together, as in '<|' + role + '|>'.
-    texts = [*_literals(_parsed(template)), *_sample_chats(template, config)]
-    text = "\n".join(texts)
-    for token in sorted((token for token in tokens if shape.search(token)), key=len, reverse=True):
-        text = text.replace(token, "\n")
-    return list(dict.fromkeys(shape.findall(text)))
-
-
-def _sandbox() -> Environment:
-    """Set up as transformers sets up its own."""
-
-    class Generation(Extension):
-        tags = {"generation"}  # noqa: RUF012
-
-        def parse(self, parser: Any) -> Any:
-            next(parser.stream)
-            return parser.parse_statements(("name:endgeneration",), drop_needle=True)
-
-    def raise_exception(message: str) -> NoReturn:
-        raise TemplateError(message)
-
-    sandbox = ImmutableSandboxedEnvironment(
-        trim_blocks=True, lstrip_blocks=True, extensions=[Generation, loopcontrols]
-    )
-    sandbox.filters["tojson"] = lambda value, **options: json.dumps(value, **options)
-    sandbox.globals |= {"raise_exception": raise_exception, "strftime_now": lambda layout: "today"}
-    return sandbox
-
-
-def _parsed(template: str) -> nodes.Template:
-    sandbox = _sandbox()
-    try:
-        sandbox.compile(template)  # Finds unknown filters, which parsing does not.
-        return sandbox.parse(template)
-    except TemplateSyntaxError as error:
-        raise TokTrainError(
-            f"the chat template is not valid Jinja, at its line {error.lineno}: {error.message}"
-        ) from None
-
-
-def _literals(tree: nodes.Template) -> Iterator[str]:
-    yield from (node.data for node in tree.find_all(nodes.TemplateData))
-    yield from (node.value for node in tree.find_all(nodes.Const) if isinstance(node.value, str))
-
-
-def _printed_roles(tree: nodes.Template) -> set[str]:
-    """The roles that a template reads without setting them or asking whether they are there."""
-    names = list(tree.find_all(nodes.Name))
-    asked: list[nodes.Node] = [node.node for node in tree.find_all(nodes.Test)]
-    asked += [node.test for node in tree.find_all(nodes.If)]
-    asked += [node.test for node in tree.find_all(nodes.CondExpr)]
-    asked += [
-        node.node for node in tree.find_all(nodes.Filter) if node.name == "default" and node.node
-    ]
-    safe = {node.name for node in asked if isinstance(node, nodes.Name)}
-    safe |= {node.name for node in names if node.ctx != "load"}
-    used = {node.name for node in names} - safe
-    return {role for role in ROLES if f"{role}_token" in used}
-
-
-def _sample_chats(template: str, config: Json) -> list[str]:
-    compiled = _sandbox().from_string(template)
-    variables = {f"{role}_token": token for role, token in roles_of(config).items()}
-    chats = []
-    # A template may refuse a system turn, or want another kind of message altogether.
-    for messages in (_TURNS, _TURNS[1:]):
-        try:
-            chats.append(compiled.render(variables, messages=messages, add_generation_prompt=True))
-        except SecurityError as error:
-            raise TokTrainError(
-                f"the chat template does what Jinja's sandbox forbids: {quoted(str(error), 200)}."
-            ) from None
-        except Exception:
-            continue
-    return chats

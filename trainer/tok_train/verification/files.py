@@ -17,7 +17,8 @@ from tok_train.storage.folder import (
     TokenizerFolder,
 )
 from tok_train.storage.manifest import MANIFEST
-from tok_train.tokenizer.chat import check_template, plain_tags, templates_in
+from tok_train.tokenizer.chat import templates_in
+from tok_train.tokenizer.chat_checks import check_template, plain_tags
 from tok_train.tokenizer.roles import content_of, roles_of
 from tok_train.verification.findings import Findings
 from tok_train.verification.ids import mismatches
