@@ -17,7 +17,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tok_train.runtime.arrays import Bytes, UInt32s
-from tok_train.runtime.intrinsics import at, put
+from tok_train.runtime.intrinsics import at, prefetch, put
 from tok_train.runtime.jit import helper, kernel
 from tok_train.splitting.flag_bits import WINDOW, flag_bits, lowest_bit
 from tok_train.splitting.pieces import FLAG_BITS, MARKED, Pieces, Scratch, decode
@@ -40,7 +40,7 @@ _CLASSES = 129
 _MOST_STATES = 4000
 # The bytes of a lane. As a constant it needs no register, and as it is no power of two, the lanes
 # do not compete for the same lines of the cache.
-STRIDE = 8232
+STRIDE = 2056
 _BLOCK = 8 * STRIDE
 
 # An entry is the offset of the next state's row, plus the flags.
@@ -156,21 +156,18 @@ def _write_columns(
     text: Bytes, marks: UInt32s, class_of: Bytes, piece_starts: int, trace: Bytes
 ) -> None:
     """Turn `trace`, a copy of the text, into the table's column for each byte."""
-    position = 0
-    while position < len(text):
-        outside_ascii = flag_bits(trace, position, 0x80)
-        if not outside_ascii:
-            position += WINDOW
-            continue
-        position += lowest_bit(outside_ascii)
-        while at(trace, position) >= 0x80:
+    for window in range(0, len(text), WINDOW):
+        # Outside ASCII, the first byte of a character has both top bits set.
+        first_bytes = flag_bits(trace, window, 0x80) & flag_bits(trace, window, 0x40)
+        while first_bytes:
+            position = window + lowest_bit(first_bytes)
             code, width = decode(text, position)
             put(trace, position, _CLASSES + at(class_of, code))
+            # For a character of two, three or four bytes, these are all its later bytes.
             put(trace, position + 1, _LATER_BYTE)
-            if width > 2:
-                put(trace, position + 2, _LATER_BYTE)
-                put(trace, position + width - 1, _LATER_BYTE)
-            position += width
+            put(trace, position + (width >> 1), _LATER_BYTE)
+            put(trace, position + width - 1, _LATER_BYTE)
+            first_bytes &= first_bytes - 1
     start = 0
     for piece in range(len(marks)):
         if start < len(text):
@@ -206,6 +203,7 @@ def _run_lanes(table: _Table, trace: Bytes, size: int) -> None:
     for block in range(0, size, _BLOCK):
         first = second = third = fourth = fifth = sixth = seventh = eighth = 0
         for position in range(block, block + STRIDE):
+            prefetch(trace, block + _BLOCK + 8 * (position - block))
             first = _advance(table, trace, position, first)
             second = _advance(table, trace, position + STRIDE, second)
             third = _advance(table, trace, position + 2 * STRIDE, third)
