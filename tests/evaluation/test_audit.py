@@ -10,6 +10,7 @@ from helpers.toy_tokenizers import byte_level, mixed_texts
 from tok_train.corpus import batch
 from tok_train.corpus.sources import plan_iterable
 from tok_train.evaluation import spread
+from tok_train.evaluation.audit.findings import _DESCRIPTIONS
 from tok_train.evaluation.audit.secrets import SecretFinder
 from tok_train.evaluation.comparison import Measurement, compare
 from tok_train.runtime.reporting import Reporter
@@ -28,7 +29,7 @@ def texts_by_kind(result):
     return {each.kind: [token.text for token in each.tokens] for each in result.findings}
 
 
-def test_a_planted_key_and_spam_are_found(cli, write):
+def test_a_planted_key_and_spam_are_found_and_the_advice_removes_them(cli, write):
     chance = random.Random(0)
     words = ["".join(chance.choices("etaoinshr", k=5)) for _ in range(400)]
     for number in range(40):
@@ -46,6 +47,10 @@ def test_a_planted_key_and_spam_are_found(cli, write):
     assert spam["place"] == "web/spam.txt, document 1"
     shown = cli("audit", "plain", "--corpus", "web")
     assert shown.status == 0 and KEY in shown.out and "max_repeats: 4" in shown.out
+
+    source = {"path": "web", "max_repeats": 4}
+    tok_train.train({"vocab_size": 600, "corpus": source}, output="capped")
+    assert cli("audit", "capped", "--corpus", "web", "--strict").status == 0
 
 
 def test_each_kind(byte_tokenizer, tmp_path):
@@ -73,7 +78,15 @@ def test_each_kind(byte_tokenizer, tmp_path):
     sizes = {name: share.tokens for name, share in result.scripts.items()}
     assert sizes == {"Latin": 11, "symbols": 5, "digits": 2, "Cyrillic": 1, "partial characters": 1}
     assert result.scripts["Cyrillic"].corpus_share == 20 / 101
+    assert not result.covers_vocabulary
     assert result.warnings == ["88 tokens missing among the numbers up to 999."]
+
+
+def test_every_key_that_is_advised_exists():
+    schema = json.dumps(tok_train.Recipe.model_json_schema())
+    for description in _DESCRIPTIONS.values():
+        for key in description.keys:
+            assert f'"{key.rpartition(".")[2]}":' in schema and f"`{key}" in description.advice
 
 
 def test_a_step_that_one_document_stops_at_is_not_from_that_document(byte_tokenizer, tmp_path):

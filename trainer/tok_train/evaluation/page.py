@@ -8,7 +8,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from tok_train.evaluation import charts, tables
 from tok_train.evaluation.audit.findings import audit_of
-from tok_train.evaluation.audit.summary import by_place
+from tok_train.evaluation.audit.summary import OTHER_TEXT_NOTE, by_place
 from tok_train.evaluation.comparison import Comparison, Measurement
 from tok_train.evaluation.curve import ROUND_SIZES, NoCurve, SizeCurve
 from tok_train.evaluation.metrics import Results
@@ -65,6 +65,7 @@ def render_page(
         size_rows=_size_rows(comparison, curves),
         no_curve={name: why for name, why in all_curves.items() if name not in curves},
         parallel_chart=results.parallel and charts.parallel_chart(results.parallel),
+        other_text_note=OTHER_TEXT_NOTE,
         audits={each.name: audit_of(each, comparison) for each in measurements},
         layouts={
             each.name: charts.layout_bands(charts.id_ranges(each.folder)) for each in measurements

@@ -21,6 +21,10 @@ _FEWEST_DOCUMENTS = 20
 _LONGEST_RUN = 16
 _RUN = re.compile(r"(.{1,4}?)\1+", re.DOTALL)
 _CONTEXT_CHARACTERS = 40
+# With more of the vocabulary unused, the corpus cannot be all the training text.
+_MOST_UNUSED = 0.1
+# A shorter part of a secret counts only beside other tokens from few documents.
+_TELLING_LENGTH = 8
 
 
 class _Description(NamedTuple):
@@ -38,7 +42,7 @@ _DESCRIPTIONS: dict[FindingKind, _Description] = {
         "`max_repeats` on its source, or list a regex in `forbidden_tokens`.",
     ),
     "few_documents": _Description(
-        f"used often, but by fewer than {ENOUGH_DOCUMENTS} documents",
+        f"repeated in fewer than {ENOUGH_DOCUMENTS} documents",
         ["max_repeats"],
         "Set `max_repeats: 4` on the source, so that no document earns a token by repetition.",
     ),
@@ -54,22 +58,22 @@ _DESCRIPTIONS: dict[FindingKind, _Description] = {
         "`mixing.temperature` of the sources to that text, or lower `vocab_size`.",
     ),
     "rare": _Description(
-        f"that the corpus produces fewer than {_OFTEN} times",
+        f"that the corpus has fewer than {_OFTEN} times",
         ["model.min_word_count", "vocab_size"],
         "Raise `model.min_word_count`, or lower `vocab_size`.",
     ),
     "long_runs": _Description(
-        f"with a repeating run of more than {_LONGEST_RUN} characters",
+        f"with a run of over {_LONGEST_RUN} characters",
         ["model.max_token_length"],
         "Set `model.max_token_length`. Runs of spaces are worth keeping for code.",
     ),
     "partial_characters": _Description(
-        "in which a part of a character is joined to other text",
+        "with part of a character and other text",
         ["model.whole_characters"],
         "Set `model.whole_characters: true`.",
     ),
     "steps": _Description(
-        "rare or unused, but on the way to longer tokens in use",
+        "little used, but steps to longer ones",
         [],
         "BPE needs these, and no key removes them.",
     ),
@@ -113,6 +117,7 @@ def audit_of(measurement: Measurement, comparison: Comparison) -> AuditResult:
         learned_tokens=len(auditor.learned),
         bytes=sum(reading.bytes for reading in comparison.readings),
         documents=documents,
+        covers_vocabulary=len(found["unused"]) <= _MOST_UNUSED * len(auditor.learned),
         findings=findings,
         scripts=script_shares(auditor.learned, measurement.total_counts()),
         warnings=warnings,
@@ -133,6 +138,9 @@ class _Auditor:
         self._family_counts = list(self._counts)
         self._family_documents = {id_: set(keys) for id_, keys in self._spread.documents.items()}
         self._pass_use_to_parts()
+        # For each token from few documents, how many such stand around its first occurrence.
+        local = dict.fromkeys(filter(self._is_from_few_documents, self.learned)).keys()
+        self._density = {id_: len(local & self._spread.surroundings[id_].tolist()) for id_ in local}
 
     def _pass_use_to_parts(self) -> None:
         tokenizer, counts, documents = self._tokenizer, self._family_counts, self._family_documents
@@ -177,7 +185,9 @@ class _Auditor:
             return any(min(end, each.end()) - max(start, each.start()) >= 3 for each in matches)
 
         in_context = {
-            id_ for id_ in texts if self._is_from_few_documents(id_) and is_part_of_secret(id_)
+            id_
+            for id_, density in self._density.items()
+            if (density > 2 or len(texts[id_]) >= _TELLING_LENGTH) and is_part_of_secret(id_)
         }
         found = [id_ for id_, text in texts.items() if id_ in in_context or any(finder.find(text))]
         found.sort(key=lambda id_: (id_ not in in_context, self._counts[id_] < _OFTEN))
@@ -188,13 +198,11 @@ class _Auditor:
 
         The worst place has the most of them side by side: a passage that was learned by heart.
         """
-        ids, places = list(filter(self._is_from_few_documents, self.learned)), self._spread.places
-        suspects = set(ids)
+        places = self._spread.places
         densest: Counter[Place] = Counter()
-        for id_ in ids:
-            nearby = suspects.intersection(self._spread.surroundings[id_].tolist())
-            densest[places[id_]] = max(densest[places[id_]], len(nearby))
-        ids.sort(key=lambda id_: (-densest[places[id_]], places[id_]))
+        for id_, density in self._density.items():
+            densest[places[id_]] = max(densest[places[id_]], density)
+        ids = sorted(self._density, key=lambda id_: (-densest[places[id_]], places[id_]))
         return [self._token(id_, with_place=True) for id_ in ids]
 
     def missing_numbers(self) -> Iterator[AuditedToken]:

@@ -55,6 +55,8 @@ class AuditResult(CommandResult):
     learned_tokens: int
     bytes: int
     documents: int
+    # False if so much is unused that the corpus cannot be all the training text.
+    covers_vocabulary: bool
     # The worst kind first. A kind with no tokens is left out.
     findings: list[AuditFinding]
     # The largest share first.

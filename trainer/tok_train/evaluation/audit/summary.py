@@ -10,6 +10,10 @@ _PLACES_SHOWN = 5
 _LINE_WIDTH = 96
 _LONGEST_SHOWN = 32
 _SCRIPT_ADVICE = "To shift these, set `share`, `weight`, `mixing.temperature` or `parity`."
+OTHER_TEXT_NOTE = (
+    "Much of the vocabulary is unused, so this is not all the training text. A token that only a "
+    "few of these documents use may well have been learned elsewhere."
+)
 
 
 def audit_summary(result: AuditResult) -> str:
@@ -18,6 +22,8 @@ def audit_summary(result: AuditResult) -> str:
         f"{byte_size(result.bytes)} in {counted(result.documents, 'document')}. "
         "--json lists every token."
     )
+    if not result.covers_vocabulary:
+        heading = "\n".join([heading, *wrap(OTHER_TEXT_NOTE, _LINE_WIDTH)])
     scripts = [["script", "tokens", "of the vocabulary", "of the corpus"]] + [
         [name, f"{share.tokens:,}", f"{share.vocabulary_share:.1%}", f"{share.corpus_share:.1%}"]
         for name, share in result.scripts.items()
