@@ -33,8 +33,9 @@ from tok_train.tokenizer.hard_texts import HARD_TEXTS, texts_with_added_tokens
 
 @pytest.fixture(autouse=True)
 def small_cache(monkeypatch):
-    """Words must replace each other."""
-    monkeypatch.setattr(word_cache, "_SLOTS", 16)
+    """Words must replace each other, and the pool must fill up."""
+    monkeypatch.setattr(word_cache, "_LARGE_BITS", 4)
+    monkeypatch.setattr(word_cache, "_POOL_LIMIT", 500)
 
 
 def finished(tokenizer):

@@ -10,6 +10,7 @@ from tok_train.merging.cells import Spelled
 from tok_train.runtime.arrays import Int32s, Int64s
 from tok_train.runtime.intrinsics import at, put
 from tok_train.runtime.jit import helper, kernel
+from tok_train.splitting.pieces import Scratch
 
 _LOW = 2**32 - 1
 # Up to this many symbols, scanning for the lowest rank is faster than keeping a heap.
@@ -34,9 +35,11 @@ class Workspace(NamedTuple):
     joined_at: Int32s
 
     @classmethod
-    def for_symbols(cls, most: int) -> "Workspace":
+    def for_symbols(cls, most: int, scratch: Scratch) -> "Workspace":
         return cls(
-            np.empty(2 * most, np.int32), np.empty(2 * most, np.int64), np.empty(most, np.int32)
+            scratch.array("links", 2 * most, np.int32),
+            scratch.array("queue", 2 * most, np.int64),
+            scratch.array("joined_at", most, np.int32),
         )
 
 
@@ -78,7 +81,7 @@ class Encoder:
 
 
 def _workspace(words: Spelled) -> Workspace:
-    return Workspace.for_symbols(int(np.diff(words.ends, prepend=0).max(initial=0)))
+    return Workspace.for_symbols(int(np.diff(words.ends, prepend=0).max(initial=0)), Scratch())
 
 
 @kernel

@@ -1,12 +1,26 @@
-"""Encodes the pieces of a batch in order, and remembers recent words.
+"""Encodes the pieces of a batch in order, and remembers the tokens of recent words.
 
-The cache has a fixed size, and each word has one possible slot: a new word replaces the one that
-is there. A slot is one line of the processor's cache, 64 bytes: the word padded with zeros, its
-length, its number of tokens, and their ids. What does not fit is encoded again each time.
+A word's ids are stored once, in a pool, and a span says where: their place above their number.
+Two tables of fixed size lead from words to spans. Most words of a text are short and common, and
+the small table finds those without a branch; the large one takes words of any length. In both, a
+word has one possible slot, and replaces the word that is there. When the pool is full, all is
+forgotten, so memory stays bounded.
 """
+
+from typing import NamedTuple
 
 import numpy as np
 
+from tok_train.counting.word_keys import (
+    KEY_BYTES,
+    LENGTH_SHIFT,
+    LONG,
+    copy_word,
+    is_same,
+    key_hash,
+    load,
+    word_key,
+)
 from tok_train.encoding.encoder import Workspace
 from tok_train.encoding.word_model import (
     ADDED_ROOT,
@@ -16,24 +30,50 @@ from tok_train.encoding.word_model import (
     find_whole,
 )
 from tok_train.runtime.arrays import Bytes, Int32s, Int64s, UInt32s
-from tok_train.runtime.intrinsics import at, fold_product, load64, prefetch, put, store64
+from tok_train.runtime.intrinsics import at, load64, prefetch, put, shift_down, store64
 from tok_train.runtime.jit import helper, kernel
 from tok_train.splitting.pieces import ADDED, DROPPED, FLAG_BITS, FLAGS, Pieces, Scratch
 
-_SLOTS = 1 << 18
-# In int64: three of key, the number of tokens, and four of ids, two in each.
-_SLOT = 8
-_KEY_BYTES = 24
-_COUNT, _IDS = 3, 4
-_MOST_TOKENS = 8
-# So many words are hashed, and their slots fetched from memory, before the first is looked up.
-_GROUP = 64
-_ODD = (0x2D358DCCAA6C78A5, 0x4B33A62ED433D4A3, 0x1E3779B97F4A7C15)
-# For each length of a word, the bits of each third of the key that belong to it.
-_MASKS = np.array(
-    [(1 << 8 * min(max(size - skip, 0), 8)) - 1 for size in range(24) for skip in (0, 8, 16)],
-    np.uint64,
-).view(np.int64)
+_SMALL_BITS, _LARGE_BITS = 14, 19
+# The pool is full after so many ids and bytes of long words.
+_POOL_LIMIT = 1 << 22
+_USED_IDS, _USED_TEXT = 0, 1
+_LOW = 2**32 - 1
+_SALT = 0x2D358DCCAA6C78A5
+# Pieces are taken in groups, so that their slots can be fetched from memory together.
+_GROUP = 256
+# Kernels copy ids in fours, and so read and write past the end.
+_PADDING = 16
+
+# The small table takes words of up to 7 bytes. A key is their bytes, masked, and a tag that holds
+# their length. Both are looked up by a piece's shape: its length above its flags. An empty piece
+# has the key 0, as a free slot does, and so no tokens. The tag -1 makes a key that is never stored.
+_LAST_SHAPE = 8 << FLAG_BITS
+_LENGTHS = np.arange(_LAST_SHAPE + 1) >> FLAG_BITS
+_IS_SHORT = (_LENGTHS < 8) & ((np.arange(_LAST_SHAPE + 1) & DROPPED == 0) | (_LENGTHS == 0))
+_SHORT_MASKS = np.where(_IS_SHORT, (1 << 8 * _LENGTHS) - 1, 0)
+_SHORT_TAGS = np.where(_IS_SHORT, _LENGTHS << LENGTH_SHIFT, -1)
+
+
+class _Tables(NamedTuple):
+    # Each slot is a key and a span.
+    small: Int64s
+    # Each slot is the two halves of a word's key, and a span. For a long word, the second half is
+    # the complement of the span of its text.
+    large: Int64s
+    # A hash shifted down by this is a slot's number in the large table.
+    shift: int
+    ids: Int32s
+    text: Bytes
+    used: Int64s
+
+
+class _Group(NamedTuple):
+    # For each piece.
+    spans: Int64s
+    # For each piece that the small table lacks: its index; and its key and slot in the large one.
+    missed: Int64s
+    keys: Int64s
 
 
 class WordCache:
@@ -41,115 +81,179 @@ class WordCache:
 
     def __init__(self, model: WordModel) -> None:
         self._model = model
-        memory = np.zeros(_SLOT * (_SLOTS + 1), np.int64)
-        aligned = -memory.ctypes.data // memory.itemsize % _SLOT
-        self._slots = memory[aligned : aligned + _SLOT * _SLOTS]
-        self._group = np.empty(4 * _GROUP, np.int64)
+        self._group = _Group(*(np.empty(size * _GROUP, np.int64) for size in (1, 1, 3)))
+        self._tables = _empty_tables(0)
 
     def encode(self, pieces: Pieces, scratch: Scratch) -> tuple[Int32s, Int32s]:
         """The ids, and where those of each piece start and end. Both lie in `scratch`."""
         most = self._model.most_symbols(len(pieces.text))
-        ids = scratch.array("ids", most + 2 * _MOST_TOKENS, np.int32)
+        used = int(self._tables.used.sum())
+        if used > _POOL_LIMIT or used + most + _PADDING > len(self._tables.ids):
+            self._tables = _empty_tables(_POOL_LIMIT + 2 * most)
+        text = scratch.array("padded", len(pieces.text) + KEY_BYTES, np.uint8)
+        text[: len(pieces.text)] = pieces.text
+        ids = scratch.array("ids", most + _PADDING, np.int32)
         bounds = scratch.array("bounds", len(pieces.marks) + 1, np.int32)
-        space = Workspace(
-            scratch.array("links", 2 * most, np.int32),
-            scratch.array("queue", 2 * most, np.int64),
-            scratch.array("joined_at", most, np.int32),
-        )
-        _encode_pieces(self._model, *pieces, self._slots, self._group, space, ids, bounds)
+        space = Workspace.for_symbols(most, scratch)
+        _encode(self._model, self._tables, text, pieces.marks, self._group, space, ids, bounds)
         return ids[: bounds[-1]], bounds
 
 
-@helper
-def _key_part(text: Bytes, start: int, length: int, part: int) -> int:
-    loaded: int = np.int64(load64(text, start + 8 * part))  # type: ignore[assignment]
-    return loaded & at(_MASKS, 3 * length + part)
-
-
-@helper
-def _hash_group(
-    text: Bytes, marks: UInt32s, first: int, stop: int, slots: Int64s, group: Int64s
-) -> None:
-    """Note each piece's key and slot. The slot is -1 for a piece that is never cached."""
-    end = at(marks, first - 1) >> FLAG_BITS if first else 0
-    for piece in range(first, stop):
-        start, end = end, at(marks, piece) >> FLAG_BITS
-        length, entry = end - start, 4 * (piece - first)
-        is_dropped = (at(marks, piece) & DROPPED != 0) & (length > 0)
-        if (length >= _KEY_BYTES) | (start + _KEY_BYTES > len(text)) | is_dropped:
-            put(group, entry + 3, -1)
-            continue
-        head, middle = _key_part(text, start, length, 0), _key_part(text, start, length, 1)
-        tail = _key_part(text, start, length, 2) | length << 56
-        slot = fold_product(head ^ _ODD[0], (middle + tail * _ODD[2]) ^ _ODD[1])
-        slot &= len(slots) - _SLOT
-        prefetch(slots, slot)
-        put(group, entry, head)
-        put(group, entry + 1, middle)
-        put(group, entry + 2, tail)
-        put(group, entry + 3, slot)
-
-
-@helper
-def _holds(slots: Int64s, slot: int, group: Int64s, entry: int) -> bool:
-    differs = 0
-    for part in range(3):
-        differs |= at(slots, slot + part) ^ at(group, entry + part)
-    return differs == 0
+def _empty_tables(pool: int) -> _Tables:
+    return _Tables(
+        np.zeros(2 << _SMALL_BITS, np.int64),
+        np.zeros(3 << _LARGE_BITS, np.int64),
+        64 - _LARGE_BITS,
+        np.empty(pool + _PADDING, np.int32),
+        np.empty(pool + _PADDING, np.uint8),
+        np.zeros(2, np.int64),
+    )
 
 
 @kernel
-def _encode_pieces(
+def _encode(
     model: WordModel,
+    tables: _Tables,
     text: Bytes,
     marks: UInt32s,
-    slots: Int64s,
-    group: Int64s,
+    group: _Group,
     space: Workspace,
     ids: Int32s,
     bounds: Int32s,
 ) -> None:
-    """An unused slot holds the empty word, which has no tokens."""
-    size = 0
+    """The pool must have room for all of the text."""
     put(bounds, 0, 0)
     for first in range(0, len(marks), _GROUP):
         stop = min(first + _GROUP, len(marks))
-        _hash_group(text, marks, first, stop, slots, group)
-        for piece in range(first, stop):
-            entry = 4 * (piece - first)
-            slot = at(group, entry + 3)
-            if slot >= 0 and _holds(slots, slot, group, entry):
-                # Copying all eight costs less than a loop of unpredictable length.
-                for pair in range(_MOST_TOKENS // 2):
-                    store64(ids, size + 2 * pair, at(slots, slot + _IDS + pair))
-                size += at(slots, slot + _COUNT)
-            else:
-                before, size = size, _encode_piece(model, text, marks, piece, ids, size, space)
-                if slot >= 0 and size - before <= _MOST_TOKENS:
-                    for part in range(3):
-                        put(slots, slot + part, at(group, entry + part))
-                    put(slots, slot + _COUNT, size - before)
-                    for pair in range(_MOST_TOKENS // 2):
-                        put(slots, slot + _IDS + pair, load64(ids, before + 2 * pair))
-            put(bounds, piece + 1, size)
+        missed = _find_short(tables, text, marks, first, stop, group)
+        _prefetch_slots(tables, text, marks, missed, group)
+        for entry in range(missed):
+            span = _find_or_encode(model, tables, text, marks, group, entry, space)
+            put(group.spans, at(group.missed, entry) - first, span)
+        _write_ids(tables.ids, group.spans, first, stop, ids, bounds)
 
 
 @helper
-def _encode_piece(
+def _start(marks: UInt32s, piece: int) -> int:
+    return at(marks, piece - 1) >> FLAG_BITS if piece else 0
+
+
+@helper
+def _short_key(text: Bytes, start: int, mark: int) -> tuple[int, int]:
+    """A piece's key, and its slot in the small table."""
+    shape = min(mark - (start << FLAG_BITS), _LAST_SHAPE)
+    key = load(text, start) & at(_SHORT_MASKS, shape) | at(_SHORT_TAGS, shape)
+    return key, 2 * shift_down(key * _SALT, 64 - _SMALL_BITS)
+
+
+@helper
+def _find_short(
+    tables: _Tables, text: Bytes, marks: UInt32s, first: int, stop: int, group: _Group
+) -> int:
+    """Note the spans that the small table has. List the other pieces, and return how many."""
+    missed, start = 0, _start(marks, first)
+    for piece in range(first, stop):
+        mark = at(marks, piece)
+        key, slot = _short_key(text, start, mark)
+        put(group.spans, piece - first, at(tables.small, slot + 1))
+        put(group.missed, missed, piece)
+        missed += at(tables.small, slot) != key
+        start = mark >> FLAG_BITS
+    return missed
+
+
+@helper
+def _prefetch_slots(
+    tables: _Tables, text: Bytes, marks: UInt32s, missed: int, group: _Group
+) -> None:
+    for entry in range(missed):
+        piece = at(group.missed, entry)
+        start = _start(marks, piece)
+        first, second = word_key(text, start, (at(marks, piece) >> FLAG_BITS) - start)
+        slot = 3 * shift_down(key_hash(first, second, _SALT), tables.shift)
+        prefetch(tables.large, slot)
+        prefetch(tables.large, slot + 2)
+        put(group.keys, 3 * entry, first)
+        put(group.keys, 3 * entry + 1, second)
+        put(group.keys, 3 * entry + 2, slot)
+
+
+@helper
+def _find_or_encode(
     model: WordModel,
+    tables: _Tables,
     text: Bytes,
     marks: UInt32s,
-    piece: int,
-    ids: Int32s,
-    size: int,
+    group: _Group,
+    entry: int,
     space: Workspace,
 ) -> int:
-    start = at(marks, piece - 1) >> FLAG_BITS if piece else 0
-    end, flags = at(marks, piece) >> FLAG_BITS, at(marks, piece) & FLAGS
-    if start == end or (flags & DROPPED and flags & ADDED != ADDED):
-        return size
-    if flags & DROPPED:
-        root = ADDED_ROOT if flags == ADDED else NORMALIZED_ROOT
-        put(ids, size, find_whole(model, root, text, start, end))
-        return size + 1
-    return encode_word(model, text, start, end, ids, size, space)
+    """The span of a piece that the small table lacks."""
+    piece, large = at(group.missed, entry), tables.large
+    start, mark = _start(marks, piece), at(marks, piece)
+    end, place = mark >> FLAG_BITS, at(tables.used, _USED_IDS)
+    if mark & DROPPED and start < end:
+        return _added_token(model, tables, text, start, mark) if mark & ADDED == ADDED else 0
+    first, second = at(group.keys, 3 * entry), at(group.keys, 3 * entry + 1)
+    slot = at(group.keys, 3 * entry + 2)
+    if at(large, slot) != first or not _holds(
+        tables, at(large, slot + 1), second, text, start, end
+    ):
+        stop = (
+            encode_word(model, text, start, end, tables.ids, place, space) if start < end else place
+        )
+        put(tables.used, _USED_IDS, stop)
+        put(large, slot, first)
+        put(large, slot + 1, ~_keep_text(tables, text, start, end) if second == LONG else second)
+        put(large, slot + 2, place << 32 | stop - place)
+    span = at(large, slot + 2)
+    prefetch(tables.ids, span >> 32)
+    key, small_slot = _short_key(text, start, mark)
+    if key != -1:
+        put(tables.small, small_slot, key)
+        put(tables.small, small_slot + 1, span)
+    return span
+
+
+@helper
+def _holds(tables: _Tables, stored: int, second: int, text: Bytes, start: int, end: int) -> bool:
+    """Whether the second half of a stored key stands for text[start:end], whose own is `second`."""
+    if second != LONG:
+        return stored == second
+    if stored >= 0 or ~stored & _LOW != end - start:
+        return False
+    return is_same(text, start, tables.text, ~stored >> 32, end - start)
+
+
+@helper
+def _keep_text(tables: _Tables, text: Bytes, start: int, end: int) -> int:
+    place = at(tables.used, _USED_TEXT)
+    copy_word(text, start, tables.text, place, end - start)
+    put(tables.used, _USED_TEXT, place + end - start)
+    return place << 32 | end - start
+
+
+@helper
+def _added_token(model: WordModel, tables: _Tables, text: Bytes, start: int, mark: int) -> int:
+    root = ADDED_ROOT if mark & FLAGS == ADDED else NORMALIZED_ROOT
+    place = at(tables.used, _USED_IDS)
+    put(tables.ids, place, find_whole(model, root, text, start, mark >> FLAG_BITS))
+    put(tables.used, _USED_IDS, place + 1)
+    return place << 32 | 1
+
+
+@helper
+def _write_ids(
+    pool: Int32s, spans: Int64s, first: int, stop: int, ids: Int32s, bounds: Int32s
+) -> None:
+    size = at(bounds, first)
+    for piece in range(first, stop):
+        place, count = at(spans, piece - first) >> 32, at(spans, piece - first) & _LOW
+        # Always copying four costs less than a loop of unpredictable length.
+        store64(ids, size, load64(pool, place))
+        store64(ids, size + 2, load64(pool, place + 2))
+        if count > 4:
+            for token in range(4, count):
+                put(ids, size + token, at(pool, place + token))
+        size += count
+        put(bounds, piece + 1, size)

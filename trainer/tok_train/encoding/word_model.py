@@ -14,6 +14,7 @@ from tok_train.runtime.intrinsics import at, put
 from tok_train.runtime.jit import helper
 from tok_train.splitting.pieces import copy_bytes, decode
 from tok_train.splitting.unsupported import Unsupported
+from tok_train.tokenizer.affixes import CONTINUES, ENDS
 from tok_train.tokenizer.byte_alphabet import FALLBACK_TOKENS, from_stand_ins
 from tok_train.tokenizer.finished import FinishedTokenizer
 
@@ -21,13 +22,11 @@ from tok_train.tokenizer.finished import FinishedTokenizer
 WORD_ROOT, ADDED_ROOT, NORMALIZED_ROOT = range(3)
 # In the trie, the "byte" that leads from a node to the id of the text that ends there.
 _END = 256
-# The affixes that a symbol has.
-_PREFIXED, _SUFFIXED = 1, 2
 
 
 class WordModel(NamedTuple):
     merges: MergeTable
-    # A pair table from (affixes, byte or code point) to a symbol's id.
+    # A pair table from (form, byte or code point) to a symbol's id.
     alphabet: Int64s
     # A pair table from (node, byte) to the next node, for texts that are looked up whole.
     trie: Int64s
@@ -65,7 +64,7 @@ class WordModel(NamedTuple):
 
 def merge_encoder(tokenizer: FinishedTokenizer) -> Encoder:
     """An Encoder of the tokenizer's merges, in its own ids."""
-    vocab, joined = tokenizer.vocab, tokenizer.joined
+    vocab, joined = tokenizer.vocab, tokenizer.affixes.joined
     return Encoder(
         [
             (vocab[left], vocab[right], vocab[joined(left, right)])
@@ -82,18 +81,13 @@ def spell(tokenizer: FinishedTokenizer, parts: Sequence[tuple[str, bool, bool]])
     lengths = np.array([len(text) for text, _, _ in parts], np.int64)
     ends = lengths.cumsum()
     codes = np.frombuffer("".join(text for text, _, _ in parts).encode("utf-32-le"), "<u4")
-    keys = 4 * codes + _PREFIXED
-    keys[(ends - lengths)[[starts_word for _, starts_word, _ in parts]]] -= _PREFIXED
-    keys[(ends - 1)[[ends_word for _, _, ends_word in parts]]] += _SUFFIXED
+    keys = 4 * codes + CONTINUES
+    keys[(ends - lengths)[[starts_word for _, starts_word, _ in parts]]] -= CONTINUES
+    keys[(ends - 1)[[ends_word for _, _, ends_word in parts]]] += ENDS
     distinct, places = np.unique(keys, return_inverse=True)
-    symbols = [_with_affixes(tokenizer, chr(key // 4), key % 4) for key in distinct.tolist()]
+    symbols = [tokenizer.affixes.marked(chr(key // 4), key % 4) for key in distinct.tolist()]
     ids = np.array([tokenizer.vocab.get(symbol, GAP) for symbol in symbols], np.int32)
     return Spelled(ids[places], ends, np.ones_like(ends))
-
-
-def _with_affixes(tokenizer: FinishedTokenizer, character: str, affixes: int) -> str:
-    prefix = tokenizer.prefix if affixes & _PREFIXED else ""
-    return prefix + character + (tokenizer.suffix if affixes & _SUFFIXED else "")
 
 
 def _require_support(tokenizer: FinishedTokenizer) -> None:
@@ -110,15 +104,15 @@ def _require_support(tokenizer: FinishedTokenizer) -> None:
 
 
 def _symbols(tokenizer: FinishedTokenizer) -> Iterator[tuple[int, int, int]]:
-    """(affixes, byte or code point, id) for each symbol of the alphabet."""
+    """(form, byte or code point, id) for each symbol of the alphabet."""
     longest = len(tokenizer.prefix) + 1 + len(tokenizer.suffix)
     short = [(token, id_) for token, id_ in tokenizer.vocab.items() if len(token) <= longest]
     for token, id_ in short:
-        for affixes in range(4):
-            character = token[len(tokenizer.prefix) if affixes & _PREFIXED else 0 :][:1]
+        for form in range(4):
+            character = token[len(tokenizer.prefix) if form & CONTINUES else 0 :][:1]
             symbol = from_stand_ins(character) if tokenizer.byte_level else character
-            if symbol and token == _with_affixes(tokenizer, character, affixes):
-                yield affixes, ord(symbol), id_
+            if symbol and token == tokenizer.affixes.marked(character, form):
+                yield form, ord(symbol), id_
 
 
 def _trie(texts: Iterator[tuple[int, bytes, int]]) -> list[tuple[int, int, int]]:
@@ -185,14 +179,14 @@ def _append_symbols(
     position, holds_unknown = start, False
     while position < end:
         code, width = (at(text, position), 1) if model.byte_level else decode(text, position)
-        affixes = _PREFIXED * (position > start) | _SUFFIXED * (position + width == end)
-        symbol = look_up(model.alphabet, affixes, code)
+        form = CONTINUES * (position > start) | ENDS * (position + width == end)
+        symbol = look_up(model.alphabet, form, code)
         if symbol != ABSENT:
             size = _append_if(holds_unknown, model.unknown, ids, size)
             put(ids, size, symbol)
             size, holds_unknown = size + 1, False
         else:
-            spelled = _fall_back(model, affixes, text, position, position + width, ids, size)
+            spelled = _fall_back(model, form, text, position, position + width, ids, size)
             if spelled:
                 size = spelled
             elif model.unknown != ABSENT:
@@ -211,14 +205,14 @@ def _append_if(condition: bool, id_: int, ids: Int32s, size: int) -> int:
 
 @helper
 def _fall_back(
-    model: WordModel, affixes: int, text: Bytes, start: int, end: int, ids: Int32s, size: int
+    model: WordModel, form: int, text: Bytes, start: int, end: int, ids: Int32s, size: int
 ) -> int:
     """Append a token for each byte of a symbol. Returns the new size, or 0 if one is missing."""
     stop = size
-    if affixes & _PREFIXED:
+    if form & CONTINUES:
         stop = copy_bytes(model.prefix, 0, len(model.prefix), ids, stop)  # type: ignore[arg-type]
     stop = copy_bytes(text, start, end, ids, stop)  # type: ignore[arg-type]
-    if affixes & _SUFFIXED:
+    if form & ENDS:
         stop = copy_bytes(model.suffix, 0, len(model.suffix), ids, stop)  # type: ignore[arg-type]
     for place in range(size, stop):
         put(ids, place, at(model.fallback, at(ids, place)))

@@ -135,6 +135,9 @@ def _origins(tokenizer: FinishedTokenizer, token: str) -> Iterator[tuple[str, bo
     """
     if token in tokenizer.added or token == tokenizer.unknown or token in tokenizer.fallback_tokens:
         return
+    if not tokenizer.has_affixes:
+        yield token, True, True
+        return
     for prefix in {"", tokenizer.prefix if token.startswith(tokenizer.prefix) else ""}:
         for suffix in {"", tokenizer.suffix if token.endswith(tokenizer.suffix) else ""}:
             if bare := token[len(prefix) : len(token) - len(suffix)]:
