@@ -23,6 +23,7 @@ def rows(corpus: Path, tokenizers: list[str], scratch: Path, runs: int) -> Itera
     commands = {
         "train": training(line_recipe(corpus), own),
         "eval": reading("eval", own, corpus),
+        "audit": reading("audit", own, corpus),
         **{f"eval {name}": reading("eval", name, corpus) for name in tokenizers},
     }
     for command in commands.values():

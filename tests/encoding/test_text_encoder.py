@@ -59,7 +59,7 @@ def assert_equal_to_library(tokenizer, texts, compiled=True):
             if encoding.word_ids.count(word) == 1
         ]
         expected = np.bincount(whole, minlength=tokenizer.id_limit)
-        assert encoded.whole_word_counts(tokenizer.id_limit).tolist() == expected.tolist()
+        assert encoded.whole_word_counts().tolist() == expected.tolist()
 
     decoded = [tokenizer.loaded.decode(ids, skip_special_tokens=False) for ids in found]
     failures = [(text, back) for text, back in zip(texts, decoded, strict=True) if text != back]

@@ -82,7 +82,6 @@ def test_each_kind(byte_tokenizer, tmp_path):
     assert result.warnings == ["88 tokens missing among the numbers up to 999."]
 
 
-@pytest.mark.xfail
 def test_every_key_that_is_advised_exists():
     schema = json.dumps(tok_train.Recipe.model_json_schema())
     for description in _DESCRIPTIONS.values():

@@ -57,10 +57,13 @@ class RoundTrips:
         Read them before this thread encodes again. A piece of a long document may lose its leading
         space, as Metaspace makes it do: the space leads only because the document was cut there.
         """
-        if encoded.is_verbatim and self._lengths is not None:
-            counts = encoded.counts(len(self._lengths))
-            if counts @ self._lengths == len(batch.text):
-                return 0, iter(())
+        lengths = self._lengths
+        if (
+            encoded.is_verbatim
+            and lengths is not None
+            and encoded.counts @ lengths == len(batch.text)
+        ):
+            return 0, iter(())
         continues = (~batch.starts_document()).view(np.uint8)
         verdicts = np.full(len(batch.ends), _UNSURE, np.uint8)
         if self.spellings:

@@ -39,18 +39,14 @@ class Encoded(NamedTuple):
     # The ids of word i are ids[word_bounds[i] : word_bounds[i + 1]]. Only under `ignore_merges`
     # is a word sure to be a pre-token.
     word_bounds: Int32s
+    # How often each id occurs.
+    counts: Int64s
     # True only if the text was merely cut into words, with no character changed or added.
     is_verbatim: bool = False
 
-    def counts(self, id_limit: int) -> Int64s:
-        """How often each id occurs."""
-        counts = np.zeros(id_limit, np.int64)
-        _count(self.ids, counts)
-        return counts
-
-    def whole_word_counts(self, id_limit: int) -> Int64s:
+    def whole_word_counts(self) -> Int64s:
         """How often each id is a word by itself."""
-        counts = np.zeros(id_limit, np.int64)
+        counts = np.zeros_like(self.counts)
         _count_whole_words(self.ids, self.word_bounds, counts)
         return counts
 
@@ -83,9 +79,8 @@ class TextEncoder:
         except Unsupported as reason:
             self.slow_reason = str(reason)
         nothing = self.encode(Batch())
-        nothing.counts(0)
         if tokenizer.ignore_merges:
-            nothing.whole_word_counts(0)
+            nothing.whole_word_counts()
 
     def encode(self, batch: Batch, corpus: str = "the text") -> Encoded:
         """Encode each entry of `batch` by itself. `corpus` names it in errors."""
@@ -94,8 +89,8 @@ class TextEncoder:
                 return self._encode_by_kernels(batch, *self._compiled)
             except Unsupported as reason:
                 self.slow_reason = str(reason)
-        with self.in_library(corpus) as loaded:
-            return _encode_by_library(batch, loaded, self.tokenizer.ignore_merges)
+        with self.in_library(corpus):
+            return _encode_by_library(batch, self.tokenizer)
 
     @contextmanager
     def in_library(self, corpus: str) -> Iterator[Tokenizer]:
@@ -117,10 +112,12 @@ class TextEncoder:
         documents = Pieces.ending_at(batch.text, batch.ends)
         words, word_ends = splitter.split_documents(documents, own.scratch)
         ids, bounds = own.cache.encode(words, own.scratch)
-        return Encoded(ids, bounds[word_ends].astype(np.int64), bounds, words.text is batch.text)
+        ends = bounds.take(word_ends).astype(np.int64)
+        return Encoded(ids, ends, bounds, _counts(ids, self.tokenizer), words.text is batch.text)
 
 
-def _encode_by_library(batch: Batch, loaded: Tokenizer, needs_words: bool) -> Encoded:
+def _encode_by_library(batch: Batch, tokenizer: FinishedTokenizer) -> Encoded:
+    loaded, needs_words = tokenizer.loaded, tokenizer.ignore_merges
     # The fast call does not tell which pre-token a token is from.
     encode = loaded.encode_batch if needs_words else loaded.encode_batch_fast
     encodings = encode(list(batch.texts()), add_special_tokens=False)
@@ -130,7 +127,7 @@ def _encode_by_library(batch: Batch, loaded: Tokenizer, needs_words: bool) -> En
     if needs_words:
         words = np.fromiter(chain.from_iterable(each.word_ids for each in encodings), np.int64)
         bounds = np.union1d(bounds, np.flatnonzero(np.diff(words)) + 1)
-    return Encoded(ids, ends, bounds.astype(np.int32))
+    return Encoded(ids, ends, bounds.astype(np.int32), _counts(ids, tokenizer))
 
 
 def saved_steps(loaded: Tokenizer) -> Json:
@@ -171,6 +168,12 @@ def _cut_at_markers(pipeline: Pipeline, tokenizer: FinishedTokenizer) -> Pipelin
 
 def _escaped(character: str) -> str:
     return f"\\x{{{ord(character):X}}}"
+
+
+def _counts(ids: Int32s, tokenizer: FinishedTokenizer) -> Int64s:
+    counts = np.zeros(tokenizer.id_limit, np.int64)
+    _count(ids, counts)
+    return counts
 
 
 @kernel

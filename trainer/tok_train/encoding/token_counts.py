@@ -27,7 +27,7 @@ def count_tokens(
         encoder = TextEncoder(tokenizer)
 
     def count(batch: Batch) -> Int64s:
-        return encoder.encode(batch, plan.label).counts(tokenizer.id_limit)
+        return encoder.encode(batch, plan.label).counts
 
     counts = in_order(count, plan.read(plan.label, reporter), threads or usable_cores())
     return sum(counts, np.zeros(tokenizer.id_limit, np.int64))

@@ -78,10 +78,10 @@ class Measurement:
     def measure(self, corpus: str, part: Numbered) -> tuple[TokenUsage, Sightings | None]:
         """Encode and decode a batch, on any thread."""
         batch = part.batch
-        encoded, limit = self.encoder.encode(batch, corpus), self.tokenizer.id_limit
-        usage = TokenUsage(encoded.counts(limit), np.zeros(limit, np.int64))
+        encoded = self.encoder.encode(batch, corpus)
+        usage = TokenUsage(encoded.counts, np.zeros_like(encoded.counts))
         if self.tokenizer.ignore_merges:
-            usage.whole_words = encoded.whole_word_counts(limit)
+            usage.whole_words = encoded.whole_word_counts()
         usage.round_trip_failures, failures = self._round_trips.failures(batch, encoded, corpus)
         if not self.usage_by_corpus.get(corpus, usage).first_failure:
             differences = (_first_difference(text, back) for text, back in failures)

@@ -34,8 +34,9 @@ class Texts(NamedTuple):
 
     @classmethod
     def of(cls, batch: Batch) -> "Texts":
-        lengths = np.diff(batch.ends, prepend=0)
-        ends, characters = batch.ends[lengths > 0], lengths[lengths > 0]
+        ends, characters = batch.ends, np.diff(batch.ends, prepend=0)
+        if not characters.all():
+            ends, characters = ends[characters > 0], characters[characters > 0]
         starts = ends - characters
         return cls(batch.text, starts, ends, characters, _count_words(batch.text, ends, characters))
 

@@ -94,7 +94,7 @@ class Spread:
         self.surroundings = np.full((id_limit, 2 * NEIGHBOURS + 1), -1, np.int32)
         self._still_wanted = np.full(id_limit, ENOUGH_DOCUMENTS, np.int64)
         nothing = np.empty(0, np.int64)
-        encoded = Encoded(np.empty(0, np.int32), nothing, np.empty(0, np.int32))
+        encoded = Encoded(np.empty(0, np.int32), nothing, np.empty(0, np.int32), nothing)
         self.sight(
             encoded, Numbered(Batch(), nothing, nothing, [])
         )  # Compile before threads start.
