@@ -82,6 +82,24 @@ def test_each_kind(byte_tokenizer, tmp_path):
     assert result.warnings == ["88 tokens missing among the numbers up to 999."]
 
 
+@pytest.mark.parametrize(
+    ("kind", "keys"),
+    [
+        ("missing_numbers", {"required_tokens": [{"numbers": [0, 999]}]}),
+        ("missing_numbers", {"digits": "single"}),
+        ("long_runs", {"model": {"max_token_length": 16}}),
+        ("partial_characters", {"model": {"whole_characters": True}}),
+        ("secrets", {"forbidden_tokens": ["AKIA"]}),
+    ],
+)
+def test_the_advice_removes_the_finding(kind, keys):
+    texts = [*mixed_texts(0, 30), *["=" * 40, "AKIAAABBAABB"] * 3]
+    recipe = {"vocab_size": 2000, "if_short": "shrink"}
+    assert kind in texts_by_kind(tok_train.audit(tok_train.train(recipe, texts), texts))
+    fixed = tok_train.train(recipe | keys, texts)
+    assert kind not in texts_by_kind(tok_train.audit(fixed, texts))
+
+
 def test_every_key_that_is_advised_exists():
     schema = json.dumps(tok_train.Recipe.model_json_schema())
     for description in _DESCRIPTIONS.values():

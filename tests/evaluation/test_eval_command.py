@@ -153,8 +153,8 @@ def test_stdin_feeds_every_tokenizer(byte_tokenizer, tokenizer, tmp_path):
         (["--corpus", "{path: a, limt: 1}"], 2, "limt: a source has no such key"),
         (["--corpus", "{path: [}"], 2, "not a YAML mapping"),
         (["--corpus", "{counts: a}"], 2, "training only"),
-        (["--corpus", "a", "--html", "."], 2, "is no file"),
-        (["--corpus", "a", "--html", "a"], 2, "no report of tok-train"),
+        (["--corpus", "a", "--html", "."], 2, "is not a file"),
+        (["--corpus", "a", "--html", "a"], 2, "not a tok-train report"),
         (["--corpus", "a", "--html", "a/page.html"], 1, "cannot be written"),
         (["--corpus", "empty"], 1, "holds no text"),
         (["drops.json", "--corpus", "a"], 1, "drops.json drops all the text of a"),
@@ -183,6 +183,12 @@ def test_a_change_of_normal_form_is_named_as_such(cli, write):
     tok_train.train({"vocab_size": 256, "normalizer": "NFC"}, ["a"], "nfc")
     write("a.txt", "cafe\u0301")
     assert "another Unicode normal form" in cli("eval", "nfc", "--corpus", "a.txt").err
+
+
+def test_the_slow_path_is_named(cli, write):
+    write("words.json", Tokenizer(models.WordLevel({"ab": 0}, "ab")).to_str())
+    outcome = cli("eval", "words.json", "--corpus", write("a", "ab"), "--limit", "1kB")
+    assert outcome.status == 0 and "do not support the WordLevel model" in outcome.err
 
 
 def test_keys_apply_to_iterables_or_are_refused(tokenizer, tmp_path):

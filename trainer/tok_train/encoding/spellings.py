@@ -4,6 +4,7 @@ import re
 from typing import NamedTuple
 
 import numpy as np
+from tokenizers import Regex, decoders
 
 from tok_train.encoding.text_encoder import saved_steps
 from tok_train.runtime.arrays import Bytes, Int64s
@@ -65,6 +66,9 @@ def _apply(step: Json, tokens: list[bytes], place: int) -> list[bytes]:
     match step:
         case {"type": "Replace", "pattern": {"String": pattern}} if pattern:
             return replaced(pattern, step["content"])
+        case {"type": "Replace", "pattern": {"Regex": pattern}}:
+            decoder = decoders.Replace(Regex(pattern), step["content"])
+            return [decoder.decode([token.decode()]).encode() for token in tokens]
         case {"type": "Metaspace"}:
             is_dropped = place & FIRST and step["prepend_scheme"] != "never"
             return replaced(step["replacement"], "" if is_dropped else " ")

@@ -116,9 +116,15 @@ def compare(
     Args:
         measurements: One for each tokenizer.
         corpora: By name.
-        reporter: Gets progress bars, and warnings of damaged records.
+        reporter: Gets progress bars, notes, and warnings of damaged records.
         threads: How many batches are encoded at a time. The result does not depend on it.
     """
+    for each in measurements:
+        if reason := each.encoder.slow_reason:
+            reporter.note(
+                f"{each.name}: the compiled kernels do not support {reason}, so `tokenizers` "
+                "encodes the text, far more slowly. Give a large corpus a --limit."
+            )
     Texts.of(Batch())  # Compile before threads start.
     readings = [
         _read(name, numbered(plan.read(name, reporter), name, number), measurements, threads)

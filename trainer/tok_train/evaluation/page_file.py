@@ -16,11 +16,11 @@ class PageFile:
         self._draft = self._path.parent / f".tok-train-{os.getpid()}.html"
         with self._writing():
             if self._path.exists() and not self._path.is_file():
-                raise RecipeError(f"--html {path} is no file. Give a name such as report.html.")
-            # `--html *.txt`, or a name left out before a tokenizer, must not cost the user a file.
+                raise RecipeError(f"--html {path} is not a file. Give a name such as report.html.")
+            # A slip such as `--html *.txt` must not overwrite one of the user's files.
             if self._path.is_file() and not _is_replaceable(self._path):
                 raise RecipeError(
-                    f"--html {path} exists and is no report of tok-train. "
+                    f"--html {path} exists and is not a tok-train report. "
                     "Give another name, or remove it."
                 )
             self._path.parent.mkdir(parents=True, exist_ok=True)
