@@ -112,12 +112,21 @@ def test_a_marker_in_the_text_is_just_text(words, markers, alphabet, splitter):
 def test_the_other_commands_take_such_a_tokenizer(cli, affixes):
     first = train([ENGLISH], 1100, model=affixes, if_short="pad", output={"dir": "first"})
     Path("a.txt").write_text(VIETNAMESE, encoding="utf-8")
+    assert cli("init", "--from", "first").err == ""
+    assert (
+        cli("recipe.yaml", "--set", "corpus=a.txt", "--set", "if_short=pad", "-o", "like").status
+        == 0
+    )
+    assert affixes.items() <= model_of(Tokenizer.from_file("like/tokenizer.json")).items()
+
     longer = train([VIETNAMESE], 1200, base="first")
     assert first.tokenizer.get_vocab().items() <= longer.tokenizer.get_vocab().items()
     scores = tok_train.evaluate({"old": first, "new": longer}, {"vi": "a.txt"}).tokenizers
     old, new = (scores[name].overall for name in ("old", "new"))
     assert new.tokens == len(longer.tokenizer.encode(VIETNAMESE)) < 0.8 * old.tokens
     assert new.round_trip_failures == 0
+    pruned = tok_train.prune(longer, "pruned", corpus="a.txt", size=1100)
+    assert tok_train.verify(pruned.output, "a.txt").ok
     assert cli("export", "first", "--format", "tiktoken", "-o", "x").status == 1
     assert cli("export", "first", "--format", "vocab-merges", "-o", "x").status == 0
 

@@ -1,5 +1,7 @@
 """The recipes in configs/: the five samples come out of real training."""
 
+import random
+import re
 import runpy
 
 import pytest
@@ -75,3 +77,29 @@ def test_starting_points_are_the_templates_and_verify(cli, tmp_path, name):
 def test_method_recipes_verify(cli, tmp_path, name):
     _, out = trained(cli, tmp_path, name)
     assert cli("verify", out).status == 0
+
+
+def test_the_quickstart_needs_no_filler_and_prints_what_the_readme_shows(cli):
+    outcome = cli(ROOT / "configs/quickstart.yaml")
+    assert outcome.err == ""
+    readme = (ROOT / "README.md").read_text(encoding="utf-8")
+    for line in re.sub(r", [\d.]+ s$", "", outcome.out, flags=re.MULTILINE).splitlines():
+        assert line in readme
+
+
+def test_the_dna_starter_learns_bases_only_and_is_judged_by_its_corpus(cli, tmp_path):
+    bases = "".join(random.Random(0).choices("ACGTacgt", k=6000))
+    (tmp_path / "data").mkdir()
+    (tmp_path / "data/a.fa").write_text(f">chr1 test\n{bases[:3000]}\nNNNN{bases[3000:]}\n")
+    assert cli("init", "dna").status == 0
+    assert cli("recipe.yaml", "--set", "vocab_size=200", "-o", "out").status == 0
+    vocab = list(read_json("out/tokenizer.json")["model"]["vocab"])
+    assert vocab[5:10] == list("ACGNT")
+    assert set("".join(vocab[10:])) == set("ACGT")
+
+    (tmp_path / "same.fa").write_text(">x\nGATTACAN\n")
+    (tmp_path / "other.fa").write_text(">x\nGAUUACA\n")
+    assert (
+        cli("verify", "out", "--corpus", "{path: same.fa, format: fasta}", "--strict").status == 0
+    )
+    assert cli("verify", "out", "--corpus", "{path: other.fa, format: fasta}").status == 1

@@ -22,6 +22,7 @@ from tok_train.tokenizer.pipeline import TO_BYTES, flattened, split_step
 from tok_train.tokenizer.presets import PRESETS
 from tok_train.tokenizer.roles import ROLES, roles_of
 
+_AFFIXES = ("continuing_subword_prefix", "end_of_word_suffix")
 _KEPT_SETTINGS = (
     "model_max_length",
     "padding_side",
@@ -50,6 +51,7 @@ def recipe_from(source: TokenizerFolder, reporter: Reporter) -> str:
     }
     if tokenizer.byte_fallback and not tokenizer.byte_level:
         recipe["model"] |= {"byte_fallback": True, "byte_fallback_at": byte_fallback_at(tokenizer)}
+    recipe["model"] |= {key: tokenizer.model[key] for key in _AFFIXES if tokenizer.model[key]}
     optional = token_keys(tokenizer) | {"roles": roles_in(source), "output": _output(source)}
     recipe |= {key: value for key, value in optional.items() if value}
 
@@ -78,6 +80,9 @@ def _drop_refused_keys(recipe: Json, name: str) -> Iterator[str]:
                 output.pop("chat_template", None) or output["tokenizer_config"].pop("chat_template")
             elif problem.key[0] == "post_processor":
                 del recipe["post_processor"]
+            elif problem.key[-1] in _AFFIXES:
+                del recipe["model"][problem.key[-1]]
+                recipe.pop("decoder", None)
             else:
                 raise TokTrainError(
                     f"no recipe can give a tokenizer like {name}: {problem}"
@@ -166,7 +171,7 @@ def _output(source: TokenizerFolder) -> Json:
 def _losses(source: TokenizerFolder) -> list[str]:
     tokenizer = source.tokenizer
     model = tokenizer.model
-    options = ("dropout", "ignore_merges", "continuing_subword_prefix", "end_of_word_suffix")
+    options = ("dropout", "ignore_merges")
     losses = [f"model.{key}: {json.dumps(model[key])}" for key in options if model.get(key)]
     losses += [key for key in ("truncation", "padding") if tokenizer.document.get(key)]
     unknown = model.get("unk_token")

@@ -26,9 +26,12 @@ from tok_train.runtime.reporting import Reporter
 
 _PACKAGE_PARENT = Path(__file__).parents[2]
 _IMPORT = re.compile(r"^from (tok_train[\w.]*) import (\([^)]*\)|.*)", re.MULTILINE)
+_COMPILER = (sys.version, sys.prefix, numba.__version__, numba.config.BOUNDSCHECK)
 
 # The runs in progress: whom to tell of a compilation, and whether it needs another process.
 _runs: list[tuple[Reporter, bool]] = []
+# The processes of `compiling_beside`, by the package whose kernels they compile.
+_compilers: dict[str, subprocess.Popen[bytes]] = {}
 
 
 @contextmanager
@@ -45,6 +48,33 @@ def compiling_for(reporter: Reporter, in_subprocess: bool = False) -> Iterator[N
         _runs.remove((reporter, in_subprocess))
 
 
+@contextmanager
+def compiling_beside(compile_kernels: Callable[[], None]) -> Iterator[None]:
+    """On a first run, let another process compile a package's kernels while the block works.
+
+    A kernel of that package which the block needs waits for the process, and loads from the cache.
+    """
+    module = compile_kernels.__module__
+    marker = entry_path("started", repr((source_digest(module), _COMPILER)))
+    is_first = read_entry(marker) is None
+    if is_first:
+        write_entry(marker, b"")
+    if not is_first or read_entry(marker) is None:  # Without a cache, nothing can be handed over.
+        compile_kernels()
+        yield
+        return
+    code = f"from {module} import {compile_kernels.__name__} as run; run()"
+    silent = subprocess.DEVNULL
+    with subprocess.Popen([sys.executable, "-P", "-c", code], stdin=silent, stderr=silent) as child:
+        package = module.rpartition(".")[0]
+        _compilers[package] = child
+        try:
+            yield
+        finally:
+            _compilers.pop(package, None)
+            child.kill()
+
+
 class KernelCache(NullCache):  # type: ignore[misc]
     """The cache of one kernel. numba calls these methods."""
 
@@ -58,7 +88,10 @@ class KernelCache(NullCache):  # type: ignore[misc]
         if stored is None and _runs:
             reporter, in_subprocess = _runs[-1]
             reporter.note("compiling the kernels; later runs load them from the cache.")
-            if in_subprocess:
+            if child := _compilers.get(self._module.rpartition(".")[0]):
+                child.wait()
+                stored = read_entry(path)
+            elif in_subprocess:
                 request = dumps((self._module, self._name, signature))
                 command = [sys.executable, "-P", "-m", __name__]
                 subprocess.run(command, input=request, capture_output=True)
@@ -74,8 +107,7 @@ class KernelCache(NullCache):  # type: ignore[misc]
 
     def _path(self, signature: Any, codegen: Any) -> Path:
         cpu = codegen.magic_tuple()
-        compiler = (sys.version, sys.prefix, numba.__version__, numba.config.BOUNDSCHECK)
-        key = (self._module, self._name, self._source, str(signature), cpu, compiler)
+        key = (self._module, self._name, self._source, str(signature), cpu, _COMPILER)
         return entry_path("kernels", repr(key))
 
 

@@ -3,7 +3,7 @@
 import json
 import tempfile
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from pathlib import Path
 from typing import Any
 
@@ -23,9 +23,10 @@ from tok_train.recipe.loading import LoadedRecipe
 from tok_train.runtime.budget import OverBudget, allowing_memory
 from tok_train.runtime.errors import RecipeError, TokTrainError
 from tok_train.runtime.json_files import Json, json_bytes
+from tok_train.runtime.kernel_cache import compiling_beside
 from tok_train.runtime.machine import release_memory
 from tok_train.runtime.reporting import Reporter
-from tok_train.runtime.resources import Resources, RunOptions
+from tok_train.runtime.resources import TIGHT_BUDGET, Resources, RunOptions
 from tok_train.storage.folder import CONFIG, TOKENIZER
 from tok_train.storage.manifest import MANIFEST
 from tok_train.storage.model_card import with_model_card
@@ -78,8 +79,8 @@ class Run:
             self._destination(options.force) as (folder, scratch),
             options.resources(scratch, job.reporter) as resources,
             plan.origin.locating(),
+            _merge_kernels(resources),
         ):
-            compile_kernels()
             with allowing_memory(_REVIEW_MEMORY, lambda *_: ""), suppress(OverBudget):
                 review_corpus(plan, self._inputs, job.reporter)
             learner = Learner(plan, resources)
@@ -165,3 +166,11 @@ class Run:
             files |= extras.files
             measured |= extras.manifest
         return files
+
+
+def _merge_kernels(resources: Resources) -> AbstractContextManager[None]:
+    """They take as long to compile as all the others, so a spare core does that during counting."""
+    if resources.threads > 1 and resources.memory >= TIGHT_BUDGET:
+        return compiling_beside(compile_kernels)
+    compile_kernels()
+    return nullcontext()

@@ -25,7 +25,7 @@ def verify(folder: TokenizerFolder, corpus: SourcePlan | None, reporter: Reporte
 
     Args:
         folder: The tokenizer to check.
-        corpus: Text to round-trip in full, beside the built-in texts.
+        corpus: Text to round-trip in full.
         reporter: Shows the progress through the corpus.
     """
     findings = Findings(warnings=list(folder.import_warnings))
@@ -49,7 +49,10 @@ def verify(folder: TokenizerFolder, corpus: SourcePlan | None, reporter: Reporte
     check_reach(tokenizer, findings)
     check_added(tokenizer, tokenizer.added, findings)
     check_pairs(tokenizer, findings)
-    check_hard_texts(tokenizer, findings)
+    if corpus is None or tokenizer.byte_level or tokenizer.byte_fallback:
+        check_hard_texts(tokenizer, findings)
+    else:
+        findings.skipped.append("built-in texts: a character alphabet is judged by the corpus.")
     sample: list[str] = []
     if corpus is not None:
         check_corpus(tokenizer, _batches(corpus, sample, reporter), findings)
