@@ -25,6 +25,8 @@ def _record_batches(
 ) -> Iterator[Chunk]:
     purpose = f"to read {content.name}, whose record batches are large"
     file = MeteredFile(file, claim, purpose)
+    if has_footer:  # Feather files are usually compressed, to about half.
+        file.memory_for = lambda size: 5 * size
     rows = 0
 
     def checked(batches: Iterable[Any]) -> Iterator[Any]:
