@@ -126,3 +126,12 @@ def test_word_counts_train_as_the_repeated_text_does():
     found = tok_train.train(recipe, corpus=[{"path": "a.tsv", "format": "word-counts"}, other])
     assert found.tokenizer.to_str() == expected.tokenizer.to_str()
     assert found.manifest["sources"][0] == expected.manifest["sources"][0] | {"source": "a.tsv"}
+
+
+def test_counts_whose_sum_would_overflow_are_refused():
+    recipe = {"vocab_size": 257, "corpus": {"path": "a.tsv", "format": "word-counts"}}
+    save("a.tsv", f"ab\t{9 * 10**17}\n" * 30)
+    with pytest.raises(TokTrainError, match=r"a\.tsv: its counts are so large"):
+        tok_train.train(recipe)
+    save("a.tsv", f"ab\t{9 * 10**14}\n" * 30)
+    assert tok_train.train(recipe).tokenizer.encode("ab").tokens == ["ab"]

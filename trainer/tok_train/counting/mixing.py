@@ -14,7 +14,7 @@ from tok_train.runtime.errors import KeyProblem, TokTrainError
 # Where the exact common denominator is too large, the lightest source gets at least this weight.
 _RESOLUTION = 2**16
 # Normalizing and Metaspace can make up to 2**4 times the symbols that a source has bytes.
-_MOST_WEIGHTED_BYTES = 2**58
+MOST_WEIGHTED_BYTES = 2**58
 # How far shares may be from adding up to 1, as three times 0.333 is.
 _ROUNDING = Fraction(1, 1000)
 
@@ -122,6 +122,6 @@ def whole_weights(sources: Sequence[WeightedSource]) -> tuple[list[int], int]:
     )
     whole = [round(weight * scale) for weight in weights]
     pairs = zip(whole, sources, strict=True)
-    if sum(weight * max(one.stats.bytes, 1) for weight, one in pairs) > _MOST_WEIGHTED_BYTES:
+    if sum(weight * max(one.stats.bytes, 1) for weight, one in pairs) > MOST_WEIGHTED_BYTES:
         raise TokTrainError("these weights could overflow 64-bit counts. Bring them closer to 1.")
     return whole, scale

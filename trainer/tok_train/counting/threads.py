@@ -21,10 +21,12 @@ from tok_train.counting.batch_counter import BatchCounter
 from tok_train.counting.checkpoint import Checkpoint
 from tok_train.counting.documents import DocumentCounter
 from tok_train.counting.markers import Markers
+from tok_train.counting.mixing import MOST_WEIGHTED_BYTES
 from tok_train.counting.progress import FINISHED, Progress, SourceProgress
 from tok_train.counting.store import RunStore
 from tok_train.counting.table import WordTable
 from tok_train.counting.tasks import CountingRules, Group, Task
+from tok_train.runtime.errors import TokTrainError
 from tok_train.runtime.machine import release_memory
 from tok_train.splitting.pieces import Scratch
 
@@ -225,5 +227,10 @@ class ThreadedCount:
         markers = progress.markers.search(batch.text) if self.rules.finds_markers else Markers({})
         with self._lock:
             progress.add(SourceProgress.of_batch(batch, task.unit_number, number, markers))
+            if progress.stats.bytes > MOST_WEIGHTED_BYTES:
+                raise TokTrainError(
+                    f"{batch.files[0][1] if batch.files else 'the corpus'}: its counts are so "
+                    "large that their sum could overflow 64 bits. Divide them all by one number."
+                )
         self.advance(batch.progress)
         return batch
