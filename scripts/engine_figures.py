@@ -35,15 +35,14 @@ def phase_rows(files: list[Path], scratch: Path, runs: int) -> Rows:
 
 
 def start_rows(scratch: Path, runs: int) -> Rows:
-    for name in ("slang", "vietnamese"):
-        recipe = Path(__file__).parents[1] / "configs" / f"{name}.yaml"
-        command = [sys.executable, "-m", "tok_train", recipe, "-o", scratch / name, "--force"]
-        yield [
-            f"{name}.yaml, first run",
-            measure(command, {"TOK_TRAIN_CACHE": str(scratch / f"{name}-cache")}),
-        ]
-        measure(command)
-        yield [f"{name}.yaml, later runs", in_turn({"": command}, runs)[""]]
+    recipe = Path(__file__).parents[1] / "configs/quickstart.yaml"
+    command = [sys.executable, "-m", "tok_train", recipe, "-o", scratch / "quickstart", "--force"]
+    yield [
+        f"{recipe.name}, first run",
+        measure(command, {"TOK_TRAIN_CACHE": str(scratch / "cache")}),
+    ]
+    measure(command)
+    yield [f"{recipe.name}, later runs", in_turn({"": command}, runs)[""]]
 
 
 def pipeline_rows(corpus: Path, scratch: Path, runs: int) -> Rows:

@@ -59,6 +59,14 @@ def prose_rows(prose: Path, scratch: Path) -> Iterator[list[object]]:
         yield [f"its {kind}-character tokens", f"{before[key]:,} to {whole[key]:,}"]
 
 
+def novel_rows(seen: Path, unseen: Path, scratch: Path) -> Iterator[list[object]]:
+    plain = {"vocab_size": 64_000, "corpus": {"path": str(seen.resolve()), "documents": "line"}}
+    measure(training(plain, scratch / "novels"))
+    measure(training(plain | {"superwords": {"merges": 16_000}}, scratch / "super-novels"))
+    scores = evaluated([scratch / "novels", scratch / "super-novels"], str(unseen))
+    yield [f"`superwords` on {seen.name}", change(*scores)]
+
+
 def base_rows(corpus: Path, scratch: Path) -> Iterator[list[object]]:
     seen, unseen = (
         blocks(corpus, 2, 0, scratch / "seen.txt"),
@@ -81,6 +89,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("prose", type=Path, help="a large mixed corpus")
     parser.add_argument("new_language", type=Path, help="text in a language that the base lacks")
+    parser.add_argument("novels", type=Path, nargs=2, help="real prose: to train on, and unseen")
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
         scratch = Path(folder)
@@ -88,6 +97,7 @@ def main() -> None:
             [
                 ["method", "result"],
                 *prose_rows(options.prose, scratch),
+                *novel_rows(*options.novels, scratch),
                 *base_rows(options.new_language, scratch),
             ]
         )

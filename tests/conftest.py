@@ -6,6 +6,9 @@ from hypothesis import HealthCheck, settings
 
 from tok_train.cli.app import run
 
+# .ci/run names this one itself, once it has installed PyTorch.
+collect_ignore = ["docs/with_pytorch.py"]
+
 settings.register_profile(
     "seeded",
     derandomize=True,
