@@ -52,7 +52,7 @@ def publish(hub, form):
 def test_the_rows_of_the_library_arrive_through_passing_faults(hub, form):
     publish(hub, form)
     streamed = datasets.load_dataset("org/mill", split="train", streaming=True)
-    sample = read_plan(plan_iterable(streamed, sample=0.5)).texts
+    sample = read_plan(plan_iterable(streamed, source=Source(sample=0.5))).texts
     assert read(dataset="org/mill", sample=0.5).texts == sample
     hub.fail(status(503), path="/api/")
     hub.fail(status(429, Retry_After="9"), path="train-0")
