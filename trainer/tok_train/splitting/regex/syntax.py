@@ -49,6 +49,8 @@ def parse(pattern: str) -> Node:
     node = parser.choice(0)
     if parser.position < len(pattern):
         raise parser.unsupported("an unmatched bracket", parser.position, 1)
+    if _is_tried_only_at_line_starts(node, after_test=False):
+        raise parser.unsupported("a regex that starts with a test, then .* or .+", 0, 20)
     return node
 
 
@@ -178,14 +180,22 @@ class _Parser:
         wanted, behind = kind.endswith("="), "<" in kind
         if isinstance(inner, One):
             return Peek(inner.characters, wanted, behind)
-        # Lookbehind is matched from right to left, which would change what these mean.
-        if behind and (
+        if behind:
+            self.check_lookbehind(inner, opening)
+        return Look(inner, wanted, behind)
+
+    def check_lookbehind(self, inner: Node, opening: re.Match[str]) -> None:
+        start, source = opening.start(), self.pattern[opening.end() : self.position]
+        # It is matched from right to left, which would change what these mean.
+        if (
             _holds(inner, Atomic, BackReference, Look)
-            or re.search(r"[?*+]\+", self.pattern[start : self.position])
+            or re.search(r"[?*+]\+", source)
             or (_REFERENCE.search(self.pattern) and _holds(inner, Capture))
         ):
             raise self.unsupported("groups or possessive repeats inside lookbehind", start)
-        return Look(inner, wanted, behind)
+        # Oniguruma then tests for a boundary as if the text ended where the lookbehind does.
+        if re.search(r"\\[bB]", source) and ("(" in source or _holds(inner, Repeat)):
+            raise self.unsupported("a word boundary in lookbehind of varying length", start)
 
     def bracketed(self) -> str:
         start, depth = self.position, 0
@@ -222,6 +232,29 @@ def _is_empty_only_as_last_resort(node: Node) -> bool:
             return not any(map(may_be_empty, others)) and _is_empty_only_as_last_resort(last)
         case Repeat(item, greedy=True) | Capture(item):
             return _is_empty_only_as_last_resort(item)
+    return False
+
+
+def _is_tried_only_at_line_starts(node: Node, after_test: bool) -> bool:
+    """Once `.*x` fails, Oniguruma may skip the rest of the line, even if only a test failed."""
+    match node:
+        case Repeat(One(characters), most=None, greedy=True):
+            return after_test and characters in (matched_by("."), matched_by(r"\O"))
+        case Repeat(item) | Capture(item) | Atomic(item):
+            return _is_tried_only_at_line_starts(item, after_test)
+        case Choice(options):
+            # It skips only if every option starts with such a run.
+            return all(_is_tried_only_at_line_starts(option, True) for option in options) and any(
+                _is_tried_only_at_line_starts(option, after_test) for option in options
+            )
+        case Row(items):
+            for item in items:
+                if _is_tried_only_at_line_starts(item, after_test):
+                    return True
+                if not may_be_empty(item):
+                    break
+                is_line_start = item in (_anchor("^"), _anchor("\\A"))
+                after_test |= _holds(item, Peek, Look) and not is_line_start
     return False
 
 
