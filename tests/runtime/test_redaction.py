@@ -28,6 +28,8 @@ SECRET = "s3cr3t"
         ("'http://h/a?sig=s3/cr3t%3D&dl=1', and", "'http://h/a?sig=***&dl=1', and"),
         ("http://h/a?s3cr3t== failed.", "http://h/a?*** failed."),
         ("http://h/a b.txt?sig=s3cr3t", "http://h/a b.txt?sig=***"),
+        ("http://h/a?as=file; name=a&sig=s3cr3t is gone", "http://h/a?as=***&sig=*** is gone"),
+        ("https:/ann:s3cr3t@h/a?sig=s3cr3t: no such file", "https:/***@h/a?sig=***: no such file"),
         ("http://h/a#token=s3cr3t", "http://h/a#token=***"),
         ("az://box/a?sv=1&sig=s3cr3t.", "az://box/a?sv=***&sig=***."),
         ("exceeded with url: /a?sig=s3cr3t (Caused", "exceeded with url: /a?sig=*** (Caused"),

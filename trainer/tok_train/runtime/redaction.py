@@ -13,16 +13,18 @@ _CREDENTIALS = re.compile(
       (?! : | \d+ (?: [\s/?:,;)'"] | $ ) )          # but neither a `::` chain nor host:port
       (?: [^/\n]* | [^\s@]* ) @                     # the password, which may hold `@` or `/`
     | (?: (?<=http://) | (?<=https://) ) [^\s/?]* @ # a token in place of the user
+    | (?: (?<=http:/) | (?<=https:/) ) [^\s/?]* @   # a URL taken for a path, which drops a slash
     """,
     re.VERBOSE | re.IGNORECASE,
 )
 _QUERY = re.compile(
     r"""
-    ( https?:// [^\s?\#]* [?\#]
+    ( https?://? [^\s?\#]* [?\#]
     | :// [^\n?]* \? (?=[\w.%-]+=)                  # elsewhere, `?` may be a wildcard
     | \s/ [^\s?]* \? (?=[\w.%-]+=)                  # libraries also quote a URL from its path on
     )
-    ( \S* [^\s.,:;'"`)\]}] )                        # the query, without the sentence's punctuation
+    ( (?: \S* [ ] (?=\S*&[\w.%-]+=) )*              # a space, if more parameters follow it
+      \S* [^\s.,:;'"`)\]}] )                        # the query, without the sentence's punctuation
     """,
     re.VERBOSE | re.IGNORECASE,
 )
