@@ -13,6 +13,7 @@ KEYS = {"special_tokens": ["<s>", "</s>"], "roles": {"bos": "<s>", "eos": "</s>"
     [
         ({"type": "TemplateProcessing", "single": "<s> $A </s>"}, "<s> a </s> <s> b </s>"),
         ({"type": "TemplateProcessing", "single": "$A </s>", "pair": "$A $B:1"}, "a b"),
+        ({"type": "TemplateProcessing", "single": "<s> $A", "pair": None}, "<s> a <s> b"),
         ("RobertaProcessing", "<s> a </s> </s> b </s>"),
         ({"type": "BertProcessing", "sep": "<s>"}, "<s> a <s> b <s>"),
     ],

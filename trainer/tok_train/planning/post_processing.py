@@ -48,6 +48,8 @@ def _spelled_out(step: Any, roles: Mapping[str, str], ids: Mapping[str, int], ke
         )
     if not isinstance(step, dict) or "single" not in step:
         return step
+    if step.get("pair") is None:
+        step = {name: step[name] for name in step if name != "pair"}
     full = _with_template_ids(step, ids, key) if isinstance(step["single"], str) else step
     if "pair" in step:
         return full
