@@ -85,6 +85,29 @@ def test_python_values_that_hold_text(wrap):
     assert read_plan(plan_iterable(rows(wrap), [path])).texts == TEXTS
 
 
+@pytest.mark.parametrize("column", ["id", "doc_id", "UUID", "docId"])
+def test_a_column_of_ids_is_not_guessed_even_if_it_is_the_only_one(column):
+    early = [{column: f"doc {number}", "input_ids": [1, 2]} for number in range(150)]
+    assert "hold only ids" in refusal("a.jsonl", as_jsonl([*early, {"text": TEXTS[0]}]))
+    assert len(read("a.jsonl", field=column, on_error="skip").texts) == 150
+
+
+def test_text_without_spaces_is_guessed_beside_an_empty_column():
+    rows = [{"content": "今天天气很好", "note": None}]
+    assert read_bytes("a.jsonl", as_jsonl(rows)).texts == ["今天天气很好"]
+
+
+def test_a_pandas_column_with_named_rows_is_offered_whole():
+    advice = refusal("a.json", json.dumps({"text": dict(zip("abc", TEXTS, strict=True))}).encode())
+    assert "can read 'text.*'" in advice
+    assert read("a.json", field="text.*").texts == TEXTS
+
+
+def test_a_refusal_in_a_chat_is_not_damage():
+    chat = {"messages": [{"content": "Hi"}, {"content": None, "refusal": "No"}]}
+    assert read_bytes("a.jsonl", as_jsonl([chat]), field="messages.content").texts == ["Hi"]
+
+
 @pytest.mark.parametrize(("name", "write"), [("a.jsonl", as_jsonl), ("a.csv", as_csv)])
 def test_ids_are_not_guessed_beside_a_column_that_is_empty_at_first(name, write):
     late = [{"id": f"c{number}", "body": None} for number in range(200)]

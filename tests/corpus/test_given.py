@@ -77,6 +77,11 @@ def test_rows_with_a_path_column_are_rows():
         (iter([{"path": "a.txt", "share": 0.5}]), [], "yields the keys of a source"),
         ([{"texts": 5}], [], "must be an iterable"),
         (["a.txt"], [], "names of files"),
+        (["missing.txt", "a.txt"], [], "names of files, such as 'a.txt'"),
+        ({"*.txt"}, [], "names of files"),
+        (iter([Path("a.txt")]), [], "names of files"),
+        (["s3://bucket/a.jsonl"], [], "names of files"),
+        ([{"file": "a.txt", "weight": 2}], [], "names of files"),
         (LINES, [{"share": 0.5}, {"share": 0.5}], "a list of 2 iterables"),
         (None, [{"weight": 2}], "needs exactly one of path"),
     ],
@@ -85,6 +90,17 @@ def test_what_cannot_be_meant_is_refused(corpus, sources, what):
     save("a.txt", "abc")
     with pytest.raises(TokTrainError, match=what):
         train(corpus, sources)
+
+
+def test_names_of_files_can_be_the_text():
+    save("a.txt", "abc")
+    for corpus, sources in [([{"text": "a.txt"}], {"field": "text"}), (["b.txt"], [])]:
+        assert column(train(corpus, sources, vocab_size=256), "bytes") == [5]
+
+
+def test_rows_of_a_database_get_a_warning_if_they_hold_several_strings():
+    assert "yields tuples" in train([("c0", line) for line in LINES]).warnings[0]
+    assert not train([(line,) for line in LINES]).warnings
 
 
 def test_superwords_can_read_lists_twice_but_no_iterator():

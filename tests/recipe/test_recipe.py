@@ -224,7 +224,7 @@ def test_check_reads_the_start_of_the_corpus(check):
     Path("a.jsonl").write_text('{"domain": "news", "translation": {"en": "Rain is expected."}}\n')
     outcome = check(HEAD, "--set", "corpus=*.jsonl")
     assert outcome.status == 1
-    assert "nested text at 'translation.en'" in outcome.err
+    assert "or 'translation.en'" in outcome.err
     Path("a.jsonl").write_text('{"body": "Rain is expected.", "meta": {"topic": "weather"}}\n')
     assert check(HEAD, "--set", "corpus=*.jsonl").status == 0
 

@@ -1,13 +1,13 @@
 """The commands that adapt an existing model to other text."""
 
-import os
 from collections.abc import Sequence
-from pathlib import Path
 
 from tok_train.api.arguments import (
     CorpusLike,
     PathLike,
     TokenizerLike,
+    as_path,
+    as_text,
     file_errors,
     open_folder,
     plan_corpus,
@@ -51,7 +51,9 @@ def prune(
     whole_number("size", size, 1)
     reporter = Reporter(quiet)
     plans = [plan_corpus(one, reporter, field=field) for one in (corpus, *more_corpora)]
-    return prune_tokenizer(open_folder(tokenizer), Path(output), plans, size, force, reporter)
+    return prune_tokenizer(
+        open_folder(tokenizer), as_path("output", output), plans, size, force, reporter
+    )
 
 
 @file_errors()
@@ -83,5 +85,10 @@ def embed(
     """
     whole_number("to_multiple", to_multiple, 1)
     return embed_tokenizer(
-        open_folder(tokenizer), os.fspath(model), Path(output), to_multiple, force, Reporter(quiet)
+        open_folder(tokenizer),
+        as_text("model", model),
+        as_path("output", output),
+        to_multiple,
+        force,
+        Reporter(quiet),
     )

@@ -69,6 +69,19 @@ def corpus_label(place: str) -> str:
     return source_from(place, {}).label
 
 
+def as_path(name: str, value: object) -> Path:
+    if not isinstance(value, str | os.PathLike):
+        raise RecipeError(f"{name}={value!r}: give a path.")
+    return Path(value)
+
+
+def as_text(name: str, value: object) -> str:
+    """For an argument that is a string, or a path that may also be a model id."""
+    if not isinstance(value, str | os.PathLike):
+        raise RecipeError(f"{name}={value!r}: give a string.")
+    return os.fspath(value)
+
+
 def whole_number(name: str, value: object, least: int) -> None:
     if value is not None and (type(value) is not int or value < least):
         raise RecipeError(f"{name}={value!r}: give a whole number, {least} or more.")

@@ -3,11 +3,17 @@
 In each, `tokenizer` is as for `verify`, and is never changed.
 """
 
-import os
 from collections.abc import Mapping, Sequence
-from pathlib import Path
 
-from tok_train.api.arguments import PathLike, TokenizerLike, file_errors, open_folder, whole_number
+from tok_train.api.arguments import (
+    PathLike,
+    TokenizerLike,
+    as_path,
+    as_text,
+    file_errors,
+    open_folder,
+    whole_number,
+)
 from tok_train.editing.apply import EditResult
 from tok_train.editing.export import ExportResult, export_format
 from tok_train.editing.importing import ImportResult, import_folder, read_special_tokens
@@ -48,8 +54,8 @@ def reserve(
     whole_number("first", first, 0)
     return reserve_slots(
         open_folder(tokenizer),
-        Path(output),
-        pattern,
+        as_path("output", output),
+        as_text("pattern", pattern),
         count=count,
         multiple=to_multiple,
         first=first,
@@ -94,7 +100,7 @@ def rename(
             raise RecipeError("`ordinary` and `special` are lists of strings, such as ['<think>'].")
     return rename_tokens(
         open_folder(tokenizer),
-        Path(output),
+        as_path("output", output),
         names,
         roles or {},
         ordinary=ordinary,
@@ -120,7 +126,8 @@ def export(
         `.files`; `.warnings`: what the format's user must make up for; and for GGUF, `.split`:
         llama.cpp's name for the split.
     """
-    return export_format(open_folder(tokenizer), format, Path(output), force, Reporter())
+    name, folder = as_text("format", format), as_path("output", output)
+    return export_format(open_folder(tokenizer), name, folder, force, Reporter())
 
 
 @file_errors()
@@ -149,8 +156,9 @@ def import_tokenizer(
         `.output`, `.format`, `.vocab_size`, `.special_token_ids`, `.roles` and `.warnings`.
     """
     reporter = Reporter()
+    split = None if split is None else as_text("split", split)
     tokens = None if special_tokens is None else read_special_tokens(special_tokens)
     source = TokenizerFolder.find(
-        os.fspath(path), split=split, special_tokens=tokens, reporter=reporter
+        as_text("path", path), split=split, special_tokens=tokens, reporter=reporter
     )
-    return import_folder(source, Path(output), force, reporter)
+    return import_folder(source, as_path("output", output), force, reporter)

@@ -10,6 +10,7 @@ from tok_train.api.arguments import (
     CorpusLike,
     PathLike,
     TokenizerLike,
+    as_path,
     file_errors,
     open_folder,
     plan_corpus,
@@ -81,10 +82,10 @@ def evaluate(
         raise RecipeError("`corpora` is a dict of one or more corpora, such as {'en': 'en.txt'}.")
     reporter, threads = Reporter(quiet), _thread_count(threads)
     plans = _plans(corpora or {}, reporter, field=field, documents=documents, limit=limit)
-    languages = {} if parallel is None else _languages(Path(parallel).expanduser(), reporter)
+    languages = {} if parallel is None else _languages(as_path("parallel", parallel), reporter)
     plans = plans or {"parallel": plan_iterable(chain.from_iterable(languages.values()))}
     folders = _named_folders(tokenizers)
-    page_file = PageFile(Path(html)) if html else None
+    page_file = PageFile(as_path("html", html)) if html else None
 
     with compiling_for(reporter):
         measurements = [Measurement(folder, follows_documents=bool(html)) for folder in folders]
@@ -208,7 +209,7 @@ def _plans(corpora: Corpora, reporter: Reporter, **keys: Any) -> dict[str, Sourc
 
 def _languages(folder: Path, reporter: Reporter) -> dict[str, list[str]]:
     """English comes first, under a name such as en, eng_Latn or en-US."""
-    files = language_files(folder)
+    files = language_files(folder.expanduser())
     if len(files) < 2:
         raise RecipeError(f"{folder} needs a NAME.txt file for each of two or more languages.")
     order = sorted(files, key=lambda name: re.split("[-_]", name.lower())[0] not in _ENGLISH)

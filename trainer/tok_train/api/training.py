@@ -1,10 +1,9 @@
 """The commands that start from a recipe: train, check and count."""
 
 from collections.abc import Iterable
-from pathlib import Path
 from typing import Any
 
-from tok_train.api.arguments import PathLike, file_errors
+from tok_train.api.arguments import PathLike, as_path, file_errors
 from tok_train.counting.tasks import Shard
 from tok_train.recipe.loading import RecipeLike, load_recipe
 from tok_train.runtime.reporting import Reporter
@@ -45,7 +44,7 @@ def train(
     """
     options = RunOptions(threads=threads, memory=memory, scheduler=scheduler, force=force)
     loaded = load_recipe(recipe)
-    folder = loaded.output if output is None else Path(output)
+    folder = loaded.output if output is None else as_path("output", output)
     return Run(loaded, Reporter(quiet), corpus, folder).train(options)
 
 
@@ -82,4 +81,4 @@ def count(
     """
     options = RunOptions(threads=threads, memory=memory, scheduler=scheduler, force=force)
     run = Run(load_recipe(recipe), Reporter(quiet), corpus)
-    return run.count(Path(output), Shard.parse(str(shard)), options)
+    return run.count(as_path("output", output), Shard.parse(str(shard)), options)

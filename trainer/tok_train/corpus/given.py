@@ -74,18 +74,8 @@ def _is_stream(entry: object) -> bool:
 def _named(sources: list[Source], texts: dict[int, object], is_in_recipe: bool) -> Given:
     """Texts from Python are reported as a generator called `corpus`, or `corpus[N]`."""
     sources = list(sources)
-    for index, (number, given) in enumerate(texts.items()):
-        if isinstance(given, list | tuple) and given and all(map(_is_file_name, given)):
-            raise RecipeError(
-                "`corpus` takes the texts themselves, and these are names of files. "
-                "Give each as {'path': NAME}, or put them in the recipe: {'corpus': [...]}."
-            )
+    for index, number in enumerate(texts):
         position = index if is_in_recipe else number
         label = "corpus" if len(texts if is_in_recipe else sources) == 1 else f"corpus[{position}]"
         sources[number] = sources[number].model_copy(update={"generator": label})
     return Given(sources, texts, is_in_recipe)
-
-
-def _is_file_name(item: object) -> bool:
-    is_like_one = isinstance(item, str) and ("." in item or "/" in item)
-    return isinstance(item, os.PathLike) or (is_like_one and os.path.isfile(str(item)))  # noqa: PTH113

@@ -11,7 +11,8 @@ from types import ModuleType
 from typing import Any
 
 from tok_train.corpus import batch
-from tok_train.corpus.batch import Chunk
+from tok_train.corpus.batch import Batch, Chunk
+from tok_train.corpus.file_names import refuse_file_names
 from tok_train.corpus.parsing.fields import SAMPLED_RECORDS, choose_fields, text_fields
 from tok_train.corpus.parsing.records import Collector
 from tok_train.recipe.source import Source
@@ -58,9 +59,15 @@ class IterableReader:
         )
 
     def _item_chunks(self) -> Iterator[Chunk]:
+        for number, found in enumerate(self._item_batches()):
+            if number == 0 and not self.source.field:
+                refuse_file_names(found.texts(), self.name)
+            yield from found.chunks()
+
+    def _item_batches(self) -> Iterator[Batch]:
         source, name = self.source, self.name
         collector = Collector(source, lambda number: f"{name}, item {number}")
-        items = _flattened(self.texts)
+        items = _flattened(self.texts, collector.warnings, name)
         texts: list[bytes] = []
         room = batch.BATCH_BYTES
         while (numbered := next(items, None)) is not None:
@@ -70,6 +77,8 @@ class IterableReader:
                 texts.append(text)
                 room -= len(text) + 1
             else:
+                if isinstance(item, PurePath):
+                    refuse_file_names([str(item)], name)
                 if not collector.fields and isinstance(item, Mapping):
                     item, items = self._choose_fields(collector, item, items)
                 collector.add_texts(texts)
@@ -79,9 +88,9 @@ class IterableReader:
             if room <= 0:
                 collector.add_texts(texts)
                 texts, room = [], batch.BATCH_BYTES
-                yield from collector.finish().chunks()
+                yield collector.finish()
         collector.add_texts(texts)
-        yield from collector.finish().chunks()
+        yield collector.finish()
 
     def _choose_fields(
         self, collector: Collector, row: Any, items: Iterator[tuple[int, Any]]
@@ -112,9 +121,14 @@ def _has_schema(texts: Any) -> bool:
     return bool(datasets and isinstance(texts, datasets.IterableDataset) and texts.features)
 
 
-def _flattened(items: Any) -> Iterator[tuple[int, Any]]:
-    """The texts and rows, with the number of the item that held each."""
+def _flattened(items: Any, warnings: list[str], name: str) -> Iterator[tuple[int, Any]]:
+    """The texts and rows, with the number of the item that held each. Adds to `warnings`."""
     for number, item in enumerate(items, 1):
+        if number == 1 and isinstance(item, tuple) and sum(type(one) is str for one in item) > 1:
+            warnings.append(
+                f"{name} yields tuples, and each string in one is read as a document. If they are "
+                "rows, with an id or a label, give only the text. If they are batches, give lists."
+            )
         if type(item) is not str and is_batch(item := _as_python(item)):
             for inner in item:
                 yield number, inner

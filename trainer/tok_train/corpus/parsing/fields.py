@@ -1,5 +1,6 @@
 """Which fields of a record hold its text."""
 
+import re
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from itertools import islice
@@ -17,6 +18,9 @@ Field = tuple[str, ...]
 # How many records are looked at to choose the fields.
 SAMPLED_RECORDS = 100
 _MOST_LISTED = 30
+_ID_NAME = re.compile(r"(?i:(.*[_ -])?(id|uu?id|guid|key|hash|index))|.*[a-z]I[dD]")
+# The keys under which a chat message without `content` holds something else.
+_OTHER_CONTENT = ("tool_calls", "function_call", "refusal", "audio")
 
 
 @dataclass(frozen=True)
@@ -60,11 +64,10 @@ def values(value: Any, field: Field) -> Iterator[Any]:
 
 
 def _message_texts(message: Mapping[Any, Any]) -> list[Any] | None:
-    """The texts of a chat message whose `content` is a list of parts, or that only calls a tool."""
+    """The texts of a chat message whose `content` is a list of parts, or null for a reason."""
     content = message.get("content")
     if content is None:
-        calls = (message.get("tool_calls"), message.get("function_call"))
-        return [] if any(call is not None for call in calls) else None
+        return [] if any(message.get(key) is not None for key in _OTHER_CONTENT) else None
     if is_list(content) and all(isinstance(part, Mapping) and "type" in part for part in content):
         return [part["text"] for part in content if part.get("text") is not None]
     return None
@@ -143,18 +146,32 @@ def _find(
 
 
 def _is_sure(column: Field, records: list[Mapping[Any, Any]]) -> bool:
-    """A column that is empty so far may hold the text later, if `column` has only single words."""
+    """Whether the only column with text so far must be the one that is meant.
+
+    An id is not: the text may come in later records, or be missing from the file. And a column that
+    is empty so far may hold the text later, unless `column` plainly holds more than labels.
+    """
+    if _ID_NAME.fullmatch(column[0]):
+        return False
+    return not _empty_fields(records) or any(
+        isinstance(value, str) and (" " in value or not value.isascii())
+        for record in records
+        for value in values(record, column)
+    )
+
+
+def _empty_fields(records: list[Mapping[Any, Any]]) -> list[Field]:
     leaves = [leaf for record in records for leaf in _leaves(record, ())]
     filled = {field for field, value in leaves if value is not None}
-    return all(field in filled for field, _ in leaves) or any(
-        field == column and isinstance(value, str) and " " in value for field, value in leaves
-    )
+    return list(dict.fromkeys(field for field, _ in leaves if field not in filled))
 
 
 def _advice(texts: list[Field], records: list[Mapping[Any, Any]]) -> str:
     texts = [field for field in texts if field != ("",)]  # A recipe cannot name that one.
     if not texts:
         return "Its first records hold no text. Name the column with `field:`."
+    if all(_ID_NAME.fullmatch(field[-1]) for field in texts):
+        texts += [field for field in _empty_fields(records) if field and all(field)]
     always, sometimes = list[str](), list[str]()
     for field in texts[:_MOST_LISTED]:
         found = (value for record in records for value in values(record, field))
@@ -163,4 +180,7 @@ def _advice(texts: list[Field], records: list[Mapping[Any, Any]]) -> str:
     choices = [f"to {' or '.join(always)}"] if always else []
     if sometimes:
         choices.append(f"together with `on_error: skip` to {' or '.join(sometimes)}")
-    return f"Set `field:` {', or '.join(choices)}."
+    advice = f"Set `field:` {', or '.join(choices)}."
+    if all(_ID_NAME.fullmatch(field[-1]) for field in texts):
+        return f"Its first records hold only ids, so it may be the wrong file. If not: {advice}"
+    return advice

@@ -40,6 +40,7 @@ class Collector:
     def __init__(self, source: Source, place: Callable[[int], str], encoding: str = "") -> None:
         self.fields: list[Field] = []
         self.size = 0
+        self.warnings: list[str] = []
         self._has_read_fields = False
         self._log = DamageLog(source.on_error)
         self._has_named_fields = bool(source.field)
@@ -71,6 +72,7 @@ class Collector:
         texts, self._texts, self.size = self._texts, [], 0
         found = self._log.move_to(Batch.of(texts).cut())
         found.fields = names(self.fields) if self._has_read_fields else []
+        found.warnings = list(self.warnings)
         return found
 
     def _add_value(self, value: Any, number: int, field: Field) -> None:
@@ -126,7 +128,12 @@ def _not_text(value: Any, field: Field) -> str:
         return f"the record has no field {name}"
     kind = "null" if value is None else _KINDS.get(type(value), f"of type {type(value).__name__}")
     what = f"{f'the field {name}' if field else 'the record'} is {kind}, not text"
-    inside = dict.fromkeys(names(text_fields(value, field))) if field else {}
+    if not field:
+        is_row = isinstance(value, list)
+        return f"{what} (each must be a string, or an object with named fields)" if is_row else what
+    inside = dict.fromkeys(names(text_fields(value, field)))
+    if isinstance(value, Mapping) and value and all(type(one) is str for one in value.values()):
+        inside = {".".join((*field, "*")): None} | inside
     return f"{what} (`field:` can read {some_of(inside)})" if inside else what
 
 
