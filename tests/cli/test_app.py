@@ -67,6 +67,6 @@ def test_check_says_which_path_splits_the_text(cli):
     Path("a.txt").write_text(ENGLISH)
     recipe = write_recipe(vocab_size=300, corpus="a.txt")
     assert "compiled kernels split" in cli("check", recipe).out
-    outcome = cli("check", recipe, "--set", "normalizer=Nmt", "--json")
+    outcome = cli("check", recipe, "--set", "normalizer=ByteLevel", "--json")
     splitter = json.loads(outcome.out)["splitter"]
-    assert (splitter["path"], "Nmt" in splitter["reason"]) == ("tokenizers", True)
+    assert (splitter["path"], "ByteLevel" in splitter["reason"]) == ("tokenizers", True)

@@ -92,6 +92,13 @@ def test_a_column_of_ids_is_not_guessed_even_if_it_is_the_only_one(column):
     assert len(read("a.jsonl", field=column, on_error="skip").texts) == 150
 
 
+def test_nested_labels_do_not_hinder_the_guess_but_a_list_of_words_does():
+    labelled = [{"body": text, "tags": ["news"], "meta": {"lang": "en"}} for text in TEXTS]
+    assert read_bytes("a.jsonl", as_jsonl(labelled)).texts == TEXTS
+    words = [{"title": "A day", "words": text.split()} for text in TEXTS]
+    assert offered(refusal("b.jsonl", as_jsonl(words)))[-1] == "words.*"
+
+
 def test_text_without_spaces_is_guessed_beside_an_empty_column():
     rows = [{"content": "今天天气很好", "note": None}]
     assert read_bytes("a.jsonl", as_jsonl(rows)).texts == ["今天天气很好"]

@@ -19,7 +19,7 @@ from tok_train.runtime.errors import TokTrainError
 
 
 class OpenFile:
-    """A stored file, counting what is read. A failing disk or network is no damage to skip."""
+    """A stored file, counting what is read. A failing disk or network is never skipped."""
 
     def __init__(self, stored: StoredFile, file: IO[bytes]) -> None:
         self.stored = stored

@@ -152,7 +152,7 @@ def text_encoding(head: bytes, source: Source) -> tuple[str, int]:
 
 
 def binary_kind(head: bytes, encoding: str) -> str | None:
-    """What the file seems to be, if it is no text in `encoding`."""
+    """What the file seems to be, if it is not text in `encoding`."""
     if head.startswith(_FOREIGN_STARTS):
         return next(kind for magic, kind in _FOREIGN.items() if head.startswith(magic))
     if encoding.startswith(("utf-16", "utf-32")):

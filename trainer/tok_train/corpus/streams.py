@@ -99,7 +99,7 @@ def _with_damage(blocks: Iterator[bytes], kind: str) -> Iterator[bytes]:
             yield block
     except (Damage, TokTrainError, MemoryError):
         raise
-    except Exception as error:  # Each library has errors of its own, and zlib's is no OSError.
+    except Exception as error:  # Each library has its own errors; zlib's is not an OSError.
         fault = "is cut short" if isinstance(error, EOFError) else f"is damaged ({reason(error)})"
         raise Damage(f"the {kind} data {fault} at offset {size:,} of its content") from None
 

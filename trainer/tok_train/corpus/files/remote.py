@@ -25,7 +25,7 @@ _TREE_LISTERS = ("hf://", "s3://", "gs://", "gcs://")
 
 
 def find_remote_files(url: str) -> list[StoredFile]:
-    """The files of a URL, which may be a glob. A failure of the server is no RecipeError."""
+    """The files of a URL, which may be a glob. A failure of the server is not a RecipeError."""
     with lookup_errors(url):
         files = find_web_files(url) if names.is_web(url) else _find_with_fsspec(url)
     if not files and names.WILDCARD.search(url):

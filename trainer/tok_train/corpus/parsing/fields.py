@@ -19,6 +19,8 @@ Field = tuple[str, ...]
 SAMPLED_RECORDS = 100
 _MOST_LISTED = 30
 _ID_NAME = re.compile(r"(?i:(.*[_ -])?(id|uu?id|guid|key|hash|index))|.*[a-z]I[dD]")
+# One short word in ASCII, such as a tag or a date. It is not counted as text.
+_LABEL = re.compile(r"[!-~]{0,200}")
 # The keys under which a chat message without `content` holds something else.
 _OTHER_CONTENT = ("tool_calls", "function_call", "refusal", "audio")
 
@@ -95,7 +97,7 @@ def _leaves(value: Any, field: Field, depth: int = 0) -> Iterator[tuple[Field, A
         is_numbered = is_rows and all(str(key).isdecimal() for key in value)
         for key, inner in value.items():
             if key == "content" and _message_texts(value):
-                inner = ""
+                inner = "some text"  # Its parts are read as one field.
             step = key if isinstance(key, str) and not is_numbered else "*"
             yield from _leaves(inner, (*field, step), depth + 1)
 
@@ -122,8 +124,9 @@ def choose_fields(records: Iterable[Any], named: list[str] | None, place: str) -
     fields = [_find(name, columns, texts, seen) for name in wanted]
     if None not in fields:
         return [field for field in fields if field]
-    if not named and len(texts) == 1 and len(texts[0]) == 1 and _is_sure(texts[0], seen):
-        return texts
+    plain: list[Field] = [field for field in texts if len(field) == 1]
+    if not named and len(plain) == 1 and _is_sure(plain[0], seen):
+        return plain
     raise TokTrainError(
         f"{place} has no field {quoted(wanted[fields.index(None)])}. "
         f"Its columns are {some_of(columns, _MOST_LISTED) or 'none'}. {_advice(texts, seen)}"
@@ -146,18 +149,25 @@ def _find(
 
 
 def _is_sure(column: Field, records: list[Mapping[Any, Any]]) -> bool:
-    """Whether the only column with text so far must be the one that is meant.
+    """Whether the only column of plain strings must be the text.
 
-    An id is not: the text may come in later records, or be missing from the file. And a column that
-    is empty so far may hold the text later, unless `column` plainly holds more than labels.
+    One named like an id is not: the text may come in later records, or be missing from the file.
+    Beside a column that is empty so far, or nested labels, it must hold running text, and the most.
     """
     if _ID_NAME.fullmatch(column[0]):
         return False
-    return not _empty_fields(records) or any(
-        isinstance(value, str) and (" " in value or not value.isascii())
-        for record in records
-        for value in values(record, column)
-    )
+    leaves = (leaf for record in records for leaf in _leaves(record, ()))
+    strings = [(field, value) for field, value in leaves if isinstance(value, str | bytes)]
+    own = [value for field, value in strings if field == column]
+    others = [value for field, value in strings if field != column]
+    if not others and not _empty_fields(records):
+        return True
+    is_most = sum(map(len, own)) > sum(map(len, others))
+    return is_most and all(map(_is_label, others)) and not all(map(_is_label, own))
+
+
+def _is_label(value: str | bytes) -> bool:
+    return isinstance(value, str) and bool(_LABEL.fullmatch(value))
 
 
 def _empty_fields(records: list[Mapping[Any, Any]]) -> list[Field]:

@@ -63,7 +63,7 @@ def _row_groups(file: MeteredFile, content: Content) -> Iterator[Chunk]:
 
 
 def _tables(parquet: Any, group: int, columns: list[str]) -> Iterator[Any]:
-    """About a batch at a time. The stored size is no guide: a dictionary holds a value once."""
+    """About a batch at a time. The stored size misleads: a dictionary holds a value once."""
     for table in parquet.iter_batches(_FIRST_ROWS, [group], columns, use_threads=False):
         rows = batch.BATCH_BYTES * len(table) // max(table.nbytes, 1)
         parquet.reader.set_batch_size(min(max(rows, 1), _MOST_ROWS))
