@@ -8,7 +8,7 @@ model: {whole_characters: true, max_token_length: 48}
 
 required_tokens:
   - {numbers: [0, 99]}                  # [0, 999]
-forbidden_tokens: ['[\w.]+@']           # no e-mail addresses
+forbidden_tokens: ['(.)\1{16}']         # no run of over 16 of one character
 
 corpus:                                 # a word counts at most 4 times in one document
   - {name: en, path: ../corpora/english.txt, documents: line, max_repeats: 4}

@@ -53,6 +53,14 @@ def test_a_planted_key_and_spam_are_found_and_the_advice_removes_them(cli, write
     assert cli("audit", "capped", "--corpus", "web", "--strict").status == 0
 
 
+def test_a_key_that_many_documents_hold_is_found(byte_tokenizer, tmp_path):
+    tokenizer = tmp_path / byte_tokenizer(spelling("Kwp", "Rfg", "proj"))
+    copies = [f"{number}={KEY}" for number in range(20)]
+    # A word of the key that other text uses too gives nothing away.
+    texts = [copies[0], "proj", *copies]
+    assert texts_by_kind(tok_train.audit(tokenizer, texts))["secrets"] == ["Kwp", "Rfg"]
+
+
 def test_each_kind(byte_tokenizer, tmp_path):
     merges = spelling("often", "rare", "never", "10", "12", "ж")
     merges.append((b" ", b"\xd0"))
@@ -148,6 +156,9 @@ def test_documents_equal_those_of_the_library(seed, threads):
         ("jo.doe+x@mail.example.org", True),
         ("10.0.12.7", True),
         ("AKIAQWZXJKVB", True),
+        ("sk-proj-Xq7v", True),
+        ("6f1e22aa-0000-4000-8000-00aa00bb00cc", True),
+        ("sk-learning", False),
         ("wJalrXUtnFQZKvb", True),
         ("3f9a0c1e7b52d4", True),
         ("internationalization", False),

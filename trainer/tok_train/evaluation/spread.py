@@ -92,6 +92,8 @@ class Spread:
         # By id, for the first occurrence.
         self.places: dict[int, Place] = {}
         self.surroundings = np.full((id_limit, 2 * NEIGHBOURS + 1), -1, np.int32)
+        # Which of those tokens stand in the same place in its other documents.
+        self.recurs = np.ones(self.surroundings.shape, np.bool_)
         self._still_wanted = np.full(id_limit, ENOUGH_DOCUMENTS, np.int64)
         nothing = np.empty(0, np.int64)
         encoded = Encoded(np.empty(0, np.int32), nothing, np.empty(0, np.int32), nothing)
@@ -117,8 +119,9 @@ class Spread:
     def add(self, sightings: Sightings, origin: Numbered) -> None:
         """Add what `sight` gave, in the order of the corpus."""
         rows = np.flatnonzero(self._still_wanted[sightings.ids])
-        columns = rows, sightings.ids[rows], sightings.entries[rows], sightings.keys[rows]
-        for row, id_, entry, key in zip(*(column.tolist() for column in columns), strict=True):
+        fields = rows, sightings.ids[rows], sightings.entries[rows], sightings.keys[rows]
+        counted = []
+        for row, id_, entry, key in zip(*(field.tolist() for field in fields), strict=True):
             keys = self.documents.setdefault(id_, [])
             if not keys:
                 self.places[id_] = origin.place(entry)
@@ -126,6 +129,10 @@ class Spread:
             if key not in keys and len(keys) < ENOUGH_DOCUMENTS:
                 keys.append(key)
                 self._still_wanted[id_] -= 1
+                counted.append(row)
+        ids = sightings.ids[counted]
+        rows, columns = np.nonzero(sightings.surroundings[counted] != self.surroundings[ids])
+        self.recurs[ids[rows], columns] = False
 
 
 @kernel

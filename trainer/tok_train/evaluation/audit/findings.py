@@ -1,9 +1,11 @@
 """Turns what a corpus made of each token into findings."""
 
 import re
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 from typing import NamedTuple
+
+import numpy as np
 
 from tok_train.evaluation.audit.results import AuditedToken, AuditFinding, AuditResult, FindingKind
 from tok_train.evaluation.audit.scripts import script_shares
@@ -23,7 +25,7 @@ _RUN = re.compile(r"(.{1,4}?)\1+", re.DOTALL)
 _CONTEXT_CHARACTERS = 40
 # With more of the vocabulary unused, the corpus cannot be all the training text.
 _MOST_UNUSED = 0.1
-# A shorter part of a secret counts only beside other tokens from few documents.
+# A shorter part of a secret counts only beside other such tokens.
 _TELLING_LENGTH = 8
 
 
@@ -38,8 +40,9 @@ _DESCRIPTIONS: dict[FindingKind, _Description] = {
     "secrets": _Description(
         "from what looks like a key or an address",
         ["forbidden_tokens", "max_repeats"],
-        "Anyone with the tokenizer can read these. Remove the text from the corpus, or set "
-        "`max_repeats` on its source, or list a regex in `forbidden_tokens`.",
+        "Anyone with the tokenizer can read these. Remove the text from the corpus. If few "
+        "documents hold it, `max_repeats` on its source does too. A regex in `forbidden_tokens` "
+        "must match these tokens, not the whole key.",
     ),
     "few_documents": _Description(
         f"repeated in fewer than {ENOUGH_DOCUMENTS} documents",
@@ -163,23 +166,38 @@ class _Auditor:
         place = f"{redacted(source)}, document {document:,}"
         return AuditedToken(id_, text, self._counts[id_], place, context)
 
-    def _surroundings(self, id_: int) -> tuple[str, str]:
-        """The text before and after the token, where it occurs first."""
-        tokenizer, row = self._tokenizer, self._spread.surroundings[id_].tolist()
+    def _surroundings(
+        self, id_: int, left: int = NEIGHBOURS, right: int = NEIGHBOURS
+    ) -> tuple[str, str]:
+        """The text of so many tokens before and after the token, where it occurs first."""
+        tokenizer = self._tokenizer
+        row = self._spread.surroundings[id_, NEIGHBOURS - left : NEIGHBOURS + 1 + right].tolist()
         texts = [tokenizer.bytes_of(tokenizer.tokens[one]) if one >= 0 else b"" for one in row]
-        before, after = b"".join(texts[:NEIGHBOURS]), b"".join(texts[NEIGHBOURS + 1 :])
+        before, after = b"".join(texts[:left]), b"".join(texts[left + 1 :])
         return before.decode(errors="ignore"), after.decode(errors="ignore")
 
     def _is_from_few_documents(self, id_: int) -> bool:
         return self._counts[id_] >= _OFTEN and len(self._family_documents[id_]) < ENOUGH_DOCUMENTS
+
+    def _recurring_passages(self) -> Iterator[tuple[int, str, str]]:
+        """Each token with the text before and after it that its first few documents share."""
+        recurs = self._spread.recurs
+        lefts, rights = (
+            np.logical_and.accumulate(side, axis=1).sum(axis=1).tolist()
+            for side in (recurs[:, NEIGHBOURS - 1 :: -1], recurs[:, NEIGHBOURS + 1 :])
+        )
+        for id_ in self.learned.keys() - self._density.keys():
+            count, left, right = self._counts[id_], lefts[id_], rights[id_]
+            # One that is mostly a step to longer tokens was learned for those.
+            if left + right and count >= _OFTEN and 2 * count > self._family_counts[id_]:
+                yield id_, *self._surroundings(id_, left, right)
 
     def secrets(self) -> list[AuditedToken]:
         """Most pre-tokenizers cut a key into harmless-looking parts: those show only in context."""
         texts = {id_: data.decode(errors="ignore") for id_, data in self.learned.items()}
         finder = SecretFinder(texts.values())
 
-        def is_part_of_secret(id_: int) -> bool:
-            before, after = self._surroundings(id_)
+        def is_part_of_secret(id_: int, before: str, after: str) -> bool:
             start, end = len(before), len(before) + len(texts[id_])
             matches = finder.find(before + texts[id_] + after)
             return any(min(end, each.end()) - max(start, each.start()) >= 3 for each in matches)
@@ -187,8 +205,17 @@ class _Auditor:
         in_context = {
             id_
             for id_, density in self._density.items()
-            if (density > 2 or len(texts[id_]) >= _TELLING_LENGTH) and is_part_of_secret(id_)
+            if (density > 2 or len(texts[id_]) >= _TELLING_LENGTH)
+            and is_part_of_secret(id_, *self._surroundings(id_))
         }
+        # A key that was copied into many documents shows by tokens that stand only in it.
+        parts = defaultdict(list)
+        for id_, before, after in self._recurring_passages():
+            if is_part_of_secret(id_, before, after):
+                parts[self._spread.places[id_]].append(id_)
+        for ids in parts.values():
+            if len(ids) > 1 or len(texts[ids[0]]) >= _TELLING_LENGTH:
+                in_context.update(ids)
         found = [id_ for id_, text in texts.items() if id_ in in_context or any(finder.find(text))]
         found.sort(key=lambda id_: (id_ not in in_context, self._counts[id_] < _OFTEN))
         return [self._token(id_, with_place=True) for id_ in found]

@@ -6,12 +6,14 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 from itertools import pairwise
 
-# Shapes that need no statistics: e-mail and IPv4 addresses, and keys with a well-known start.
+# These need no statistics: e-mail and IPv4 addresses, UUIDs, and keys with a well-known start.
 _KNOWN = re.compile(
     r"[A-Za-z0-9][\w.+-]*@[A-Za-z0-9-]+(?:\.[A-Za-z0-9-]+)*\.[A-Za-z]{2,}"
     r"|(?<![\d.])\d{1,3}(?:\.\d{1,3}){3}(?!\.?\d)"
-    r"|\b(?:sk-|[sr]k_live_|gh[pousr]_|github_pat_|glpat-|hf_|xox[abp]-|AIza|eyJ)"
-    r"(?=[\w-]*\d)[\w-]{16,}"
+    r"|\b[\dA-Fa-f]{8}(?:-[\dA-Fa-f]{4}){3}-[\dA-Fa-f]{12}\b"
+    # A token may hold only the start of a key. Names in code begin as the second group does.
+    r"|\b(?:sk-|[sr]k_live_|github_pat_|glpat-|xox[abp]-|AIza|eyJ)(?=[\w-]*[\dA-Z])[\w-]{8,}"
+    r"|\b(?:gh[pousr]_|hf_)(?=[\w-]*\d)[\w-]{16,}"
     r"|\bA[KS]IA[A-Z0-9]{8,}",
     re.ASCII,
 )
