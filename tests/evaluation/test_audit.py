@@ -108,6 +108,11 @@ def test_the_advice_removes_the_finding(kind, keys):
     assert kind not in texts_by_kind(tok_train.audit(fixed, texts))
 
 
+def test_filling_the_gaps_among_numbers_brings_no_other_warning(byte_tokenizer, tmp_path):
+    tokenizer = tmp_path / byte_tokenizer(spelling(*map(str, range(10, 100))))
+    assert not tok_train.audit(tokenizer, ["42\n" * 10, *"a" * 20]).warnings
+
+
 def test_every_key_that_is_advised_exists():
     schema = json.dumps(tok_train.Recipe.model_json_schema())
     for description in _DESCRIPTIONS.values():

@@ -23,6 +23,7 @@ _FEWEST_DOCUMENTS = 20
 _LONGEST_RUN = 16
 _RUN = re.compile(r"(.{1,4}?)\1+", re.DOTALL)
 _CONTEXT_CHARACTERS = 40
+_NUMBER_RANGES = range(10, 100), range(100, 1000)
 # With more of the vocabulary unused, the corpus cannot be all the training text.
 _MOST_UNUSED = 0.1
 # A shorter part of a secret counts only beside other such tokens.
@@ -141,6 +142,11 @@ class _Auditor:
         self._family_counts = list(self._counts)
         self._family_documents = {id_: set(keys) for id_, keys in self._spread.documents.items()}
         self._pass_use_to_parts()
+        # A range of numbers without a gap is meant so, whichever documents use them.
+        self._intended: set[int | None] = set()
+        for numbers in _NUMBER_RANGES:
+            if None not in (number_ids := list(map(self._id_of_number, numbers))):
+                self._intended.update(number_ids)
         # For each token from few documents, how many such stand around its first occurrence.
         local = dict.fromkeys(filter(self._is_from_few_documents, self.learned)).keys()
         self._density = {id_: len(local & self._spread.surroundings[id_].tolist()) for id_ in local}
@@ -176,8 +182,16 @@ class _Auditor:
         before, after = b"".join(texts[:left]), b"".join(texts[left + 1 :])
         return before.decode(errors="ignore"), after.decode(errors="ignore")
 
+    def _id_of_number(self, number: int) -> int | None:
+        ids = self._tokenizer.ids
+        return ids.get(f"{number}{self._tokenizer.suffix}", ids.get(f"{number}"))
+
     def _is_from_few_documents(self, id_: int) -> bool:
-        return self._counts[id_] >= _OFTEN and len(self._family_documents[id_]) < ENOUGH_DOCUMENTS
+        return (
+            self._counts[id_] >= _OFTEN
+            and len(self._family_documents[id_]) < ENOUGH_DOCUMENTS
+            and id_ not in self._intended
+        )
 
     def _recurring_passages(self) -> Iterator[tuple[int, str, str]]:
         """Each token with the text before and after it that its first few documents share."""
@@ -186,7 +200,7 @@ class _Auditor:
             np.logical_and.accumulate(side, axis=1).sum(axis=1).tolist()
             for side in (recurs[:, NEIGHBOURS - 1 :: -1], recurs[:, NEIGHBOURS + 1 :])
         )
-        for id_ in self.learned.keys() - self._density.keys():
+        for id_ in self.learned.keys() - self._density.keys() - self._intended:
             count, left, right = self._counts[id_], lefts[id_], rights[id_]
             # One that is mostly a step to longer tokens was learned for those.
             if left + right and count >= _OFTEN and 2 * count > self._family_counts[id_]:
@@ -234,12 +248,8 @@ class _Auditor:
 
     def missing_numbers(self) -> Iterator[AuditedToken]:
         """Of two or three digits, if some numbers of that length are tokens and others are not."""
-        tokenizer = self._tokenizer
-        for numbers in (range(10, 100), range(100, 1000)):
-            spelled = {number: (f"{number}", f"{number}{tokenizer.suffix}") for number in numbers}
-            missing = [
-                number for number in numbers if tokenizer.ids.keys().isdisjoint(spelled[number])
-            ]
+        for numbers in _NUMBER_RANGES:
+            missing = [number for number in numbers if self._id_of_number(number) is None]
             if len(missing) < len(numbers):
                 yield from (AuditedToken(None, str(number)) for number in missing)
 
