@@ -84,6 +84,7 @@ def test_tiktoken_gives_the_same_ids(rule, tmp_path, monkeypatch):
     [
         ({"pre_tokenizer": "whitespace"}, "changes the regex of a preset"),
         ({"pre_tokenizer": {"split": r"\w+|\p{N}"}}, "changes the regex of a preset"),
+        ({"pre_tokenizer": "metaspace"}, "put this step after Metaspace"),
         ({"pre_tokenizer": ["Digits", "gpt2"]}, "Digits step also cuts"),
         ({"superwords": {"merges": 3, "pattern": r"\n+"}}, "needs exactly one"),
         ({"base": "anything"}, "brings its own pipeline"),

@@ -13,10 +13,13 @@ def steps_with_digits(steps: list[Json], rule: str) -> list[Json]:
     known = [split_step(pattern) for patterns in PATTERNS.values() for pattern in patterns]
     patterns = [step in known and with_digits(step["pattern"]["Regex"], rule) for step in steps]
     if not any(patterns):
+        # Metaspace puts a space before each piece that it is given.
+        has_metaspace = any(step["type"] == "Metaspace" for step in steps)
+        place = "after Metaspace" if has_metaspace else "first"
         raise KeyProblem(
             ("digits",),
             f"this changes the regex of a preset ({', '.join(PATTERNS)}), and `pre_tokenizer` "
-            "has none. Use one, or remove this key and put this step first in `pre_tokenizer`: "
+            f"has none. Use one, or remove this key and put this step {place} in `pre_tokenizer`: "
             f"{{split: '{DIGIT_RULES[rule]}'}}",
         )
     return [split_step(new) if new else step for step, new in zip(steps, patterns, strict=True)]
