@@ -114,6 +114,15 @@ def _sorted_table(source: int, words: Words) -> Any:
     return pa.Table.from_arrays(columns, schema=_SCHEMA).sort_by("word")
 
 
+def _is_from_share(weight: Fraction) -> bool:
+    """Format 1 saved a share as the weight that gives it. A recipe's own weights are decimals.
+
+    >>> _is_from_share(Fraction("0.125")), _is_from_share(Fraction(1373, 952))
+    (False, True)
+    """
+    return bool(pow(10, weight.denominator.bit_length(), weight.denominator))
+
+
 def read_metadata(file: StoredFile) -> CountMetadata:
     try:
         with file.open() as opened:
@@ -134,7 +143,7 @@ def read_metadata(file: StoredFile) -> CountMetadata:
                 # Format 1 ends here.
                 one.get("name"),
                 one.get("ratio") and Fraction(one["ratio"]),
-                one.get("has_share", bool(one["share"])),
+                one.get("has_share", bool(one["share"]) or _is_from_share(Fraction(one["weight"]))),
                 one.get("repeated_bytes", 0),
             )
             for one in stored["sources"]
