@@ -287,6 +287,7 @@ def test_a_language_has_one_ratio():
         (None, {"ratio": 2}, "Add `parity: {}`"),
         ({}, {"name": "code"}, "has one language, en"),
         ({"after": 0}, {"name": "code"}, "code: no dev file"),
+        ({}, {"name": "VI"}, "rename it VI.txt"),
     ],
 )
 def test_settings_without_effect_are_warned_of(recipe, parity, second, warning):

@@ -52,7 +52,7 @@ def test_required_merges_equal_the_naive_ones_and_fill_the_room(corpus, required
     ],
 )
 def test_required_tokens_are_learned_tokens_in_a_vocabulary_of_the_exact_size(cli, keys):
-    Path("terms.txt").write_bytes("\ufeff kubernetes\r\n\r\n中文\r\n".encode())
+    Path("terms.txt").write_bytes("\ufeff kubernetes\r\n\r\n\ufeff中文\r\n".encode())
     required = ["Zebra", {"numbers": [0, 120]}, {"file": "terms.txt"}]
     result = train([ENGLISH, VIETNAMESE], 660, if_short="error", required_tokens=required, **keys)
     tokenizer = result.tokenizer
@@ -82,12 +82,13 @@ def test_a_base_keeps_its_ids(cli, replace):
 @pytest.mark.parametrize(
     ("keys", "words"),
     [
-        ({"required_tokens": ["New York"]}, "cuts it into 'New', 'ĠYork'"),
+        ({"required_tokens": ["New York"]}, "cuts it into 'New', ' York'"),
         (
             {"required_tokens": [{"numbers": [0, 10]}], "pre_tokenizer": "qwen2"},
             "'10' cannot be one",
         ),
         ({"required_tokens": [{"file": "terms.txt"}]}, "terms.txt, line 2: 'a b'"),
+        ({"required_tokens": [{"file": "empty.txt"}]}, "empty.txt is empty"),
         ({"required_tokens": [{"numbers": [0, 10**12]}]}, "more than `vocab_size`"),
         ({"required_tokens": ["abcd"], "added_tokens": ["bc"]}, "added token 'bc'"),
         ({"required_tokens": ["abcd"], "model": {"max_token_length": 3}}, "cannot be built"),
@@ -98,6 +99,7 @@ def test_a_base_keeps_its_ids(cli, replace):
 )
 def test_what_cannot_work_is_refused_before_training(cli, keys, words):
     Path("terms.txt").write_text("ab\na b\n")
+    Path("empty.txt").write_text("\n")
     outcome = cli("check", write_recipe(vocab_size=300, corpus="terms.txt", **keys))
     assert (outcome.status, words in outcome.err) == (2, True), outcome.err
 

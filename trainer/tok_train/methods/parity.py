@@ -195,6 +195,18 @@ def _ratios_of(sources: Sequence[WeightedSource]) -> dict[str, float]:
     return ratios
 
 
+def _warn_of_misnamed(
+    folder: Path, names: Sequence[str], files: Mapping[str, Path], reporter: Reporter
+) -> None:
+    """Code has no dev file on purpose, but hi beside Hi.txt or hin_Deva.txt has none by mistake."""
+    taken = [files.get(name) for name in names]
+    spare = sorted(path.name for path in folder.iterdir() if path not in taken)
+    for name in names:
+        alike = [file for file in spare if file.lower().startswith(name.lower())]
+        if alike and name not in files:
+            reporter.warn(f"if {alike[0]} is the dev file of {name}, rename it {name}.txt.")
+
+
 def _read_dev_set(
     folder: Path, names: Sequence[str | None], reporter: Reporter
 ) -> dict[str, list[str]]:
@@ -203,6 +215,7 @@ def _read_dev_set(
     try:
         files = language_files(folder)
         if matched := {name: files[name] for name in named if name in files}:
+            _warn_of_misnamed(folder, named, files, reporter)
             return read_parallel(matched, reporter)
     except TokTrainError as error:
         raise KeyProblem(_DEV_KEY, str(error)) from None

@@ -20,6 +20,7 @@ from tok_train.runtime.errors import Key, KeyProblem
 from tok_train.runtime.json_files import Json
 from tok_train.runtime.resources import Resources
 from tok_train.runtime.text import quoted, some_of
+from tok_train.tokenizer.affixes import Affixes
 from tok_train.tokenizer.pipeline import bare_tokenizer
 
 _KEY = ("required_tokens",)
@@ -52,15 +53,17 @@ class Required(Method):
         steps = start.exported_pre_tokenizers or pipeline.pre_tokenizers
         cutter = bare_tokenizer(**replace(pipeline, pre_tokenizers=steps).parts())
         normalizer, splitter = cutter.normalizer, cutter.pre_tokenizer
+        spelling = Spelling(pipeline.byte_level, Affixes())
         for term in self._terms:
             if len(term.text) > _MOST_CHARACTERS:
                 raise term.problem(f"is longer than the limit of {_MOST_CHARACTERS} characters.")
             text = normalizer.normalize_str(term.text) if normalizer else term.text
             words = [word for word, _ in splitter.pre_tokenize_str(text)] if splitter else [text]
             if len(words) != 1 or not words[0]:
+                parts = (spelling.bytes_of(word).decode(errors="replace") for word in words)
                 raise term.problem(
                     "cannot be one token: the pre_tokenizer cuts it into "
-                    f"{some_of(words) or 'nothing'}. Remove it, change the pre_tokenizer or "
+                    f"{some_of(list(parts)) or 'nothing'}. Remove it, change the pre_tokenizer or "
                     "`digits`, or list it in `added_tokens`."
                 )
             self._words.setdefault(words[0], term)
@@ -147,8 +150,12 @@ def _lines(path: Path, key: Key) -> list[str]:
     try:
         if path.stat().st_size > _MOST_FILE_BYTES:
             raise KeyProblem(key, f"{path} is larger than the limit of {_MOST_FILE_BYTES:,} bytes.")
-        return path.read_text(encoding="utf-8-sig").split("\n")
+        # Files that were joined have a byte order mark on later lines too.
+        lines = [line.removeprefix("\ufeff") for line in path.read_text("utf-8").split("\n")]
     except OSError as error:
         raise KeyProblem(key, f"{path}: {error.strerror}. Check the path.") from None
     except UnicodeDecodeError:
         raise KeyProblem(key, f"{path} is not UTF-8. Save it as UTF-8.") from None
+    if not any(lines):
+        raise KeyProblem(key, f"{path} is empty. Write one token on each line, or remove it.")
+    return lines
