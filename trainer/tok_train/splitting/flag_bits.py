@@ -9,7 +9,7 @@ from numba.extending import intrinsic
 
 WINDOW = 64
 _BYTES = ir.VectorType(ir.IntType(8), WINDOW)
-_INT32 = ir.IntType(32)
+_BITS, _INT32 = ir.IntType(WINDOW), ir.IntType(32)
 _EIGHT, _EIGHT_BYTES = ir.VectorType(_INT32, 8), ir.VectorType(ir.IntType(8), 8)
 # For each value of a byte, the numbers of its set bits, padded to eight.
 _SET_BITS = b"".join(
@@ -17,21 +17,33 @@ _SET_BITS = b"".join(
 )
 
 
+def _window(context: Any, builder: Any, signature: Any, arguments: Any) -> tuple[Any, Any]:
+    """The bytes at array[index], and as many copies of the constant that is the third argument."""
+    array, _, constant = signature.args
+    data, start = context.make_array(array)(context, builder, arguments[0]), arguments[1]
+    if context.enable_boundscheck:
+        last = builder.add(start, start.type(WINDOW - 1))
+        cgutils.do_boundscheck(context, builder, last, data.nitems)
+    address = builder.bitcast(builder.gep(data.data, [start]), _BYTES.as_pointer())
+    return builder.load(address, align=1, typ=_BYTES), _BYTES([constant.literal_value] * WINDOW)
+
+
 def _flag_bits(typing_context: Any, array: Any, index: Any, flag: Any) -> Any:
-    if not isinstance(flag, types.IntegerLiteral):
-        return None
-
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        data, start = context.make_array(array)(context, builder, arguments[0]), arguments[1]
-        if context.enable_boundscheck:
-            last = builder.add(start, start.type(WINDOW - 1))
-            cgutils.do_boundscheck(context, builder, last, data.nitems)
-        address = builder.bitcast(builder.gep(data.data, [start]), _BYTES.as_pointer())
-        window = builder.load(address, align=1, typ=_BYTES)
-        flagged = builder.and_(window, _BYTES([flag.literal_value] * WINDOW))
-        return builder.bitcast(builder.icmp_unsigned("!=", flagged, _BYTES(None)), start.type)
+        flagged = builder.and_(*_window(context, builder, signature, arguments))
+        return builder.bitcast(builder.icmp_unsigned("!=", flagged, _BYTES(None)), _BITS)
 
-    return types.int64(array, types.int64, flag), generate
+    is_constant = isinstance(flag, types.IntegerLiteral)
+    return (types.int64(array, types.int64, flag), generate) if is_constant else None
+
+
+def _equal_bits(typing_context: Any, array: Any, index: Any, byte: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        equal = builder.icmp_unsigned("==", *_window(context, builder, signature, arguments))
+        return builder.bitcast(equal, _BITS)
+
+    is_constant = isinstance(byte, types.IntegerLiteral)
+    return (types.int64(array, types.int64, byte), generate) if is_constant else None
 
 
 def _write_positions(
@@ -79,6 +91,8 @@ def _count_bits(typing_context: Any, bits: Any) -> Any:
 
 # flag_bits(bytes, i, flag): bit n is set if bytes[i + n] & flag. `flag` must be a constant.
 flag_bits: Callable[[Any, int, int], int] = intrinsic(prefer_literal=True)(_flag_bits)
+# equal_bits(bytes, i, byte): bit n is set if bytes[i + n] == byte, which must be a constant.
+equal_bits: Callable[[Any, int, int], int] = intrinsic(prefer_literal=True)(_equal_bits)
 # write_positions(uint32s, i, bits, base, shift): for each set bit n, lowest first, write
 # (base + n) << shift, from uint32s[i] on. It has no branch, and may overwrite 8 more entries.
 write_positions: Callable[[Any, int, int, int, int], None] = intrinsic(_write_positions)

@@ -5,23 +5,14 @@ from typing import Any
 import numpy as np
 
 from tok_train.runtime.arrays import Bytes, Int64s
-from tok_train.runtime.intrinsics import at, load64, put
+from tok_train.runtime.intrinsics import at, put
 from tok_train.runtime.jit import helper, kernel
+from tok_train.splitting.flag_bits import WINDOW, count_bits, equal_bits, lowest_bit
 
 _CR, _LF = 13, 10
 _BLOCK = 1 << 15
-_LINE_FEEDS = np.uint64(0x0A0A0A0A0A0A0A0A)
-_LOW_BITS = np.uint64(0x7F7F7F7F7F7F7F7F)
-# Times this, the top bits of eight bytes gather in the highest byte.
-_GATHER = np.uint64(0x0002040810204081)
-# For each set of eight flags: how many are set, and then the place just past each.
-_FLAGGED = np.array(
-    [
-        [flags.bit_count(), *(bit + 1 for bit in range(8) if flags >> bit & 1), *[0] * 8][:9]
-        for flags in range(256)
-    ],
-    np.uint8,
-)
+# So many line ends are stored for each window, whether or not it has them.
+_USUAL_LINES = 4
 
 
 @helper
@@ -92,24 +83,16 @@ def with_lf(text: Bytes) -> Bytes:
 
 @kernel
 def _find_line_ends(text: Bytes, ends: Int64s) -> int:
-    """`ends` has two spare entries.
-
-    For each eight bytes, two ends are stored whether or not they exist, as a branch for each line
-    would be mispredicted.
-    """
-    count = 0
-    for start in range(0, len(text) - 7, 8):
-        word = load64(text, start) ^ _LINE_FEEDS
-        zeros = ~((word & _LOW_BITS) + _LOW_BITS | word | _LOW_BITS)
-        flags = zeros * _GATHER >> np.uint64(56)
-        ends[np.uint64(count)] = start + _FLAGGED[flags, 1]
-        ends[np.uint64(count + 1)] = start + _FLAGGED[flags, 2]
-        found = _FLAGGED[flags, 0]
-        if found > 2:
-            for index in range(2, found):
-                ends[count + index] = start + _FLAGGED[flags, index + 1]
+    """`ends` has _USUAL_LINES spare entries, which saves a mispredicted branch for each line."""
+    count, whole = 0, len(text) - len(text) % WINDOW
+    for start in range(0, whole, WINDOW):
+        bits = equal_bits(text, start, _LF)
+        found = count_bits(bits)
+        for line in range(max(found, _USUAL_LINES)):
+            put(ends, count + line, start + lowest_bit(bits) + 1)
+            bits &= bits - 1
         count += found
-    for index in range(len(text) & ~7, len(text)):
+    for index in range(whole, len(text)):
         put(ends, count, index + 1)
         count += at(text, index) == _LF
     put(ends, count, len(text))
@@ -118,5 +101,5 @@ def _find_line_ends(text: Bytes, ends: Int64s) -> int:
 
 def line_ends(text: Bytes) -> Int64s:
     """The place just past each LF, and the end of a last line that has none."""
-    ends = np.empty(_count(text, _LF) + 2, np.int64)
+    ends = np.empty(_count(text, _LF) + _USUAL_LINES, np.int64)
     return ends[: _find_line_ends(text, ends)]
