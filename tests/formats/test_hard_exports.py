@@ -36,10 +36,10 @@ def roles_in_llama_cpp(path):
 
 
 @needs_llama_cpp
-def test_gguf_never_leaves_bos_or_eos_to_llama_cpp(cli):
+def test_gguf_warns_if_it_leaves_bos_and_eos_to_llama_cpp(cli):
     write_folder(Path("none"), byte_level(), bos_token=None, eos_token=None)
-    outcome = cli("export", "none", "--format", "gguf", "-o", "out")
-    assert (outcome.status, "rename --role eos=" in outcome.err) == (1, True)
+    outcome = cli("export", "none", "--format", "gguf", "-o", "bare")
+    assert (outcome.status, "rename --role eos=" in outcome.err) == (0, True)
     assert cli("rename", "none", "--role", "eos=</s>", "-o", "eos").status == 0
     assert cli("export", "eos", "--format", "gguf", "-o", "out").status == 0
     assert roles_in_llama_cpp("out/tokenizer.gguf") == {"BOS": "</s>", "EOS": "</s>"}
@@ -49,9 +49,10 @@ def test_roles_that_only_the_model_config_has():
     assert from_hub(GPT2).roles == {"bos": "<|endoftext|>", "eos": "<|endoftext|>"}
 
 
-def test_a_recipe_with_gguf_and_no_eos_is_refused_before_training():
-    with pytest.raises(tok_train.RecipeError, match=r"roles\.eos"):
-        train(["a"], pre_tokenizer="gpt2", output={"formats": ["gguf"]})
+def test_a_recipe_with_gguf_and_no_eos_trains_with_a_warning():
+    result = train([ENGLISH], 300, pre_tokenizer="gpt2", output={"formats": ["gguf"]})
+    assert "tokenizer.gguf" in result.manifest["files"]
+    assert any("roles.eos" in warning for warning in result.warnings)
 
 
 def test_a_llama_saved_by_transformers_5_exports_to_sentencepiece(cli):

@@ -63,7 +63,7 @@ def split_name(tokenizer: FinishedTokenizer) -> str:
     patterns = exactness.byte_level_patterns(tokenizer)
     if name := _SPLIT_NAMES.get((tuple(patterns), tokenizer.ignore_merges)):
         return name
-    reason = "llama.cpp has only its built-in splits, and this is none of them"
+    reason = "llama.cpp has only its built-in splits, and this is not one of them"
     for preset, example in _APPROXIMATED.items():
         if patterns == PATTERNS[preset]:
             reason = f"llama.cpp only approximates the {preset} split: it differs on {example!r}"
@@ -90,7 +90,12 @@ def check(tokenizer: FinishedTokenizer, config: Json) -> list[str]:
                 "not. Train with `prepend_scheme: always`"
             )
     exactness.require_no_overlap(tokenizer, same_start=False)
-    _role_ids(tokenizer, config)
+    if "eos" not in _role_ids(tokenizer, config):
+        caveats.append(
+            "there is no eos token, so llama.cpp takes a fixed id for it, and a model would stop "
+            "generating there. Set roles.eos in the recipe, or use `tok-train rename --role "
+            "eos=TOKEN`"
+        )
     if max(map(len, tokenizer.framing)) > 1:
         caveats += exactness.framing_caveats(tokenizer)
     return caveats
@@ -138,19 +143,14 @@ def _added_ids(tokenizer: FinishedTokenizer) -> dict[str, int]:
 
 
 def _role_ids(tokenizer: FinishedTokenizer, config: Json) -> dict[str, int]:
-    """Always has bos and eos: for a missing one, llama.cpp takes a fixed id, whatever it holds."""
+    """For a missing bos or eos, llama.cpp takes a fixed id, whatever it holds."""
     named = roles_of(config).items()
     ids = {role: tokenizer.ids[token] for role, token in named if token in tokenizer.ids}
     for role, id_ in _added_ids(tokenizer).items():
         if ids.setdefault(role, id_) != id_:
             raise Inexact(f"the post-processor adds id {id_}, which is not the {role} token")
-    if "eos" not in ids:
-        raise Inexact(
-            "without an eos token, llama.cpp would stop generating at an ordinary one. Set "
-            "roles.eos in the recipe, or use `tok-train rename --role eos=TOKEN`"
-        )
     # As in GPT-2, the token that ends one document then also starts the next.
-    return {"bos": ids["eos"]} | ids
+    return {"bos": ids["eos"]} | ids if "eos" in ids else ids
 
 
 def _add_roles(writer: Any, tokenizer: FinishedTokenizer, config: Json) -> None:
