@@ -106,6 +106,44 @@ def test_each_export_imports_back_to_the_same_ids(cli, name, split, flags):
     assert read(Path("out/manifest.json"))["imported"]["format"] == name
 
 
+@pytest.mark.parametrize("in_place", [False, True])
+@pytest.mark.parametrize(
+    ("name", "file", "keys"),
+    [
+        ("tiktoken", "tokenizer.tiktoken", {}),
+        ("vocab-merges", "vocab.json", {"normalizer": "NFC", "add_eos": True}),
+        ("vocab-merges", "merges.txt", {"model": {"end_of_word_suffix": "</w>"}}),
+        ("vocab-merges", "vocab.json", {"model": {"continuing_subword_prefix": "##"}}),
+    ],
+)
+def test_what_a_format_cannot_hold_comes_back_without_flags(cli, name, file, keys, in_place):
+    tokens = [{"tokens": ["</s>", {"content": "<think>", "special": False}]}]
+    keys = {"special_tokens": tokens, "roles": {"eos": "</s>"}, "if_short": "pad"} | keys
+    tok_train.train({"vocab_size": 900} | keys, corpus=[ENGLISH[:200]], output="a")
+    folder = tok_train.export("a", "a" if in_place else "b", name).output
+    back, original = imported(cli, folder / file), Tokenizer.from_file("a/tokenizer.json")
+    assert back.to_str() == original.to_str()
+    assert read(Path("out/tokenizer_config.json"))["eos_token"] == "</s>"
+
+
+@pytest.mark.parametrize("name", ["tiktoken", "gguf"])
+def test_an_import_tells_of_the_normalizer_that_its_export_lost(cli, name):
+    keys = {"normalizer": "NFC", "pre_tokenizer": "qwen2", "output": {"formats": [name]}}
+    tok_train.train({"vocab_size": 260} | keys, corpus=[ENGLISH], output="a")
+    assert "lacks the normalizer (NFC)" in cli("show", f"a/tokenizer.{name}", "a").err
+
+
+def test_the_record_of_an_export_holds_only_for_the_files_that_it_lists(cli):
+    toy = write_folder(Path("toy"), byte_level("qwen2"))
+    for name in ("vocab-merges", "tiktoken"):
+        tok_train.export(toy, "in", name)
+    assert ids_of(imported(cli, "in/vocab.json")) == ids_of(as_tokenizer(byte_level("qwen2")))
+    exported(byte_level("gpt2"), "vocab-merges")
+    assert "export_record.json is ignored" in cli("show", "in/vocab.json", "a").err
+    Path("in/export_record.json").write_text("{}")
+    assert "is damaged" in cli("show", "in/vocab.json", "a").err
+
+
 def test_gguf_brings_its_roles_template_and_kinds_of_token(cli):
     tokenizer = as_tokenizer(byte_level())
     tokenizer.post_processor = processors.TemplateProcessing("<s> $A", special_tokens=[("<s>", 1)])
@@ -281,6 +319,7 @@ def test_a_unigram_gguf_is_named(cli):
 def test_vocab_and_merges_take_gpt2s_split_only_if_it_fits(cli):
     outcome = cli("show", exported(byte_level("gpt2"), "vocab-merges") / "merges.txt", "the")
     assert (outcome.status, "GPT-2's split is used" in outcome.err) == (0, True)
+    assert "GPT-2's split is used" in train(["a"], base="in").warnings[0]
     outcome = cli("show", exported(byte_level("llama3"), "vocab-merges"), "the")
     assert (outcome.status, "GPT-2's would cut" in outcome.err) == (2, True)
 

@@ -12,6 +12,7 @@ from tok_train.runtime.errors import RecipeError, TokTrainError
 from tok_train.runtime.json_files import json_bytes
 from tok_train.runtime.reporting import Reporter
 from tok_train.runtime.results import CommandResult
+from tok_train.storage.export_record import RECORD, original_of, record_with
 from tok_train.storage.folder import CONFIG, TOKENIZER, TokenizerFolder
 from tok_train.storage.manifest import MANIFEST
 from tok_train.verification.findings import Findings
@@ -56,6 +57,9 @@ def export_format(
     paths = [output / file_name for file_name in files]
     if not force and (present := [path for path in paths if path.exists()]):
         raise RecipeError(f"{present[0]} exists already. Add --force, or use another -o.")
+    if not target.has(TOKENIZER):
+        original = original_of(source.resaved(), source.roles)
+        files[RECORD] = json_bytes(record_with(output, original, files))
     if manifest := target.manifest:
         files[MANIFEST] = json_bytes(manifest.listing(files).to_dict())
 

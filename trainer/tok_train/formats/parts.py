@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import count
+from typing import NamedTuple
 
 from tok_train.formats.exactness import Inexact
 from tok_train.runtime.errors import RecipeError
@@ -25,6 +26,15 @@ _FLAGS = ("special", "lstrip", "rstrip", "single_word", "normalized")
 _FROM_BYTES = TO_BYTES | {"add_prefix_space": True, "use_regex": True}
 
 
+class Original(NamedTuple):
+    """The tokenizer that one of our exports was made from."""
+
+    vocab_size: int
+    roles: dict[str, str]
+    # Its tokenizer.json, without the vocabulary and the merges.
+    outline: Json
+
+
 @dataclass(frozen=True)
 class Hints:
     """What a file does not hold, from the user's flags and from the files beside it."""
@@ -37,6 +47,7 @@ class Hints:
     config: Json = field(default_factory=dict)
     added_tokens: Json = field(default_factory=dict)
     model_type: str = ""
+    original: Original | None = None
 
     @property
     def family(self) -> str:
@@ -97,12 +108,21 @@ class Parts:
     framing: dict[str, bool] = field(default_factory=dict)
     templates: dict[str, str] = field(default_factory=dict)
     warnings: list[str] = field(default_factory=list)
+    # Fillers follow the last token up to this size.
+    least_size: int = 0
 
     def add(self, token: str, id_: int, **flags: bool) -> None:
         """Declare an added token, which is special unless `flags` say otherwise."""
         if self.ids.setdefault(token, id_) != id_:
             raise Inexact(f"{quoted(token)} would have both the ids {self.ids[token]} and {id_}")
         self.added[token] = self.added.get(token, added_token(token)) | flags
+
+    def restore(self, original: Original) -> None:
+        """Take the added tokens, roles and size of the tokenizer that was exported."""
+        for entry in original.outline["added_tokens"]:
+            self._declare(entry, entry["id"])
+        self.roles |= original.roles
+        self.least_size = original.vocab_size
 
     def follow(self, hints: Hints) -> None:
         """Take the added tokens, roles and framing that the file itself does not hold."""
@@ -181,4 +201,5 @@ class Parts:
             if by_id.setdefault(id_, token) != token:
                 raise Inexact(f"{some_of([by_id[id_], token])} would both have the id {id_}")
         fillers = (name for name in map(FILLER.format, count()) if name not in self.ids)
-        return [by_id[id_] if id_ in by_id else next(fillers) for id_ in range(max(by_id) + 1)]
+        size = max(max(by_id) + 1, self.least_size)
+        return [by_id[id_] if id_ in by_id else next(fillers) for id_ in range(size)]

@@ -14,8 +14,8 @@ from tok_train.formats import (
     vocab_merges_format,
 )
 from tok_train.formats.agreement import require_agreement
-from tok_train.formats.exactness import Inexact, Loader, OtherAlgorithm
-from tok_train.formats.parts import Hints, Parts
+from tok_train.formats.exactness import Inexact, Loader, OtherAlgorithm, step_names
+from tok_train.formats.parts import Hints, Original, Parts
 from tok_train.runtime.errors import RecipeError, TokTrainError, library_errors
 from tok_train.runtime.json_files import Json
 from tok_train.runtime.text import quoted
@@ -82,6 +82,8 @@ def read_format(name: str, path: Path, hints: Hints) -> tuple[Parts, FinishedTok
             parts.follow(hints)
             tokenizer = parts.tokenizer()
             _ = tokenizer.loaded
+            if hints.original:
+                parts.warnings += _lost_steps(hints.original, tokenizer)
     except OtherAlgorithm as algorithm:
         raise TokTrainError(f"{path} is a {algorithm} tokenizer; this works on BPE only.") from None
     except Inexact as reason:
@@ -91,6 +93,24 @@ def read_format(name: str, path: Path, hints: Hints) -> tuple[Parts, FinishedTok
     except TokTrainError as error:
         raise type(error)(f"{path}: {error}") from None
     return parts, tokenizer
+
+
+def _lost_steps(original: Original, tokenizer: FinishedTokenizer) -> Iterator[str]:
+    """An import follows the format's own loader, which leaves these steps to its user."""
+    source = FinishedTokenizer(original.outline | {"model": tokenizer.model})
+    kept = {step["type"] for step in tokenizer.normalizers}
+    lost = []
+    if steps := [step for step in source.normalizers if step["type"] not in kept]:
+        lost.append(f"normalizer ({step_names(steps)})")
+    if not tokenizer.pre_tokenizers and source.pre_tokenizers and source.pipeline.space_marker():
+        lost.append("Metaspace rule for leading spaces")
+    if source.framing != tokenizer.framing:
+        lost.append("post-processor")
+    if lost:
+        yield (
+            f"it lacks the {' and the '.join(lost)} of the tokenizer that it was exported from, so "
+            "a text can get other ids than there. That tokenizer's own tokenizer.json is exact."
+        )
 
 
 def _unreadable(name: str, reason: str) -> str:

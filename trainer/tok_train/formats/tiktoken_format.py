@@ -123,6 +123,8 @@ def read(path: Path, hints: Hints) -> Parts:
         )
     parts = parts_of(_read_ranks(path), pattern)
     if hints.special_tokens is None:
+        if hints.original:
+            parts.restore(hints.original)
         for token, id_ in settings.get("special_tokens", {}).items():
             parts.add(token, id_)
         if not settings and not hints.config.get("added_tokens_decoder"):

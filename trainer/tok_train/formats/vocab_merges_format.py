@@ -9,14 +9,14 @@ from tokenizers.models import BPE
 
 from tok_train.formats import exactness
 from tok_train.formats.exactness import Inexact, Loader
-from tok_train.formats.parts import Hints, Parts, byte_level_steps, split_steps
+from tok_train.formats.parts import Hints, Original, Parts, byte_level_steps, split_steps
 from tok_train.formats.scored_tokens import space_decoder
 from tok_train.runtime.errors import RecipeError
 from tok_train.runtime.json_files import Json, json_bytes
 from tok_train.runtime.text import quoted, some_of
 from tok_train.tokenizer.byte_alphabet import BYTE_ALPHABET, FALLBACK_TOKENS, STAND_IN
 from tok_train.tokenizer.finished import FinishedTokenizer, load_repeatable
-from tok_train.tokenizer.pipeline import TO_BYTES, joined
+from tok_train.tokenizer.pipeline import SEQUENCE_KEYS, TO_BYTES, joined
 from tok_train.tokenizer.presets import PATTERNS
 from tok_train.tokenizer.roles import roles_of
 
@@ -129,6 +129,8 @@ def recognizes(head: bytes) -> bool:
 def read(path: Path, hints: Hints) -> Parts:
     """`tokenizers` is this format's own loader, so there is nothing to compare it with."""
     ids, merges = BPE.read_file(*map(str, _both_files(path)))
+    if hints.original:
+        return _as_exported(Parts(ids, merges, {}), hints.original, hints.split)
     if any(right.endswith("</w>") or left + right not in ids for left, right in merges):
         raise Inexact(
             "its merges do not simply join their parts, as when words are marked with </w> or ##, "
@@ -160,6 +162,16 @@ def read(path: Path, hints: Hints) -> Parts:
         )
     if hints.special_tokens is None and not roles:
         parts.warnings += _unexplained_tokens(parts.tokenizer())
+    return parts
+
+
+def _as_exported(parts: Parts, original: Original, split: str | None) -> Parts:
+    parts.steps = {part: original.outline.get(part) for part in SEQUENCE_KEYS}
+    parts.options = original.outline["model"]
+    parts.restore(original)
+    if split is not None:
+        steps = _steps(split, parts.tokenizer().byte_level, adds_space=False)
+        parts.steps["pre_tokenizer"] = steps["pre_tokenizer"]
     return parts
 
 

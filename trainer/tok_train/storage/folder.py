@@ -6,22 +6,24 @@ import shutil
 import tempfile
 import weakref
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 from typing import Self
 
 from tokenizers import Tokenizer
 
-from tok_train.formats.parts import Hints
+from tok_train.formats.parts import Hints, Original
 from tok_train.formats.registry import FORMATS, READERS, format_of, read_format
 from tok_train.formats.tekken_format import TEKKEN
 from tok_train.formats.vocab_merges_format import MERGES
 from tok_train.runtime.errors import RecipeError, TokTrainError, library_errors
 from tok_train.runtime.json_files import Json, json_bytes, read_json
 from tok_train.runtime.reporting import Reporter
+from tok_train.storage import export_record
 from tok_train.storage.locating import MAIN_FILES, locate
 from tok_train.storage.locating import TOKENIZER as TOKENIZER
-from tok_train.storage.manifest import MANIFEST, Manifest, read_manifest
+from tok_train.storage.manifest import MANIFEST, Manifest, file_hashes, read_manifest
 from tok_train.tokenizer.chat import templates_in
 from tok_train.tokenizer.finished import FinishedTokenizer
 from tok_train.tokenizer.roles import ROLES, roles_of
@@ -114,7 +116,12 @@ class TokenizerFolder:
             model_type = beside.json(MODEL_CONFIGS[0]).get("model_type", "")
             config = beside.json(SPECIALS_MAP) | beside.config
             hints = Hints(split, special_tokens, config, beside.json(ADDED_TOKENS), model_type)
+        doubts = []
+        if name in FORMATS and file.name in FORMATS[name].FILES:
+            original, doubts = cls(reference, file.with_name(TOKENIZER))._original(name)
+            hints = replace(hints, original=original)
         parts, tokenizer = read_format(name, file, hints)
+        parts.warnings += doubts
         files = {
             TOKENIZER: tokenizer.loaded.to_str(pretty=True).encode(),
             CONFIG: json_bytes(parts.config(hints)),
@@ -125,6 +132,22 @@ class TokenizerFolder:
         for warning in folder.import_warnings:
             (reporter or Reporter()).warn(warning)
         return folder
+
+    def _original(self, name: str) -> tuple[Original | None, list[str]]:
+        """What this folder's files of the format `name` were exported from, and any warnings."""
+        original, hashes = export_record.read_record(self.path)
+        if export_record.are_listed(self.path, name, hashes):
+            return original, []
+        if self.has(TOKENIZER) and self.manifest:
+            listed = self.manifest.files
+            is_unchanged = (
+                file_hashes({TOKENIZER: self.file.read_bytes()}).items() <= listed.items()
+            )
+            if is_unchanged and export_record.are_listed(self.path, name, listed):
+                return export_record.original_of(self.resaved(), self.roles), []
+        if FORMATS[name].FILES[0] in hashes:
+            return None, [f"it has changed since its export, so {export_record.RECORD} is ignored."]
+        return None, []
 
     @classmethod
     def of_files(cls, name: str, files: Mapping[str, bytes]) -> Self:

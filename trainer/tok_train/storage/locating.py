@@ -6,13 +6,14 @@ from pathlib import Path
 from tok_train.formats.registry import READERS, format_of
 from tok_train.formats.tiktoken_format import SETTINGS
 from tok_train.runtime.errors import RecipeError, TokTrainError
+from tok_train.storage.export_record import RECORD
 from tok_train.storage.hub import download_tokenizer
 
 TOKENIZER = "tokenizer.json"
 # The usual name of each format's main file, in order of preference.
 MAIN_FILES = (TOKENIZER, *(reader.FILES[0] for reader in READERS.values()))
 # These are not BPE as a rule. They are opened so that the error can say what they are.
-_OTHER_FILES = ("spiece.model", "sentencepiece.bpe.model", "vocab.txt")
+OTHER_FILES = ("spiece.model", "sentencepiece.bpe.model", "vocab.txt")
 
 _MODEL_ID = re.compile(r"\w[\w.-]*(/\w[\w.-]*)?")
 _FILE_NAME = re.compile(r".*\.(json|model|tiktoken|gguf|txt)")
@@ -27,14 +28,14 @@ def locate(reference: str, folder: Path = Path()) -> Path:
         looks_local = _FILE_NAME.fullmatch(reference) or ("/" in reference and path.parent.is_dir())
         if looks_local or not _MODEL_ID.fullmatch(reference):
             raise RecipeError(f"{path}: no such file or folder.")
-        path = download_tokenizer(reference, (*MAIN_FILES, *_OTHER_FILES), [SETTINGS])
+        path = download_tokenizer(reference, (*MAIN_FILES, *OTHER_FILES), [SETTINGS, RECORD])
     if not format_of(path):
         _require_json(path)
     return path
 
 
 def _file_in(folder: Path) -> Path:
-    for name in (*MAIN_FILES, *_OTHER_FILES):
+    for name in (*MAIN_FILES, *OTHER_FILES):
         if (folder / name).is_file():
             return folder / name
     formats = {path: format_of(path) for path in sorted(folder.iterdir()) if path.is_file()}
