@@ -54,6 +54,14 @@ def test_a_saved_template_is_refused_before_training_unless_it_agrees(cli, recip
     assert AutoTokenizer.from_pretrained("out").chat_template == "new"
 
 
+def test_files_of_other_kinds_of_tokenizer_are_set_aside(cli, recipe):
+    for name in ("vocab.txt", "spiece.model"):
+        Path("out", name).write_text("old")
+    assert "kept as vocab.txt.old" in cli(recipe, "--force").err
+    kept = {path.name for path, content in contents(Path("out")).items() if content == b"old"}
+    assert kept == {"vocab.txt.old", "spiece.model.old"}
+
+
 def test_a_file_that_arrives_during_training_is_set_aside(recipe):
     def texts():
         Path("out/vocab.json").write_text("mine")

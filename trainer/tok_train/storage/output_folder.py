@@ -17,6 +17,7 @@ from filelock import FileLock, Timeout
 from tok_train.runtime.errors import RecipeError, TokTrainError
 from tok_train.runtime.reporting import Reporter
 from tok_train.storage.folder import MODEL_CARD
+from tok_train.storage.locating import OTHER_FILES
 from tok_train.storage.manifest import MANIFEST
 from tok_train.storage.old_files import files_in_the_way, unchanged_outputs
 
@@ -146,7 +147,8 @@ class OutputFolder:
                 shutil.copytree(entry, copy, symlinks=True, copy_function=_link, dirs_exist_ok=True)
             elif entry.name not in ours:
                 _link(entry, copy)
-                if is_stale(entry.name) and entry.name not in (*written, *in_the_way):
+                is_outdated = entry.name in OTHER_FILES or is_stale(entry.name)
+                if is_outdated and entry.name not in (*written, *in_the_way):
                     in_the_way.append(entry.name)
         for name in in_the_way:
             names = (f"{name}.old{number or ''}" for number in count())
