@@ -155,3 +155,12 @@ def test_the_initial_alphabet_is_kept_as_in_tokenizers():
     assert result.tokenizer.get_vocab() == expected
     tight = by_words(["aaa"], SUFFIX, initial_alphabet=["N", "c"], alphabet_limit=1)
     assert list(model_of(tight)["vocab"]) == ["N", "c", "N</w>", "c</w>"]
+
+
+def test_a_suffix_that_only_clips_class_decodes_is_left_to_the_decoder(cli):
+    keys = {"model": {"end_of_word_suffix": "</w>"}, "decoder": {"type": "ByteLevel"}}
+    train(["low lower"], pre_tokenizer="whitespace", **keys).tokenizer.save("clip.json")
+    assert cli("init", "--from", "clip.json").status == 0
+    assert "Replace" in Path("recipe.yaml").read_text()
+    extended = train(["newer"], base="clip.json").tokenizer
+    assert extended.decode(extended.encode("low newer").ids) == "low newer"

@@ -16,7 +16,7 @@ from tok_train.methods.base_replace import Replacement
 from tok_train.methods.learner import Learner, Restrictions
 from tok_train.methods.method import Extras, Method
 from tok_train.methods.passes import describe_sources, first_pass
-from tok_train.planning.from_tokenizer import carried_config, roles_in
+from tok_train.planning.from_tokenizer import carried_config, carried_decoder, roles_in
 from tok_train.planning.job import Job
 from tok_train.planning.layout import Arrangement, Declared
 from tok_train.planning.starting_point import StartingPoint
@@ -26,6 +26,7 @@ from tok_train.recipe.source import Source
 from tok_train.recipe.steps import check_regex
 from tok_train.runtime.errors import Key, KeyProblem, OutageError, RecipeError, TokTrainError
 from tok_train.runtime.json_files import Json, json_bytes
+from tok_train.runtime.reporting import SilentReporter
 from tok_train.runtime.resources import Resources
 from tok_train.storage.folder import TokenizerFolder
 from tok_train.tokenizer.finished import FinishedTokenizer
@@ -56,7 +57,8 @@ class Continued(Method):
     def adjust(self, start: StartingPoint) -> StartingPoint:
         name = self._settings.tokenizer
         try:
-            folder = TokenizerFolder.find(name, self._origin.folder("base", "tokenizer"))
+            place = self._origin.folder("base", "tokenizer")
+            folder = TokenizerFolder.find(name, place, reporter=SilentReporter())
             base = folder.require_bpe().resaved()
         except OutageError:
             raise
@@ -77,6 +79,7 @@ class Continued(Method):
                 "or shrink the base first with `tok-train prune`.",
             )
         self._base, count = base, self._settings.replace
+        self._import_warnings = folder.import_warnings
         self._class = choose_class(folder, base, self._recipe)
         self._replacement = Replacement(base, count, folder.reserved) if count else None
         added = {
@@ -85,7 +88,7 @@ class Continued(Method):
         }
         return StartingPoint(
             base.pipeline,
-            base.document["decoder"],
+            carried_decoder(base),
             tokens=[Declared(token, "base", _KEY, added.get(token)) for token in base.ids],
             merges=base.model["merges"],
             model=base.model,
@@ -98,8 +101,8 @@ class Continued(Method):
 
     def prepare(self, job: Job) -> None:
         self._reporter = job.reporter
-        if self._class.warning:
-            job.reporter.warn(self._class.warning)
+        for warning in filter(None, (*self._import_warnings, self._class.warning)):
+            job.reporter.warn(warning)
         self._old_sample = self._plan_old_text(_OLD_TEXT_BYTES)
 
     def _plan_old_text(self, limit: int | None) -> SourcePlan | None:

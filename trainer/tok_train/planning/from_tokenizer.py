@@ -18,7 +18,7 @@ from tok_train.runtime.text import printable, quoted
 from tok_train.storage.folder import TokenizerFolder
 from tok_train.tokenizer.chat import built_in_name, template_entry, templates_in
 from tok_train.tokenizer.finished import FinishedTokenizer
-from tok_train.tokenizer.pipeline import TO_BYTES, flattened, split_step
+from tok_train.tokenizer.pipeline import TO_BYTES, flattened, joined, split_step
 from tok_train.tokenizer.presets import PRESETS
 from tok_train.tokenizer.roles import ROLES, roles_of
 
@@ -47,7 +47,7 @@ def recipe_from(source: TokenizerFolder, reporter: Reporter) -> str:
         "pre_tokenizer": _pre_tokenizer(tokenizer),
         "model": {"alphabet": "bytes" if tokenizer.byte_level else "characters"},
         "post_processor": _without_ids(tokenizer.document["post_processor"]),
-        "decoder": tokenizer.document["decoder"],
+        "decoder": carried_decoder(tokenizer),
     }
     if tokenizer.byte_fallback and not tokenizer.byte_level:
         recipe["model"] |= {"byte_fallback": True, "byte_fallback_at": byte_fallback_at(tokenizer)}
@@ -152,6 +152,17 @@ def roles_in(source: TokenizerFolder) -> dict[str, str]:
     if not tokenizer.byte_level and (tokenizer.unknown or not tokenizer.byte_fallback):
         roles["unk"] = tokenizer.unknown or ""
     return {role: roles[role] for role in ROLES if roles.get(role) in tokenizer.specials}
+
+
+def carried_decoder(tokenizer: FinishedTokenizer) -> Json | None:
+    """Its decoder, completed if it leaves the suffix to the tokenizer's class, as CLIP's does.
+
+    That class is not carried over, so decoded text would keep each `</w>`.
+    """
+    decoder: Json | None = tokenizer.document["decoder"]
+    if not tokenizer.suffix or not decoder or decoder["type"] != "ByteLevel":
+        return decoder
+    return joined("decoder", [decoder, *tokenizer.affixes.suffix_to_spaces()])
 
 
 def carried_config(source: TokenizerFolder) -> Json:

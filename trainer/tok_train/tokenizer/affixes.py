@@ -71,6 +71,11 @@ class Affixes:
         """The token that a merge spells."""
         return left + right[len(self.prefix) :]
 
+    def suffix_to_spaces(self) -> list[Json]:
+        """Decoder steps for text whose tokens are joined already."""
+        suffix = re.escape(self.suffix)
+        return [_replacing(rf"{suffix}\z", ""), _replacing(suffix, " ")]
+
     def decoder_steps(self, restores_spaces: bool) -> list[Json]:
         """Steps that take the markers out; with `restores_spaces`, they put one between words."""
         prefix, suffix = re.escape(self.prefix), re.escape(self.suffix)
