@@ -193,7 +193,7 @@ class Edit:
     def _template(self, template: str) -> str:
         if not self.renamed:
             return template
-        # An old name inside a longer token's name is no use of it.
+        # An old name inside a longer token's name does not count as a use of it.
         names = [t for t in self.source.tokenizer.added if any(old in t for old in self.renamed)]
         pattern = re.compile("|".join(map(re.escape, sorted(names, key=len, reverse=True))))
 

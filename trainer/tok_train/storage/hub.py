@@ -43,6 +43,7 @@ def download_tokenizer(
         if folder and (folder / name).is_file():
             return folder / name
     raise TokTrainError(
-        f"{model_id} is no file or folder here, and Hugging Face has no {' or '.join(main_files)} "
-        "under that name. Check the name, or download it and give the folder."
+        f"{model_id} is not a file or folder here, and Hugging Face has no "
+        f"{' or '.join(main_files)} under that name. Check the name, or download it and give the "
+        "folder."
     )

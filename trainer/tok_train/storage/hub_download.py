@@ -44,7 +44,7 @@ class HubDownload:
     def __init__(self, model_id: str, patterns: list[str]) -> None:
         self.model_id = model_id
         self.patterns = list(dict.fromkeys(patterns))
-        self.failure = f"{model_id} is no file or folder here, and Hugging Face cannot serve it"
+        self.failure = f"{model_id} is not a file or folder here, and Hugging Face cannot serve it"
         repository = repo_folder_name(repo_id=model_id, repo_type="model")
         self.cache = Path(constants.HF_HUB_CACHE, repository)
         request = sha256(json.dumps(sorted(self.patterns)).encode()).hexdigest()[:16]
@@ -97,8 +97,8 @@ class HubDownload:
         if folder := self._complete_folder() or self._foreign_folder(_SETTINGS_FILES[:1]):
             return folder
         raise OutageError(
-            f"{self.model_id} is no file or folder here, and the Hugging Face cache does not hold "
-            "all its files. Unset HF_HUB_OFFLINE to fetch them."
+            f"{self.model_id} is not a file or folder here, and the Hugging Face cache does not "
+            "hold all its files. Unset HF_HUB_OFFLINE to fetch them."
         )
 
     def _foreign_folder(self, names: Sequence[str]) -> Path | None:

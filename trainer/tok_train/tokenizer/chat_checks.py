@@ -40,7 +40,7 @@ def check_template(template: str, config: Json, tokens: Collection[str]) -> None
 
 
 def plain_tags(template: str, config: Json, tokens: Collection[str]) -> list[str]:
-    """What looks like a marker but may be meant as text, and is no token."""
+    """What looks like a marker but may be meant as text, and is not a token."""
     return _unknown(_TAG, template, config, tokens)
 
 

@@ -82,7 +82,7 @@ class ConfigChange:
         return value
 
     def _is_gone(self, id_: object) -> bool:
-        """A number that is no row, such as -1, is a marker and stays as it is."""
+        """A number that is not a row, such as -1, is a marker and stays as it is."""
         return isinstance(id_, int) and 0 <= id_ < self.old_rows and id_ not in self.new_ids
 
     def _survives(self, entry: Any) -> bool:
