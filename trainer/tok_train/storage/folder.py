@@ -116,7 +116,7 @@ class TokenizerFolder:
             model_type = beside.json(MODEL_CONFIGS[0]).get("model_type", "")
             config = beside.json(SPECIALS_MAP) | beside.config
             hints = Hints(split, special_tokens, config, beside.json(ADDED_TOKENS), model_type)
-        doubts = []
+        doubts: list[str] = []
         if name in FORMATS and file.name in FORMATS[name].FILES:
             original, doubts = cls(reference, file.with_name(TOKENIZER))._original(name)
             hints = replace(hints, original=original)
