@@ -76,7 +76,8 @@ def _drop_refused_keys(recipe: Json, name: str) -> Iterator[str]:
             return
         except KeyProblem as problem:
             output = recipe.get("output", {})
-            if problem.key == ("output", "chat_template"):
+            has_template = "chat_template" in {*output, *output.get("tokenizer_config", ())}
+            if problem.key[0] == "output" and has_template:
                 output.pop("chat_template", None) or output["tokenizer_config"].pop("chat_template")
             elif problem.key[0] == "post_processor":
                 del recipe["post_processor"]
