@@ -47,8 +47,9 @@ _DESCRIPTIONS: dict[FindingKind, _Description] = {
     ),
     "few_documents": _Description(
         f"repeated in fewer than {ENOUGH_DOCUMENTS} documents",
-        ["max_repeats"],
-        "Set `max_repeats: 4` on the source, so that no document earns a token by repetition.",
+        ["max_repeats", "vocab_size"],
+        "Set `max_repeats: 4` on the source, so that no document earns a token by repetition. "
+        "For those that stay, lower it, add text or lower `vocab_size`.",
     ),
     "missing_numbers": _Description(
         "missing among the numbers up to 999",
