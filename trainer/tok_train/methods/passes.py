@@ -15,18 +15,35 @@ from tok_train.merging.intake import TooLarge
 from tok_train.planning.job import Job
 from tok_train.runtime.errors import TokTrainError
 from tok_train.runtime.json_files import Json
+from tok_train.runtime.reporting import Reporter
 from tok_train.runtime.resources import Resources
 from tok_train.runtime.sizes import byte_size, round_up
+
+# Larger than nearly any book.
+_HUGE_DOCUMENT_BYTES = 1_000_000
 
 
 @contextmanager
 def first_pass(job: Job, resources: Resources) -> Iterator[Counted]:
     """Count the corpus. If the block finds it too large to merge, say how to resume."""
     with counting(job.inputs, job.plan.learning, resources) as counted:
+        _warn_of_capped_files(counted, job.reporter)
         try:
             yield counted
         except TooLarge as excess:
             raise TokTrainError(_keep_counts(job, counted, excess, resources)) from None
+
+
+def _warn_of_capped_files(counted: Counted, reporter: Reporter) -> None:
+    """In a file that is really many documents, the cap makes common words as rare as any other."""
+    for one in counted.ingredients:
+        size = one.stats.bytes
+        if size >= _HUGE_DOCUMENT_BYTES * one.stats.documents and one.repeated_bytes > size / 2:
+            reporter.warn(
+                f"`max_repeats` left out {one.repeated_bytes / size:.0%} of {one.label}, whose "
+                f"documents average {byte_size(size // one.stats.documents)}. If each holds many, "
+                "count the text with `documents: paragraph` or `line`."
+            )
 
 
 def describe_sources(counted: Counted) -> list[Json]:
