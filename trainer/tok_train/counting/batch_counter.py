@@ -29,6 +29,8 @@ class BatchCounter:
         self.path = SplittingPath()
         self._notices_cuts = seams.notices_cuts(pipeline)
         compile_table_kernels()
+        if self._notices_cuts:
+            seams.compile_kernels()
         try:
             self._fast = FastSplitter(pipeline)
             self._fast.warm_up()

@@ -14,7 +14,9 @@ import numpy as np
 
 from tok_train.corpus import long_documents
 from tok_train.corpus.batch import Batch
-from tok_train.runtime.arrays import Int64s
+from tok_train.runtime.arrays import Bytes, UInt32s
+from tok_train.runtime.intrinsics import at, put
+from tok_train.runtime.jit import kernel
 from tok_train.splitting.pieces import DROPPED, FLAG_BITS, Pieces
 from tok_train.tokenizer.pipeline import Pipeline
 
@@ -73,19 +75,31 @@ def corrected(parts: Iterable[Pieces], change: Counter[bytes]) -> Iterator[Piece
     surplus = -change
     for words in parts:
         for word in +surplus:
-            found = _places(words, word)[: surplus[word]]
-            words.marks[found] |= DROPPED
-            surplus[word] -= len(found)
+            surplus[word] -= _drop(*words, np.frombuffer(word, np.uint8), surplus[word])
         yield words
     if missing := list(change.elements()):
         added = Batch.of(missing)
         yield Pieces.ending_at(added.text, added.ends)
 
 
-def _places(words: Pieces, word: bytes) -> Int64s:
-    ends = words.marks >> FLAG_BITS
-    found = np.flatnonzero(np.diff(ends, prepend=np.uint32(0)) == len(word))
-    found = found[words.marks[found] & DROPPED == 0]
-    for distance, byte in enumerate(reversed(word), 1):
-        found = found[words.text[ends[found] - distance] == byte]
-    return np.asarray(found)
+@kernel
+def _drop(text: Bytes, marks: UInt32s, word: Bytes, most: int) -> int:
+    """Flag up to `most` occurrences of the word as dropped. Returns how many."""
+    dropped = end = 0
+    for piece in range(len(marks)):
+        start, end = end, at(marks, piece) >> FLAG_BITS
+        if end - start == len(word) and not at(marks, piece) & DROPPED:
+            same = 0
+            while same < len(word) and at(text, start + same) == at(word, same):
+                same += 1
+            if same == len(word):
+                put(marks, piece, at(marks, piece) | DROPPED)
+                dropped += 1
+                if dropped == most:
+                    break
+    return dropped
+
+
+def compile_kernels() -> None:
+    """Call it before threads start: numba cannot compile on two at once."""
+    list(corrected([Pieces.of(["a"])], Counter({b"a": -1})))
