@@ -200,6 +200,17 @@ def test_a_whole_document_is_cut_only_where_no_merge_crosses():
     assert np.unique(encoded.word_bounds).tolist() == [0, 2, 5, 7]
 
 
+@settings(max_examples=30)
+@given(st.lists(st.tuples(st.sampled_from("▁ab()1"), st.sampled_from("ab()1")), unique=True))
+def test_characters_that_no_merge_joins_are_cut_apart(merges):
+    tokens = ["?", *"▁ab()1", *map("".join, merges)]
+    vocab = {token: id_ for id_, token in enumerate(tokens)}
+    tokenizer = Tokenizer(models.BPE(vocab, merges, unk_token="?", fuse_unk=True))
+    tokenizer.normalizer = llama_steps()
+    pairs = [left + right for left in " ab()1é" for right in " ab()1é"]
+    assert_equal_to_library(finished(tokenizer), [*pairs, "".join(pairs)])
+
+
 @pytest.mark.parametrize(
     "model",
     [

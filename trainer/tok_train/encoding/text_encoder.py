@@ -13,6 +13,7 @@ from tokenizers import Tokenizer
 from tokenizers.models import BPE
 
 from tok_train.corpus.batch import Batch
+from tok_train.encoding.exact_cuts import with_exact_cuts
 from tok_train.encoding.word_cache import WordCache
 from tok_train.encoding.word_model import WordModel
 from tok_train.runtime.arrays import Int32s, Int64s
@@ -24,7 +25,7 @@ from tok_train.splitting.fast import FastSplitter
 from tok_train.splitting.pieces import Pieces, Scratch
 from tok_train.splitting.unsupported import Unsupported
 from tok_train.tokenizer.finished import FinishedTokenizer
-from tok_train.tokenizer.pipeline import SEQUENCE_KEYS, Pipeline, split_step
+from tok_train.tokenizer.pipeline import SEQUENCE_KEYS, Pipeline
 
 # `tokenizers` uses all cores, and some hundred bytes for each byte: one batch at a time is enough.
 _LIBRARY_LOCK = threading.Lock()
@@ -73,7 +74,7 @@ class TextEncoder:
         self._thread = threading.local()
         try:
             model = WordModel.of(tokenizer)
-            splitter = FastSplitter(_cut_at_markers(_loaded_pipeline(tokenizer.loaded), tokenizer))
+            splitter = FastSplitter(with_exact_cuts(_loaded_pipeline(tokenizer.loaded), tokenizer))
             splitter.warm_up()
             self._compiled = splitter, model
         except Unsupported as reason:
@@ -141,33 +142,6 @@ def saved_steps(loaded: Tokenizer) -> Json:
 def _loaded_pipeline(loaded: Tokenizer) -> Pipeline:
     added = [token.__getstate__() for token in loaded.get_added_tokens_decoder().values()]
     return replace(Pipeline.of_document(saved_steps(loaded)), added_tokens=added)
-
-
-def _cut_at_markers(pipeline: Pipeline, tokenizer: FinishedTokenizer) -> Pipeline:
-    """Llama 2 leaves a document whole, which no cache can help with: cut it where that is exact.
-
-    A cut before a space marker changes nothing if no merge joins the marker to the character before
-    it. That must be the symbol before it too, so no character may be dropped or replaced.
-    """
-    marker, _ = pipeline.space_marker() or ("", False)
-    keeps_all = tokenizer.unknown or (tokenizer.byte_fallback and not tokenizer.missing_bytes)
-    needs_words = tokenizer.ignore_merges or tokenizer.has_affixes or tokenizer.byte_level
-    is_cut = any(step.get("split") for step in pipeline.pre_tokenizers)
-    if marker not in tokenizer.vocab or not keeps_all or needs_words or is_cut:
-        return pipeline
-    joined = {left for left, right in tokenizer.merges if right.startswith(marker)}
-    substitutes = (*tokenizer.fallback_tokens, *filter(None, [tokenizer.unknown]))
-    if any(left.endswith(substitutes) for left in joined):
-        return pipeline
-    space = _escaped(marker)
-    word = f"{space}+[^{space}]*"
-    if joiners := "".join(map(_escaped, sorted({left[-1] for left in joined} - {marker}))):
-        word = f"{space}*(?:[{joiners}]{space}*|[^{space}])+|{space}+"
-    return replace(pipeline, pre_tokenizers=[*pipeline.pre_tokenizers, split_step(word)])
-
-
-def _escaped(character: str) -> str:
-    return f"\\x{{{ord(character):X}}}"
 
 
 def _counts(ids: Int32s, tokenizer: FinishedTokenizer) -> Int64s:
