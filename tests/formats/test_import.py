@@ -31,7 +31,7 @@ from helpers.toy_tokenizers import (
 )
 from helpers.training import ENGLISH, train
 from tok_train.formats.ranks import merges_from_ranks
-from tok_train.formats.registry import render_format
+from tok_train.formats.registry import check_format, render_format
 from tok_train.tokenizer.finished import FinishedTokenizer
 from tok_train.tokenizer.hard_texts import HARD_TEXTS
 from tok_train.tokenizer.presets import PATTERNS
@@ -142,6 +142,14 @@ def test_the_record_of_an_export_holds_only_for_the_files_that_it_lists(cli):
     assert "export_record.json is ignored" in cli("show", "in/vocab.json", "a").err
     Path("in/export_record.json").write_text("{}")
     assert "is damaged" in cli("show", "in/vocab.json", "a").err
+
+
+def test_a_token_that_llama_cpp_makes_special_by_its_name(cli):
+    document = byte_level("gpt2")
+    id_ = append(document, "<|endoftext|>")
+    warnings = check_format("gguf", FinishedTokenizer(document), ROLES)
+    assert any("special by name" in warning for warning in warnings)
+    assert imported(cli, exported(document, "gguf")).encode("<|endoftext|>").ids == [id_]
 
 
 def test_gguf_brings_its_roles_template_and_kinds_of_token(cli):

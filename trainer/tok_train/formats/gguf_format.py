@@ -1,9 +1,10 @@
 """tokenizer.gguf, a file for llama.cpp that holds a vocabulary and no weights."""
 
 import json
+import re
 import shutil
 import subprocess
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -14,7 +15,7 @@ from tok_train.formats.exactness import Inexact, Loader, OtherAlgorithm
 from tok_train.formats.parts import Hints, Parts, byte_level_steps, numbered, split_steps
 from tok_train.runtime.errors import RecipeError, import_extra
 from tok_train.runtime.json_files import Json
-from tok_train.runtime.text import quoted
+from tok_train.runtime.text import quoted, some_of
 from tok_train.tokenizer.chat import templates_in
 from tok_train.tokenizer.finished import FinishedTokenizer
 from tok_train.tokenizer.hard_texts import texts_with_added_tokens
@@ -44,6 +45,15 @@ _ALIASES = {
     **dict.fromkeys(("deepseek-r1-qwen", "stablelm2"), "qwen2"),
     "smaug-bpe": "dbrx",
 }
+# llama.cpp makes a token with one of these names special, whatever type the file gives it.
+_SPECIAL_BY_NAME = re.compile(
+    r"<(/s|eos|EOT|PAD|REPO|reponame|end_of_(turn|utterance)|turn\||\|tool_response)>|_<EOT>"
+    r"|▁?<(PRE|MID|SUF)>|\[(EOS|EOT|PAD)\]|<fim[-_](prefix|middle|suffix|pad)>|<fim-repo>"
+    r"|<\|((fim_|code_)?(prefix|middle|suffix)|fim_(pad|repo)|file_sep|repo_name)\|>"
+    r"|<\|(end|endoftext|end_of_text|eo[mt]_id|im_end)\|>"
+    r"|<\|(calls?|channel|constrain|flush|message|return|start)\|>"
+    r"|<\uff5c(end▁of▁sentence|fim▁(begin|end|hole))\uff5c>"
+)
 _OTHER_MODELS = {"t5": "Unigram", "bert": "WordPiece"}
 _APPROXIMATED = {"o200k": "TẬP", "deepseek3": "& ~511"}
 _ROLE_KEYS = {
@@ -90,6 +100,11 @@ def check(tokenizer: FinishedTokenizer, config: Json) -> list[str]:
                 "not. Train with `prepend_scheme: always`"
             )
     exactness.require_no_overlap(tokenizer, same_start=False)
+    if named := _special_by_name(tokenizer.ids.keys() - tokenizer.added.keys()):
+        caveats.append(
+            f"llama.cpp takes {some_of(named)} for special by name, so a text with that in it can "
+            "get other ids. Keep it out of the text, or declare it as a special token"
+        )
     if "eos" not in _role_ids(tokenizer, config):
         caveats.append(
             "there is no eos token, so llama.cpp takes a fixed id for it, and a model would stop "
@@ -99,6 +114,10 @@ def check(tokenizer: FinishedTokenizer, config: Json) -> list[str]:
     if max(map(len, tokenizer.framing)) > 1:
         caveats += exactness.framing_caveats(tokenizer)
     return caveats
+
+
+def _special_by_name(tokens: Iterable[str]) -> list[str]:
+    return sorted(filter(_SPECIAL_BY_NAME.fullmatch, tokens))
 
 
 def render(tokenizer: FinishedTokenizer, config: Json, title: str) -> dict[str, bytes]:
@@ -219,6 +238,9 @@ def read(path: Path, hints: Hints) -> Parts:
     else:
         raise Inexact(f"its tokenizer model is {quoted(model)}, and only gpt2 and llama are read")
     _read_settings(fields, parts)
+    for token in _special_by_name(parts.ids.keys() - parts.added.keys()):
+        parts.add(token, parts.ids[token])
+        parts.warnings.append(f"{quoted(token)} becomes special, as llama.cpp makes it by name.")
 
     try:
         loader = _llama_cpp(path)
