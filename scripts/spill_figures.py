@@ -1,4 +1,4 @@
-"""The most disk that counting takes, at one and at ten copies of a corpus.
+"""The most disk that counting takes, at one and at many copies of a corpus.
 
 spill_figures.py CORPUS [MEMORY]. The budget should be too small to hold the counts.
 """
@@ -13,6 +13,8 @@ from contextlib import suppress
 from pathlib import Path
 
 from measuring import line_recipe, print_table
+
+COPIES = (1, 10, 30)
 
 
 def spilled_bytes(folder: Path) -> int:
@@ -42,5 +44,5 @@ def peak_spill(corpus: Path, copies: int, memory: str) -> int:
 
 if __name__ == "__main__":
     corpus, memory = Path(sys.argv[1]), sys.argv[2] if len(sys.argv) > 2 else "400MB"
-    rows = [(copies, f"{peak_spill(corpus, copies, memory) / 1e6:.0f} MB") for copies in (1, 10)]
+    rows = [(copies, f"{peak_spill(corpus, copies, memory) / 1e6:.0f} MB") for copies in COPIES]
     print_table([("copies", "most disk"), *rows])

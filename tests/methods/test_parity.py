@@ -260,7 +260,7 @@ def never_read():
         ({"a": "x\ny\n", "b": "x\n"}, {}, r"not parallel: .*b\.txt has 1 .* a\.txt has 2"),
         ({"a": "\n", "b": "x\n"}, {}, r"a\.txt holds no text"),
         ({"en": "x"}, {}, r"matches a source's `name`. Its .txt files: en. The names: a, b"),
-        ({"a": b"x\n\xff y", "b": "x\ny"}, {}, r"parity\.dev: .*a\.txt"),
+        ({"a": b"x\n\xff y", "b": "x\ny"}, {}, r"parity\.dev: .*a\.txt, line 2.*Save the file"),
         ({}, {"parity": {"dev": "nowhere"}}, "nowhere is not a folder"),
         ({}, {"parity": {}}, "give each language's source a `ratio`"),
         ({}, {"parity": {"alpha": 0.5}}, r"parity\.alpha"),

@@ -34,8 +34,12 @@ def read_parallel(files: Mapping[str, Path], reporter: Reporter) -> dict[str, li
 
 def _sentences(path: Path, reporter: Reporter) -> list[str]:
     """Without line ends and blank lines, so that the way a file was saved costs no tokens."""
-    plan = plan_source(Source(path=path.name, documents="line"), path.parent, reporter)
-    lines = [line for batch in plan.batches() for line in batch.texts() if line.strip()]
+    # Damage is reported here, since the usual advice names keys that these files cannot be given.
+    source = Source(path=path.name, format="text", documents="line", on_error="skip")
+    batches = list(plan_source(source, path.parent, reporter).batches())
+    if damage := next(filter(None, (batch.damage for batch in batches)), None):
+        raise RecipeError(f"in {path.parent}, {damage}. Save the file as UTF-8 text.")
+    lines = [line for batch in batches for line in batch.texts() if line.strip()]
     if not lines:
         raise RecipeError(f"{path} holds no text. Fill it in, or remove it.")
     return [line.rstrip("\r\n") for line in lines]
