@@ -328,6 +328,7 @@ def test_vocab_and_merges_take_gpt2s_split_only_if_it_fits(cli):
     outcome = cli("show", exported(byte_level("gpt2"), "vocab-merges") / "merges.txt", "the")
     assert (outcome.status, "GPT-2's split is used" in outcome.err) == (0, True)
     assert "GPT-2's split is used" in train(["a"], base="in").warnings[0]
+    assert "GPT-2's split is used" in tok_train.evaluate("in", {"a": ["a"]}).warnings[0]
     outcome = cli("show", exported(byte_level("llama3"), "vocab-merges"), "the")
     assert (outcome.status, "GPT-2's would cut" in outcome.err) == (2, True)
 

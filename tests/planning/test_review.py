@@ -15,6 +15,7 @@ SPACE_FIRST = {"type": "ByteLevel", "add_prefix_space": True, "use_regex": False
     ("keys", "words"),
     [
         ({"pre_tokenizer": "metaspace", "special_tokens": ["<s>"]} | FALLBACK, "'one<s> two'"),
+        ({"pre_tokenizer": [{"split": r"\p{N}"}, "metaspace"]} | FALLBACK, "four  5 6 th"),
         ({"pre_tokenizer": "llama3"}, "cuts words such as किताब"),
         (
             {"pre_tokenizer": ["Digits", "metaspace"]} | FALLBACK,

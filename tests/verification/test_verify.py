@@ -5,6 +5,7 @@ import json
 import pytest
 from tokenizers import Tokenizer, models
 
+import tok_train
 from helpers.toy_tokenizers import (
     ROBERTA,
     ROLES,
@@ -303,3 +304,16 @@ def test_a_lone_surrogate_in_the_config_gives_no_traceback(cli, tmp_path, key):
     assert read(tmp_path / "out/tokenizer_config.json")[key] == "a\ud83d"
     assert cli("export", folder, "--format", "gguf", "-o", "gguf").status == (key != "note")
     assert cli("init", "--from", folder).status == 0
+
+
+def test_a_regex_that_tokenizers_gives_up_on_is_a_finding():
+    recipe = {"vocab_size": 258, "pre_tokenizer": {"split": "(a+)+b"}}
+    findings = tok_train.verify(tok_train.train(recipe, ["a" * 60]).tokenizer, ["a" * 60])
+    assert "backtracks too much" in findings.errors[0]
+
+
+def test_a_warning_about_the_corpus_shows_once(cli, tmp_path):
+    (tmp_path / "a.fa").write_text(">one\nACGT\n")
+    outcome = cli("verify", write_folder(tmp_path / "toy", byte_level()), "--corpus", "a.fa")
+    assert (outcome.out + outcome.err).count("format: fasta") == 1
+    assert list(tok_train.verify("toy", "a.fa").to_dict())[-1] == "skipped"

@@ -52,7 +52,7 @@ def prune(
     reporter = Reporter(quiet)
     plans = [plan_corpus(one, reporter, field=field) for one in (corpus, *more_corpora)]
     return prune_tokenizer(
-        open_folder(tokenizer), as_path("output", output), plans, size, force, reporter
+        open_folder(tokenizer, reporter), as_path("output", output), plans, size, force, reporter
     )
 
 
@@ -84,11 +84,12 @@ def embed(
         `.from_mean`; the `.tensors` that changed, the model's files `.left_out`, and `.warnings`.
     """
     whole_number("to_multiple", to_multiple, 1)
+    reporter = Reporter(quiet)
     return embed_tokenizer(
-        open_folder(tokenizer),
+        open_folder(tokenizer, reporter),
         as_text("model", model),
         as_path("output", output),
         to_multiple,
         force,
-        Reporter(quiet),
+        reporter,
     )

@@ -22,8 +22,21 @@ TokenizerLike = PathLike | Tokenizer | Result | TokenizerFolder
 CorpusLike = PathLike | Mapping[str, Any] | Iterable[Any]
 
 
-def open_folder(tokenizer: TokenizerLike, name: str | None = None) -> TokenizerFolder:
-    """`name` stands for it in messages and results; by default, its path or recipe's name."""
+def open_folder(
+    tokenizer: TokenizerLike, reporter: Reporter | None = None, name: str | None = None
+) -> TokenizerFolder:
+    """`reporter` is told what had to be assumed to read another format.
+
+    `name` stands for the tokenizer in messages and results; by default, its path or recipe's name.
+    """
+    folder = _as_folder(tokenizer, name)
+    if reporter:
+        for warning in folder.import_warnings:
+            reporter.warn(warning)
+    return folder
+
+
+def _as_folder(tokenizer: TokenizerLike, name: str | None) -> TokenizerFolder:
     if isinstance(tokenizer, TokenizerFolder):
         return tokenizer
     if isinstance(tokenizer, str | os.PathLike):

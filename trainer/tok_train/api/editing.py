@@ -52,15 +52,16 @@ def reserve(
     whole_number("count", count, 1)
     whole_number("to_multiple", to_multiple, 1)
     whole_number("first", first, 0)
+    reporter = Reporter()
     return reserve_slots(
-        open_folder(tokenizer),
+        open_folder(tokenizer, reporter),
         as_path("output", output),
         as_text("pattern", pattern),
         count=count,
         multiple=to_multiple,
         first=first,
         force=force,
-        reporter=Reporter(),
+        reporter=reporter,
     )
 
 
@@ -98,15 +99,16 @@ def rename(
     for tokens in (ordinary, special):
         if not isinstance(tokens, list | tuple) or not all(isinstance(one, str) for one in tokens):
             raise RecipeError("`ordinary` and `special` are lists of strings, such as ['<think>'].")
+    reporter = Reporter()
     return rename_tokens(
-        open_folder(tokenizer),
+        open_folder(tokenizer, reporter),
         as_path("output", output),
         names,
         roles or {},
         ordinary=ordinary,
         special=special,
         force=force,
-        reporter=Reporter(),
+        reporter=reporter,
     )
 
 
@@ -127,7 +129,8 @@ def export(
         llama.cpp's name for the split.
     """
     name, folder = as_text("format", format), as_path("output", output)
-    return export_format(open_folder(tokenizer), name, folder, force, Reporter())
+    reporter = Reporter()
+    return export_format(open_folder(tokenizer, reporter), name, folder, force, reporter)
 
 
 @file_errors()
@@ -158,7 +161,5 @@ def import_tokenizer(
     reporter = Reporter()
     split = None if split is None else as_text("split", split)
     tokens = None if special_tokens is None else read_special_tokens(special_tokens)
-    source = TokenizerFolder.find(
-        as_text("path", path), split=split, special_tokens=tokens, reporter=reporter
-    )
-    return import_folder(source, as_path("output", output), force, reporter)
+    source = TokenizerFolder.find(as_text("path", path), split=split, special_tokens=tokens)
+    return import_folder(open_folder(source, reporter), as_path("output", output), force, reporter)

@@ -84,7 +84,7 @@ def evaluate(
     plans = _plans(corpora or {}, reporter, field=field, documents=documents, limit=limit)
     languages = {} if parallel is None else _languages(as_path("parallel", parallel), reporter)
     plans = plans or {"parallel": plan_iterable(chain.from_iterable(languages.values()))}
-    folders = _named_folders(tokenizers)
+    folders = _named_folders(tokenizers, reporter)
     page_file = PageFile(as_path("html", html)) if html else None
 
     with compiling_for(reporter):
@@ -135,7 +135,8 @@ def audit(
     reporter, threads = Reporter(quiet), _thread_count(threads)
     plans = _plans(_by_name(corpus), reporter, field=field, documents=documents, limit=limit)
     with compiling_for(reporter):
-        measurement = Measurement(open_folder(tokenizer).require_bpe(), follows_documents=True)
+        folder = open_folder(tokenizer, reporter).require_bpe()
+        measurement = Measurement(folder, follows_documents=True)
         result = audit_of(measurement, compare([measurement], plans, reporter, threads))
     for warning in result.warnings:
         reporter.warn(warning)
@@ -169,7 +170,7 @@ def diff(
     """
     reporter, threads = Reporter(quiet), _thread_count(threads)
     plans = {} if corpus is None else _plans(_by_name(corpus), reporter, field=field, limit=limit)
-    before, after = open_folder(old).require_bpe(), open_folder(new).require_bpe()
+    before, after = (open_folder(one, reporter).require_bpe() for one in (old, new))
     result = diff_of(before, after)
     if plans:
         with compiling_for(reporter):
@@ -186,7 +187,7 @@ def diff(
 
 def show(tokenizer: str, text: str, coloured: bool, as_ids: bool = False) -> str:
     """The tokens and ids of a text, as a table. With `as_ids`, the text lists ids to look up."""
-    finished = open_folder(tokenizer).require_bpe().tokenizer
+    finished = open_folder(tokenizer, Reporter()).require_bpe().tokenizer
     return (show_ids if as_ids else show_text)(finished, text, coloured)
 
 
@@ -218,12 +219,14 @@ def _languages(folder: Path, reporter: Reporter) -> dict[str, list[str]]:
 
 def _named_folders(
     tokenizers: TokenizerLike | Iterable[TokenizerLike] | Mapping[str, TokenizerLike],
+    reporter: Reporter,
 ) -> list[TokenizerFolder]:
     if isinstance(tokenizers, Mapping):
-        folders = [open_folder(tokenizer, name) for name, tokenizer in tokenizers.items()]
+        folders = [open_folder(one, reporter, name) for name, one in tokenizers.items()]
     else:
         is_one = isinstance(tokenizers, str) or not isinstance(tokenizers, Iterable)
-        folders = list(map(open_folder, [tokenizers] if is_one else tokenizers))  # type: ignore[arg-type]
+        several: Any = [tokenizers] if is_one else tokenizers
+        folders = [open_folder(one, reporter) for one in several]
     if not folders:
         raise RecipeError("give at least one tokenizer.")
     seen: dict[str, Path] = {}

@@ -15,5 +15,6 @@ def init(template: str | None, tokenizer: str | None) -> str:
     if template and tokenizer:
         raise RecipeError("give a template or --from, not both.")
     if tokenizer:
-        return recipe_from(open_folder(tokenizer), Reporter())
+        reporter = Reporter()
+        return recipe_from(open_folder(tokenizer, reporter), reporter)
     return starter_recipe(template or "basic")

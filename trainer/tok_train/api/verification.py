@@ -26,4 +26,5 @@ def verify(
     plan = None if corpus is None else plan_corpus(corpus, reporter)
     findings = checks.verify(open_folder(tokenizer), plan, reporter)
     findings.warnings += reporter.warnings
+    findings._printed = reporter.warnings
     return findings

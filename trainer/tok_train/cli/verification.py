@@ -22,7 +22,7 @@ def verify(
     findings = api.verify(tokenizer, corpus)
     lines = [
         *(f"error: {message}" for message in findings.errors),
-        *(f"warning: {message}" for message in findings.warnings),
+        *(f"warning: {one}" for one in findings.warnings if one not in findings._printed),
         *(f"skipped: {message}" for message in findings.skipped),
         f"checked: {', '.join(findings.checked)}",
         f"{counted(len(findings.errors), 'error')}, {counted(len(findings.warnings), 'warning')}",

@@ -72,7 +72,10 @@ def _token_table(
         spans.append(characters.decode(data))
         if not note and continues and spans[-1][:1] not in ("", "\ufffd"):
             note = f"completes '{_escaped(spans[-1][0])}'"
-        rows.append((str(id_), f"'{_escaped(data.decode(errors='surrogateescape'))}'", note))
+        shown = data.decode(errors="surrogateescape")
+        if is_bytes and token not in tokenizer.added:
+            shown = tokenizer.affixes.marked(shown, tokenizer.affixes.parse(token)[1])
+        rows.append((str(id_), f"'{_escaped(shown)}'", note))
     if not coloured:
         return table(rows, align="r")
     painted = zip(cycle(_COLOURS), filter(None, spans), strict=False)

@@ -26,7 +26,6 @@ from tok_train.recipe.source import Source
 from tok_train.recipe.steps import check_regex
 from tok_train.runtime.errors import Key, KeyProblem, OutageError, RecipeError, TokTrainError
 from tok_train.runtime.json_files import Json, json_bytes
-from tok_train.runtime.reporting import SilentReporter
 from tok_train.runtime.resources import Resources
 from tok_train.storage.folder import TokenizerFolder
 from tok_train.tokenizer.finished import FinishedTokenizer
@@ -58,7 +57,7 @@ class Continued(Method):
         name = self._settings.tokenizer
         try:
             place = self._origin.folder("base", "tokenizer")
-            folder = TokenizerFolder.find(name, place, reporter=SilentReporter())
+            folder = TokenizerFolder.find(name, place)
             base = folder.require_bpe().resaved()
         except OutageError:
             raise

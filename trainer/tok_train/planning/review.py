@@ -17,7 +17,7 @@ from tok_train.tokenizer.finished import FinishedTokenizer
 from tok_train.tokenizer.pipeline import bare_tokenizer
 
 _REPEATED_BOUNDS = re.compile(r"(?<!\\)\{\d+,?\d*\}\+")
-_PROBE = "one, two  three\nfour"
+_PROBE = "one, two  three\nfour 56th"
 
 
 def review_recipe(plan: Plan, reporter: Reporter) -> None:
@@ -143,7 +143,7 @@ def _warn_of_lost_text(plan: Plan, reporter: Reporter) -> None:
             f"decoding gains or loses a space around the tokens {some_of(changed)}: "
             f"{quoted(text)} comes back as {quoted(round_trip(text))}."
         )
-    elif round_trip(_PROBE) not in (_PROBE, _normalized(plan, _PROBE)):
+    if round_trip(_PROBE) not in (_PROBE, _normalized(plan, _PROBE)):
         reporter.warn(
             f"decoding does not give the text back: {quoted(_PROBE)} comes back as "
             f"{quoted(round_trip(_PROBE))}."

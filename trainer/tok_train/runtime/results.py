@@ -13,4 +13,5 @@ class CommandResult:
 
     def to_dict(self) -> Json:
         """Plain JSON values: what `--json` prints."""
-        return dict(json.loads(json.dumps(asdict(self), default=os.fspath)))
+        public = {key: value for key, value in asdict(self).items() if not key.startswith("_")}
+        return dict(json.loads(json.dumps(public, default=os.fspath)))

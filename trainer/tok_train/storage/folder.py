@@ -19,7 +19,6 @@ from tok_train.formats.tekken_format import TEKKEN
 from tok_train.formats.vocab_merges_format import MERGES
 from tok_train.runtime.errors import RecipeError, TokTrainError, library_errors
 from tok_train.runtime.json_files import Json, json_bytes, read_json
-from tok_train.runtime.reporting import Reporter
 from tok_train.storage import export_record
 from tok_train.storage.locating import MAIN_FILES, locate
 from tok_train.storage.locating import TOKENIZER as TOKENIZER
@@ -75,6 +74,7 @@ class TokenizerFolder:
         # is a temporary folder that holds the imported tokenizer.
         self.source_file = file
         self.format = TOKENIZER
+        # What the import had to assume.
         self.import_warnings: list[str] = []
 
     @property
@@ -90,7 +90,6 @@ class TokenizerFolder:
         *,
         split: str | None = None,
         special_tokens: Mapping[str, int] | Sequence[str] | None = None,
-        reporter: Reporter | None = None,
     ) -> Self:
         """Open a tokenizer in any format that we read.
 
@@ -99,7 +98,6 @@ class TokenizerFolder:
             relative_to: The folder that a relative path starts from.
             split: A preset or a regex, for a format that holds none.
             special_tokens: Their ids, or their order after the last id, for a format likewise.
-            reporter: Is told what an import had to assume.
         """
         is_folder = (relative_to / Path(reference).expanduser()).is_dir()
         file = locate(reference, relative_to)
@@ -129,8 +127,6 @@ class TokenizerFolder:
         folder = cls.of_files(reference, files)
         folder.source_file, folder.format = file, name
         folder.import_warnings = [f"{file.name}: {warning}" for warning in parts.warnings]
-        for warning in folder.import_warnings:
-            (reporter or Reporter()).warn(warning)
         return folder
 
     def _original(self, name: str) -> tuple[Original | None, list[str]]:

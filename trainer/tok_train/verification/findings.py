@@ -13,6 +13,8 @@ class Findings(CommandResult):
     # The checks that were made; and those that could not be, each with the reason.
     checked: list[str] = field(default_factory=list)
     skipped: list[str] = field(default_factory=list)
+    # The warnings that went to stderr while the corpus was read.
+    _printed: list[str] = field(default_factory=list, repr=False)
 
     @property
     def ok(self) -> bool:

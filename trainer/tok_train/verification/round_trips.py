@@ -5,6 +5,7 @@ from collections.abc import Iterable, Sequence
 from enum import Enum
 
 from tok_train.formats.scored_tokens import SPACE
+from tok_train.runtime.errors import library_errors
 from tok_train.runtime.text import quoted
 from tok_train.tokenizer.finished import FinishedTokenizer
 from tok_train.tokenizer.hard_texts import HARD_TEXTS
@@ -17,6 +18,10 @@ class Change(Enum):
     UNKNOWN = "characters become the unknown token"
     NORMALIZED = "the normalizer changes text"
     SPACE = f"a leading space comes or goes, or {SPACE} becomes a space"
+
+
+class _CannotEncode(Exception):
+    pass
 
 
 def check_hard_texts(tokenizer: FinishedTokenizer, findings: Findings) -> None:
@@ -47,7 +52,15 @@ def _check(
     examples: dict[Change, str] = {}
     for texts in batches:
         total += len(texts)
-        encodings = plain.encode_batch_fast(list(texts), add_special_tokens=False)
+        try:
+            with library_errors(_CannotEncode):
+                encodings = plain.encode_batch_fast(list(texts), add_special_tokens=False)
+        except _CannotEncode as reason:
+            findings.errors.append(
+                f"`tokenizers` fails on one of the {label}: {reason}. If it names a retry limit, "
+                "the regex backtracks too much: look for a repeat inside a repeat."
+            )
+            return
         ids = [encoding.ids for encoding in encodings]
         decoded = plain.decode_batch(ids, skip_special_tokens=False)
         for text, text_ids, back in zip(texts, ids, decoded, strict=True):

@@ -87,7 +87,9 @@ def embed_tokenizer(
     findings.raise_errors(f"{new.name} must be fixed first")
     path = _model_folder(model)
     refuse_overlap(output, [path, new.origin])
-    old, weights = TokenizerFolder.find(str(path), reporter=reporter), Weights(path, model)
+    old, weights = TokenizerFolder.find(str(path)), Weights(path, model)
+    for warning in old.import_warnings:
+        reporter.warn(warning)
     configs = {name: read_json(path / name) for name in MODEL_CONFIGS if (path / name).is_file()}
     before, after = old.tokenizer, new.tokenizer
     least_rows = max(map(before.ids.__getitem__, before.ordinary), default=0) + 1
