@@ -1,10 +1,12 @@
-"""`eval` and `audit` against training, on the same text.
+"""`eval` and `audit` against training, on the same text, a line to a document.
 
-Each file is read a line a document. It trains a tokenizer of 50,000 ids, and is then evaluated with
-that one and with each that --tokenizers names.
+Each file trains a tokenizer of 50,000 ids, and is evaluated with it. Each tokenizer that
+--tokenizers names is evaluated too, against training with its own pipeline and size.
 """
 
 import argparse
+import json
+import subprocess
 import sys
 import tempfile
 from collections.abc import Iterator
@@ -18,19 +20,31 @@ def reading(command: str, tokenizer: str | Path, corpus: Path) -> Command:
     return [sys.executable, "-m", "tok_train", command, tokenizer, *options]
 
 
+def training_like(tokenizer: str, corpus: Path, scratch: Path) -> Command:
+    recipe, program = scratch / "like.yaml", [sys.executable, "-m", "tok_train"]
+    subprocess.run(
+        [*program, "init", "--from", tokenizer, "-o", recipe, "--force"],
+        check=True,
+        capture_output=True,
+    )
+    source = json.dumps(line_recipe(corpus)["corpus"])
+    return [*program, recipe, "--set", f"corpus={source}", "-o", scratch / "like", "--force"]
+
+
+def row(corpus: Path, name: str, train: Command, run: Command, runs: int) -> list[object]:
+    measure(train), measure(run)  # Fills the kernel cache.
+    before, after = in_turn({"train": train, "run": run}, runs).values()
+    return [corpus.name, name, before, after, f"{after.seconds / before.seconds:.2f}"]
+
+
 def rows(corpus: Path, tokenizers: list[str], scratch: Path, runs: int) -> Iterator[list[object]]:
     own = scratch / "trained"
-    commands = {
-        "train": training(line_recipe(corpus), own),
-        "eval": reading("eval", own, corpus),
-        "audit": reading("audit", own, corpus),
-        **{f"eval {name}": reading("eval", name, corpus) for name in tokenizers},
-    }
-    for command in commands.values():
-        measure(command)  # Fills the kernel cache.
-    costs = in_turn(commands, runs)
-    for name, cost in costs.items():
-        yield [corpus.name, name, cost, f"{cost.seconds / costs['train'].seconds:.2f}"]
+    for command in ("eval", "audit"):
+        train = training(line_recipe(corpus), own)
+        yield row(corpus, f"`{command}`", train, reading(command, own, corpus), runs)
+    for name in tokenizers:
+        train = training_like(name, corpus, scratch)
+        yield row(corpus, f"`eval` of {name}", train, reading("eval", name, corpus), runs)
 
 
 def main() -> None:
@@ -40,7 +54,7 @@ def main() -> None:
     parser.add_argument("--runs", type=int, default=3)
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
-        table: list[list[object]] = [["corpus", "run", "time, peak memory", "over training"]]
+        table: list[list[object]] = [["corpus", "run", "training", "the run", "ratio"]]
         for corpus in options.files:
             table += rows(corpus, options.tokenizers, Path(folder), options.runs)
         print_table(table)

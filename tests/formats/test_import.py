@@ -29,7 +29,7 @@ from helpers.toy_tokenizers import (
     read,
     write_folder,
 )
-from helpers.training import ENGLISH, train
+from helpers.training import ENGLISH, ROOT, train
 from tok_train.formats.ranks import merges_from_ranks
 from tok_train.formats.registry import check_format, render_format
 from tok_train.tokenizer.finished import FinishedTokenizer
@@ -393,3 +393,9 @@ def test_a_tokenizer_json_gets_the_standard_folder(cli):
     printed = json.loads(cli("import", toy, "-o", "out", "--json").out)
     assert (printed["format"], printed["roles"]["eos"]) == ("tokenizer.json", "</s>")
     assert contents(Path("out")).keys() == contents(toy).keys()
+
+
+def test_a_stored_export_still_imports_to_its_tokenizer(cli):
+    stored = ROOT / "tests/stored"
+    assert tok_train.import_tokenizer(stored / "export-format-1", "back").warnings == []
+    assert read(Path("back/tokenizer.json")) == read(stored / "folder-format-1/tokenizer.json")
