@@ -30,7 +30,7 @@ def test_chatml_gives_the_expected_ids(tmp_path):
     folder = write_folder(tmp_path / "toy", document, chat_template=template)
     chat = [{"role": "system", "content": "the"}, {"role": "user", "content": "中文"}]
     found = AutoTokenizer.from_pretrained(folder).apply_chat_template(
-        chat, add_generation_prompt=True
+        chat, add_generation_prompt=True, return_dict=True
     )
 
     def ids(text):
@@ -158,7 +158,9 @@ def test_chatml_tools_renders_tools_calls_results_and_thinking(loaded):
 
 
 def test_the_assistant_mask_covers_the_replies_and_nothing_else(loaded):
-    found = loaded.apply_chat_template(WITH_TOOLS, tools=[TOOL], return_assistant_tokens_mask=True)
+    found = loaded.apply_chat_template(
+        WITH_TOOLS, tools=[TOOL], return_dict=True, return_assistant_tokens_mask=True
+    )
     replies = list(compress(found["input_ids"], found["assistant_masks"]))
     assert loaded.decode(replies) == FIRST_REPLY + "Yes.<|im_end|>"
     kept = loaded.decode(replies, skip_special_tokens=True)
