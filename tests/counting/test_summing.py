@@ -6,6 +6,7 @@ from functools import partial
 from pathlib import Path
 
 import numpy as np
+import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -78,15 +79,17 @@ def test_a_sum_too_large_for_memory_comes_in_portions():
     assert items(parts) == sorted(counts.items())
 
 
-def test_the_disk_follows_the_distinct_words(tmp_path, monkeypatch):
+@pytest.mark.parametrize(("memory", "most_copies"), [(0, 2), (10**8, 5)])
+def test_the_disk_follows_the_distinct_words(tmp_path, monkeypatch, memory, most_copies):
     monkeypatch.setattr(store_module, "_LEAST_TO_COMPACT", 0)
     counts = {b"word %d" % number: 1 for number in range(20_000)}
-    store, table, sizes = RunStore(tmp_path, 0), WordTable(10**8, None), []
+    store, table, sizes = RunStore(tmp_path, memory), WordTable(10**8, None), []
     for _ in range(10):
         table.add_counted(Words.of(counts))
         store.add(0, table.drain())
+        store.spill()  # As a checkpoint does.
         sizes.append(sum(path.stat().st_size for path in tmp_path.iterdir()))
         if store.needs_compacting:
             store.compact(10**7, threads=2)
-    assert max(sizes) == 2 * sizes[0]
+    assert sizes[0] < max(sizes) <= most_copies * sizes[0]
     assert items(summed(store.runs({0: 1}))) == sorted((word, 10) for word in counts)

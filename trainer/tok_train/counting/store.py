@@ -23,6 +23,9 @@ from tok_train.runtime.sizes import MEGABYTE
 _LEAST_TO_COMPACT = 16 * MEGABYTE
 # A source is compacted if its files hold each of its words more often than this, on average.
 _MOST_COPIES = 1.5
+# More are allowed while the files would fit in memory, and are on disk only for a checkpoint:
+# compacting takes about as long as counting did.
+_MOST_COPIES_WHILE_SMALL = 3
 # The disk is looked at again when it holds this many times what it held after the last look.
 _GROWTH = 1.5
 
@@ -86,9 +89,10 @@ class RunStore:
 
         Only while no thread is adding. Files that a checkpoint names stay until the next one.
         """
+        most = _MOST_COPIES if self._disk_bytes > self._memory else _MOST_COPIES_WHILE_SMALL
         for source in {source for source, _ in self.spilled}:
             runs = [(run, 1) for owner, run in self.spilled if owner == source]
-            if len(runs) > 1 and _copies(runs, memory) > _MOST_COPIES:
+            if len(runs) > 1 and _copies(runs, memory) > most:
                 total = write_runs(merged(runs, memory, threads), self.folder)
                 others = [entry for entry in self.spilled if entry[0] != source]
                 self.spilled = [*others, (source, total)]

@@ -24,7 +24,7 @@ TALLY = 4
 NOTES, TALLIES, SAVED = range(3)
 
 # How many positions ahead the cells are fetched into the cache.
-_AHEAD = 16
+_AHEAD = 8
 
 
 class Shard(NamedTuple):
