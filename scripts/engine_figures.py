@@ -5,6 +5,7 @@ The first file serves for everything but the table of phases, which has all of t
 
 import argparse
 import json
+import os
 import random
 import statistics
 import subprocess
@@ -18,16 +19,23 @@ from measuring import in_turn, line_recipe, measure, print_table, require_same_m
 Rows = Iterator[list[object]]
 
 
-def phases(corpus: Path, scratch: Path, runs: int, threads: int) -> dict[str, float]:
+def phases(corpus: Path, scratch: Path, runs: int) -> list[dict[str, float]]:
+    """The median seconds of each phase on two threads and on one, which take turns."""
     recipe = training(line_recipe(corpus), scratch / "phases")[3]
-    command = [sys.executable, Path(__file__).with_name("phases.py"), recipe, str(threads)]
-    rounds = [json.loads(subprocess.check_output(command)) for _ in range(runs)]
-    return {name: statistics.median(times[name] for times in rounds) for name in rounds[0]}
+    command = [sys.executable, Path(__file__).with_name("phases.py"), recipe]
+    rounds = [
+        [json.loads(subprocess.check_output([*command, threads])) for threads in ("2", "1")]
+        for _ in range(runs)
+    ]
+    return [
+        {name: statistics.median(times[name] for times in alike) for name in alike[0]}
+        for alike in zip(*rounds, strict=True)
+    ]
 
 
 def phase_rows(files: list[Path], scratch: Path, runs: int) -> Rows:
     for corpus in files:
-        two, one = phases(corpus, scratch, runs, 2), phases(corpus, scratch, runs, 1)
+        two, one = phases(corpus, scratch, runs)
         if corpus is files[0]:
             yield ["seconds", *two, "counting on one thread", "speed-up"]
         times = [*two.values(), one["counting"], one["counting"] / two["counting"]]
@@ -92,6 +100,7 @@ def form_rows(corpus: Path, scratch: Path, runs: int) -> Rows:
         check=True,
         cwd=Path(__file__).parent,
     )
+    os.sync()  # Writing the new files to disk would slow the runs.
     forms = {
         "plain file, one document": corpus.resolve(),
         "Parquet, 4 kB documents": scratch / "text.parquet",

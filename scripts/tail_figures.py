@@ -31,7 +31,7 @@ def main() -> None:
         runs.append(measure(ours))
         one_thread = measure(training(line_recipe(short), scratch / "one", "--threads=1"))
         require_same_merges(scratch / "one", scratch / "two")
-        two, one = (phases(short, scratch, 1, threads) for threads in (2, 1))
+        two, one = phases(short, scratch, runs=5)
 
     seconds = statistics.median(cost.seconds for cost in runs)
     costs = {
