@@ -160,5 +160,7 @@ def _count(ids: Int32s, counts: Int64s) -> None:
 def _count_whole_words(ids: Int32s, bounds: Int32s, counts: Int64s) -> None:
     for word in range(len(bounds) - 1):
         start = at(bounds, word)
-        if at(bounds, word + 1) == start + 1:
-            put(counts, at(ids, start), at(counts, at(ids, start)) + 1)
+        if start < len(ids):  # The last words may have no tokens.
+            # Adding 0 for a longer word costs less than a branch that cannot be predicted.
+            is_whole = at(bounds, word + 1) == start + 1
+            put(counts, at(ids, start), at(counts, at(ids, start)) + is_whole)

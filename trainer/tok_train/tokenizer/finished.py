@@ -3,6 +3,7 @@
 import json
 import re
 from functools import cached_property
+from operator import itemgetter
 from typing import Literal
 
 from tokenizers import Tokenizer
@@ -88,7 +89,7 @@ class FinishedTokenizer:
     def ids(self) -> dict[str, int]:
         """Every token in id order, with the id that it has once loaded."""
         ids = self.loaded.get_vocab(with_added_tokens=True)
-        return dict(sorted(ids.items(), key=lambda item: (item[1], item[0])))
+        return dict(sorted(ids.items(), key=itemgetter(1, 0)))
 
     @cached_property
     def tokens(self) -> dict[int, str]:
