@@ -14,6 +14,7 @@ from helpers.toy_tokenizers import (
     contents,
     llama_style,
     mixed_texts,
+    needs_llama_cpp,
     read,
     write_folder,
 )
@@ -68,7 +69,11 @@ def test_the_corpus_keeps_its_tokens_and_the_map_gives_their_ids(tmp_path, make)
 
 @pytest.mark.parametrize(
     ("make", "formats"),
-    [(byte_level, ["tiktoken", "vocab-merges", "gguf"]), (llama_style, ["sentencepiece"])],
+    [
+        (byte_level, ["tiktoken", "vocab-merges"]),
+        pytest.param(byte_level, ["gguf"], marks=needs_llama_cpp),
+        (llama_style, ["sentencepiece"]),
+    ],
 )
 def test_every_file_follows(tmp_path, make, formats):
     document = make()
