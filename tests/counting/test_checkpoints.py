@@ -120,7 +120,7 @@ def test_checkpoints_spills_and_compaction_change_nothing(
 ):
     monkeypatch.setattr(memory, "_LARGEST_TABLE", 5_000_000)
     monkeypatch.setattr(store, "_LEAST_TO_COMPACT", 0)
-    monkeypatch.setattr(store, "_MOST_COPIES_WHILE_SMALL", 1.5)
+    monkeypatch.setattr(store, "_MOST_COPIES_WHILE_SMALL", store._MOST_COPIES)
     files, compactions, merged = [], [], store.merged
     monkeypatch.setattr(store, "merged", lambda *given: compactions.append(1) or merged(*given))
     after_each_checkpoint.append(lambda: files.append(stored("*.run")))

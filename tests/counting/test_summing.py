@@ -79,7 +79,7 @@ def test_a_sum_too_large_for_memory_comes_in_portions():
     assert items(parts) == sorted(counts.items())
 
 
-@pytest.mark.parametrize(("memory", "most_copies"), [(0, 2), (10**8, 5)])
+@pytest.mark.parametrize(("memory", "most_copies"), [(0, 2), (10**8, 4)])
 def test_the_disk_follows_the_distinct_words(tmp_path, monkeypatch, memory, most_copies):
     monkeypatch.setattr(store_module, "_LEAST_TO_COMPACT", 0)
     counts = {b"word %d" % number: 1 for number in range(20_000)}
@@ -91,5 +91,5 @@ def test_the_disk_follows_the_distinct_words(tmp_path, monkeypatch, memory, most
         sizes.append(sum(path.stat().st_size for path in tmp_path.iterdir()))
         if store.needs_compacting:
             store.compact(10**7, threads=2)
-    assert sizes[0] < max(sizes) <= most_copies * sizes[0]
+    assert max(sizes) == most_copies * sizes[0]
     assert items(summed(store.runs({0: 1}))) == sorted((word, 10) for word in counts)
