@@ -19,12 +19,14 @@ from measuring import in_turn, line_recipe, measure, print_table, require_same_m
 Rows = Iterator[list[object]]
 
 
-def phases(corpus: Path, scratch: Path, runs: int) -> list[dict[str, float]]:
-    """The median seconds of each phase on two threads and on one, which take turns."""
+def phases(
+    corpus: Path, scratch: Path, runs: int, thread_counts: tuple[str, ...] = ("2", "1")
+) -> list[dict[str, float]]:
+    """The median seconds of each phase, for each thread count. They take turns."""
     recipe = training(line_recipe(corpus), scratch / "phases")[3]
     command = [sys.executable, Path(__file__).with_name("phases.py"), recipe]
     rounds = [
-        [json.loads(subprocess.check_output([*command, threads])) for threads in ("2", "1")]
+        [json.loads(subprocess.check_output([*command, threads])) for threads in thread_counts]
         for _ in range(runs)
     ]
     return [

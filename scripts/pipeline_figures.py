@@ -30,6 +30,9 @@ PIPELINES: dict[str, dict[str, Any]] = {
         "pre_tokenizer": "BertPreTokenizer",
     },
     "UnicodeScripts, then `o200k`": {"pre_tokenizer": ["UnicodeScripts", "o200k"]},
+    "`o200k` with a regex comment, which goes through `tokenizers`": {
+        "pre_tokenizer": {"split": "(?#comment)" + regex("o200k")}
+    },
 }
 
 

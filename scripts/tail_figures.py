@@ -32,6 +32,7 @@ def main() -> None:
         one_thread = measure(training(line_recipe(short), scratch / "one", "--threads=1"))
         require_same_merges(scratch / "one", scratch / "two")
         two, one = phases(short, scratch, runs=5)
+        [long_phases] = phases(options.long, scratch, runs=1, thread_counts=("2",))
 
     seconds = statistics.median(cost.seconds for cost in runs)
     costs = {
@@ -48,6 +49,7 @@ def main() -> None:
             ["two threads", *(f"{value:.1f}" for value in two.values())],
             ["one thread", *(f"{value:.1f}" for value in one.values())],
             ["speed-up", *(f"{one[name] / two[name]:.2f}" for name in two)],
+            [options.long.name, *(f"{value:.1f}" for value in long_phases.values())],
         ]
     )
 
