@@ -5,7 +5,7 @@ import tempfile
 from pathlib import Path
 from typing import Any
 
-from measuring import in_turn, line_recipe, measure, print_table, training
+from measuring import in_turn, line_recipe, measure, print_table, require_same_merges, training
 from peers import regex
 
 CAPPED_RUNS = r" ?(?<c>[^\s\p{N}])\k<c>{7}|" + regex("o200k")
@@ -46,6 +46,8 @@ def main(corpus: Path, runs: int) -> None:
         for command in commands.values():
             measure(command)  # Compiles the kernels that this pipeline needs.
         costs = in_turn(commands, runs)
+        # The first pipeline and the last differ only in the path that splits the text.
+        require_same_merges(Path(folder, "0"), Path(folder, str(len(PIPELINES) - 1)))
     first = next(iter(costs.values()))
     rows = ([name, cost, f"{cost.seconds / first.seconds:.2f}"] for name, cost in costs.items())
     print_table([["pipeline", "time, peak memory", "over the default"], *rows])

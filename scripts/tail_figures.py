@@ -1,6 +1,7 @@
 """A corpus with many distinct words, and one ten times as long: threads, gigabpe and scaling.
 
-gigabpe and the long corpus run once, between the runs of the short one.
+gigabpe and the long corpus are timed once, between the runs of the short one. The phases come from
+further runs.
 """
 
 import argparse
