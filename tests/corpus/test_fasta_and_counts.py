@@ -51,18 +51,17 @@ def test_damaged_fasta(content, what, texts):
 
 
 FASTA = b">one\nAC\nGT\n"
+FASTA_FILES = {
+    **dict.fromkeys(("a.fa", "a.fna", "a.faa", "a.FASTA"), FASTA),
+    "a.fa.gz": gzip.compress(FASTA),
+    "a.tar": as_tar({"a.fa": FASTA}),
+}
 
 
-@pytest.mark.parametrize(
-    ("name", "content"),
-    [
-        *((name, FASTA) for name in ("a.fa", "a.fna", "a.faa", "a.FASTA")),
-        ("a.fa.gz", gzip.compress(FASTA)),
-        ("a.tar", as_tar({"a.fa": FASTA})),
-    ],
-)
-def test_fasta_read_as_plain_text_gets_a_warning(name, content):
-    save(name, content)
+# By name alone: gzip bytes hold the time, and parallel workers must collect the same test ids.
+@pytest.mark.parametrize("name", FASTA_FILES)
+def test_fasta_read_as_plain_text_gets_a_warning(name):
+    save(name, FASTA_FILES[name])
     (warning,) = tok_train.train({"vocab_size": 256, "corpus": name}).warnings
     assert "`format: fasta`" in warning
     for form, text in (("fasta", "ACGT"), ("text", FASTA.decode())):
