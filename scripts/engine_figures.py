@@ -77,7 +77,7 @@ def write_forms(corpus: Path, scratch: Path) -> None:
     import pyarrow as pa
     import pyarrow.parquet as pq
 
-    from tok_train.corpus.streams import zstd
+    from tok_train.corpus.containers.streams import zstd
 
     text = corpus.read_bytes().decode()
     documents = re.findall(r".{4000}.*?[A-Za-z](?= )|.+", text, re.DOTALL)

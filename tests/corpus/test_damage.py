@@ -29,9 +29,9 @@ from helpers.corpora import (
     small_sizes,
 )
 from tok_train.corpus import damage
+from tok_train.corpus.containers.streams import zstd
 from tok_train.corpus.readers import json as json_values
-from tok_train.corpus.sources import plan_iterable
-from tok_train.corpus.streams import zstd
+from tok_train.corpus.sources.opening import plan_iterable
 from tok_train.runtime.errors import TokTrainError
 
 LINES = sentences(9000)

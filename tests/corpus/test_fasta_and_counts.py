@@ -10,8 +10,8 @@ from hypothesis import strategies as st
 
 import tok_train
 from helpers.corpora import as_tar, read, read_bytes, read_plan, save, small_sizes
-from tok_train.corpus import streams
-from tok_train.corpus.sources import plan_iterable, plan_source
+from tok_train.corpus.containers import streams
+from tok_train.corpus.sources.opening import plan_iterable, plan_source
 from tok_train.recipe.source import Source
 from tok_train.runtime.errors import RecipeError, TokTrainError
 from tok_train.runtime.reporting import Reporter

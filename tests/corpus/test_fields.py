@@ -22,7 +22,7 @@ from helpers.corpora import (
     read_plan,
     save,
 )
-from tok_train.corpus.sources import plan_iterable
+from tok_train.corpus.sources.opening import plan_iterable
 from tok_train.runtime.errors import TokTrainError
 
 TEXTS = ["the river runs past the mill", "a cat sat on the wall", "rain again on Tuesday"]

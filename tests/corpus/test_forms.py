@@ -33,8 +33,8 @@ from helpers.corpora import (
     sentences,
     small_sizes,
 )
+from tok_train.corpus.containers.streams import zstd
 from tok_train.corpus.readers import reader
-from tok_train.corpus.streams import zstd
 from tok_train.recipe.source import Format
 
 LINES = sentences(200)

@@ -7,8 +7,8 @@ import pytest
 
 import tok_train
 from helpers.corpora import as_jsonl, read_plan, rows_of, save, sentences
-from tok_train.corpus.argument import source_from
-from tok_train.corpus.sources import plan_iterable
+from tok_train.corpus.sources.arguments import source_from
+from tok_train.corpus.sources.opening import plan_iterable
 from tok_train.recipe.source import Source
 from tok_train.runtime.errors import RecipeError, TokTrainError
 

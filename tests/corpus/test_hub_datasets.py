@@ -11,7 +11,7 @@ import pytest
 from helpers import servers
 from helpers.corpora import as_csv, as_jsonl, as_parquet, read, read_plan, rows_of, sentences
 from helpers.servers import drop, shorten, status
-from tok_train.corpus.sources import plan_iterable, plan_source
+from tok_train.corpus.sources.opening import plan_iterable, plan_source
 from tok_train.recipe.source import Source
 from tok_train.runtime.errors import OutageError, TokTrainError
 from tok_train.runtime.reporting import Reporter

@@ -11,7 +11,7 @@ from tokenizers import Regex, pre_tokenizers
 
 from helpers.corpora import as_jsonl, as_parquet, read_bytes, read_plan, rows_of, small_sizes
 from tok_train.corpus.parsing import utf8
-from tok_train.corpus.sources import plan_iterable
+from tok_train.corpus.sources.opening import plan_iterable
 from tok_train.tokenizer.presets import PATTERNS
 
 

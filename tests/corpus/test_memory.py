@@ -7,9 +7,9 @@ import pytest
 
 from helpers.corpora import as_arrow, as_parquet, read, save
 from tok_train.corpus.batch import BATCH_BYTES
+from tok_train.corpus.containers.streams import zstd
 from tok_train.corpus.memory import MemoryClaim
-from tok_train.corpus.sources import plan_source
-from tok_train.corpus.streams import zstd
+from tok_train.corpus.sources.opening import plan_source
 from tok_train.recipe.source import Source
 from tok_train.runtime.budget import allowing_memory
 from tok_train.runtime.errors import TokTrainError

@@ -9,7 +9,7 @@ import pytest
 
 from helpers.corpora import as_jsonl, rows_of, save, small_sizes
 from tok_train.corpus import long_documents
-from tok_train.corpus.sources import plan_source
+from tok_train.corpus.sources.opening import plan_source
 from tok_train.counting.batch_counter import BatchCounter
 from tok_train.recipe.source import Source
 from tok_train.runtime.reporting import Reporter

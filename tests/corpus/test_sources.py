@@ -29,12 +29,12 @@ from helpers.corpora import (
     small_sizes,
 )
 from tok_train.corpus.batch import BATCH_BYTES, SourcePlan
+from tok_train.corpus.containers.unwrapping import FileReader
+from tok_train.corpus.detection.file_formats import LFS_POINTER
 from tok_train.corpus.files import find_files
-from tok_train.corpus.forms import LFS_POINTER
-from tok_train.corpus.reading import FileReader
-from tok_train.corpus.small_files import SmallFiles
-from tok_train.corpus.sources import plan_iterable, plan_source
-from tok_train.corpus.units import ReadingUnit
+from tok_train.corpus.sources.opening import plan_iterable, plan_source
+from tok_train.corpus.sources.selection import ReadingUnit
+from tok_train.corpus.sources.small_files import SmallFiles
 from tok_train.recipe.source import Source
 from tok_train.runtime.errors import RecipeError, TokTrainError
 from tok_train.runtime.reporting import Reporter
@@ -174,7 +174,7 @@ def test_planning_loads_no_kernel_and_plain_text_no_other_reader():
     save("a.txt", "abc")
     script = """
 import pathlib, sys
-from tok_train.corpus.sources import Reporter, Source, plan_source
+from tok_train.corpus.sources.opening import Reporter, Source, plan_source
 (unit,) = plan_source(Source(path="a.txt"), pathlib.Path(), Reporter()).units
 assert "numba" not in sys.modules
 assert [list(chunk().texts()) for chunk in unit.chunks()] == [["abc"]]

@@ -10,8 +10,8 @@ from helpers.training import (
     VIETNAMESE,
     write_recipe,
 )
-from tok_train.counting.checkpoint import Checkpoint
-from tok_train.counting.threads import ThreadedCount
+from tok_train.counting.scheduling.checkpoint import Checkpoint
+from tok_train.counting.scheduling.threads import ThreadedCount
 
 
 @pytest.fixture

@@ -9,8 +9,9 @@ import pytest
 
 from helpers.counting import LARGE
 from helpers.training import VIETNAMESE, files_in
-from tok_train.counting import memory, store
 from tok_train.counting.batch_counter import BatchCounter
+from tok_train.counting.scheduling import memory_shares
+from tok_train.counting.table import store
 
 SIZE = len((LARGE + VIETNAMESE).encode())
 
@@ -18,8 +19,8 @@ SIZE = len((LARGE + VIETNAMESE).encode())
 DYING = """
 import os
 from tok_train.cli.app import main
-from tok_train.counting.checkpoint import Checkpoint
-from tok_train.counting.threads import ThreadedCount
+from tok_train.counting.scheduling.checkpoint import Checkpoint
+from tok_train.counting.scheduling.threads import ThreadedCount
 save, count = Checkpoint.save, ThreadedCount._count
 Checkpoint.is_due = property(lambda self: hasattr(ThreadedCount, "has_counted"))
 def count_one(self, *rest): count(self, *rest); ThreadedCount.has_counted = self._pause.set()
@@ -118,7 +119,7 @@ def test_a_spill_damaged_during_a_run_is_an_error(cli, large, after_each_checkpo
 def test_checkpoints_spills_and_compaction_change_nothing(
     after_each_checkpoint, run_again, monkeypatch
 ):
-    monkeypatch.setattr(memory, "_LARGEST_TABLE", 5_000_000)
+    monkeypatch.setattr(memory_shares, "_LARGEST_TABLE", 5_000_000)
     monkeypatch.setattr(store, "_LEAST_TO_COMPACT", 0)
     monkeypatch.setattr(store, "_MOST_COPIES_WHILE_SMALL", store._MOST_COPIES)
     files, compactions, merged = [], [], store.merged

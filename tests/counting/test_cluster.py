@@ -79,8 +79,8 @@ def test_a_url_is_downloaded_once(cli, cluster):
 
 
 def test_the_run_gives_up_when_the_last_worker_has_died(cli, monkeypatch):
-    monkeypatch.setattr("tok_train.counting.cluster._WAIT_SECONDS", 0.2)
-    monkeypatch.setattr("tok_train.counting.cluster._POLL_SECONDS", 0.05)
+    monkeypatch.setattr("tok_train.counting.scheduling.cluster._WAIT_SECONDS", 0.2)
+    monkeypatch.setattr("tok_train.counting.scheduling.cluster._POLL_SECONDS", 0.05)
     Path("g.py").write_text(FATAL_GENERATOR)
     Path("bait").touch()
     recipe = write_recipe(vocab_size=300, corpus=[{"generator": "g.py:texts"}])

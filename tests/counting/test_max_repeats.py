@@ -13,7 +13,8 @@ import tok_train
 from helpers.counting import merges_in
 from helpers.training import merges_of, random_text, train, write_recipe
 from tok_train.corpus import batch, long_documents
-from tok_train.counting import batch_counter, memory
+from tok_train.counting import batch_counter
+from tok_train.counting.scheduling import memory_shares
 from tok_train.splitting.unsupported import Unsupported
 
 BY_SPACES = {"pre_tokenizer": "WhitespaceSplit", "model": {"alphabet": "characters"}}
@@ -75,7 +76,7 @@ def documents(cli, monkeypatch):
 @pytest.mark.parametrize("form", ["files", "jsonl"])
 def test_a_long_document_is_capped_as_a_whole(cli, documents, monkeypatch, form, shards, threads):
     if threads == 3:
-        monkeypatch.setattr(memory, "_LARGEST_TABLE", 300_000)
+        monkeypatch.setattr(memory_shares, "_LARGEST_TABLE", 300_000)
     Path("files").mkdir()
     for number, document in enumerate(documents):
         Path(f"files/{number}.txt").write_text(document, encoding="utf-8")

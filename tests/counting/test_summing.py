@@ -10,10 +10,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from tok_train.counting import store as store_module
-from tok_train.counting.store import RunStore
-from tok_train.counting.summing import summed
-from tok_train.counting.table import WordTable
+from tok_train.counting.table import store as store_module
+from tok_train.counting.table.store import TableStore
+from tok_train.counting.table.summing import summed
+from tok_train.counting.table.word_table import WordTable
 from tok_train.counting.words import Words
 from tok_train.splitting.pieces import DROPPED, Pieces
 
@@ -39,12 +39,12 @@ def pieces_of(words, flags=0):
 )
 def test_tables_and_runs_sum_as_a_counter_does(parts, memory):
     with tempfile.TemporaryDirectory() as folder:
-        store = RunStore(Path(folder), memory)
+        store = TableStore(Path(folder), memory)
         table = WordTable(memory, partial(store.add, 0))
         for part in parts:
             table.add_counted(Words.of(part))
             store.add(0, table.drain())
-        total = items(summed(store.runs({0: 3}), 10**7, 2))
+        total = items(summed(store.tables({0: 3}), 10**7, 2))
     expected = sum(map(Counter, parts), Counter())
     assert total == sorted((word, 3 * count) for word, count in expected.items())
 
@@ -83,7 +83,7 @@ def test_a_sum_too_large_for_memory_comes_in_portions():
 def test_the_disk_follows_the_distinct_words(tmp_path, monkeypatch, memory, most_copies):
     monkeypatch.setattr(store_module, "_LEAST_TO_COMPACT", 0)
     counts = {b"word %d" % number: 1 for number in range(20_000)}
-    store, table, sizes = RunStore(tmp_path, memory), WordTable(10**8, None), []
+    store, table, sizes = TableStore(tmp_path, memory), WordTable(10**8, None), []
     for _ in range(10):
         table.add_counted(Words.of(counts))
         store.add(0, table.drain())
@@ -92,4 +92,4 @@ def test_the_disk_follows_the_distinct_words(tmp_path, monkeypatch, memory, most
         if store.needs_compacting:
             store.compact(10**7, threads=2)
     assert max(sizes) == most_copies * sizes[0]
-    assert items(summed(store.runs({0: 1}))) == sorted((word, 10) for word in counts)
+    assert items(summed(store.tables({0: 1}))) == sorted((word, 10) for word in counts)

@@ -21,7 +21,7 @@ from helpers.toy_tokenizers import (
     mixed_texts,
 )
 from tok_train.corpus.batch import Batch
-from tok_train.corpus.sources import plan_iterable
+from tok_train.corpus.sources.opening import plan_iterable
 from tok_train.encoding import word_cache
 from tok_train.encoding.round_trips import RoundTrips
 from tok_train.encoding.text_encoder import TextEncoder

@@ -8,9 +8,9 @@ from hypothesis import strategies as st
 import tok_train
 from helpers.toy_tokenizers import byte_level, mixed_texts
 from tok_train.corpus import batch
-from tok_train.corpus.sources import plan_iterable
+from tok_train.corpus.sources.opening import plan_iterable
 from tok_train.evaluation import spread
-from tok_train.evaluation.audit.findings import _DESCRIPTIONS
+from tok_train.evaluation.audit.detectors import _DESCRIPTIONS
 from tok_train.evaluation.audit.secrets import SecretFinder
 from tok_train.evaluation.comparison import Measurement, compare
 from tok_train.runtime.reporting import Reporter

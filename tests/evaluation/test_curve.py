@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from tokenizers import Tokenizer, models, pre_tokenizers, trainers
 
 from helpers.toy_tokenizers import from_hub
-from tok_train.corpus.sources import plan_iterable
+from tok_train.corpus.sources.opening import plan_iterable
 from tok_train.evaluation.comparison import Measurement, compare
 from tok_train.evaluation.curve import NoCurve, size_curve
 from tok_train.runtime.reporting import Reporter

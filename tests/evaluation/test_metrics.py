@@ -10,8 +10,8 @@ from tokenizers import Tokenizer, decoders, models, normalizers, pre_tokenizers,
 
 from helpers.toy_tokenizers import from_hub
 from tok_train.corpus import batch
+from tok_train.evaluation.corpus_sample import Texts
 from tok_train.evaluation.metrics import gini, renyi_efficiency
-from tok_train.evaluation.reading import Texts
 
 
 def test_the_worked_example_of_the_docs(byte_tokenizer, write, eval_json):

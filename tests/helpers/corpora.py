@@ -18,8 +18,8 @@ import pyarrow.parquet as pq
 from tok_train.corpus import batch as batches
 from tok_train.corpus import long_documents
 from tok_train.corpus.batch import ReadStats
-from tok_train.corpus.sources import plan_source
-from tok_train.corpus.streams import zstd
+from tok_train.corpus.containers.streams import zstd
+from tok_train.corpus.sources.opening import plan_source
 from tok_train.recipe.source import Source
 from tok_train.runtime.reporting import Reporter
 

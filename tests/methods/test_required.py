@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 import tok_train
 from helpers.training import ENGLISH, VIETNAMESE, merges_of, model_of, train, write_recipe
 from tok_train.merging import naive
-from tok_train.merging.required import with_required
+from tok_train.merging.forced_merges import with_required
 from tok_train.merging.rules import Rules
 
 LETTERS = [b"a", b"b", b"c"]

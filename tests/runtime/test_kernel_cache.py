@@ -8,12 +8,12 @@ import pytest
 from numba.core.codegen import JITCPUCodegen
 
 from tok_train.corpus.parsing import utf8
-from tok_train.runtime import kernel_cache
-from tok_train.runtime.jit import kernel
+from tok_train.runtime.kernels import compiled_cache
+from tok_train.runtime.kernels.jit import kernel
 from tok_train.runtime.reporting import Reporter
 
 KERNEL = """\
-from tok_train.runtime.jit import kernel
+from tok_train.runtime.kernels.jit import kernel
 from tok_train.toy_constant import STEP
 
 @kernel
@@ -29,13 +29,13 @@ def load(tmp_path, monkeypatch):
     package.mkdir()
     (package / "toy_kernel.py").write_text(KERNEL)
     monkeypatch.setenv("TOK_TRAIN_CACHE", str(tmp_path / "cache"))
-    monkeypatch.setattr(kernel_cache, "_PACKAGE_PARENT", tmp_path)
+    monkeypatch.setattr(compiled_cache, "_PACKAGE_PARENT", tmp_path)
     monkeypatch.setattr("tok_train.__path__", [*sys.modules["tok_train"].__path__, str(package)])
     monkeypatch.setattr(sys, "dont_write_bytecode", True)
 
     def run(step=1):
         (package / "toy_constant.py").write_text(f"STEP = {step}")
-        kernel_cache.source_digest.cache_clear()
+        compiled_cache.source_digest.cache_clear()
         importlib.invalidate_caches()
         advance = importlib.import_module("tok_train.toy_kernel").advance
         result = advance(10)
@@ -43,7 +43,7 @@ def load(tmp_path, monkeypatch):
         return result, bool(advance._cache_misses)
 
     yield run
-    kernel_cache.source_digest.cache_clear()
+    compiled_cache.source_digest.cache_clear()
 
 
 def test_a_change_in_an_imported_module_compiles_the_kernel_again(load):
@@ -74,7 +74,7 @@ def test_another_cpu_does_not_get_this_ones_code(load, monkeypatch):
 def test_on_a_tight_budget_another_process_compiles(tmp_path, monkeypatch, capsys):
     monkeypatch.setenv("TOK_TRAIN_CACHE", str(tmp_path))
     is_utf8 = kernel(utf8.is_utf8.py_func)
-    with kernel_cache.compiling_for(Reporter(), in_subprocess=True):
+    with compiled_cache.compiling_for(Reporter(), in_subprocess=True):
         assert not is_utf8(np.array([0xFF], np.uint8))
     assert (len(is_utf8._cache_hits), len(is_utf8._cache_misses)) == (1, 0)
     assert "compiling the kernels" in capsys.readouterr().err

@@ -8,9 +8,9 @@ from typing import Any
 
 from tokenizers import Tokenizer
 
-from tok_train.corpus.argument import source_from
 from tok_train.corpus.batch import SourcePlan
-from tok_train.corpus.sources import plan_iterable, plan_source
+from tok_train.corpus.sources.arguments import source_from
+from tok_train.corpus.sources.opening import plan_iterable, plan_source
 from tok_train.runtime.errors import RecipeError, TokTrainError, library_errors
 from tok_train.runtime.reporting import Reporter
 from tok_train.storage.folder import TOKENIZER, TokenizerFolder

@@ -17,10 +17,10 @@ from tok_train.api.arguments import (
     whole_number,
 )
 from tok_train.corpus.batch import SourcePlan
-from tok_train.corpus.parallel_text import language_files, read_parallel
-from tok_train.corpus.sources import plan_iterable
+from tok_train.corpus.sources.opening import plan_iterable
+from tok_train.corpus.sources.parallel_text import language_files, read_parallel
 from tok_train.encoding.text_encoder import TextEncoder
-from tok_train.evaluation.audit.findings import audit_of
+from tok_train.evaluation.audit.detectors import audit_of
 from tok_train.evaluation.audit.results import AuditResult
 from tok_train.evaluation.audit.summary import audit_summary as audit_summary
 from tok_train.evaluation.comparison import Measurement, compare
@@ -35,7 +35,7 @@ from tok_train.evaluation.tables import evaluation_tables as evaluation_tables
 from tok_train.evaluation.tables import round_trip_warnings
 from tok_train.evaluation.text_changes import LineComparer
 from tok_train.runtime.errors import RecipeError
-from tok_train.runtime.kernel_cache import compiling_for
+from tok_train.runtime.kernels.compiled_cache import compiling_for
 from tok_train.runtime.machine import usable_cores
 from tok_train.runtime.redaction import redacted
 from tok_train.runtime.reporting import Reporter

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from typing import Any
 
 from tok_train.api.arguments import PathLike, as_path, file_errors
-from tok_train.counting.tasks import Shard
+from tok_train.counting.scheduling.tasks import Shard
 from tok_train.recipe.loading import RecipeLike, load_recipe
 from tok_train.runtime.reporting import Reporter
 from tok_train.runtime.resources import RunOptions

@@ -6,8 +6,8 @@ import numpy as np
 
 from tok_train.corpus.batch import Batch
 from tok_train.counting import seams
-from tok_train.counting.table import WordTable
-from tok_train.counting.table import compile_kernels as compile_table_kernels
+from tok_train.counting.table.word_table import WordTable
+from tok_train.counting.table.word_table import compile_kernels as compile_table_kernels
 from tok_train.counting.words import Words
 from tok_train.runtime.arrays import Int64s
 from tok_train.runtime.errors import TokTrainError

@@ -5,14 +5,14 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from tok_train.counting.batch_counter import BatchCounter
-from tok_train.counting.checkpoint import Checkpoint, source_identities
 from tok_train.counting.counted import Counted
 from tok_train.counting.inputs import Inputs
-from tok_train.counting.memory import MemoryPlan
-from tok_train.counting.progress import Progress
-from tok_train.counting.store import RunStore
-from tok_train.counting.tasks import CountingRules, Shard, divide
-from tok_train.counting.threads import ThreadedCount
+from tok_train.counting.scheduling.checkpoint import Checkpoint, source_identities
+from tok_train.counting.scheduling.memory_shares import MemoryPlan
+from tok_train.counting.scheduling.progress import Progress
+from tok_train.counting.scheduling.tasks import CountingRules, Shard, divide
+from tok_train.counting.scheduling.threads import ThreadedCount
+from tok_train.counting.table.store import TableStore
 from tok_train.runtime.budget import allowing_memory
 from tok_train.runtime.errors import RecipeError
 from tok_train.runtime.reporting import Reporter
@@ -54,7 +54,7 @@ def counting(
     counter = BatchCounter(pipeline)
     memory = MemoryPlan(resources)
     counter.allow_slow_path(memory.slow_path)
-    store = RunStore(resources.workspace / name, memory.store)
+    store = TableStore(resources.workspace / name, memory.store)
     identities = source_identities(inputs, pipeline, shard, to_save)
     checkpoint = Checkpoint(store, dict.fromkeys(identities) if resources.scheduler else identities)
     try:
@@ -68,7 +68,7 @@ def counting(
             allowing_memory(memory.claims, memory.advise),
         ):
             if resources.scheduler and inputs.plans:
-                from tok_train.counting.cluster import count_on_cluster
+                from tok_train.counting.scheduling.cluster import count_on_cluster
 
                 count_on_cluster(
                     resources.scheduler,

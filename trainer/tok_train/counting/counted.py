@@ -7,15 +7,15 @@ from functools import reduce
 from pathlib import Path
 
 from tok_train.corpus.batch import ReadStats
-from tok_train.counting.checkpoint import digest
 from tok_train.counting.inputs import Inputs
-from tok_train.counting.markers import Markers
 from tok_train.counting.mixing import WeightedSource, final_weights, tempered
-from tok_train.counting.progress import Progress, SourceProgress
-from tok_train.counting.runs import PARTITIONS
-from tok_train.counting.store import RunStore
-from tok_train.counting.summing import summed
-from tok_train.counting.tasks import Shard
+from tok_train.counting.saved.markers import Markers
+from tok_train.counting.scheduling.checkpoint import digest
+from tok_train.counting.scheduling.progress import Progress, SourceProgress
+from tok_train.counting.scheduling.tasks import Shard
+from tok_train.counting.table.packed import PARTITIONS
+from tok_train.counting.table.store import TableStore
+from tok_train.counting.table.summing import summed
 from tok_train.counting.words import Words
 from tok_train.recipe.source import Source
 from tok_train.runtime.redaction import unsigned
@@ -34,7 +34,12 @@ class Counted:
     """Made by `counting`, once all the text and count files are in the store."""
 
     def __init__(
-        self, inputs: Inputs, pipeline: Pipeline, shard: Shard, store: RunStore, progress: Progress
+        self,
+        inputs: Inputs,
+        pipeline: Pipeline,
+        shard: Shard,
+        store: TableStore,
+        progress: Progress,
     ) -> None:
         self.store = store
         self._inputs, self._pipeline, self._shard = inputs, pipeline, shard
@@ -44,7 +49,7 @@ class Counted:
         )
         if shard.of > 1:
             # Shares can be turned into weights only when all the shards are known.
-            self._saved = self.ingredients = [
+            self._saved = self.weighted_sources = [
                 _as_read(source, progress.sources[n]) for n, source in enumerate(inputs.sources)
             ]
             self.sources = [(one, Fraction()) for one in self._saved]
@@ -53,21 +58,21 @@ class Counted:
         # A count file does not keep the temperature: the recipe that trains from it decides.
         self._saved = mix.stored
         # The sources by their number in the store. A count file adds one for each that it holds.
-        self.ingredients = tempered(mix.stored, inputs.temperature)
+        self.weighted_sources = tempered(mix.stored, inputs.temperature)
         # The recipe's sources, for the manifest, with their weighted bytes.
-        self.sources = mix.reported(self.ingredients)
+        self.sources = mix.reported(self.weighted_sources)
 
     def words(self, weights: Mapping[int, int], resources: Resources) -> Iterator[Words]:
         """Each distinct word once, in no fixed order.
 
         `weights` maps the number of each wanted source to what its counts are multiplied by.
         """
-        return summed(self.store.runs(weights), *_for_summing(resources))
+        return summed(self.store.tables(weights), *_for_summing(resources))
 
     def save(self, path: Path, resources: Resources) -> int:
         """Write a count file, and return its number of rows."""
         self.store.spill()
-        from tok_train.counting.count_files import CountMetadata, write_counts
+        from tok_train.counting.saved.count_file import CountMetadata, write_counts
 
         corpus = digest(
             [unsigned(source.model_dump(exclude_defaults=True)) for source in self._inputs.sources],
@@ -84,8 +89,8 @@ class Counted:
         memory, threads = _for_summing(resources)
         parts = (
             (number, words)
-            for number in range(len(self.ingredients))
-            for words in summed(self.store.runs({number: 1}), memory, threads, _SAVED_RANGES)
+            for number in range(len(self.weighted_sources))
+            for words in summed(self.store.tables({number: 1}), memory, threads, _SAVED_RANGES)
         )
         return write_counts(path, metadata, parts, resources.workspace / "counts.partial")
 

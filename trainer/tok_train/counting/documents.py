@@ -13,10 +13,10 @@ from numpy.typing import NDArray
 
 from tok_train.corpus.batch import Batch
 from tok_train.counting.batch_counter import BatchCounter
-from tok_train.counting.document_words import words_by_document
-from tok_train.counting.store import RunStore
-from tok_train.counting.summing import summed
-from tok_train.counting.table import WordTable
+from tok_train.counting.table.document_words import words_by_document
+from tok_train.counting.table.store import TableStore
+from tok_train.counting.table.summing import summed
+from tok_train.counting.table.word_table import WordTable
 from tok_train.counting.words import Words
 from tok_train.splitting.pieces import Scratch
 
@@ -68,7 +68,7 @@ class DocumentCounter:
 
     def _words_of(self, pieces: Iterable[Batch]) -> Iterator[Words]:
         """The distinct words of one document, however many they are."""
-        store = RunStore(self.folder / f"document-{threading.get_ident()}", self.memory // 4)
+        store = TableStore(self.folder / f"document-{threading.get_ident()}", self.memory // 4)
         table = WordTable(self.memory // 2, partial(store.add, 0))
         try:
             for piece in pieces:
@@ -76,7 +76,7 @@ class DocumentCounter:
                 if store.needs_compacting:
                     store.compact(self.memory // 4)
             store.add(0, table.drain())
-            yield from summed(store.runs({0: 1}), self.memory)
+            yield from summed(store.tables({0: 1}), self.memory)
         finally:
             shutil.rmtree(store.folder, ignore_errors=True)
 

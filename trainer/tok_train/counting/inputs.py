@@ -4,8 +4,8 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from tok_train.corpus.batch import SourcePlan
-from tok_train.corpus.given import Given
-from tok_train.corpus.sources import plan_iterable, plan_source
+from tok_train.corpus.sources.arguments import Given
+from tok_train.corpus.sources.opening import plan_iterable, plan_source
 from tok_train.counting.mixing import check_shares
 from tok_train.recipe.origin import Origin
 from tok_train.recipe.source import Source
@@ -15,7 +15,7 @@ from tok_train.runtime.reporting import Reporter
 from tok_train.tokenizer.pipeline import Pipeline
 
 if TYPE_CHECKING:
-    from tok_train.counting.saved_counts import SavedCounts
+    from tok_train.counting.saved.sources import SavedCounts
 
 
 @dataclass
@@ -59,7 +59,7 @@ def _found(given: Given, origin: Origin, pipeline: Pipeline, reporter: Reporter)
         except RecipeError as error:
             raise KeyProblem(key, str(error)) from None
     if counts:
-        from tok_train.counting.saved_counts import SavedCounts
+        from tok_train.counting.saved.sources import SavedCounts
 
         try:
             inputs.saved = SavedCounts(counts, pipeline, reporter)

@@ -15,8 +15,8 @@ import numpy as np
 from tok_train.corpus import long_documents
 from tok_train.corpus.batch import Batch
 from tok_train.runtime.arrays import Bytes, UInt32s
-from tok_train.runtime.intrinsics import at, put
-from tok_train.runtime.jit import kernel
+from tok_train.runtime.kernels.intrinsics import at, put
+from tok_train.runtime.kernels.jit import kernel
 from tok_train.splitting.pieces import DROPPED, FLAG_BITS, Pieces
 from tok_train.tokenizer.pipeline import Pipeline
 

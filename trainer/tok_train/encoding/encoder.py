@@ -8,8 +8,8 @@ import numpy as np
 from tok_train.encoding.pair_table import ABSENT, look_up, pair_table
 from tok_train.merging.cells import Spelled
 from tok_train.runtime.arrays import Int32s, Int64s
-from tok_train.runtime.intrinsics import at, put
-from tok_train.runtime.jit import helper, kernel
+from tok_train.runtime.kernels.intrinsics import at, put
+from tok_train.runtime.kernels.jit import helper, kernel
 from tok_train.splitting.pieces import Scratch
 
 _LOW = 2**32 - 1

@@ -4,8 +4,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from tok_train.runtime.arrays import Int64s
-from tok_train.runtime.intrinsics import at, fold_product, put
-from tok_train.runtime.jit import helper, kernel
+from tok_train.runtime.kernels.intrinsics import at, fold_product, put
+from tok_train.runtime.kernels.jit import helper, kernel
 
 # What a pair without an entry maps to. It is above every value.
 ABSENT = 2**31 - 1

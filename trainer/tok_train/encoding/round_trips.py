@@ -19,8 +19,8 @@ from tok_train.corpus.batch import Batch
 from tok_train.encoding.spellings import FIRST, LAST, PADDING, Spellings
 from tok_train.encoding.text_encoder import Encoded, TextEncoder
 from tok_train.runtime.arrays import Bytes, Int32s, Int64s
-from tok_train.runtime.intrinsics import at, load64, put, store64
-from tok_train.runtime.jit import helper, kernel
+from tok_train.runtime.kernels.intrinsics import at, load64, put, store64
+from tok_train.runtime.kernels.jit import helper, kernel
 from tok_train.splitting.pieces import MOST_BYTES, Scratch, copy_bytes
 from tok_train.splitting.unsupported import Unsupported
 from tok_train.tokenizer.finished import FinishedTokenizer

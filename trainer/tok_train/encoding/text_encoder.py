@@ -18,9 +18,9 @@ from tok_train.encoding.word_cache import WordCache
 from tok_train.encoding.word_model import WordModel
 from tok_train.runtime.arrays import Int32s, Int64s
 from tok_train.runtime.errors import TokTrainError, library_errors
-from tok_train.runtime.intrinsics import at, put
-from tok_train.runtime.jit import kernel
 from tok_train.runtime.json_files import Json
+from tok_train.runtime.kernels.intrinsics import at, put
+from tok_train.runtime.kernels.jit import kernel
 from tok_train.splitting.fast import FastSplitter
 from tok_train.splitting.pieces import Pieces, Scratch
 from tok_train.splitting.unsupported import Unsupported

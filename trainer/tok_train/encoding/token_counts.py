@@ -5,7 +5,7 @@ import numpy as np
 from tok_train.corpus.batch import Batch, SourcePlan
 from tok_train.encoding.text_encoder import TextEncoder
 from tok_train.runtime.arrays import Int64s
-from tok_train.runtime.kernel_cache import compiling_for
+from tok_train.runtime.kernels.compiled_cache import compiling_for
 from tok_train.runtime.machine import usable_cores
 from tok_train.runtime.parallel import in_order
 from tok_train.runtime.reporting import Reporter

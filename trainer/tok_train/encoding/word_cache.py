@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tok_train.counting.word_keys import (
+from tok_train.counting.table.word_keys import (
     KEY_BYTES,
     LENGTH_SHIFT,
     LONG,
@@ -30,8 +30,8 @@ from tok_train.encoding.word_model import (
     find_whole,
 )
 from tok_train.runtime.arrays import Bytes, Int32s, Int64s, UInt32s
-from tok_train.runtime.intrinsics import at, load64, prefetch, put, shift_down, store64
-from tok_train.runtime.jit import helper, kernel
+from tok_train.runtime.kernels.intrinsics import at, load64, prefetch, put, shift_down, store64
+from tok_train.runtime.kernels.jit import helper, kernel
 from tok_train.splitting.pieces import ADDED, DROPPED, FLAG_BITS, FLAGS, Pieces, Scratch
 
 _SMALL_BITS, _LARGE_BITS = 14, 19

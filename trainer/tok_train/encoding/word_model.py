@@ -10,8 +10,8 @@ from tok_train.encoding.encoder import Encoder, MergeTable, Workspace, merge_wor
 from tok_train.encoding.pair_table import ABSENT, look_up, pair_table
 from tok_train.merging.cells import GAP, Spelled
 from tok_train.runtime.arrays import Bytes, Int32s, Int64s
-from tok_train.runtime.intrinsics import at, put
-from tok_train.runtime.jit import helper
+from tok_train.runtime.kernels.intrinsics import at, put
+from tok_train.runtime.kernels.jit import helper
 from tok_train.splitting.pieces import copy_bytes, decode
 from tok_train.splitting.unsupported import Unsupported
 from tok_train.tokenizer.affixes import CONTINUES, ENDS

@@ -8,9 +8,9 @@ from typing import get_args
 
 import numpy as np
 
+from tok_train.evaluation.corpus_sample import Reading
 from tok_train.evaluation.curve import SizeCurve
 from tok_train.evaluation.metrics import ParallelResults
-from tok_train.evaluation.reading import Reading
 from tok_train.storage.folder import TokenizerFolder
 from tok_train.tokenizer.finished import Kind
 

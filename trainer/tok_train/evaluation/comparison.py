@@ -12,7 +12,7 @@ import numpy as np
 from tok_train.corpus.batch import Batch, SourcePlan
 from tok_train.encoding.round_trips import RoundTrips
 from tok_train.encoding.text_encoder import TextEncoder
-from tok_train.evaluation.reading import Reading, Texts
+from tok_train.evaluation.corpus_sample import Reading, Texts
 from tok_train.evaluation.spread import Numbered, Sightings, Spread, numbered
 from tok_train.runtime.arrays import Int64s
 from tok_train.runtime.errors import TokTrainError

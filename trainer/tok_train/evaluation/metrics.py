@@ -7,8 +7,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from tok_train.evaluation.comparison import Comparison, Measurement
+from tok_train.evaluation.corpus_sample import Reading
 from tok_train.evaluation.curve import NoCurve, SizeCurve
-from tok_train.evaluation.reading import Reading
 from tok_train.runtime.arrays import Int64s
 from tok_train.runtime.results import CommandResult
 from tok_train.tokenizer.characters import is_partial, mixes_characters

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from tok_train.evaluation import charts, tables
-from tok_train.evaluation.audit.findings import audit_of
+from tok_train.evaluation.audit.detectors import audit_of
 from tok_train.evaluation.audit.summary import OTHER_TEXT_NOTE, by_place
 from tok_train.evaluation.comparison import Comparison, Measurement
 from tok_train.evaluation.curve import ROUND_SIZES, NoCurve, SizeCurve

@@ -9,8 +9,8 @@ import numpy as np
 from tok_train.corpus.batch import Batch
 from tok_train.encoding.text_encoder import Encoded
 from tok_train.runtime.arrays import Int32s, Int64s
-from tok_train.runtime.intrinsics import at, put
-from tok_train.runtime.jit import kernel
+from tok_train.runtime.kernels.intrinsics import at, put
+from tok_train.runtime.kernels.jit import kernel
 
 # A token that so many documents use is widespread, and is followed no further.
 ENOUGH_DOCUMENTS = 3

@@ -9,8 +9,8 @@ from tok_train.corpus.batch import Batch, SourcePlan
 from tok_train.encoding.text_encoder import Encoded, TextEncoder
 from tok_train.runtime.arrays import Int32s, Int64s
 from tok_train.runtime.errors import TokTrainError
-from tok_train.runtime.intrinsics import at, put
-from tok_train.runtime.jit import kernel
+from tok_train.runtime.kernels.intrinsics import at, put
+from tok_train.runtime.kernels.jit import kernel
 from tok_train.runtime.parallel import in_order
 from tok_train.runtime.reporting import Reporter
 from tok_train.tokenizer.finished import FinishedTokenizer

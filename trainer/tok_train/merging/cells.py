@@ -14,8 +14,8 @@ import numpy as np
 
 from tok_train.counting.words import Words
 from tok_train.runtime.arrays import Bytes, Int32s, Int64s
-from tok_train.runtime.intrinsics import at, put
-from tok_train.runtime.jit import helper, kernel
+from tok_train.runtime.kernels.intrinsics import at, put
+from tok_train.runtime.kernels.jit import helper, kernel
 from tok_train.runtime.parallel import for_each
 from tok_train.splitting.pieces import decode
 

@@ -49,8 +49,8 @@ from tok_train.merging.shards import (
 )
 from tok_train.merging.token_table import RIGHT_BITS, TokenTable, describe, is_allowed, must_ask
 from tok_train.runtime.arrays import Int32s, Int64s
-from tok_train.runtime.intrinsics import at, put
-from tok_train.runtime.jit import helper, kernel
+from tok_train.runtime.kernels.intrinsics import at, put
+from tok_train.runtime.kernels.jit import helper, kernel
 
 # `Work.step` says what the round does: it merges the pair of RECORD and KEY into TOKEN, or, if
 # RECORD is -1, indexes the pairs that start with TOKEN. The records from FIRST_NEW on have their

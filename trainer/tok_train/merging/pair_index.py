@@ -11,8 +11,8 @@ best of all. A pair has a record if any ranking keeps it.
 from typing import NamedTuple
 
 from tok_train.runtime.arrays import Int32s, Int64s
-from tok_train.runtime.intrinsics import at, fold_product, prefetch, put
-from tok_train.runtime.jit import helper, kernel
+from tok_train.runtime.kernels.intrinsics import at, fold_product, prefetch, put
+from tok_train.runtime.kernels.jit import helper, kernel
 
 # A row of `PairIndex.rankings`. A ranking counts the shards from FIRST_SHARD up to END_SHARD.
 FIRST_SHARD, END_SHARD, HEAP_SIZE, FLOOR_COUNT, FLOOR_KEY = range(5)

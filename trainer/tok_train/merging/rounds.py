@@ -17,8 +17,8 @@ from concurrent.futures import Future, ThreadPoolExecutor
 import numpy as np
 
 from tok_train.runtime.arrays import Int64s
-from tok_train.runtime.intrinsics import compare_and_swap, load_acquire, store_release
-from tok_train.runtime.jit import helper
+from tok_train.runtime.kernels.intrinsics import compare_and_swap, load_acquire, store_release
+from tok_train.runtime.kernels.jit import helper
 
 # In int64s: this far apart, what two threads write is never in one cache line.
 SPACING = 16

@@ -11,8 +11,8 @@ from typing import NamedTuple
 from tok_train.merging.cells import GAP, first_at_least
 from tok_train.merging.token_table import RIGHT_BITS
 from tok_train.runtime.arrays import Int32s, Int64s, UInt32s
-from tok_train.runtime.intrinsics import at, prefetch, put
-from tok_train.runtime.jit import helper, kernel
+from tok_train.runtime.kernels.intrinsics import at, prefetch, put
+from tok_train.runtime.kernels.jit import helper, kernel
 
 # A neighbour's code is twice its id, plus its side.
 BEFORE, AFTER = 0, 1

@@ -8,8 +8,8 @@ import numpy as np
 from tok_train.merging.cells import first_at_least
 from tok_train.merging.rules import CONTINUATION, WHOLE, Rules, count_words, missing_bytes
 from tok_train.runtime.arrays import Int32s, Int64s
-from tok_train.runtime.intrinsics import at, put
-from tok_train.runtime.jit import helper
+from tok_train.runtime.kernels.intrinsics import at, put
+from tok_train.runtime.kernels.jit import helper
 
 # A pair's key is left << 32 | right.
 RIGHT_BITS = 2**32 - 1

@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, field
 
-from tok_train.methods.learner import Learner
+from tok_train.methods.learner.learner import Learner
 from tok_train.planning.job import Job
 from tok_train.planning.layout import Arrangement
 from tok_train.planning.starting_point import StartingPoint

@@ -11,17 +11,17 @@ from pathlib import Path
 
 import numpy as np
 
-from tok_train.corpus.given import resolve_corpus
-from tok_train.corpus.parallel_text import language_files, read_parallel
+from tok_train.corpus.sources.arguments import resolve_corpus
+from tok_train.corpus.sources.parallel_text import language_files, read_parallel
 from tok_train.counting.corpus_count import counting
 from tok_train.counting.inputs import Inputs, find_inputs
 from tok_train.counting.mixing import WeightedSource
 from tok_train.counting.words import Words
 from tok_train.merging.intake import Intake
 from tok_train.merging.merger import Advance, Merger
-from tok_train.methods.learner import Learner, Schedule
+from tok_train.methods.learner.learner import Learner, Schedule
+from tok_train.methods.learner.passes import describe_sources, first_pass
 from tok_train.methods.method import Method
-from tok_train.methods.passes import describe_sources, first_pass
 from tok_train.planning.job import Job
 from tok_train.recipe import schema
 from tok_train.recipe.origin import Origin

@@ -1,8 +1,8 @@
 """Plain BPE: count the words, then merge the commonest pair again and again."""
 
-from tok_train.methods.learner import Learner
+from tok_train.methods.learner.learner import Learner
+from tok_train.methods.learner.passes import describe_sources, first_pass
 from tok_train.methods.method import Method
-from tok_train.methods.passes import describe_sources, first_pass
 from tok_train.planning.job import Job
 from tok_train.recipe.origin import Origin
 from tok_train.recipe.schema import Recipe

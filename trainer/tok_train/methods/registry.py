@@ -1,10 +1,10 @@
 """Which methods a recipe trains with. A new method is added to one of the two lists."""
 
-from tok_train.methods.continued import Continued
+from tok_train.methods.continued.method import Continued
 from tok_train.methods.method import Method
 from tok_train.methods.parity import Parity
 from tok_train.methods.plain import Plain
-from tok_train.methods.required import Required
+from tok_train.methods.required_tokens import Required
 from tok_train.methods.superwords import Superwords
 from tok_train.recipe.origin import Origin
 from tok_train.recipe.schema import Recipe

@@ -6,9 +6,9 @@ from tok_train.counting.corpus_count import counting
 from tok_train.counting.counted import Counted
 from tok_train.counting.mixing import WeightedSource
 from tok_train.merging.intake import TooLarge
-from tok_train.methods.learner import Learner, Restrictions
+from tok_train.methods.learner.learner import Learner, Restrictions
+from tok_train.methods.learner.passes import describe_sources, explain_excess
 from tok_train.methods.method import Method
-from tok_train.methods.passes import describe_sources, explain_excess
 from tok_train.planning.job import Job
 from tok_train.planning.starting_point import StartingPoint
 from tok_train.recipe import schema
@@ -98,7 +98,7 @@ def _digit_groups(pipeline: Pipeline) -> list[str]:
 
 def _restore_mix(first: list[WeightedSource], second: Counted, sample: float) -> None:
     """Weigh each source of the second pass up to what it was in the first."""
-    for number, (before, now) in enumerate(zip(first, second.ingredients, strict=True)):
+    for number, (before, now) in enumerate(zip(first, second.weighted_sources, strict=True)):
         size, seen = before.stats.bytes, now.stats.bytes
         if seen != size and (sample == 1 or not seen):
             raise TokTrainError(

@@ -6,7 +6,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from tok_train.corpus.given import Given, resolve_corpus
+from tok_train.corpus.sources.arguments import Given, resolve_corpus
 from tok_train.counting.inputs import Inputs, find_inputs
 from tok_train.planning.plan import Plan
 from tok_train.recipe.source import Source

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from tok_train.runtime.errors import RecipeError, TokTrainError
-from tok_train.runtime.kernel_cache import compiling_for
+from tok_train.runtime.kernels.compiled_cache import compiling_for
 from tok_train.runtime.machine import (
     default_budget,
     release_memory,

@@ -8,8 +8,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from tok_train.runtime.arrays import Bytes, UInt32s
-from tok_train.runtime.intrinsics import at, put
-from tok_train.runtime.jit import helper, kernel
+from tok_train.runtime.kernels.intrinsics import at, put
+from tok_train.runtime.kernels.jit import helper, kernel
 from tok_train.splitting.character_sets import member_table, white_space
 from tok_train.splitting.pieces import (
     DROPPED,

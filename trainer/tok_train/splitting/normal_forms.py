@@ -15,8 +15,8 @@ import numpy as np
 from tok_train.runtime.arrays import Bytes, UInt32s
 from tok_train.runtime.budget import holding_memory
 from tok_train.runtime.cache import remembered
-from tok_train.runtime.intrinsics import at, load64, put
-from tok_train.runtime.jit import helper, kernel
+from tok_train.runtime.kernels.intrinsics import at, load64, put
+from tok_train.runtime.kernels.jit import helper, kernel
 from tok_train.runtime.text import quoted
 from tok_train.splitting.character_sets import CODE_POINTS
 from tok_train.splitting.pieces import (

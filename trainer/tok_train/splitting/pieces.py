@@ -9,8 +9,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tok_train.runtime.arrays import Bytes, Int64s, UInt32s
-from tok_train.runtime.intrinsics import at, put
-from tok_train.runtime.jit import helper
+from tok_train.runtime.kernels.intrinsics import at, put
+from tok_train.runtime.kernels.jit import helper
 
 FLAG_BITS = 3
 MOST_BYTES = 2 ** (32 - FLAG_BITS) - 1

@@ -13,8 +13,8 @@ import numpy as np
 from tok_train.runtime.arrays import Bytes, Int64s, UInt32s
 from tok_train.runtime.budget import holding_memory
 from tok_train.runtime.errors import TokTrainError
-from tok_train.runtime.intrinsics import at, load64, put, store64
-from tok_train.runtime.jit import helper, kernel
+from tok_train.runtime.kernels.intrinsics import at, load64, put, store64
+from tok_train.runtime.kernels.jit import helper, kernel
 from tok_train.runtime.sizes import byte_size
 from tok_train.runtime.text import quoted
 from tok_train.splitting.character_maps import LENGTH_SHIFT, LOOK_UP, CharacterMap, character_map

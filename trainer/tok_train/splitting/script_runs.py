@@ -5,8 +5,8 @@ import tokenizers
 
 from tok_train.runtime.arrays import Bytes, UInt32s
 from tok_train.runtime.cache import remembered
-from tok_train.runtime.intrinsics import at, put
-from tok_train.runtime.jit import kernel
+from tok_train.runtime.kernels.intrinsics import at, put
+from tok_train.runtime.kernels.jit import kernel
 from tok_train.splitting.character_sets import CODE_POINTS, codes_of, every_character
 from tok_train.splitting.pieces import DROPPED, FLAG_BITS, Pieces, Scratch, decode
 

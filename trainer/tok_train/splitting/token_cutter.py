@@ -5,9 +5,9 @@ from typing import NamedTuple
 import numpy as np
 
 from tok_train.runtime.arrays import Bytes, Int32s, UInt32s
-from tok_train.runtime.intrinsics import at, put
-from tok_train.runtime.jit import helper, kernel
 from tok_train.runtime.json_files import Json
+from tok_train.runtime.kernels.intrinsics import at, put
+from tok_train.runtime.kernels.jit import helper, kernel
 from tok_train.splitting.character_sets import kept_with, member_table, white_space
 from tok_train.splitting.edges import end_of_space, start_of_space
 from tok_train.splitting.pieces import (

@@ -8,10 +8,10 @@ from pathlib import Path
 from typing import Any
 
 from tok_train.counting.corpus_count import counting
-from tok_train.counting.tasks import Shard
+from tok_train.counting.scheduling.tasks import Shard
 from tok_train.merging.merger import compile_kernels
-from tok_train.methods.learner import Learner
-from tok_train.methods.passes import describe_sources
+from tok_train.methods.learner.learner import Learner
+from tok_train.methods.learner.passes import describe_sources
 from tok_train.methods.registry import methods_for
 from tok_train.planning.corpus_review import review_corpus
 from tok_train.planning.job import Job
@@ -23,7 +23,7 @@ from tok_train.recipe.loading import LoadedRecipe
 from tok_train.runtime.budget import OverBudget, allowing_memory
 from tok_train.runtime.errors import RecipeError, TokTrainError
 from tok_train.runtime.json_files import Json, json_bytes
-from tok_train.runtime.kernel_cache import compiling_beside
+from tok_train.runtime.kernels.compiled_cache import compiling_beside
 from tok_train.runtime.machine import release_memory
 from tok_train.runtime.reporting import Reporter
 from tok_train.runtime.resources import TIGHT_BUDGET, Resources, RunOptions

@@ -6,7 +6,7 @@ from pydantic_core import to_json
 from tokenizers import Tokenizer
 
 from tok_train.formats.registry import FORMATS, render_format
-from tok_train.methods.learner import Learner
+from tok_train.methods.learner.learner import Learner
 from tok_train.planning.layout import Arrangement
 from tok_train.planning.plan import Plan
 from tok_train.runtime.errors import TokTrainError

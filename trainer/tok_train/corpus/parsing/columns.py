@@ -11,9 +11,9 @@ import pyarrow as pa
 
 from tok_train.corpus import batch
 from tok_train.corpus.batch import Batch, Chunk
+from tok_train.corpus.detection.fields import Field, choose_fields, names
 from tok_train.corpus.memory import MemoryClaim
 from tok_train.corpus.parsing import utf8
-from tok_train.corpus.parsing.fields import Field, choose_fields, names
 from tok_train.corpus.parsing.records import Collector
 from tok_train.recipe.source import Source
 from tok_train.runtime.errors import TokTrainError

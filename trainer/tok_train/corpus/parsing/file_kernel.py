@@ -8,10 +8,10 @@ from typing import Any
 
 from numba import types
 
-from tok_train.corpus.forms import HEAD_BYTES, TABLE_HEAD_BYTES
+from tok_train.corpus.detection.file_formats import HEAD_BYTES, TABLE_HEAD_BYTES
 from tok_train.runtime.arrays import Bytes, Int64s
-from tok_train.runtime.intrinsics import at
-from tok_train.runtime.jit import helper, kernel
+from tok_train.runtime.kernels.intrinsics import at
+from tok_train.runtime.kernels.jit import helper, kernel
 
 _open = types.ExternalFunction("open", types.intc(types.voidptr, types.intc))
 _read = types.ExternalFunction("read", types.intp(types.intc, types.voidptr, types.uintp))

@@ -9,10 +9,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from tok_train.corpus.parsing.fields import Field
+from tok_train.corpus.detection.fields import Field
 from tok_train.runtime.arrays import Bytes, Int64s
-from tok_train.runtime.intrinsics import load64
-from tok_train.runtime.jit import helper, kernel
+from tok_train.runtime.kernels.intrinsics import load64
+from tok_train.runtime.kernels.jit import helper, kernel
 
 _TAB, _LF, _CR, _SPACE, _QUOTE, _BACKSLASH, _COMMA, _COLON = b'\t\n\r "\\,:'
 _OPEN_OBJECT, _CLOSE_OBJECT, _OPEN_ARRAY, _CLOSE_ARRAY = b"{}[]"

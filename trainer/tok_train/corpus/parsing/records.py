@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from tok_train.corpus import batch
 from tok_train.corpus.batch import Batch, Chunk
 from tok_train.corpus.damage import ENCODING_FIX, Damage, DamageLog, undecodable
-from tok_train.corpus.parsing.fields import (
+from tok_train.corpus.detection.fields import (
     SAMPLED_RECORDS,
     Field,
     Missing,

@@ -10,8 +10,8 @@ import numpy as np
 
 from tok_train.corpus import long_documents
 from tok_train.corpus.batch import Batch, Chunk
+from tok_train.corpus.containers.streams import BLOCK_BYTES, Stream
 from tok_train.corpus.damage import Damage, reason
-from tok_train.corpus.streams import BLOCK_BYTES, Stream
 from tok_train.runtime.arrays import Bytes
 from tok_train.runtime.errors import TokTrainError
 

@@ -9,7 +9,7 @@ from functools import cache
 from importlib import import_module
 
 from tok_train.corpus.batch import Chunk
-from tok_train.corpus.content import Content
+from tok_train.corpus.containers.content import Content
 
 Reader = Callable[[Content], Iterator[Chunk]]
 

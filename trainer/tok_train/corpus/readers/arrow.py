@@ -7,7 +7,7 @@ from typing import Any
 import pyarrow as pa
 
 from tok_train.corpus.batch import Chunk
-from tok_train.corpus.content import Content
+from tok_train.corpus.containers.content import Content
 from tok_train.corpus.damage import Damage, reason
 from tok_train.corpus.memory import MemoryClaim, MeteredFile
 from tok_train.corpus.parsing.columns import ARROW_ERRORS, ColumnReader, arrow_memory

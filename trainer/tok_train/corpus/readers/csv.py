@@ -8,11 +8,11 @@ from collections.abc import Iterator
 
 from tok_train.corpus import damage
 from tok_train.corpus.batch import Batch, Chunk
-from tok_train.corpus.content import Content
+from tok_train.corpus.containers.content import Content
+from tok_train.corpus.containers.streams import Stream
 from tok_train.corpus.damage import Damage
-from tok_train.corpus.parsing.fields import Field, choose_fields
-from tok_train.corpus.parsing.records import Broken, Record, record_chunks
-from tok_train.corpus.parsing.table_layout import (
+from tok_train.corpus.detection.fields import Field, choose_fields
+from tok_train.corpus.detection.table_layout import (
     DELIMITERS,
     HEAD_BYTES,
     NUMBER,
@@ -21,7 +21,7 @@ from tok_train.corpus.parsing.table_layout import (
     fits,
     numbered_layout,
 )
-from tok_train.corpus.streams import Stream
+from tok_train.corpus.parsing.records import Broken, Record, record_chunks
 from tok_train.recipe.source import Source
 from tok_train.runtime.errors import TokTrainError
 from tok_train.runtime.text import quoted

@@ -9,11 +9,11 @@ from typing import Any
 
 from tok_train.corpus import damage
 from tok_train.corpus.batch import Chunk
-from tok_train.corpus.content import Content
+from tok_train.corpus.containers.content import Content
+from tok_train.corpus.containers.streams import BLOCK_BYTES
 from tok_train.corpus.damage import Damage
 from tok_train.corpus.memory import MemoryClaim, claim_record
 from tok_train.corpus.parsing.records import Broken, Record, record_chunks
-from tok_train.corpus.streams import BLOCK_BYTES
 
 # No number is ever used, and `int` would refuse a very long one.
 _DECODER = json.JSONDecoder(parse_int=float)

@@ -7,11 +7,12 @@ from typing import Any
 
 import numpy as np
 
-from tok_train.corpus import batch, damage, forms
+from tok_train.corpus import batch, damage
 from tok_train.corpus.batch import Batch, Chunk, joined
-from tok_train.corpus.content import Content
+from tok_train.corpus.containers.content import Content
+from tok_train.corpus.detection import file_formats
+from tok_train.corpus.detection.fields import choose_fields, names
 from tok_train.corpus.parsing import json_kernel, utf8
-from tok_train.corpus.parsing.fields import choose_fields, names
 from tok_train.corpus.parsing.records import Collector
 from tok_train.corpus.parsing.walking import LINE, next_border, walk_records
 from tok_train.corpus.parsing.windows import Place, Window
@@ -25,7 +26,7 @@ _ENDING = np.frombuffer(b"\n" + bytes(json_kernel.PADDING), np.uint8)
 
 
 def read(content: Content) -> Iterator[Chunk]:
-    if forms.has_only_cr(content.stream.peek(forms.HEAD_BYTES)):
+    if file_formats.has_only_cr(content.stream.peek(file_formats.HEAD_BYTES)):
         content = content.with_lf_for_cr()
     with content.window() as window:
         parse = _Lines(window, content).parse

@@ -8,7 +8,7 @@ from pyarrow.parquet import ParquetFile
 
 from tok_train.corpus import batch
 from tok_train.corpus.batch import Chunk
-from tok_train.corpus.content import Content
+from tok_train.corpus.containers.content import Content
 from tok_train.corpus.damage import Damage, loss, reason
 from tok_train.corpus.memory import MeteredFile
 from tok_train.corpus.parsing.columns import ARROW_ERRORS, ColumnReader, arrow_memory

@@ -8,14 +8,14 @@ from functools import partial
 import numpy as np
 
 from tok_train.corpus.batch import Batch, Chunk
-from tok_train.corpus.content import Content
+from tok_train.corpus.containers.content import Content
+from tok_train.corpus.containers.streams import Stream
 from tok_train.corpus.damage import ENCODING_FIX, DamageLog, undecodable
-from tok_train.corpus.forms import needs_lf_first
+from tok_train.corpus.detection.file_formats import needs_lf_first
 from tok_train.corpus.long_documents import Context
 from tok_train.corpus.parsing import utf8
 from tok_train.corpus.parsing.walking import LINE, PARAGRAPH, WHOLE_FILE, walk, walk_pieces
 from tok_train.corpus.parsing.windows import Place
-from tok_train.corpus.streams import Stream
 from tok_train.runtime.arrays import Bytes, Int64s
 
 _CR, _LF = b"\r\n"

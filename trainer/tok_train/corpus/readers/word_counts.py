@@ -8,9 +8,9 @@ from functools import partial
 import numpy as np
 
 from tok_train.corpus.batch import Batch, Chunk
-from tok_train.corpus.content import Content
+from tok_train.corpus.containers.content import Content
 from tok_train.corpus.damage import ENCODING_FIX, DamageLog, undecodable
-from tok_train.corpus.forms import HEAD_BYTES
+from tok_train.corpus.detection.file_formats import HEAD_BYTES
 from tok_train.corpus.parsing.walking import walk_records
 from tok_train.corpus.parsing.windows import Place
 from tok_train.runtime.arrays import Bytes

@@ -9,8 +9,8 @@ import numpy as np
 
 from tok_train.runtime.arrays import Bytes, Int32s, Int64s
 from tok_train.runtime.errors import TokTrainError
-from tok_train.runtime.intrinsics import at, put
-from tok_train.runtime.jit import helper
+from tok_train.runtime.kernels.intrinsics import at, put
+from tok_train.runtime.kernels.jit import helper
 from tok_train.runtime.text import quoted
 from tok_train.splitting.pieces import Scratch, decode, previous_character
 from tok_train.splitting.regex.classes import Classes

@@ -17,8 +17,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tok_train.runtime.arrays import Bytes, UInt32s
-from tok_train.runtime.intrinsics import at, prefetch, put
-from tok_train.runtime.jit import helper, kernel
+from tok_train.runtime.kernels.intrinsics import at, prefetch, put
+from tok_train.runtime.kernels.jit import helper, kernel
 from tok_train.splitting.flag_bits import WINDOW, flag_bits, lowest_bit
 from tok_train.splitting.pieces import FLAG_BITS, MARKED, Pieces, Scratch, decode
 from tok_train.splitting.regex.automaton import DEAD, START, UNSURE, Automaton

@@ -1,0 +1,1 @@
+"""The layers around a file's text: compression, archives and encodings."""

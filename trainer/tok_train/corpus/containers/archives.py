@@ -1,0 +1,114 @@
+"""The files inside tar and zip archives."""
+
+import tarfile
+import zipfile
+from collections.abc import Iterator
+from functools import partial
+from typing import IO, Any, Self
+
+from tok_train.corpus.containers.streams import BLOCK_BYTES, Stream, unpacked
+from tok_train.corpus.damage import Damage, reason
+from tok_train.corpus.files import is_hidden
+
+# A name and its content; None for a link, whose content is elsewhere.
+Member = tuple[str, Stream | None]
+
+
+class _StrictHeader(tarfile.TarInfo):
+    """tarfile takes a missing or damaged header for the archive's end, which is a zero block."""
+
+    @classmethod
+    def fromtarfile(cls, archive: tarfile.TarFile) -> Self:
+        try:
+            return super().fromtarfile(archive)
+        except tarfile.HeaderError as error:
+            if isinstance(error, tarfile.EOFHeaderError):  # type: ignore[attr-defined]
+                raise
+            raise tarfile.ReadError(str(error)) from None
+
+
+class _Forward:
+    """Lets tarfile seek ahead in a stream. Its own stream mode would read past the archive."""
+
+    def __init__(self, stream: Stream) -> None:
+        self._stream = stream
+        self._position = 0
+
+    def seekable(self) -> bool:
+        return True
+
+    def tell(self) -> int:
+        return self._position
+
+    def read1(self, size: int) -> bytes:
+        data = self._stream.read(size)
+        self._position += len(data)
+        return data
+
+    def read(self, size: int) -> bytes:
+        data = self.read1(size)
+        if len(data) < size:
+            self._stream.read(1)  # If the compression is at fault, this says so.
+        return data
+
+    def seek(self, position: int) -> None:
+        while self._position < position and self.read(min(position - self._position, BLOCK_BYTES)):
+            pass
+
+
+def tar_members(stream: Stream) -> Iterator[Member]:
+    """In the order in which they are stored, since a stream cannot be sorted."""
+    # Archives may be joined with `cat`. Reading to the end also checks a compression's checksum.
+    while block := stream.peek(tarfile.BLOCKSIZE) or stream.read(1):
+        if any(block):
+            yield from _one_archive(stream)
+        else:
+            stream.read(len(block))
+
+
+def _one_archive(stream: Stream) -> Iterator[Member]:
+    file: Any = _Forward(stream)
+    try:
+        with tarfile.TarFile(fileobj=file, tarinfo=_StrictHeader) as archive:
+            while member := archive.next():
+                # tarfile would keep every header.
+                archive.members.clear()  # type: ignore[attr-defined]
+                name = member.name.removeprefix("./")
+                if member.isfile() and not is_hidden(name):
+                    yield name, Stream(_content(archive, file, member))
+                elif (member.issym() or member.islnk()) and not is_hidden(name):
+                    yield name, None
+    except tarfile.TarError as error:
+        raise Damage(
+            f"the tar archive is cut short or damaged at offset {file.tell():,} ({reason(error)})"
+        ) from None
+
+
+def _content(archive: tarfile.TarFile, file: _Forward, member: tarfile.TarInfo) -> Iterator[bytes]:
+    if member.issparse():
+        yield from unpacked(partial(archive.extractfile, member), "tar")
+        return
+    # `extractfile` would drop the last block before a cut.
+    left = member.size
+    while left:
+        if not (block := file.read1(min(left, BLOCK_BYTES))):
+            raise Damage(f"the tar archive is cut short at offset {file.tell():,}")
+        left -= len(block)
+        yield block
+
+
+def zip_members(file: IO[bytes]) -> Iterator[Member]:
+    try:
+        archive = zipfile.ZipFile(file)
+    except (zipfile.BadZipFile, ValueError, NotImplementedError, OSError) as error:
+        raise Damage(
+            f"the zip archive is cut short or damaged: its index, which comes last, cannot be "
+            f"read ({reason(error)})"
+        ) from None
+    with archive:
+        members = sorted(archive.infolist(), key=lambda member: member.filename)
+        for member in members:
+            if not member.is_dir() and not is_hidden(member.filename):
+                is_link = member.external_attr >> 28 == 0o12
+                content = Stream(unpacked(partial(archive.open, member), "zip"))
+                yield member.filename, None if is_link else content

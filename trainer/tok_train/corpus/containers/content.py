@@ -1,0 +1,122 @@
+"""What a reader is given: the bytes of one file, and the ways to get at them."""
+
+import shutil
+import tempfile
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import IO, Any
+
+from tok_train.corpus import batch
+from tok_train.corpus.containers.streams import BLOCK_BYTES, Stream
+from tok_train.corpus.damage import reason
+from tok_train.corpus.files import StoredFile
+from tok_train.corpus.parsing.walking import WHOLE_FILE, Stretch
+from tok_train.corpus.parsing.windows import FileWindow, StreamWindow, Window, changed
+from tok_train.recipe.source import Source
+from tok_train.runtime.errors import TokTrainError
+
+
+class OpenFile:
+    """A stored file, counting what is read. A failing disk or network is never skipped."""
+
+    def __init__(self, stored: StoredFile, file: IO[bytes]) -> None:
+        self.stored = stored
+        self.file = file
+        self.bytes_read = 0
+
+    def read(self, size: int = -1) -> bytes:
+        try:
+            data = self.file.read(size)
+        except Exception as error:
+            raise _unreadable(self.stored, error) from None
+        self.bytes_read += len(data)
+        return data
+
+    def blocks(self) -> Iterator[bytes]:
+        # Making room for a whole block costs more than reading a small file does.
+        yield self.read(min(self.stored.size or BLOCK_BYTES, BLOCK_BYTES))
+        if first := self.read(1):
+            yield first
+            yield from iter(partial(self.read, BLOCK_BYTES), b"")
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self.file, name)
+
+
+def _unreadable(stored: StoredFile, error: Exception) -> TokTrainError:
+    if isinstance(error, TokTrainError):
+        return error
+    return TokTrainError(f"{stored.name}: cannot be read: {reason(error)}.")
+
+
+@contextmanager
+def open_file(stored: StoredFile) -> Iterator[OpenFile]:
+    with ExitStack() as stack:
+        try:
+            file = stack.enter_context(stored.open())
+        except Exception as error:
+            raise _unreadable(stored, error) from None
+        yield OpenFile(stored, file)
+
+
+@dataclass
+class Content:
+    """A stored file, what a compressed file holds, or a member of an archive."""
+
+    name: str
+    stream: Stream
+    source: Source
+    # Set while the stream's bytes are those of the stored file.
+    opened: OpenFile | None = None
+    # The part to read. Only a file that `is_divisible` is read in several.
+    stretch: Stretch = WHOLE_FILE
+    # The encoding that the text was stored in, and the length of its byte order mark.
+    encoding: str = "utf-8"
+    mark_bytes: int = 0
+
+    def through(self, stream: Stream) -> "Content":
+        """The same file, decompressed or translated by `stream`."""
+        return replace(self, stream=stream, opened=None)
+
+    def with_lf_for_cr(self) -> "Content":
+        """For a file whose lines end with a bare CR."""
+        return self.through(Stream(block.replace(b"\r", b"\n") for block in self.stream.blocks()))
+
+    @contextmanager
+    def window(self) -> Iterator[Window]:
+        """The text by offset. Threads read the windows of a large local file themselves."""
+        opened = self.opened
+        if (
+            opened
+            and not opened.stored.url
+            and (size := opened.stored.size or 0) > batch.BATCH_BYTES
+        ):
+            stops = self.source.on_error == "stop"
+            yield FileWindow(opened.file, self.name, size, self.mark_bytes, stops)
+            return
+        if self.stretch != WHOLE_FILE:
+            raise changed(self.name)
+        window = StreamWindow(self.stream, self.name)
+        yield window
+        if window.damage:
+            raise window.damage
+
+    @contextmanager
+    def seekable(self) -> Iterator[Any]:
+        """Parquet and zip have their index at the end, so a stream goes to a temporary file."""
+        if self.opened and self.opened.stored.can_seek:
+            self.opened.file.seek(0)
+            yield self.opened
+            return
+        with tempfile.TemporaryFile() as copy:
+            try:
+                shutil.copyfileobj(self.stream, copy)
+                copy.seek(0)
+            except OSError as error:
+                raise TokTrainError(
+                    f"{self.name} must be copied to {tempfile.gettempdir()} to be read, which "
+                    f"failed: {reason(error)}. Set TMPDIR to a folder with room."
+                ) from None
+            yield copy

@@ -1,0 +1,261 @@
+"""Tells what a file is. Its first bytes decide, and its name settles what they leave open."""
+
+import codecs
+import json
+import re
+from collections.abc import Iterable
+from functools import lru_cache
+from itertools import islice
+
+from tok_train.corpus import long_documents
+from tok_train.corpus.containers.streams import Stream
+from tok_train.corpus.detection.table_layout import DELIMITERS, find_layout
+from tok_train.recipe.source import Source
+from tok_train.runtime.errors import TokTrainError
+from tok_train.runtime.text import some_of
+
+HEAD_BYTES = 1 << 13
+# A table's header is looked for only this far.
+TABLE_HEAD_BYTES = 1024
+COMPRESSIONS = ("gzip", "zstd", "bzip2", "xz")
+
+_MAGIC = re.compile(
+    rb"(?P<gzip>\x1f\x8b)"
+    rb"|(?P<zstd>\x28\xb5\x2f\xfd|[\x50-\x5f]\x2a\x4d\x18)"
+    rb"|(?P<bzip2>BZh[1-9](?:1AY&SY|\x17rE8P\x90))"
+    rb"|(?P<xz>\xfd7zXZ\0)"
+    rb"|(?P<zip>PK(?:\x03\x04|\x05\x06))"
+    rb"|(?P<parquet>PAR1[\x00-\x08\x0e-\x1f])"
+    rb"|(?P<arrow>ARROW1\0\0|\xff\xff\xff\xff...\0)"
+    rb"|(?P<tar>.{257}ustar(?:\x0000|  \0))",
+    re.DOTALL,
+)
+_FOREIGN = {
+    b"%PDF-": "a PDF",
+    b"\x89PNG": "an image",
+    b"\xff\xd8\xff": "an image",
+    b"\x04\x22\x4d\x18": "LZ4 data",
+    b"7z\xbc\xaf": "a 7z archive",
+    b"Rar!\x1a": "a RAR archive",
+    b"SQLite format 3\0": "a SQLite database",
+    b"PK\x03\x04": "a document or a package in a zip container",
+}
+_FOREIGN_STARTS = tuple(_FOREIGN)
+# UTF-32's little-endian mark starts with UTF-16's.
+_BYTE_ORDER_MARKS = {
+    codecs.BOM_UTF8: "utf-8",
+    codecs.BOM_UTF32_LE: "utf-32-le",
+    codecs.BOM_UTF32_BE: "utf-32-be",
+    codecs.BOM_UTF16_LE: "utf-16-le",
+    codecs.BOM_UTF16_BE: "utf-16-be",
+}
+LFS_POINTER = b"version https://git-lfs.github.com/spec/"
+# The first three bytes of each signature above that is valid UTF-8 without control characters.
+PRINTABLE_MAGIC = (codecs.BOM_UTF8, b"BZh", b"%PD", LFS_POINTER[:3])
+_CONTROLS = bytes([*range(8), *range(14, 27), *range(28, 32)])
+
+_PACKED = {"gz", "gzip", "zst", "zstd", "bz2", "xz"}
+_ARCHIVES = {"tar", "tgz", "tbz2", "txz", "zip"}
+_FASTA = {"fa", "fna", "faa", "fasta"}
+_NAMED_FORMS = {
+    **dict.fromkeys(("txt", "text"), "text"),
+    **dict.fromkeys(("jsonl", "ndjson", "jsonlines"), "jsonl"),
+    **dict.fromkeys(("parquet", "pq"), "parquet"),
+    **dict.fromkeys(("arrow", "arrows", "feather"), "arrow"),
+    **{form: form for form in ("json", "csv", "tsv")},
+}
+
+_STRING = rb'"(?:[^"\\\n]|\\.)*+"'
+_OBJECT = re.compile(rb"\s*+(?:\[\s*+)?\{\s*+%b\s*+:" % _STRING)
+_STRINGS = re.compile(
+    rb'\s*+\[\s*+(?:%b\s*+,\s*+)*+(?:%b\s*+\]\s*+|"(?:[^"\\\n]|\\.)*+[\\"]?\s*+)?'
+    % (_STRING, _STRING)
+)
+_LINE = re.compile(rb"\S[^\r\n]*")
+_ONE_LINE_OBJECT = re.compile(rb"(?:^|[\r\n])\{[^\r\n]*\}[ \t]*(?:[\r\n]|$)")
+
+
+def _suffixes(name: str) -> str:
+    return name.rpartition("/")[2].partition(".")[2]
+
+
+def extension(name: str) -> str:
+    """The extension under any compression's. A shard's number, as in `part.001`, is none."""
+    return _extension(_suffixes(name))
+
+
+@lru_cache(maxsize=256)
+def _extension(suffixes: str) -> str:
+    for found in reversed(suffixes.lower().split(".")):
+        if found not in _PACKED and found.isalnum() and not found.isdigit():
+            return found
+    return ""
+
+
+def named_form(name: str) -> str | None:
+    return _NAMED_FORMS.get(extension(name))
+
+
+def fasta_warning(names: Iterable[str], source: Source) -> str | None:
+    found = [name for name in names if extension(name) in _FASTA] if not source.format else []
+    if not found:
+        return None
+    return (
+        f"{some_of(found)} will be read as plain text, so FASTA headers and line wraps will be "
+        "learned. Set `format: fasta` on the source, or `format: text` if that is meant."
+    )
+
+
+def is_named_as_data(name: str) -> bool:
+    """If such a file looks binary, it is damaged, and not merely another kind of file."""
+    found = extension(name)
+    return found in _NAMED_FORMS or found in _ARCHIVES or (not found and is_named_packed(name))
+
+
+def is_named_packed(name: str) -> bool:
+    last = _suffixes(name).rpartition(".")[2].lower()
+    return last in _PACKED or last in _ARCHIVES
+
+
+def is_named_as_text(name: str, source: Source) -> bool:
+    """Whether `format` says so, or else an extension that stands for no other format."""
+    found = extension(name)
+    form = source.format or (found and _NAMED_FORMS.get(found, "text"))
+    return form == "text" and not is_named_packed(name)
+
+
+def container(head: bytes, name: str) -> str | None:
+    """A compression, `tar`, `zip`, `parquet` or `arrow`."""
+    match = _MAGIC.match(head)
+    kind = match.lastgroup if match else None
+    if kind == "zip" and extension(name) != "zip":
+        # Spreadsheets, e-books and programs are zip files too.
+        is_document = b"[Content_Types].xml" in head or head[30:38] == b"mimetype"
+        return None if is_document or (extension(name) and not named_form(name)) else kind
+    return kind
+
+
+def is_stub(head: bytes, name: str) -> bool:
+    """Whether a compressed file or an archive ends before its first bytes can tell what it is."""
+    starts = (b"\x1f\x8b", b"\x28\xb5\x2f", b"BZh", b"\xfd7z", b"PK")
+    is_short = len(head) < 10 and is_named_packed(name)
+    return is_short and any(start.startswith(head[:2]) for start in starts)
+
+
+def text_encoding(head: bytes, source: Source) -> tuple[str, int]:
+    """The encoding and the length of its byte order mark, which overrules the recipe."""
+    for mark, encoding in _BYTE_ORDER_MARKS.items():
+        if head.startswith(mark):
+            return encoding, len(mark)
+    encoding = codecs.lookup(source.encoding).name if source.encoding else "utf-8"
+    return encoding.removesuffix("-sig"), 0
+
+
+def binary_kind(head: bytes, encoding: str) -> str | None:
+    """What the file seems to be, if it is not text in `encoding`."""
+    if head.startswith(_FOREIGN_STARTS):
+        return next(kind for magic, kind in _FOREIGN.items() if head.startswith(magic))
+    if encoding.startswith(("utf-16", "utf-32")):
+        head = head.decode(encoding, "replace").encode()
+    controls = len(head) - len(head.translate(None, _CONTROLS))
+    if not controls:
+        return None
+    fewer, more = sorted((head[::2].count(0), head[1::2].count(0)))
+    if more >= max(2, len(head) // 16) and fewer <= more // 8:
+        order = "be" if head[::2].count(0) == more else "le"
+        return f"UTF-16 without a byte order mark (if so, set `encoding: utf-16-{order}`)"
+    is_garbled = more and encoding == "utf-8" and "\ufffd" in head.decode(errors="replace")[:-1]
+    return "binary data" if controls >= max(2 if is_garbled else 8, len(head) // 32) else None
+
+
+def text_form(head: bytes, name: str, source: Source) -> str:
+    """The format of a file that is stored as text, from its first bytes as UTF-8."""
+    form = source.format or named_form(name)
+    if form in ("json", "jsonl"):
+        return _json_form(head, form)
+    if form and (source.format or form != "text"):
+        return form
+    # Under a name like notes.txt, records may be meant as prose.
+    may_be_records = not extension(name) or bool(source.field or source.delimiter)
+    if _looks_like_json(head):
+        if may_be_records:
+            return _json_form(head, "json")
+        raise _ambiguous(name, "JSON", _json_form(head, "json"))
+    if source.delimiter or not source.header or source.quoting is not None:
+        return "csv"
+    table, is_certain = _table_form(head, name, source)
+    if table and not (is_certain and may_be_records):
+        raise _ambiguous(name, "a table", table)
+    return table or "text"
+
+
+def _ambiguous(name: str, looks: str, form: str) -> TokTrainError:
+    return TokTrainError(
+        f"{name} looks like {looks}, but its name does not say so. Set `format: {form}` on the "
+        "source to read its records, or `format: text` to train on it as it stands."
+    )
+
+
+def _looks_like_json(head: bytes) -> bool:
+    if _STRINGS.fullmatch(head):
+        return b'"' in head
+    if b"{" not in head:
+        return False
+    if _OBJECT.match(head) and not _is_followed_by_prose(head):
+        return True
+    # The first line may be a comment, or broken.
+    lines = [match[0] for match in islice(_LINE.finditer(head), 1, 4)]
+    return bool(lines) and all(_OBJECT.match(line) for line in lines)
+
+
+def _is_followed_by_prose(head: bytes) -> bool:
+    """A page may start with an example, or with front matter."""
+    text = head.decode(errors="replace").lstrip()
+    try:
+        _, end = json.JSONDecoder().raw_decode(text)
+    except (ValueError, RecursionError):
+        return False
+    return text[end:].lstrip()[:1] not in "{[,"
+
+
+def _json_form(head: bytes, named: str) -> str:
+    head = head.lstrip()
+    if head.startswith(b"[") and not (named == "jsonl" and _ONE_LINE_OBJECT.search(head)):
+        return "json"
+    if _ONE_LINE_OBJECT.search(head) or b"\n" not in head.rstrip():
+        return "jsonl"
+    return "json" if re.match(rb"\{\s*\n", head) else named
+
+
+def _table_form(head: bytes, name: str, source: Source) -> tuple[str | None, bool]:
+    """`csv` or `tsv` if the text has a header and rows, and whether that is beyond doubt."""
+    wanted = source.field or ["text"]
+    start = head[:TABLE_HEAD_BYTES].decode(errors="replace").casefold()
+    cell = "|".join(re.escape(field.casefold()) for field in wanted)
+    has_name = any(field.casefold() in start for field in wanted) and re.search(
+        rf'(?:^|[,;|\t\r\n])[ "]*(?:{cell})[ "]*[,;|\t\r\n]', start
+    )
+    has_plain_header = not extension(name) and re.match(r'[\w"]*(?:[,;\t][\w"]+)+\r?\n', start)
+    if not (has_name or has_plain_header):
+        return None, False
+    header = find_layout(head.decode(errors="replace"), wanted, DELIMITERS)
+    if not header or not header.rows or header.fit < 0.75:
+        return None, False
+    if header.width == 1 and not source.field and (extension(name) or header.lines > 1):
+        return None, False
+    if not header.is_named and len(header.rows) < 2:
+        return None, False
+    is_certain = header.is_named and (header.width > 1 or bool(source.field))
+    return "tsv" if header.delimiter == "\t" else "csv", is_certain
+
+
+def needs_lf_first(stream: Stream, source: Source) -> bool:
+    """Whether CRLF must become LF before long documents are cut, as CRs would move the cuts."""
+    if source.newlines == "keep" or source.documents == "line":
+        return False
+    return b"\r" in (head := stream.peek(long_documents.PIECE_BYTES)) and b"\r\n" in head
+
+
+def has_only_cr(head: bytes) -> bool:
+    """Whether JSON Lines end with a bare CR."""
+    return b"\n" not in head and b"}\r{" in head

@@ -1,0 +1,243 @@
+"""Texts that come from Python: iterables and generators."""
+
+import glob
+import os
+import re
+import sys
+import traceback
+from collections.abc import Iterable, Iterator, Mapping
+from copy import deepcopy
+from dataclasses import dataclass
+from itertools import chain, islice
+from pathlib import Path, PurePath
+from types import ModuleType
+from typing import Any
+
+from tok_train.corpus import batch
+from tok_train.corpus.batch import Batch, Chunk
+from tok_train.corpus.detection.fields import SAMPLED_RECORDS, choose_fields, text_fields
+from tok_train.corpus.parsing.records import Collector
+from tok_train.recipe.source import Source
+from tok_train.runtime.errors import RecipeError, TokTrainError
+from tok_train.runtime.redaction import redacted
+from tok_train.runtime.text import quoted
+
+_PLACES = ("path", "dataset", "generator", "counts")
+# To plain Python, from pyarrow's arrays, tables and scalars, and from polars' tables.
+_CONVERTERS = ("to_pylist", "as_py", "to_dicts")
+
+
+def check_iterable(texts: object, name: str) -> None:
+    """Refuse what can be iterated, but would not yield its texts."""
+    if isinstance(texts, str | bytes | PurePath):
+        problem = "is one string or path. Put a text in a list, and a path in the recipe's `corpus`"
+    elif isinstance(texts, Mapping):
+        problem = "is a mapping, which would yield its keys. Give one of its values"
+    elif hasattr(type(texts), "columns"):
+        problem = "is a table, which would yield its columns. Give the column that holds the text"
+    elif not isinstance(texts, Iterable) and not hasattr(texts, "__getitem__"):
+        problem = f"is of type {type(texts).__name__}, but must be an iterable of strings"
+    else:
+        return
+    raise RecipeError(f"{name} {problem}.")
+
+
+@dataclass(frozen=True)
+class IterableReader:
+    source: Source
+    texts: Any
+    name: str
+
+    def chunks(self) -> Iterator[Chunk]:
+        found = self._dataset_chunks() if _has_schema(self.texts) else self._item_chunks()
+        return (chunk._replace(progress=chunk.size) for chunk in found)
+
+    def _dataset_chunks(self) -> Iterator[Chunk]:
+        from tok_train.corpus.parsing.columns import ColumnReader
+
+        reader = ColumnReader(self.texts.features.arrow_schema, self.source, self.name)
+        # Leaving the other columns out saves decoding their images and sounds.
+        tables = self.texts.select_columns(reader.columns).with_format("arrow").iter(256)
+        return reader.chunks(
+            rows for table in tables for rows in table.combine_chunks().to_batches()
+        )
+
+    def _item_chunks(self) -> Iterator[Chunk]:
+        for number, found in enumerate(self._item_batches()):
+            if number == 0 and not self.source.field:
+                refuse_file_names(found.texts(), self.name)
+            yield from found.chunks()
+
+    def _item_batches(self) -> Iterator[Batch]:
+        source, name = self.source, self.name
+        collector = Collector(source, lambda number: f"{name}, item {number}")
+        items = _flattened(self.texts, collector.warnings, name)
+        texts: list[bytes] = []
+        room = batch.BATCH_BYTES
+        while (numbered := next(items, None)) is not None:
+            number, item = numbered
+            # The common case is kept to a few operations a string.
+            if type(item) is str and not source.field and (text := _encoded(item)) is not None:
+                texts.append(text)
+                room -= len(text) + 1
+            else:
+                if isinstance(item, PurePath):
+                    refuse_file_names([str(item)], name)
+                if not collector.fields and isinstance(item, Mapping):
+                    item, items = self._choose_fields(collector, item, items)
+                collector.add_texts(texts)
+                texts = []
+                collector.add_record(item, number)
+                room = batch.BATCH_BYTES - collector.size
+            if room <= 0:
+                collector.add_texts(texts)
+                texts, room = [], batch.BATCH_BYTES
+                yield collector.finish()
+        collector.add_texts(texts)
+        yield collector.finish()
+
+    def _choose_fields(
+        self, collector: Collector, row: Any, items: Iterator[tuple[int, Any]]
+    ) -> tuple[Any, Iterator[tuple[int, Any]]]:
+        """Look ahead as far as needed. Returns the row and the items as they were."""
+        if looks_like_source(row, self.source.field):
+            raise RecipeError(
+                f"{self.name} yields the keys of a source, not text. Give sources as a plain list "
+                "in `corpus`, or name the column that holds the text with `field`."
+            )
+        row, ahead = _snapshot(row), []
+
+        def rows() -> Iterator[Any]:
+            yield row
+            for number, item in islice(items, SAMPLED_RECORDS):
+                ahead.append((number, _snapshot(item)))
+                yield ahead[-1][1]
+
+        collector.fields = choose_fields(rows(), self.source.field, self.name)
+        return row, chain(ahead, items)
+
+
+def _has_schema(texts: Any) -> bool:
+    """Whether it is a dataset whose stored columns are what it would yield."""
+    datasets = sys.modules.get("datasets")
+    if datasets and isinstance(texts, datasets.Dataset):
+        return bool(texts.format["type"] != "custom")
+    return bool(datasets and isinstance(texts, datasets.IterableDataset) and texts.features)
+
+
+def _flattened(items: Any, warnings: list[str], name: str) -> Iterator[tuple[int, Any]]:
+    """The texts and rows, with the number of the item that held each. Adds to `warnings`."""
+    for number, item in enumerate(items, 1):
+        if number == 1 and isinstance(item, tuple) and sum(type(one) is str for one in item) > 1:
+            warnings.append(
+                f"{name} yields tuples, and each string in one is read as a document. If they are "
+                "rows, with an id or a label, give only the text. If they are batches, give lists."
+            )
+        if type(item) is not str and is_batch(item := _as_python(item)):
+            for inner in item:
+                yield number, inner
+        else:
+            yield number, item
+
+
+def _as_python(item: Any) -> Any:
+    """A table becomes a list of rows, whichever format of `datasets` it is in."""
+    if isinstance(item, Mapping):
+        columns = list(item.values())
+        is_table = all(map(is_batch, columns)) and len(set(map(len, columns))) == 1
+        if is_table and any(isinstance(cell, str) for column in columns for cell in column[:100]):
+            return [dict(zip(item, row, strict=True)) for row in zip(*columns, strict=True)]
+        return item
+    for method in _CONVERTERS:
+        if hasattr(type(item), method):
+            return getattr(item, method)()
+    return item.to_dict("records") if hasattr(type(item), "columns") else item
+
+
+def is_batch(item: Any) -> bool:
+    """Whether it is a list, an array or a table."""
+    is_arrow = hasattr(type(item), "to_pylist") or hasattr(type(item), "to_dicts")
+    return isinstance(item, list | tuple) or is_arrow or bool(getattr(item, "ndim", 0))
+
+
+def looks_like_source(row: Mapping[Any, Any], field: list[str] | None) -> bool:
+    """Whether it names a place to read, and has no column of text beside a source's keys."""
+    columns = {*(field or ()), *(name.partition(".")[0] for name in field or ()), "text"}
+    others = {key: row[key] for key in row if key != "texts" and key not in Source.model_fields}
+    has_place = any(isinstance(row.get(key), str | PurePath | list) for key in _PLACES)
+    has_texts = not isinstance(row.get("texts", ""), str | bytes)
+    return (has_place or has_texts) and columns.isdisjoint(row) and not any(text_fields(others))
+
+
+def _encoded(text: str) -> bytes | None:
+    try:
+        return text.encode()
+    except UnicodeEncodeError:
+        return None
+
+
+def _snapshot(row: Any) -> Any:
+    """A generator may fill the same row again."""
+    try:
+        return deepcopy(row)
+    except Exception:  # Other columns may hold anything.
+        return dict(row) if isinstance(row, Mapping) else row
+
+
+@dataclass(frozen=True)
+class GeneratorReader:
+    source: Source
+    path: Path
+    function: str
+
+    def chunks(self) -> Iterator[Chunk]:
+        label = self.source.label
+        try:
+            texts = getattr(self._load(), self.function, None)
+            if texts is None:
+                raise RecipeError(f"{label}: the file defines no `{self.function}`.")
+            texts = texts() if callable(texts) else texts
+            check_iterable(texts, f"what {label} returns")
+            yield from IterableReader(self.source, texts, label).chunks()
+        except TokTrainError:
+            raise
+        except (Exception, SystemExit) as error:
+            frames = traceback.extract_tb(error.__traceback__)
+            lines = [frame.lineno for frame in frames if frame.filename == str(self.path)]
+            place = f" at line {lines[-1]}" if lines else ""
+            raise TokTrainError(
+                f"{label} failed{place}: {type(error).__name__}: {error}"
+            ) from error
+
+    def _load(self) -> ModuleType:
+        """Run the file afresh, so that each reading starts from the same state."""
+        module = ModuleType(f"tok_train_generator_{self.path.stem}")
+        module.__file__ = str(self.path)
+        sys.modules[module.__name__] = module
+        if str(self.path.parent) not in sys.path:
+            sys.path.append(str(self.path.parent))
+        exec(compile(self.path.read_bytes(), self.path, "exec"), module.__dict__)
+        return module
+
+
+_TEXTS_LOOKED_AT = 100
+# One line that ends in an extension, or one word with a slash in it.
+_LIKE_A_NAME = re.compile(r"[^\n\0]{1,1000}\.[\w*]{1,10}|(?=.*/)(?=.*\w)[^\s\0]{1,1000}")
+# Web addresses are left out: a list of them may well be the text.
+_STORAGE_URL = re.compile(r"(s3|gs|gcs|az|abfs|hf)://")
+
+
+def refuse_file_names(texts: Iterable[str], source: str) -> None:
+    """Raise a RecipeError if the first texts all look like names, and one of them is one."""
+    first = list(islice(texts, _TEXTS_LOOKED_AT))
+    if all(map(_LIKE_A_NAME.fullmatch, first)) and (name := next(filter(_names_files, first), "")):
+        raise RecipeError(
+            f"{source} must give the texts themselves, but gives names of files, such as "
+            f"{quoted(redacted(name))}. To read files, give a source: {{'path': NAME}}. If the "
+            "names are the text, give them as rows, and name their column with `field`."
+        )
+
+
+def _names_files(text: str) -> bool:
+    is_local = os.path.lexists(text) or any(glob.iglob(text))  # noqa: PTH207
+    return is_local or bool(_STORAGE_URL.match(text))

@@ -1,0 +1,45 @@
+"""Reads parallel text: the same sentences in several languages, a file for each."""
+
+from collections import Counter
+from collections.abc import Mapping
+from pathlib import Path
+
+from tok_train.corpus.sources.opening import plan_source
+from tok_train.recipe.source import Source
+from tok_train.runtime.errors import RecipeError
+from tok_train.runtime.reporting import Reporter
+
+
+def language_files(folder: Path) -> dict[str, Path]:
+    """Each NAME.txt of a folder, by name."""
+    if not folder.is_dir():
+        raise RecipeError(f"{folder} is not a folder. Name one that holds NAME.txt files.")
+    files = (path for path in sorted(folder.glob("*.txt")) if not path.name.startswith("."))
+    return {path.stem: path for path in files}
+
+
+def read_parallel(files: Mapping[str, Path], reporter: Reporter) -> dict[str, list[str]]:
+    """The sentences of one or more languages. Raises RecipeError unless all have as many."""
+    languages = {name: _sentences(path, reporter) for name, path in files.items()}
+    usual = Counter(map(len, languages.values())).most_common(1)[0][0]
+    example = next(files[name] for name, lines in languages.items() if len(lines) == usual)
+    for name, lines in languages.items():
+        if len(lines) != usual:
+            raise RecipeError(
+                f"the files are not parallel: {files[name]} has {len(lines):,} lines of text, and "
+                f"{example.name} has {usual:,}. Give each file the same sentences, one a line."
+            )
+    return languages
+
+
+def _sentences(path: Path, reporter: Reporter) -> list[str]:
+    """Without line ends and blank lines, so that the way a file was saved costs no tokens."""
+    # Damage is reported here, since the usual advice names keys that these files cannot be given.
+    source = Source(path=path.name, format="text", documents="line", on_error="skip")
+    batches = list(plan_source(source, path.parent, reporter).batches())
+    if damage := next(filter(None, (batch.damage for batch in batches)), None):
+        raise RecipeError(f"in {path.parent}, {damage}. Save the file as UTF-8 text.")
+    lines = [line for batch in batches for line in batch.texts() if line.strip()]
+    if not lines:
+        raise RecipeError(f"{path} holds no text. Fill it in, or remove it.")
+    return [line.rstrip("\r\n") for line in lines]

@@ -1,0 +1,1 @@
+"""Count files: word counts that are saved to train from later."""

@@ -1,0 +1,1 @@
+"""Dividing the counting among threads, shards and cluster workers, and resuming it."""

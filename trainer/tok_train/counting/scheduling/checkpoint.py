@@ -1,0 +1,149 @@
+"""The checkpoint from which an interrupted count is resumed."""
+
+import json
+import os
+import shutil
+import time
+from contextlib import suppress
+from dataclasses import asdict
+from hashlib import sha256
+
+import numpy as np
+
+from tok_train.counting.inputs import Inputs
+from tok_train.counting.scheduling.progress import Progress, SourceProgress
+from tok_train.counting.scheduling.tasks import Shard
+from tok_train.counting.table.packed import DamagedSpill, SpilledTable, cannot_spill
+from tok_train.counting.table.store import TableStore
+from tok_train.runtime.json_files import Json
+from tok_train.runtime.redaction import unsigned
+from tok_train.runtime.reporting import Reporter
+from tok_train.runtime.versions import __version__, library_versions
+from tok_train.tokenizer.pipeline import Pipeline
+
+# A checkpoint follows after a quarter of the time spent so far, within these bounds.
+_SECONDS_BETWEEN = (5.0, 600.0)
+# Waiting for the disk protects a checkpoint from a power cut. Less work than this is cheaper to
+# redo, and the checksums show when that is needed.
+_SECONDS_WORTH_SYNCING = 120
+
+
+def digest(*facts: object) -> str:
+    """A hash of JSON values, and of this release's version."""
+    return sha256(json.dumps([__version__, *facts], sort_keys=True).encode()).hexdigest()
+
+
+def source_identities(
+    inputs: Inputs, pipeline: Pipeline, shard: Shard, finds_markers: bool
+) -> dict[int, str | None]:
+    """For each source of text, a hash of all that decides its counts, or None if there is none."""
+    shared = (pipeline.description(), library_versions()["tokenizers"], shard, finds_markers)
+    identities: dict[int, str | None] = dict.fromkeys(inputs.plans)
+    for number, plan in inputs.plans.items():
+        if plan.identity:
+            keys = unsigned(inputs.sources[number].model_dump())
+            identities[number] = digest(plan.identity, plan.content_digest(), keys, shared)
+    return identities
+
+
+class Checkpoint:
+    """A file beside the spilled tables that says what they hold.
+
+    A source whose entry in `identities` has changed, or is None, is counted again. So is one whose
+    files fail their checksums.
+    """
+
+    def __init__(self, store: TableStore, identities: dict[int, str | None]) -> None:
+        self._store = store
+        self._identities = {source: value for source, value in identities.items() if value}
+        self._sources = list(identities)
+        self._path = store.folder / "checkpoint.json"
+        self._started = self._last_saved = time.monotonic()
+
+    @property
+    def exists(self) -> bool:
+        return self._path.exists()
+
+    @property
+    def is_due(self) -> bool:
+        shortest, longest = _SECONDS_BETWEEN
+        wait = min(max((self._last_saved - self._started) / 4, shortest), longest)
+        return bool(self._identities) and time.monotonic() > self._last_saved + wait
+
+    def restore(self, reporter: Reporter) -> Progress:
+        """Put what can still be used in the store, and return how far it had come."""
+        progress = Progress({source: SourceProgress() for source in self._sources})
+        saved = self._load(reporter)
+        for source, identity in self._identities.items():
+            if not (entry := saved.get(f"{source} {identity}")):
+                continue
+            try:
+                tables = [self._checked_table(*packed) for packed in entry["tables"]]
+            except DamagedSpill:
+                self._tell_of_damage(reporter)
+                continue
+            for packed in tables:
+                self._store.add_spilled(source, packed)
+            progress.sources[source] = SourceProgress.from_json(entry["progress"])
+            progress.next_chunks |= entry["next_chunks"]
+        if not progress.next_chunks:
+            shutil.rmtree(self._store.folder, ignore_errors=True)
+        self._store.protect_files()
+        return progress
+
+    def save(self, progress: Progress) -> None:
+        """Only while no chunk is being counted, and all the counts are spilled."""
+        folder, partial = self._store.folder, self._path.with_suffix(".partial")
+        sources = {
+            f"{source} {identity}": self._entry(source, progress)
+            for source, identity in self._identities.items()
+        }
+        try:
+            folder.mkdir(parents=True, exist_ok=True)
+            partial.write_text(json.dumps({"checksum": digest(sources), "sources": sources}))
+            if time.monotonic() - self._started > _SECONDS_WORTH_SYNCING:
+                for path in (*(packed.path for _, packed in self._store.spilled), partial):
+                    with path.open("r+b") as file:
+                        os.fsync(file.fileno())
+            partial.replace(self._path)
+        except OSError as error:
+            raise cannot_spill(folder, error) from None
+        self._store.protect_files()
+        self._last_saved = time.monotonic()
+
+    def _entry(self, source: int, progress: Progress) -> Json:
+        chunks = progress.next_chunks.items()
+        return {
+            "progress": asdict(progress.sources[source]),
+            "next_chunks": {key: n for key, n in chunks if key.startswith(f"{source} ")},
+            "tables": [
+                (packed.path.name, packed.index.tolist(), packed.checksums.tolist())
+                for owner, packed in self._store.spilled
+                if owner == source
+            ],
+        }
+
+    def _load(self, reporter: Reporter) -> Json:
+        if not self.exists:
+            return {}
+        with suppress(OSError, ValueError, LookupError, TypeError, RecursionError):
+            saved = json.loads(self._path.read_bytes())
+            if saved["checksum"] == digest(saved["sources"]):
+                return dict(saved["sources"])
+        self._tell_of_damage(reporter)
+        return {}
+
+    def _checked_table(
+        self, name: str, index: list[list[int]], checksums: list[int]
+    ) -> SpilledTable:
+        path = self._store.folder / name
+        packed = SpilledTable(np.array(index, np.int64), path, np.array(checksums, np.int64))
+        for _ in packed.blocks():  # Reading a block checks it.
+            pass
+        return packed
+
+    def _tell_of_damage(self, reporter: Reporter) -> None:
+        reporter.note(
+            f"the checkpoint in {self._store.folder} is damaged, or from another version of "
+            "tok-train. What cannot be used is counted again."
+        )

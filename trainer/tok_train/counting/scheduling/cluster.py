@@ -1,0 +1,196 @@
+"""Counting on a Dask cluster, with the code that counts locally.
+
+Workers sum each partition among themselves, in a tree, so the client receives every word once.
+Dask runs a lost worker's tasks again, and they give the same counts.
+"""
+
+import asyncio
+import operator
+import tempfile
+import threading
+import time
+import uuid
+from collections.abc import Callable, Iterator, Mapping
+from concurrent.futures import wait
+from pathlib import Path
+from typing import Any
+
+from tok_train.corpus.batch import SourcePlan
+from tok_train.counting.batch_counter import BatchCounter
+from tok_train.counting.scheduling.progress import Progress, SourceProgress
+from tok_train.counting.scheduling.tasks import CountingRules, Task, divide
+from tok_train.counting.scheduling.threads import ThreadedCount
+from tok_train.counting.table.packed import PARTITIONS, HeldTable
+from tok_train.counting.table.store import TableStore, merged
+from tok_train.counting.table.word_table import compile_kernels as compile_table_kernels
+from tok_train.runtime.errors import OutageError, RecipeError, TokTrainError, import_extra
+from tok_train.runtime.reporting import Reporter
+from tok_train.runtime.versions import library_versions
+from tok_train.tokenizer.pipeline import Pipeline
+
+_BYTES_PER_TASK = 2_000_000_000
+_TASKS_PER_THREAD = 2
+# Partitions travel in this many bundles, and a sum takes this many inputs.
+_BUNDLES = 16
+_FAN_IN = 16
+_TABLE_MEMORY = 256_000_000
+# How long the cluster may be without a worker, and how often that is checked.
+_WAIT_SECONDS = 60
+_POLL_SECONDS = 1
+_BUNDLED = [
+    range(n * PARTITIONS // _BUNDLES, (n + 1) * PARTITIONS // _BUNDLES) for n in range(_BUNDLES)
+]
+
+# For each source, its words in one bundle's partitions.
+Bundle = dict[int, list[HeldTable]]
+
+_compiling = threading.Lock()
+
+
+def count_on_cluster(
+    address: str,
+    pipeline: Pipeline,
+    plans: Mapping[int, SourcePlan],
+    rules: CountingRules,
+    store: TableStore,
+    progress: Progress,
+    reporter: Reporter,
+    advance: Callable[[int], None],
+) -> None:
+    """Count `plans` on the workers of the scheduler at `address`.
+
+    Args:
+        address: Such as `tcp://node1:8786`.
+        pipeline: Splits the text into words.
+        plans: The sources, by their number in the recipe.
+        rules: What to do besides counting every word.
+        store: Receives the counts.
+        progress: Receives what was read of each source.
+        reporter: Is warned if the cluster has no worker.
+        advance: Called with the bytes that each finished task has read.
+    """
+    distributed = import_extra("distributed", "cluster")
+    for plan in plans.values():
+        if not plan.repeatable:
+            raise RecipeError(
+                f"workers cannot read {plan.label}. Save it to a file that they share."
+            )
+    try:
+        client = distributed.Client(address, timeout=10, set_as_default=False)
+    except (OSError, ValueError) as error:
+        raise TokTrainError(
+            f"--scheduler {address}: {error}. Start it, or check the address."
+        ) from None
+    try:
+        with client:
+            _require_worker(client, reporter)
+            reports, bundles = _submit(client, pipeline, plans, rules)
+            for report in _results(client, reports, reporter):
+                for source, part in report.items():
+                    progress.sources[source].add(part)
+                    advance(part.read)
+            for bundle in _results(client, bundles, reporter):
+                for source, tables in bundle.items():
+                    for packed in tables:
+                        store.add(source, packed)
+    except TokTrainError:
+        raise
+    except Exception as error:
+        raise TokTrainError(
+            f"the cluster at {address} failed: {type(error).__name__}: {error}\n"
+            "Each worker needs the same tok-train, the corpus at the same path, and 1 GB a thread."
+        ) from None
+
+
+def _results(client: Any, futures: list[Any], reporter: Reporter) -> Iterator[Any]:
+    """Empty the list, finished futures first, and yield each one's result."""
+    while futures:
+        future = futures.pop(next((n for n, one in enumerate(futures) if one.done()), 0))
+        # `future.result()` waits for ever once the last worker has died, and with a timeout it
+        # would cancel a long transfer.
+        gathering = client.gather(future, asynchronous=True)
+        transfer = asyncio.run_coroutine_threadsafe(gathering, client.loop.asyncio_loop)
+        while not wait([transfer], _POLL_SECONDS).done:
+            _require_worker(client, reporter)
+        yield transfer.result()
+
+
+def _require_worker(client: Any, reporter: Reporter) -> None:
+    if client.nthreads():
+        return
+    address = client.scheduler.address
+    reporter.warn(f"the cluster at {address} has no worker. Waiting {_WAIT_SECONDS} s for one.")
+    deadline = time.monotonic() + _WAIT_SECONDS
+    while not client.nthreads():
+        if time.monotonic() > deadline:
+            raise OutageError(
+                f"the cluster at {address} has had no worker for {_WAIT_SECONDS} s. Look for the "
+                "cause in the workers' logs, start them again, and rerun."
+            )
+        time.sleep(_POLL_SECONDS)
+
+
+def _submit(
+    client: Any, pipeline: Pipeline, plans: Mapping[int, SourcePlan], rules: CountingRules
+) -> tuple[list[Any], list[Any]]:
+    size = sum(plan.size or 0 for plan in plans.values())
+    shards = max(_TASKS_PER_THREAD * sum(client.nthreads().values()), size // _BYTES_PER_TASK)
+
+    def submit(function: Callable[..., Any], *arguments: Any) -> Any:
+        key = f"{function.__name__.strip('_')}-{uuid.uuid4().hex}"
+        return client.submit(function, *arguments, key=key)
+
+    divided = divide(plans, shards, download_once=True)
+    jobs = [_Job(pipeline, rules, tasks) for tasks in divided if tasks]
+    counted = [submit(_count, job) for job in jobs]
+    reports = [submit(operator.getitem, future, _BUNDLES) for future in counted]
+    bundles = []
+    for number in range(_BUNDLES):
+        level = [submit(operator.getitem, future, number) for future in counted]
+        while len(level) > 1:
+            level = [submit(_add, *level[n : n + _FAN_IN]) for n in range(0, len(level), _FAN_IN)]
+        bundles += level
+    return reports, bundles
+
+
+class _Job:
+    """A plain class, because Dask would take lists and dataclasses apart."""
+
+    def __init__(self, pipeline: Pipeline, rules: CountingRules, tasks: list[Task]) -> None:
+        self.pipeline = pipeline
+        self.rules = rules
+        self.tasks = tasks
+        self.versions = library_versions()
+
+
+def _count(job: _Job) -> list[Any]:
+    """The bundles, followed by what was read."""
+    for library in ("tok-train", "tokenizers"):
+        here, there = library_versions()[library], job.versions[library]
+        if here != there:
+            raise TokTrainError(f"a worker has {library} {here}. Install {there} on all of them.")
+    with _compiling:
+        counter = BatchCounter(job.pipeline)
+    progress = Progress({task.source: SourceProgress() for task in job.tasks})
+    bundles: list[Bundle] = [{} for _ in range(_BUNDLES)]
+    with tempfile.TemporaryDirectory() as folder:
+        store = TableStore(Path(folder), _TABLE_MEMORY)
+        count = ThreadedCount(counter, store, progress, job.rules, _TABLE_MEMORY)
+        with _compiling:
+            count.start(job.tasks)
+        count.run(threads=1)
+        for source in progress.sources:
+            tables = store.tables({source: 1})
+            for bundle, partitions in zip(bundles, _BUNDLED, strict=True):
+                bundle[source] = list(merged(tables, _TABLE_MEMORY, within=partitions))
+    return [*bundles, progress.sources]
+
+
+def _add(*bundles: Bundle) -> Bundle:
+    with _compiling:
+        compile_table_kernels()
+    total: Bundle = {}
+    for source in {source for bundle in bundles for source in bundle}:
+        tables = [(packed, 1) for bundle in bundles for packed in bundle.get(source, [])]
+        total[source] = list(merged(tables, _TABLE_MEMORY))
+    return total

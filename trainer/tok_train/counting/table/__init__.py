@@ -1,0 +1,1 @@
+"""The hash tables that count words, and the packing, storing and summing of full ones."""

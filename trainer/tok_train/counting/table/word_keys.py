@@ -1,0 +1,67 @@
+"""Helpers for kernels that hash, compare and copy words, eight bytes at a time.
+
+A word's key is two int64. A word of up to 15 bytes is its own key, with its length in the last
+byte. The key of a longer word is a digest and LONG, so a match must be checked against the text.
+"""
+
+import numpy as np
+
+from tok_train.runtime.arrays import Bytes
+from tok_train.runtime.kernels.intrinsics import at, fold_product, load64, store64
+from tok_train.runtime.kernels.jit import helper
+
+KEY_BYTES = 16
+LONG = -1
+LENGTH_SHIFT = 56
+
+_ODD = (0x2D358DCCAA6C78A5, 0x4B33A62ED433D4A3, 0x1E3779B97F4A7C15)
+# For each length, the bits of the first and of the second half of the key that belong to the word.
+_MASKS = np.array(
+    [(1 << 8 * min(max(length - skip, 0), 8)) - 1 for length in range(16) for skip in (0, 8)],
+    np.uint64,
+).view(np.int64)
+
+
+@helper
+def load(text: Bytes, position: int) -> int:
+    return np.int64(load64(text, position))  # type: ignore[return-value]
+
+
+@helper
+def word_key(text: Bytes, start: int, length: int) -> tuple[int, int]:
+    """KEY_BYTES must be readable at `start`, even if the word is shorter."""
+    if length < KEY_BYTES:
+        first = load(text, start) & at(_MASKS, 2 * length)
+        return first, load(text, start + 8) & at(_MASKS, 2 * length + 1) | length << LENGTH_SHIFT
+    digest, last = length, start + length - 8
+    while start < last:
+        digest += fold_product(digest ^ load(text, start), _ODD[2])
+        start += 8
+    return fold_product(digest ^ load(text, last), _ODD[2]), LONG
+
+
+@helper
+def key_hash(first: int, second: int, salt: int) -> int:
+    """Its top bits are the best. Every negative `second` counts as LONG."""
+    return fold_product(first ^ _ODD[0], max(second, LONG) ^ _ODD[1]) * salt
+
+
+@helper
+def is_same(text: Bytes, start: int, other: Bytes, other_start: int, length: int) -> bool:
+    """Whether two words of this length are equal. It reads up to 8 bytes past their ends."""
+    offset = differences = 0
+    while offset + 8 <= length:
+        differences |= load(text, start + offset) ^ load(other, other_start + offset)
+        offset += 8
+    rest = load(text, start + offset) ^ load(other, other_start + offset)
+    return differences | rest & at(_MASKS, 2 * (length - offset)) == 0
+
+
+@helper
+def copy_word(source: Bytes, start: int, target: Bytes, place: int, length: int) -> None:
+    """It reads and writes up to KEY_BYTES past the end of the word."""
+    offset = 0
+    while offset < length:
+        store64(target, place + offset, load(source, start + offset))
+        store64(target, place + offset + 8, load(source, start + offset + 8))
+        offset += KEY_BYTES

@@ -1,0 +1,279 @@
+"""Turns what a corpus made of each token into findings."""
+
+import re
+from collections import Counter, defaultdict
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from tok_train.evaluation.audit.results import AuditedToken, AuditFinding, AuditResult, FindingKind
+from tok_train.evaluation.audit.script_shares import script_shares
+from tok_train.evaluation.audit.secrets import SecretFinder
+from tok_train.evaluation.comparison import Comparison, Measurement
+from tok_train.evaluation.spread import ENOUGH_DOCUMENTS, NEIGHBOURS, STRETCH_TOKENS, Place
+from tok_train.runtime.redaction import redacted
+from tok_train.runtime.text import counted
+from tok_train.tokenizer.characters import mixes_characters
+
+# A token that occurs less often than this is rare.
+_OFTEN = 10
+# With fewer documents than this, few of them is the normal case.
+_FEWEST_DOCUMENTS = 20
+_LONGEST_RUN = 16
+_RUN = re.compile(r"(.{1,4}?)\1+", re.DOTALL)
+_CONTEXT_CHARACTERS = 40
+_NUMBER_RANGES = range(10, 100), range(100, 1000)
+# With more of the vocabulary unused, the corpus cannot be all the training text.
+_MOST_UNUSED = 0.1
+# A shorter part of a secret counts only beside other such tokens.
+_TELLING_LENGTH = 8
+
+
+class _Description(NamedTuple):
+    # Follows the number of tokens.
+    summary: str
+    keys: list[str]
+    advice: str
+
+
+_DESCRIPTIONS: dict[FindingKind, _Description] = {
+    "secrets": _Description(
+        "from what looks like a key or an address",
+        ["forbidden_tokens", "max_repeats"],
+        "Anyone with the tokenizer can read these. Remove the text from the corpus. If few "
+        "documents hold it, `max_repeats` on its source does too. A regex in `forbidden_tokens` "
+        "must match these tokens, not the whole key.",
+    ),
+    "few_documents": _Description(
+        f"repeated in fewer than {ENOUGH_DOCUMENTS} documents",
+        ["max_repeats", "vocab_size"],
+        "Set `max_repeats: 4` on the source, so that no document earns a token by repetition. "
+        "For those that stay, lower it, add text or lower `vocab_size`.",
+    ),
+    "missing_numbers": _Description(
+        "missing among the numbers up to 999",
+        ["required_tokens", "digits"],
+        "Fill the gaps with `required_tokens: [{numbers: [0, 999]}]`, or set `digits: single`.",
+    ),
+    "unused": _Description(
+        "that the corpus never produces",
+        ["share", "weight", "mixing.temperature", "vocab_size"],
+        "A model trained on this text never learns these. Match the `share`, `weight` or "
+        "`mixing.temperature` of the sources to that text, or lower `vocab_size`.",
+    ),
+    "rare": _Description(
+        f"that the corpus has fewer than {_OFTEN} times",
+        ["model.min_word_count", "vocab_size"],
+        "Raise `model.min_word_count`, or lower `vocab_size`.",
+    ),
+    "long_runs": _Description(
+        f"with a run of over {_LONGEST_RUN} characters",
+        ["model.max_token_length"],
+        "Set `model.max_token_length`. Runs of spaces are worth keeping for code.",
+    ),
+    "partial_characters": _Description(
+        "with part of a character and other text",
+        ["model.whole_characters"],
+        "Set `model.whole_characters: true`.",
+    ),
+    "steps": _Description(
+        "little used, but steps to longer ones",
+        [],
+        "BPE needs these, and no key removes them.",
+    ),
+}
+# The kinds that a good vocabulary is free of.
+_WARNED_OF = ("secrets", "few_documents", "missing_numbers")
+
+
+def audit_of(measurement: Measurement, comparison: Comparison) -> AuditResult:
+    """Audit the learned tokens of a tokenizer on all the corpora together.
+
+    Args:
+        measurement: One of those in `comparison`, made with `follows_documents`.
+        comparison: What `compare` returned.
+    """
+    auditor = _Auditor(measurement)
+    documents = sum(reading.documents for reading in comparison.readings)
+    stretches = int(measurement.total_counts().sum()) // STRETCH_TOKENS
+    has_enough_documents = max(documents, stretches) >= _FEWEST_DOCUMENTS
+    found: dict[FindingKind, list[AuditedToken]] = {
+        "secrets": auditor.secrets(),
+        "few_documents": auditor.from_few_documents() if has_enough_documents else [],
+        "missing_numbers": list(auditor.missing_numbers()),
+        **auditor.little_used(),
+        "long_runs": auditor.long_runs(),
+        "partial_characters": auditor.partial_characters(),
+    }
+    findings = [
+        AuditFinding(kind, f"{counted(len(tokens), 'token')} {summary}", keys, advice, tokens)
+        for kind, (summary, keys, advice) in _DESCRIPTIONS.items()
+        if (tokens := found[kind])
+    ]
+    warnings = [f"{each.summary}." for each in findings if each.kind in _WARNED_OF]
+    if not has_enough_documents:
+        warnings.append(
+            f"the corpus has {counted(documents, 'document')}, too few to tell which tokens come "
+            "from only some. Give more text, or `--documents paragraph` or `line`."
+        )
+    return AuditResult(
+        tokenizer=measurement.name,
+        learned_tokens=len(auditor.learned),
+        bytes=sum(reading.bytes for reading in comparison.readings),
+        documents=documents,
+        covers_vocabulary=len(found["unused"]) <= _MOST_UNUSED * len(auditor.learned),
+        findings=findings,
+        scripts=script_shares(auditor.learned, measurement.total_counts()),
+        warnings=warnings,
+    )
+
+
+class _Auditor:
+    def __init__(self, measurement: Measurement) -> None:
+        assert measurement.spread
+        self._tokenizer = tokenizer = measurement.tokenizer
+        self._spread = measurement.spread
+        self._counts: list[int] = measurement.total_counts().tolist()
+        ids = [id_ for id_, kind in tokenizer.kinds.items() if kind == "learned"]
+        texts = ((id_, tokenizer.bytes_of(tokenizer.tokens[id_])) for id_ in ids)
+        # By id, the longest first, which is also the worst first for most kinds.
+        self.learned = dict(sorted(texts, key=lambda item: -len(item[1])))
+        # By id, for the token together with all that are built on it.
+        self._family_counts = list(self._counts)
+        self._family_documents = {id_: set(keys) for id_, keys in self._spread.documents.items()}
+        self._pass_use_to_parts()
+        # A range of numbers without a gap is meant so, whichever documents use them.
+        self._intended: set[int | None] = set()
+        for numbers in _NUMBER_RANGES:
+            if None not in (number_ids := list(map(self._id_of_number, numbers))):
+                self._intended.update(number_ids)
+        # For each token from few documents, how many such stand around its first occurrence.
+        local = dict.fromkeys(filter(self._is_from_few_documents, self.learned)).keys()
+        self._density = {id_: len(local & self._spread.surroundings[id_].tolist()) for id_ in local}
+
+    def _pass_use_to_parts(self) -> None:
+        tokenizer, counts, documents = self._tokenizer, self._family_counts, self._family_documents
+        ids = tokenizer.ids
+        for left, right in sorted(tokenizer.merges, key=lambda pair: -len(tokenizer.joined(*pair))):
+            whole = ids[tokenizer.joined(left, right)]
+            for part in (ids[left], ids[right]) if counts[whole] else ():
+                counts[part] += counts[whole]
+                if len(documents.setdefault(part, set())) < ENOUGH_DOCUMENTS:
+                    documents[part] |= documents[whole]
+
+    def _token(self, id_: int, with_place: bool = False) -> AuditedToken:
+        text = self.learned[id_].decode(errors="backslashreplace")
+        if not with_place or id_ not in self._spread.places:
+            return AuditedToken(id_, text, self._counts[id_])
+        source, document = self._spread.places[id_]
+        before, after = self._surroundings(id_)
+        before = before.rpartition("\n")[2][-_CONTEXT_CHARACTERS:]
+        context = before + text + after.partition("\n")[0][:_CONTEXT_CHARACTERS]
+        place = f"{redacted(source)}, document {document:,}"
+        return AuditedToken(id_, text, self._counts[id_], place, context)
+
+    def _surroundings(
+        self, id_: int, left: int = NEIGHBOURS, right: int = NEIGHBOURS
+    ) -> tuple[str, str]:
+        """The text of so many tokens before and after the token, where it occurs first."""
+        tokenizer = self._tokenizer
+        row = self._spread.surroundings[id_, NEIGHBOURS - left : NEIGHBOURS + 1 + right].tolist()
+        texts = [tokenizer.bytes_of(tokenizer.tokens[one]) if one >= 0 else b"" for one in row]
+        before, after = b"".join(texts[:left]), b"".join(texts[left + 1 :])
+        return before.decode(errors="ignore"), after.decode(errors="ignore")
+
+    def _id_of_number(self, number: int) -> int | None:
+        ids = self._tokenizer.ids
+        return ids.get(f"{number}{self._tokenizer.suffix}", ids.get(f"{number}"))
+
+    def _is_from_few_documents(self, id_: int) -> bool:
+        return (
+            self._counts[id_] >= _OFTEN
+            and len(self._family_documents[id_]) < ENOUGH_DOCUMENTS
+            and id_ not in self._intended
+        )
+
+    def _recurring_passages(self) -> Iterator[tuple[int, str, str]]:
+        """Each token with the text before and after it that its first few documents share."""
+        recurs = self._spread.recurs
+        lefts, rights = (
+            np.logical_and.accumulate(side, axis=1).sum(axis=1).tolist()
+            for side in (recurs[:, NEIGHBOURS - 1 :: -1], recurs[:, NEIGHBOURS + 1 :])
+        )
+        for id_ in self.learned.keys() - self._density.keys() - self._intended:
+            count, left, right = self._counts[id_], lefts[id_], rights[id_]
+            # One that is mostly a step to longer tokens was learned for those.
+            if left + right and count >= _OFTEN and 2 * count > self._family_counts[id_]:
+                yield id_, *self._surroundings(id_, left, right)
+
+    def secrets(self) -> list[AuditedToken]:
+        """Most pre-tokenizers cut a key into harmless-looking parts: those show only in context."""
+        texts = {id_: data.decode(errors="ignore") for id_, data in self.learned.items()}
+        finder = SecretFinder(texts.values())
+
+        def is_part_of_secret(id_: int, before: str, after: str) -> bool:
+            start, end = len(before), len(before) + len(texts[id_])
+            matches = finder.find(before + texts[id_] + after)
+            return any(min(end, each.end()) - max(start, each.start()) >= 3 for each in matches)
+
+        in_context = {
+            id_
+            for id_, density in self._density.items()
+            if (density > 2 or len(texts[id_]) >= _TELLING_LENGTH)
+            and is_part_of_secret(id_, *self._surroundings(id_))
+        }
+        # A key that was copied into many documents shows by tokens that stand only in it.
+        parts = defaultdict(list)
+        for id_, before, after in self._recurring_passages():
+            if is_part_of_secret(id_, before, after):
+                parts[self._spread.places[id_]].append(id_)
+        for ids in parts.values():
+            if len(ids) > 1 or len(texts[ids[0]]) >= _TELLING_LENGTH:
+                in_context.update(ids)
+        found = [id_ for id_, text in texts.items() if id_ in in_context or any(finder.find(text))]
+        found.sort(key=lambda id_: (id_ not in in_context, self._counts[id_] < _OFTEN))
+        return [self._token(id_, with_place=True) for id_ in found]
+
+    def from_few_documents(self) -> list[AuditedToken]:
+        """The tokens of one place stand together.
+
+        The worst place has the most of them side by side: a passage that was learned by heart.
+        """
+        places = self._spread.places
+        densest: Counter[Place] = Counter()
+        for id_, density in self._density.items():
+            densest[places[id_]] = max(densest[places[id_]], density)
+        ids = sorted(self._density, key=lambda id_: (-densest[places[id_]], places[id_]))
+        return [self._token(id_, with_place=True) for id_ in ids]
+
+    def missing_numbers(self) -> Iterator[AuditedToken]:
+        """Of two or three digits, if some numbers of that length are tokens and others are not."""
+        for numbers in _NUMBER_RANGES:
+            missing = [number for number in numbers if self._id_of_number(number) is None]
+            if len(missing) < len(numbers):
+                yield from (AuditedToken(None, str(number)) for number in missing)
+
+    def little_used(self) -> dict[FindingKind, list[AuditedToken]]:
+        groups: dict[FindingKind, list[AuditedToken]] = {"unused": [], "rare": [], "steps": []}
+        for id_ in sorted(self.learned, key=self._counts.__getitem__):
+            own, family = self._counts[id_], self._family_counts[id_]
+            if own < _OFTEN:
+                is_step = family >= _OFTEN or (family and not own)
+                groups["steps" if is_step else "rare" if own else "unused"].append(self._token(id_))
+        return groups
+
+    def long_runs(self) -> list[AuditedToken]:
+        tokens = (
+            self._token(id_) for id_, data in self.learned.items() if len(data) > _LONGEST_RUN
+        )
+        return [
+            token
+            for token in tokens
+            if any(len(run[0]) > _LONGEST_RUN for run in _RUN.finditer(token.text))
+        ]
+
+    def partial_characters(self) -> list[AuditedToken]:
+        """The most used first."""
+        ids = [id_ for id_, data in self.learned.items() if mixes_characters(data)]
+        return [self._token(id_) for id_ in sorted(ids, key=lambda id_: -self._counts[id_])]

@@ -1,0 +1,190 @@
+"""`base`: continue the merges of an existing tokenizer (arXiv 2512.03989)."""
+
+import re
+
+import numpy as np
+
+from tok_train.corpus.batch import SourcePlan
+from tok_train.corpus.sources.opening import plan_source
+from tok_train.counting.mixing import whole_weights
+from tok_train.counting.words import Words
+from tok_train.methods.continued.old_text import measure_change
+from tok_train.methods.continued.replacement import Replacement
+from tok_train.methods.continued.script_filter import Scripts
+from tok_train.methods.continued.sentencepiece_rules import Joins, has_no_split, new_characters
+from tok_train.methods.continued.tokenizer_class import choose_class
+from tok_train.methods.learner.learner import Learner, Restrictions
+from tok_train.methods.learner.passes import describe_sources, first_pass
+from tok_train.methods.method import Extras, Method
+from tok_train.planning.from_tokenizer import carried_config, carried_decoder, roles_in
+from tok_train.planning.job import Job
+from tok_train.planning.layout import Arrangement, Declared
+from tok_train.planning.starting_point import StartingPoint
+from tok_train.recipe.origin import Origin
+from tok_train.recipe.schema import FIXED_BY_BASE, Base, Recipe
+from tok_train.recipe.source import Source
+from tok_train.recipe.steps import check_regex
+from tok_train.runtime.errors import Key, KeyProblem, OutageError, RecipeError, TokTrainError
+from tok_train.runtime.json_files import Json, json_bytes
+from tok_train.runtime.resources import Resources
+from tok_train.storage.folder import TokenizerFolder
+from tok_train.tokenizer.finished import FinishedTokenizer
+
+_KEY = ("base",)
+# How much of `old_text` is compared line by line.
+_OLD_TEXT_BYTES = 2_000_000
+
+
+class Continued(Method):
+    def __init__(self, recipe: Recipe, settings: Base, origin: Origin) -> None:
+        self._recipe = recipe
+        self._settings = settings
+        self._origin = origin
+
+    @classmethod
+    def for_recipe(cls, recipe: Recipe, origin: Origin) -> Method | None:
+        if not recipe.base:
+            return None
+        clashes: list[Key] = [(key,) for key in FIXED_BY_BASE if key in recipe.model_fields_set]
+        options = ("byte_fallback", "continuing_subword_prefix", "end_of_word_suffix")
+        clashes += [("model", key) for key in options if getattr(recipe.model, key)]
+        if clashes:
+            raise KeyProblem(clashes[0], "`base` brings its own pipeline. Remove this key.")
+        _check_scripts(recipe.base.scripts)
+        return cls(recipe, recipe.base, origin)
+
+    def adjust(self, start: StartingPoint) -> StartingPoint:
+        name = self._settings.tokenizer
+        try:
+            place = self._origin.folder("base", "tokenizer")
+            folder = TokenizerFolder.find(name, place)
+            base = folder.require_bpe().resaved()
+        except OutageError:
+            raise
+        except TokTrainError as error:
+            raise KeyProblem(_KEY, str(error)) from None
+        if base.affixes and base.ignore_merges:
+            raise KeyProblem(
+                _KEY, f"{name} has both word affixes and ignore_merges, so it cannot be continued."
+            )
+        if list(base.ids.values()) != list(range(len(base.ids))):
+            raise KeyProblem(
+                _KEY, f"the ids of {name} have gaps or doubles; `tok-train verify` lists them."
+            )
+        if self._recipe.vocab_size < len(base.ids) and self._settings.replace:
+            raise KeyProblem(
+                ("vocab_size",),
+                f"`base.replace` keeps the base's size. Set {len(base.ids)} or more, "
+                "or shrink the base first with `tok-train prune`.",
+            )
+        self._base, count = base, self._settings.replace
+        self._import_warnings = folder.import_warnings
+        self._class = choose_class(folder, base, self._recipe)
+        self._replacement = Replacement(base, count, folder.reserved) if count else None
+        added = {
+            token: {key: value for key, value in entry.items() if key != "id"}
+            for token, entry in base.added.items()
+        }
+        return StartingPoint(
+            base.pipeline,
+            carried_decoder(base),
+            tokens=[Declared(token, "base", _KEY, added.get(token)) for token in base.ids],
+            merges=base.model["merges"],
+            model=base.model,
+            characters=start.characters,
+            post_processor=base.document["post_processor"],
+            roles=roles_in(folder),
+            config=carried_config(folder) | self._class.config,
+            free_slots=frozenset(folder.manifest.reserved_free if folder.manifest else ()),
+        )
+
+    def prepare(self, job: Job) -> None:
+        self._reporter = job.reporter
+        for warning in filter(None, (*self._import_warnings, self._class.warning)):
+            job.reporter.warn(warning)
+        self._old_sample = self._plan_old_text(_OLD_TEXT_BYTES)
+
+    def _plan_old_text(self, limit: int | None) -> SourcePlan | None:
+        if not self._settings.old_text:
+            return None
+        key, source = ("base", "old_text"), Source(path=self._settings.old_text, limit=limit)
+        try:
+            return plan_source(source, self._origin.folder(*key), self._reporter)
+        except RecipeError as error:
+            raise KeyProblem(key, str(error)) from None
+
+    def learn(self, job: Job, learner: Learner, resources: Resources) -> Json:
+        with first_pass(job, resources) as counted:
+            if self._replacement:
+                weights, _ = whole_weights(counted.weighted_sources)
+                words = counted.words(dict(enumerate(weights)), resources)
+                old_text = self._plan_old_text(limit=None)
+                learner.forget(self._replacement.choose(words, learner, old_text, job.reporter))
+            learner.learn(counted, self._restrictions(learner))
+        return {"sources": describe_sources(counted)}
+
+    def _restrictions(self, learner: Learner) -> Restrictions:
+        base = self._base
+        scripts = Scripts(self._settings.scripts) if self._settings.scripts else None
+        # With `ignore_merges`, a word that is in the vocabulary is taken whole, without merging.
+        whole = set(learner.texts()) if base.ignore_merges else set()
+
+        def worth_learning(words: Words) -> Words:
+            if scripts:
+                words = scripts.words_in(words)
+            if whole:
+                is_new = (word not in whole for word, _ in words.items())
+                words = words.where(np.fromiter(is_new, np.bool_))
+            return words
+
+        judges = [one for one in (scripts, has_no_split(base) and Joins(base.ordinary)) if one]
+        return Restrictions(
+            words=worth_learning,
+            accepts=(lambda token: all(one.accepts(token) for one in judges)) if judges else None,
+            characters=new_characters(base) & (scripts.members if scripts else True),
+        )
+
+    def extras(self, learner: Learner, ids: Arrangement, result: FinishedTokenizer) -> Extras:
+        """How to initialise the new embeddings, and how much old text now encodes differently."""
+        base = self._base
+        change = measure_change(base, result, self._old_sample)
+        if warning := change.warning():
+            self._reporter.warn(warning)
+        summary = {"vocab_size": len(base.ids), "old_text": change.to_dict()}
+        if self._replacement:
+            summary["replaced"] = len(base.ids) - ids.kinds.count("base")
+        return Extras(
+            {"new_tokens.json": json_bytes(_old_ids_of_new_tokens(base, learner, ids))},
+            {"base": summary},
+        )
+
+
+def _check_scripts(names: list[str]) -> None:
+    for number, name in enumerate(names):
+        key = ("base", "scripts", number)
+        try:
+            check_regex(rf"\p{{{name}}}" if re.fullmatch(r"[A-Za-z_]+", name) else "", key)
+        except KeyProblem:
+            raise KeyProblem(
+                key, f"{name!r} is not a Unicode script. Write it like Cyrillic, Han or Devanagari."
+            ) from None
+
+
+def _old_ids_of_new_tokens(
+    base: FinishedTokenizer, learner: Learner, ids: Arrangement
+) -> dict[str, list[int]]:
+    """By new id. Empty for a symbol that the base drops; fillers are left out."""
+    parts = {token: [id_] for token, id_ in base.ids.items()}
+    for symbol in learner.alphabet:
+        parts[symbol] = [
+            token.id for token in base.loaded.model.tokenize(base.affixes.parse(symbol)[0])
+        ]
+    tokens = learner.tokens
+    for left, right, result in learner.merges:
+        if tokens[result] not in parts:
+            parts[tokens[result]] = parts[tokens[left]] + parts[tokens[right]]
+    return {
+        str(number): parts[token] if token in parts else base.encode(token)
+        for number, token in enumerate(ids.tokens)
+        if ids.kinds[number] not in ("base", "filler")
+    }

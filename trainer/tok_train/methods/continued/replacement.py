@@ -1,0 +1,70 @@
+"""`base.replace`: the old tokens that give up their ids to new ones."""
+
+from collections.abc import Collection, Iterable
+from itertools import chain, islice
+
+import numpy as np
+
+from tok_train.corpus.batch import SourcePlan
+from tok_train.counting.words import Words
+from tok_train.encoding.token_counts import count_tokens
+from tok_train.methods.continued.old_text import built_in_lines
+from tok_train.methods.continued.sentencepiece_rules import has_no_split
+from tok_train.methods.learner.learner import Learner
+from tok_train.runtime.arrays import Int64s
+from tok_train.runtime.errors import KeyProblem
+from tok_train.runtime.reporting import Reporter
+from tok_train.tokenizer.finished import FinishedTokenizer
+from tok_train.tokenizer.usefulness import MergeTree
+
+
+class Replacement:
+    """Chooses `count` tokens of `base`, none of which is in `keep`."""
+
+    def __init__(self, base: FinishedTokenizer, count: int, keep: Collection[str]) -> None:
+        self._base = base
+        self._count = count
+        if has_no_split(base):
+            # The corpus is counted as if split at spaces, where indentation would seem unused.
+            keep = [*keep, *(token for token in base.ordinary if "▁" in token[1:])]
+        self._tree = MergeTree(base, keep)
+        if count > (most := self._tree.removable):
+            raise KeyProblem(
+                ("base", "replace"),
+                f"the base has only {most:,} tokens that can be replaced. Set {most} or fewer.",
+            )
+
+    def choose(
+        self,
+        corpus: Iterable[Words],
+        learner: Learner,
+        old_text: SourcePlan | None,
+        reporter: Reporter,
+    ) -> set[str]:
+        """The least useful tokens. The corpus and the old text weigh the same, whatever their size.
+
+        `learner` must hold the base's tokens and merges, and no learned ones yet.
+        """
+        counts = (self._in_corpus(corpus, learner), self._in_old_text(old_text, reporter))
+        shares = np.sum([one / max(one.sum(), 1) for one in counts], axis=0)
+        return set(islice(self._tree.least_useful(shares.tolist()), self._count))
+
+    def _in_corpus(self, corpus: Iterable[Words], learner: Learner) -> Int64s:
+        ids_by_text = {text: id_ for id_, text in enumerate(learner.texts())}
+        whole = np.zeros(len(learner.tokens), np.int64)
+
+        def without_whole_words(words: Words) -> Words:
+            """With `ignore_merges`, a word that is in the vocabulary is not merged."""
+            ids = np.fromiter((ids_by_text.get(word, -1) for word, _ in words.items()), np.int64)
+            np.add.at(whole, ids[ids >= 0], words.counts[ids >= 0])
+            return words.where(ids < 0)
+
+        parts = map(without_whole_words, corpus) if self._base.ignore_merges else corpus
+        merged = learner.token_counts(parts)
+        return (merged + whole)[: learner.inherited]
+
+    def _in_old_text(self, plan: SourcePlan | None, reporter: Reporter) -> Int64s:
+        if plan:
+            return count_tokens(self._base, plan, reporter)
+        ids = np.fromiter(chain.from_iterable(map(self._base.encode, built_in_lines())), np.int64)
+        return np.bincount(ids, minlength=self._base.id_limit)

@@ -1,0 +1,1 @@
+"""What all methods share: the interface, and the way from word counts to merges."""

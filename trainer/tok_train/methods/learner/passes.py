@@ -1,0 +1,94 @@
+"""What the methods share of a pass over the corpus."""
+
+import itertools
+import json
+import math
+import shlex
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from tok_train.counting.corpus_count import counting
+from tok_train.counting.counted import Counted
+from tok_train.counting.mixing import whole_weights
+from tok_train.merging.intake import TooLarge
+from tok_train.planning.job import Job
+from tok_train.runtime.errors import TokTrainError
+from tok_train.runtime.json_files import Json
+from tok_train.runtime.reporting import Reporter
+from tok_train.runtime.resources import Resources
+from tok_train.runtime.sizes import byte_size, round_up
+
+# Larger than nearly any book.
+_HUGE_DOCUMENT_BYTES = 1_000_000
+
+
+@contextmanager
+def first_pass(job: Job, resources: Resources) -> Iterator[Counted]:
+    """Count the corpus. If the block finds it too large to merge, say how to resume."""
+    with counting(job.inputs, job.plan.learning, resources) as counted:
+        _warn_of_capped_files(counted, job.reporter)
+        try:
+            yield counted
+        except TooLarge as excess:
+            raise TokTrainError(_keep_counts(job, counted, excess, resources)) from None
+
+
+def _warn_of_capped_files(counted: Counted, reporter: Reporter) -> None:
+    """In a file that is really many documents, the cap makes common words as rare as any other."""
+    for one in counted.weighted_sources:
+        size = one.stats.bytes
+        if size >= _HUGE_DOCUMENT_BYTES * one.stats.documents and one.repeated_bytes > size / 2:
+            reporter.warn(
+                f"`max_repeats` left out {one.repeated_bytes / size:.0%} of {one.label}, whose "
+                f"documents average {byte_size(size // one.stats.documents)}. If each holds many, "
+                "count the text with `documents: paragraph` or `line`."
+            )
+
+
+def describe_sources(counted: Counted) -> list[Json]:
+    """What was read from each source, for the manifest and the summary."""
+    total = sum(size for _, size in counted.sources) or 1
+    return [
+        {
+            "source": one.label,
+            **({"name": one.name} if one.name else {}),
+            **one.stats.summary(),
+            "weight": float(one.weight),
+            "share": round(float(size / total), 6),
+        }
+        for one, size in counted.sources
+    ]
+
+
+def explain_excess(excess: TooLarge, resources: Resources) -> str:
+    total = resources.memory - excess.available + excess.needed
+    return (
+        f"merging its distinct words takes --memory {round_up(total)}, "
+        f"and the budget is {byte_size(resources.memory)}."
+    )
+
+
+def _keep_counts(job: Job, counted: Counted, excess: TooLarge, resources: Resources) -> str:
+    """Save the counts beside the output folder, if there is one, and say how to resume."""
+    flags = []
+    if excess.fitting_count:
+        least = max(math.ceil(excess.fitting_count / whole_weights(counted.weighted_sources)[1]), 2)
+        flags.append(f"--set model.min_word_count={least}")
+        advice = f"With `min_word_count: {least}`, which leaves rarer words out, they would fit."
+    else:
+        advice = "No `min_word_count` would make them fit: give it more memory."
+    if job.output and job.inputs.plans and not job.plan.start.reads_text_twice:
+        output = job.output.expanduser().absolute()
+        path = _unused(output.with_name(f"{output.name}.counts.parquet"))
+        counted.save(path, resources)
+        source = f"corpus={{counts: {json.dumps(str(path), ensure_ascii=False)}}}"
+        flags.append(f"--set {shlex.quote(source)}")
+        advice += f"\nThe counts are kept in {path}."
+    how = f"\nTo resume, run the same command with: {' '.join(flags)}" if flags else ""
+    return f"the corpus is too large: {explain_excess(excess, resources)}\n{advice}{how}"
+
+
+def _unused(path: Path) -> Path:
+    others = (path.with_suffix(f".{number}.parquet") for number in itertools.count(2))
+    return next(name for name in itertools.chain([path], others) if not name.exists())

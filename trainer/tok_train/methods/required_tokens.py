@@ -1,0 +1,161 @@
+"""`required_tokens`: texts that must each encode to one ordinary learned token."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import NamedTuple
+
+from tok_train.merging.forced_merges import Unbuildable, with_required
+from tok_train.merging.naive import Pair, Word
+from tok_train.methods.learner.learner import Learner
+from tok_train.methods.learner.spelling import Spelling
+from tok_train.methods.learner.token_rules import token_rules
+from tok_train.methods.method import Method
+from tok_train.planning.job import Job
+from tok_train.planning.plan import Plan
+from tok_train.planning.starting_point import StartingPoint
+from tok_train.recipe.origin import Origin
+from tok_train.recipe.schema import Recipe
+from tok_train.runtime.errors import Key, KeyProblem
+from tok_train.runtime.json_files import Json
+from tok_train.runtime.resources import Resources
+from tok_train.runtime.text import quoted, some_of
+from tok_train.tokenizer.affixes import Affixes
+from tok_train.tokenizer.pipeline import bare_tokenizer
+
+_KEY = ("required_tokens",)
+_MOST_CHARACTERS = 256
+_MOST_FILE_BYTES = 50_000_000
+
+
+class _Term(NamedTuple):
+    text: str
+    key: Key
+    # Its file and line, if it is from a file.
+    place: str = ""
+
+    def problem(self, message: str) -> KeyProblem:
+        return KeyProblem(self.key, f"{self.place}{quoted(self.text)} {message}")
+
+
+class Required(Method):
+    def __init__(self, terms: list[_Term]) -> None:
+        self._terms = terms
+        # Each term as the model gets it from the pipeline.
+        self._words: dict[str, _Term] = {}
+
+    @classmethod
+    def for_recipe(cls, recipe: Recipe, origin: Origin) -> Method | None:
+        return cls(list(_terms(recipe, origin))) if recipe.required_tokens else None
+
+    def adjust(self, start: StartingPoint) -> StartingPoint:
+        pipeline = start.pipeline.for_learning()
+        steps = start.exported_pre_tokenizers or pipeline.pre_tokenizers
+        cutter = bare_tokenizer(**replace(pipeline, pre_tokenizers=steps).parts())
+        normalizer, splitter = cutter.normalizer, cutter.pre_tokenizer
+        spelling = Spelling(pipeline.byte_level, Affixes())
+        for term in self._terms:
+            if len(term.text) > _MOST_CHARACTERS:
+                raise term.problem(f"is longer than the limit of {_MOST_CHARACTERS} characters.")
+            text = normalizer.normalize_str(term.text) if normalizer else term.text
+            words = [word for word, _ in splitter.pre_tokenize_str(text)] if splitter else [text]
+            if len(words) != 1 or not words[0]:
+                parts = (spelling.bytes_of(word).decode(errors="replace") for word in words)
+                raise term.problem(
+                    "cannot be one token: the pre_tokenizer cuts it into "
+                    f"{some_of(list(parts)) or 'nothing'}. Remove it, change the pre_tokenizer or "
+                    "`digits`, or list it in `added_tokens`."
+                )
+            self._words.setdefault(words[0], term)
+        return replace(start, characters=start.characters.union(*self._words))
+
+    def prepare(self, job: Job) -> None:
+        plan = job.plan
+        added = [token for token in plan.layout.added_tokens if not token["single_word"]]
+        finder = bare_tokenizer(
+            normalizer=plan.exported.parts()["normalizer"],
+            added_tokens=[token | {"id": id_} for id_, token in enumerate(added)],
+        )
+        for term in self._terms:
+            if found := finder.encode(term.text).tokens:
+                raise term.problem(
+                    f"is cut at the special or added token {quoted(found[0])}. Remove one."
+                )
+        # If they fit without any learned merge, they fit whatever is learned.
+        spelling = Spelling(plan.byte_level, plan.affixes)
+        inherited = [
+            (spelling.text(left), spelling.text(right)) for left, right in plan.start.merges
+        ]
+        self._merges(plan, inherited, len(inherited), plan.alphabet)
+
+    def learn(self, job: Job, learner: Learner, resources: Resources) -> Json:
+        texts = learner.texts()
+        learned = [(texts[left], texts[right]) for left, right, _ in learner.merges]
+        fixed = len(learned) - len(learner.learned)
+        learner.relearn(self._merges(job.plan, learned, fixed, learner.alphabet))
+        return {}
+
+    def _merges(
+        self, plan: Plan, merges: list[Pair], fixed: int, alphabet: Sequence[str]
+    ) -> list[Pair]:
+        """The merges that follow the `fixed`, inherited ones, once the required ones are in."""
+        spelling = Spelling(plan.byte_level, plan.affixes)
+        # With `ignore_merges`, a word that the base has is one token already.
+        whole = plan.layout.declared if plan.start.model.get("ignore_merges") else ()
+        terms: dict[Word, _Term] = {
+            tuple(map(spelling.text, plan.affixes.spell(word))): term
+            for word, term in self._words.items()
+            if word not in whole
+        }
+        room = plan.layout.room(alphabet)
+        try:
+            result = with_required(list(terms), merges, fixed, fixed + room, token_rules(plan))[
+                fixed:
+            ]
+        except Unbuildable as fault:
+            raise terms[fault.word].problem(
+                "cannot be built: `model.max_token_length`, `forbidden_tokens`, a word affix or an "
+                "existing token rules it out, or a part of it. Remove it, or relax that rule."
+            ) from None
+        if len(result) > room:
+            needed = plan.layout.size + len(result) - room
+            raise KeyProblem(
+                _KEY,
+                f"these take {len(result):,} merges, and `vocab_size` has room for {room:,}. "
+                f"List fewer, or set `vocab_size: {needed}` or more.",
+            )
+        return result
+
+
+def _terms(recipe: Recipe, origin: Origin) -> Iterator[_Term]:
+    most = recipe.vocab_size + recipe.vocab_multiple
+    for number, entry in enumerate(recipe.required_tokens):
+        key = (*_KEY, number)
+        if entry.content is not None:
+            yield _Term(entry.content, key)
+            continue
+        texts: Sequence[object]
+        if entry.numbers:
+            texts = range(entry.numbers[0], entry.numbers[1] + 1)
+        else:
+            texts = _lines(origin.folder(*key, "file") / Path(str(entry.file)).expanduser(), key)
+        if len(texts if entry.numbers else set(texts)) > most:
+            raise KeyProblem(key, f"{len(texts):,} tokens are more than `vocab_size`. List fewer.")
+        for line, text in enumerate(map(str, texts), 1):
+            if text:
+                yield _Term(text, key, f"{entry.file}, line {line}: " if entry.file else "")
+
+
+def _lines(path: Path, key: Key) -> list[str]:
+    try:
+        if path.stat().st_size > _MOST_FILE_BYTES:
+            raise KeyProblem(key, f"{path} is larger than the limit of {_MOST_FILE_BYTES:,} bytes.")
+        # Files that were joined have a byte order mark on later lines too.
+        lines = [line.removeprefix("\ufeff") for line in path.read_text("utf-8").split("\n")]
+    except OSError as error:
+        raise KeyProblem(key, f"{path}: {error.strerror}. Check the path.") from None
+    except UnicodeDecodeError:
+        raise KeyProblem(key, f"{path} is not UTF-8. Save it as UTF-8.") from None
+    if not any(lines):
+        raise KeyProblem(key, f"{path} is empty. Write one token on each line, or remove it.")
+    return lines

@@ -1,0 +1,1 @@
+"""Compiling the hot loops with numba, and caching their machine code."""
