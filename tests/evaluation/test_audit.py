@@ -9,7 +9,7 @@ import tok_train
 from helpers.toy_tokenizers import byte_level, mixed_texts
 from tok_train.corpus import batch
 from tok_train.corpus.sources.opening import plan_iterable
-from tok_train.evaluation import spread
+from tok_train.evaluation import token_documents
 from tok_train.evaluation.audit.detectors import _DESCRIPTIONS
 from tok_train.evaluation.audit.secrets import SecretFinder
 from tok_train.evaluation.comparison import Measurement, compare
@@ -129,7 +129,7 @@ def test_a_step_that_one_document_stops_at_is_not_from_that_document(byte_tokeni
 
 def test_one_large_file_stands_for_many_documents(byte_tokenizer, write, tmp_path):
     tokenizer = tmp_path / byte_tokenizer(spelling("ab", "xy"))
-    write("a.txt", "xy\n" * 10 + "ab\n" * (10 * spread.STRETCH_TOKENS))
+    write("a.txt", "xy\n" * 10 + "ab\n" * (10 * token_documents.STRETCH_TOKENS))
     assert texts_by_kind(tok_train.audit(tokenizer, tmp_path / "a.txt")) == {
         "few_documents": ["xy"]
     }
@@ -149,10 +149,10 @@ def test_documents_equal_those_of_the_library(seed, threads):
     for number, text in enumerate(texts, 1):
         for id_ in set(folder.tokenizer.encode(text)):
             expected.setdefault(id_, []).append(number)
-    found = measurement.spread
-    assert {
-        id_: (found.places[id_].document, len(keys)) for id_, keys in found.documents.items()
-    } == {id_: (numbers[0], min(len(numbers), 3)) for id_, numbers in expected.items()}
+    found = measurement.documents
+    assert {id_: (found.places[id_].document, len(keys)) for id_, keys in found.keys.items()} == {
+        id_: (numbers[0], min(len(numbers), 3)) for id_, numbers in expected.items()
+    }
 
 
 @pytest.mark.parametrize(

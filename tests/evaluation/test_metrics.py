@@ -10,7 +10,7 @@ from tokenizers import Tokenizer, decoders, models, normalizers, pre_tokenizers,
 
 from helpers.toy_tokenizers import from_hub
 from tok_train.corpus import batch
-from tok_train.evaluation.corpus_sample import Texts
+from tok_train.evaluation.corpus_stats import Texts
 from tok_train.evaluation.metrics import gini, renyi_efficiency
 
 

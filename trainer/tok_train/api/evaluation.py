@@ -22,14 +22,13 @@ from tok_train.corpus.sources.parallel_text import language_files, read_parallel
 from tok_train.encoding.text_encoder import TextEncoder
 from tok_train.evaluation.audit.detectors import audit_of
 from tok_train.evaluation.audit.results import AuditResult
-from tok_train.evaluation.audit.summary import audit_summary as audit_summary
+from tok_train.evaluation.audit.results import audit_summary as audit_summary
 from tok_train.evaluation.comparison import Measurement, compare
 from tok_train.evaluation.curve import size_curves
 from tok_train.evaluation.diff import DiffResult, diff_of, matching_ids
-from tok_train.evaluation.diff_summary import diff_summary as diff_summary
+from tok_train.evaluation.diff import diff_summary as diff_summary
 from tok_train.evaluation.metrics import Results, measure, measure_parallel
-from tok_train.evaluation.page import render_page
-from tok_train.evaluation.page_file import PageFile
+from tok_train.evaluation.page import PageFile, render_page
 from tok_train.evaluation.show import show_ids, show_text
 from tok_train.evaluation.tables import evaluation_tables as evaluation_tables
 from tok_train.evaluation.tables import round_trip_warnings
@@ -95,7 +94,7 @@ def evaluate(
     warnings = round_trip_warnings(comparison) if corpora else iter(())
     if languages:
         plans = {name: plan_iterable(lines) for name, lines in languages.items()}
-        restarted = [measurement.restarted() for measurement in measurements]
+        restarted = [measurement.fresh_copy() for measurement in measurements]
         translations = compare(restarted, plans, Reporter(quiet=True), threads=1)
         results.parallel = measure_parallel(translations)
         warnings = chain(warnings, round_trip_warnings(translations))

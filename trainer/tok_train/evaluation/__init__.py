@@ -1,1 +1,1 @@
-"""Compares tokenizers on corpora: figures, a table, and a page of charts."""
+"""The commands that measure tokenizers: `eval`, `audit`, `diff` and `show`."""

@@ -1,4 +1,4 @@
-"""Where the marks of each chart go, in the units of its SVG. The template draws them."""
+"""The SVG coordinates of the page's charts, which the templates draw."""
 
 import math
 from collections import defaultdict
@@ -8,7 +8,7 @@ from typing import get_args
 
 import numpy as np
 
-from tok_train.evaluation.corpus_sample import Reading
+from tok_train.evaluation.corpus_stats import CorpusStats
 from tok_train.evaluation.curve import SizeCurve
 from tok_train.evaluation.metrics import ParallelResults
 from tok_train.storage.folder import TokenizerFolder
@@ -86,11 +86,11 @@ class Band:
         return sum(each.size for each in self.ranges)
 
 
-def size_plot(reading: Reading, curves: Mapping[str, SizeCurve]) -> Plot:
+def size_plot(corpus: CorpusStats, curves: Mapping[str, SizeCurve]) -> Plot:
     """Bytes per token against the logarithm of the vocabulary size."""
     least = min(int(curve.vocab_sizes[0]) for curve in curves.values())
     most = max(least + 1, *(int(curve.vocab_sizes[-1]) for curve in curves.values()))
-    best = max(reading.bytes / int(curve.tokens[reading.name][-1]) for curve in curves.values())
+    best = max(corpus.bytes / int(curve.tokens[corpus.name][-1]) for curve in curves.values())
     levels = _levels(best)
 
     def x(size: int) -> float:
@@ -101,7 +101,7 @@ def size_plot(reading: Reading, curves: Mapping[str, SizeCurve]) -> Plot:
 
     def dot(curve: SizeCurve, merges: int) -> Dot:
         size = int(curve.vocab_sizes[merges])
-        value = reading.bytes / int(curve.tokens[reading.name][merges])
+        value = corpus.bytes / int(curve.tokens[corpus.name][merges])
         return Dot(x(size), y(value), size, value)
 
     lines = []
@@ -116,7 +116,7 @@ def size_plot(reading: Reading, curves: Mapping[str, SizeCurve]) -> Plot:
     x_ticks = [(x(size), f"{size // 1000:,}k") for size in sizes]
     if len(x_ticks) < 2:
         x_ticks = [(x(size), f"{size:,}") for size in (least, most)]
-    return Plot(reading.name, x_ticks, [(y(level), f"{level:g}") for level in levels], lines)
+    return Plot(corpus.name, x_ticks, [(y(level), f"{level:g}") for level in levels], lines)
 
 
 def parallel_chart(parallel: ParallelResults) -> ColumnChart:
@@ -147,14 +147,14 @@ def parallel_chart(parallel: ParallelResults) -> ColumnChart:
 
 
 def _levels(highest: float) -> list[float]:
-    """At most six round steps from 0 that reach `highest`."""
+    """The ticks of a y axis: at most six round steps from 0 that reach `highest`."""
     unit = 10.0 ** math.floor(math.log10(highest / 6))
     step = next(unit * times for times in (1, 2, 5, 10, 20) if unit * times * 6 >= highest)
     return [step * index for index in range(math.ceil(highest / step) + 1)]
 
 
 def id_ranges(folder: TokenizerFolder) -> list[IdRange]:
-    """The runs of neighbouring ids of one kind."""
+    """The ranges of consecutive ids that have the same kind."""
     ranges: list[IdRange] = []
     for id_, kind in folder.tokenizer.kinds.items():
         if folder.tokenizer.tokens[id_] in folder.reserved:

@@ -12,8 +12,13 @@ import numpy as np
 from tok_train.corpus.batch import Batch, SourcePlan
 from tok_train.encoding.round_trips import RoundTrips
 from tok_train.encoding.text_encoder import TextEncoder
-from tok_train.evaluation.corpus_sample import Reading, Texts
-from tok_train.evaluation.spread import Numbered, Sightings, Spread, numbered
+from tok_train.evaluation.corpus_stats import CorpusStats, Texts
+from tok_train.evaluation.token_documents import (
+    Numbered,
+    Occurrences,
+    TokenDocuments,
+    numbered,
+)
 from tok_train.runtime.arrays import Int64s
 from tok_train.runtime.errors import TokTrainError
 from tok_train.runtime.parallel import in_order
@@ -26,14 +31,14 @@ _nfc = partial(unicodedata.normalize, "NFC")
 
 @dataclass
 class TokenUsage:
-    """What one tokenizer made of some text."""
+    """One tokenizer's token counts and round-trip failures on some text."""
 
-    # By id.
+    # By id, how often the token occurs.
     counts: Int64s
     # By id, how often the token was a whole pre-token. Kept only under `ignore_merges`.
     whole_words: Int64s
     round_trip_failures: int = 0
-    # A few characters around the first difference that NFC does not explain: read, and decoded.
+    # The original and the decoded text around the first difference that NFC does not explain.
     first_failure: tuple[str, str] | None = None
 
     @property
@@ -63,19 +68,19 @@ class Measurement:
             )
         self.encoder = TextEncoder(self.tokenizer, self.name)
         self._round_trips = RoundTrips(self.encoder)
-        self.spread = Spread(self.tokenizer.id_limit) if follows_documents else None
+        self.documents = TokenDocuments(self.tokenizer.id_limit) if follows_documents else None
 
-    def restarted(self) -> "Measurement":
-        """The same tokenizer, with nothing measured yet."""
+    def fresh_copy(self) -> "Measurement":
+        """A measurement of the same tokenizer without any results. It shares the encoder."""
         fresh = copy(self)
-        fresh.usage_by_corpus, fresh.spread = {}, None
+        fresh.usage_by_corpus, fresh.documents = {}, None
         return fresh
 
     def encode(self, text: str) -> list[int]:
         ids: list[int] = self.encoder.encode(Batch.of([text.encode()])).ids.tolist()
         return ids
 
-    def measure(self, corpus: str, part: Numbered) -> tuple[TokenUsage, Sightings | None]:
+    def measure(self, corpus: str, part: Numbered) -> tuple[TokenUsage, Occurrences | None]:
         """Encode and decode a batch, on any thread."""
         batch = part.batch
         encoded = self.encoder.encode(batch, corpus)
@@ -86,14 +91,14 @@ class Measurement:
         if not self.usage_by_corpus.get(corpus, usage).first_failure:
             differences = (_first_difference(text, back) for text, back in failures)
             usage.first_failure = next(filter(None, differences), None)
-        return usage, self.spread.sight(encoded, part) if self.spread else None
+        return usage, self.documents.find(encoded, part) if self.documents else None
 
-    def add(self, corpus: str, part: Numbered, usage: TokenUsage, seen: Sightings | None) -> None:
-        """Add what `measure` gave, in the order of the corpus."""
+    def add(self, corpus: str, part: Numbered, usage: TokenUsage, seen: Occurrences | None) -> None:
+        """Add the result of `measure`. Call it for the batches in the order of the corpus."""
         if self.usage_by_corpus.setdefault(corpus, usage) is not usage:
             self.usage_by_corpus[corpus].add(usage)
-        if self.spread and seen:
-            self.spread.add(seen, part)
+        if self.documents and seen:
+            self.documents.add(seen, part)
 
     def total_counts(self) -> Int64s:
         return reduce(np.add, (usage.counts for usage in self.usage_by_corpus.values()))
@@ -101,7 +106,7 @@ class Measurement:
 
 @dataclass(frozen=True)
 class Comparison:
-    readings: list[Reading]
+    corpora: list[CorpusStats]
     measurements: list[Measurement]
 
 
@@ -115,7 +120,7 @@ def compare(
 
     Args:
         measurements: One for each tokenizer.
-        corpora: By name.
+        corpora: The planned sources, by name.
         reporter: Gets progress bars, notes, and warnings of damaged records.
         threads: How many batches are encoded at a time. The result does not depend on it.
     """
@@ -126,29 +131,29 @@ def compare(
                 "encodes the text, far more slowly. Give a large corpus a --limit."
             )
     Texts.of(Batch())  # Compile before threads start.
-    readings = [
+    stats = [
         _read(name, numbered(plan.read(name, reporter), name, number), measurements, threads)
         for number, (name, plan) in enumerate(corpora.items())
     ]
-    return Comparison(readings, measurements)
+    return Comparison(stats, measurements)
 
 
 def _read(
     name: str, parts: Iterator[Numbered], measurements: list[Measurement], threads: int
-) -> Reading:
+) -> CorpusStats:
     def measure(
         part: Numbered,
-    ) -> tuple[Numbered, Texts, list[tuple[TokenUsage, Sightings | None]]]:
+    ) -> tuple[Numbered, Texts, list[tuple[TokenUsage, Occurrences | None]]]:
         return part, Texts.of(part.batch), [each.measure(name, part) for each in measurements]
 
-    reading = Reading(name)
+    corpus = CorpusStats(name)
     for part, texts, outcomes in in_order(measure, parts, threads):
-        reading.add(texts)
-        reading.documents = int(part.documents[-1])
+        corpus.add(texts)
+        corpus.documents = int(part.documents[-1])
         for measurement, outcome in zip(measurements, outcomes, strict=True):
             measurement.add(name, part, *outcome)
-    reading.end_group()
-    if not reading.bytes:
+    corpus.end_group()
+    if not corpus.bytes:
         raise TokTrainError(f"the corpus {name} holds no text. Check its path and field.")
     for measurement in measurements:
         if not measurement.usage_by_corpus[name].tokens:
@@ -156,13 +161,13 @@ def _read(
                 f"{measurement.name} drops all the text of {name}, so there is nothing to "
                 "measure. Leave that tokenizer or that corpus out."
             )
-    return reading
+    return corpus
 
 
 def _first_difference(text: str, decoded: str) -> tuple[str, str] | None:
-    """Both around their first difference, or None if they differ only in their normal form."""
+    """An excerpt of each text around the first difference; None if NFC makes the two equal."""
     lines, decoded_lines = text.split("\n"), decoded.split("\n")
-    # Normalizing is slow, and most lines are equal as they are.
+    # Normalizing only the lines that differ is 3 times as fast on Vietnamese.
     if len(lines) == len(decoded_lines) and all(
         line == other or _nfc(line) == _nfc(other)
         for line, other in zip(lines, decoded_lines, strict=True)

@@ -42,13 +42,13 @@ class SizeCurve:
         return int(np.searchsorted(self.vocab_sizes, vocab_size, side="right")) - 1
 
     def marked_merges(self) -> list[int]:
-        """The points to report: those at the round sizes, and the whole merge list."""
+        """The numbers of merges to report: one for each round size, and the whole merge list."""
         marked = [*map(self.merges_within, ROUND_SIZES), len(self.vocab_sizes) - 1]
         return list(dict.fromkeys(merges for merges in marked if merges is not None))
 
 
 def size_curves(comparison: Comparison) -> dict[str, SizeCurve | NoCurve]:
-    """By tokenizer."""
+    """Each tokenizer's curve, or the reason why it has none, by name."""
     curves: dict[str, SizeCurve | NoCurve] = {}
     for measurement in comparison.measurements:
         try:
@@ -61,7 +61,7 @@ def size_curves(comparison: Comparison) -> dict[str, SizeCurve | NoCurve]:
 def size_curve(measurement: Measurement) -> SizeCurve:
     tokenizer = measurement.tokenizer
     _require_exact_curve(tokenizer)
-    # One entry for each step of each token: its id, and the fewest merges that allow the step.
+    # A step joins two parts of a token. For each: the token's id, and how many merges it needs.
     ids, inside = _steps(tokenizer, np.flatnonzero(measurement.total_counts()).tolist())
     # Under `ignore_merges` a whole word is one token as soon as the vocabulary has it.
     known_from = np.zeros(tokenizer.id_limit, np.int64)
@@ -74,7 +74,7 @@ def size_curve(measurement: Measurement) -> SizeCurve:
     points = len(tokenizer.merges) + 1
     tokens = {}
     for corpus, usage in measurement.usage_by_corpus.items():
-        # The last entry is for steps that no merge makes.
+        # Entry k: the tokens that merge k saves. The last entry is for steps that no merge makes.
         saved = np.zeros(points + 1, np.int64)
         np.add.at(saved, inside, (usage.counts - usage.whole_words)[ids])
         np.add.at(saved, whole, usage.whole_words[ids])
@@ -102,7 +102,7 @@ def _require_exact_curve(tokenizer: FinishedTokenizer) -> None:
 
 
 def _steps(tokenizer: FinishedTokenizer, used: list[int]) -> tuple[Int64s, Int64s]:
-    """Replay the used tokens. A step that no merge makes needs one more merge than there are."""
+    """Each step's token id and merges needed; more than the list holds if no merge makes it."""
     merged = [id_ for id_ in used if _may_be_merged(tokenizer, tokenizer.tokens[id_])]
     origins = [(id_, part) for id_ in merged for part in _origins(tokenizer, tokenizer.tokens[id_])]
     owners = np.array([id_ for id_, _ in origins], np.int64)
@@ -123,7 +123,7 @@ def _steps(tokenizer: FinishedTokenizer, used: list[int]) -> tuple[Int64s, Int64
 
 
 def _may_be_merged(tokenizer: FinishedTokenizer, token: str) -> bool:
-    """An added token is cut out of the text first, unless it must be a single word."""
+    """False for an added token, which is matched before merging, unless it has `single_word`."""
     added = tokenizer.added.get(token)
     return token in tokenizer.first_merge and (added is None or added["single_word"])
 
@@ -131,7 +131,7 @@ def _may_be_merged(tokenizer: FinishedTokenizer, token: str) -> bool:
 def _origins(tokenizer: FinishedTokenizer, token: str) -> Iterator[tuple[str, bool, bool]]:
     """The parts of a word that may merge into `token`, as `spell` takes them.
 
-    Only affixes allow several. There is none if the token also arises without a merge.
+    There are several only with affixes, and none if the token can also arise without a merge.
     """
     if token in tokenizer.added or token == tokenizer.unknown or token in tokenizer.fallback_tokens:
         return

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from tok_train.evaluation.comparison import Comparison, Measurement
-from tok_train.evaluation.corpus_sample import Reading
+from tok_train.evaluation.corpus_stats import CorpusStats
 from tok_train.evaluation.curve import NoCurve, SizeCurve
 from tok_train.runtime.arrays import Int64s
 from tok_train.runtime.results import CommandResult
@@ -55,7 +55,7 @@ class TokenizerScores:
     gini: float
     overall: Score
     corpora: dict[str, Score]
-    # None where it would not be exact.
+    # None if the curve would not be exact.
     size_curve: list[CurvePoint] | None
 
 
@@ -97,7 +97,7 @@ def gini(values: Sequence[float]) -> float:
 
 
 def renyi_efficiency(counts: Int64s, vocab_size: int) -> float:
-    """The Rényi entropy of the counts, over that of using every id equally often."""
+    """The Rényi entropy of the counts, divided by the entropy of a uniform distribution."""
     if np.count_nonzero(counts) < 2:
         return 0.0
     shares = counts / counts.sum()
@@ -105,11 +105,11 @@ def renyi_efficiency(counts: Int64s, vocab_size: int) -> float:
 
 
 def measure(comparison: Comparison, curves: Mapping[str, SizeCurve | NoCurve]) -> Results:
-    readings = comparison.readings
+    corpora = comparison.corpora
     return Results(
-        {each.name: CorpusSize(each.bytes, each.words, each.texts) for each in readings},
+        {each.name: CorpusSize(each.bytes, each.words, each.texts) for each in corpora},
         {
-            measurement.name: _scores(measurement, readings, curves[measurement.name])
+            measurement.name: _scores(measurement, corpora, curves[measurement.name])
             for measurement in comparison.measurements
         },
     )
@@ -117,7 +117,7 @@ def measure(comparison: Comparison, curves: Mapping[str, SizeCurve | NoCurve]) -
 
 def measure_parallel(comparison: Comparison) -> ParallelResults:
     """Each corpus is a language, and the first is the reference."""
-    reference, scores = comparison.readings[0], {}
+    reference, scores = comparison.corpora[0], {}
     for measurement in comparison.measurements:
         usages = measurement.usage_by_corpus.items()
         tokens = {language: usage.tokens for language, usage in usages}
@@ -133,42 +133,42 @@ def measure_parallel(comparison: Comparison) -> ParallelResults:
     return ParallelResults(reference.name, reference.texts, scores)
 
 
-def _curve_points(curve: SizeCurve, readings: list[Reading]) -> list[CurvePoint]:
+def _curve_points(curve: SizeCurve, corpora: list[CorpusStats]) -> list[CurvePoint]:
     points = []
     for merges in curve.marked_merges():
         tokens = {corpus: int(counts[merges]) for corpus, counts in curve.tokens.items()}
-        compression = {each.name: each.bytes / tokens[each.name] for each in readings}
+        compression = {each.name: each.bytes / tokens[each.name] for each in corpora}
         points.append(CurvePoint(int(curve.vocab_sizes[merges]), merges, tokens, compression))
     return points
 
 
 def _scores(
-    measurement: Measurement, readings: list[Reading], curve: SizeCurve | NoCurve
+    measurement: Measurement, corpora: list[CorpusStats], curve: SizeCurve | NoCurve
 ) -> TokenizerScores:
     tokenizer = measurement.tokenizer
     partial = list(filter(is_partial, map(tokenizer.bytes_of, tokenizer.tokens.values())))
-    corpora = {reading.name: _score(measurement, [reading]) for reading in readings}
-    costs = [1 / score.bytes_per_token for score in corpora.values()]
+    scores = {corpus.name: _score(measurement, [corpus]) for corpus in corpora}
+    costs = [1 / score.bytes_per_token for score in scores.values()]
     return TokenizerScores(
         vocab_size=len(tokenizer.tokens),
         partial_character_tokens=len(partial),
         mixed_character_tokens=sum(map(mixes_characters, partial)),
         worst_to_best=max(costs) / min(costs),
         gini=gini(costs),
-        overall=_score(measurement, readings),
-        corpora=corpora,
-        size_curve=None if isinstance(curve, NoCurve) else _curve_points(curve, readings),
+        overall=_score(measurement, corpora),
+        corpora=scores,
+        size_curve=None if isinstance(curve, NoCurve) else _curve_points(curve, corpora),
     )
 
 
-def _score(measurement: Measurement, readings: list[Reading]) -> Score:
-    usage_by_corpus = [measurement.usage_by_corpus[reading.name] for reading in readings]
+def _score(measurement: Measurement, corpora: list[CorpusStats]) -> Score:
+    usage_by_corpus = [measurement.usage_by_corpus[corpus.name] for corpus in corpora]
     counts = np.sum([usage.counts for usage in usage_by_corpus], axis=0)
     tokens, size = int(counts.sum()), len(measurement.tokenizer.tokens)
-    words = sum(reading.words for reading in readings)
+    words = sum(corpus.words for corpus in corpora)
     return Score(
         tokens=tokens,
-        bytes_per_token=sum(reading.bytes for reading in readings) / tokens,
+        bytes_per_token=sum(corpus.bytes for corpus in corpora) / tokens,
         tokens_per_word=tokens / words if words else None,
         vocab_used=int(np.count_nonzero(counts)) / size,
         renyi_efficiency=renyi_efficiency(counts, size),

@@ -1,17 +1,21 @@
-"""The report: one HTML file that loads nothing and runs nothing."""
+"""The page that `--html` writes: one file, with no scripts and no external resources."""
 
 import heapq
+import os
 from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from pathlib import Path
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from tok_train.evaluation import charts, tables
 from tok_train.evaluation.audit.detectors import audit_of
-from tok_train.evaluation.audit.summary import OTHER_TEXT_NOTE, by_place
+from tok_train.evaluation.audit.results import OTHER_TEXT_NOTE, by_place
 from tok_train.evaluation.comparison import Comparison, Measurement
 from tok_train.evaluation.curve import ROUND_SIZES, NoCurve, SizeCurve
 from tok_train.evaluation.metrics import Results
+from tok_train.runtime.errors import RecipeError, TokTrainError
 from tok_train.runtime.sizes import byte_size
 from tok_train.runtime.text import printable
 from tok_train.tokenizer.characters import is_partial
@@ -22,7 +26,7 @@ _COLOURS = 8
 
 @dataclass(frozen=True)
 class Shown:
-    """Text to show as one token, or as several that spell whole characters only together."""
+    """One coloured span: a token, or several tokens that share the bytes of a character."""
 
     data: bytes
     ids: list[int]
@@ -32,7 +36,7 @@ def render_page(
     comparison: Comparison, results: Results, all_curves: Mapping[str, SizeCurve | NoCurve]
 ) -> str:
     """The measurements must have been made with `follows_documents`, for their audits."""
-    measurements, readings = comparison.measurements, comparison.readings
+    measurements, corpora = comparison.measurements, comparison.corpora
     curves = {name: curve for name, curve in all_curves.items() if isinstance(curve, SizeCurve)}
     environment = Environment(
         loader=PackageLoader("tok_train.evaluation"),
@@ -61,7 +65,7 @@ def render_page(
             for scores in results.tokenizers.values()
             for score in scores.corpora.values()
         ),
-        plots=[charts.size_plot(reading, curves) for reading in readings if curves],
+        plots=[charts.size_plot(corpus, curves) for corpus in corpora if curves],
         size_rows=_size_rows(comparison, curves),
         no_curve={name: why for name, why in all_curves.items() if name not in curves},
         parallel_chart=results.parallel and charts.parallel_chart(results.parallel),
@@ -72,10 +76,10 @@ def render_page(
         },
         longest={each.name: _longest_tokens(each) for each in measurements},
         samples={
-            reading.name: {
-                each.name: list(_shown_tokens(each, reading.excerpt)) for each in measurements
+            corpus.name: {
+                each.name: list(_shown_tokens(each, corpus.excerpt)) for each in measurements
             }
-            for reading in readings
+            for corpus in corpora
         },
     )
 
@@ -93,12 +97,12 @@ def _size_rows(comparison: Comparison, curves: dict[str, SizeCurve]) -> tables.R
         if any(curve.merges_within(size) is not None for curve in curves.values())
     ]
     rows = [["corpus", "tokenizer", *(f"{size:,}" for size in sizes), "all merges"]]
-    for reading in comparison.readings:
+    for corpus in comparison.corpora:
         for name, curve in curves.items():
-            tokens = curve.tokens[reading.name]
+            tokens = curve.tokens[corpus.name]
             places = [*map(curve.merges_within, sizes), -1]
-            cells = ("" if at is None else f"{reading.bytes / tokens[at]:.3f}" for at in places)
-            rows.append([reading.name, name, *cells])
+            cells = ("" if at is None else f"{corpus.bytes / tokens[at]:.3f}" for at in places)
+            rows.append([corpus.name, name, *cells])
     return rows
 
 
@@ -121,3 +125,45 @@ def _shown_tokens(measurement: Measurement, text: str) -> Iterator[Shown]:
             one = Shown(b"", [])
     if one.ids:
         yield one
+
+
+class PageFile:
+    """The output file. The constructor checks that it can be written; `write` is atomic."""
+
+    def __init__(self, path: Path) -> None:
+        self._path = path.expanduser().resolve()
+        self._draft = self._path.parent / f".tok-train-{os.getpid()}.html"
+        with self._writing():
+            if self._path.exists() and not self._path.is_file():
+                raise RecipeError(f"--html {path} is not a file. Give a name such as report.html.")
+            # A slip such as `--html *.txt` must not overwrite one of the user's files.
+            if self._path.is_file() and not _is_replaceable(self._path):
+                raise RecipeError(
+                    f"--html {path} exists and is not a tok-train report. "
+                    "Give another name, or remove it."
+                )
+            self._path.parent.mkdir(parents=True, exist_ok=True)
+            self._draft.touch()
+
+    def write(self, page: str) -> None:
+        with self._writing():
+            self._draft.write_bytes(page.encode())
+            self._draft.replace(self._path)
+
+    @contextmanager
+    def _writing(self) -> Iterator[None]:
+        try:
+            yield
+        except OSError as error:
+            raise TokTrainError(
+                f"{self._path} cannot be written: {error.strerror}. Give --html another file."
+            ) from None
+        finally:
+            with suppress(OSError):
+                self._draft.unlink()
+
+
+def _is_replaceable(path: Path) -> bool:
+    with path.open("rb") as file:
+        start = file.read(300)
+    return not start or b'<meta name="generator" content="tok-train">' in start

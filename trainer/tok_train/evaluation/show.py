@@ -60,7 +60,7 @@ def _token_table(
     tokenizer: FinishedTokenizer, ids: list[int], notes: list[str], coloured: bool
 ) -> str:
     rows = [("id", "token", "")]
-    # Each token's whole characters; one that is cut in parts goes with its last part.
+    # Each token's characters. A character that spans several tokens goes with the last of them.
     spans = []
     characters = getincrementaldecoder("utf-8")(errors="replace")
     for id_, note in zip(ids, notes, strict=True):

@@ -41,7 +41,7 @@ def corpus_rows(results: Results) -> Rows:
 
 
 def tokenizer_rows(results: Results) -> Rows:
-    """A row for each tokenizer; with several corpora, their sums and their spread too."""
+    """A row for each tokenizer; with several corpora, also the figures over all of them."""
     rows = [["tokenizer", "ids", "partial", "mixed"]]
     several = len(results.corpora) > 1
     if several:
@@ -120,7 +120,7 @@ def _parallel_table(parallel: ParallelResults) -> str:
 
 
 def _headings(tokenizers: Mapping[str, object]) -> list[str]:
-    """Short ones: the table of tokenizers has the same numbers, with the whole names."""
+    """Numbered, shortened names. The table of tokenizers gives each number's full name."""
     if len(tokenizers) == 1:
         return [f"{name} " for name in tokenizers]
     ends = (
@@ -148,7 +148,7 @@ def _with_legend(rows: Rows, legend: str) -> str:
 
 
 def round_trip_warnings(comparison: Comparison) -> Iterator[str]:
-    """One for each tokenizer that changes text, since dropping text looks like compressing it."""
+    """A warning for each tokenizer that changes text: dropping text looks like compressing it."""
     for measurement in comparison.measurements:
         for corpus, usage in measurement.usage_by_corpus.items():
             if usage.first_failure:

@@ -15,9 +15,9 @@ from tok_train.runtime.parallel import in_order
 from tok_train.runtime.reporting import Reporter
 from tok_train.tokenizer.finished import FinishedTokenizer
 
-# For each corpus: so many lines with fewer tokens, so many with more, and so many with as many.
+# How many example lines to keep of each kind: with fewer tokens, as many, and more.
 _EXAMPLES = 2
-# An example starts this many tokens before the first difference, and is cut short after so many.
+# How many tokens an example shows before the first difference, and in all.
 _TOKENS_BEFORE, _TOKENS_SHOWN = 2, 16
 
 
@@ -101,7 +101,7 @@ class LineComparer:
 
 
 def token_text(tokenizer: FinishedTokenizer, token: str) -> str:
-    """With stray bytes as \\xNN. Affixes stay, since they tell tokens apart."""
+    """A token's text, with invalid UTF-8 as \\xNN. Affixes stay, since they tell tokens apart."""
     if tokenizer.has_affixes:
         return token
     return tokenizer.bytes_of(token).decode(errors="backslashreplace")

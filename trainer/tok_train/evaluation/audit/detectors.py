@@ -1,4 +1,4 @@
-"""Turns what a corpus made of each token into findings."""
+"""Finds the tokens of each kind of finding, from their counts and documents in a corpus."""
 
 import re
 from collections import Counter, defaultdict
@@ -11,27 +11,27 @@ from tok_train.evaluation.audit.results import AuditedToken, AuditFinding, Audit
 from tok_train.evaluation.audit.script_shares import script_shares
 from tok_train.evaluation.audit.secrets import SecretFinder
 from tok_train.evaluation.comparison import Comparison, Measurement
-from tok_train.evaluation.spread import ENOUGH_DOCUMENTS, NEIGHBOURS, STRETCH_TOKENS, Place
+from tok_train.evaluation.token_documents import ENOUGH_DOCUMENTS, NEIGHBOURS, STRETCH_TOKENS, Place
 from tok_train.runtime.redaction import redacted
 from tok_train.runtime.text import counted
 from tok_train.tokenizer.characters import mixes_characters
 
 # A token that occurs less often than this is rare.
-_OFTEN = 10
-# With fewer documents than this, few of them is the normal case.
+_RARE_BELOW = 10
+# A corpus with fewer documents is too small to judge `few_documents` on.
 _FEWEST_DOCUMENTS = 20
 _LONGEST_RUN = 16
 _RUN = re.compile(r"(.{1,4}?)\1+", re.DOTALL)
 _CONTEXT_CHARACTERS = 40
 _NUMBER_RANGES = range(10, 100), range(100, 1000)
-# With more of the vocabulary unused, the corpus cannot be all the training text.
+# If a larger share of the vocabulary is unused, the corpus cannot be all the training text.
 _MOST_UNUSED = 0.1
-# A shorter part of a secret counts only beside other such tokens.
-_TELLING_LENGTH = 8
+# A token this long is reported as part of a secret by itself; a shorter one only among others.
+_LONG_SECRET_PART = 8
 
 
 class _Description(NamedTuple):
-    # Follows the number of tokens.
+    # Completes "12 tokens ...".
     summary: str
     keys: list[str]
     advice: str
@@ -42,8 +42,8 @@ _DESCRIPTIONS: dict[FindingKind, _Description] = {
         "from what looks like a key or an address",
         ["forbidden_tokens", "max_repeats"],
         "Anyone with the tokenizer can read these. Remove the text from the corpus. If few "
-        "documents hold it, `max_repeats` on its source does too. A regex in `forbidden_tokens` "
-        "must match these tokens, not the whole key.",
+        "documents hold it, `max_repeats` on its source keeps it out too. A regex in "
+        "`forbidden_tokens` must match these tokens, not the whole key.",
     ),
     "few_documents": _Description(
         f"repeated in fewer than {ENOUGH_DOCUMENTS} documents",
@@ -63,7 +63,7 @@ _DESCRIPTIONS: dict[FindingKind, _Description] = {
         "`mixing.temperature` of the sources to that text, or lower `vocab_size`.",
     ),
     "rare": _Description(
-        f"that the corpus has fewer than {_OFTEN} times",
+        f"that the corpus has fewer than {_RARE_BELOW} times",
         ["model.min_word_count", "vocab_size"],
         "Raise `model.min_word_count`, or lower `vocab_size`.",
     ),
@@ -78,12 +78,12 @@ _DESCRIPTIONS: dict[FindingKind, _Description] = {
         "Set `model.whole_characters: true`.",
     ),
     "steps": _Description(
-        "little used, but steps to longer ones",
+        "little used, but needed to build longer tokens",
         [],
         "BPE needs these, and no key removes them.",
     ),
 }
-# The kinds that a good vocabulary is free of.
+# These kinds are also warnings, since a good vocabulary has none of them.
 _WARNED_OF = ("secrets", "few_documents", "missing_numbers")
 
 
@@ -95,7 +95,7 @@ def audit_of(measurement: Measurement, comparison: Comparison) -> AuditResult:
         comparison: What `compare` returned.
     """
     auditor = _Auditor(measurement)
-    documents = sum(reading.documents for reading in comparison.readings)
+    documents = sum(corpus.documents for corpus in comparison.corpora)
     stretches = int(measurement.total_counts().sum()) // STRETCH_TOKENS
     has_enough_documents = max(documents, stretches) >= _FEWEST_DOCUMENTS
     found: dict[FindingKind, list[AuditedToken]] = {
@@ -120,7 +120,7 @@ def audit_of(measurement: Measurement, comparison: Comparison) -> AuditResult:
     return AuditResult(
         tokenizer=measurement.name,
         learned_tokens=len(auditor.learned),
-        bytes=sum(reading.bytes for reading in comparison.readings),
+        bytes=sum(corpus.bytes for corpus in comparison.corpora),
         documents=documents,
         covers_vocabulary=len(found["unused"]) <= _MOST_UNUSED * len(auditor.learned),
         findings=findings,
@@ -131,29 +131,35 @@ def audit_of(measurement: Measurement, comparison: Comparison) -> AuditResult:
 
 class _Auditor:
     def __init__(self, measurement: Measurement) -> None:
-        assert measurement.spread
+        assert measurement.documents
         self._tokenizer = tokenizer = measurement.tokenizer
-        self._spread = measurement.spread
+        self._documents = measurement.documents
         self._counts: list[int] = measurement.total_counts().tolist()
         ids = [id_ for id_, kind in tokenizer.kinds.items() if kind == "learned"]
         texts = ((id_, tokenizer.bytes_of(tokenizer.tokens[id_])) for id_ in ids)
         # By id, the longest first, which is also the worst first for most kinds.
         self.learned = dict(sorted(texts, key=lambda item: -len(item[1])))
-        # By id, for the token together with all that are built on it.
-        self._family_counts = list(self._counts)
-        self._family_documents = {id_: set(keys) for id_, keys in self._spread.documents.items()}
-        self._pass_use_to_parts()
-        # A range of numbers without a gap is meant so, whichever documents use them.
+        # By id, the count and the documents of the token plus all longer tokens built on it.
+        self._total_counts = list(self._counts)
+        self._total_documents = {id_: set(keys) for id_, keys in self._documents.keys.items()}
+        self._credit_parts()
+        # A complete range of numbers is taken to be deliberate, however few documents use it.
         self._intended: set[int | None] = set()
         for numbers in _NUMBER_RANGES:
             if None not in (number_ids := list(map(self._id_of_number, numbers))):
                 self._intended.update(number_ids)
-        # For each token from few documents, how many such stand around its first occurrence.
+        # For each token from few documents: how many such tokens surround its first occurrence.
         local = dict.fromkeys(filter(self._is_from_few_documents, self.learned)).keys()
-        self._density = {id_: len(local & self._spread.surroundings[id_].tolist()) for id_ in local}
+        self._density = {
+            id_: len(local & self._documents.surroundings[id_].tolist()) for id_ in local
+        }
 
-    def _pass_use_to_parts(self) -> None:
-        tokenizer, counts, documents = self._tokenizer, self._family_counts, self._family_documents
+    def _credit_parts(self) -> None:
+        tokenizer, counts, documents = (
+            self._tokenizer,
+            self._total_counts,
+            self._total_documents,
+        )
         ids = tokenizer.ids
         for left, right in sorted(tokenizer.merges, key=lambda pair: -len(tokenizer.joined(*pair))):
             whole = ids[tokenizer.joined(left, right)]
@@ -164,9 +170,9 @@ class _Auditor:
 
     def _token(self, id_: int, with_place: bool = False) -> AuditedToken:
         text = self.learned[id_].decode(errors="backslashreplace")
-        if not with_place or id_ not in self._spread.places:
+        if not with_place or id_ not in self._documents.places:
             return AuditedToken(id_, text, self._counts[id_])
-        source, document = self._spread.places[id_]
+        source, document = self._documents.places[id_]
         before, after = self._surroundings(id_)
         before = before.rpartition("\n")[2][-_CONTEXT_CHARACTERS:]
         context = before + text + after.partition("\n")[0][:_CONTEXT_CHARACTERS]
@@ -176,9 +182,9 @@ class _Auditor:
     def _surroundings(
         self, id_: int, left: int = NEIGHBOURS, right: int = NEIGHBOURS
     ) -> tuple[str, str]:
-        """The text of so many tokens before and after the token, where it occurs first."""
+        """The text of the `left` tokens before, and `right` after, the token's first occurrence."""
         tokenizer = self._tokenizer
-        row = self._spread.surroundings[id_, NEIGHBOURS - left : NEIGHBOURS + 1 + right].tolist()
+        row = self._documents.surroundings[id_, NEIGHBOURS - left : NEIGHBOURS + 1 + right].tolist()
         texts = [tokenizer.bytes_of(tokenizer.tokens[one]) if one >= 0 else b"" for one in row]
         before, after = b"".join(texts[:left]), b"".join(texts[left + 1 :])
         return before.decode(errors="ignore"), after.decode(errors="ignore")
@@ -189,26 +195,26 @@ class _Auditor:
 
     def _is_from_few_documents(self, id_: int) -> bool:
         return (
-            self._counts[id_] >= _OFTEN
-            and len(self._family_documents[id_]) < ENOUGH_DOCUMENTS
+            self._counts[id_] >= _RARE_BELOW
+            and len(self._total_documents[id_]) < ENOUGH_DOCUMENTS
             and id_ not in self._intended
         )
 
     def _recurring_passages(self) -> Iterator[tuple[int, str, str]]:
-        """Each token with the text before and after it that its first few documents share."""
-        recurs = self._spread.recurs
+        """Each id, with the context before and after it that is equal in its first documents."""
+        recurs = self._documents.recurs
         lefts, rights = (
             np.logical_and.accumulate(side, axis=1).sum(axis=1).tolist()
             for side in (recurs[:, NEIGHBOURS - 1 :: -1], recurs[:, NEIGHBOURS + 1 :])
         )
         for id_ in self.learned.keys() - self._density.keys() - self._intended:
             count, left, right = self._counts[id_], lefts[id_], rights[id_]
-            # One that is mostly a step to longer tokens was learned for those.
-            if left + right and count >= _OFTEN and 2 * count > self._family_counts[id_]:
+            # Skip a token that mostly occurs inside longer tokens: it was learned to build them.
+            if left + right and count >= _RARE_BELOW and 2 * count > self._total_counts[id_]:
                 yield id_, *self._surroundings(id_, left, right)
 
     def secrets(self) -> list[AuditedToken]:
-        """Most pre-tokenizers cut a key into harmless-looking parts: those show only in context."""
+        """Checks each token in its context too: pre-tokenizers cut keys into harmless parts."""
         texts = {id_: data.decode(errors="ignore") for id_, data in self.learned.items()}
         finder = SecretFinder(texts.values())
 
@@ -220,27 +226,27 @@ class _Auditor:
         in_context = {
             id_
             for id_, density in self._density.items()
-            if (density > 2 or len(texts[id_]) >= _TELLING_LENGTH)
+            if (density > 2 or len(texts[id_]) >= _LONG_SECRET_PART)
             and is_part_of_secret(id_, *self._surroundings(id_))
         }
-        # A key that was copied into many documents shows by tokens that stand only in it.
+        # A key that many documents hold is found by tokens that always have the same context.
         parts = defaultdict(list)
         for id_, before, after in self._recurring_passages():
             if is_part_of_secret(id_, before, after):
-                parts[self._spread.places[id_]].append(id_)
+                parts[self._documents.places[id_]].append(id_)
         for ids in parts.values():
-            if len(ids) > 1 or len(texts[ids[0]]) >= _TELLING_LENGTH:
+            if len(ids) > 1 or len(texts[ids[0]]) >= _LONG_SECRET_PART:
                 in_context.update(ids)
         found = [id_ for id_, text in texts.items() if id_ in in_context or any(finder.find(text))]
-        found.sort(key=lambda id_: (id_ not in in_context, self._counts[id_] < _OFTEN))
+        found.sort(key=lambda id_: (id_ not in in_context, self._counts[id_] < _RARE_BELOW))
         return [self._token(id_, with_place=True) for id_ in found]
 
     def from_few_documents(self) -> list[AuditedToken]:
-        """The tokens of one place stand together.
+        """The tokens, grouped by the document of their first occurrence.
 
-        The worst place has the most of them side by side: a passage that was learned by heart.
+        The document with the most such tokens side by side is first: that passage was memorized.
         """
-        places = self._spread.places
+        places = self._documents.places
         densest: Counter[Place] = Counter()
         for id_, density in self._density.items():
             densest[places[id_]] = max(densest[places[id_]], density)
@@ -248,7 +254,7 @@ class _Auditor:
         return [self._token(id_, with_place=True) for id_ in ids]
 
     def missing_numbers(self) -> Iterator[AuditedToken]:
-        """Of two or three digits, if some numbers of that length are tokens and others are not."""
+        """The 2- or 3-digit numbers without a token, if other numbers of that length have one."""
         for numbers in _NUMBER_RANGES:
             missing = [number for number in numbers if self._id_of_number(number) is None]
             if len(missing) < len(numbers):
@@ -257,9 +263,9 @@ class _Auditor:
     def little_used(self) -> dict[FindingKind, list[AuditedToken]]:
         groups: dict[FindingKind, list[AuditedToken]] = {"unused": [], "rare": [], "steps": []}
         for id_ in sorted(self.learned, key=self._counts.__getitem__):
-            own, family = self._counts[id_], self._family_counts[id_]
-            if own < _OFTEN:
-                is_step = family >= _OFTEN or (family and not own)
+            own, family = self._counts[id_], self._total_counts[id_]
+            if own < _RARE_BELOW:
+                is_step = family >= _RARE_BELOW or (family and not own)
                 groups["steps" if is_step else "rare" if own else "unused"].append(self._token(id_))
         return groups
 
@@ -274,6 +280,6 @@ class _Auditor:
         ]
 
     def partial_characters(self) -> list[AuditedToken]:
-        """The most used first."""
+        """The tokens that join part of a character to other text, the most used first."""
         ids = [id_ for id_, data in self.learned.items() if mixes_characters(data)]
         return [self._token(id_) for id_ in sorted(ids, key=lambda id_: -self._counts[id_])]

@@ -1,10 +1,21 @@
-"""What an audit finds. docs/audit.md defines each kind; `--json` prints them as here."""
+"""An audit's result, as JSON and as text for the terminal. docs/audit.md defines each kind."""
 
 from dataclasses import dataclass
+from textwrap import wrap
 from typing import Literal
 
 from tok_train.runtime.results import CommandResult
+from tok_train.runtime.sizes import byte_size
+from tok_train.runtime.text import counted, printable, table
 
+_PLACES_SHOWN = 5
+_LINE_WIDTH = 96
+_LONGEST_SHOWN = 32
+_SCRIPT_ADVICE = "To shift these, set `share`, `weight`, `mixing.temperature` or `parity`."
+OTHER_TEXT_NOTE = (
+    "Much of the vocabulary is unused, so this is not all the training text. A token that only a "
+    "few of these documents use may well have been learned elsewhere."
+)
 FindingKind = Literal[
     "secrets",
     "few_documents",
@@ -21,7 +32,7 @@ FindingKind = Literal[
 class AuditedToken:
     # None for a token that is missing.
     id: int | None
-    # With stray bytes as \xNN.
+    # Bytes that are not UTF-8 are written as \xNN.
     text: str
     # How often the corpus encodes to it.
     count: int = 0
@@ -44,7 +55,7 @@ class AuditFinding:
 @dataclass(frozen=True)
 class ScriptShare:
     tokens: int
-    # Of the learned tokens, and of their occurrences in the corpus.
+    # The script's share of the learned tokens, and of their occurrences in the corpus.
     vocabulary_share: float
     corpus_share: float
 
@@ -61,3 +72,56 @@ class AuditResult(CommandResult):
     findings: list[AuditFinding]
     # The largest share first.
     scripts: dict[str, ScriptShare]
+
+
+def audit_summary(result: AuditResult) -> str:
+    heading = (
+        f"{result.tokenizer}: {counted(result.learned_tokens, 'learned token')}, audited on "
+        f"{byte_size(result.bytes)} in {counted(result.documents, 'document')}. "
+        "--json lists every token."
+    )
+    if not result.covers_vocabulary:
+        heading = "\n".join([heading, *wrap(OTHER_TEXT_NOTE, _LINE_WIDTH)])
+    scripts = [["script", "tokens", "of the vocabulary", "of the corpus"]] + [
+        [name, f"{share.tokens:,}", f"{share.vocabulary_share:.1%}", f"{share.corpus_share:.1%}"]
+        for name, share in result.scripts.items()
+    ]
+    findings = [*map(_finding, result.findings)] or ["Nothing found."]
+    return "\n\n".join([heading, *findings, f"{table(scripts, 'lrrr')}\n{_SCRIPT_ADVICE}"])
+
+
+def by_place(finding: AuditFinding) -> list[tuple[str | None, list[AuditedToken]]]:
+    """A finding's tokens, grouped by place. The place with the worst token comes first."""
+    places: dict[str | None, list[AuditedToken]] = {}
+    for token in finding.tokens:
+        places.setdefault(token.place, []).append(token)
+    return list(places.items())
+
+
+def _finding(finding: AuditFinding) -> str:
+    lines = []
+    places = by_place(finding)
+    for place, tokens in places[:_PLACES_SHOWN]:
+        lines += [printable(f"{place}: '{tokens[0].context}'")] if place else []
+        lines.append("  " * bool(place) + _first_tokens(tokens))
+    if len(places) > _PLACES_SHOWN:
+        lines.append(f"and in {counted(len(places) - _PLACES_SHOWN, 'other place')}")
+    return "\n  ".join([finding.summary, *lines, *wrap(finding.advice, _LINE_WIDTH)])
+
+
+def _first_tokens(tokens: list[AuditedToken]) -> str:
+    """The first tokens, as many as fit on one line."""
+    line = ""
+    for shown, token in enumerate(tokens):
+        text = token.text if token.id is None else _quoted(token.text)
+        if line and len(line) + len(text) > _LINE_WIDTH - 16:
+            return f"{line}and {len(tokens) - shown:,} more"
+        line += f"{text} "
+    return line.rstrip()
+
+
+def _quoted(text: str) -> str:
+    """Unlike `runtime.text.quoted`, this hides no secret: showing them is the point."""
+    if len(text) <= _LONGEST_SHOWN:
+        return f"'{printable(text)}'"
+    return f"'{printable(text[: _LONGEST_SHOWN // 2])}'… ({len(text):,} long)"

@@ -1,4 +1,4 @@
-"""Recognizes text that looks like a key or an address. These are heuristics: they err both ways."""
+"""Recognizes text that looks like a key or an address. It can both miss and over-report."""
 
 import math
 import re
@@ -6,12 +6,12 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 from itertools import pairwise
 
-# These need no statistics: e-mail and IPv4 addresses, UUIDs, and keys with a well-known start.
+# Recognized by their form: e-mail and IPv4 addresses, UUIDs, and keys with a well-known start.
 _KNOWN = re.compile(
     r"[A-Za-z0-9][\w.+-]*@[A-Za-z0-9-]+(?:\.[A-Za-z0-9-]+)*\.[A-Za-z]{2,}"
     r"|(?<![\d.])\d{1,3}(?:\.\d{1,3}){3}(?!\.?\d)"
     r"|\b[\dA-Fa-f]{8}(?:-[\dA-Fa-f]{4}){3}-[\dA-Fa-f]{12}\b"
-    # A token may hold only the start of a key. Names in code begin as the second group does.
+    # A token may hold only the start of a key. gh*_ and hf_ need more: names in code start so too.
     r"|\b(?:sk-|[sr]k_live_|github_pat_|glpat-|xox[abp]-|AIza|eyJ)(?=[\w-]*[\dA-Z])[\w-]{8,}"
     r"|\b(?:gh[pousr]_|hf_)(?=[\w-]*\d)[\w-]{16,}"
     r"|\bA[KS]IA[A-Z0-9]{8,}",
@@ -29,7 +29,7 @@ _RANDOM_BITS = 6.0
 
 
 class SecretFinder:
-    """`texts` teach it which letters usually follow which.
+    """Finds secrets. It learns letter bigrams from `texts`, to tell random letters from words.
 
     >>> finder = SecretFinder([])
     >>> text = "mail jo@example.com the key 9fK2xQ7bLm4Zr8, not sha256sum"

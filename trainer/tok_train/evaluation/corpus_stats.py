@@ -1,4 +1,4 @@
-"""What a corpus holds, whatever the tokenizer: its size, and a few lines to show."""
+"""A corpus's size in bytes, words and documents, and a random excerpt for the page."""
 
 import random
 from dataclasses import dataclass, field
@@ -13,7 +13,7 @@ from tok_train.runtime.kernels.jit import helper, kernel
 from tok_train.splitting.pieces import decode, previous_character
 
 _EXCERPT_BYTES = 280
-# The excerpt is drawn from groups of texts, each ended by the first of these limits.
+# The excerpt is sampled from groups of texts. A group ends when it reaches either limit.
 _GROUP_CHARACTERS = 3_000_000
 _GROUP_TEXTS = 20_000
 
@@ -23,13 +23,13 @@ _BLOCK = 128
 
 
 class Texts(NamedTuple):
-    """The texts of a batch that are not empty."""
+    """The non-empty texts of a batch."""
 
     text: Bytes
     starts: Int64s
     ends: Int64s
     characters: Int64s
-    # In all of them, the runs of anything but whitespace.
+    # The number of whitespace-separated words in all the texts.
     words: int
 
     @classmethod
@@ -42,12 +42,12 @@ class Texts(NamedTuple):
 
 
 @dataclass
-class Reading:
+class CorpusStats:
     name: str
     bytes: int = 0
     words: int = 0
     documents: int = 0
-    # Documents, a long one counted once for each piece that it is read in.
+    # Like `documents`, but a long document counts once for each piece that it is read in.
     texts: int = 0
     # From a random place, since the start of a corpus is often a header or a licence.
     excerpt: str = ""
@@ -55,10 +55,10 @@ class Reading:
     _group_texts: int = 0
     _group_characters: int = 0
     _group_start: int = 0
-    _chance: random.Random = field(default_factory=lambda: random.Random(0))
+    _random: random.Random = field(default_factory=lambda: random.Random(0))
 
     def add(self, texts: Texts) -> None:
-        """Call it for each batch in order, and then `end_group`."""
+        """Add the next batch of the corpus. After the last batch, call `end_group`."""
         self.words += texts.words
         self.texts += len(texts.ends)
         first = 0
@@ -75,13 +75,13 @@ class Reading:
                 self.end_group()
 
     def end_group(self) -> None:
-        """The group replaces the excerpt with a chance equal to its share of the bytes so far."""
-        if self._group and self._chance.random() * self.bytes <= self.bytes - self._group_start:
+        """Reservoir sampling: take the excerpt from this group, with its share of the bytes."""
+        if self._group and self._random.random() * self.bytes <= self.bytes - self._group_start:
             members = [(texts, entry) for texts, entries in self._group for entry in entries]
             weights = [int(texts.characters[entry]) for texts, entry in members]
-            ((texts, entry),) = self._chance.choices(members, weights)
+            ((texts, entry),) = self._random.choices(members, weights)
             text = texts.text[texts.starts[entry] : texts.ends[entry]]
-            self.excerpt = _excerpt(str(text.data, "utf-8"), self._chance)
+            self.excerpt = _excerpt(str(text.data, "utf-8"), self._random)
         self._group, self._group_start = [], self.bytes
         self._group_texts = self._group_characters = 0
 
@@ -99,7 +99,7 @@ def _excerpt(text: str, chance: random.Random) -> str:
 
 @kernel
 def _count_words(text: Bytes, ends: Int64s, lengths: Int64s) -> int:
-    """The words of all texts. On the way, it turns `lengths` from bytes into characters."""
+    """Return the number of words, and convert `lengths` in place from bytes to characters."""
     words, position, entry, follows_space = 0, 0, 0, 1
     while position < len(text):
         stop = min(position + _BLOCK, len(text))
@@ -115,7 +115,7 @@ def _count_words(text: Bytes, ends: Int64s, lengths: Int64s) -> int:
             put(lengths, entry, at(lengths, entry) - (width - 1))
             words += follows_space > is_space
             position, follows_space = position + width, is_space
-    # So far, a word that runs from one text into the next has counted as one.
+    # The loop above saw one word where a text ends, and the next starts, without whitespace.
     for entry in range(len(ends) - 1):
         end = at(ends, entry)
         words += not (_is_space(text, previous_character(text, end)) or _is_space(text, end))
@@ -127,7 +127,7 @@ def _is_space(text: Bytes, position: int) -> int:
     return at(_IS_SPACE, min(decode(text, position)[0], len(_IS_SPACE) - 1))
 
 
-# The next three have no branches or tables, so that the compiler takes many bytes at a time.
+# These three helpers have no branches, so LLVM vectorizes them: twice as fast on ASCII text.
 @helper
 def _is_ascii(text: Bytes, block: int) -> bool:
     seen = 0

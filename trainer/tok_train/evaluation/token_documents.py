@@ -1,4 +1,4 @@
-"""In how many documents each token occurs, as far as that is few, and where it occurs first."""
+"""For the audit: each token's document count, capped at 3, and its first occurrence."""
 
 from bisect import bisect_right
 from collections.abc import Iterable, Iterator
@@ -12,43 +12,43 @@ from tok_train.runtime.arrays import Int32s, Int64s
 from tok_train.runtime.kernels.intrinsics import at, put
 from tok_train.runtime.kernels.jit import kernel
 
-# A token that so many documents use is widespread, and is followed no further.
+# The cap. A token that occurs in this many documents is not searched for any more.
 ENOUGH_DOCUMENTS = 3
 # How many tokens are kept on each side of a token's first occurrence.
 NEIGHBOURS = 24
 # A corpus of a few large text files really holds many documents. So in the first documents of a
-# corpus, each stretch of so many tokens counts as a document.
+# corpus, each stretch of STRETCH_TOKENS tokens counts as a document.
 _FIRST_DOCUMENTS = 100
 STRETCH_TOKENS = 1 << 15
-# A key has the corpus in its high bits, and leaves the low ones for the stretch.
+# A document's key holds, from the high bits down: its corpus, its number and its stretch.
 _CORPUS_SHIFT, _STRETCH_BITS = 50, 12
 
 
 class Place(NamedTuple):
-    # A file, or else the corpus, and the document's number in it, from 1.
+    # The name of the file, or else of the corpus; and the document's number there, from 1.
     source: str
     document: int
 
 
 class Numbered(NamedTuple):
-    """A batch, and where its entries stand in the corpus."""
+    """A batch, with the document and the file that each of its entries belongs to."""
 
     batch: Batch
-    # For each entry, a number that it shares with the other pieces of its document.
+    # For each entry, its document's key.
     keys: Int64s
     # For each entry, the number of its document in the corpus.
     documents: Int64s
-    # Each source in the batch: its first entry, its name, and the documents before it.
+    # Each source in the batch: its first entry, its name, and how many documents precede it.
     sources: list[tuple[int, str, int]]
 
     def place(self, entry: int) -> Place:
         found = bisect_right(self.sources, entry, key=lambda source: source[0])
         _, name, before = self.sources[found - 1]
-        return Place(name, int(self.documents[entry]) - before)
+        return Place(name, int(self.keys[entry]) - before)
 
 
 def numbered(batches: Iterable[Batch], corpus: str, corpus_number: int) -> Iterator[Numbered]:
-    """The batches of one corpus that have entries."""
+    """Number the documents in the batches of one corpus. Empty batches are skipped."""
     key, document, sources = 0, 0, [(0, corpus, 0)]
     for batch in batches:
         if not len(batch.ends):
@@ -66,78 +66,77 @@ def numbered(batches: Iterable[Batch], corpus: str, corpus_number: int) -> Itera
         key, document = int(keys[-1]), int(documents[-1])
 
 
-class Sightings(NamedTuple):
+class Occurrences(NamedTuple):
     """In one batch, each token's first occurrence in each of its first few documents."""
 
     ids: Int32s
     entries: Int64s
     keys: Int64s
-    # A row of ids for each, with the token in the middle and -1 beyond the ends of its text.
+    # For each occurrence, the ids around it: the token in the middle, -1 past the ends of its text.
     surroundings: Int32s
 
 
 class _Search(NamedTuple):
-    # By id: in how many more documents to look for it, and the key of the last one that had it.
+    # By id: how many more documents to find, and the key of the last document found.
     wanted: Int64s
     last_keys: Int64s
-    # For each sighting.
+    # The output, with an entry for each occurrence.
     positions: Int64s
     keys: Int64s
 
 
-class Spread:
+class TokenDocuments:
     def __init__(self, id_limit: int) -> None:
         # By id, the keys of at most ENOUGH_DOCUMENTS documents.
-        self.documents: dict[int, list[int]] = {}
+        self.keys: dict[int, list[int]] = {}
         # By id, for the first occurrence.
         self.places: dict[int, Place] = {}
         self.surroundings = np.full((id_limit, 2 * NEIGHBOURS + 1), -1, np.int32)
-        # Which of those tokens stand in the same place in its other documents.
+        # For each entry of `surroundings`, whether the token's other documents have the same id.
         self.recurs = np.ones(self.surroundings.shape, np.bool_)
         self._still_wanted = np.full(id_limit, ENOUGH_DOCUMENTS, np.int64)
         nothing = np.empty(0, np.int64)
         encoded = Encoded(np.empty(0, np.int32), nothing, np.empty(0, np.int32), nothing)
-        self.sight(
-            encoded, Numbered(Batch(), nothing, nothing, [])
-        )  # Compile before threads start.
+        # Compile before threads start.
+        self.find(encoded, Numbered(Batch(), nothing, nothing, []))
 
-    def sight(self, encoded: Encoded, origin: Numbered) -> Sightings:
-        """On any thread. If `add` lags behind, this only finds more than it needs to."""
-        # Not just those still wanted: the batch may continue a document that is counted already.
+    def find(self, encoded: Encoded, origin: Numbered) -> Occurrences:
+        """Search a batch, on any thread. If `add` lags behind, it discards the extra results."""
+        # Search for the full number, since the batch may continue a document already counted.
         wanted = np.where(self._still_wanted > 0, ENOUGH_DOCUMENTS, 0)
         positions, keys = np.empty((2, int(wanted.sum())), np.int64)
         search = _Search(wanted, np.full_like(wanted, -1), positions, keys)
-        count = _sight(encoded.ids, encoded.ends, origin.keys, origin.documents, search)
+        count = _find(encoded.ids, encoded.ends, origin.keys, origin.documents, search)
         positions, keys = positions[:count], keys[:count]
         entries = np.searchsorted(encoded.ends, positions, side="right")
         around = positions[:, None] + np.arange(-NEIGHBOURS, NEIGHBOURS + 1)
         starts, ends = np.append(0, encoded.ends)[entries, None], encoded.ends[entries, None]
         inside = (around >= starts) & (around < ends)
         surroundings = np.where(inside, encoded.ids.take(around, mode="clip"), np.int32(-1))
-        return Sightings(encoded.ids[positions], entries, keys, surroundings)
+        return Occurrences(encoded.ids[positions], entries, keys, surroundings)
 
-    def add(self, sightings: Sightings, origin: Numbered) -> None:
-        """Add what `sight` gave, in the order of the corpus."""
-        rows = np.flatnonzero(self._still_wanted[sightings.ids])
-        fields = rows, sightings.ids[rows], sightings.entries[rows], sightings.keys[rows]
+    def add(self, occurrences: Occurrences, origin: Numbered) -> None:
+        """Add the result of `find`. Call it for the batches in the order of the corpus."""
+        rows = np.flatnonzero(self._still_wanted[occurrences.ids])
+        fields = rows, occurrences.ids[rows], occurrences.entries[rows], occurrences.keys[rows]
         counted = []
         for row, id_, entry, key in zip(*(field.tolist() for field in fields), strict=True):
-            keys = self.documents.setdefault(id_, [])
+            keys = self.keys.setdefault(id_, [])
             if not keys:
                 self.places[id_] = origin.place(entry)
-                self.surroundings[id_] = sightings.surroundings[row]
+                self.surroundings[id_] = occurrences.surroundings[row]
             if key not in keys and len(keys) < ENOUGH_DOCUMENTS:
                 keys.append(key)
                 self._still_wanted[id_] -= 1
                 counted.append(row)
-        ids = sightings.ids[counted]
-        rows, columns = np.nonzero(sightings.surroundings[counted] != self.surroundings[ids])
+        ids = occurrences.ids[counted]
+        rows, columns = np.nonzero(occurrences.surroundings[counted] != self.surroundings[ids])
         self.recurs[ids[rows], columns] = False
 
 
 @kernel
-def _sight(ids: Int32s, ends: Int64s, keys: Int64s, documents: Int64s, search: _Search) -> int:
-    """Note where each wanted id enters a new document. Returns how often that was."""
+def _find(ids: Int32s, ends: Int64s, keys: Int64s, documents: Int64s, search: _Search) -> int:
+    """Record each wanted id's first position in each document. Returns the number recorded."""
     count, end = 0, 0
     for entry in range(len(ends)):
         start, end = end, at(ends, entry)
