@@ -10,7 +10,7 @@ from helpers.toy_tokenizers import byte_level, mixed_texts
 from tok_train.corpus import batch
 from tok_train.corpus.sources.opening import plan_iterable
 from tok_train.evaluation import token_documents
-from tok_train.evaluation.audit.detectors import _DESCRIPTIONS
+from tok_train.evaluation.audit.detectors import _DESCRIPTIONS, _FROM_LONG_DOCUMENTS
 from tok_train.evaluation.audit.secrets import SecretFinder
 from tok_train.evaluation.comparison import Measurement, compare
 from tok_train.runtime.reporting import Reporter
@@ -59,6 +59,34 @@ def test_a_key_that_many_documents_hold_is_found(byte_tokenizer, tmp_path):
     # A word of the key that other text uses too gives nothing away.
     texts = [copies[0], "proj", *copies]
     assert texts_by_kind(tok_train.audit(tokenizer, texts))["secrets"] == ["Kwp", "Rfg"]
+
+
+@pytest.mark.parametrize(
+    "byte_level", [[], [{"type": "ByteLevel", "use_regex": False, "add_prefix_space": False}]]
+)
+@pytest.mark.parametrize(
+    "affix", [{"end_of_word_suffix": "</w>"}, {"continuing_subword_prefix": "##"}]
+)
+def test_words_that_only_an_affix_separates_are_not_joined(affix, byte_level):
+    line = "callers may quote log 318 of 21st september or 0700 123 456 when phoning us\n"
+    steps = ["WhitespaceSplit", {"type": "Digits", "individual_digits": True}, *byte_level]
+    recipe = {"vocab_size": 2000, "if_short": "shrink", "pre_tokenizer": steps, "model": affix}
+    texts = [line * 12, "write to jo@example.com\n" * 12, *"a" * 20]
+    result = tok_train.audit(tok_train.train(recipe, texts), texts)
+    assert texts_by_kind(result)["secrets"][0] == "jo@example.com"
+    assert all(text in "jo@example.com" for text in texts_by_kind(result)["secrets"])
+    contexts = {token.text: token.context for token in result.findings[1].tokens}
+    assert "of 2 1 st september or 0 7" in contexts["september"]
+
+
+def test_a_language_in_one_file_needs_documents_and_not_a_cap(byte_tokenizer, write, tmp_path):
+    tokenizer = tmp_path / byte_tokenizer(spelling("often", "tiếng"))
+    corpora = {"en": ["often"] * 20, "vi": tmp_path / write("vi.txt", "tiếng\n" * 10)}
+    finding = tok_train.audit(tokenizer, corpora).findings[0]
+    assert (finding.kind, finding.keys) == ("few_documents", ["documents"])
+    assert "max_repeats" not in finding.advice
+    corpora["vi"] = {"path": corpora["vi"], "documents": "line"}
+    assert not tok_train.audit(tokenizer, corpora).warnings
 
 
 def test_each_kind(byte_tokenizer, tmp_path):
@@ -115,7 +143,7 @@ def test_filling_the_gaps_among_numbers_brings_no_other_warning(byte_tokenizer, 
 
 def test_every_key_that_is_advised_exists():
     schema = json.dumps(tok_train.Recipe.model_json_schema())
-    for description in _DESCRIPTIONS.values():
+    for description in [*_DESCRIPTIONS.values(), _FROM_LONG_DOCUMENTS]:
         for key in description.keys:
             assert f'"{key.rpartition(".")[2]}":' in schema and f"`{key}" in description.advice
 

@@ -44,7 +44,7 @@ class Numbered(NamedTuple):
     def place(self, entry: int) -> Place:
         found = bisect_right(self.sources, entry, key=lambda source: source[0])
         _, name, before = self.sources[found - 1]
-        return Place(name, int(self.keys[entry]) - before)
+        return Place(name, int(self.documents[entry]) - before)
 
 
 def numbered(batches: Iterable[Batch], corpus: str, corpus_number: int) -> Iterator[Numbered]:
@@ -99,6 +99,10 @@ class TokenDocuments:
         encoded = Encoded(np.empty(0, np.int32), nothing, np.empty(0, np.int32), nothing)
         # Compile before threads start.
         self.find(encoded, Numbered(Batch(), nothing, nothing, []))
+
+    def first_corpus(self, id_: int) -> int:
+        """The number of the corpus in which a token occurs first."""
+        return self.keys[id_][0] >> _CORPUS_SHIFT
 
     def find(self, encoded: Encoded, origin: Numbered) -> Occurrences:
         """Search a batch, on any thread. If `add` lags behind, it discards the extra results."""

@@ -3,6 +3,8 @@
 import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator
+from itertools import pairwise
+from operator import add
 from typing import NamedTuple
 
 import numpy as np
@@ -11,15 +13,19 @@ from tok_train.evaluation.audit.results import AuditedToken, AuditFinding, Audit
 from tok_train.evaluation.audit.script_shares import script_shares
 from tok_train.evaluation.audit.secrets import SecretFinder
 from tok_train.evaluation.comparison import Comparison, Measurement
+from tok_train.evaluation.corpus_stats import CorpusStats
 from tok_train.evaluation.token_documents import ENOUGH_DOCUMENTS, NEIGHBOURS, STRETCH_TOKENS, Place
 from tok_train.runtime.redaction import redacted
 from tok_train.runtime.text import counted
+from tok_train.tokenizer.affixes import CONTINUES, ENDS
 from tok_train.tokenizer.characters import mixes_characters
 
 # A token that occurs less often than this is rare.
 _RARE_BELOW = 10
 # A corpus with fewer documents is too small to judge `few_documents` on.
 _FEWEST_DOCUMENTS = 20
+# If documents are this long on average, `max_repeats` caps the ordinary words too.
+_LONG_DOCUMENT_BYTES = 100_000
 _LONGEST_RUN = 16
 _RUN = re.compile(r"(.{1,4}?)\1+", re.DOTALL)
 _CONTEXT_CHARACTERS = 40
@@ -49,7 +55,8 @@ _DESCRIPTIONS: dict[FindingKind, _Description] = {
         f"repeated in fewer than {ENOUGH_DOCUMENTS} documents",
         ["max_repeats", "vocab_size"],
         "Set `max_repeats: 4` on the source, so that no document earns a token by repetition. "
-        "For those that stay, lower it, add text or lower `vocab_size`.",
+        "For those that stay, lower it, add text or lower `vocab_size`. But a file that holds a "
+        "whole language is no repetition: give it `documents: paragraph` or `line` first.",
     ),
     "missing_numbers": _Description(
         "missing among the numbers up to 999",
@@ -83,6 +90,13 @@ _DESCRIPTIONS: dict[FindingKind, _Description] = {
         "BPE needs these, and no key removes them.",
     ),
 }
+# For tokens from a few long documents, where `max_repeats` would flatten the count of every word.
+_FROM_LONG_DOCUMENTS = _DESCRIPTIONS["few_documents"]._replace(
+    keys=["documents"],
+    advice="Most are from a corpus of few or long documents, such as a language in one file, so "
+    "they may be its ordinary words. Set `documents: paragraph` or `line` on that source, or give "
+    "`--documents`, and audit again.",
+)
 # These kinds are also warnings, since a good vocabulary has none of them.
 _WARNED_OF = ("secrets", "few_documents", "missing_numbers")
 
@@ -106,9 +120,12 @@ def audit_of(measurement: Measurement, comparison: Comparison) -> AuditResult:
         "long_runs": auditor.long_runs(),
         "partial_characters": auditor.partial_characters(),
     }
+    descriptions = dict(_DESCRIPTIONS)
+    if auditor.are_mostly_from_long_documents(found["few_documents"], comparison.corpora):
+        descriptions["few_documents"] = _FROM_LONG_DOCUMENTS
     findings = [
         AuditFinding(kind, f"{counted(len(tokens), 'token')} {summary}", keys, advice, tokens)
-        for kind, (summary, keys, advice) in _DESCRIPTIONS.items()
+        for kind, (summary, keys, advice) in descriptions.items()
         if (tokens := found[kind])
     ]
     warnings = [f"{each.summary}." for each in findings if each.kind in _WARNED_OF]
@@ -136,13 +153,17 @@ class _Auditor:
         self._documents = measurement.documents
         self._counts: list[int] = measurement.total_counts().tolist()
         ids = [id_ for id_, kind in tokenizer.kinds.items() if kind == "learned"]
-        texts = ((id_, tokenizer.bytes_of(tokenizer.tokens[id_])) for id_ in ids)
+        texts = ((id_, self._bytes_of(id_)) for id_ in ids)
         # By id, the longest first, which is also the worst first for most kinds.
         self.learned = dict(sorted(texts, key=lambda item: -len(item[1])))
         # By id, the count and the documents of the token plus all longer tokens built on it.
         self._total_counts = list(self._counts)
         self._total_documents = {id_: set(keys) for id_, keys in self._documents.keys.items()}
         self._credit_parts()
+        # True if only the affixes tell where the text had a space, as with CLIP and BERT.
+        self._drops_spaces = tokenizer.has_affixes and b" " not in b"".join(
+            map(self._bytes_of, measurement.encode("a a"))
+        )
         # A complete range of numbers is taken to be deliberate, however few documents use it.
         self._intended: set[int | None] = set()
         for numbers in _NUMBER_RANGES:
@@ -183,11 +204,26 @@ class _Auditor:
         self, id_: int, left: int = NEIGHBOURS, right: int = NEIGHBOURS
     ) -> tuple[str, str]:
         """The text of the `left` tokens before, and `right` after, the token's first occurrence."""
-        tokenizer = self._tokenizer
         row = self._documents.surroundings[id_, NEIGHBOURS - left : NEIGHBOURS + 1 + right].tolist()
-        texts = [tokenizer.bytes_of(tokenizer.tokens[one]) if one >= 0 else b"" for one in row]
-        before, after = b"".join(texts[:left]), b"".join(texts[left + 1 :])
+        texts = [self._bytes_of(one) if one >= 0 else b"" for one in row]
+        gaps = [b" " * self._has_space_between(*pair) for pair in pairwise(row)]
+        before = b"".join(map(add, texts[:left], gaps[:left]))
+        after = b"".join(map(add, gaps[left:], texts[left + 1 :]))
         return before.decode(errors="ignore"), after.decode(errors="ignore")
+
+    def _bytes_of(self, id_: int) -> bytes:
+        """A token's text, without its affixes."""
+        tokenizer, token = self._tokenizer, self._tokenizer.tokens[id_]
+        is_spelled_out = not tokenizer.byte_level and token not in tokenizer.added
+        return tokenizer.bytes_of(tokenizer.affixes.parse(token)[0] if is_spelled_out else token)
+
+    def _has_space_between(self, first: int, second: int) -> bool:
+        if not self._drops_spaces or first < 0 or second < 0:
+            return False
+        affixes, tokens = self._tokenizer.affixes, self._tokenizer.tokens
+        if affixes.suffix:
+            return bool(affixes.parse(tokens[first])[1] & ENDS)
+        return not affixes.parse(tokens[second])[1] & CONTINUES
 
     def _id_of_number(self, number: int) -> int | None:
         ids = self._tokenizer.ids
@@ -252,6 +288,16 @@ class _Auditor:
             densest[places[id_]] = max(densest[places[id_]], density)
         ids = sorted(self._density, key=lambda id_: (-densest[places[id_]], places[id_]))
         return [self._token(id_, with_place=True) for id_ in ids]
+
+    def are_mostly_from_long_documents(
+        self, tokens: list[AuditedToken], corpora: list[CorpusStats]
+    ) -> bool:
+        is_long = [
+            each.documents < _FEWEST_DOCUMENTS or each.bytes > each.documents * _LONG_DOCUMENT_BYTES
+            for each in corpora
+        ]
+        ids = [token.id for token in tokens if token.id is not None]
+        return 2 * sum(is_long[self._documents.first_corpus(id_)] for id_ in ids) > len(ids)
 
     def missing_numbers(self) -> Iterator[AuditedToken]:
         """The 2- or 3-digit numbers without a token, if other numbers of that length have one."""
