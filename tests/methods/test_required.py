@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 import tok_train
 from helpers.training import ENGLISH, VIETNAMESE, merges_of, model_of, train, write_recipe
 from tok_train.merging import naive
-from tok_train.merging.forced_merges import with_required
+from tok_train.merging.forced_merges import Unbuildable, with_required
 from tok_train.merging.rules import Rules
 
 LETTERS = [b"a", b"b", b"c"]
@@ -40,6 +40,29 @@ def test_required_merges_equal_the_naive_ones_and_fill_the_room(corpus, required
     assert len({left + right for left, right in merges}) == len(merges)
     if len(learned) == most and len(with_required(required, [], 0, most, Rules())) <= most:
         assert len(merges) == most
+
+
+@settings(max_examples=150)
+@given(
+    st.text("a é中", min_size=2, max_size=5),
+    st.builds(
+        Rules,
+        max_length=st.none() | st.integers(3, 12),
+        max_words=st.none() | st.integers(1, 2),
+        whole_characters=st.booleans(),
+        taken=st.sets(st.sampled_from([b"aa", b"a ", b" a", b"a\xc3"])),
+        accepts=st.sampled_from([None, lambda token: not token.endswith(b" ")]),
+    ),
+)
+def test_required_merges_obey_the_rules_as_the_naive_ones_do(text, rules):
+    required = [tuple(bytes([byte]) for byte in text.encode())]
+    try:
+        expected = naive.require(required, [], 99, rules)
+    except StopIteration:
+        with pytest.raises(Unbuildable):
+            with_required(required, [], 0, 99, rules)
+    else:
+        assert with_required(required, [], 0, 99, rules) == expected
 
 
 @pytest.mark.parametrize(

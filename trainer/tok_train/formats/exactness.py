@@ -1,13 +1,13 @@
 """The conditions, shared by several formats, under which they give the ids of tokenizer.json."""
 
 from collections.abc import Callable, Mapping, Sequence
-from itertools import pairwise
 
 from tok_train.runtime.errors import TokTrainError
 from tok_train.runtime.json_files import Json
 from tok_train.runtime.text import quoted, some_of
 from tok_train.tokenizer.finished import FinishedTokenizer
 from tok_train.tokenizer.presets import PATTERNS, is_preset
+from tok_train.tokenizer.replay import replay_merges
 
 # A format's own loader: the ids of each text, with no BOS or EOS.
 Loader = Callable[[Sequence[str]], list[list[int]]]
@@ -81,18 +81,12 @@ def merge_ranks(tokenizer: FinishedTokenizer) -> dict[str, int]:
     found: dict[str, int] = {}
     for (left, right), rank in ranks.items():
         token = left + right
-        if token in tokenizer.reachable:
-            found[token] = _last_merge(token, ranks) if token in found else rank
+        if token in found:
+            first, second = replay_merges(list(token), ranks.get, until=2)
+            found[token] = ranks[first, second]
+        elif token in tokenizer.reachable:
+            found[token] = rank
     return dict(sorted(found.items(), key=lambda item: item[1]))
-
-
-def _last_merge(token: str, ranks: dict[tuple[str, str], int]) -> int:
-    symbols, rank = list(token), 0
-    while len(symbols) > 1:
-        pairs = enumerate(pairwise(symbols))
-        rank, place = min((ranks[pair], place) for place, pair in pairs if pair in ranks)
-        symbols[place : place + 2] = [symbols[place] + symbols[place + 1]]
-    return rank
 
 
 def require_no_shortcut(tokenizer: FinishedTokenizer, tokens: Sequence[str]) -> None:

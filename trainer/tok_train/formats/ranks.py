@@ -1,8 +1,8 @@
 """Finds the merges of a format that only ranks its tokens, as tiktoken and SentencePiece do."""
 
 from collections.abc import Mapping
-from itertools import pairwise
-from math import inf
+
+from tok_train.tokenizer.replay import replay_merges
 
 
 def merges_from_ranks(ranks: Mapping[str, float]) -> list[tuple[str, str]]:
@@ -20,20 +20,10 @@ def merges_from_ranks(ranks: Mapping[str, float]) -> list[tuple[str, str]]:
     A merge list cannot rank two tokens alike. The longer left part goes first then, which is
     the same as "leftmost first" in a run of one symbol, where published models have such ties.
     """
-    pairs = filter(None, (_last_join(token, ranks) for token in ranks if len(token) > 1))
+
+    def rank_of(pair: tuple[str, str]) -> float | None:
+        return ranks.get(pair[0] + pair[1])
+
+    last_steps = (replay_merges(list(token), rank_of, until=2) for token in ranks)
+    pairs = [(parts[0], parts[1]) for parts in last_steps if len(parts) == 2]
     return sorted(pairs, key=lambda pair: (ranks[pair[0] + pair[1]], -len(pair[0])))
-
-
-def _last_join(token: str, ranks: Mapping[str, float]) -> tuple[str, str] | None:
-    parts = list(token)
-    # The rank of what each part spells with the next one.
-    joins = [ranks.get(left + right, inf) for left, right in pairwise(parts)]
-    while len(parts) > 2:
-        if (best := min(joins)) == inf:
-            return None
-        place = joins.index(best)
-        parts[place] += parts.pop(place + 1)
-        del joins[place]
-        for changed in range(max(place - 1, 0), min(place + 1, len(joins))):
-            joins[changed] = ranks.get(parts[changed] + parts[changed + 1], inf)
-    return parts[0], parts[1]

@@ -1,16 +1,17 @@
 """Adds the merges that make given words single tokens, in place of the last learned merges.
 
-Added last, they change nothing that the earlier merges do. Each joins two neighbours of a real
-encoding, so its token is new, is reached by its own text, and exports to tiktoken.
+The new merges come last, so the earlier ones work as before. Each joins two neighbouring tokens
+of a real encoding, so its token is new, is reachable, and can be exported to tiktoken.
 """
 
 from collections.abc import Callable, Sequence
 from itertools import pairwise
 
-from tok_train.merging.naive import Pair, Word, may_merge
-from tok_train.merging.rules import Rules
+from tok_train.merging.rules import CONTINUATION, WHOLE, Rules, count_words, missing_bytes
+from tok_train.tokenizer.replay import replay_merges
 
-_NEVER = 2**62
+Word = tuple[bytes, ...]
+Pair = tuple[bytes, bytes]
 
 
 class Unbuildable(Exception):
@@ -28,8 +29,8 @@ def with_required(
     Args:
         words: As symbols of the alphabet.
         merges: Those learned so far.
-        fixed: How many of them must stay, being inherited.
-        most: The longest list that fits. A longer one is returned only if no learned merge is left.
+        fixed: How many of `merges` come from a base, and so cannot be dropped.
+        most: The most merges that fit. More are returned only if no learned merge is left to drop.
         rules: Which pairs may merge.
 
     `abc` takes one merge more than fits, so it replaces the last:
@@ -42,25 +43,44 @@ def with_required(
         encoder = _Encoder(merges[:kept])
         for word in words:
             while len(tokens := encoder.encode(word)) > 1:
-                pair = next((pair for pair in pairwise(tokens) if may_merge(*pair, rules)), None)
+                pair = next((pair for pair in pairwise(tokens) if _is_allowed(*pair, rules)), None)
                 if pair is None:
                     raise Unbuildable(word)
                 encoder.add(pair)
         if len(encoder.merges) <= most or kept == fixed:
             break
         kept = max(kept - (len(encoder.merges) - most), fixed)
-    # Dropping merges can also save some. Give that room to dropped tokens that one merge builds.
+    # The last try may have left room. Fill it with dropped tokens that need only one merge.
     symbols_of = _symbols(merges)
     for left, right in merges[kept:]:
         if len(encoder.merges) >= most:
             break
         tokens = encoder.encode(symbols_of(left) + symbols_of(right))
-        if len(tokens) == 2 and may_merge(tokens[0], tokens[1], rules):
+        if len(tokens) == 2 and _is_allowed(tokens[0], tokens[1], rules):
             encoder.add((tokens[0], tokens[1]))
     return encoder.merges
 
 
+def _is_allowed(left: bytes, right: bytes, rules: Rules) -> bool:
+    """Whether `rules` allow a merge. naive.py has its own version, so tests can compare the two."""
+    token = left + right
+    if token in rules.taken:
+        return False
+    if rules.max_length is not None and rules.length(token) > rules.max_length:
+        return False
+    if rules.max_words is not None and count_words(token) > rules.max_words:
+        return False
+    if rules.whole_characters:
+        # Only a continuation byte may follow an unfinished character.
+        missing = missing_bytes(left)
+        if missing < 0 or missing_bytes(right) != (CONTINUATION if missing else WHOLE):
+            return False
+    return rules.accepts is None or rules.accepts(token)
+
+
 class _Encoder:
+    """A merge list that can grow between the words that it encodes."""
+
     def __init__(self, merges: Sequence[Pair]) -> None:
         self.merges = list(merges)
         self._ranks = {pair: rank for rank, pair in enumerate(merges)}
@@ -70,14 +90,7 @@ class _Encoder:
         self.merges.append(pair)
 
     def encode(self, word: Word) -> list[bytes]:
-        """As `tokenizers` does: the lowest rank first, then the leftmost."""
-        tokens = list(word)
-        while ranks := [self._ranks.get(pair, _NEVER) for pair in pairwise(tokens)]:
-            if (best := min(ranks)) == _NEVER:
-                break
-            place = ranks.index(best)
-            tokens[place : place + 2] = [tokens[place] + tokens[place + 1]]
-        return tokens
+        return replay_merges(list(word), self._ranks.get)
 
 
 def _symbols(merges: Sequence[Pair]) -> Callable[[bytes], Word]:

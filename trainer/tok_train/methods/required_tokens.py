@@ -5,8 +5,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
-from tok_train.merging.forced_merges import Unbuildable, with_required
-from tok_train.merging.naive import Pair, Word
+from tok_train.merging.forced_merges import Pair, Unbuildable, Word, with_required
 from tok_train.methods.learner.learner import Learner
 from tok_train.methods.learner.spelling import Spelling
 from tok_train.methods.learner.token_rules import token_rules

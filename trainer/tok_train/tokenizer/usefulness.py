@@ -4,11 +4,10 @@ import heapq
 import re
 from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
-from itertools import pairwise
 
 from tok_train.tokenizer.finished import FinishedTokenizer
+from tok_train.tokenizer.replay import replay_merges
 
-_NO_MERGE = 2**62
 _SYMBOL = re.compile(r".", re.DOTALL)
 _BYTE_OR_SYMBOL = re.compile(r"<0x[0-9A-F]{2}>|.", re.DOTALL)
 
@@ -51,7 +50,7 @@ class MergeTree:
             self._fixed.add(token)
             return
         for symbols in spellings:
-            parts = self._merged(symbols)
+            parts = replay_merges(symbols, self._ranks.get, tokenizer.joined, until=2)
             if tuple(parts) in self._ranks:
                 self.parts[token] = parts
                 return
@@ -75,16 +74,6 @@ class MergeTree:
                 if bare := pattern.findall(token[len(start) : len(token) - len(end)]):
                     symbols = [start + bare[0], *(prefix + symbol for symbol in bare[1:])]
                     yield [*symbols[:-1], symbols[-1] + end]
-
-    def _merged(self, symbols: list[str]) -> list[str]:
-        """Apply the merges until two parts are left, or none applies."""
-        while len(symbols) > 2:
-            ranks = [self._ranks.get(pair, _NO_MERGE) for pair in pairwise(symbols)]
-            if (lowest := min(ranks)) == _NO_MERGE:
-                break
-            at = ranks.index(lowest)
-            symbols[at : at + 2] = [self._tokenizer.joined(*symbols[at : at + 2])]
-        return symbols
 
     @property
     def removable(self) -> int:
