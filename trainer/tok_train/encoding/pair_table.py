@@ -1,4 +1,4 @@
-"""A fixed hash table from pairs of small integers to an integer, for kernels to read."""
+"""A hash table from pairs of small integers to an integer, for kernels."""
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -10,7 +10,8 @@ from tok_train.runtime.kernels.jit import helper, kernel
 # What a pair without an entry maps to. It is above every value.
 ABSENT = 2**31 - 1
 
-_FREE = -1
+# The key of a slot that is not in use.
+FREE = -1
 _GOLDEN = 0x1E3779B97F4A7C15
 
 
@@ -20,21 +21,32 @@ def pair_table(entries: ArrayLike) -> Int64s:
     It uses linear probing. A slot is two int64: `first << 32 | second`, and the value.
     """
     rows = np.array(entries, np.int64).reshape(-1, 3)
-    slots = np.tile(np.array([_FREE, ABSENT]), 1 << (3 * len(rows)).bit_length())
+    slots = empty_table(1 << (3 * len(rows)).bit_length())
     _fill(slots, rows[:, 0] << 32 | rows[:, 1], rows[:, 2].copy())
     return slots
+
+
+def empty_table(slot_count: int) -> Int64s:
+    """`slot_count` is a power of two."""
+    return np.tile(np.array([FREE, ABSENT]), slot_count)
 
 
 @helper
 def look_up(slots: Int64s, first: int, second: int) -> int:
     """The value of a pair, or ABSENT. A pair with a negative member is always absent."""
-    return at(slots, _slot(slots, first << 32 | second) + 1)
+    return at(slots, find_slot(slots, first << 32 | second) + 1)
 
 
 @helper
-def _slot(slots: Int64s, key: int) -> int:
-    slot = fold_product(key, _GOLDEN) & len(slots) - 2
-    while at(slots, slot) != key and at(slots, slot) != _FREE:
+def first_slot(slots: Int64s, key: int) -> int:
+    return fold_product(key, _GOLDEN) & len(slots) - 2
+
+
+@helper
+def find_slot(slots: Int64s, key: int) -> int:
+    """The index of the slot that holds `key`, or of the free slot where it belongs."""
+    slot = first_slot(slots, key)
+    while at(slots, slot) != key and at(slots, slot) != FREE:
         slot = slot + 2 & len(slots) - 2
     return slot
 
@@ -42,6 +54,6 @@ def _slot(slots: Int64s, key: int) -> int:
 @kernel
 def _fill(slots: Int64s, keys: Int64s, values: Int64s) -> None:
     for entry in range(len(keys)):
-        slot = _slot(slots, at(keys, entry))
+        slot = find_slot(slots, at(keys, entry))
         put(slots, slot, at(keys, entry))
         put(slots, slot + 1, at(values, entry))
