@@ -23,6 +23,7 @@ from helpers.corpora import (
     save,
 )
 from tok_train.corpus.sources.opening import plan_iterable
+from tok_train.recipe.source import Source
 from tok_train.runtime.errors import TokTrainError
 
 TEXTS = ["the river runs past the mill", "a cat sat on the wall", "rain again on Tuesday"]
@@ -82,7 +83,7 @@ def test_python_values_that_hold_text(wrap):
     with pytest.raises(TokTrainError) as error:
         read_plan(plan_iterable(rows(wrap)))
     path = offered(str(error.value))[-1]
-    assert read_plan(plan_iterable(rows(wrap), [path])).texts == TEXTS
+    assert read_plan(plan_iterable(rows(wrap), Source(field=[path]))).texts == TEXTS
 
 
 @pytest.mark.parametrize("column", ["id", "doc_id", "UUID", "docId"])

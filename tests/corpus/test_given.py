@@ -7,7 +7,7 @@ import pytest
 
 import tok_train
 from helpers.corpora import as_jsonl, read_plan, rows_of, save, sentences
-from tok_train.corpus.sources.arguments import source_from
+from tok_train.corpus.sources.arguments import resolve_corpus
 from tok_train.corpus.sources.opening import plan_iterable
 from tok_train.recipe.source import Source
 from tok_train.runtime.errors import RecipeError, TokTrainError
@@ -124,7 +124,7 @@ def test_whatever_a_dataset_yields_is_read(form):
 
 
 def test_a_source_on_the_command_line_is_read_as_in_a_recipe():
-    found = source_from("{path: 2024, sample: 1e-3, seed: 010, field: no, header: no}", {})
-    assert found == Source(path="2024", sample=0.001, seed=10, field="no", header=False)
+    (found,) = resolve_corpus("{path: 2024, sample: 1e-3, seed: 010, field: no, header: no}")
+    assert found.keys == Source(path="2024", sample=0.001, seed=10, field="no", header=False)
     with pytest.raises(RecipeError, match="is not a YAML mapping"):
-        source_from("{path: a, path: b}", {})
+        resolve_corpus("{path: a, path: b}")

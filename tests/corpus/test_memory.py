@@ -8,10 +8,9 @@ import pytest
 from helpers.corpora import as_arrow, as_parquet, read, save
 from tok_train.corpus.batch import BATCH_BYTES
 from tok_train.corpus.containers.streams import zstd
-from tok_train.corpus.memory import MemoryClaim
 from tok_train.corpus.sources.opening import plan_source
 from tok_train.recipe.source import Source
-from tok_train.runtime.budget import allowing_memory
+from tok_train.runtime.budget import Allowance, MemoryClaim
 from tok_train.runtime.errors import TokTrainError
 from tok_train.runtime.reporting import Reporter
 
@@ -26,7 +25,7 @@ def nothing_is_free(monkeypatch):
 
 
 def budget(size):
-    return allowing_memory(size, lambda needed, _: f"It needs {needed}")
+    return Allowance(size, lambda needed, _: f"It needs {needed}")
 
 
 def long_zstd(texts):
@@ -52,31 +51,27 @@ LARGE = {
 @pytest.mark.parametrize("name", LARGE)
 def test_a_refusal_names_memory_that_is_enough(name):
     save(name, LARGE[name]())
-    with budget(SIZE // 2), pytest.raises(TokTrainError, match=f"too small .* {name}") as error:
-        read(name, on_error="skip")
-    with budget(int(str(error.value).split()[-1])):
-        assert read(name).stats.bytes == SIZE
+    with pytest.raises(TokTrainError, match=f"too small .* {name}") as error:
+        read(name, budget(SIZE // 2), on_error="skip")
+    assert read(name, budget(int(str(error.value).split()[-1]))).stats.bytes == SIZE
 
 
 @pytest.mark.parametrize(("name", "form"), [("a.jsonl", '"%s"\n'), ("a.json", '["%s"]')])
 def test_a_large_record_counts_too(name, form):
     save(name, form % "".join(TEXTS))
-    with budget(SIZE), pytest.raises(TokTrainError, match=f"{name}, which has a record of"):
-        read(name)
-    with budget(6 * SIZE):
-        assert read(name).stats.bytes == SIZE
+    with pytest.raises(TokTrainError, match=f"{name}, which has a record of"):
+        read(name, budget(SIZE))
+    assert read(name, budget(6 * SIZE)).stats.bytes == SIZE
 
 
 def test_a_large_zstd_window_costs_only_what_fills_it():
     save("a.zst", long_zstd(TEXTS[:2]))
-    with budget(SIZE // 2):
-        assert read("a.zst").texts == ["".join(TEXTS[:2])]
+    assert read("a.zst", budget(SIZE // 2)).texts == ["".join(TEXTS[:2])]
 
 
 def test_a_large_row_group_of_small_pages_needs_little():
     save("a.parquet", as_parquet(TABLE, write_batch_size=1, compression="none"))
-    with budget(SIZE // 2):
-        assert read("a.parquet").texts == TEXTS
+    assert read("a.parquet", budget(SIZE // 2)).texts == TEXTS
 
 
 def test_a_value_that_a_dictionary_repeats_is_not_unpacked_all_at_once(tmp_path):

@@ -30,6 +30,7 @@ from helpers.corpora import (
 )
 from tok_train.corpus.batch import BATCH_BYTES, SourcePlan
 from tok_train.corpus.containers.unwrapping import FileReader
+from tok_train.corpus.context import ReadContext
 from tok_train.corpus.detection.file_formats import LFS_POINTER
 from tok_train.corpus.files import find_files
 from tok_train.corpus.sources.opening import plan_iterable, plan_source
@@ -73,7 +74,8 @@ def test_no_file_is_read_twice_and_brackets_may_be_part_of_a_name():
 def test_names_stay_relative_and_units_work_from_any_folder(monkeypatch):
     save("recipes/data/a.txt", "abc")
     found = plan("recipes", path="data/*.txt")
-    assert (found.label, found.files, found.size) == ("data/*.txt", [("data/a.txt", 3)], 3)
+    assert (found.label, found.size) == ("data/*.txt", 3)
+    assert [(file.name, file.size) for file in found.files] == [("data/a.txt", 3)]
     monkeypatch.chdir("recipes/data")
     assert read_plan(found).texts == ["abc"]
 
@@ -152,7 +154,7 @@ def test_many_small_files_make_few_chunks():
     for number in range(1500):
         save(f"data/{number:04}.txt", LINES[number])
     found = plan(path="data")
-    assert sum(1 for unit in found.units for _ in unit.chunks()) == 2
+    assert sum(1 for unit in found.units for _ in unit.chunks(ReadContext())) == 2
     assert read_plan(found).texts == LINES[:1500]
     save("data/0007.txt", LINES[7] + "more")
     assert read_plan(found).texts[6:9] == [LINES[6], LINES[7] + "more", LINES[8]]
@@ -175,9 +177,10 @@ def test_planning_loads_no_kernel_and_plain_text_no_other_reader():
     script = """
 import pathlib, sys
 from tok_train.corpus.sources.opening import Reporter, Source, plan_source
+from tok_train.corpus.context import ReadContext
 (unit,) = plan_source(Source(path="a.txt"), pathlib.Path(), Reporter()).units
 assert "numba" not in sys.modules
-assert [list(chunk().texts()) for chunk in unit.chunks()] == [["abc"]]
+assert [list(chunk().texts()) for chunk in unit.chunks(ReadContext())] == [["abc"]]
 assert not {"pyarrow", "datasets", "fsspec", "tok_train.corpus.readers.jsonl"} & set(sys.modules)
 """
     subprocess.run([sys.executable, "-c", script], check=True)
@@ -268,7 +271,11 @@ def test_a_row_that_is_filled_again_and_again():
 def test_an_iterable_is_streamed():
     numbers = count()
     (unit,) = plan_iterable("x" * 1000 for _ in numbers).units
-    assert next(unit.chunks())().stats.documents == next(numbers) <= BATCH_BYTES // 1000 + 1
+    assert (
+        next(unit.chunks(ReadContext()))().stats.documents
+        == next(numbers)
+        <= BATCH_BYTES // 1000 + 1
+    )
 
 
 @pytest.mark.parametrize("texts", ["a text", Path("a.txt"), {"text": ["a"]}, pa.table({}), 5])
@@ -313,7 +320,7 @@ def test_small_files_read_together_give_what_each_gives_alone(contents, keys):
 
     def outcome(readers):
         try:
-            return read_plan(SourcePlan("data", [ReadingUnit(source, readers)]))
+            return read_plan(SourcePlan("data", source, lambda _: [ReadingUnit(source, readers)]))
         except TokTrainError as error:
             return str(error)
 

@@ -4,17 +4,22 @@ import re
 import shlex
 import subprocess
 import sys
+import threading
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
 
+import tok_train
 from helpers.counting import merges_in
 from helpers.training import (
     ENGLISH,
     PROGRAM,
+    merges_of,
     run_program,
     write_recipe,
 )
+from tok_train.corpus.sources.iterables import IterableReader
 
 
 def peak_megabytes(*arguments):
@@ -61,15 +66,45 @@ def test_a_budget_below_the_program_itself_is_refused(cli, pair):
     assert re.search(r"Give --memory \d+MB or more", outcome.err)
 
 
-def test_a_reader_that_claims_too_much_is_told_a_budget_that_works(cli):
-    Path("g.py").write_text(
-        "from tok_train.runtime.budget import holding_memory\n"
-        "def texts():\n"
-        "    with holding_memory(10**12, 'to read it'):\n"
-        "        yield 'ab ab'\n"
-    )
-    recipe = write_recipe(vocab_size=257, corpus={"generator": "g.py:texts"})
-    outcome = cli(recipe, "-o", "out", "--memory", "900GB")
-    assert outcome.status == 1
-    budget = re.search(r"too small to read it. Give --memory (\w+) or more", outcome.err)[1]
-    assert cli(recipe, "-o", "out", "--memory", budget).status == 0
+@pytest.fixture
+def greedy_reader(monkeypatch):
+    """Makes the reader of a source named `greedy` claim a terabyte."""
+    chunks = IterableReader.chunks
+
+    def claiming(self, context):
+        with context.memory.holding(10**12 * (self.source.name == "greedy"), "to read it"):
+            yield from chunks(self, context)
+
+    monkeypatch.setattr(IterableReader, "chunks", claiming)
+
+
+def test_a_reader_that_claims_too_much_is_told_a_budget_that_works(greedy_reader):
+    with pytest.raises(tok_train.TokTrainError, match="too small to read it") as refusal:
+        tok_train.train({"vocab_size": 257}, {"greedy": ["ab ab"]}, memory="900GB")
+    budget = re.search(r"Give --memory (\w+) or more", str(refusal.value))[1]
+    assert tok_train.train({"vocab_size": 257}, {"greedy": ["ab ab"]}, memory=budget).manifest[
+        "sources"
+    ]
+
+
+def test_two_runs_in_one_process_each_have_their_own_budget(greedy_reader):
+    is_counting, may_finish = threading.Event(), threading.Event()
+
+    def small_run_texts():
+        is_counting.set()
+        assert may_finish.wait(60)
+        yield "cd cd"
+
+    def start_the_small_run():
+        runs.append(pool.submit(tok_train.train, recipe, small_run_texts(), memory="900GB"))
+        assert is_counting.wait(60)
+        yield "ab"
+
+    recipe, runs = {"vocab_size": 257}, []
+    with ThreadPoolExecutor(1) as pool:
+        try:
+            corpus = {"first": start_the_small_run(), "greedy": ["ab"]}
+            large = tok_train.train(recipe, corpus, memory="3TB", threads=1)
+        finally:
+            may_finish.set()
+    assert (merges_of(large), merges_of(runs[0].result())) == ([("a", "b")], [("c", "d")])

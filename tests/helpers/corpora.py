@@ -19,8 +19,10 @@ from tok_train.corpus import batch as batches
 from tok_train.corpus import long_documents
 from tok_train.corpus.batch import ReadStats
 from tok_train.corpus.containers.streams import zstd
+from tok_train.corpus.context import ReadContext
 from tok_train.corpus.sources.opening import plan_source
 from tok_train.recipe.source import Source
+from tok_train.runtime.budget import Allowance
 from tok_train.runtime.reporting import Reporter
 
 _WORDS = """the mill river stone, wheel; "turns" grain|flour naïve Việt 水車 мельница 🌾 it's
@@ -41,10 +43,11 @@ class Read:
     warnings: list = field(default_factory=list)
 
 
-def read_plan(plan):
+def read_plan(plan, context=None):
     """Read as far out of order as a trainer may, and hold the plan to its contract."""
+    context = context or ReadContext()
     units = pickle.loads(pickle.dumps(plan.units)) if plan.repeatable else plan.units
-    chunks = [chunk for unit in units for chunk in unit.chunks()]
+    chunks = [chunk for unit in units for chunk in unit.chunks(context)]
     found = [chunk() for chunk in reversed(chunks)][::-1]
     result = Read()
     for batch in found:
@@ -55,14 +58,15 @@ def read_plan(plan):
         result.texts += filter(None, batch.texts())
         result.stats.add(batch.stats)
         result.damage += filter(None, [batch.damage])
-    assert plan.size in (None, sum(batch.progress for batch in found)) or not plan.files
+    assert plan.size in (None, sum(batch.progress for batch in found)) or not plan.stored_size
     return result
 
 
-def read(path=None, **keys):
+def read(path=None, memory=None, **keys):
     """Read a source, with paths relative to the working folder."""
     reporter = Reporter()
-    result = read_plan(plan_source(Source(path=path, **keys), Path(), reporter))
+    context = ReadContext(reporter, memory or Allowance())
+    result = read_plan(plan_source(Source(path=path, **keys), Path(), reporter), context)
     result.warnings = reporter.warnings
     return result
 

@@ -221,7 +221,7 @@ def test_min_word_count_leaves_the_second_pass_its_chunks():
 
 
 def test_a_sampled_second_pass_keeps_the_mix(tmp_path, monkeypatch):
-    monkeypatch.setattr("tok_train.planning.job._READ_WHOLE", 2000)
+    monkeypatch.setattr("tok_train.counting.inputs._READ_WHOLE", 2000)
     (tmp_path / "en.txt").write_text(ENGLISH * 5)
     (tmp_path / "vi.txt").write_text(VIETNAMESE, encoding="utf-8")
     corpus = [{"path": tmp_path / "en.txt", "documents": "line"}, {"path": tmp_path / "vi.txt"}]

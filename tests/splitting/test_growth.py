@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given, settings
 
 from helpers.splitting import documents, fast_words, pipeline, replace, token
-from tok_train.runtime.budget import allowing_memory
+from tok_train.runtime.budget import Allowance
 from tok_train.runtime.errors import TokTrainError
 from tok_train.splitting import rewriting
 from tok_train.splitting.fast import FastSplitter
@@ -48,8 +48,7 @@ def test_parts_hold_the_same_words(name, monkeypatch):
 def test_one_long_document_is_never_held_whole(monkeypatch):
     monkeypatch.setattr(rewriting, "_GROWTH", 100_000)
     fast, pieces = FastSplitter(PIPELINES["NFKC"]), Pieces.of([PHRASE * 300_000])
-    with allowing_memory(0, lambda *_: ""):
-        sizes = [len(part.text) for part in fast.parts(pieces, Scratch())]
+    sizes = [len(part.text) for part in fast.parts(pieces, Scratch(Allowance(0)))]
     assert sum(sizes) == 33 * 300_000
     assert max(sizes) < len(pieces.text) + 102_000
 
@@ -61,16 +60,14 @@ def test_one_long_document_is_never_held_whole(monkeypatch):
 )
 def test_what_cannot_be_cut_is_refused_before_it_passes_the_budget(steps, text):
     fast = FastSplitter(steps)
-    with (
-        allowing_memory(10_000_000, lambda needed, _: f"Give {needed}."),
-        pytest.raises(TokTrainError, match=r"budget is too small.*Give \d+"),
-    ):
-        in_parts(fast, [text])
+    scratch = Scratch(Allowance(10_000_000, lambda needed, _: f"Give {needed}."))
+    with pytest.raises(TokTrainError, match=r"budget is too small.*Give \d+"):
+        list(fast.parts(Pieces.of([text]), scratch))
 
 
 def test_the_slow_path_budgets_for_the_normalized_text():
     reference = ReferenceSplitter(PIPELINES["NFKC"])
-    reference.memory = 10_000_000
+    reference.memory = Allowance(10_000_000)
     assert reference.count_words(["abc" * 10_000])
-    with pytest.raises(TokTrainError, match="Raise --memory"):
+    with pytest.raises(TokTrainError, match="too small for `tokenizers` to split"):
         reference.count_words([PHRASE * 10_000])

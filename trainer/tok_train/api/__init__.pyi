@@ -1,7 +1,7 @@
 from .adapting import embed as embed
 from .adapting import prune as prune
-from .arguments import corpus_label as corpus_label
 from .arguments import open_folder as open_folder
+from .corpora import CommandLineCorpus as CommandLineCorpus
 from .editing import export as export
 from .editing import import_tokenizer as import_tokenizer
 from .editing import rename as rename

@@ -10,11 +10,13 @@ from tok_train.api.arguments import (
     as_text,
     file_errors,
     open_folder,
-    plan_corpus,
     whole_number,
 )
+from tok_train.api.corpora import open_corpus
 from tok_train.editing.embedding.embed import EmbedResult, embed_tokenizer
 from tok_train.editing.prune import PruneResult, prune_tokenizer
+from tok_train.recipe.loading import RecipeLike
+from tok_train.runtime.errors import RecipeError
 from tok_train.runtime.reporting import Reporter
 
 
@@ -23,10 +25,13 @@ def prune(
     tokenizer: TokenizerLike,
     output: PathLike,
     *,
-    corpus: CorpusLike,
+    corpus: CorpusLike | None = None,
     size: int,
     more_corpora: Sequence[CorpusLike] = (),
+    recipe: RecipeLike | None = None,
     field: str | list[str] | None = None,
+    documents: str | None = None,
+    limit: int | str | None = None,
     force: bool = False,
     quiet: bool = False,
 ) -> PruneResult:
@@ -37,10 +42,11 @@ def prune(
     Args:
         tokenizer: A folder, a tokenizer.json, a model id, a `tokenizers.Tokenizer` or a `Result`.
         output: The folder to write.
-        corpus: A path, a dict of a source's keys, or an iterable of strings.
+        corpus: The text to keep tokens for, in any form that `audit` takes.
         size: How many ids to keep, special tokens included.
         more_corpora: Further corpora, whose counts are added to the first one's.
-        field: The source key of that name, for every corpus.
+        recipe: Also read the sources of this recipe, with their keys.
+        field, documents, limit: The source keys of those names, for every source.
         force: Replace an existing output.
         quiet: Show no progress bar.
 
@@ -50,7 +56,11 @@ def prune(
     """
     whole_number("size", size, 1)
     reporter = Reporter(quiet)
-    plans = [plan_corpus(one, reporter, field=field) for one in (corpus, *more_corpora)]
+    plans = open_corpus(
+        [corpus, *more_corpora], recipe, reporter, (), field=field, documents=documents, limit=limit
+    )
+    if not plans:
+        raise RecipeError("there is no text to keep tokens for. Give --corpus or --recipe.")
     return prune_tokenizer(
         open_folder(tokenizer, reporter), as_path("output", output), plans, size, force, reporter
     )

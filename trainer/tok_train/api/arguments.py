@@ -1,4 +1,4 @@
-"""The forms in which the public functions take a tokenizer or a corpus."""
+"""The forms in which the public functions take a tokenizer, a path or a number."""
 
 import os
 from collections.abc import Iterable, Iterator, Mapping
@@ -8,9 +8,6 @@ from typing import Any
 
 from tokenizers import Tokenizer
 
-from tok_train.corpus.batch import SourcePlan
-from tok_train.corpus.sources.arguments import source_from
-from tok_train.corpus.sources.opening import plan_iterable, plan_source
 from tok_train.runtime.errors import RecipeError, TokTrainError, library_errors
 from tok_train.runtime.reporting import Reporter
 from tok_train.storage.folder import TOKENIZER, TokenizerFolder
@@ -18,7 +15,7 @@ from tok_train.training.results import Result
 
 PathLike = str | os.PathLike[str]
 TokenizerLike = PathLike | Tokenizer | Result | TokenizerFolder
-# A path, the keys of a recipe's source, or the texts themselves.
+# See corpus/sources/arguments.py.
 CorpusLike = PathLike | Mapping[str, Any] | Iterable[Any]
 
 
@@ -56,30 +53,6 @@ def _as_folder(tokenizer: TokenizerLike, name: str | None) -> TokenizerFolder:
     with library_errors(lambda reason: RecipeError(f"this Tokenizer cannot be saved: {reason}.")):
         content = tokenizer.to_str(pretty=True).encode()
     return TokenizerFolder.of_files(name or "tokenizer", {TOKENIZER: content})
-
-
-def plan_corpus(corpus: CorpusLike, reporter: Reporter, **keys: Any) -> SourcePlan:
-    """`keys` are source keys such as `field`, for a corpus that does not set them itself."""
-    defaults = {key: value for key, value in keys.items() if value is not None}
-    if not isinstance(corpus, str | os.PathLike | Mapping):
-        corpus = {"texts": corpus}
-    if isinstance(corpus, Mapping) and "texts" in corpus:
-        if defaults.get("documents", "file") != "file":
-            raise RecipeError(
-                "`documents` says how to cut text files, but each string of an iterable is one "
-                "document. Set it on the files only: {'path': 'a.txt', 'documents': 'line'}."
-            )
-        source = source_from({key: corpus[key] for key in corpus if key != "texts"}, defaults)
-        return plan_iterable(corpus["texts"], source=source)
-    place = corpus if isinstance(corpus, Mapping) else os.fspath(corpus)
-    if not place:
-        raise RecipeError("--corpus is empty. Name a file, a folder or a glob.")
-    return plan_source(source_from(place, defaults), Path(), reporter)
-
-
-def corpus_label(place: str) -> str:
-    """The name of a path, or of a source in braces."""
-    return source_from(place, {}).label
 
 
 def as_path(name: str, value: object) -> Path:

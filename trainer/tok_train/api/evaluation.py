@@ -1,6 +1,5 @@
 """The commands that show, audit and compare tokenizers."""
 
-import re
 from collections.abc import Iterable, Mapping
 from itertools import chain
 from pathlib import Path
@@ -13,12 +12,13 @@ from tok_train.api.arguments import (
     as_path,
     file_errors,
     open_folder,
-    plan_corpus,
     whole_number,
 )
-from tok_train.corpus.batch import SourcePlan
+from tok_train.api.corpora import open_corpora
+from tok_train.corpus.sources.arguments import ByName
+from tok_train.corpus.sources.iterables import refuse_file_names
 from tok_train.corpus.sources.opening import plan_iterable
-from tok_train.corpus.sources.parallel_text import language_files, read_parallel
+from tok_train.corpus.sources.parallel_text import default_reference, language_files, read_parallel
 from tok_train.encoding.text_encoder import TextEncoder
 from tok_train.evaluation.audit.detectors import audit_of
 from tok_train.evaluation.audit.results import AuditResult
@@ -33,25 +33,21 @@ from tok_train.evaluation.show import show_ids, show_text
 from tok_train.evaluation.tables import evaluation_tables as evaluation_tables
 from tok_train.evaluation.tables import round_trip_warnings
 from tok_train.evaluation.text_changes import LineComparer
+from tok_train.recipe.loading import RecipeLike
 from tok_train.runtime.errors import RecipeError
 from tok_train.runtime.kernels.compiled_cache import compiling_for
 from tok_train.runtime.machine import usable_cores
-from tok_train.runtime.redaction import redacted
 from tok_train.runtime.reporting import Reporter
 from tok_train.storage.folder import TokenizerFolder
-
-Corpora = Mapping[str, CorpusLike]
-# A dict with one of these keys is a source, not corpora by name.
-_SOURCE_KINDS = {"path", "dataset", "generator", "texts", "counts"}
-_ENGLISH = ("en", "eng", "english")
 
 
 @file_errors()
 def evaluate(
     tokenizers: TokenizerLike | Iterable[TokenizerLike] | Mapping[str, TokenizerLike],
-    corpora: Corpora | None = None,
+    corpora: CorpusLike | None = None,
     *,
     parallel: PathLike | None = None,
+    recipe: RecipeLike | None = None,
     field: str | list[str] | None = None,
     documents: str | None = None,
     limit: int | str | None = None,
@@ -64,9 +60,10 @@ def evaluate(
     Args:
         tokenizers: One or a list, or a dict by name, of folders, tokenizer.json files, model ids,
             `tokenizers.Tokenizer`s or `Result`s.
-        corpora: By name: a path, a dict of a source's keys, or an iterable of strings. Without
-            them, all the text of `parallel` is the one corpus.
+        corpora: As for `audit`, but a dict always holds corpora by name. Without any, all the text
+            of `parallel` is the one corpus.
         parallel: A folder with the same sentences in several languages, as NAME.txt files.
+        recipe: Also read the sources of this recipe, with their keys.
         field, documents, limit: The source keys of those names, for each of `corpora`.
         html: Also write a page of charts to this file.
         threads: By default, one for each core. The result does not depend on it.
@@ -75,12 +72,14 @@ def evaluate(
     Returns:
         `.corpora` and `.tokenizers` by name, `.parallel` and `.warnings`: see docs/evaluation.md.
     """
-    if not corpora and parallel is None:
-        raise RecipeError("there is no text to compare on. Give --corpus, --parallel or both.")
-    if not isinstance(corpora, Mapping | None):
-        raise RecipeError("`corpora` is a dict of one or more corpora, such as {'en': 'en.txt'}.")
+    if isinstance(corpora, Mapping):
+        corpora = ByName(corpora)
+    elif type(corpora) is list and all(isinstance(text, str) for text in corpora):
+        refuse_file_names(corpora, "`corpora`", must_exist=False)
     reporter, threads = Reporter(quiet), _thread_count(threads)
-    plans = _plans(corpora or {}, reporter, field=field, documents=documents, limit=limit)
+    plans = open_corpora(corpora, recipe, reporter, field=field, documents=documents, limit=limit)
+    if not (has_corpora := bool(plans)) and parallel is None:
+        raise RecipeError("there is no text to compare on. Give --corpus, --recipe or --parallel.")
     languages = {} if parallel is None else _languages(as_path("parallel", parallel), reporter)
     plans = plans or {"parallel": plan_iterable(chain.from_iterable(languages.values()))}
     folders = _named_folders(tokenizers, reporter)
@@ -91,7 +90,7 @@ def evaluate(
         comparison = compare(measurements, plans, reporter, threads)
         curves = size_curves(comparison)
     results = measure(comparison, curves)
-    warnings = round_trip_warnings(comparison) if corpora else iter(())
+    warnings = round_trip_warnings(comparison) if has_corpora else iter(())
     if languages:
         plans = {name: plan_iterable(lines) for name, lines in languages.items()}
         restarted = [measurement.fresh_copy() for measurement in measurements]
@@ -110,8 +109,9 @@ def evaluate(
 @file_errors()
 def audit(
     tokenizer: TokenizerLike,
-    corpus: CorpusLike | Corpora,
+    corpus: CorpusLike | None = None,
     *,
+    recipe: RecipeLike | None = None,
     field: str | list[str] | None = None,
     documents: str | None = None,
     limit: int | str | None = None,
@@ -122,8 +122,9 @@ def audit(
 
     Args:
         tokenizer: A folder, a tokenizer.json, a model id, a `tokenizers.Tokenizer` or a `Result`.
-        corpus: A path, a dict of a source's keys, an iterable of strings, or a dict of those by
-            name. The text that the tokenizer was trained on tells most.
+        corpus: A path, a dict of a source's keys, an iterable of strings, a list of sources, or a
+            dict of any of those by name. The text that the tokenizer was trained on tells most.
+        recipe: Also read the sources of this recipe, with their keys.
         field, documents, limit: The source keys of those names, for every corpus.
         threads: By default, one for each core. The result does not depend on it.
         quiet: Print warnings only, without notes or progress bars.
@@ -132,7 +133,9 @@ def audit(
         `.findings`, the worst kind first, `.scripts` and `.warnings`: see docs/audit.md.
     """
     reporter, threads = Reporter(quiet), _thread_count(threads)
-    plans = _plans(_by_name(corpus), reporter, field=field, documents=documents, limit=limit)
+    plans = open_corpora(corpus, recipe, reporter, field=field, documents=documents, limit=limit)
+    if not plans:
+        raise RecipeError("there is no text to audit on. Give --corpus or --recipe.")
     with compiling_for(reporter):
         folder = open_folder(tokenizer, reporter).require_bpe()
         measurement = Measurement(folder, follows_documents=True)
@@ -147,9 +150,11 @@ def audit(
 def diff(
     old: TokenizerLike,
     new: TokenizerLike,
-    corpus: CorpusLike | Corpora | None = None,
+    corpus: CorpusLike | None = None,
     *,
+    recipe: RecipeLike | None = None,
     field: str | list[str] | None = None,
+    documents: str | None = None,
     limit: int | str | None = None,
     threads: int | None = None,
     quiet: bool = False,
@@ -158,9 +163,9 @@ def diff(
 
     Args:
         old, new: A folder, a tokenizer.json, a model id, a `tokenizers.Tokenizer` or a `Result`.
-        corpus: Text in which to find lines that the two cut differently: a path, a dict of a
-            source's keys, an iterable of strings, or a dict of those by name.
-        field, limit: The source keys of those names, for every corpus.
+        corpus: Text in which to find lines that the two cut differently, as for `audit`.
+        recipe: Also read the sources of this recipe, with their keys.
+        field, documents, limit: The source keys of those names, for every corpus.
         threads: By default, one for each core. The result does not depend on it.
         quiet: Print warnings only, without notes or progress bars.
 
@@ -168,7 +173,7 @@ def diff(
         `.same`, `.settings`, `.moved`, `.gained`, `.lost`, `.corpora` and more: see docs/audit.md.
     """
     reporter, threads = Reporter(quiet), _thread_count(threads)
-    plans = {} if corpus is None else _plans(_by_name(corpus), reporter, field=field, limit=limit)
+    plans = open_corpora(corpus, recipe, reporter, field=field, documents=documents, limit=limit)
     before, after = (open_folder(one, reporter).require_bpe() for one in (old, new))
     result = diff_of(before, after)
     if plans:
@@ -195,24 +200,12 @@ def _thread_count(threads: int | None) -> int:
     return threads or usable_cores()
 
 
-def _by_name(corpus: CorpusLike | Corpora) -> Corpora:
-    is_named = isinstance(corpus, Mapping) and corpus and _SOURCE_KINDS.isdisjoint(corpus)
-    return corpus if is_named else {"corpus": corpus}  # type: ignore[return-value]
-
-
-def _plans(corpora: Corpora, reporter: Reporter, **keys: Any) -> dict[str, SourcePlan]:
-    plans = {redacted(name): plan_corpus(one, reporter, **keys) for name, one in corpora.items()}
-    if sum(plan.label == "-" for plan in plans.values()) > 1:
-        raise RecipeError("stdin can be read only once. Give - for one corpus only.")
-    return plans
-
-
 def _languages(folder: Path, reporter: Reporter) -> dict[str, list[str]]:
-    """English comes first, under a name such as en, eng_Latn or en-US."""
+    """The reference language comes first."""
     files = language_files(folder.expanduser())
     if len(files) < 2:
         raise RecipeError(f"{folder} needs a NAME.txt file for each of two or more languages.")
-    order = sorted(files, key=lambda name: re.split("[-_]", name.lower())[0] not in _ENGLISH)
+    order = [default_reference(files), *files]
     return read_parallel({name: files[name] for name in order}, reporter)
 
 

@@ -1,10 +1,7 @@
 """The commands that start from a recipe: train, check and count."""
 
-from collections.abc import Iterable
-from typing import Any
-
-from tok_train.api.arguments import PathLike, as_path, file_errors
-from tok_train.counting.scheduling.tasks import Shard
+from tok_train.api.arguments import CorpusLike, PathLike, as_path, file_errors
+from tok_train.counting.scheduling.division import Shard
 from tok_train.recipe.loading import RecipeLike, load_recipe
 from tok_train.runtime.reporting import Reporter
 from tok_train.runtime.resources import RunOptions
@@ -14,9 +11,10 @@ from tok_train.training.results import Result as Result
 from tok_train.training.run import Run
 
 
+@file_errors()
 def train(
     recipe: RecipeLike,
-    corpus: Iterable[Any] | None = None,
+    corpus: CorpusLike | None = None,
     output: PathLike | None = None,
     *,
     threads: int | None = None,
@@ -29,8 +27,9 @@ def train(
 
     Args:
         recipe: The path of a YAML recipe, a dict of its keys, or a `Recipe`.
-        corpus: Texts to train on, in place of the recipe's sources. Or a list of sources, where
-            `texts` can stand for `path`: `[{"texts": rows, "share": 0.3}, {"path": "data/"}]`.
+        corpus: In place of the recipe's sources: an iterable of strings, a path, a dict of a
+            source's keys, a dict of those by name, or a list of sources, where `texts` can stand
+            for `path`: `[{"texts": rows, "share": 0.3}, {"path": "data/"}]`.
         output: The folder to write, by default `output.dir`. With neither, nothing is written.
         threads: By default, the cores that the process may use.
         memory: A budget for the whole process, in bytes or like "8GB". By default, what is free.
@@ -63,7 +62,7 @@ def count(
     recipe: RecipeLike,
     output: PathLike,
     *,
-    corpus: Iterable[Any] | None = None,
+    corpus: CorpusLike | None = None,
     shard: str = "0/1",
     threads: int | None = None,
     memory: int | str | None = None,

@@ -6,25 +6,44 @@ from typing import Annotated
 from typer import Option
 
 from tok_train import api
-from tok_train.cli.options import AsJson, Folder, Force, Reference, print_result
+from tok_train.cli.options import (
+    AsJson,
+    Corpus,
+    CorpusRecipe,
+    Documents,
+    Fields,
+    Folder,
+    Force,
+    Limit,
+    Reference,
+    corpus_argument,
+    print_result,
+)
 
 
 def prune(
     tokenizer: Reference,
     output: Folder,
-    corpus: Annotated[
-        list[str],
-        Option(metavar="PATH...", help="The text to keep tokens for: paths, or sources in braces."),
-    ],
     size: Annotated[int, Option(min=1, metavar="N", help="How many ids to keep.")],
-    field: Annotated[str | None, Option(help="The field or column that holds the text.")] = None,
+    corpus: Corpus = None,
+    recipe: CorpusRecipe = None,
+    field: Fields = None,
+    documents: Documents = None,
+    limit: Limit = None,
     force: Force = False,
     as_json: AsJson = False,
 ) -> None:
     """Shrink a tokenizer to the tokens that a corpus needs most; ids move."""
-    first, *others = corpus
     result = api.prune(
-        tokenizer, output, corpus=first, more_corpora=others, size=size, field=field, force=force
+        tokenizer,
+        output,
+        size=size,
+        corpus=corpus_argument(corpus),
+        recipe=recipe,
+        field=field,
+        documents=documents,
+        limit=limit,
+        force=force,
     )
     share = result.corpus_tokens_removed / result.corpus_tokens
     lines = [

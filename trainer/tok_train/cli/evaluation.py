@@ -9,22 +9,20 @@ from typing import Annotated
 from typer import Argument, Option
 
 from tok_train import api
-from tok_train.cli.options import AsJson, Reference, Strict, named_corpora, print_result
+from tok_train.cli.options import (
+    AsJson,
+    Corpus,
+    CorpusRecipe,
+    Documents,
+    Fields,
+    Limit,
+    Reference,
+    Strict,
+    corpus_argument,
+    print_result,
+)
 from tok_train.runtime.errors import RecipeError
 
-_CORPUS = Option(
-    metavar="[NAME=]PATH...",
-    help="Files, folders, globs, URLs, - for stdin, or a recipe's source in braces.",
-)
-Fields = Annotated[
-    list[str] | None, Option(metavar="NAME", help="The field of a record that holds its text.")
-]
-Documents = Annotated[
-    str | None, Option(metavar="file|paragraph|line", help="What one document of a text file is.")
-]
-Limit = Annotated[
-    str | None, Option(metavar="SIZE", help="Read this much of each corpus, such as 20MB.")
-]
 Threads = Annotated[int | None, Option(metavar="N", help="By default, one for each core.")]
 
 
@@ -33,11 +31,12 @@ def eval(
         list[str],
         Argument(metavar="TOKENIZER...", help="Folders, tokenizer.json files or model ids."),
     ],
-    corpus: Annotated[list[str] | None, _CORPUS] = None,
+    corpus: Corpus = None,
     parallel: Annotated[
         Path | None,
         Option(metavar="DIR", help="The same sentences in several languages, as NAME.txt files."),
     ] = None,
+    recipe: CorpusRecipe = None,
     field: Fields = None,
     documents: Documents = None,
     limit: Limit = None,
@@ -53,7 +52,8 @@ def eval(
     """Compare tokenizers on corpora, or across languages."""
     results = api.evaluate(
         tokenizers,
-        named_corpora(corpus or []),
+        corpus_argument(corpus),
+        recipe=recipe,
         parallel=parallel,
         field=field,
         documents=documents,
@@ -61,12 +61,13 @@ def eval(
         html=html,
         threads=threads,
     )
-    print_result(results, api.evaluation_tables(results, bool(corpus), details), as_json)
+    print_result(results, api.evaluation_tables(results, bool(corpus or recipe), details), as_json)
 
 
 def audit(
     tokenizer: Reference,
-    corpus: Annotated[list[str], _CORPUS],
+    corpus: Corpus = None,
+    recipe: CorpusRecipe = None,
     field: Fields = None,
     documents: Documents = None,
     limit: Limit = None,
@@ -75,9 +76,14 @@ def audit(
     threads: Threads = None,
 ) -> None:
     """Find secrets, spam, unused tokens and gaps in a vocabulary."""
-    corpora = named_corpora(corpus)
     result = api.audit(
-        tokenizer, corpora, field=field, documents=documents, limit=limit, threads=threads
+        tokenizer,
+        corpus_argument(corpus),
+        recipe=recipe,
+        field=field,
+        documents=documents,
+        limit=limit,
+        threads=threads,
     )
     print_result(result, api.audit_summary(result), as_json, strict)
 
@@ -85,15 +91,25 @@ def audit(
 def diff(
     old: Annotated[str, Argument(metavar="OLD", help="A folder, a tokenizer file or a model id.")],
     new: Annotated[str, Argument(metavar="NEW", help="Another.")],
-    corpus: Annotated[list[str] | None, _CORPUS] = None,
+    corpus: Corpus = None,
+    recipe: CorpusRecipe = None,
     field: Fields = None,
+    documents: Documents = None,
     limit: Limit = None,
     as_json: AsJson = False,
     threads: Threads = None,
 ) -> None:
     """Show what changed between two tokenizers."""
-    corpora = named_corpora(corpus) if corpus else None
-    result = api.diff(old, new, corpora, field=field, limit=limit, threads=threads)
+    result = api.diff(
+        old,
+        new,
+        corpus_argument(corpus),
+        recipe=recipe,
+        field=field,
+        documents=documents,
+        limit=limit,
+        threads=threads,
+    )
     print_result(result, api.diff_summary(result), as_json)
 
 

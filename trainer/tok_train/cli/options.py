@@ -1,16 +1,15 @@
 """The arguments and options that several commands share."""
 
 import json
-import os
+from itertools import takewhile
 from pathlib import Path
 from typing import Annotated, Protocol
 
 from typer import Argument, Exit, Option
 
 from tok_train import api
-from tok_train.runtime.errors import RecipeError
 from tok_train.runtime.json_files import Json
-from tok_train.runtime.text import printable, quoted
+from tok_train.runtime.text import printable
 
 Reference = Annotated[
     str,
@@ -21,13 +20,29 @@ Force = Annotated[bool, Option("--force", help="Replace an existing output.")]
 AsJson = Annotated[bool, Option("--json", help="Print the result as JSON.")]
 Strict = Annotated[bool, Option("--strict", help="Exit with status 1 if there is a warning.")]
 
-# The commands whose --corpus takes several values.
-_TAKE_CORPORA = (
-    "prune",
-    "eval",
-    "audit",
-    "diff",
-)
+
+# Every command that reads a corpus beside a tokenizer takes these.
+Corpus = Annotated[
+    list[str] | None,
+    Option(
+        metavar="[NAME=]PATH...",
+        help="Files, folders, globs, URLs, - for stdin, or a recipe's source in braces.",
+    ),
+]
+CorpusRecipe = Annotated[
+    Path | None, Option("--recipe", metavar="RECIPE", help="Read the sources of this recipe.")
+]
+Fields = Annotated[
+    list[str] | None, Option(metavar="NAME", help="The field of a record that holds its text.")
+]
+Documents = Annotated[
+    str | None, Option(metavar="file|paragraph|line", help="What one document of a text file is.")
+]
+Limit = Annotated[
+    str | None, Option(metavar="SIZE", help="Read this much of each source, such as 20MB.")
+]
+# These take several values.
+_LIST_OPTIONS = ("--corpus",)
 
 
 class Printable(Protocol):
@@ -45,33 +60,22 @@ def print_result(result: Printable, summary: str, as_json: bool, strict: bool = 
 
 def spread_corpora(arguments: list[str]) -> list[str]:
     """Rewrite `--corpus a b` as `--corpus a --corpus b`, since an option takes one value."""
-    if not arguments or arguments[0] not in _TAKE_CORPORA:
-        return arguments
+    before = takewhile(lambda word: not word.startswith("--corpus"), arguments[1:])
+    if arguments[:1] == ["verify"] and all(word.startswith("-") for word in before):
+        return arguments  # As in `verify --corpus PATH TOKENIZER`.
     spread: list[str] = []
-    in_corpora = False
+    option = None
     for place, argument in enumerate(arguments):
         if argument == "--":
             return spread + arguments[place:]
         if argument.startswith("-") and argument != "-":
-            in_corpora = argument.partition("=")[0] == "--corpus"
-        elif in_corpora and spread[-1] != "--corpus":
-            spread.append("--corpus")
+            option = argument.partition("=")[0]
+        elif option and option in _LIST_OPTIONS and spread[-1] != option:
+            spread.append(option)
         spread.append(argument)
     return spread
 
 
-def named_corpora(arguments: list[str]) -> dict[str, str]:
-    """Each `[NAME=]PATH` of --corpus, by its name. Without one, the path is the name."""
-    corpora: dict[str, str] = {}
-    for argument in arguments:
-        name, equals, place = argument.partition("=")
-        # Partitioned data sets and URLs have = in their paths: data/lang=vi/part-0.parquet.
-        if not equals or "/" in name or name.startswith("{") or os.path.exists(argument):  # noqa: PTH110
-            name, place = "", argument
-        if not place:
-            raise RecipeError(f"--corpus {quoted(argument)} has no path. Write PATH or NAME=PATH.")
-        name = name or api.corpus_label(place)
-        if name in corpora:
-            raise RecipeError(f"two corpora are called {quoted(name)}. Name them: NAME=PATH.")
-        corpora[name] = place
-    return corpora
+def corpus_argument(values: list[str] | None) -> list[str] | None:
+    """The values of --corpus, as the functions of `api` take them."""
+    return api.CommandLineCorpus(values) if values else None

@@ -71,15 +71,17 @@ def _block_row(block: "IdBlock") -> list[str]:
 
 def _source_lines(found: "FoundSource") -> Iterator[str]:
     files = found.files
+    label = f"{found.name}: {found.source}" if found.name else found.source
+    limit = f", limit {byte_size(found.limit)}" if found.limit else ""
     if found.kind == "generator":
-        yield f"{found.source}: a generator. Training runs this Python code; `check` has not."
+        yield f"{label}: a generator{limit}. Training runs this Python code; `check` has not."
     elif not files:
-        yield f"{found.source}: a stream, opened only in training"
+        yield f"{label}: a stream{limit}, opened only in training"
     else:
         total = byte_size(sum(file.bytes for file in files))
-        yield f"{found.source}: {counted(len(files), 'file')}, {total}{_fields(found.fields)}"
-        yield table(
-            [["", file.name, byte_size(file.bytes)] for file in files[:_FILES_SHOWN]], "llr"
-        )
+        yield f"{label}: {counted(len(files), 'file')}, {total}{limit}{_fields(found.fields)}"
+        if [file.name for file in files] != [found.source]:
+            rows = [["", file.name, byte_size(file.bytes)] for file in files[:_FILES_SHOWN]]
+            yield table(rows, "llr")
         if len(files) > _FILES_SHOWN:
             yield f"  and {len(files) - _FILES_SHOWN:,} more"

@@ -116,6 +116,7 @@ def count(
     scheduler: Scheduler = None,
     force: Force = False,
     quiet: Quiet = False,
+    as_json: AsJson = False,
 ) -> None:
     """Count a recipe's words into a file, for `counts:` sources to train from."""
     _limit_library_threads(threads)
@@ -129,9 +130,9 @@ def count(
         force=force,
         quiet=quiet,
     )
-    if not quiet:
-        print(sources_table(result.sources, with_shares=False))
-        print(printable(f"Wrote {result.rows:,} word counts to {output}."))
+    if as_json or not quiet:
+        table = sources_table(result.sources, with_shares=False)
+        print_result(result, f"{table}\nWrote {result.rows:,} word counts to {output}.", as_json)
 
 
 def schema() -> None:

@@ -4,7 +4,7 @@ A source is planned as units, which can be read independently. A unit yields chu
 Calling a chunk does the rest of the reading, on any thread, and returns a batch of documents.
 """
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import pairwise
 from typing import NamedTuple, Protocol
@@ -13,9 +13,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tok_train.corpus import long_documents
+from tok_train.corpus.context import ReadContext
+from tok_train.corpus.files import StoredFile
 from tok_train.corpus.long_documents import Context
+from tok_train.recipe.source import Source
 from tok_train.runtime.arrays import Bytes, Int64s
-from tok_train.runtime.errors import RecipeError
 from tok_train.runtime.reporting import Reporter
 
 # The text that a batch aims at: enough that the GIL is held for a small part of its time.
@@ -35,29 +37,44 @@ class ReadStats:
     fields: list[str] = field(default_factory=list)
     # The first few, in sorted order, of the warnings that readers gave.
     warnings: list[str] = field(default_factory=list)
+    # The bytes of the words that `max_repeats` left out.
+    repeated_bytes: int = 0
+    # The sum of `Batch.progress`. Unlike the rest, it depends on how the text is stored.
+    progress: int = field(default=0, compare=False)
+    # The unit, the chunk and the description of the earliest skipped or replaced record.
+    damage: tuple[int, int, str] | None = None
+
+    @classmethod
+    def total(cls, parts: Iterable["ReadStats"]) -> "ReadStats":
+        total = cls()
+        for part in parts:
+            total.add(part)
+        return total
 
     def add(self, other: "ReadStats") -> None:
         self.documents += other.documents
         self.bytes += other.bytes
         self.skipped += other.skipped
         self.replaced += other.replaced
+        self.repeated_bytes += other.repeated_bytes
+        self.progress += other.progress
         self.fields = sorted({*self.fields, *other.fields})
         self.warnings = sorted({*self.warnings, *other.warnings})[:_MOST_WARNINGS]
+        self.damage = min(filter(None, (self.damage, other.damage)), default=None)
 
     def summary(self) -> dict[str, object]:
         """For the manifest. `fields` is there only if records were read."""
-        return {
-            key: value for key, value in vars(self).items() if key != "warnings" and value != []
-        }
+        counts = {key: vars(self)[key] for key in ("documents", "bytes", "skipped", "replaced")}
+        return counts | ({"fields": self.fields} if self.fields else {})
 
-    def warn_of_damage(self, label: str, first: str | None, reporter: Reporter) -> None:
-        """Give the readers' warnings, and one for damaged records. `first` is the earliest."""
+    def warn(self, label: str, reporter: Reporter) -> None:
+        """Give the readers' warnings, and one for all the damaged records."""
         for warning in self.warnings:
             reporter.warn(warning)
-        if self.skipped or self.replaced or first:
+        if self.skipped or self.replaced or self.damage:
             reporter.warn(
                 f"{label}: damaged records: {self.skipped:,} skipped, {self.replaced:,} with "
-                "characters replaced." + (f" The first: {first}" if first else "")
+                "characters replaced." + (f" The first: {self.damage[2]}" if self.damage else "")
             )
 
 
@@ -110,7 +127,13 @@ class Batch:
             documents = int(counts[self.starts_document()].sum())
             size = int(counts @ np.diff(self.ends, prepend=0).astype(object))
         fields, warnings = sorted(self.fields), sorted(self.warnings)[:_MOST_WARNINGS]
-        return ReadStats(documents, size, self.skipped, self.replaced, fields, warnings)
+        return ReadStats(
+            documents, size, self.skipped, self.replaced, fields, warnings, progress=self.progress
+        )
+
+    def stats_at(self, unit: int, chunk: int) -> ReadStats:
+        """`stats`, with the place of any damage: the batch is that chunk of that unit."""
+        return replace(self.stats, damage=(unit, chunk, self.damage) if self.damage else None)
 
     def texts(self) -> Iterator[str]:
         view, start = self.text.data, 0
@@ -242,44 +265,55 @@ class Unit(Protocol):
     chunks by their number. One thread at a time advances the iterator, but not always the same.
     """
 
-    def chunks(self) -> Iterator[Chunk]: ...
+    def chunks(self, context: ReadContext) -> Iterator[Chunk]: ...
 
 
 @dataclass
 class SourcePlan:
-    """A source whose files have been found, and of which nothing has been trained on yet."""
+    """A source whose files have been found and divided into units, but not read."""
 
     # The source as the recipe names it.
     label: str
-    units: Sequence[Unit]
-    # The sum of all `Batch.progress`, if it is known.
-    size: int | None = None
-    # Name and stored size of each file, in reading order.
-    files: list[tuple[str, int]] = field(default_factory=list)
-    # Changes when the data may have changed. None: that cannot be told, so it is never resumed.
+    keys: Source
+    # Divides the same files for a source with other keys.
+    divide: Callable[[Source], Sequence[Unit]]
+    # In reading order.
+    files: Sequence[StoredFile] = ()
+    # The size of all the files, if it is known.
+    stored_size: int | None = None
+    # Changes when the data may have changed. None if that cannot be told, so it is never resumed.
     identity: str | None = None
-    # False for stdin and iterators: they can be read once, and only in this process.
+    # False for stdin and Python's iterables, which only this process can read.
     repeatable: bool = True
+    # False for stdin and iterators.
+    can_read_twice: bool = True
     # True if reading it downloads something.
     is_remote: bool = False
     # A digest of bytes from all over the source. Unlike `identity`, it is equal for a copy.
     content_digest: Callable[[], str] = str
 
-    def batches(self) -> Iterator[Batch]:
+    def __post_init__(self) -> None:
+        self.units = self.divide(self.keys)
+
+    @property
+    def size(self) -> int | None:
+        """The sum of all `Batch.progress`, if it is known."""
+        return self.keys.limit or self.stored_size
+
+    def with_keys(self, keys: Source) -> "SourcePlan":
+        return replace(self, keys=keys)
+
+    def batches(self, context: ReadContext | None = None) -> Iterator[Batch]:
         """The whole source, in order, on the calling thread."""
-        return (chunk() for unit in self.units for chunk in unit.chunks())
+        context = context or ReadContext()
+        return (chunk() for unit in self.units for chunk in unit.chunks(context))
 
     def read(self, label: str, reporter: Reporter) -> Iterator[Batch]:
-        """`batches` for those who take each text once, with a progress bar and the warnings."""
-        stats, damage = ReadStats(), None
+        """`batches`, with a progress bar and the warnings, for commands other than training."""
+        stats = ReadStats()
         with reporter.progress(label, self.size, "B") as advance:
-            for batch in self.batches():
-                if batch.counts is not None:
-                    raise RecipeError(
-                        f"{label}: `format: word-counts` is for training only. Give running text."
-                    )
-                stats.add(batch.stats)
-                damage = damage or batch.damage
+            for number, batch in enumerate(self.batches(ReadContext(reporter))):
+                stats.add(batch.stats_at(0, number))
                 yield batch
                 advance(batch.progress)
-        stats.warn_of_damage(label, damage, reporter)
+        stats.warn(label, reporter)

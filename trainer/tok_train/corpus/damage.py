@@ -3,7 +3,9 @@
 from dataclasses import dataclass
 
 from tok_train.corpus.batch import Batch, Chunk
+from tok_train.runtime.budget import MemoryClaim
 from tok_train.runtime.errors import TokTrainError
+from tok_train.runtime.sizes import byte_size
 
 # For one JSON record or one row of a table, which must be held whole to be parsed.
 MOST_RECORD_BYTES = 128 << 20
@@ -22,6 +24,11 @@ class Damage(Exception):
 
 def too_large() -> str:
     return f"the record is larger than the limit of {MOST_RECORD_BYTES >> 20} MiB"
+
+
+def claim_record(claim: MemoryClaim, size: int, name: str) -> None:
+    """A record is held as stored, as parsed, and as the text of a batch, with copies between."""
+    claim.raise_to(5 * size, f"to read {name}, which has a record of {byte_size(size)} or more")
 
 
 @dataclass
@@ -79,9 +86,3 @@ def undecodable(error: UnicodeDecodeError, encoding: str) -> str:
     if encoding != "utf-8":
         return f"invalid {encoding.upper()}"
     return f"invalid UTF-8 (byte 0x{error.object[error.start]:02x})"
-
-
-def reason(error: BaseException) -> str:
-    """Another library's error, fit for the middle of a sentence."""
-    text = getattr(error, "strerror", None) or str(error)
-    return text.strip().partition("\n")[0].rstrip(". ") or type(error).__name__

@@ -10,6 +10,7 @@ from tok_train.counting.table.word_table import WordTable
 from tok_train.counting.table.word_table import compile_kernels as compile_table_kernels
 from tok_train.counting.words import Words
 from tok_train.runtime.arrays import Int64s
+from tok_train.runtime.budget import Allowance
 from tok_train.runtime.errors import TokTrainError
 from tok_train.splitting.fast import FastSplitter
 from tok_train.splitting.path import SplittingPath
@@ -37,7 +38,7 @@ class BatchCounter:
         except Unsupported as reason:
             self.path = SplittingPath(str(reason))
 
-    def allow_slow_path(self, memory: int) -> None:
+    def allow_slow_path(self, memory: Allowance) -> None:
         self._reference.memory = memory
 
     def count(self, batch: Batch, table: WordTable, scratch: Scratch) -> None:

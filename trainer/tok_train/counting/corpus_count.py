@@ -3,17 +3,20 @@
 import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import reduce
 
+from tok_train.corpus.context import ReadContext
 from tok_train.counting.batch_counter import BatchCounter
 from tok_train.counting.counted import Counted
 from tok_train.counting.inputs import Inputs
+from tok_train.counting.mixing import mixed
+from tok_train.counting.saved.markers import Markers
 from tok_train.counting.scheduling.checkpoint import Checkpoint, source_identities
-from tok_train.counting.scheduling.memory_shares import MemoryPlan
+from tok_train.counting.scheduling.division import CountingRules, Shard, divide
+from tok_train.counting.scheduling.memory_shares import MemoryShares
 from tok_train.counting.scheduling.progress import Progress
-from tok_train.counting.scheduling.tasks import CountingRules, Shard, divide
 from tok_train.counting.scheduling.threads import ThreadedCount
 from tok_train.counting.table.store import TableStore
-from tok_train.runtime.budget import allowing_memory
 from tok_train.runtime.errors import RecipeError
 from tok_train.runtime.reporting import Reporter
 from tok_train.runtime.resources import Resources
@@ -37,22 +40,22 @@ def counting(
     If the block fails after a checkpoint was saved, the checkpoint stays for the next run.
 
     Args:
-        inputs: The sources, from `find_inputs` or `given_inputs`.
+        inputs: The sources, from `find_inputs`.
         pipeline: What splits text into words.
         resources: The threads, memory, folder and cluster to use. They never change the counts.
         shard: The part of the corpus to count.
         name: Names the progress bar, and this pass's folder in the workspace.
-        to_save: Also note what a count file needs to outlast a change of special tokens.
+        to_save: Also list the strings that look like special tokens, for a count file.
     """
     if inputs.saved and shard.of > 1:
         raise RecipeError(
             "--shard divides text. Remove the `counts` sources, and add them when training."
         )
     reporter = resources.reporter
-    caps = {n: one.max_repeats for n, one in enumerate(inputs.sources) if one.max_repeats}
+    caps = {n: cap for n, plan in inputs.plans.items() if (cap := plan.keys.max_repeats)}
     rules = CountingRules(caps, finds_markers=to_save)
     counter = BatchCounter(pipeline)
-    memory = MemoryPlan(resources)
+    memory = MemoryShares(resources)
     counter.allow_slow_path(memory.slow_path)
     store = TableStore(resources.workspace / name, memory.store)
     identities = source_identities(inputs, pipeline, shard, to_save)
@@ -63,10 +66,7 @@ def counting(
         sizes = [plan.size for plan in inputs.plans.values()]
         total = None if None in sizes else sum(filter(None, sizes)) // shard.of
         _tell_if_slow(counter, reporter)
-        with (
-            reporter.progress(f"counting {name}", total, "B") as advance,
-            allowing_memory(memory.claims, memory.advise),
-        ):
+        with reporter.progress(f"counting {name}", total, "B") as advance:
             if resources.scheduler and inputs.plans:
                 from tok_train.counting.scheduling.cluster import count_on_cluster
 
@@ -81,8 +81,16 @@ def counting(
                     advance,
                 )
             else:
+                context = ReadContext(reporter, memory.claims)
                 count = ThreadedCount(
-                    counter, store, progress, rules, memory.each_table, memory.is_short, advance
+                    counter,
+                    store,
+                    progress,
+                    rules,
+                    memory.each_table,
+                    context,
+                    memory.is_short,
+                    advance,
                 )
                 count.start(divide(inputs.plans, shard.of)[shard.number])
                 count.run(memory.threads, checkpoint)
@@ -92,8 +100,14 @@ def counting(
         if inputs.saved:
             size = sum(one.file.size or 0 for one in inputs.saved.files)
             with reporter.progress("reading counts", size, "B") as advance:
-                inputs.saved.load(len(inputs.sources), store, memory.each_table, advance)
-        yield Counted(inputs, pipeline, shard, store, progress)
+                numbers = [n for n in range(len(inputs.sources)) if n not in inputs.plans]
+                inputs.saved.load(numbers, store, memory.each_table, advance)
+        markers = inputs.saved.markers if inputs.saved else Markers()
+        markers = reduce(Markers.joined, progress.markers.values(), markers)
+        sources = inputs.with_stats(progress.stats)
+        if shard.of == 1:
+            sources = mixed(inputs.entries, sources)
+        yield Counted(inputs, pipeline, shard, store, markers, sources)
     except BaseException:
         if not checkpoint.exists:
             shutil.rmtree(store.folder, ignore_errors=True)
@@ -103,7 +117,7 @@ def counting(
 
 def _tell_if_resumed(progress: Progress, reporter: Reporter) -> None:
     if progress.next_chunks:
-        size = byte_size(sum(source.stats.bytes for source in progress.sources.values()))
+        size = byte_size(sum(stats.bytes for stats in progress.stats.values()))
         reporter.note(f"resuming an earlier run, which had counted {size}.")
 
 
@@ -114,16 +128,13 @@ def _tell_if_slow(counter: BatchCounter, reporter: Reporter) -> None:
 
 def _warn_of_sources(inputs: Inputs, progress: Progress, shard: Shard, reporter: Reporter) -> None:
     """Warn of damaged records, and of sources that gave no text."""
-    for number, found in progress.sources.items():
-        source = inputs.sources[number]
-        found.stats.warn_of_damage(
-            source.label, found.damage[2] if found.damage else None, reporter
-        )
-        is_empty = shard.of == 1 and not found.stats.bytes
-        if is_empty and source.sample:
+    for number, source in inputs.plans.items():
+        progress.stats[number].warn(source.label, reporter)
+        is_empty = shard.of == 1 and not progress.stats[number].bytes
+        if is_empty and source.keys.sample:
             reporter.warn(
                 f"the sample kept nothing of {source.label}. It draws whole documents: "
                 "raise it, or set `documents: line` for plain text."
             )
-        elif is_empty and len(inputs.sources) > 1:
+        elif is_empty and len(inputs.given) > 1:
             reporter.warn(f"{source.label} holds no text.")

@@ -1,68 +1,94 @@
 """All the sources of a run, found and checked, but not yet read."""
 
-from dataclasses import dataclass
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
-from tok_train.corpus.batch import SourcePlan
-from tok_train.corpus.sources.arguments import Given
-from tok_train.corpus.sources.opening import plan_iterable, plan_source
-from tok_train.counting.mixing import check_shares
-from tok_train.recipe.origin import Origin
-from tok_train.recipe.source import Source
-from tok_train.recipe.yaml_reader import YamlDocument
-from tok_train.runtime.errors import KeyProblem, RecipeError
+from tok_train.corpus.batch import ReadStats, SourcePlan
+from tok_train.corpus.sources.arguments import GivenSource
+from tok_train.corpus.sources.opening import open_sources
+from tok_train.counting.mixing import WeightedSource, check_shares
+from tok_train.runtime.errors import KeyProblem
 from tok_train.runtime.reporting import Reporter
 from tok_train.tokenizer.pipeline import Pipeline
 
 if TYPE_CHECKING:
     from tok_train.counting.saved.sources import SavedCounts
 
+# `Inputs.sampled` leaves sources of up to this many bytes whole: they would make a poor sample.
+_READ_WHOLE = 8_000_000
 
-@dataclass
+
+@dataclass(frozen=True)
 class Inputs:
-    sources: list[Source]
-    # For the sources of text, by their number.
+    """A source is known by its index in `sources`, here and in all of counting."""
+
+    # The recipe's `corpus`, or what was given in its place.
+    given: list[GivenSource]
+    # In that order: each source of text, and each source that a `counts:` source takes.
+    sources: list[WeightedSource]
+    # The sources of text.
     plans: dict[int, SourcePlan]
     saved: "SavedCounts | None" = None
     # The recipe's `mixing.temperature`.
     temperature: float = 1
 
+    @property
+    def entries(self) -> list[WeightedSource]:
+        return [WeightedSource.declared(one, number) for number, one in enumerate(self.given)]
 
-def find_inputs(given: Given, origin: Origin, pipeline: Pipeline, reporter: Reporter) -> Inputs:
+    def with_stats(self, stats: Mapping[int, ReadStats]) -> list[WeightedSource]:
+        """`sources`, once the text has been read."""
+        return [replace(one, stats=stats.get(n, one.stats)) for n, one in enumerate(self.sources)]
+
+    def sampled(self, fraction: float) -> "Inputs":
+        """The same files, of which this fraction of each large source is read."""
+        plans = dict(self.plans)
+        for number, plan in self.plans.items():
+            if fraction < 1 and (plan.size is None or plan.size > _READ_WHOLE):
+                limit = plan.keys.limit and max(int(plan.keys.limit * fraction), 1)
+                changes = {"sample": (plan.keys.sample or 1) * fraction, "limit": limit}
+                plans[number] = plan.with_keys(plan.keys.model_copy(update=changes))
+        return replace(self, plans=plans)
+
+
+def find_inputs(
+    given: list[GivenSource], pipeline: Pipeline, reporter: Reporter, temperature: float = 1
+) -> Inputs:
     """Find each source's files, and check that saved counts were made by `pipeline`."""
-    if not given.is_in_recipe:
-        origin = Origin(None, YamlDocument())
-    with origin.locating():
-        return _found(given, origin, pipeline, reporter)
-
-
-def _found(given: Given, origin: Origin, pipeline: Pipeline, reporter: Reporter) -> Inputs:
-    sources = given.sources
-    if not sources:
+    if not given:
         raise KeyProblem(("corpus",), "this key is required. Name a file, a folder or a glob.")
-    check_shares(sources)
-    inputs, counts = Inputs(sources, {}), {}
-    for number, source in enumerate(sources):
-        key = ("corpus", number) if source.kind == "texts" else ("corpus", number, source.kind)
-        if number in given.texts:
-            inputs.plans[number] = plan_iterable(given.texts[number], source=source)
-            continue
-        if source.counts is not None:
-            if not source.counts:
-                raise KeyProblem(key, "name at least one count file.")
-            counts[number] = (source, origin.folder(*key))
-            continue
-        if source.path == "-" and any(other.path == "-" for other in sources[:number]):
-            raise KeyProblem(key, "stdin can be read only once. Use `weight` instead.")
-        try:
-            inputs.plans[number] = plan_source(source, origin.folder(*key), reporter)
-        except RecipeError as error:
-            raise KeyProblem(key, str(error)) from None
-    if counts:
-        from tok_train.counting.saved.sources import SavedCounts
+    check_shares(given)
+    texts = iter(open_sources([one for one in given if one.keys.counts is None], reporter))
+    saved = None
+    if counts := {n: one for n, one in enumerate(given) if one.keys.counts is not None}:
+        from tok_train.counting.saved.sources import SavedCounts  # pyarrow is slow to import.
 
-        try:
-            inputs.saved = SavedCounts(counts, pipeline, reporter)
-        except RecipeError as error:
-            raise KeyProblem(("corpus", min(counts), "counts"), str(error)) from None
+        saved = SavedCounts(counts, pipeline, reporter)
+    inputs = Inputs(given, [], {}, saved, temperature)
+    for entry in inputs.entries:
+        if saved and entry.entry in counts:
+            inputs.sources.extend(one for one in saved.sources if one.entry == entry.entry)
+        else:
+            inputs.plans[len(inputs.sources)] = next(texts)
+            inputs.sources.append(entry)
+    _warn_of_shared_files(inputs.plans.values(), reporter)
     return inputs
+
+
+def _warn_of_shared_files(plans: Collection[SourcePlan], reporter: Reporter) -> None:
+    """A file under two names is counted for both languages or domains, which is rarely meant."""
+    if len({plan.keys.name for plan in plans}) < 2:
+        return
+    readers: dict[object, SourcePlan] = {}
+    for plan in (plan for plan in plans if not plan.keys.generator):
+        for file in plan.files:
+            # The fields of one record may well be in different languages.
+            first = readers.setdefault((file.identity, *(plan.keys.field or ())), plan)
+            if first.keys.name != plan.keys.name:
+                names = " and ".join(one.keys.name or one.label for one in (first, plan))
+                reporter.warn(
+                    f"{file.name} is in the sources {names}, so its text counts in both. If that "
+                    "is not meant, use a glob that leaves the file out of one."
+                )
+                break

@@ -1,4 +1,4 @@
-"""Weights and shares, as exact fractions and then as whole numbers."""
+"""How much each source counts: weights and shares, as fractions and then as whole numbers."""
 
 import math
 from collections import defaultdict
@@ -8,8 +8,9 @@ from decimal import Context, Decimal, localcontext
 from fractions import Fraction
 
 from tok_train.corpus.batch import ReadStats
-from tok_train.recipe.source import Source
-from tok_train.runtime.errors import KeyProblem, TokTrainError
+from tok_train.corpus.sources.arguments import GivenSource
+from tok_train.runtime.errors import TokTrainError
+from tok_train.runtime.json_files import Json
 
 # Where the exact common denominator is too large, the lightest source gets at least this weight.
 _RESOLUTION = 2**16
@@ -19,28 +20,44 @@ MOST_WEIGHTED_BYTES = 2**58
 _ROUNDING = Fraction(1, 1000)
 
 
-@dataclass
+@dataclass(frozen=True)
 class WeightedSource:
-    """A source as it enters the mix."""
+    """One source in the mix: a source of text, or one of those that a count file holds."""
 
     label: str
     stats: ReadStats = field(default_factory=ReadStats)
+    # What its counts are multiplied by.
     weight: Fraction = Fraction(1)
+    # Its part of all the bytes. `mixed` turns this into a weight.
     share: Fraction | None = None
+    # Stays true after that. The temperature leaves such a source alone.
+    has_share: bool = False
     # Sources with one name are one language or domain.
     name: str | None = None
     # For parity-aware training.
     ratio: Fraction | None = None
-    # Stays true once `share` has been turned into a weight. Temperature leaves such a source alone.
-    has_share: bool = False
-    # The bytes of the words that `max_repeats` left out.
-    repeated_bytes: int = 0
+    # The number of the recipe's source that it comes from. A `counts:` source can bring several.
+    entry: int = 0
+    # The part of `weight` that comes from a count file.
+    saved_weight: Fraction = Fraction(1)
 
     @classmethod
-    def of(cls, source: Source) -> "WeightedSource":
-        share, ratio = (_exact(value) if value else None for value in (source.share, source.ratio))
-        weight = _exact(source.weight or 1)
-        return cls(source.label, ReadStats(), weight, share, source.name, ratio, bool(share))
+    def declared(cls, given: GivenSource, entry: int) -> "WeightedSource":
+        keys = given.keys
+        share, ratio = (_exact(value) if value else None for value in (keys.share, keys.ratio))
+        weight = _exact(keys.weight or 1)
+        return cls(given.label, ReadStats(), weight, share, bool(share), keys.name, ratio, entry)
+
+    def taken_by(self, entry: "WeightedSource", saved_weight: Fraction) -> "WeightedSource":
+        """A count file's source, with the mixing keys of the `counts:` source that takes it."""
+        return replace(
+            self,
+            has_share=entry.has_share or self.has_share,
+            name=entry.name or self.name,
+            ratio=entry.ratio or self.ratio,
+            entry=entry.entry,
+            saved_weight=saved_weight,
+        )
 
     @property
     def size(self) -> Fraction:
@@ -52,14 +69,49 @@ def _exact(number: float) -> Fraction:
     return Fraction(str(number))
 
 
-def check_shares(sources: Sequence[Source]) -> None:
-    shares = {n: _exact(source.share) for n, source in enumerate(sources) if source.share}
-    total, is_all = sum(shares.values(), Fraction()), len(shares) == len(sources)
-    if shares and (abs(total - 1) > _ROUNDING if is_all else total >= 1):
+def check_shares(given: Sequence[GivenSource]) -> None:
+    sharing = [one for one in given if one.keys.share]
+    total = sum((_exact(one.keys.share or 0) for one in sharing), Fraction())
+    is_all = len(sharing) == len(given)
+    if sharing and (abs(total - 1) > _ROUNDING if is_all else total >= 1):
         rule = "make them add up to 1" if is_all else "leave some for the sources without a share"
-        raise KeyProblem(
-            ("corpus", max(shares), "share"), f"shares add up to {float(total):g}; {rule}."
+        raise sharing[-1].error(f"shares add up to {float(total):g}; {rule}.", "share")
+
+
+def mixed(
+    entries: Sequence[WeightedSource], sources: Sequence[WeightedSource]
+) -> list[WeightedSource]:
+    """The sources, each with the weight that the weight or share of its entry gives it."""
+    sizes = [Fraction()] * len(entries)
+    for one in sources:
+        sizes[one.entry] += one.saved_weight * one.stats.bytes
+    weights = final_weights(entries, sizes)
+    return [replace(s, weight=s.saved_weight * weights[s.entry], share=None) for s in sources]
+
+
+def describe_sources(
+    entries: Sequence[WeightedSource], sources: Sequence[WeightedSource]
+) -> list[Json]:
+    """The `sources` of a manifest: a row for each entry, or for each name that its counts hold."""
+    rows: dict[tuple[int, str | None], list[WeightedSource]] = defaultdict(list)
+    for one in sources:
+        rows[one.entry, one.name].append(one)
+    total = sum(one.size for one in sources) or 1
+    described = []
+    for (entry, name), members in rows.items():
+        size = sum(one.size for one in members)
+        saved_size = sum(one.saved_weight * one.stats.bytes for one in members)
+        weight = size / saved_size if saved_size else members[0].weight / members[0].saved_weight
+        described.append(
+            {
+                "source": entries[entry].label,
+                **({"name": name} if name else {}),
+                **ReadStats.total(one.stats for one in members).summary(),
+                "weight": float(weight),
+                "share": round(float(size / total), 6),
+            }
         )
+    return described
 
 
 def final_weights(

@@ -10,6 +10,7 @@ from tok_train.counting.words import Words
 from tok_train.merging.cells import Cells, Part, Spelled, Stretches, lay_out
 from tok_train.merging.indexing import memory_needed
 from tok_train.runtime.arrays import Int32s, Int64s
+from tok_train.runtime.budget import TooLarge
 from tok_train.runtime.errors import TokTrainError
 from tok_train.runtime.machine import usable_cores
 from tok_train.runtime.parallel import in_order
@@ -22,16 +23,6 @@ _CELLS_PER_THREAD = 2**19
 # but Ctrl-C has to wait for a pass over one.
 _CELLS_PER_SHARD = 2**28
 _MOST_PART_CELLS = 2**31
-
-
-class TooLarge(Exception):
-    """Merging would need more memory than is available."""
-
-    def __init__(self, needed: int, available: int, fitting_count: int | None) -> None:
-        self.needed = needed
-        self.available = available
-        # Leaving out the words with a lower count would make it fit.
-        self.fitting_count = fitting_count
 
 
 @dataclass

@@ -1,9 +1,11 @@
 """The interface that every training method implements."""
 
 from abc import ABC, abstractmethod
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field
 
-from tok_train.methods.learner.learner import Learner
+from tok_train.counting.counted import Counted
+from tok_train.methods.learner.vocabulary import Learned, Vocabulary
 from tok_train.planning.job import Job
 from tok_train.planning.layout import Arrangement
 from tok_train.planning.starting_point import StartingPoint
@@ -23,9 +25,10 @@ class Extras:
 
 
 class Method(ABC):
-    """One way to learn merges. A run calls each step below on all its methods, in this order.
+    """One way to learn merges. A run calls the steps below in this order.
 
-    A step that finds a fault in the recipe raises KeyProblem, and the run adds the file and line.
+    A step returns what it made, and changes none of its arguments. A step that finds a fault in the
+    recipe raises KeyProblem, and the run adds the file and line.
     """
 
     @classmethod
@@ -40,10 +43,18 @@ class Method(ABC):
     def prepare(self, job: Job) -> None:  # noqa: B027
         """Refuse or warn before any text is read, and find the files that the method needs."""
 
-    @abstractmethod
-    def learn(self, job: Job, learner: Learner, resources: Resources) -> Json:
-        """Add merges to `learner`. Returns keys for the manifest."""
+    def count(
+        self, job: Job, earlier: Counted, resources: Resources
+    ) -> AbstractContextManager[Counted]:
+        """The word counts to learn from. By default, those of the method before."""
+        return nullcontext(earlier)
 
-    def extras(self, learner: Learner, ids: Arrangement, result: FinishedTokenizer) -> Extras:
-        """What can be said only once every token has its id."""
+    @abstractmethod
+    def learn(
+        self, job: Job, vocabulary: Vocabulary, counted: Counted, resources: Resources
+    ) -> Learned:
+        """Continue from `vocabulary`, which the method before has returned."""
+
+    def extras(self, vocabulary: Vocabulary, ids: Arrangement, result: FinishedTokenizer) -> Extras:
+        """The files and manifest keys that need the final ids."""
         return Extras()

@@ -14,19 +14,19 @@ import numpy as np
 from tok_train.corpus.sources.arguments import resolve_corpus
 from tok_train.corpus.sources.parallel_text import language_files, read_parallel
 from tok_train.counting.corpus_count import counting
-from tok_train.counting.inputs import Inputs, find_inputs
+from tok_train.counting.counted import Counted
+from tok_train.counting.inputs import find_inputs
 from tok_train.counting.mixing import WeightedSource
 from tok_train.counting.words import Words
 from tok_train.merging.intake import Intake
 from tok_train.merging.merger import Advance, Merger
-from tok_train.methods.learner.learner import Learner, Schedule
-from tok_train.methods.learner.passes import describe_sources, first_pass
+from tok_train.methods.learner.learner import Schedule, learn_merges
+from tok_train.methods.learner.vocabulary import Learned, Vocabulary
 from tok_train.methods.method import Method
 from tok_train.planning.job import Job
 from tok_train.recipe import schema
 from tok_train.recipe.origin import Origin
 from tok_train.runtime.errors import KeyProblem, TokTrainError
-from tok_train.runtime.json_files import Json
 from tok_train.runtime.reporting import Reporter
 from tok_train.runtime.resources import Resources
 
@@ -49,7 +49,7 @@ class Parity(Method):
         return cls(recipe.parity, origin) if recipe.parity else None
 
     def prepare(self, job: Job) -> None:
-        sources, reporter = _declared_sources(job.inputs), job.reporter
+        sources, reporter = job.inputs.sources, job.reporter
         if dev := self._settings.dev:
             folder = self._origin.folder(*_DEV_KEY) / Path(dev).expanduser()
             self._dev_lines = _read_dev_set(folder, [one.name for one in sources], reporter)
@@ -68,28 +68,27 @@ class Parity(Method):
                 f"only in the first {self._settings.after:,} merges (`parity.after`)."
             )
 
-    def learn(self, job: Job, learner: Learner, resources: Resources) -> Json:
+    def learn(
+        self, job: Job, vocabulary: Vocabulary, counted: Counted, resources: Resources
+    ) -> Learned:
         schedule = _WorstOffFirst(self._settings, self._dev_words(job, resources), self._ratios)
-        with first_pass(job, resources) as counted:
-            learner.learn(counted, schedule=schedule)
+        learned = learn_merges(vocabulary, counted, resources, schedule=schedule)
         if not any(schedule.merges.values()):
             job.reporter.warn(
                 "the pooled start made all the merges, so `parity` changed nothing. "
                 "Lower `parity.after`."
             )
-        return {"sources": describe_sources(counted), "parity": {"merges": schedule.merges}}
+        return learned.reporting({"parity": {"merges": schedule.merges}})
 
     def _dev_words(self, job: Job, resources: Resources) -> dict[str, Words]:
         if not self._dev_lines:
             return {}
         pipeline, here = job.plan.learning, replace(resources, scheduler=None)
-        given = resolve_corpus([{"texts": iter(lines)} for lines in self._dev_lines.values()], [])
-        inputs = find_inputs(given, self._origin, pipeline, job.reporter)
+        given = resolve_corpus([{"texts": lines} for lines in self._dev_lines.values()])
+        inputs = find_inputs(given, pipeline, job.reporter)
         with counting(inputs, pipeline, here, name="dev") as counted:
             return {
-                name: Words.of(
-                    dict(w for part in counted.words({n: 1}, here) for w in part.items())
-                )
+                name: Words.of(dict(w for part in counted.words(here, [n]) for w in part.items()))
                 for n, name in enumerate(self._dev_lines)
             }
 
@@ -163,17 +162,6 @@ class _Window:
 
 def _language(source: WeightedSource) -> str:
     return source.name or source.label
-
-
-def _declared_sources(inputs: Inputs) -> list[WeightedSource]:
-    """The recipe's sources, with each `counts:` source replaced by those that its files hold."""
-    entries = list(map(WeightedSource.of, inputs.sources))
-    found = {number: [entries[number]] for number in inputs.plans}
-    for saved in inputs.saved.sources if inputs.saved else ():
-        entry, one = entries[saved.owner], saved.source
-        one = replace(one, name=entry.name or one.name, ratio=entry.ratio or one.ratio)
-        found.setdefault(saved.owner, []).append(one)
-    return [one for number in sorted(found) for one in found[number]]
 
 
 def _ratios_of(sources: Sequence[WeightedSource]) -> dict[str, float]:

@@ -1,12 +1,12 @@
 """Plain BPE: count the words, then merge the commonest pair again and again."""
 
-from tok_train.methods.learner.learner import Learner
-from tok_train.methods.learner.passes import describe_sources, first_pass
+from tok_train.counting.counted import Counted
+from tok_train.methods.learner.learner import learn_merges
+from tok_train.methods.learner.vocabulary import Learned, Vocabulary
 from tok_train.methods.method import Method
 from tok_train.planning.job import Job
 from tok_train.recipe.origin import Origin
 from tok_train.recipe.schema import Recipe
-from tok_train.runtime.json_files import Json
 from tok_train.runtime.resources import Resources
 
 
@@ -15,9 +15,7 @@ class Plain(Method):
     def for_recipe(cls, recipe: Recipe, origin: Origin) -> Method:
         return cls()
 
-    def learn(self, job: Job, learner: Learner, resources: Resources) -> Json:
-        if any(source.ratio for source in job.inputs.sources):
-            job.reporter.warn("only `parity` uses a source's `ratio`. Add `parity: {}` to use it.")
-        with first_pass(job, resources) as counted:
-            learner.learn(counted)
-        return {"sources": describe_sources(counted)}
+    def learn(
+        self, job: Job, vocabulary: Vocabulary, counted: Counted, resources: Resources
+    ) -> Learned:
+        return learn_merges(vocabulary, counted, resources)

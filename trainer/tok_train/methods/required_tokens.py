@@ -5,10 +5,12 @@ from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
+from tok_train.counting.counted import Counted
 from tok_train.merging.forced_merges import Pair, Unbuildable, Word, with_required
-from tok_train.methods.learner.learner import Learner
+from tok_train.methods.learner.learner import measure
 from tok_train.methods.learner.spelling import Spelling
 from tok_train.methods.learner.token_rules import token_rules
+from tok_train.methods.learner.vocabulary import Learned, Vocabulary
 from tok_train.methods.method import Method
 from tok_train.planning.job import Job
 from tok_train.planning.plan import Plan
@@ -16,7 +18,6 @@ from tok_train.planning.starting_point import StartingPoint
 from tok_train.recipe.origin import Origin
 from tok_train.recipe.schema import Recipe
 from tok_train.runtime.errors import Key, KeyProblem
-from tok_train.runtime.json_files import Json
 from tok_train.runtime.resources import Resources
 from tok_train.runtime.text import quoted, some_of
 from tok_train.tokenizer.affixes import Affixes
@@ -66,14 +67,15 @@ class Required(Method):
                     "`digits`, or list it in `added_tokens`."
                 )
             self._words.setdefault(words[0], term)
-        return replace(start, characters=start.characters.union(*self._words))
+        return replace(start, characters=start.characters.union(*self._words), revises_merges=True)
 
     def prepare(self, job: Job) -> None:
         plan = job.plan
-        added = [token for token in plan.layout.added_tokens if not token["single_word"]]
         finder = bare_tokenizer(
             normalizer=plan.exported.parts()["normalizer"],
-            added_tokens=[token | {"id": id_} for id_, token in enumerate(added)],
+            added_tokens=[
+                token | {"id": id_} for id_, token in enumerate(plan.layout.added_tokens)
+            ],
         )
         for term in self._terms:
             if found := finder.encode(term.text).tokens:
@@ -87,12 +89,23 @@ class Required(Method):
         ]
         self._merges(plan, inherited, len(inherited), plan.alphabet)
 
-    def learn(self, job: Job, learner: Learner, resources: Resources) -> Json:
-        texts = learner.texts()
-        learned = [(texts[left], texts[right]) for left, right, _ in learner.merges]
-        fixed = len(learned) - len(learner.learned)
-        learner.relearn(self._merges(job.plan, learned, fixed, learner.alphabet))
-        return {}
+    def learn(
+        self, job: Job, vocabulary: Vocabulary, counted: Counted, resources: Resources
+    ) -> Learned:
+        texts = vocabulary.texts()
+        merges = [(texts[left], texts[right]) for left, right, _ in vocabulary.merges]
+        fixed = len(merges) - len(vocabulary.learned)
+        revised = vocabulary.relearned(
+            self._merges(vocabulary.plan, merges, fixed, vocabulary.alphabet)
+        )
+        # The last merges are the ones to give way, and a later method has learned those.
+        reserved = job.plan.start.reserved_merges
+        if reserved and (lost := set(vocabulary.learned[-reserved:]) - set(revised.learned)):
+            job.reporter.warn(
+                f"`required_tokens` took the place of {len(lost):,} of the {reserved:,} superword "
+                "merges. Raise `vocab_size` and `superwords.merges` by that much to keep them."
+            )
+        return measure(revised, counted, resources)
 
     def _merges(
         self, plan: Plan, merges: list[Pair], fixed: int, alphabet: Sequence[str]

@@ -1,13 +1,15 @@
 """`superwords`: a second pass whose merges may span spaces (SuperBPE, arXiv 2503.13423)."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 
 from tok_train.counting.corpus_count import counting
 from tok_train.counting.counted import Counted
 from tok_train.counting.mixing import WeightedSource
-from tok_train.merging.intake import TooLarge
-from tok_train.methods.learner.learner import Learner, Restrictions
-from tok_train.methods.learner.passes import describe_sources, explain_excess
+from tok_train.methods.learner.learner import Restrictions, learn_merges
+from tok_train.methods.learner.passes import explain_excess
+from tok_train.methods.learner.vocabulary import Learned, Vocabulary
 from tok_train.methods.method import Method
 from tok_train.planning.job import Job
 from tok_train.planning.starting_point import StartingPoint
@@ -15,8 +17,8 @@ from tok_train.recipe import schema
 from tok_train.recipe.digits import superwords_pattern_with_digits
 from tok_train.recipe.origin import Origin
 from tok_train.recipe.steps import check_regex
+from tok_train.runtime.budget import TooLarge
 from tok_train.runtime.errors import KeyProblem, TokTrainError
-from tok_train.runtime.json_files import Json
 from tok_train.runtime.resources import Resources
 from tok_train.tokenizer.byte_alphabet import BYTE_ALPHABET
 from tok_train.tokenizer.pipeline import TO_BYTES, Pipeline, bare_tokenizer, split_step
@@ -54,13 +56,10 @@ class Superwords(Method):
             raise KeyProblem(
                 (*_KEY, "merges"), f"`vocab_size` has room for {room:,} merges in all. Set fewer."
             )
-        for number, source in enumerate(plan.recipe.corpus):
-            if source.counts:
-                raise KeyProblem(
-                    ("corpus", number, "counts"),
-                    "`superwords` splits the text again. Name the text itself.",
-                )
-        if not job.can_read_twice:
+        for given in job.inputs.given:
+            if given.keys.counts:
+                raise given.error("`superwords` splits the text again. Name the text itself.")
+        if not all(one.can_read_twice for one in job.inputs.plans.values()):
             raise KeyProblem(
                 _KEY,
                 "this reads the corpus twice, and stdin, a pipe or an iterator can be read "
@@ -71,16 +70,15 @@ class Superwords(Method):
                 "`superwords.pattern` replaces the pre_tokenizer, and groups digits in another "
                 "way. If that matters, set `digits`, which applies to both."
             )
-        self._inputs = job.find_inputs(self._settings.sample)
 
-    def learn(self, job: Job, learner: Learner, resources: Resources) -> Json:
-        settings, sample = self._settings, self._settings.sample or 1
-        # Most words of this pass occur once, so `min_word_count` would leave nothing.
-        restrictions = Restrictions(settings.merges, settings.max_words, min_word_count=1)
-        with counting(self._inputs, job.plan.exported, resources, name="superwords") as counted:
-            _restore_mix(learner.sources, counted, sample)
+    @contextmanager
+    def count(self, job: Job, earlier: Counted, resources: Resources) -> Iterator[Counted]:
+        sample, plan = self._settings.sample or 1, job.plan
+        inputs = replace(job.inputs.sampled(sample), temperature=1)
+        with counting(inputs, plan.exported, resources, name="superwords") as counted:
+            sources = _weighted_as(earlier.sources, counted.sources, sample)
             try:
-                learner.learn(counted, restrictions)
+                yield replace(counted, untempered=sources, is_reused=plan.start.revises_merges)
             except TooLarge as excess:
                 fits = 0.6 * excess.available / excess.needed
                 raise TokTrainError(
@@ -88,7 +86,15 @@ class Superwords(Method):
                     f"{explain_excess(excess, resources)} "
                     f"Set `superwords.sample: {float(f'{fits * sample:.1g}'):g}` or less."
                 ) from None
-        return {"superword_sources": describe_sources(counted)}
+
+    def learn(
+        self, job: Job, vocabulary: Vocabulary, counted: Counted, resources: Resources
+    ) -> Learned:
+        settings = self._settings
+        # Most words of this pass occur once, so `min_word_count` would leave nothing.
+        restrictions = Restrictions(settings.merges, settings.max_words, min_word_count=1)
+        learned = learn_merges(vocabulary, counted, resources, restrictions)
+        return learned.reporting({"superword_sources": counted.describe_sources()})
 
 
 def _digit_groups(pipeline: Pipeline) -> list[str]:
@@ -96,14 +102,17 @@ def _digit_groups(pipeline: Pipeline) -> list[str]:
     return [word for word, _ in splitter.pre_tokenize_str("1234567")]
 
 
-def _restore_mix(first: list[WeightedSource], second: Counted, sample: float) -> None:
-    """Weigh each source of the second pass up to what it was in the first."""
-    for number, (before, now) in enumerate(zip(first, second.weighted_sources, strict=True)):
+def _weighted_as(
+    first: list[WeightedSource], second: list[WeightedSource], sample: float
+) -> list[WeightedSource]:
+    """The sources of the second pass, each weighted up to the size that it had in the first."""
+    weighted = []
+    for before, now in zip(first, second, strict=True):
         size, seen = before.stats.bytes, now.stats.bytes
         if seen != size and (sample == 1 or not seen):
             raise TokTrainError(
                 f"the second pass of `superwords` read {seen:,} of the {size:,} bytes of "
                 f"{now.label}. It needs the same text twice, and a `sample` that leaves some."
             )
-        now.weight = before.weight * size / seen if seen else before.weight
-        second.sources[number] = (now, now.weight * seen)
+        weighted.append(replace(now, weight=before.weight * size / seen if seen else before.weight))
+    return weighted

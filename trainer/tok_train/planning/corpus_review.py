@@ -1,4 +1,4 @@
-"""Warnings that need a look at the start of the corpus."""
+"""Warnings about the corpus, which `check` and training both give."""
 
 import re
 import unicodedata
@@ -8,35 +8,37 @@ from itertools import pairwise
 from tokenizers import Tokenizer
 
 from tok_train.corpus.batch import Batch, ReadStats
+from tok_train.corpus.context import ReadContext
 from tok_train.counting.inputs import Inputs
 from tok_train.planning.plan import Plan
-from tok_train.runtime.reporting import Reporter
 from tok_train.tokenizer.pipeline import bare_tokenizer
 
 # Of each batch that is read. Every training run pays for this search.
 _SEARCHED_BYTES = 500_000
 
 
-def review_corpus(plan: Plan, inputs: Inputs, reporter: Reporter) -> dict[int, ReadStats]:
+def review_corpus(plan: Plan, inputs: Inputs, context: ReadContext) -> dict[int, ReadStats]:
     """Read the start of a few local files, as training would, and look for words cut at marks.
 
-    Returns what was read, by the number of its source.
+    Returns what was read of each source of text.
     """
-    read = {number: ReadStats() for number in range(len(inputs.sources))}
+    if not plan.recipe.parity and any(source.ratio for source in inputs.sources):
+        context.reporter.warn("only `parity` uses a source's `ratio`. Add `parity: {}` to use it.")
+    read = {number: ReadStats() for number in inputs.plans}
     cutter = bare_tokenizer(**plan.learning.parts())
     cuts_marks = _cuts_at_marks(cutter, "किताब")
     for number, source in inputs.plans.items():
-        if not inputs.sources[number].path or not source.repeatable or "://" in source.label:
+        if not source.keys.path or not source.repeatable or source.is_remote:
             continue
         for unit in source.units[:: len(source.units) // 4 + 1]:
-            batch = next((chunk() for chunk in unit.chunks()), Batch())
+            batch = next((chunk() for chunk in unit.chunks(context)), Batch())
             read[number].add(batch.stats)
             for warning in batch.stats.warnings:
-                reporter.warn(warning)
+                context.reporter.warn(warning)
             words = _marked_words(batch.text[:_SEARCHED_BYTES].tobytes()) if cuts_marks else []
             if word := next((word for word in words if _cuts_at_marks(cutter, word)), None):
                 cuts_marks = False
-                reporter.warn(
+                context.reporter.warn(
                     f"this pre_tokenizer cuts words such as {word} (in {source.label}) at each "
                     "vowel sign or combining mark. The o200k preset keeps them whole."
                 )

@@ -6,6 +6,7 @@ them. Ids are given only after training, so they never change which merges are l
 
 import itertools
 from collections.abc import Collection, Iterator, Sequence
+from copy import copy
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -88,12 +89,14 @@ class Layout:
     def added_tokens(self) -> list[Json]:
         return [token.added for token in self.declared.values() if token.added]
 
-    def release(self, tokens: Collection[str]) -> None:
-        """Let new tokens flow into the ids of these inherited ones."""
-        self._released = {one.content: (n, one) for n, one in self._pinned if one.content in tokens}
-        self._pinned = [(n, one) for n, one in self._pinned if one.content not in tokens]
-        self.declared = {name: one for name, one in self.declared.items() if name not in tokens}
-        self._to_release = 0
+    def without(self, tokens: Collection[str]) -> "Layout":
+        """A layout in which new tokens take the ids of these inherited ones."""
+        new = copy(self)
+        new._released = {one.content: (n, one) for n, one in self._pinned if one.content in tokens}
+        new._pinned = [(n, one) for n, one in self._pinned if one.content not in tokens]
+        new.declared = {name: one for name, one in self.declared.items() if name not in tokens}
+        new._to_release = 0
+        return new
 
     def room(self, alphabet: Sequence[str]) -> int:
         """How many merges fit beside this alphabet."""

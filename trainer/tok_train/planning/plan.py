@@ -1,7 +1,8 @@
 """All that follows from a recipe alone, worked out and checked before any text is read."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
+from copy import copy
 from dataclasses import replace
 
 from tok_train.planning.config import tokenizer_config
@@ -52,6 +53,12 @@ class Plan:
         self._given_config = self._config_keys()
         self.config(self.outline())
         self._check_template()
+
+    def without(self, tokens: Collection[str]) -> "Plan":
+        """A plan in which new tokens take the ids of these inherited ones."""
+        new = copy(self)
+        new.layout = self.layout.without(tokens)
+        return new
 
     def outline(self) -> Json:
         """tokenizer.json without its vocabulary."""

@@ -26,6 +26,8 @@ class StartingPoint:
     reserved_merges: int = 0
     # Whether a later method reads the text again, so that saved word counts would not do.
     reads_text_twice: bool = False
+    # Whether a later method changes merges that are learned already, and must measure them again.
+    revises_merges: bool = False
 
     # The rest is inherited from an existing tokenizer, if there is one.
     tokens: Sequence[Declared] = ()

@@ -3,6 +3,7 @@
 import codecs
 from pathlib import Path
 
+from tok_train.recipe.source import SOURCE_KINDS
 from tok_train.recipe.steps import STEP_KEYS
 from tok_train.recipe.yaml_reader import Written, YamlDocument, read_yaml
 from tok_train.runtime.errors import Key, RecipeError
@@ -12,7 +13,6 @@ MOST_BYTES = 2_000_000
 # For these keys, a bare string stands for a mapping with one key.
 SHORT_FORMS = {"corpus": "path", "base": "tokenizer"}
 _MOST_FILES = 32
-_SOURCE_KINDS = ("path", "dataset", "generator", "counts")
 
 
 def read_recipe(path: Path, extenders: tuple[Path, ...] = ()) -> YamlDocument:
@@ -69,7 +69,7 @@ def _merge(parent: YamlDocument, old: Json, new: Json, key: Key) -> None:
 def _kind(key: Key, mapping: Json) -> object:
     """What sort of step or source it names, if any. One of another sort shares no keys with it."""
     if key == ("corpus",):
-        return next((kind for kind in _SOURCE_KINDS if kind in mapping), None)
+        return next((kind for kind in SOURCE_KINDS if kind in mapping), None)
     if key[0] in STEP_KEYS and len(key) == 1:
         return mapping.get("type") or isinstance(mapping.get("split"), str) or None
     return None

@@ -42,7 +42,7 @@ def load_recipe(given: RecipeLike, settings: Sequence[str] = ()) -> LoadedRecipe
     if isinstance(given, Recipe):
         given = given.model_dump(exclude_unset=True)
     if isinstance(given, Mapping):
-        origin = Origin(None, extended(YamlDocument(_plain(given, 0)), None))
+        origin = Origin(None, extended(YamlDocument(plain_values(given)), None))
     elif isinstance(given, str | os.PathLike):
         path = Path(given)
         origin = Origin(path, read_recipe(path))
@@ -57,14 +57,14 @@ def load_recipe(given: RecipeLike, settings: Sequence[str] = ()) -> LoadedRecipe
     return LoadedRecipe(recipe.model_copy(update={"name": name}), origin)
 
 
-def _plain(value: Any, depth: int) -> Any:
+def plain_values(value: Any, depth: int = 0) -> Any:
     """A copy of Python values in the types that YAML would have given."""
     if depth > MOST_DEPTH:
         raise RecipeError(f"recipe: nested more than {MOST_DEPTH} levels deep. Flatten it.")
     if isinstance(value, Mapping):
-        return {key: _plain(item, depth + 1) for key, item in value.items()}
+        return {key: plain_values(item, depth + 1) for key, item in value.items()}
     if isinstance(value, list | tuple):
-        return [_plain(item, depth + 1) for item in value]
+        return [plain_values(item, depth + 1) for item in value]
     return os.fspath(value) if isinstance(value, os.PathLike) else value
 
 

@@ -1,5 +1,6 @@
 """The keys of one source in a recipe's `corpus`."""
 
+from collections.abc import Collection
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, Field, model_validator
@@ -7,15 +8,15 @@ from pydantic import BeforeValidator, Field, model_validator
 from tok_train.recipe.section import Count, Fraction, Section, Size, Text, Texts
 from tok_train.runtime.redaction import redacted
 
-_MIXING_KEYS = {"name", "weight", "share", "ratio"}
-_TEXT_KEYS = {*_MIXING_KEYS, "field", "max_repeats", "limit", "sample", "seed", "on_error"}
+MIXING_KEYS = {"name", "weight", "share", "ratio"}
+_TEXT_KEYS = {*MIXING_KEYS, "field", "max_repeats", "limit", "sample", "seed", "on_error"}
 _TABLE_KEYS = {"delimiter", "header", "quoting"}
 # The key that says where a source is, and the others that may stand beside it.
-_SOURCE_KINDS = {
+SOURCE_KINDS = {
     "path": _TEXT_KEYS | {"documents", "format", "encoding", "newlines"} | _TABLE_KEYS,
     "dataset": _TEXT_KEYS | {"config", "split", "revision"},
     "generator": _TEXT_KEYS,
-    "counts": _MIXING_KEYS | {"allow_changed_tokens"},
+    "counts": MIXING_KEYS | {"allow_changed_tokens"},
 }
 _UNFIT_KEYS: dict[str | None, set[str]] = {
     "fasta": {"field", "documents", *_TABLE_KEYS},
@@ -94,7 +95,7 @@ class Source(Section):
     @property
     def kind(self) -> str:
         """A source that names no place waits for `texts` from Python."""
-        return next((kind for kind in _SOURCE_KINDS if getattr(self, kind) is not None), "texts")
+        return next((kind for kind in SOURCE_KINDS if getattr(self, kind) is not None), "texts")
 
     @property
     def label(self) -> str:
@@ -102,16 +103,23 @@ class Source(Section):
         place = getattr(self, self.kind, "corpus")
         return redacted(place if isinstance(place, str) else ", ".join(place))
 
+    def uses_only(self, keys: Collection[str]) -> bool:
+        """Whether all other keys have their defaults, apart from the place and the mixing keys.
+
+        A shortcut in reading lists the keys that it honours, so a new key turns the shortcut off.
+        """
+        return self.model_dump(exclude_defaults=True).keys() <= {*keys, self.kind, *MIXING_KEYS}
+
     @model_validator(mode="after")
     def _keys_agree(self) -> Self:
         keys = self.model_dump(exclude_defaults=True)
-        places = keys.keys() & _SOURCE_KINDS
+        places = keys.keys() & SOURCE_KINDS
         if len(places) > 1 or not (places or keys.keys() <= _TEXT_KEYS):
             raise ValueError(NO_PLACE)
         if self.weight is not None and self.share is not None:
             raise ValueError("a source has either a weight or a share; remove one")
         for key in keys:
-            if key != self.kind and key not in _SOURCE_KINDS.get(self.kind, _TEXT_KEYS):
+            if key != self.kind and key not in SOURCE_KINDS.get(self.kind, _TEXT_KEYS):
                 raise ValueError(f"`{key}` does not apply to a {self.kind} source; remove it")
             if key in _UNFIT_KEYS.get(self.format, ()):
                 raise ValueError(f"`{key}` does not apply to `format: {self.format}`; remove it")

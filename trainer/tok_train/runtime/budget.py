@@ -1,59 +1,124 @@
-"""Lets code far from the run's options, such as a reader, claim part of the memory budget."""
+"""The memory budget of one run, and the parts of it that threads claim from. Sizes are in bytes."""
 
+import sys
 import threading
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 
 from tok_train.runtime.errors import TokTrainError
+from tok_train.runtime.machine import release_memory, resident_memory
+from tok_train.runtime.sizes import MEGABYTE, byte_size
+
+# Below this budget, a run gives up some speed to save about a hundred megabytes.
+_TIGHT = 1000 * MEGABYTE
 
 
 class OverBudget(TokTrainError):
-    """A claim was refused."""
+    """The work does not fit in the memory budget."""
 
 
-@dataclass(eq=False)
-class _Allowance:
-    size: int
-    advise: Callable[[int, bool], str]
-    held: int = 0
+class TooLarge(Exception):
+    """Merging needs more memory than is available. The catcher knows what to advise."""
+
+    def __init__(self, needed: int, available: int, fitting_count: int | None) -> None:
+        self.needed = needed
+        self.available = available
+        # Leaving out the words with a lower count would make the rest fit.
+        self.fitting_count = fitting_count
 
 
-_allowances: list[_Allowance] = []
-_lock = threading.Lock()
+@dataclass(frozen=True)
+class MemoryBudget:
+    """A limit on the resident memory of the whole process."""
+
+    total: int
+
+    @property
+    def is_tight(self) -> bool:
+        return self.total < _TIGHT
+
+    def free(self) -> int:
+        release_memory()
+        return self.total - resident_memory()
+
+    def is_nearly_spent(self) -> bool:
+        # The first test is cheap; the second first returns freed memory to the system.
+        return resident_memory() > 0.9 * self.total and self.free() < 0.1 * self.total
+
+    def require(self, needed: int, purpose: str) -> int:
+        """Return the free memory, or raise OverBudget if it is less than `needed`."""
+        if (free := self.free()) < needed:
+            raise OverBudget(
+                f"a memory budget of {byte_size(self.total)} is too small {purpose}. "
+                f"Give --memory {self.enough_for(needed, free)} or more."
+            )
+        return free
+
+    def enough_for(self, needed: int, available: int) -> str:
+        """The --memory that turns `available` bytes into `needed`, with a margin of 5%."""
+        size = int((self.total - available + needed) * 1.05)
+        return f"{-(-size // (10 * MEGABYTE)) * 10}MB"
 
 
-@contextmanager
-def allowing_memory(size: int, advise: Callable[[int, bool], str]) -> Iterator[None]:
-    """Inside the block, `holding_memory` may hold `size` bytes, on all threads together.
+class Allowance:
+    """A part of a budget that threads share. By default it has no limit.
 
-    `advise(needed, by_each_thread)` says how to make room after a refusal.
+    `advise(needed, is_shared)` gives the last sentence of a refusal. `is_shared` is true if other
+    threads hold some of the allowance.
     """
-    allowance = _Allowance(size, advise)
-    _allowances.append(allowance)
-    try:
-        yield
-    finally:
-        _allowances.remove(allowance)
+
+    def __init__(
+        self, size: int = sys.maxsize, advise: Callable[[int, bool], str] = lambda *_: ""
+    ) -> None:
+        self.size = size
+        self.held = 0
+        self._advise = advise
+        self._changed = threading.Condition()
+
+    def take(self, size: int) -> bool:
+        """Claim `size` bytes if they are free, until `give_back`."""
+        with self._changed:
+            fits = self.held + size <= self.size
+            self.held += size * fits
+            return fits
+
+    def give_back(self, size: int) -> None:
+        with self._changed:
+            self.held -= size
+            self._changed.notify_all()
+
+    @contextmanager
+    def holding(self, size: int, purpose: str, waits: bool = False) -> Iterator[None]:
+        """Claim `size` bytes for the block, or raise OverBudget.
+
+        `purpose` ends the sentence "the memory budget is too small ...". With `waits`, a claim that
+        would fit by itself waits for other threads to give theirs back.
+        """
+        with self._changed:
+            while not self.take(size):
+                if not waits or size > self.size:
+                    advice = self._advise(size, self.held > 0 and not waits)
+                    raise OverBudget(f"the memory budget is too small {purpose}. {advice}")
+                self._changed.wait()
+        try:
+            yield
+        finally:
+            self.give_back(size)
 
 
-@contextmanager
-def holding_memory(size: int, purpose: str) -> Iterator[None]:
-    """Claim `size` bytes for the block, or raise OverBudget. Without a budget, do nothing.
+class MemoryClaim(ExitStack[bool | None]):
+    """A claim that grows with what a reader needs, and ends with the `with` block."""
 
-    `purpose` ends the sentence "the memory budget is too small ...".
-    """
-    if not _allowances:
-        yield
-        return
-    allowance = _allowances[-1]
-    with _lock:
-        if allowance.held + size > allowance.size:
-            advice = allowance.advise(size, allowance.held > 0)
-            raise OverBudget(f"the memory budget is too small {purpose}. {advice}")
-        allowance.held += size
-    try:
-        yield
-    finally:
-        with _lock:
-            allowance.held -= size
+    # Claims up to 16 MiB are covered by what counting sets aside for each thread.
+    size = 16 << 20
+
+    def __init__(self, allowance: Allowance) -> None:
+        super().__init__()
+        self._allowance = allowance
+
+    def raise_to(self, size: int, purpose: str) -> None:
+        if size > self.size:
+            self.close()
+            self.enter_context(self._allowance.holding(size, purpose))
+            self.size = size

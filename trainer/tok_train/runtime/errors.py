@@ -65,6 +65,12 @@ def library_errors(
         raise
 
 
+def reason(error: BaseException) -> str:
+    """Another library's error, fit for the middle of a sentence."""
+    text = getattr(error, "strerror", None) or str(error)
+    return text.strip().partition("\n")[0].rstrip(". ") or type(error).__name__
+
+
 def import_extra(module: str, extra: str) -> ModuleType:
     """Import an optional dependency, or say which extra brings it."""
     try:

@@ -5,46 +5,26 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
-from tok_train.runtime.errors import RecipeError, TokTrainError
+from tok_train.runtime.budget import MemoryBudget
+from tok_train.runtime.errors import RecipeError
 from tok_train.runtime.kernels.compiled_cache import compiling_for
 from tok_train.runtime.machine import (
     default_budget,
-    release_memory,
-    resident_memory,
     return_large_blocks,
     usable_cores,
 )
 from tok_train.runtime.reporting import Reporter
-from tok_train.runtime.sizes import MEGABYTE, byte_size, parse_size, round_up
-
-# Below this budget, time is given up to save a hundred megabytes.
-TIGHT_BUDGET = 1000 * MEGABYTE
+from tok_train.runtime.sizes import parse_size
 
 
 @dataclass(frozen=True)
 class Resources:
     threads: int
-    # For the whole process, in bytes.
-    memory: int
+    budget: MemoryBudget
     # For spilled counts and checkpoints.
     workspace: Path
     reporter: Reporter
     scheduler: str | None = None
-
-    def free_memory(self) -> int:
-        release_memory()
-        return self.memory - resident_memory()
-
-    def require(self, needed: int, purpose: str) -> int:
-        """Returns the memory that is free, if that is enough."""
-        free = self.free_memory()
-        if free < needed:
-            total = self.memory - free + needed
-            raise TokTrainError(
-                f"a memory budget of {byte_size(self.memory)} is too small {purpose}. "
-                f"Give --memory {round_up(total)} or more."
-            )
-        return free
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -67,9 +47,11 @@ class RunOptions:
     @contextmanager
     def resources(self, workspace: Path, reporter: Reporter) -> Iterator[Resources]:
         """Fill in the defaults, and set the process up for the memory budget."""
-        budget = default_budget() if self.memory is None else int(parse_size(self.memory))
-        if is_tight := budget < TIGHT_BUDGET:
+        budget = MemoryBudget(
+            default_budget() if self.memory is None else int(parse_size(self.memory))
+        )
+        if budget.is_tight:
             return_large_blocks()
-        with compiling_for(reporter, in_subprocess=is_tight):
+        with compiling_for(reporter, in_subprocess=budget.is_tight):
             threads = self.threads or usable_cores()
             yield Resources(threads, budget, workspace, reporter, self.scheduler)

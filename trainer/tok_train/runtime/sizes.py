@@ -27,8 +27,3 @@ def byte_size(count: float) -> str:
 
 
 MEGABYTE = 1_000_000
-
-
-def round_up(size: int) -> str:
-    """A value for --memory, with a margin for how runs differ."""
-    return f"{-(-int(size * 1.05) // (10 * MEGABYTE)) * 10}MB"

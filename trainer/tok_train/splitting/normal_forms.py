@@ -13,7 +13,7 @@ from typing import Literal
 import numpy as np
 
 from tok_train.runtime.arrays import Bytes, UInt32s
-from tok_train.runtime.budget import holding_memory
+from tok_train.runtime.budget import Allowance
 from tok_train.runtime.cache import remembered
 from tok_train.runtime.kernels.intrinsics import at, load64, put
 from tok_train.runtime.kernels.jit import helper, kernel
@@ -61,14 +61,14 @@ class NormalForm:
         gathered = scratch.array(self, 2 * len(text), np.uint8)
         count, size = _gather(text, marks, self._risks, spans, gathered)
         before = gathered[:size].tobytes()
-        after = self._normalize(before)
+        after = self._normalize(before, scratch.memory)
         if after == before:
             return pieces
         result = Pieces(np.empty(len(text) + len(after) - size, np.uint8), np.empty_like(marks))
         _splice(text, marks, spans[:count], np.frombuffer(after, np.uint8), *result)
         return result
 
-    def _normalize(self, spans: bytes) -> bytes:
+    def _normalize(self, spans: bytes, memory: Allowance) -> bytes:
         parts, start = [], 0
         while start < len(spans):
             # No form joins an ASCII character to what is before it.
@@ -76,7 +76,7 @@ class NormalForm:
             end = cut.start() if cut else len(spans)
             part = spans[start:end].decode()
             needed = _MEMORY_PER_BYTE * max(0, end - start - 2 * _BYTES_AT_ONCE)
-            with holding_memory(needed, f"to normalize a long run such as {quoted(part[-20:])}"):
+            with memory.holding(needed, f"to normalize a long run such as {quoted(part[-20:])}"):
                 parts.append(self._normalizer.normalize_str(part).encode())
             start = end
         return b"".join(parts)

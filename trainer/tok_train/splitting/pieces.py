@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tok_train.runtime.arrays import Bytes, Int64s, UInt32s
+from tok_train.runtime.budget import Allowance
 from tok_train.runtime.kernels.intrinsics import at, put
 from tok_train.runtime.kernels.jit import helper
 
@@ -56,7 +57,9 @@ class Pieces(NamedTuple):
 class Scratch:
     """Arrays that one thread uses again for each batch; fresh ones would cost page faults."""
 
-    def __init__(self) -> None:
+    def __init__(self, memory: Allowance | None = None) -> None:
+        # For the rare text that a step must hold whole.
+        self.memory = memory or Allowance()
         self._arrays: dict[Any, Any] = {}
 
     def array(self, owner: Any, size: int, dtype: Any) -> Any:

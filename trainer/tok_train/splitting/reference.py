@@ -1,7 +1,6 @@
 """Words as `tokenizers` itself cuts them: slow, and the definition of right."""
 
 import queue
-import sys
 import threading
 from collections import Counter
 from collections.abc import Iterable, Iterator
@@ -10,9 +9,9 @@ from functools import cached_property
 
 from tokenizers import Encoding, Tokenizer
 
+from tok_train.runtime.budget import Allowance
 from tok_train.runtime.errors import TokTrainError, library_errors
 from tok_train.runtime.machine import release_memory
-from tok_train.runtime.sizes import byte_size
 from tok_train.runtime.text import quoted
 from tok_train.tokenizer.byte_alphabet import from_stand_ins
 from tok_train.tokenizer.pipeline import Pipeline, bare_tokenizer
@@ -39,9 +38,7 @@ class ReferenceSplitter:
         self._pipeline = pipeline
         self._to_bytes = from_stand_ins if pipeline.byte_level else str.encode
         # What all threads together may take for encodings.
-        self.memory = sys.maxsize
-        self._in_use = 0
-        self._freed = threading.Condition()
+        self.memory = Allowance()
 
     @cached_property
     def _tokenizer(self) -> Tokenizer:
@@ -87,24 +84,14 @@ class ReferenceSplitter:
             return max(size, sum(len(part.encode()) for part in parts))
 
     def _split_within_budget(self, texts: list[str], size: int) -> Iterator[list[str]]:
-        needed = _MEMORY_PER_BYTE * size
-        if needed > self.memory:
-            raise TokTrainError(
-                f"`tokenizers` needs {byte_size(needed)} to split the text that starts with "
-                f"{quoted(max(texts, key=len))}, and the budget leaves {byte_size(self.memory)}. "
-                "Raise --memory, or set `documents: line`."
-            )
-        with self._freed:
-            self._freed.wait_for(lambda: self._in_use + needed <= self.memory)
-            self._in_use += needed
-        try:
-            yield from map(_words_of, self._encode(texts))
-        finally:
-            if needed > self.memory // 8:
-                release_memory()
-            with self._freed:
-                self._in_use -= needed
-                self._freed.notify_all()
+        needed, longest = _MEMORY_PER_BYTE * size, max(texts, key=len, default="")[:200]
+        purpose = f"for `tokenizers` to split the text that starts with {quoted(longest)}"
+        with self.memory.holding(needed, purpose, waits=True):
+            try:
+                yield from map(_words_of, self._encode(texts))
+            finally:
+                if needed > self.memory.size // 8:
+                    release_memory()
 
     def _encode(self, texts: list[str]) -> list[Encoding]:
         """`tokenizers` cannot be interrupted, so it runs on a thread that can be left behind."""
@@ -121,7 +108,7 @@ class ReferenceSplitter:
         # Counting the waits, not the clock, keeps a suspended job from running out of time.
         seconds, load = 0.0, 0
         while seconds <= _PATIENCE_SECONDS + load // _SLOWEST_BYTES_A_SECOND:
-            load = max(load, self._in_use // _MEMORY_PER_BYTE)
+            load = max(load, self.memory.held // _MEMORY_PER_BYTE)
             with suppress(queue.Empty):
                 outcome = outcomes.get(timeout=_SECONDS_A_WAIT)
                 if isinstance(outcome, BaseException):

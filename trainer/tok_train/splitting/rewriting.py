@@ -11,7 +11,7 @@ from contextlib import contextmanager
 import numpy as np
 
 from tok_train.runtime.arrays import Bytes, Int64s, UInt32s
-from tok_train.runtime.budget import holding_memory
+from tok_train.runtime.budget import Allowance
 from tok_train.runtime.errors import TokTrainError
 from tok_train.runtime.kernels.intrinsics import at, load64, put, store64
 from tok_train.runtime.kernels.jit import helper, kernel
@@ -103,7 +103,7 @@ class Rewriter:
                 marks[0] = cut << FLAG_BITS | MARKED & (int(segments[segment]) | is_continued)
                 count, is_continued = 1, True
             else:
-                with _larger_buffer(write, cursor, text, marks, margin) as text:
+                with _larger_buffer(write, cursor, text, marks, margin, scratch.memory) as text:
                     write(cursor, text, marks)
                     yield Pieces(text[: cursor[_SIZE]], marks[: cursor[_COUNT]])
                 scratch.clear()  # Later stages have grown with the text.
@@ -135,6 +135,7 @@ def _larger_buffer(
     text: Bytes,
     marks: UInt32s,
     margin: int,
+    memory: Allowance,
 ) -> Iterator[Bytes]:
     """A copy of `text` with room for all that is left to write, which a trial run measures."""
     needed, is_done = int(cursor[_SIZE]), False
@@ -151,7 +152,7 @@ def _larger_buffer(
             )
     del trial_text
     purpose = f"for the text that starts with {sample}, which normalizing makes much longer"
-    with holding_memory(_MEMORY_PER_BYTE * needed, purpose):
+    with memory.holding(_MEMORY_PER_BYTE * needed, purpose):
         larger = np.empty(needed + margin + 1, np.uint8)
         larger[: cursor[_SIZE]] = text[: cursor[_SIZE]]
         yield larger

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from itertools import groupby
 
 from tok_train.corpus.batch import ReadStats
+from tok_train.corpus.context import ReadContext
 from tok_train.counting.inputs import Inputs
 from tok_train.planning.corpus_review import review_corpus
 from tok_train.planning.job import Job
@@ -17,7 +18,7 @@ def check_job(job: Job) -> CheckResult:
     """Describe a prepared job, after reading the start of a few of its local files."""
     plan = job.plan
     with compiling_for(job.reporter):
-        read = review_corpus(plan, job.inputs, job.reporter)
+        read = review_corpus(plan, job.inputs, ReadContext(job.reporter))
     paths = [splitting_path(plan.learning)]
     if plan.start.reads_text_twice:
         paths.append(splitting_path(plan.exported))
@@ -46,11 +47,13 @@ def _blocks(plan: Plan) -> Iterator[IdBlock]:
 
 
 def _sources(inputs: Inputs, read: dict[int, ReadStats]) -> Iterator[FoundSource]:
-    for number, source in enumerate(inputs.sources):
-        if source.counts and inputs.saved:
-            own = (one.file for one in inputs.saved.files if number in one.named_by)
-            files = [(file.name, file.size or 0) for file in own]
+    numbers = {inputs.sources[number].entry: number for number in inputs.plans}
+    for entry, given in enumerate(inputs.given):
+        keys, fields = given.keys, []
+        if keys.counts and inputs.saved:
+            files = [one.file for one in inputs.saved.files if entry in one.named_by]
         else:
-            files = [] if source.path == "-" else inputs.plans[number].files
-        found = [FoundFile(*file) for file in files]
-        yield FoundSource(source.label, source.kind, found, read[number].fields)
+            files = [] if keys.path == "-" else list(inputs.plans[numbers[entry]].files)
+            fields = read[numbers[entry]].fields
+        found = [FoundFile(file.name, file.size or 0) for file in files]
+        yield FoundSource(given.label, keys.kind, found, fields, keys.name, keys.limit)

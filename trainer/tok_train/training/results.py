@@ -64,6 +64,9 @@ class FoundSource:
     files: list[FoundFile]
     # The fields of records that are read, in the local files whose start was looked at.
     fields: list[str]
+    # The source's keys of these names.
+    name: str | None
+    limit: int | None
 
 
 @dataclass

@@ -2,16 +2,19 @@
 
 import json
 import tempfile
-from collections.abc import Iterable, Iterator
-from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext, suppress
 from pathlib import Path
 from typing import Any
 
+from tok_train.corpus.context import ReadContext
+from tok_train.corpus.sources.arguments import resolve_corpus
 from tok_train.counting.corpus_count import counting
-from tok_train.counting.scheduling.tasks import Shard
+from tok_train.counting.counted import Counted
+from tok_train.counting.scheduling.division import Shard
 from tok_train.merging.merger import compile_kernels
-from tok_train.methods.learner.learner import Learner
-from tok_train.methods.learner.passes import describe_sources
+from tok_train.methods.learner.passes import first_pass
+from tok_train.methods.learner.vocabulary import Vocabulary
 from tok_train.methods.registry import methods_for
 from tok_train.planning.corpus_review import review_corpus
 from tok_train.planning.job import Job
@@ -20,13 +23,13 @@ from tok_train.planning.plan import Plan
 from tok_train.planning.review import review_recipe
 from tok_train.planning.starting_point import StartingPoint
 from tok_train.recipe.loading import LoadedRecipe
-from tok_train.runtime.budget import OverBudget, allowing_memory
+from tok_train.runtime.budget import Allowance, OverBudget
 from tok_train.runtime.errors import RecipeError, TokTrainError
 from tok_train.runtime.json_files import Json, json_bytes
 from tok_train.runtime.kernels.compiled_cache import compiling_beside
 from tok_train.runtime.machine import release_memory
 from tok_train.runtime.reporting import Reporter
-from tok_train.runtime.resources import TIGHT_BUDGET, Resources, RunOptions
+from tok_train.runtime.resources import Resources, RunOptions
 from tok_train.storage.folder import CONFIG, TOKENIZER
 from tok_train.storage.manifest import MANIFEST
 from tok_train.storage.model_card import with_model_card
@@ -38,14 +41,14 @@ from tok_train.training.results import CountResult, Result
 # Disk space for the standard files, for each id.
 _FILE_BYTES_PER_ID = 60
 
-# A file that takes more is first opened by counting, which can say what budget it needs.
+# The review skips a file that needs more. Counting then opens it, and can advise a budget.
 _REVIEW_MEMORY = 64 << 20
 
 
 class Run:
-    """Making one refuses all that can be refused before text is read.
+    """The constructor validates the recipe and finds the input files, without reading any text.
 
-    `texts` take the place of the recipe's sources. `output` is the tokenizer's folder; with None,
+    `corpus` is the argument of that name in Python. `output` is the tokenizer's folder; with None,
     training writes nothing.
     """
 
@@ -53,19 +56,17 @@ class Run:
         self,
         loaded: LoadedRecipe,
         reporter: Reporter,
-        texts: Iterable[Any] | None = None,
+        corpus: Any = None,
         output: Path | None = None,
     ) -> None:
-        recipe, origin = loaded
-        sources = recipe.corpus
-        if texts is not None:
-            recipe = recipe.model_copy(update={"corpus": []})
+        given, origin = resolve_corpus(corpus, loaded), loaded.origin
+        recipe = loaded.recipe.model_copy(update={"corpus": [one.keys for one in given]})
         with origin.locating():
             self._methods = methods_for(recipe, origin)
             start = StartingPoint.of_recipe(recipe)
             for method in self._methods:
                 start = method.adjust(start)
-            self.job = Job(Plan(recipe, origin, start), reporter, sources, texts, output)
+            self.job = Job(Plan(recipe, origin, start), reporter, given, output)
             review_recipe(self.job.plan, reporter)
             for method in self._methods:
                 method.prepare(self.job)
@@ -81,18 +82,18 @@ class Run:
             plan.origin.locating(),
             _merge_kernels(resources),
         ):
-            with allowing_memory(_REVIEW_MEMORY, lambda *_: ""), suppress(OverBudget):
-                review_corpus(plan, self._inputs, job.reporter)
-            learner = Learner(plan, resources)
-            resources.require(writing.memory_for_ids(plan), "to write a vocabulary of this size")
-            measured: Json = {}
-            for method in self._methods:
-                measured |= method.learn(job, learner, resources)
-            measured["bytes_per_token"] = round(learner.bytes_per_token, 3)
-
-            ids = self._lay_out(learner, resources)
-            files = self._files(learner, ids, measured)
-            del learner
+            with suppress(OverBudget):
+                context = ReadContext(job.reporter, Allowance(_REVIEW_MEMORY))
+                review_corpus(plan, self._inputs, context)
+            vocabulary = Vocabulary.at_start(plan)
+            resources.budget.require(
+                writing.memory_for_ids(plan), "to write a vocabulary of this size"
+            )
+            with first_pass(job, resources) as counted:
+                vocabulary, measured = self._learn(vocabulary, counted, resources)
+            ids = self._lay_out(vocabulary, resources)
+            files = self._files(vocabulary, ids, measured)
+            del vocabulary, counted
             release_memory()
             manifest = writing.build_manifest(plan, ids, measured, files).to_dict()
             files[MANIFEST] = json_bytes(manifest)
@@ -124,7 +125,7 @@ class Run:
             options.resources(scratch, job.reporter) as resources,
             counting(self._inputs, job.plan.learning, resources, shard, to_save=True) as counted,
         ):
-            sources = describe_sources(counted)
+            sources = counted.describe_sources()
             if shard.of == 1 and not any(source["bytes"] for source in sources):
                 raise TokTrainError("the corpus holds no text. Check its paths and `field`.")
             rows = counted.save(target, resources)
@@ -142,12 +143,25 @@ class Run:
                 writing.require_replaceable(self.job.plan, folder)
                 yield folder, folder.workspace
 
-    def _lay_out(self, learner: Learner, resources: Resources) -> Arrangement:
-        resources.require(
-            writing.memory_for_characters(learner),
+    def _learn(
+        self, vocabulary: Vocabulary, counted: Counted, resources: Resources
+    ) -> tuple[Vocabulary, Json]:
+        """Let each method continue from the one before. Also returns keys for the manifest."""
+        measured: Json = {"sources": counted.describe_sources()}
+        with ExitStack() as passes:
+            for method in self._methods:
+                counted = passes.enter_context(method.count(self.job, counted, resources))
+                learned = method.learn(self.job, vocabulary, counted, resources)
+                vocabulary = learned.vocabulary
+                measured |= learned.manifest
+        return vocabulary, measured | {"bytes_per_token": round(learned.bytes_per_token, 3)}
+
+    def _lay_out(self, vocabulary: Vocabulary, resources: Resources) -> Arrangement:
+        resources.budget.require(
+            writing.memory_for_characters(vocabulary),
             "for tokens this long, which `model.max_token_length` prevents",
         )
-        ids = self.job.plan.layout.arrange(learner.alphabet, learner.learned)
+        ids = vocabulary.plan.layout.arrange(vocabulary.alphabet, vocabulary.learned)
         if fillers := ids.kinds.count("filler"):
             self.job.reporter.warn(
                 f"the corpus ran out of merges: {fillers:,} ids are fillers, "
@@ -155,22 +169,22 @@ class Run:
             )
         return ids
 
-    def _files(self, learner: Learner, ids: Arrangement, measured: Json) -> dict[str, bytes]:
+    def _files(self, vocabulary: Vocabulary, ids: Arrangement, measured: Json) -> dict[str, bytes]:
         """All files but the manifest. Adds the methods' last keys to `measured`."""
-        plan, tokens = self.job.plan, learner.tokens
-        merges = [(tokens[left], tokens[right]) for left, right, _ in learner.merges]
+        plan, tokens = self.job.plan, vocabulary.tokens
+        merges = [(tokens[left], tokens[right]) for left, right, _ in vocabulary.merges]
         document = plan.document(ids, merges)
         files = writing.tokenizer_files(plan, ids, document, self._failures.append)
         for method in self._methods:
-            extras = method.extras(learner, ids, FinishedTokenizer(document))
+            extras = method.extras(vocabulary, ids, FinishedTokenizer(document))
             files |= extras.files
             measured |= extras.manifest
         return files
 
 
 def _merge_kernels(resources: Resources) -> AbstractContextManager[None]:
-    """They take as long to compile as all the others, so a spare core does that during counting."""
-    if resources.threads > 1 and resources.memory >= TIGHT_BUDGET:
+    """The merge kernels take half the compile time, so a spare core compiles them meanwhile."""
+    if resources.threads > 1 and not resources.budget.is_tight:
         return compiling_beside(compile_kernels)
     compile_kernels()
     return nullcontext()

@@ -6,7 +6,7 @@ from pydantic_core import to_json
 from tokenizers import Tokenizer
 
 from tok_train.formats.registry import FORMATS, render_format
-from tok_train.methods.learner.learner import Learner
+from tok_train.methods.learner.vocabulary import Vocabulary
 from tok_train.planning.layout import Arrangement
 from tok_train.planning.plan import Plan
 from tok_train.runtime.errors import TokTrainError
@@ -31,8 +31,8 @@ def memory_for_ids(plan: Plan) -> int:
     return plan.layout.size * (_MEMORY_PER_ID + _FORMATS_MEMORY_PER_ID * has_formats)
 
 
-def memory_for_characters(learner: Learner) -> int:
-    return _MEMORY_PER_CHARACTER * sum(map(len, learner.tokens))
+def memory_for_characters(vocabulary: Vocabulary) -> int:
+    return _MEMORY_PER_CHARACTER * sum(map(len, vocabulary.tokens))
 
 
 def require_replaceable(plan: Plan, folder: OutputFolder) -> None:

@@ -10,12 +10,12 @@ from typing import IO, Any
 
 from tok_train.corpus import batch
 from tok_train.corpus.containers.streams import BLOCK_BYTES, Stream
-from tok_train.corpus.damage import reason
+from tok_train.corpus.context import ReadContext
 from tok_train.corpus.files import StoredFile
 from tok_train.corpus.parsing.walking import WHOLE_FILE, Stretch
 from tok_train.corpus.parsing.windows import FileWindow, StreamWindow, Window, changed
 from tok_train.recipe.source import Source
-from tok_train.runtime.errors import TokTrainError
+from tok_train.runtime.errors import TokTrainError, reason
 
 
 class OpenFile:
@@ -68,6 +68,7 @@ class Content:
     name: str
     stream: Stream
     source: Source
+    context: ReadContext
     # Set while the stream's bytes are those of the stored file.
     opened: OpenFile | None = None
     # The part to read. Only a file that `is_divisible` is read in several.

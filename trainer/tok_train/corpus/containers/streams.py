@@ -10,10 +10,9 @@ from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any
 
-from tok_train.corpus.damage import Damage, reason
-from tok_train.corpus.memory import MemoryClaim
-from tok_train.runtime.budget import OverBudget
-from tok_train.runtime.errors import TokTrainError
+from tok_train.corpus.damage import Damage
+from tok_train.runtime.budget import Allowance, MemoryClaim, OverBudget
+from tok_train.runtime.errors import TokTrainError, reason
 from tok_train.runtime.sizes import byte_size
 
 if sys.version_info >= (3, 14):
@@ -104,13 +103,13 @@ def _with_damage(blocks: Iterator[bytes], kind: str) -> Iterator[bytes]:
         raise Damage(f"the {kind} data {fault} at offset {size:,} of its content") from None
 
 
-def decompressed(stream: Stream, kind: str, name: str) -> Stream:
+def decompressed(stream: Stream, kind: str, name: str, memory: Allowance) -> Stream:
     if kind == "gzip":
         return Stream(unpacked(partial(gzip.GzipFile, fileobj=stream, mode="rb"), kind))
-    return Stream(_with_damage(_frames(stream, kind, name), kind))
+    return Stream(_with_damage(_frames(stream, kind, name, memory), kind))
 
 
-def _frames(stream: Stream, kind: str, name: str) -> Iterator[bytes]:
+def _frames(stream: Stream, kind: str, name: str, memory: Allowance) -> Iterator[bytes]:
     """Compressed frames end to end. BZ2File and LZMAFile take a damaged one for the end."""
     data = stream.read(BLOCK_BYTES)
     while data:
@@ -120,7 +119,7 @@ def _frames(stream: Stream, kind: str, name: str) -> Iterator[bytes]:
             header = data[:64] + stream.peek(64 - len(data[:64]))
             window = _zstd_window(header) if kind == "zstd" else _xz_window(header)
             purpose = f"to unpack {name}, whose {kind} window is {byte_size(window)}"
-            blocks = _within_budget(blocks, window, purpose)
+            blocks = _within_budget(blocks, window, purpose, memory)
         yield from blocks
         data = decompressor.unused_data or stream.read(BLOCK_BYTES)
         while kind != "zstd" and data.startswith(b"\0"):  # Padding.
@@ -155,10 +154,12 @@ def _xz_window(header: bytes) -> int:
     return (2 | code & 1) << (code // 2 + 11)
 
 
-def _within_budget(blocks: Iterator[bytes], window: int, purpose: str) -> Iterator[bytes]:
+def _within_budget(
+    blocks: Iterator[bytes], window: int, purpose: str, memory: Allowance
+) -> Iterator[bytes]:
     """A window takes memory only as it fills, and the content may be far smaller than it."""
     size = 0
-    with MemoryClaim() as claim:
+    with MemoryClaim(memory) as claim:
         for block in blocks:
             size += len(block)
             try:

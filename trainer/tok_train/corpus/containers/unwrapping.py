@@ -7,6 +7,7 @@ from tok_train.corpus.batch import Batch, Chunk
 from tok_train.corpus.containers import archives
 from tok_train.corpus.containers.content import Content, open_file
 from tok_train.corpus.containers.streams import Stream, decompressed, transcoded
+from tok_train.corpus.context import ReadContext
 from tok_train.corpus.damage import Damage, loss
 from tok_train.corpus.detection import file_formats
 from tok_train.corpus.files import StoredFile
@@ -26,12 +27,14 @@ class FileReader:
     number: int
     stretch: Stretch = WHOLE_FILE
 
-    def chunks(self) -> Iterator[Chunk]:
+    def chunks(self, context: ReadContext) -> Iterator[Chunk]:
         stored, stretch = self.stored, self.stretch
         left = None if stored.size is None else min(stored.size, stretch.stop) - stretch.start
         counted = 0
         with open_file(stored) as opened:
-            content = Content(stored.name, Stream(opened.blocks()), self.source, opened, stretch)
+            content = Content(
+                stored.name, Stream(opened.blocks()), self.source, context, opened, stretch
+            )
             for chunk in _read_file(content, stored.is_swept, 0):
                 progress, counted = chunk.progress or opened.bytes_read - counted, opened.bytes_read
                 if left is not None:
@@ -55,7 +58,7 @@ def _read_file(content: Content, is_swept: bool, depth: int) -> Iterator[Chunk]:
                 raise Damage(f"it is packed in more than {_MOST_LAYERS} layers", "Unpack it")
             if kind not in file_formats.COMPRESSIONS:
                 break
-            inner = decompressed(content.stream, kind, content.name)
+            inner = decompressed(content.stream, kind, content.name, content.context.memory)
             content, depth = content.through(inner), depth + 1
         if kind == "tar":
             yield from _read_members(content, archives.tar_members(content.stream), depth)
@@ -78,7 +81,9 @@ def _read_members(
             continue
         if warning := file_formats.fasta_warning([name], archive.source):
             yield Batch(warnings=[warning]).as_chunk()
-        for chunk in _read_file(Content(name, stream, archive.source), True, depth + 1):
+        for chunk in _read_file(
+            Content(name, stream, archive.source, archive.context), True, depth + 1
+        ):
             yield chunk if chunk.name else chunk._replace(name=name)
 
 

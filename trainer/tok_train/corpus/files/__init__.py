@@ -1,5 +1,7 @@
 """Finds and opens the files of a source: a file, a folder, a glob, a URL or stdin."""
 
+import glob
+import os
 import re
 from operator import attrgetter
 from pathlib import Path
@@ -9,9 +11,14 @@ from tok_train.corpus.files.names import is_hidden
 from tok_train.corpus.files.stored import StoredFile
 from tok_train.runtime.errors import RecipeError
 
-__all__ = ["StoredFile", "find_files", "is_hidden"]
+__all__ = ["StoredFile", "find_files", "is_hidden", "names_files"]
 
 _URL = re.compile(r"[A-Za-z][\w+.-]+(?:://|::)")
+
+
+def names_files(text: str) -> bool:
+    """Whether a string is the path of something on disk, or a glob that matches something."""
+    return os.path.lexists(text) or any(glob.iglob(text))  # noqa: PTH207
 
 
 def find_files(pattern: str, folder: Path) -> list[StoredFile]:

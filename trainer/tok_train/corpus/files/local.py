@@ -7,10 +7,9 @@ import stat
 from collections.abc import Collection, Iterator
 from pathlib import Path
 
-from tok_train.corpus.damage import reason
 from tok_train.corpus.files import names
 from tok_train.corpus.files.stored import StoredFile
-from tok_train.runtime.errors import RecipeError, TokTrainError
+from tok_train.runtime.errors import RecipeError, TokTrainError, reason
 from tok_train.runtime.text import some_of
 
 # A folder's device and inode.

@@ -22,6 +22,11 @@ class StoredFile(NamedTuple):
     url: str | None = None
 
     @property
+    def identity(self) -> tuple[str | None, ...]:
+        """Equal for two names of one file. A local file's version holds its inode."""
+        return (self.version,) if self.version and not self.url else (self.location, self.version)
+
+    @property
     def is_pipe(self) -> bool:
         return self.url is None and self.size is None
 

@@ -1,7 +1,7 @@
 """Parquet and Arrow, whose columns of strings already are documents laid end to end."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from functools import partial
 from typing import Any
@@ -12,10 +12,10 @@ import pyarrow as pa
 from tok_train.corpus import batch
 from tok_train.corpus.batch import Batch, Chunk
 from tok_train.corpus.detection.fields import Field, choose_fields, names
-from tok_train.corpus.memory import MemoryClaim
 from tok_train.corpus.parsing import utf8
 from tok_train.corpus.parsing.records import Collector
 from tok_train.recipe.source import Source
+from tok_train.runtime.budget import Allowance, MemoryClaim
 from tok_train.runtime.errors import TokTrainError
 
 _OFFSET_TYPES = {
@@ -128,10 +128,28 @@ def _example(kind: Any) -> Any:
     return "text" if kind in _STRINGS or kind in _BINARIES else 0
 
 
+class MeteredFile:
+    """A file for pyarrow, which reads a page or a record batch whole: claims memory for each."""
+
+    def __init__(self, file: Any, claim: MemoryClaim, purpose: str) -> None:
+        # The memory that a read of so many bytes takes, once they are unpacked and copied.
+        self.memory_for: Callable[[int], int] = lambda size: 3 * size
+        self._file = file
+        self._claim = claim
+        self._purpose = purpose
+
+    def read(self, size: int) -> bytes:
+        self._claim.raise_to(self.memory_for(size), self._purpose)
+        return bytes(self._file.read(size))
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._file, name)
+
+
 @contextmanager
-def arrow_memory() -> Iterator[MemoryClaim]:
+def arrow_memory(memory: Allowance) -> Iterator[MemoryClaim]:
     """pyarrow keeps what it has freed, so after a large claim it is told to give that back."""
-    with MemoryClaim() as claim:
+    with MemoryClaim(memory) as claim:
         yield claim
         if claim.size > MemoryClaim.size:
             pa.default_memory_pool().release_unused()

@@ -10,9 +10,9 @@ from typing import NamedTuple
 from tok_train.corpus import batch, damage, long_documents
 from tok_train.corpus.batch import Batch, Chunk
 from tok_train.corpus.long_documents import Context
-from tok_train.corpus.memory import MemoryClaim, claim_record
 from tok_train.corpus.parsing.windows import Parse, Place, Window
 from tok_train.runtime.arrays import Bytes
+from tok_train.runtime.budget import Allowance, MemoryClaim
 
 Border = re.Pattern[bytes]
 
@@ -70,7 +70,9 @@ def walk(
         start = yield from long(origin)
 
 
-def walk_records(window: Window, stretch: Stretch, parse: Parse, on_error: str) -> Iterator[Chunk]:
+def walk_records(
+    window: Window, stretch: Stretch, parse: Parse, on_error: str, memory: Allowance
+) -> Iterator[Chunk]:
     """Parse runs of whole lines. A line that is larger than a record may be is damage."""
 
     def too_long(data: Bytes, place: Place) -> Batch:
@@ -79,8 +81,8 @@ def walk_records(window: Window, stretch: Stretch, parse: Parse, on_error: str) 
     def long_line(start: int) -> Generator[Chunk, None, int]:
         end = next_border(window, LINE, start, start + damage.MOST_RECORD_BYTES)
         if end is not None:
-            with MemoryClaim() as claim:
-                claim_record(claim, end - start, window.name)
+            with MemoryClaim(memory) as claim:
+                damage.claim_record(claim, end - start, window.name)
                 yield window.take(start, end, parse)
             return end
         yield window.take(start, start, too_long)().as_chunk()

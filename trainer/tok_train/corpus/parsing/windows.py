@@ -11,9 +11,9 @@ import numpy as np
 from tok_train.corpus import long_documents
 from tok_train.corpus.batch import Batch, Chunk
 from tok_train.corpus.containers.streams import BLOCK_BYTES, Stream
-from tok_train.corpus.damage import Damage, reason
+from tok_train.corpus.damage import Damage
 from tok_train.runtime.arrays import Bytes
-from tok_train.runtime.errors import TokTrainError
+from tok_train.runtime.errors import TokTrainError, reason
 
 # Past this offset a warning gives the offset: counting lines for each batch would be quadratic.
 _COUNTED_FOR_WARNINGS = 16 << 20

@@ -8,15 +8,16 @@ import pyarrow as pa
 
 from tok_train.corpus.batch import Chunk
 from tok_train.corpus.containers.content import Content
-from tok_train.corpus.damage import Damage, reason
-from tok_train.corpus.memory import MemoryClaim, MeteredFile
-from tok_train.corpus.parsing.columns import ARROW_ERRORS, ColumnReader, arrow_memory
+from tok_train.corpus.damage import Damage
+from tok_train.corpus.parsing.columns import ARROW_ERRORS, ColumnReader, MeteredFile, arrow_memory
+from tok_train.runtime.budget import MemoryClaim
+from tok_train.runtime.errors import reason
 
 
 def read(content: Content) -> Iterator[Chunk]:
     has_footer = content.stream.peek(6) == b"ARROW1"
     opened = content.seekable() if has_footer else nullcontext(content.stream)
-    with opened as file, arrow_memory() as claim:
+    with opened as file, arrow_memory(content.context.memory) as claim:
         yield from _record_batches(file, has_footer, content, claim)
 
 

@@ -12,8 +12,8 @@ from tok_train.corpus.batch import Chunk
 from tok_train.corpus.containers.content import Content
 from tok_train.corpus.containers.streams import BLOCK_BYTES
 from tok_train.corpus.damage import Damage
-from tok_train.corpus.memory import MemoryClaim, claim_record
 from tok_train.corpus.parsing.records import Broken, Record, record_chunks
+from tok_train.runtime.budget import MemoryClaim
 
 # No number is ever used, and `int` would refuse a very long one.
 _DECODER = json.JSONDecoder(parse_int=float)
@@ -24,7 +24,7 @@ _ESCAPED_BYTE = re.compile("[\udc80-\udcff]")
 
 
 def read(content: Content) -> Iterator[Chunk]:
-    with MemoryClaim() as claim:
+    with MemoryClaim(content.context.memory) as claim:
         yield from record_chunks(_Values(content, claim), content.source, content.name)
 
 
@@ -59,7 +59,7 @@ class _Values:
     def __init__(self, content: Content, claim: MemoryClaim) -> None:
         self._stream = content.stream
         self._encoding = content.encoding
-        self._claim_record = partial(claim_record, claim, name=content.name)
+        self._claim_record = partial(damage.claim_record, claim, name=content.name)
         self._decoder = codecs.getincrementaldecoder("utf-8")("surrogateescape")
         self._text = ""
         self._at = 0

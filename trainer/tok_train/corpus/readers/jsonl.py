@@ -30,7 +30,9 @@ def read(content: Content) -> Iterator[Chunk]:
         content = content.with_lf_for_cr()
     with content.window() as window:
         parse = _Lines(window, content).parse
-        yield from walk_records(window, content.stretch, parse, content.source.on_error)
+        yield from walk_records(
+            window, content.stretch, parse, content.source.on_error, content.context.memory
+        )
 
 
 class _Lines:

@@ -9,16 +9,15 @@ from pyarrow.parquet import ParquetFile
 from tok_train.corpus import batch
 from tok_train.corpus.batch import Chunk
 from tok_train.corpus.containers.content import Content
-from tok_train.corpus.damage import Damage, loss, reason
-from tok_train.corpus.memory import MeteredFile
-from tok_train.corpus.parsing.columns import ARROW_ERRORS, ColumnReader, arrow_memory
-from tok_train.runtime.errors import TokTrainError
+from tok_train.corpus.damage import Damage, loss
+from tok_train.corpus.parsing.columns import ARROW_ERRORS, ColumnReader, MeteredFile, arrow_memory
+from tok_train.runtime.errors import TokTrainError, reason
 
 _FIRST_ROWS, _MOST_ROWS = 16, 1024
 
 
 def read(content: Content) -> Iterator[Chunk]:
-    with content.seekable() as file, arrow_memory() as claim:
+    with content.seekable() as file, arrow_memory(content.context.memory) as claim:
         purpose = f"to read {content.name}, whose pages are large"
         yield from _row_groups(MeteredFile(file, claim, purpose), content)
 

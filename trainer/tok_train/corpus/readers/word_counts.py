@@ -26,7 +26,9 @@ def read(content: Content) -> Iterator[Chunk]:
         content = content.with_lf_for_cr()
     parse = partial(_parse, content.source.on_error, content.encoding)
     with content.window() as window:
-        yield from walk_records(window, content.stretch, parse, content.source.on_error)
+        yield from walk_records(
+            window, content.stretch, parse, content.source.on_error, content.context.memory
+        )
 
 
 def _parse(on_error: str, encoding: str, data: Bytes, place: Place) -> Batch:

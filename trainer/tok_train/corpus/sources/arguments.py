@@ -1,72 +1,136 @@
-"""The `corpus=` argument in Python: texts, sources, or several of either."""
+"""Resolves a corpus argument, in any of its forms, to a list of sources.
+
+Every command and function takes the same forms: a path, a source's keys, an iterable of texts, a
+list of sources, or a dict of any of those by name. A recipe's `corpus` is such a list already.
+"""
 
 import os
-from collections.abc import Iterable, Mapping
-from typing import Any, NamedTuple
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
 
 from pydantic import ValidationError
 
+from tok_train.corpus.files import names_files
 from tok_train.corpus.sources.iterables import is_batch, looks_like_source
-from tok_train.recipe.source import Source
+from tok_train.recipe.loading import LoadedRecipe, plain_values
+from tok_train.recipe.origin import Origin
+from tok_train.recipe.source import SOURCE_KINDS, Source
 from tok_train.recipe.yaml_reader import YamlDocument, read_yaml
-from tok_train.runtime.errors import RecipeError
+from tok_train.runtime.errors import KeyProblem, RecipeError
 from tok_train.runtime.redaction import redacted
 from tok_train.runtime.text import nearest, quoted
 
-
-class Given(NamedTuple):
-    sources: list[Source]
-    # The texts of the sources that come from Python, by their number.
-    texts: dict[int, object]
-    # Whether the sources are the recipe's, so that paths are relative to it.
-    is_in_recipe: bool = True
+Keys = Mapping[str, Any]
 
 
-def resolve_corpus(corpus: Any, sources: list[Source]) -> Given:
-    """Combine `corpus` with the recipe's `sources`.
+class CommandLineCorpus(list[str]):
+    """The values of --corpus, each `[NAME=]PATH` or `[NAME=]{KEYS}`."""
 
-    If some of those name no place, `corpus` has their texts. Otherwise it replaces them all.
+
+class ByName(dict[str, Any]):
+    """Corpora by name, even if a name is also a key of a source, such as `path`."""
+
+
+@dataclass(frozen=True)
+class GivenSource:
+    """A source's keys, and where they were given."""
+
+    keys: Source
+    # Its name in messages and output files.
+    label: str
+    # The iterable that Python gave, for a source that names no place.
+    texts: object = None
+    # The recipe that it stands in, if any, and its number in the list of sources.
+    origin: Origin | None = None
+    number: int = 0
+
+    @classmethod
+    def of(cls, keys: Source, texts: object = None) -> "GivenSource":
+        return cls(keys, keys.label, texts)
+
+    @property
+    def folder(self) -> Path:
+        """Where its relative paths start."""
+        return self.origin.folder("corpus", self.number, self.keys.kind) if self.origin else Path()
+
+    def error(self, message: str, key: str | None = None) -> RecipeError:
+        """An error with the file and line of `key`; by default, of the key that names the place."""
+        if not self.origin:
+            return RecipeError(message)
+        key = key or self.keys.kind
+        place = ("corpus", self.number) if key == "texts" else ("corpus", self.number, key)
+        return RecipeError(self.origin.message(KeyProblem(place, message)))
+
+    @contextmanager
+    def locating(self) -> Iterator[None]:
+        try:
+            yield
+        except RecipeError as error:
+            raise self.error(str(error)) from None
+
+
+def resolve_corpus(
+    corpus: Any, recipe: LoadedRecipe | None = None, defaults: Keys | None = None
+) -> list[GivenSource]:
+    """The sources that `corpus` stands for; or the recipe's, if `corpus` is None.
+
+    Texts go to the recipe's sources that name no place, if it has any. Any other `corpus` replaces
+    the recipe's sources. `defaults` are keys from options such as `--field`, for the sources that
+    do not set them.
     """
+    declared = [] if recipe is None else _declared(recipe, defaults or {})
     if corpus is None:
-        return Given(sources, {})
-    waiting = [number for number, source in enumerate(sources) if source.kind == "texts"]
-    if len(waiting) == 1:
-        return _named(sources, {waiting[0]: corpus}, is_in_recipe=True)
-    if waiting:
-        is_list = isinstance(corpus, list | tuple) and len(corpus) == len(waiting)
-        if not is_list:
+        return declared
+    field = declared[0].keys.field if len(declared) == 1 else None
+    entries = _entries(corpus, field)
+    waiting = [one for one in declared if one.keys.kind == "texts"]
+    if waiting and not any(isinstance(entry, str | os.PathLike | Mapping) for _, entry in entries):
+        texts = [corpus] if len(waiting) == 1 else corpus
+        if not isinstance(texts, list | tuple) or len(texts) != len(waiting):
             raise RecipeError(
                 f"the recipe has {len(waiting)} sources without a path, so `corpus` must be a "
                 f"list of {len(waiting)} iterables."
             )
-        return _named(sources, dict(zip(waiting, corpus, strict=True)), is_in_recipe=True)
-
-    field = sources[0].field if len(sources) == 1 else None
-    entries = corpus if isinstance(corpus, list | tuple) else [corpus]
-    # Plain iterables are sources only if all are: among texts, one is a damaged record.
-    if not entries or not (
-        any(_is_source(entry, field) for entry in entries[:100])
-        or (entries is corpus and all(map(_is_stream, entries)))
-    ):
-        entries = [{"texts": corpus}]
-    sources, texts = [], {}
-    for number, entry in enumerate(entries):
-        if isinstance(entry, str | os.PathLike):
-            keys: dict[str, Any] = {"path": entry}
-        else:
-            keys = dict(entry) if isinstance(entry, Mapping) else {"texts": entry}
-        name = f"`corpus[{number}]`"
-        if "texts" in keys:
-            texts[number] = keys.pop("texts")
-            keys.setdefault("field", field)
-        sources.append(validated_source({k: v for k, v in keys.items() if v is not None}, name))
-        if (number in texts) != (sources[-1].kind == "texts"):
-            raise RecipeError(f"{name} needs exactly one of texts, path, dataset and generator.")
-    return _named(sources, texts, is_in_recipe=False)
+        for index, one in enumerate(waiting):
+            label = "corpus" if len(waiting) == 1 else f"corpus[{index}]"
+            declared[one.number] = replace(one, texts=texts[index], label=label)
+        return declared
+    return [
+        _given(
+            entry, name, "corpus" if len(entries) == 1 else f"corpus[{n}]", defaults or {}, field
+        )
+        for n, (name, entry) in enumerate(entries)
+    ]
 
 
-def _is_source(entry: object, field: list[str] | None) -> bool:
-    return isinstance(entry, Mapping) and looks_like_source(entry, field)
+def _declared(recipe: LoadedRecipe, defaults: Keys) -> list[GivenSource]:
+    given = []
+    for number, keys in enumerate(recipe.recipe.corpus):
+        if defaults:
+            keys = _validated(keys.model_dump(exclude_unset=True), keys.label, defaults)
+        given.append(GivenSource(keys, keys.label, None, recipe.origin, number))
+    return given
+
+
+def _entries(corpus: Any, field: list[str] | None) -> list[tuple[str | None, Any]]:
+    """Each source's name, if it was given one, with its path, its keys or its texts."""
+    if isinstance(corpus, CommandLineCorpus):
+        return list(map(_name_and_place, corpus))
+    if isinstance(corpus, Mapping):
+        is_source = not corpus or not {*SOURCE_KINDS, "texts"}.isdisjoint(corpus)
+        if isinstance(corpus, ByName) or not is_source:
+            return list(corpus.items())
+    elif isinstance(corpus, list | tuple) and corpus:
+        has_source = any(
+            isinstance(entry, Mapping) and looks_like_source(entry, field) for entry in corpus[:100]
+        )
+        # Iterables are sources only if all entries are: among texts, one is a damaged record.
+        if has_source or all(map(_is_stream, corpus)):
+            return [(None, entry) for entry in corpus]
+    return [(None, corpus)]
 
 
 def _is_stream(entry: object) -> bool:
@@ -75,57 +139,58 @@ def _is_stream(entry: object) -> bool:
     return isinstance(entry, Iterable) and not is_item
 
 
-def _named(sources: list[Source], texts: dict[int, object], is_in_recipe: bool) -> Given:
-    """Texts from Python are reported as a generator called `corpus`, or `corpus[N]`."""
-    sources = list(sources)
-    for index, number in enumerate(texts):
-        position = index if is_in_recipe else number
-        label = "corpus" if len(texts if is_in_recipe else sources) == 1 else f"corpus[{position}]"
-        sources[number] = sources[number].model_copy(update={"generator": label})
-    return Given(sources, texts, is_in_recipe)
+def _name_and_place(argument: str) -> tuple[str | None, str]:
+    name, equals, place = argument.partition("=")
+    # Partitioned data sets and URLs have = in their paths: data/lang=vi/part-0.parquet.
+    if not equals or "/" in name or name.startswith("{") or names_files(argument):
+        return None, argument
+    if not place:
+        raise RecipeError(f"--corpus {quoted(argument)} has no path. Write PATH or NAME=PATH.")
+    return name or None, place
 
 
-def exists(place: str) -> bool:
-    return os.path.exists(place)  # noqa: PTH110  (Path.exists raises on a name that is too long)
-
-
-def source_from(place: str | Mapping[str, Any], defaults: Mapping[str, Any]) -> Source:
-    """A source to read once, as `eval` and `verify` do.
-
-    Args:
-        place: A path, a source's keys, or those keys as YAML in braces.
-        defaults: Keys from options such as `--field`, where `place` does not set them.
-    """
-    if isinstance(place, Mapping):
-        name, keys = "corpus", dict(place)
+def _given(
+    entry: Any, name: str | None, label: str, defaults: Keys, field: list[str] | None
+) -> GivenSource:
+    """`label` stands for an entry without a path. `field` is the recipe's, which texts keep."""
+    shown = f"`{label}`"
+    if isinstance(entry, str | os.PathLike):
+        if not (place := os.fspath(entry)):
+            raise RecipeError("--corpus is empty. Name a file, a folder or a glob.")
+        shown = f"--corpus {quoted(redacted(place))}"
+        is_yaml = place.startswith("{") and ": " in place and not names_files(place)
+        keys = _yaml_keys(place, shown) if is_yaml else {"path": place}
     else:
-        name = f"--corpus {quoted(redacted(place))}"
-        is_yaml = place.startswith("{") and ": " in place and not exists(place)
-        keys = _yaml_keys(place, name) if is_yaml else {"path": place}
-    refused = [key for key in ("counts", "weight", "share") if key in keys]
-    if refused or keys.get("format") == "word-counts":
-        raise RecipeError(
-            f"{name}: `{[*refused, 'format: word-counts'][0]}` is for training only. "
-            "This reads the text of a path, dataset or generator, once."
-        )
-    if "path" not in keys:
-        defaults = {key: value for key, value in defaults.items() if key != "documents"}
-    return validated_source(keys, name, defaults)
+        keys = dict(entry) if isinstance(entry, Mapping) else {"texts": entry}
+    texts = keys.pop("texts", None)
+    if texts is not None:
+        if defaults.get("documents", "file") != "file":
+            raise RecipeError(
+                "`documents` says how to cut text files, but each string of an iterable is one "
+                "document. Set it on the files only: {'path': 'a.txt', 'documents': 'line'}."
+            )
+        keys.setdefault("field", field)
+    if name is not None:
+        keys["name"] = str(name)
+    source = _validated({k: v for k, v in keys.items() if v is not None}, shown, defaults)
+    if (texts is None) == (source.kind == "texts"):
+        raise RecipeError(f"{shown} needs exactly one of texts, path, dataset and generator.")
+    return GivenSource(source, source.label if texts is None else label, texts)
 
 
-def _yaml_keys(text: str, name: str) -> dict[str, Any]:
+def _yaml_keys(text: str, shown: str) -> dict[str, Any]:
     try:
-        document = read_yaml(text, name)
+        document = read_yaml(text, shown)
     except RecipeError:
         document = YamlDocument()
     if not isinstance(document.value, dict):
         raise RecipeError(
-            f"{name} is not a YAML mapping. Write it like '{{path: a.txt, encoding: latin-1}}'."
+            f"{shown} is not a YAML mapping. Write it like '{{path: a.txt, encoding: latin-1}}'."
         )
     try:
         Source.model_validate(document.value)
     except ValidationError as error:
-        # As in a recipe: where text is due, an unquoted 2024 or no is that text.
+        # As in a recipe: where a key takes text, an unquoted 2024 or no is that text.
         for fault in error.errors():
             written = document.written.get(key := fault["loc"][:1])
             if fault["type"] in ("string_type", "list_type") and written and written.plain:
@@ -133,15 +198,12 @@ def _yaml_keys(text: str, name: str) -> dict[str, Any]:
     return document.value
 
 
-def validated_source(
-    keys: Mapping[str, Any], name: str, defaults: Mapping[str, Any] | None = None
-) -> Source:
-    """Raises a RecipeError that starts with `name`."""
-    plain = {
-        key: os.fspath(one) if isinstance(one, os.PathLike) else one for key, one in keys.items()
-    }
+def _validated(keys: Keys, shown: str, defaults: Keys) -> Source:
+    """Raises a RecipeError that starts with `shown`, or with the option that is at fault."""
+    if "path" not in keys:
+        defaults = {key: value for key, value in defaults.items() if key != "documents"}
     try:
-        return Source.model_validate({**(defaults or {}), **plain})
+        return Source.model_validate({**defaults, **plain_values(keys)})
     except ValidationError as error:
         fault = error.errors()[0]
         key = str(fault["loc"][0]) if fault["loc"] else ""
@@ -150,4 +212,4 @@ def validated_source(
             reason = f"a source has no such key. {nearest(key, Source.model_fields)}"
         if key and key not in keys:
             raise RecipeError(f"--{key}: {reason}") from None
-        raise RecipeError(f"{name}: {key}: {reason}" if key else f"{name}: {reason}") from None
+        raise RecipeError(f"{shown}: {key}: {reason}" if key else f"{shown}: {reason}") from None

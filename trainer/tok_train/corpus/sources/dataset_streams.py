@@ -16,6 +16,7 @@ from pyarrow.parquet import ParquetFile
 
 from tok_train.corpus import batch
 from tok_train.corpus.batch import Chunk
+from tok_train.corpus.context import ReadContext
 from tok_train.corpus.files.remote import hub_file, open_hub_file
 from tok_train.corpus.parsing.columns import ColumnReader
 from tok_train.corpus.sources.iterables import IterableReader
@@ -57,10 +58,10 @@ class DatasetStreams:
                 files[:] = [file.replace("hf://", f"{_CHECKED_HUB}://") for file in files]
         self.splits = builder.as_streaming_dataset()
 
-    def chunks(self, split: str) -> Iterator[Chunk]:
+    def chunks(self, split: str, context: ReadContext) -> Iterator[Chunk]:
         source, dataset, config = self._source, self.splits[split], self._builder.config
         if self._builder.name != "parquet" or config.filters is not None:
-            return IterableReader(source, dataset, source.label).chunks()
+            return IterableReader(source, dataset, source.label).chunks(context)
         schema = dataset.features.arrow_schema
         reader = ColumnReader(schema, source, source.label)
         wanted = pa.schema(map(schema.field, reader.columns))

@@ -4,9 +4,9 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from tok_train.corpus.batch import Chunk
-from tok_train.corpus.damage import reason
+from tok_train.corpus.context import ReadContext
 from tok_train.recipe.source import Source
-from tok_train.runtime.errors import RecipeError, TokTrainError
+from tok_train.runtime.errors import RecipeError, TokTrainError, reason
 
 
 @dataclass(frozen=True)
@@ -15,14 +15,14 @@ class DatasetReader:
     # A Hub id or an absolute path.
     location: str
 
-    def chunks(self) -> Iterator[Chunk]:
+    def chunks(self, context: ReadContext) -> Iterator[Chunk]:
         from tok_train.corpus.sources.dataset_streams import (
             DatasetStreams,  # `datasets` is slow to import.
         )
 
         try:
             streams = DatasetStreams(self.source, self.location)
-            yield from streams.chunks(choose_split(list(streams.splits), self.source))
+            yield from streams.chunks(choose_split(list(streams.splits), self.source), context)
         except TokTrainError:
             raise
         except Exception as error:

@@ -1,7 +1,5 @@
 """Texts that come from Python: iterables and generators."""
 
-import glob
-import os
 import re
 import sys
 import traceback
@@ -15,14 +13,15 @@ from typing import Any
 
 from tok_train.corpus import batch
 from tok_train.corpus.batch import Batch, Chunk
+from tok_train.corpus.context import ReadContext
 from tok_train.corpus.detection.fields import SAMPLED_RECORDS, choose_fields, text_fields
+from tok_train.corpus.files import names_files
 from tok_train.corpus.parsing.records import Collector
-from tok_train.recipe.source import Source
+from tok_train.recipe.source import SOURCE_KINDS, Source
 from tok_train.runtime.errors import RecipeError, TokTrainError
 from tok_train.runtime.redaction import redacted
 from tok_train.runtime.text import quoted
 
-_PLACES = ("path", "dataset", "generator", "counts")
 # To plain Python, from pyarrow's arrays, tables and scalars, and from polars' tables.
 _CONVERTERS = ("to_pylist", "as_py", "to_dicts")
 
@@ -48,7 +47,7 @@ class IterableReader:
     texts: Any
     name: str
 
-    def chunks(self) -> Iterator[Chunk]:
+    def chunks(self, context: ReadContext) -> Iterator[Chunk]:
         found = self._dataset_chunks() if _has_schema(self.texts) else self._item_chunks()
         return (chunk._replace(progress=chunk.size) for chunk in found)
 
@@ -164,7 +163,7 @@ def looks_like_source(row: Mapping[Any, Any], field: list[str] | None) -> bool:
     """Whether it names a place to read, and has no column of text beside a source's keys."""
     columns = {*(field or ()), *(name.partition(".")[0] for name in field or ()), "text"}
     others = {key: row[key] for key in row if key != "texts" and key not in Source.model_fields}
-    has_place = any(isinstance(row.get(key), str | PurePath | list) for key in _PLACES)
+    has_place = any(isinstance(row.get(key), str | PurePath | list) for key in SOURCE_KINDS)
     has_texts = not isinstance(row.get("texts", ""), str | bytes)
     return (has_place or has_texts) and columns.isdisjoint(row) and not any(text_fields(others))
 
@@ -190,7 +189,7 @@ class GeneratorReader:
     path: Path
     function: str
 
-    def chunks(self) -> Iterator[Chunk]:
+    def chunks(self, context: ReadContext) -> Iterator[Chunk]:
         label = self.source.label
         try:
             texts = getattr(self._load(), self.function, None)
@@ -198,7 +197,7 @@ class GeneratorReader:
                 raise RecipeError(f"{label}: the file defines no `{self.function}`.")
             texts = texts() if callable(texts) else texts
             check_iterable(texts, f"what {label} returns")
-            yield from IterableReader(self.source, texts, label).chunks()
+            yield from IterableReader(self.source, texts, label).chunks(context)
         except TokTrainError:
             raise
         except (Exception, SystemExit) as error:
@@ -227,10 +226,11 @@ _LIKE_A_NAME = re.compile(r"[^\n\0]{1,1000}\.[\w*]{1,10}|(?=.*/)(?=.*\w)[^\s\0]{
 _STORAGE_URL = re.compile(r"(s3|gs|gcs|az|abfs|hf)://")
 
 
-def refuse_file_names(texts: Iterable[str], source: str) -> None:
-    """Raise a RecipeError if the first texts all look like names, and one of them is one."""
+def refuse_file_names(texts: Iterable[str], source: str, must_exist: bool = True) -> None:
+    """Raise a RecipeError if the first texts all look like file names, and one such file exists."""
     first = list(islice(texts, _TEXTS_LOOKED_AT))
-    if all(map(_LIKE_A_NAME.fullmatch, first)) and (name := next(filter(_names_files, first), "")):
+    names = filter(_names_files if must_exist else None, first)
+    if all(map(_LIKE_A_NAME.fullmatch, first)) and (name := next(names, "")):
         raise RecipeError(
             f"{source} must give the texts themselves, but gives names of files, such as "
             f"{quoted(redacted(name))}. To read files, give a source: {{'path': NAME}}. If the "
@@ -239,5 +239,4 @@ def refuse_file_names(texts: Iterable[str], source: str) -> None:
 
 
 def _names_files(text: str) -> bool:
-    is_local = os.path.lexists(text) or any(glob.iglob(text))  # noqa: PTH207
-    return is_local or bool(_STORAGE_URL.match(text))
+    return names_files(text) or bool(_STORAGE_URL.match(text))

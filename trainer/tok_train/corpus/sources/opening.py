@@ -4,23 +4,23 @@ import hashlib
 import json
 import re
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from pathlib import Path
 
 from tok_train.corpus import long_documents
 from tok_train.corpus.batch import SourcePlan, Unit
 from tok_train.corpus.containers.unwrapping import FileReader, is_divisible
-from tok_train.corpus.damage import reason
 from tok_train.corpus.detection import file_formats
 from tok_train.corpus.files import StoredFile, find_files
 from tok_train.corpus.parsing.walking import Stretch
+from tok_train.corpus.sources.arguments import GivenSource
 from tok_train.corpus.sources.datasets import DatasetReader, choose_split
 from tok_train.corpus.sources.iterables import GeneratorReader, IterableReader, check_iterable
 from tok_train.corpus.sources.selection import ReadingUnit
 from tok_train.corpus.sources.small_files import SmallFiles, can_read_together
 from tok_train.recipe.source import NO_PLACE, Source
-from tok_train.runtime.errors import RecipeError, TokTrainError
+from tok_train.runtime.errors import RecipeError, TokTrainError, reason
 from tok_train.runtime.reporting import Reporter
 from tok_train.runtime.text import some_of
 
@@ -29,11 +29,45 @@ _GROUP_FILES = 1000
 _GROUP_BYTES = 4 << 20
 # A unit's stretch of a large file, in distances between forced cuts.
 _STRETCH_CUTS = 4
+# The keys that give the same text when a file is read in stretches. `sample` is not one, since it
+# numbers a file's documents; nor is `max_repeats`, which must see each document whole.
+_KEYS_OF_STRETCHES = (
+    *("field", "documents", "format", "encoding", "newlines", "on_error", "seed"),
+    *("config", "split", "revision"),
+)
 
 _DIGEST_FILES = 100
 _DIGEST_BYTES = 4096
 
 _HUB_ID = re.compile(r"\w[\w.-]*(/\w[\w.-]*)?")
+
+
+def open_sources(given: Sequence[GivenSource], reporter: Reporter) -> list[SourcePlan]:
+    """Find the files of sources of text. An error names the recipe's file and line, if any."""
+    plans: list[SourcePlan] = []
+    for one in given:
+        with one.locating():
+            if one.keys.path == "-" and any(plan.keys.path == "-" for plan in plans):
+                raise RecipeError("stdin can be read only once. Give - for one source only.")
+            if one.texts is None:
+                plans.append(plan_source(one.keys, one.folder, reporter))
+            else:
+                plans.append(plan_iterable(one.texts, one.keys, one.label))
+    return plans
+
+
+def joined_plans(plans: Sequence[SourcePlan]) -> SourcePlan:
+    """Several sources as one, to be read in turn."""
+    if len(plans) == 1:
+        return plans[0]
+    sizes = [plan.size for plan in plans]
+    return SourcePlan(
+        ", ".join(plan.label for plan in plans),
+        Source(),
+        lambda _: [unit for plan in plans for unit in plan.units],
+        [file for plan in plans for file in plan.files],
+        None if None in sizes else sum(filter(None, sizes)),
+    )
 
 
 def plan_source(source: Source, folder: Path, reporter: Reporter) -> SourcePlan:
@@ -58,14 +92,20 @@ def plan_source(source: Source, folder: Path, reporter: Reporter) -> SourcePlan:
     return _plan_files(source, files)
 
 
-def plan_iterable(
-    texts: object, field: list[str] | None = None, source: Source | None = None
-) -> SourcePlan:
+def plan_iterable(texts: object, source: Source | None = None, label: str = "corpus") -> SourcePlan:
     """Plan strings, rows, lists of either, or a dataset. `source` has their keys, if any."""
-    source = source or Source(field=field)
-    check_iterable(texts, f"`{source.label}`")
-    unit = ReadingUnit(source, [IterableReader(source, texts, source.label)])
-    return SourcePlan(source.label, [unit], source.limit, repeatable=False)
+    check_iterable(texts, f"`{label}`")
+    return SourcePlan(
+        label,
+        source or Source(),
+        _one_unit(IterableReader, texts, label),
+        repeatable=False,
+        can_read_twice=not isinstance(texts, Iterator),
+    )
+
+
+def _one_unit(reader: Callable[..., Unit], *arguments: object) -> Callable[[Source], list[Unit]]:
+    return lambda source: [ReadingUnit(source, [reader(source, *arguments)])]
 
 
 def _plan_generator(source: Source, folder: Path) -> SourcePlan:
@@ -75,8 +115,8 @@ def _plan_generator(source: Source, folder: Path) -> SourcePlan:
     path = (folder / Path(name).expanduser()).absolute()
     if not path.is_file():
         raise RecipeError(f"{name}: no such file (looked for {path}).")
-    unit = ReadingUnit(source, [GeneratorReader(source, path, function)])
-    return SourcePlan(source.label, [unit], source.limit, [(name, path.stat().st_size)])
+    file = StoredFile(name, str(path), path.stat().st_size, None)
+    return SourcePlan(source.label, source, _one_unit(GeneratorReader, path, function), [file])
 
 
 def _plan_dataset(source: Source, folder: Path) -> SourcePlan:
@@ -85,16 +125,16 @@ def _plan_dataset(source: Source, folder: Path) -> SourcePlan:
     if (path / "dataset_dict.json").is_file() or (path / "state.json").is_file():
         return _plan_files(source, _saved_split(source, path, folder))
     if path.is_dir():
-        unit = ReadingUnit(source, [DatasetReader(source, str(path))])
-        return SourcePlan(label, [unit], source.limit, [], _identity(find_files(label, folder)))
+        identity = _identity(find_files(label, folder))
+        return SourcePlan(label, source, _one_unit(DatasetReader, str(path)), identity=identity)
     if path.exists():
         raise RecipeError(f"{label} is a file, not a dataset's folder. Name it with `path:`.")
     if not _HUB_ID.fullmatch(label):
         raise RecipeError(f"{label}: no such folder (looked for {path}), and it is not a Hub id.")
     is_pinned = re.fullmatch(r"[0-9a-f]{40}", source.revision or "")
     identity = source.revision if is_pinned else None
-    unit = ReadingUnit(source, [DatasetReader(source, label)])
-    return SourcePlan(label, [unit], source.limit, [], identity, is_remote=True)
+    units = _one_unit(DatasetReader, label)
+    return SourcePlan(label, source, units, identity=identity, is_remote=True)
 
 
 def _saved_split(source: Source, path: Path, folder: Path) -> list[StoredFile]:
@@ -127,7 +167,7 @@ def _check_options(source: Source) -> None:
 
 
 def _without_binaries(
-    files: list[StoredFile], source: Source, reporter: Reporter
+    files: Sequence[StoredFile], source: Source, reporter: Reporter
 ) -> list[StoredFile]:
     binary = dict.fromkeys(file.name for file in files if _is_stray_binary(file, source))
     if len(binary) == len(files):
@@ -151,7 +191,7 @@ def _is_stray_binary(file: StoredFile, source: Source) -> bool:
     return file_formats.binary_kind(head, file_formats.text_encoding(head, source)[0]) is not None
 
 
-def _warn_of_mixed_forms(files: list[StoredFile], source: Source, reporter: Reporter) -> None:
+def _warn_of_mixed_forms(files: Sequence[StoredFile], source: Source, reporter: Reporter) -> None:
     named = {file.name: source.format or file_formats.named_form(file.name) for file in files}
     if {*named.values()} <= {None, "text"}:
         return
@@ -175,22 +215,24 @@ def _is_documentation(name: str) -> bool:
     return has_other_extension or stem in ("README", "LICENSE", "SHA256SUMS", "MD5SUMS")
 
 
-def _plan_files(source: Source, files: list[StoredFile]) -> SourcePlan:
-    sizes = [file.size or 0 for file in files]
+def _plan_files(source: Source, files: Sequence[StoredFile]) -> SourcePlan:
     is_sized = all(file.size is not None for file in files)
+    has_pipe = any(file.is_pipe for file in files)
     return SourcePlan(
         source.label,
-        [ReadingUnit(source, readers) for readers in _grouped(source, files)],
-        source.limit or (sum(sizes) if is_sized else None),
-        [(file.name, size) for file, size in zip(files, sizes, strict=True)],
+        source,
+        lambda keys: [ReadingUnit(keys, readers) for readers in _grouped(keys, files)],
+        files,
+        sum(file.size or 0 for file in files) if is_sized else None,
         _identity(files),
-        repeatable=not any(file.is_pipe for file in files),
+        repeatable=not has_pipe,
+        can_read_twice=not has_pipe,
         is_remote=any(file.url for file in files),
         content_digest=partial(_content_digest, files),
     )
 
 
-def _grouped(source: Source, files: list[StoredFile]) -> Iterator[Sequence[Unit]]:
+def _grouped(source: Source, files: Sequence[StoredFile]) -> Iterator[Sequence[Unit]]:
     """The readers of each unit: a stretch of a large file, or some whole files in a row."""
 
     together = can_read_together(source, len(files))
@@ -221,15 +263,13 @@ def _stretches(source: Source, file: StoredFile) -> list[Stretch]:
     """The parts of a large file that threads can share. Empty if it is read whole."""
     step = _STRETCH_CUTS * long_documents.FORCED_EVERY * long_documents.PIECE_BYTES
     size = file.size or 0
-    # `sample` numbers a file's documents, and `max_repeats` must see each document whole.
-    is_in_order = source.sample is not None or source.max_repeats is not None
-    if size <= step or is_in_order or not is_divisible(file, source):
+    if size <= step or not source.uses_only(_KEYS_OF_STRETCHES) or not is_divisible(file, source):
         return []
     starts = range(0, size, step)
     return list(map(Stretch, starts, [*starts[1:], sys.maxsize]))
 
 
-def _content_digest(files: list[StoredFile]) -> str:
+def _content_digest(files: Sequence[StoredFile]) -> str:
     digest = hashlib.sha256()
     for file in files[:: len(files) // _DIGEST_FILES + 1]:
         if file.url:
@@ -242,7 +282,7 @@ def _content_digest(files: list[StoredFile]) -> str:
     return digest.hexdigest()
 
 
-def _identity(files: list[StoredFile]) -> str | None:
+def _identity(files: Sequence[StoredFile]) -> str | None:
     if any(file.version is None for file in files):
         return None
     facts = "".join(f"{file.location}\0{file.size} {file.version}\0" for file in files)

@@ -1,7 +1,8 @@
 """Reads parallel text: the same sentences in several languages, a file for each."""
 
+import re
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 
 from tok_train.corpus.sources.opening import plan_source
@@ -9,13 +10,33 @@ from tok_train.recipe.source import Source
 from tok_train.runtime.errors import RecipeError
 from tok_train.runtime.reporting import Reporter
 
+_ENGLISH = ("en", "eng", "english")
+# The names that the parallel sets NTREX and FLORES give their files, and then any NAME.txt.
+_FILE_NAME = re.compile(r"newstest\d+-(?:src|ref)\.(.+)\.txt|([^.].*)\.(?:txt|dev|devtest)")
+
 
 def language_files(folder: Path) -> dict[str, Path]:
-    """Each NAME.txt of a folder, by name."""
+    """The file of each language in a folder: NAME.txt, or as FLORES and NTREX name theirs."""
     if not folder.is_dir():
         raise RecipeError(f"{folder} is not a folder. Name one that holds NAME.txt files.")
-    files = (path for path in sorted(folder.glob("*.txt")) if not path.name.startswith("."))
-    return {path.stem: path for path in files}
+    files: dict[str, Path] = {}
+    for path in sorted(folder.iterdir()):
+        if match := _FILE_NAME.fullmatch(path.name):
+            name = match[1] or match[2]
+            if files.setdefault(name, path) != path:
+                raise RecipeError(
+                    f"{files[name]} and {path.name} are both the text of {name}. Move one away."
+                )
+    return files
+
+
+def default_reference(languages: Iterable[str]) -> str:
+    """The language that the others are compared with: English if it is there, or else the first.
+
+    >>> default_reference(["de", "eng_Latn"]), default_reference(["de", "fr"])
+    ('eng_Latn', 'de')
+    """
+    return min(languages, key=lambda name: re.split("[-_]", name.lower())[0] not in _ENGLISH)
 
 
 def read_parallel(files: Mapping[str, Path], reporter: Reporter) -> dict[str, list[str]]:

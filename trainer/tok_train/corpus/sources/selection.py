@@ -1,4 +1,4 @@
-"""`sample` and `limit`. Both number the documents, so they read their chunks in order."""
+"""Applies `sample` and `limit`. Both number the documents, so they read their chunks in order."""
 
 import hashlib
 from collections.abc import Iterable, Iterator, Sequence
@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from tok_train.corpus import batch, long_documents
 from tok_train.corpus.batch import Batch, Chunk, Unit, joined
+from tok_train.corpus.context import ReadContext
 from tok_train.corpus.long_documents import Context
 from tok_train.recipe.source import Source
 
@@ -17,12 +18,16 @@ _MOST_JOINED = 1000
 
 @dataclass(frozen=True)
 class ReadingUnit:
+    """Reads with each of `readers` in turn, selects the documents, and joins small chunks."""
+
     source: Source
     readers: Sequence[Unit]
 
-    def chunks(self) -> Iterator[Chunk]:
+    def chunks(self, context: ReadContext) -> Iterator[Chunk]:
         source = self.source
-        chunks: Iterable[Chunk] = (chunk for reader in self.readers for chunk in reader.chunks())
+        chunks: Iterable[Chunk] = (
+            chunk for reader in self.readers for chunk in reader.chunks(context)
+        )
         if source.sample is not None and source.sample < 1:
             chunks = sampled(chunks, source.sample, source.seed)
         if source.limit is not None:

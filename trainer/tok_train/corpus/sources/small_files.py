@@ -15,19 +15,19 @@ import numpy as np
 from tok_train.corpus import batch, long_documents
 from tok_train.corpus.batch import Batch, Chunk
 from tok_train.corpus.containers.unwrapping import FileReader
+from tok_train.corpus.context import ReadContext
 from tok_train.corpus.detection import file_formats
 from tok_train.corpus.files import StoredFile
 from tok_train.recipe.source import Source
 
 # Fewer files are not worth compiling a kernel for.
 _FEWEST_FILES = 200
+_HONOURED_KEYS = ("format", "newlines", "on_error", "max_repeats", "seed")
 
 
 def can_read_together(source: Source, files: int) -> bool:
     """Whether there are many files, and each of plain text is read whole, as one UTF-8 document."""
-    keys = source.model_dump(exclude_defaults=True).keys()
-    others = {"documents", "encoding", "sample", "limit", "field", "delimiter", "header", "quoting"}
-    is_plain = source.format in (None, "text") and not keys & others
+    is_plain = source.format in (None, "text") and source.uses_only(_HONOURED_KEYS)
     return is_plain and files >= _FEWEST_FILES and os.name == "posix"
 
 
@@ -38,20 +38,20 @@ class SmallFiles:
     source: Source
     files: Sequence[StoredFile]
 
-    def chunks(self) -> Iterator[Chunk]:
+    def chunks(self, context: ReadContext) -> Iterator[Chunk]:
         for is_small, files in groupby(self.files, self._may_be_small_text):
-            yield from (self._together if is_small else self._one_by_one)(list(files))
+            yield from (self._together if is_small else self._one_by_one)(list(files), context)
 
     def _may_be_small_text(self, file: StoredFile) -> bool:
         is_small = not file.url and 0 < (file.size or 0) <= long_documents.PIECE_BYTES
         return is_small and file_formats.is_named_as_text(file.name, self.source)
 
-    def _one_by_one(self, files: list[StoredFile]) -> Iterator[Chunk]:
+    def _one_by_one(self, files: list[StoredFile], context: ReadContext) -> Iterator[Chunk]:
         """This is also how anything that is wrong with a file gets reported."""
         for file in files:
-            yield from FileReader(self.source, file, 0).chunks()
+            yield from FileReader(self.source, file, 0).chunks(context)
 
-    def _together(self, files: list[StoredFile]) -> Iterator[Chunk]:
+    def _together(self, files: list[StoredFile], context: ReadContext) -> Iterator[Chunk]:
         from tok_train.corpus.parsing import file_kernel, utf8  # They import numba.
 
         paths = bytearray(os.fsencode("".join(f"{file.location}\0" for file in files)))
@@ -68,7 +68,7 @@ class SmallFiles:
                 text[bounds[first] : bounds[stop]], bounds[first + 1 : stop + 1] - bounds[first]
             )
             if not is_plain[first] or not utf8.is_utf8(run.text):
-                yield from self._one_by_one(files[first:stop])
+                yield from self._one_by_one(files[first:stop], context)
                 continue
             stored = len(run.text)
             if self.source.newlines == "lf" and ord("\r") in run.text:

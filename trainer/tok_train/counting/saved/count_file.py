@@ -3,7 +3,7 @@
 import json
 import os
 from collections.abc import Iterable, Iterator
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass, field
 from fractions import Fraction
 from hashlib import sha256
 from itertools import groupby
@@ -19,12 +19,13 @@ from tok_train.corpus.batch import ReadStats
 from tok_train.corpus.files import StoredFile
 from tok_train.counting.mixing import WeightedSource
 from tok_train.counting.saved.markers import Markers
-from tok_train.counting.scheduling.tasks import Shard
+from tok_train.counting.scheduling.division import DIVISION_VERSION, Shard
 from tok_train.counting.words import Words
 from tok_train.runtime.errors import RecipeError, TokTrainError
 from tok_train.runtime.json_files import Json
+from tok_train.runtime.versions import library_versions
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 
 _METADATA_KEY = b"tok_train"
 _SCHEMA = pa.schema([("source", pa.int32()), ("word", pa.large_binary()), ("count", pa.int64())])
@@ -41,15 +42,42 @@ class CountMetadata:
     corpus: str
     shard: Shard
     sources: list[WeightedSource]
-    versions: dict[str, str]
     markers: Markers
+    versions: dict[str, str] = field(default_factory=library_versions)
+    # How the work was divided among shards: see DIVISION_VERSION.
+    division: int = DIVISION_VERSION
     # A checksum of the rows, in any order.
     content: int = 0
 
     def encoded(self) -> str:
         start = {"format_version": FORMAT_VERSION, "fingerprint": fingerprint(self.pipeline)}
-        content = start | asdict(self) | {"markers": self.markers.found}
+        sources = list(map(_source_to_json, self.sources))
+        content = start | vars(self) | {"sources": sources, "markers": self.markers.found}
         return json.dumps(content, default=str)  # A Fraction is written as "1/3".
+
+
+def _source_to_json(source: WeightedSource) -> Json:
+    mixing = ("weight", "share", "name", "ratio", "has_share")
+    return {
+        "label": source.label,
+        "stats": source.stats.summary(),
+        **{key: getattr(source, key) for key in mixing},
+        "repeated_bytes": source.stats.repeated_bytes,
+    }
+
+
+def _source_from_json(stored: Json) -> WeightedSource:
+    """Format 1 has only the label, the stats, the weight and the share."""
+    weight, share = Fraction(stored["weight"]), stored["share"] and Fraction(stored["share"])
+    return WeightedSource(
+        stored["label"],
+        ReadStats(**stored["stats"], repeated_bytes=stored.get("repeated_bytes", 0)),
+        weight,
+        share,
+        stored.get("has_share", bool(share) or _is_from_share(weight)),
+        stored.get("name"),
+        stored.get("ratio") and Fraction(stored["ratio"]),
+    )
 
 
 def fingerprint(description: Any) -> str:
@@ -57,8 +85,10 @@ def fingerprint(description: Any) -> str:
 
 
 def _checksum(source: int, words: Words) -> int:
+    # The source's number, turned so that its low seven bits lie below the sign bit.
+    salt = (source & 127) << 56 | source >> 7
     byte_sums = np.add.reduceat(words.text, words.ends - words.lengths, dtype=np.int64)
-    mixed = ((byte_sums << 24 ^ words.lengths) + (source << 56)) * 0x1E3779B97F4A7C15
+    mixed = ((byte_sums << 24 ^ words.lengths) + salt) * 0x1E3779B97F4A7C15
     return int(((mixed ^ mixed >> 29) * words.counts).sum())
 
 
@@ -134,27 +164,15 @@ def read_metadata(file: StoredFile) -> CountMetadata:
         stored = json.loads(entries[_METADATA_KEY])
         if stored["format_version"] > FORMAT_VERSION:
             raise RecipeError(f"{file.name} comes from a later tok-train. Upgrade to read it.")
-        sources = [
-            WeightedSource(
-                one["label"],
-                ReadStats(**one["stats"]),
-                Fraction(one["weight"]),
-                one["share"] and Fraction(one["share"]),
-                # Format 1 ends here.
-                one.get("name"),
-                one.get("ratio") and Fraction(one["ratio"]),
-                one.get("has_share", bool(one["share"]) or _is_from_share(Fraction(one["weight"]))),
-                one.get("repeated_bytes", 0),
-            )
-            for one in stored["sources"]
-        ]
         return CountMetadata(
             stored["pipeline"],
             stored["corpus"],
             Shard(*stored["shard"]),
-            sources,
-            stored["versions"],
+            list(map(_source_from_json, stored["sources"])),
             Markers(stored.get("markers", {})),
+            stored["versions"],
+            # The releases that wrote formats 1 and 2 each divided the work in their own way.
+            stored.get("division", stored["format_version"]),
             stored["content"],
         )
     except (OSError, ValueError, KeyError, TypeError, pa.ArrowException) as error:

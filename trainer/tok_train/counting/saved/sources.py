@@ -4,18 +4,17 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from functools import partial, reduce
-from pathlib import Path
 
 import tokenizers
 
 from tok_train.corpus.batch import ReadStats
 from tok_train.corpus.files import StoredFile, find_files
+from tok_train.corpus.sources.arguments import GivenSource
 from tok_train.counting.mixing import WeightedSource, final_weights
 from tok_train.counting.saved.count_file import CountMetadata, read_counts, read_metadata
 from tok_train.counting.saved.markers import Markers
 from tok_train.counting.table.store import TableStore
 from tok_train.counting.table.word_table import WordTable
-from tok_train.recipe.source import Source
 from tok_train.runtime.errors import RecipeError
 from tok_train.runtime.json_files import Json
 from tok_train.runtime.reporting import Reporter
@@ -31,57 +30,46 @@ class CountFile:
     named_by: list[int] = field(default_factory=list)
 
 
-@dataclass
-class SavedSource:
-    """One of the sources that a corpus was counted with."""
-
-    # The number of the recipe's source that takes it.
-    owner: int
-    # With the weight that it was counted with.
-    source: WeightedSource
-    # Its rows are those with this number in these files.
-    number: int
-    files: list[CountFile]
-
-
 class SavedCounts:
     """What the `counts:` sources of a recipe hold. Raises RecipeError if it cannot be used."""
 
     def __init__(
-        self, entries: Mapping[int, tuple[Source, Path]], pipeline: Pipeline, reporter: Reporter
+        self, entries: Mapping[int, GivenSource], pipeline: Pipeline, reporter: Reporter
     ) -> None:
-        """`entries` has each `counts:` source by its number, and the folder its paths start in."""
-        self.files = _find(entries)
+        """`entries` has each `counts:` source by its number in the recipe."""
+        self._entries = {n: WeightedSource.declared(one, n) for n, one in entries.items()}
+        # The name that an entry picks from its files, if it picks one.
         self._selected: dict[int, str] = {}
-        for number, (source, _) in entries.items():
-            own = [one for one in self.files if number in one.named_by]
-            for one in own:
-                allows = source.allow_changed_tokens
-                check_pipeline(one.file.name, one.metadata, pipeline, allows, reporter)
-            if source.name and _selects(source.name, own):
-                self._selected[number] = source.name
-        saved = (one for shards in _whole_corpora(self.files) for one in self._of(shards, reporter))
-        self.sources = sorted(saved, key=lambda one: one.owner)
+        with entries[min(entries)].locating():
+            self.files = _find(entries)
+            for number, given in entries.items():
+                own = [one for one in self.files if number in one.named_by]
+                for one in own:
+                    allows = given.keys.allow_changed_tokens
+                    _check_pipeline(one.file.name, one.metadata, pipeline, allows, reporter)
+                if given.keys.name and _selects(given.keys.name, own):
+                    self._selected[number] = given.keys.name
+            corpora = _whole_corpora(self.files)
+            found = [one for shards in corpora for one in self._sources_of(shards, reporter)]
+        found.sort(key=lambda one: one[0].entry)
+        self.sources = [source for source, _ in found]
+        # By a file and the `source` number of its rows: the index in `sources` that takes them.
+        self._indexes = {rows: index for index, (_, taken) in enumerate(found) for rows in taken}
 
     @property
     def markers(self) -> Markers:
         return reduce(Markers.joined, (one.metadata.markers for one in self.files))
 
     def load(
-        self, first: int, store: TableStore, memory: int, advance: Callable[[int], None]
+        self, numbers: list[int], store: TableStore, memory: int, advance: Callable[[int], None]
     ) -> None:
-        """Store `self.sources` under the numbers from `first`. `advance` gets each file's size."""
-        numbers = {
-            (file, saved.number): number
-            for number, saved in enumerate(self.sources, first)
-            for file in saved.files
-        }
+        """Store the words of `sources` under these `numbers`. `advance` gets each file's size."""
         current, table = -1, WordTable(0, partial(store.add, -1))
         for one in self.files:
             for inner, words in read_counts(one.file, one.metadata):
-                if (number := numbers.get((one, inner))) is None:
+                if (index := self._indexes.get((one, inner))) is None:
                     continue
-                if number != current:
+                if (number := numbers[index]) != current:
                     store.add(current, table.drain())
                     current, table = number, WordTable(memory, partial(store.add, number))
                 table.add_counted(words)
@@ -90,8 +78,10 @@ class SavedCounts:
             advance(one.file.size or 0)
         store.add(current, table.drain())
 
-    def _of(self, shards: list[CountFile], reporter: Reporter) -> Iterator[SavedSource]:
-        """The sources of one corpus, as the recipe's sources take them."""
+    def _sources_of(
+        self, shards: list[CountFile], reporter: Reporter
+    ) -> Iterator[tuple[WeightedSource, list[tuple[CountFile, int]]]]:
+        """The sources of one corpus that the recipe takes, each with where its rows are."""
         declared = shards[0].metadata.sources
         sizes = [_total(shards, number).stats.bytes for number in range(len(declared))]
         left_out = []
@@ -104,9 +94,8 @@ class SavedCounts:
                 if owner is None:
                     left_out.append(total.name or total.label)
                 else:
-                    yield SavedSource(
-                        owner, replace(total, weight=weight, share=None), number, files
-                    )
+                    taken = total.taken_by(self._entries[owner], weight)
+                    yield taken, [(file, number) for file in files]
         if left_out:
             reporter.note(
                 f"{shards[0].file.name}: no source takes {some_of(dict.fromkeys(left_out))}. "
@@ -125,11 +114,13 @@ class SavedCounts:
         return owners[0] if owners else None
 
 
-def _find(entries: Mapping[int, tuple[Source, Path]]) -> list[CountFile]:
+def _find(entries: Mapping[int, GivenSource]) -> list[CountFile]:
     files: dict[str, CountFile] = {}
-    for number, (source, folder) in entries.items():
-        for pattern in source.counts or ():
-            for file in find_files(pattern, folder):
+    for number, given in entries.items():
+        if not given.keys.counts:
+            raise RecipeError("name at least one count file.")
+        for pattern in given.keys.counts:
+            for file in find_files(pattern, given.folder):
                 if file.location not in files:
                     files[file.location] = CountFile(file, read_metadata(file))
                 files[file.location].named_by.append(number)
@@ -149,10 +140,7 @@ def _selects(name: str, files: list[CountFile]) -> bool:
 
 def _total(shards: list[CountFile], number: int) -> WeightedSource:
     parts = [one.metadata.sources[number] for one in shards]
-    stats = ReadStats()
-    for part in parts:
-        stats.add(part.stats)
-    return replace(parts[0], stats=stats, repeated_bytes=sum(p.repeated_bytes for p in parts))
+    return replace(parts[0], stats=ReadStats.total(part.stats for part in parts))
 
 
 def _whole_corpora(files: list[CountFile]) -> list[list[CountFile]]:
@@ -162,7 +150,7 @@ def _whole_corpora(files: list[CountFile]) -> list[list[CountFile]]:
     for one in files:
         metadata, shard = one.metadata, one.metadata.shard
         # Whole files are told apart by content: stdin has the same name each time.
-        shards = corpora[metadata.corpus if shard.of > 1 else metadata.content]
+        shards = corpora[(metadata.corpus, metadata.division) if shard.of > 1 else metadata.content]
         rival = divisions.setdefault(metadata.corpus, one)
         if rival.metadata.shard.of != shard.of:
             raise RecipeError(
@@ -179,6 +167,7 @@ def _whole_corpora(files: list[CountFile]) -> list[list[CountFile]]:
         some = next(iter(shards.values()))
         count = some.metadata.shard.of
         if len(shards) < count:
+            _refuse_other_releases(some, files)
             absent = [f"{n}/{count}" for n in range(min(count, len(shards) + 5)) if n not in shards]
             raise RecipeError(
                 f"{count - len(shards)} of the {count} shards that go with {some.file.name} are "
@@ -191,10 +180,25 @@ def _whole_corpora(files: list[CountFile]) -> list[list[CountFile]]:
 _TOKENS = "special and added tokens"
 
 
-def check_pipeline(
+def _refuse_other_releases(shard: CountFile, files: list[CountFile]) -> None:
+    """Explain missing shards, if the others come from another release."""
+
+    def release(one: CountFile) -> str:
+        return f"version {one.metadata.versions['tok-train']}, division {one.metadata.division}"
+
+    for other in files:
+        if other.metadata.shard.of == shard.metadata.shard.of and release(other) != release(shard):
+            raise RecipeError(
+                f"{shard.file.name} ({release(shard)}) and {other.file.name} ({release(other)}) "
+                "come from releases of tok-train that may divide a corpus differently, so they "
+                "cannot be added up. Count all the shards with one release."
+            )
+
+
+def _check_pipeline(
     name: str, saved: CountMetadata, pipeline: Pipeline, allows_tokens: bool, reporter: Reporter
 ) -> None:
-    """Raise RecipeError unless they are, or only tokens differ and `allows_tokens` is set."""
+    """Refuse words that `pipeline` would cut differently. `allows_tokens` excuses tokens."""
     now = pipeline.description()
     if parts := [part for part in now if part != _TOKENS and saved.pipeline.get(part) != now[part]]:
         raise RecipeError(

@@ -10,9 +10,11 @@ from hashlib import sha256
 
 import numpy as np
 
+from tok_train.corpus.batch import ReadStats
 from tok_train.counting.inputs import Inputs
-from tok_train.counting.scheduling.progress import Progress, SourceProgress
-from tok_train.counting.scheduling.tasks import Shard
+from tok_train.counting.saved.markers import Markers
+from tok_train.counting.scheduling.division import DIVISION_VERSION, Shard
+from tok_train.counting.scheduling.progress import Progress
 from tok_train.counting.table.packed import DamagedSpill, SpilledTable, cannot_spill
 from tok_train.counting.table.store import TableStore
 from tok_train.runtime.json_files import Json
@@ -29,8 +31,19 @@ _SECONDS_WORTH_SYNCING = 120
 
 
 def digest(*facts: object) -> str:
-    """A hash of JSON values, and of this release's version."""
-    return sha256(json.dumps([__version__, *facts], sort_keys=True).encode()).hexdigest()
+    """A hash of JSON values, of the release, and of how it divides the work."""
+    versioned = [__version__, DIVISION_VERSION, *facts]
+    return sha256(json.dumps(versioned, sort_keys=True).encode()).hexdigest()
+
+
+def corpus_identity(inputs: Inputs) -> str:
+    """A hash that is equal for the shards of one corpus, even if they read copies of it."""
+    keys = [unsigned(one.keys.model_dump(exclude_defaults=True)) for one in inputs.given]
+    contents = [
+        ([(file.name, file.size) for file in plan.files], plan.content_digest())
+        for plan in inputs.plans.values()
+    ]
+    return digest(keys, contents)
 
 
 def source_identities(
@@ -41,7 +54,7 @@ def source_identities(
     identities: dict[int, str | None] = dict.fromkeys(inputs.plans)
     for number, plan in inputs.plans.items():
         if plan.identity:
-            keys = unsigned(inputs.sources[number].model_dump())
+            keys = unsigned(plan.keys.model_dump())
             identities[number] = digest(plan.identity, plan.content_digest(), keys, shared)
     return identities
 
@@ -56,7 +69,6 @@ class Checkpoint:
     def __init__(self, store: TableStore, identities: dict[int, str | None]) -> None:
         self._store = store
         self._identities = {source: value for source, value in identities.items() if value}
-        self._sources = list(identities)
         self._path = store.folder / "checkpoint.json"
         self._started = self._last_saved = time.monotonic()
 
@@ -72,7 +84,7 @@ class Checkpoint:
 
     def restore(self, reporter: Reporter) -> Progress:
         """Put what can still be used in the store, and return how far it had come."""
-        progress = Progress({source: SourceProgress() for source in self._sources})
+        progress = Progress()
         saved = self._load(reporter)
         for source, identity in self._identities.items():
             if not (entry := saved.get(f"{source} {identity}")):
@@ -84,7 +96,9 @@ class Checkpoint:
                 continue
             for packed in tables:
                 self._store.add_spilled(source, packed)
-            progress.sources[source] = SourceProgress.from_json(entry["progress"])
+            damage = entry["stats"]["damage"]
+            stats = ReadStats(**entry["stats"] | {"damage": damage and tuple(damage)})
+            progress.add(source, stats, Markers(entry["markers"]))
             progress.next_chunks |= entry["next_chunks"]
         if not progress.next_chunks:
             shutil.rmtree(self._store.folder, ignore_errors=True)
@@ -92,7 +106,7 @@ class Checkpoint:
         return progress
 
     def save(self, progress: Progress) -> None:
-        """Only while no chunk is being counted, and all the counts are spilled."""
+        """Call this only while no chunk is being counted, and after spilling all the counts."""
         folder, partial = self._store.folder, self._path.with_suffix(".partial")
         sources = {
             f"{source} {identity}": self._entry(source, progress)
@@ -114,7 +128,8 @@ class Checkpoint:
     def _entry(self, source: int, progress: Progress) -> Json:
         chunks = progress.next_chunks.items()
         return {
-            "progress": asdict(progress.sources[source]),
+            "stats": asdict(progress.stats[source]),
+            "markers": progress.markers[source].found,
             "next_chunks": {key: n for key, n in chunks if key.startswith(f"{source} ")},
             "tables": [
                 (packed.path.name, packed.index.tolist(), packed.checksums.tolist())

@@ -16,9 +16,10 @@ from pathlib import Path
 from typing import Any
 
 from tok_train.corpus.batch import SourcePlan
+from tok_train.corpus.context import ReadContext
 from tok_train.counting.batch_counter import BatchCounter
-from tok_train.counting.scheduling.progress import Progress, SourceProgress
-from tok_train.counting.scheduling.tasks import CountingRules, Task, divide
+from tok_train.counting.scheduling.division import DIVISION_VERSION, CountingRules, Stripe, divide
+from tok_train.counting.scheduling.progress import Progress
 from tok_train.counting.scheduling.threads import ThreadedCount
 from tok_train.counting.table.packed import PARTITIONS, HeldTable
 from tok_train.counting.table.store import TableStore, merged
@@ -86,9 +87,9 @@ def count_on_cluster(
             _require_worker(client, reporter)
             reports, bundles = _submit(client, pipeline, plans, rules)
             for report in _results(client, reports, reporter):
-                for source, part in report.items():
-                    progress.sources[source].add(part)
-                    advance(part.read)
+                for source, stats in report.stats.items():
+                    progress.add(source, stats, report.markers[source])
+                    advance(stats.progress)
             for bundle in _results(client, bundles, reporter):
                 for source, tables in bundle.items():
                     for packed in tables:
@@ -141,8 +142,8 @@ def _submit(
         return client.submit(function, *arguments, key=key)
 
     divided = divide(plans, shards, download_once=True)
-    jobs = [_Job(pipeline, rules, tasks) for tasks in divided if tasks]
-    counted = [submit(_count, job) for job in jobs]
+    orders = [_WorkOrder(pipeline, rules, stripes) for stripes in divided if stripes]
+    counted = [submit(_count, order) for order in orders]
     reports = [submit(operator.getitem, future, _BUNDLES) for future in counted]
     bundles = []
     for number in range(_BUNDLES):
@@ -153,37 +154,40 @@ def _submit(
     return reports, bundles
 
 
-class _Job:
-    """A plain class, because Dask would take lists and dataclasses apart."""
+class _WorkOrder:
+    """What one Dask task counts. A plain class, since Dask takes lists and dataclasses apart."""
 
-    def __init__(self, pipeline: Pipeline, rules: CountingRules, tasks: list[Task]) -> None:
+    def __init__(self, pipeline: Pipeline, rules: CountingRules, stripes: list[Stripe]) -> None:
         self.pipeline = pipeline
         self.rules = rules
-        self.tasks = tasks
-        self.versions = library_versions()
+        self.stripes = stripes
+        self.versions = _versions()
 
 
-def _count(job: _Job) -> list[Any]:
+def _versions() -> str:
+    libraries = (f"{name} {library_versions()[name]}" for name in ("tok-train", "tokenizers"))
+    return f"{' and '.join(libraries)} (division {DIVISION_VERSION})"
+
+
+def _count(order: _WorkOrder) -> list[Any]:
     """The bundles, followed by what was read."""
-    for library in ("tok-train", "tokenizers"):
-        here, there = library_versions()[library], job.versions[library]
-        if here != there:
-            raise TokTrainError(f"a worker has {library} {here}. Install {there} on all of them.")
+    if order.versions != _versions():
+        raise TokTrainError(f"a worker has {_versions()}. Install {order.versions} on all of them.")
     with _compiling:
-        counter = BatchCounter(job.pipeline)
-    progress = Progress({task.source: SourceProgress() for task in job.tasks})
+        counter = BatchCounter(order.pipeline)
+    progress = Progress()
     bundles: list[Bundle] = [{} for _ in range(_BUNDLES)]
     with tempfile.TemporaryDirectory() as folder:
         store = TableStore(Path(folder), _TABLE_MEMORY)
-        count = ThreadedCount(counter, store, progress, job.rules, _TABLE_MEMORY)
+        count = ThreadedCount(counter, store, progress, order.rules, _TABLE_MEMORY, ReadContext())
         with _compiling:
-            count.start(job.tasks)
+            count.start(order.stripes)
         count.run(threads=1)
-        for source in progress.sources:
+        for source in progress.stats:
             tables = store.tables({source: 1})
             for bundle, partitions in zip(bundles, _BUNDLED, strict=True):
                 bundle[source] = list(merged(tables, _TABLE_MEMORY, within=partitions))
-    return [*bundles, progress.sources]
+    return [*bundles, progress]
 
 
 def _add(*bundles: Bundle) -> Bundle:

@@ -2,9 +2,9 @@
 
 import time
 
-from tok_train.runtime.machine import resident_memory
+from tok_train.runtime.budget import Allowance
 from tok_train.runtime.resources import Resources
-from tok_train.runtime.sizes import MEGABYTE, round_up
+from tok_train.runtime.sizes import MEGABYTE
 
 # For a thread's batch, its pieces and a small table.
 _THREAD_MEMORY = 32 * MEGABYTE
@@ -14,11 +14,12 @@ _LARGEST_TABLE = 200 * MEGABYTE
 _SECONDS_BETWEEN_CHECKS = 0.1
 
 
-class MemoryPlan:
-    """Raises TokTrainError if the budget has no room for even one thread. Sizes are in bytes."""
+class MemoryShares:
+    """Raises OverBudget if the budget has no room for even one thread. Sizes are in bytes."""
 
     def __init__(self, resources: Resources) -> None:
-        free = resources.require(_THREAD_MEMORY, "to count words")
+        self._budget, self._wanted_threads = resources.budget, resources.threads
+        self._free = free = self._budget.require(_THREAD_MEMORY, "to count words")
         self.threads = max(1, min(resources.threads, free // (2 * _THREAD_MEMORY)))
         if self.threads < resources.threads:
             resources.reporter.note(
@@ -27,27 +28,26 @@ class MemoryPlan:
         self.each_table = min(free * 2 // 5 // self.threads, _LARGEST_TABLE)
         # For the packed tables that stay in memory.
         self.store = free // 5
-        self.slow_path = free * 3 // 4
-        # For `holding_memory`. It overlaps the store's part, which is spilled if memory is short.
-        self.claims = free - self.threads * self.each_table
-        self._in_use = resources.memory - free
-        self._resources = resources
+        # These two overlap the store's share, since the store spills when memory is short.
+        self.claims = Allowance(free - self.threads * self.each_table, self._advise_for_claims)
+        self.slow_path = Allowance(free * 3 // 4, self._advise_for_slow_path)
         self._next_check = 0.0
 
-    def advise(self, needed: int, by_each_thread: bool) -> str:
-        """Name a budget whose `claims` would be large enough."""
-        threads = self._resources.threads
-        claims = needed * threads if by_each_thread else needed
-        tables = min(claims * 2 // 3, threads * _LARGEST_TABLE)
-        advice = f"Give --memory {round_up(self._in_use + claims + tables)} or more"
-        return advice + (", or fewer --threads." if by_each_thread else ".")
+    def _advise_for_claims(self, needed: int, is_shared: bool) -> str:
+        claims = needed * self._wanted_threads if is_shared else needed
+        tables = min(claims * 2 // 3, self._wanted_threads * _LARGEST_TABLE)
+        advice = f"Give --memory {self._budget.enough_for(claims + tables, self._free)} or more"
+        return advice + (", or fewer --threads." if is_shared else ".")
+
+    def _advise_for_slow_path(self, needed: int, is_shared: bool) -> str:
+        enough = self._budget.enough_for(needed * 4 // 3, self._free)
+        return f"Give --memory {enough} or more, or set `documents: line`."
 
     def is_short(self) -> bool:
         """Readers take memory too, and only the process's size tells how much."""
         if time.monotonic() < self._next_check:
             return False
-        budget = self._resources.memory
-        if resident_memory() > 0.9 * budget and self._resources.free_memory() < 0.1 * budget:
+        if self._budget.is_nearly_spent():
             return True
         self._next_check = time.monotonic() + _SECONDS_BETWEEN_CHECKS
         return False

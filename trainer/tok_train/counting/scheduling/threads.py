@@ -1,6 +1,6 @@
-"""Counts tasks on several threads, each with a table of its own.
+"""Counts stripes on several threads, each with a table of its own.
 
-A thread takes a task for itself while there are any, and then joins those that are still active.
+A thread takes a stripe for itself while any are waiting, and then helps with the unfinished ones.
 Threads share nothing else but a few counters.
 """
 
@@ -16,13 +16,14 @@ from functools import partial
 from itertools import chain, islice
 
 from tok_train.corpus.batch import Batch, Chunk
+from tok_train.corpus.context import ReadContext
 from tok_train.counting.batch_counter import BatchCounter
 from tok_train.counting.documents import DocumentCounter
 from tok_train.counting.mixing import MOST_WEIGHTED_BYTES
 from tok_train.counting.saved.markers import Markers
 from tok_train.counting.scheduling.checkpoint import Checkpoint
-from tok_train.counting.scheduling.progress import FINISHED, Progress, SourceProgress
-from tok_train.counting.scheduling.tasks import CountingRules, Group, Task
+from tok_train.counting.scheduling.division import CountingRules, Group, Stripe
+from tok_train.counting.scheduling.progress import FINISHED, Progress
 from tok_train.counting.table import document_words
 from tok_train.counting.table.store import TableStore
 from tok_train.counting.table.word_table import WordTable
@@ -40,8 +41,8 @@ _Request = tuple[Iterator[Chunk], Future[Chunk | None]]
 
 
 @dataclass
-class _Job:
-    task: Task
+class _OpenStripe:
+    stripe: Stripe
     groups: Iterator[Group]
     lock: threading.Lock = field(default_factory=threading.Lock)
 
@@ -53,28 +54,30 @@ class ThreadedCount:
     progress: Progress
     rules: CountingRules
     table_memory: int
+    context: ReadContext
     is_memory_short: Callable[[], bool] = lambda: False
     advance: Callable[[int], None] = lambda amount: None
 
-    def start(self, tasks: Sequence[Task]) -> None:
+    def start(self, stripes: Sequence[Stripe]) -> None:
         if self.rules.max_repeats or self.rules.finds_markers:
             document_words.compile_kernels()
-        firsts = (self.progress.next_chunks.get(task.key, 0) for task in tasks)
+        firsts = (self.progress.next_chunks.get(stripe.key, 0) for stripe in stripes)
         self._waiting = deque(
-            _Job(
-                task, task.groups(self._chunks(task), first, task.source in self.rules.max_repeats)
+            _OpenStripe(
+                stripe,
+                stripe.groups(self._chunks(stripe), first, stripe.source in self.rules.max_repeats),
             )
-            for task, first in zip(tasks, firsts, strict=True)
+            for stripe, first in zip(stripes, firsts, strict=True)
             if first != FINISHED
         )
-        self._active: deque[_Job] = deque()
+        self._active: deque[_OpenStripe] = deque()
         self._lock = threading.Lock()
         self._pause = threading.Event()
         self._errors: list[tuple[tuple[int, ...], BaseException]] = []
 
     def run(self, threads: int, checkpoint: Checkpoint | None = None) -> None:
-        """Count all the tasks into the store, pausing to compact it and to save checkpoints."""
-        self.advance(sum(source.read for source in self.progress.sources.values()))
+        """Count all the stripes into the store, pausing to compact it and to save checkpoints."""
+        self.advance(sum(stats.progress for stats in self.progress.stats.values()))
         is_done = False
         while not is_done:
             self._count_until_paused(threads, checkpoint)
@@ -89,7 +92,7 @@ class ThreadedCount:
             release_memory()
 
     def _count_until_paused(self, threads: int, checkpoint: Checkpoint | None) -> None:
-        """Afterwards, the store has all that was read."""
+        """When this returns, the store has the counts of every chunk that was handed out."""
         self._pause.clear()
         self._requests: queue.SimpleQueue[_Request | None] = queue.SimpleQueue()
         # Daemons, because one may be blocked on the network when the user gives up.
@@ -139,7 +142,7 @@ class ThreadedCount:
         self._errors.append((place, error))
         self._pause.set()
 
-    def _take_job(self) -> _Job | None:
+    def _take_stripe(self) -> _OpenStripe | None:
         with self._lock:
             if self._pause.is_set():
                 return None
@@ -149,9 +152,9 @@ class ThreadedCount:
                 self._active.rotate(-1)
             return self._active[-1] if self._active else None
 
-    def _chunks(self, task: Task) -> Iterator[Chunk]:
-        chunks = task.unit.chunks()
-        if not task.stays_on_caller:
+    def _chunks(self, stripe: Stripe) -> Iterator[Chunk]:
+        chunks = stripe.unit.chunks(self.context)
+        if not stripe.stays_on_caller:
             yield from chunks
             return
         while True:
@@ -162,40 +165,40 @@ class ThreadedCount:
             yield chunk
 
     @contextmanager
-    def _next_group(self, job: _Job) -> Iterator[tuple[int, Group] | None]:
-        """The job's next group and its number. Until the block ends, a long one holds the job."""
+    def _next_group(self, opened: _OpenStripe) -> Iterator[tuple[int, Group] | None]:
+        """The stripe's next group and its number. A long group locks the stripe for the block."""
         with ExitStack() as held:
-            held.enter_context(job.lock)
-            group = next(job.groups, iter(()))
+            held.enter_context(opened.lock)
+            group = next(opened.groups, iter(()))
             head = list(islice(group, _MOST_CHUNKS_HELD + 1))
-            self.progress.next_chunks[job.task.key] = head[0][0] + 1 if head else FINISHED
+            self.progress.next_chunks[opened.stripe.key] = head[0][0] + 1 if head else FINISHED
             if len(head) <= _MOST_CHUNKS_HELD:
                 group = iter(())
                 held.close()
             if not head:
                 with self._lock:
-                    self._active = deque(other for other in self._active if other is not job)
+                    self._active = deque(other for other in self._active if other is not opened)
             yield (head[0][0], chain(head, group)) if head else None
 
     def _work(self) -> None:
         place: tuple[int, ...] = ()
         try:
-            scratch, source = Scratch(), -1
+            scratch, source = Scratch(self.context.memory), -1
             table = WordTable(0, partial(self.store.add, source))
-            while job := self._take_job():
-                task = job.task
-                if task.source != source:
+            while opened := self._take_stripe():
+                stripe = opened.stripe
+                if stripe.source != source:
                     self.store.add(source, table.drain())
-                    source = task.source
+                    source = stripe.source
                     table = WordTable(self.table_memory, partial(self.store.add, source))
                 while not self._pause.is_set():
                     # A fault in reading further comes after any in the chunks handed out before.
-                    place = (source, task.unit_number, 2**62)
-                    with self._next_group(job) as numbered:
+                    place = (source, stripe.unit_number, 2**62)
+                    with self._next_group(opened) as numbered:
                         if not numbered:
                             break
-                        place = (source, task.unit_number, numbered[0])
-                        self._count(task, numbered[1], table, scratch)
+                        place = (source, stripe.unit_number, numbered[0])
+                        self._count(stripe, numbered[1], table, scratch)
             if not self._errors:
                 del scratch
                 self.store.add(source, table.drain())
@@ -204,30 +207,32 @@ class ThreadedCount:
         finally:
             self._requests.put(None)
 
-    def _count(self, task: Task, group: Group, table: WordTable, scratch: Scratch) -> None:
-        batches = (self._read(task, number, chunk) for number, chunk in group)
+    def _count(self, stripe: Stripe, group: Group, table: WordTable, scratch: Scratch) -> None:
+        batches = (self._read(stripe, number, chunk) for number, chunk in group)
         counter = DocumentCounter(
             self.counter, table, scratch, self.table_memory, self.store.folder
         )
-        if max_repeats := self.rules.max_repeats.get(task.source):
+        if max_repeats := self.rules.max_repeats.get(stripe.source):
             left_out = counter.count_capped(batches, max_repeats)
             with self._lock:
-                self.progress.sources[task.source].repeated_bytes += left_out
+                self.progress.stats[stripe.source].repeated_bytes += left_out
         else:
             counter.count(next(batches))
         if len(table) > _FEWEST_TO_SPILL and self.is_memory_short():
             self.store.spill()
-            self.store.add(task.source, table.drain())
+            self.store.add(stripe.source, table.drain())
             self.store.spill()
         if self.store.needs_compacting:
             self._pause.set()
 
-    def _read(self, task: Task, number: int, chunk: Chunk) -> Batch:
-        batch, progress = chunk(), self.progress.sources[task.source]
-        markers = progress.markers.search(batch.text) if self.rules.finds_markers else Markers({})
+    def _read(self, stripe: Stripe, number: int, chunk: Chunk) -> Batch:
+        batch, source, progress = chunk(), stripe.source, self.progress
+        markers = Markers({})
+        if self.rules.finds_markers:
+            markers = progress.markers.get(source, Markers()).search(batch.text)
         with self._lock:
-            progress.add(SourceProgress.of_batch(batch, task.unit_number, number, markers))
-            if progress.stats.bytes > MOST_WEIGHTED_BYTES:
+            progress.add(source, batch.stats_at(stripe.unit_number, number), markers)
+            if progress.stats[source].bytes > MOST_WEIGHTED_BYTES:
                 raise TokTrainError(
                     f"{batch.files[0][1] if batch.files else 'the corpus'}: its counts are so "
                     "large that their sum could overflow 64 bits. Divide them all by one number."

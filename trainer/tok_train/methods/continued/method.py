@@ -6,15 +6,15 @@ import numpy as np
 
 from tok_train.corpus.batch import SourcePlan
 from tok_train.corpus.sources.opening import plan_source
-from tok_train.counting.mixing import whole_weights
+from tok_train.counting.counted import Counted
 from tok_train.counting.words import Words
 from tok_train.methods.continued.old_text import measure_change
 from tok_train.methods.continued.replacement import Replacement
 from tok_train.methods.continued.script_filter import Scripts
 from tok_train.methods.continued.sentencepiece_rules import Joins, has_no_split, new_characters
 from tok_train.methods.continued.tokenizer_class import choose_class
-from tok_train.methods.learner.learner import Learner, Restrictions
-from tok_train.methods.learner.passes import describe_sources, first_pass
+from tok_train.methods.learner.learner import Restrictions, learn_merges
+from tok_train.methods.learner.vocabulary import Learned, Vocabulary
 from tok_train.methods.method import Extras, Method
 from tok_train.planning.from_tokenizer import carried_config, carried_decoder, roles_in
 from tok_train.planning.job import Job
@@ -25,7 +25,7 @@ from tok_train.recipe.schema import FIXED_BY_BASE, Base, Recipe
 from tok_train.recipe.source import Source
 from tok_train.recipe.steps import check_regex
 from tok_train.runtime.errors import Key, KeyProblem, OutageError, RecipeError, TokTrainError
-from tok_train.runtime.json_files import Json, json_bytes
+from tok_train.runtime.json_files import json_bytes
 from tok_train.runtime.resources import Resources
 from tok_train.storage.folder import TokenizerFolder
 from tok_train.tokenizer.finished import FinishedTokenizer
@@ -113,21 +113,20 @@ class Continued(Method):
         except RecipeError as error:
             raise KeyProblem(key, str(error)) from None
 
-    def learn(self, job: Job, learner: Learner, resources: Resources) -> Json:
-        with first_pass(job, resources) as counted:
-            if self._replacement:
-                weights, _ = whole_weights(counted.weighted_sources)
-                words = counted.words(dict(enumerate(weights)), resources)
-                old_text = self._plan_old_text(limit=None)
-                learner.forget(self._replacement.choose(words, learner, old_text, job.reporter))
-            learner.learn(counted, self._restrictions(learner))
-        return {"sources": describe_sources(counted)}
+    def learn(
+        self, job: Job, vocabulary: Vocabulary, counted: Counted, resources: Resources
+    ) -> Learned:
+        if self._replacement:
+            words, old_text = counted.words(resources), self._plan_old_text(limit=None)
+            replaced = self._replacement.choose(words, vocabulary, old_text, job.reporter)
+            vocabulary = vocabulary.without(replaced)
+        return learn_merges(vocabulary, counted, resources, self._restrictions(vocabulary))
 
-    def _restrictions(self, learner: Learner) -> Restrictions:
+    def _restrictions(self, vocabulary: Vocabulary) -> Restrictions:
         base = self._base
         scripts = Scripts(self._settings.scripts) if self._settings.scripts else None
         # With `ignore_merges`, a word that is in the vocabulary is taken whole, without merging.
-        whole = set(learner.texts()) if base.ignore_merges else set()
+        whole = set(vocabulary.texts()) if base.ignore_merges else set()
 
         def worth_learning(words: Words) -> Words:
             if scripts:
@@ -144,7 +143,7 @@ class Continued(Method):
             characters=new_characters(base) & (scripts.members if scripts else True),
         )
 
-    def extras(self, learner: Learner, ids: Arrangement, result: FinishedTokenizer) -> Extras:
+    def extras(self, vocabulary: Vocabulary, ids: Arrangement, result: FinishedTokenizer) -> Extras:
         """How to initialise the new embeddings, and how much old text now encodes differently."""
         base = self._base
         change = measure_change(base, result, self._old_sample)
@@ -154,7 +153,7 @@ class Continued(Method):
         if self._replacement:
             summary["replaced"] = len(base.ids) - ids.kinds.count("base")
         return Extras(
-            {"new_tokens.json": json_bytes(_old_ids_of_new_tokens(base, learner, ids))},
+            {"new_tokens.json": json_bytes(_old_ids_of_new_tokens(base, vocabulary, ids))},
             {"base": summary},
         )
 
@@ -171,16 +170,16 @@ def _check_scripts(names: list[str]) -> None:
 
 
 def _old_ids_of_new_tokens(
-    base: FinishedTokenizer, learner: Learner, ids: Arrangement
+    base: FinishedTokenizer, vocabulary: Vocabulary, ids: Arrangement
 ) -> dict[str, list[int]]:
     """By new id. Empty for a symbol that the base drops; fillers are left out."""
     parts = {token: [id_] for token, id_ in base.ids.items()}
-    for symbol in learner.alphabet:
+    for symbol in vocabulary.alphabet:
         parts[symbol] = [
             token.id for token in base.loaded.model.tokenize(base.affixes.parse(symbol)[0])
         ]
-    tokens = learner.tokens
-    for left, right, result in learner.merges:
+    tokens = vocabulary.tokens
+    for left, right, result in vocabulary.merges:
         if tokens[result] not in parts:
             parts[tokens[result]] = parts[tokens[left]] + parts[tokens[right]]
     return {

@@ -10,7 +10,7 @@ from tok_train.counting.words import Words
 from tok_train.encoding.token_counts import count_tokens
 from tok_train.methods.continued.old_text import built_in_lines
 from tok_train.methods.continued.sentencepiece_rules import has_no_split
-from tok_train.methods.learner.learner import Learner
+from tok_train.methods.learner.vocabulary import Vocabulary
 from tok_train.runtime.arrays import Int64s
 from tok_train.runtime.errors import KeyProblem
 from tok_train.runtime.reporting import Reporter
@@ -37,21 +37,21 @@ class Replacement:
     def choose(
         self,
         corpus: Iterable[Words],
-        learner: Learner,
+        vocabulary: Vocabulary,
         old_text: SourcePlan | None,
         reporter: Reporter,
     ) -> set[str]:
         """The least useful tokens. The corpus and the old text weigh the same, whatever their size.
 
-        `learner` must hold the base's tokens and merges, and no learned ones yet.
+        `vocabulary` must hold the base's tokens and merges, and no learned ones yet.
         """
-        counts = (self._in_corpus(corpus, learner), self._in_old_text(old_text, reporter))
+        counts = (self._in_corpus(corpus, vocabulary), self._in_old_text(old_text, reporter))
         shares = np.sum([one / max(one.sum(), 1) for one in counts], axis=0)
         return set(islice(self._tree.least_useful(shares.tolist()), self._count))
 
-    def _in_corpus(self, corpus: Iterable[Words], learner: Learner) -> Int64s:
-        ids_by_text = {text: id_ for id_, text in enumerate(learner.texts())}
-        whole = np.zeros(len(learner.tokens), np.int64)
+    def _in_corpus(self, corpus: Iterable[Words], vocabulary: Vocabulary) -> Int64s:
+        ids_by_text = {text: id_ for id_, text in enumerate(vocabulary.texts())}
+        whole = np.zeros(len(vocabulary.tokens), np.int64)
 
         def without_whole_words(words: Words) -> Words:
             """With `ignore_merges`, a word that is in the vocabulary is not merged."""
@@ -60,8 +60,8 @@ class Replacement:
             return words.where(ids < 0)
 
         parts = map(without_whole_words, corpus) if self._base.ignore_merges else corpus
-        merged = learner.token_counts(parts)
-        return (merged + whole)[: learner.inherited]
+        merged = vocabulary.token_counts(parts)
+        return (merged + whole)[: vocabulary.inherited]
 
     def _in_old_text(self, plan: SourcePlan | None, reporter: Reporter) -> Int64s:
         if plan:

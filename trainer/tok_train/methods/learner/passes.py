@@ -1,4 +1,4 @@
-"""What the methods share of a pass over the corpus."""
+"""The first pass over the corpus, and the advice when its words are too many to merge."""
 
 import itertools
 import json
@@ -6,18 +6,18 @@ import math
 import shlex
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 
 from tok_train.counting.corpus_count import counting
 from tok_train.counting.counted import Counted
 from tok_train.counting.mixing import whole_weights
-from tok_train.merging.intake import TooLarge
 from tok_train.planning.job import Job
+from tok_train.runtime.budget import TooLarge
 from tok_train.runtime.errors import TokTrainError
-from tok_train.runtime.json_files import Json
 from tok_train.runtime.reporting import Reporter
 from tok_train.runtime.resources import Resources
-from tok_train.runtime.sizes import byte_size, round_up
+from tok_train.runtime.sizes import byte_size
 
 # Larger than nearly any book.
 _HUGE_DOCUMENT_BYTES = 1_000_000
@@ -26,46 +26,32 @@ _HUGE_DOCUMENT_BYTES = 1_000_000
 @contextmanager
 def first_pass(job: Job, resources: Resources) -> Iterator[Counted]:
     """Count the corpus. If the block finds it too large to merge, say how to resume."""
+    start = job.plan.start
     with counting(job.inputs, job.plan.learning, resources) as counted:
         _warn_of_capped_files(counted, job.reporter)
         try:
-            yield counted
+            yield replace(counted, is_reused=start.revises_merges and not start.reads_text_twice)
         except TooLarge as excess:
             raise TokTrainError(_keep_counts(job, counted, excess, resources)) from None
 
 
 def _warn_of_capped_files(counted: Counted, reporter: Reporter) -> None:
     """In a file that is really many documents, the cap makes common words as rare as any other."""
-    for one in counted.weighted_sources:
-        size = one.stats.bytes
-        if size >= _HUGE_DOCUMENT_BYTES * one.stats.documents and one.repeated_bytes > size / 2:
+    for one in counted.sources:
+        size, left_out = one.stats.bytes, one.stats.repeated_bytes
+        if size >= _HUGE_DOCUMENT_BYTES * one.stats.documents and left_out > size / 2:
             reporter.warn(
-                f"`max_repeats` left out {one.repeated_bytes / size:.0%} of {one.label}, whose "
+                f"`max_repeats` left out {left_out / size:.0%} of {one.label}, whose "
                 f"documents average {byte_size(size // one.stats.documents)}. If each holds many, "
                 "count the text with `documents: paragraph` or `line`."
             )
 
 
-def describe_sources(counted: Counted) -> list[Json]:
-    """What was read from each source, for the manifest and the summary."""
-    total = sum(size for _, size in counted.sources) or 1
-    return [
-        {
-            "source": one.label,
-            **({"name": one.name} if one.name else {}),
-            **one.stats.summary(),
-            "weight": float(one.weight),
-            "share": round(float(size / total), 6),
-        }
-        for one, size in counted.sources
-    ]
-
-
 def explain_excess(excess: TooLarge, resources: Resources) -> str:
-    total = resources.memory - excess.available + excess.needed
+    enough = resources.budget.enough_for(excess.needed, excess.available)
     return (
-        f"merging its distinct words takes --memory {round_up(total)}, "
-        f"and the budget is {byte_size(resources.memory)}."
+        f"merging its distinct words takes --memory {enough}, "
+        f"and the budget is {byte_size(resources.budget.total)}."
     )
 
 
@@ -73,7 +59,7 @@ def _keep_counts(job: Job, counted: Counted, excess: TooLarge, resources: Resour
     """Save the counts beside the output folder, if there is one, and say how to resume."""
     flags = []
     if excess.fitting_count:
-        least = max(math.ceil(excess.fitting_count / whole_weights(counted.weighted_sources)[1]), 2)
+        least = max(math.ceil(excess.fitting_count / whole_weights(counted.sources)[1]), 2)
         flags.append(f"--set model.min_word_count={least}")
         advice = f"With `min_word_count: {least}`, which leaves rarer words out, they would fit."
     else:

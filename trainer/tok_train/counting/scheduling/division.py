@@ -10,6 +10,11 @@ from typing import NamedTuple
 from tok_train.corpus.batch import Chunk, SourcePlan, Unit
 from tok_train.runtime.errors import RecipeError
 
+# Shards, checkpoints and cluster workers pick their text by the numbers of units and chunks, so
+# they fit together only if they number them alike. Raise this with any change to how sources are
+# divided into units, units into chunks, or chunks among shards. A test pins the present division.
+DIVISION_VERSION = 3
+
 # Consecutive chunks of a unit, with their numbers, that one thread counts.
 Group = Iterator[tuple[int, Chunk]]
 
@@ -34,27 +39,27 @@ class CountingRules:
 
     # By source, for those that have it.
     max_repeats: dict[int, int] = field(default_factory=dict)
-    # See markers.py.
+    # Whether to list the strings that look like special tokens: see saved/markers.py.
     finds_markers: bool = False
 
 
 @dataclass(frozen=True)
-class Task:
-    """Every `stripe.of`-th chunk of a unit."""
+class Stripe:
+    """The part of a unit that one shard counts: every `place.of`-th chunk."""
 
     source: int
     unit_number: int
     unit: Unit
-    stripe: Shard
+    place: Shard
     # Iterators from the user, such as database cursors, may work only in the calling thread.
     stays_on_caller: bool
 
     @property
     def key(self) -> str:
-        return f"{self.source} {self.unit_number} {self.stripe.number}"
+        return f"{self.source} {self.unit_number} {self.place.number}"
 
     def groups(self, chunks: Iterator[Chunk], first: int, whole_documents: bool) -> Iterator[Group]:
-        """This task's share of the unit's `chunks`, from number `first` on.
+        """This stripe's share of the unit's `chunks`, from number `first` on.
 
         A group is one chunk, or with `whole_documents` all the chunks that documents link. It must
         be read to its end before the next is asked for.
@@ -62,7 +67,7 @@ class Task:
         numbered = islice(enumerate(chunks), first, None)
         alone = ((number, iter([(number, chunk)])) for number, chunk in numbered)
         for number, group in _linked(numbered, first) if whole_documents else alone:
-            if number >= first and number % self.stripe.of == self.stripe.number:
+            if number >= first and number % self.place.of == self.place.number:
                 yield group
 
 
@@ -86,20 +91,20 @@ def _linked(chunks: Group, first: int) -> Iterator[tuple[int, Group]]:
 
 def divide(
     plans: Mapping[int, SourcePlan], shards: int, download_once: bool = False
-) -> list[list[Task]]:
-    """The tasks of each shard.
+) -> list[list[Stripe]]:
+    """The stripes of each shard.
 
     If a source has fewer units than there are shards, several shards share a unit: each reads
     through all of it and counts its own stripe of the chunks. With `download_once`, the units of
     a remote source are never shared, even if that leaves shards idle.
     """
-    tasks = []
+    every = []
     for source, plan in plans.items():
         is_shared = not (download_once and plan.is_remote)
-        stripes = math.ceil(shards / max(len(plan.units), 1)) if is_shared else 1
+        parts = math.ceil(shards / max(len(plan.units), 1)) if is_shared else 1
         for number, unit in enumerate(plan.units):
             on_caller = not plan.repeatable or (plan.identity is None and len(plan.units) == 1)
-            tasks += [
-                Task(source, number, unit, Shard(n, stripes), on_caller) for n in range(stripes)
+            every += [
+                Stripe(source, number, unit, Shard(n, parts), on_caller) for n in range(parts)
             ]
-    return [tasks[shard::shards] for shard in range(shards)]
+    return [every[shard::shards] for shard in range(shards)]
