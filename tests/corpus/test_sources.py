@@ -154,7 +154,7 @@ def test_many_small_files_make_few_chunks():
     for number in range(1500):
         save(f"data/{number:04}.txt", LINES[number])
     found = plan(path="data")
-    assert sum(1 for unit in found.units for _ in unit.chunks(ReadContext())) == 2
+    assert sum(1 for unit in found.units for _ in unit.chunks(ReadContext.of())) == 2
     assert read_plan(found).texts == LINES[:1500]
     save("data/0007.txt", LINES[7] + "more")
     assert read_plan(found).texts[6:9] == [LINES[6], LINES[7] + "more", LINES[8]]
@@ -180,7 +180,7 @@ from tok_train.corpus.sources.opening import Reporter, Source, plan_source
 from tok_train.corpus.context import ReadContext
 (unit,) = plan_source(Source(path="a.txt"), pathlib.Path(), Reporter()).units
 assert "numba" not in sys.modules
-assert [list(chunk().texts()) for chunk in unit.chunks(ReadContext())] == [["abc"]]
+assert [list(chunk().texts()) for chunk in unit.chunks(ReadContext.of())] == [["abc"]]
 assert not {"pyarrow", "datasets", "fsspec", "tok_train.corpus.readers.jsonl"} & set(sys.modules)
 """
     subprocess.run([sys.executable, "-c", script], check=True)
@@ -272,7 +272,7 @@ def test_an_iterable_is_streamed():
     numbers = count()
     (unit,) = plan_iterable("x" * 1000 for _ in numbers).units
     assert (
-        next(unit.chunks(ReadContext()))().stats.documents
+        next(unit.chunks(ReadContext.of()))().stats.documents
         == next(numbers)
         <= BATCH_BYTES // 1000 + 1
     )

@@ -45,7 +45,7 @@ class Read:
 
 def read_plan(plan, context=None):
     """Read as far out of order as a trainer may, and hold the plan to its contract."""
-    context = context or ReadContext()
+    context = context or ReadContext.of()
     units = pickle.loads(pickle.dumps(plan.units)) if plan.repeatable else plan.units
     chunks = [chunk for unit in units for chunk in unit.chunks(context)]
     found = [chunk() for chunk in reversed(chunks)][::-1]
@@ -65,7 +65,7 @@ def read_plan(plan, context=None):
 def read(path=None, memory=None, **keys):
     """Read a source, with paths relative to the working folder."""
     reporter = Reporter()
-    context = ReadContext(reporter, memory or Allowance())
+    context = ReadContext.of(reporter, memory or Allowance())
     result = read_plan(plan_source(Source(path=path, **keys), Path(), reporter), context)
     result.warnings = reporter.warnings
     return result

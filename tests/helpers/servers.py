@@ -1,7 +1,10 @@
 """A web server that misbehaves on request, and a mock of the Hugging Face Hub, on 127.0.0.1."""
 
+import functools
 import hashlib
 import json
+import logging
+import math
 import re
 import socket
 import threading
@@ -51,9 +54,15 @@ def shorten_without_length(answer):
     answer.headers["Content-Length"] = None
 
 
+@functools.lru_cache(16)
+def _sha1(content):
+    return hashlib.sha1(content).hexdigest()
+
+
 class _Handler(BaseHTTPRequestHandler):
     def do_GET(self):
         site = self.server.site
+        site.closing.wait(site.latency)
         answer = site.handle(self)
         headers = {"Content-Length": len(answer.body)} | answer.headers
         with suppress(ConnectionError):
@@ -64,9 +73,12 @@ class _Handler(BaseHTTPRequestHandler):
             self.end_headers()
             if self.command != "HEAD":
                 body = answer.body[: answer.cut]
-                step = max(len(body) // 10, 1) if answer.pause else 1 << 16
+                step = max(len(body) // 10, 1) if answer.pause else 1 << 18
+                began = time.monotonic()
                 for start in range(0, len(body), step):
-                    site.closing.wait(answer.pause)
+                    site.closing.wait(
+                        max(answer.pause, began + start / site.rate - time.monotonic())
+                    )
                     self.wfile.write(body[start : start + step])
                     site.sent += len(body[start : start + step])
                 site.closing.wait(10 if answer.stalls else 0)
@@ -77,6 +89,10 @@ class _Handler(BaseHTTPRequestHandler):
         pass
 
 
+class _Server(ThreadingHTTPServer):
+    request_queue_size = 128
+
+
 class Site:
     """Serves `files` by path, and an index page for each folder. It also works as a proxy."""
 
@@ -84,6 +100,8 @@ class Site:
         self.url = url
         self.files = {}
         self.has_ranges = self.has_etags = True
+        # The seconds before each answer, and the bytes a second of each connection.
+        self.latency, self.rate = 0, math.inf
         self.requests = []
         self.sent = 0
         self.waits = []
@@ -124,7 +142,7 @@ class Site:
         return Answer(page.encode(), headers={"Content-Type": "text/html"})
 
     def file(self, content, request):
-        headers = {"ETag": f'"{hashlib.sha1(content).hexdigest()}"'} if self.has_etags else {}
+        headers = {"ETag": f'"{_sha1(content)}"'} if self.has_etags else {}
         wanted = re.fullmatch(r"bytes=(\d+)-(\d*)", request.headers.get("Range", ""))
         if not (wanted and self.has_ranges):
             return Answer(content, headers=headers)
@@ -143,6 +161,14 @@ class Hub(Site):
     def __init__(self, url):
         super().__init__(url)
         self.commits = {}
+        # With one, files are served from addresses that hold it, as the Hub's own are.
+        self.signature = None
+
+    @property
+    def resolves(self):
+        """How many requests count against the Hub's rate limit."""
+        paths = (request.path for request in self.requests)
+        return sum("/resolve/" in path and not path.startswith("/signed/") for path in paths)
 
     def publish(self, repository, files):
         commit = hashlib.sha1(f"{self.url} {len(self.commits)}".encode()).hexdigest()
@@ -150,7 +176,10 @@ class Hub(Site):
         return commit
 
     def answer(self, path, request):
-        route = self._ROUTE.fullmatch(path)
+        is_signed = path.startswith("/signed/")
+        if is_signed and not request.path.endswith(f"?signature={self.signature}"):
+            return Answer(status=403)
+        route = self._ROUTE.fullmatch(path.removeprefix("/signed"))
         if not route or (route[2], route[4] or "main") not in self.commits:
             return Answer(status=401, headers={"X-Error-Code": "RepoNotFound"})
         _, repository, action, revision, name = route.groups()
@@ -158,6 +187,9 @@ class Hub(Site):
         absent = Answer(status=404, headers={"X-Error-Code": "EntryNotFound"})
         if action == "resolve":
             answer = self.file(files[name], request) if name in files else absent
+            if self.signature and not is_signed and name in files and name != "README.md":
+                signed = f"{self.url}/signed{quote(path)}?signature={self.signature}"
+                answer = Answer(status=302, headers={"Location": signed})
             answer.headers["X-Repo-Commit"] = commit
             return answer
         entries = _entries(files)
@@ -178,7 +210,7 @@ class Hub(Site):
 def _entries(files):
     entries = {}
     for path, content in files.items():
-        oid = hashlib.sha1(content).hexdigest()
+        oid = _sha1(content)
         entries[path] = {"type": "file", "path": path, "size": len(content), "oid": oid}
         while path := path.rpartition("/")[0]:
             entries[path] = {"type": "directory", "path": path, "size": 0, "oid": oid}
@@ -202,7 +234,7 @@ def _only_loopback(resolve):
 def serving(kind=Site):
     """A running site. Meanwhile timeouts are short, and waits between retries are only noted."""
     sleep = time.sleep
-    with ThreadingHTTPServer(("127.0.0.1", 0), _Handler) as server, ExitStack() as stack:
+    with _Server(("127.0.0.1", 0), _Handler) as server, ExitStack() as stack:
         site = server.site = kind(f"http://127.0.0.1:{server.server_port}")
 
         def note_wait(seconds):
@@ -245,3 +277,31 @@ def serving_hub(cache):
         HfFileSystem.clear_instance_cache()
         stack.callback(HfFileSystem.clear_instance_cache)
         yield hub
+
+
+@contextmanager
+def serving_s3():
+    """moto with an empty `bucket`, which s3fs uses in place of S3. Yields a client for it."""
+    import boto3
+    from moto.server import ThreadedMotoServer
+    from s3fs import S3FileSystem
+
+    logging.getLogger("werkzeug").setLevel(logging.ERROR)
+    server = ThreadedMotoServer("127.0.0.1", 0, verbose=False)
+    server.start()
+    settings = {
+        "AWS_ENDPOINT_URL": f"http://127.0.0.1:{server.get_host_and_port()[1]}",
+        "AWS_ACCESS_KEY_ID": "dummy",
+        "AWS_SECRET_ACCESS_KEY": "dummy",
+        "AWS_DEFAULT_REGION": "us-east-1",
+        "AWS_EC2_METADATA_DISABLED": "true",
+    }
+    S3FileSystem.clear_instance_cache()
+    try:
+        with mock.patch.dict("os.environ", settings):
+            client = boto3.Session().client("s3")
+            client.create_bucket(Bucket="bucket")
+            yield client
+    finally:
+        S3FileSystem.clear_instance_cache()
+        server.stop()

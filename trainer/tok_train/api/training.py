@@ -54,7 +54,7 @@ def check(recipe: RecipeLike, *, quiet: bool = False) -> CheckResult:
     It reads the start of a few local files, and runs no generator. A recipe that would not train
     raises RecipeError. The arguments are those of `train`.
     """
-    return check_job(Run(load_recipe(recipe), Reporter(quiet)).job)
+    return check_job(Run(load_recipe(recipe), Reporter(quiet), is_only_checked=True).job)
 
 
 @file_errors()

@@ -18,6 +18,8 @@ def sources_table(sources: list[Json], with_shares: bool = True) -> str:
     for one in sources:
         label = f"{one['name']}: {one['source']}" if "name" in one else one["source"]
         label += _fields(one.get("fields", []))
+        if "files_read" in one:
+            label += f" ({one['files_read']:,} of {one['files_found']:,} files, up to the limit)"
         counts = [f"{one[key]:,}" for key in ("documents", "skipped", "replaced")]
         rows.append([label, counts[0], byte_size(one["bytes"]), *counts[1:], f"{one['share']:.1%}"])
     return table([row if with_shares else row[:-1] for row in rows], align="lrrrrr")

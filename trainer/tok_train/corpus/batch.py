@@ -37,6 +37,9 @@ class ReadStats:
     fields: list[str] = field(default_factory=list)
     # The first few, in sorted order, of the warnings that readers gave.
     warnings: list[str] = field(default_factory=list)
+    # If a `limit` left some files unopened: how many were read, and how many there are.
+    files_read: int = 0
+    files_found: int = 0
     # The bytes of the words that `max_repeats` left out.
     repeated_bytes: int = 0
     # The sum of `Batch.progress`. Unlike the rest, it depends on how the text is stored.
@@ -56,6 +59,8 @@ class ReadStats:
         self.bytes += other.bytes
         self.skipped += other.skipped
         self.replaced += other.replaced
+        self.files_read += other.files_read
+        self.files_found += other.files_found
         self.repeated_bytes += other.repeated_bytes
         self.progress += other.progress
         self.fields = sorted({*self.fields, *other.fields})
@@ -63,9 +68,10 @@ class ReadStats:
         self.damage = min(filter(None, (self.damage, other.damage)), default=None)
 
     def summary(self) -> dict[str, object]:
-        """For the manifest. `fields` is there only if records were read."""
-        counts = {key: vars(self)[key] for key in ("documents", "bytes", "skipped", "replaced")}
-        return counts | ({"fields": self.fields} if self.fields else {})
+        """For the manifest. The last three keys are there only where they apply."""
+        always = {key: vars(self)[key] for key in ("documents", "bytes", "skipped", "replaced")}
+        others = {key: vars(self)[key] for key in ("fields", "files_read", "files_found")}
+        return always | {key: value for key, value in others.items() if value}
 
     def warn(self, label: str, reporter: Reporter) -> None:
         """Give the readers' warnings, and one for all the damaged records."""
@@ -105,6 +111,8 @@ class Batch:
     replaced: int = 0
     # Where and what the first skipped or replaced record was.
     damage: str | None = None
+    # In the batch that reaches a `limit` before the last file: see `ReadStats.files_read`.
+    files_read_and_found: tuple[int, int] = (0, 0)
     # This batch's part of `SourcePlan.size`, for the progress bar.
     progress: int = 0
 
@@ -128,7 +136,14 @@ class Batch:
             size = int(counts @ np.diff(self.ends, prepend=0).astype(object))
         fields, warnings = sorted(self.fields), sorted(self.warnings)[:_MOST_WARNINGS]
         return ReadStats(
-            documents, size, self.skipped, self.replaced, fields, warnings, progress=self.progress
+            documents,
+            size,
+            self.skipped,
+            self.replaced,
+            fields,
+            warnings,
+            *self.files_read_and_found,
+            progress=self.progress,
         )
 
     def stats_at(self, unit: int, chunk: int) -> ReadStats:
@@ -229,6 +244,7 @@ def joined(batches: Sequence[Batch]) -> Batch:
         result.damage = result.damage or batch.damage
         size += len(batch.text)
         entries += len(batch.ends)
+    result.files_read_and_found = max(batch.files_read_and_found for batch in batches)
     result.ends, result.files = np.concatenate(ends), files
     result.fields = sorted({name for batch in batches for name in batch.fields})
     result.warnings = sorted({warning for batch in batches for warning in batch.warnings})
@@ -289,6 +305,8 @@ class SourcePlan:
     can_read_twice: bool = True
     # True if reading it downloads something.
     is_remote: bool = False
+    # For files on the Hugging Face Hub: the commit that they are read from.
+    commit: str | None = None
     # A digest of bytes from all over the source. Unlike `identity`, it is equal for a copy.
     content_digest: Callable[[], str] = str
 
@@ -305,14 +323,14 @@ class SourcePlan:
 
     def batches(self, context: ReadContext | None = None) -> Iterator[Batch]:
         """The whole source, in order, on the calling thread."""
-        context = context or ReadContext()
+        context = context or ReadContext.of()
         return (chunk() for unit in self.units for chunk in unit.chunks(context))
 
     def read(self, label: str, reporter: Reporter) -> Iterator[Batch]:
         """`batches`, with a progress bar and the warnings, for commands other than training."""
         stats = ReadStats()
         with reporter.progress(label, self.size, "B") as advance:
-            for number, batch in enumerate(self.batches(ReadContext(reporter))):
+            for number, batch in enumerate(self.batches(ReadContext.of(reporter))):
                 stats.add(batch.stats_at(0, number))
                 yield batch
                 advance(batch.progress)

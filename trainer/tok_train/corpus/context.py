@@ -1,15 +1,34 @@
 """What a run lends to the code that reads its corpus."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
+from tok_train.corpus.files.read_ahead import Downloads, ReadAhead
 from tok_train.runtime.budget import Allowance
 from tok_train.runtime.reporting import Reporter
 
 
 @dataclass(frozen=True)
 class ReadContext:
-    """All threads of a run share one. None of it changes the text that is read."""
+    """None of it changes the text that is read."""
 
-    reporter: Reporter = field(default_factory=Reporter)
     # For what a reader must hold whole, such as a large record or a compression's window.
-    memory: Allowance = field(default_factory=Allowance)
+    memory: Allowance
+    ahead: ReadAhead
+
+    @classmethod
+    def of(
+        cls,
+        reporter: Reporter | None = None,
+        memory: Allowance | None = None,
+        download_memory: Allowance | None = None,
+    ) -> "ReadContext":
+        downloads = Downloads(reporter or Reporter(), download_memory)
+        return cls(memory or Allowance(), ReadAhead(downloads))
+
+    @property
+    def reporter(self) -> Reporter:
+        return self.ahead.downloads.reporter
+
+    def for_unit(self) -> "ReadContext":
+        """Units share the memory and the connections, but each has its own reading position."""
+        return ReadContext(self.memory, ReadAhead(self.ahead.downloads))

@@ -81,7 +81,7 @@ def counting(
                     advance,
                 )
             else:
-                context = ReadContext(reporter, memory.claims)
+                context = ReadContext.of(reporter, memory.claims, memory.downloads)
                 count = ThreadedCount(
                     counter,
                     store,

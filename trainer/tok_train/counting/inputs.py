@@ -53,13 +53,18 @@ class Inputs:
 
 
 def find_inputs(
-    given: list[GivenSource], pipeline: Pipeline, reporter: Reporter, temperature: float = 1
+    given: list[GivenSource],
+    pipeline: Pipeline,
+    reporter: Reporter,
+    temperature: float = 1,
+    loads_datasets: bool = True,
 ) -> Inputs:
     """Find each source's files, and check that saved counts were made by `pipeline`."""
     if not given:
         raise KeyProblem(("corpus",), "this key is required. Name a file, a folder or a glob.")
     check_shares(given)
-    texts = iter(open_sources([one for one in given if one.keys.counts is None], reporter))
+    of_text = [one for one in given if one.keys.counts is None]
+    texts = iter(open_sources(of_text, reporter, loads_datasets))
     saved = None
     if counts := {n: one for n, one in enumerate(given) if one.keys.counts is not None}:
         from tok_train.counting.saved.sources import SavedCounts  # pyarrow is slow to import.
@@ -70,8 +75,8 @@ def find_inputs(
         if saved and entry.entry in counts:
             inputs.sources.extend(one for one in saved.sources if one.entry == entry.entry)
         else:
-            inputs.plans[len(inputs.sources)] = next(texts)
-            inputs.sources.append(entry)
+            plan = inputs.plans[len(inputs.sources)] = next(texts)
+            inputs.sources.append(replace(entry, commit=plan.commit))
     _warn_of_shared_files(inputs.plans.values(), reporter)
     return inputs
 

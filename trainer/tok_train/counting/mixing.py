@@ -38,6 +38,8 @@ class WeightedSource:
     ratio: Fraction | None = None
     # The number of the recipe's source that it comes from. A `counts:` source can bring several.
     entry: int = 0
+    # The commit that it was read from, on the Hugging Face Hub.
+    commit: str | None = None
     # The part of `weight` that comes from a count file.
     saved_weight: Fraction = Fraction(1)
 
@@ -106,6 +108,11 @@ def describe_sources(
             {
                 "source": entries[entry].label,
                 **({"name": name} if name else {}),
+                **(
+                    {"commit": commit}
+                    if (commit := members[0].commit if len(members) == 1 else None)
+                    else {}
+                ),
                 **ReadStats.total(one.stats for one in members).summary(),
                 "weight": float(weight),
                 "share": round(float(size / total), 6),

@@ -17,9 +17,13 @@ class Job:
     given: list[GivenSource]
     # The folder for the tokenizer. With None, nothing may be left on disk.
     output: Path | None = None
+    # True for `check`, which does not contact the Hub for a dataset's files.
+    is_only_checked: bool = False
 
     @cached_property
     def inputs(self) -> Inputs:
         """The corpus, found and checked but not read."""
         temperature = self.plan.recipe.mixing.temperature
-        return find_inputs(self.given, self.plan.learning, self.reporter, temperature)
+        return find_inputs(
+            self.given, self.plan.learning, self.reporter, temperature, not self.is_only_checked
+        )

@@ -1,11 +1,18 @@
 """The keys of one source in a recipe's `corpus`."""
 
 from collections.abc import Collection
-from typing import Annotated, Any, Literal, Self
+from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
 
-from pydantic import BeforeValidator, Field, model_validator
+from pydantic import (
+    AfterValidator,
+    BeforeValidator,
+    Field,
+    PlainSerializer,
+    model_validator,
+)
 
 from tok_train.recipe.section import Count, Fraction, Section, Size, Text, Texts
+from tok_train.runtime.errors import RecipeError
 from tok_train.runtime.redaction import redacted
 
 MIXING_KEYS = {"name", "weight", "share", "ratio"}
@@ -13,14 +20,14 @@ _TEXT_KEYS = {*MIXING_KEYS, "field", "max_repeats", "limit", "sample", "seed", "
 _TABLE_KEYS = {"delimiter", "header", "quoting"}
 # The key that says where a source is, and the others that may stand beside it.
 SOURCE_KINDS = {
-    "path": _TEXT_KEYS | {"documents", "format", "encoding", "newlines"} | _TABLE_KEYS,
+    "path": _TEXT_KEYS | {"documents", "format", "encoding", "newlines", "spread"} | _TABLE_KEYS,
     "dataset": _TEXT_KEYS | {"config", "split", "revision"},
     "generator": _TEXT_KEYS,
     "counts": MIXING_KEYS | {"allow_changed_tokens"},
 }
 _UNFIT_KEYS: dict[str | None, set[str]] = {
     "fasta": {"field", "documents", *_TABLE_KEYS},
-    "word-counts": {"field", "documents", "limit", "sample", "max_repeats", *_TABLE_KEYS},
+    "word-counts": {"field", "documents", "limit", "sample", "max_repeats", "header", "quoting"},
 }
 
 NO_PLACE = "a source needs exactly one of path, dataset, generator and counts"
@@ -36,11 +43,23 @@ def _numbers_as_names(value: Any) -> Any:
     return str(value) if type(value) is int else value
 
 
+if TYPE_CHECKING:
+    Paths = str | list[str]
+else:
+    # Checked as a list, but one path stays a string, as programs and manifests have it.
+    Paths = Annotated[
+        Texts,
+        Field(min_length=1),
+        AfterValidator(lambda paths: paths[0] if len(paths) == 1 else paths),
+        PlainSerializer(lambda paths: paths),
+    ]
+
+
 class Source(Section):
     """Where some of the training text is, how to read it, and how much it counts."""
 
-    path: Text | None = None
-    """A file, a folder, a glob, an fsspec URL, or `-` for stdin."""
+    path: Paths | None = None
+    """A file, a folder, a glob, an fsspec URL, or `-` for stdin; or a list of those."""
     dataset: Text | None = None
     """A Hugging Face dataset's id, or its local folder."""
     generator: Text | None = None
@@ -59,7 +78,7 @@ class Source(Section):
     newlines: Literal["lf", "keep"] = "lf"
     """`lf` reads CRLF in plain text as LF; `keep` leaves it."""
     delimiter: Annotated[str, Field(min_length=1, max_length=1)] | None = None
-    """The character between the columns of a table."""
+    """The character between the columns of a table, or before the count in `word-counts`."""
     header: bool = True
     """Whether a table has a header row. Without one, its columns are called 0, 1, 2 and so on."""
     quoting: bool | None = None
@@ -85,6 +104,8 @@ class Source(Section):
     """Counts a word at most this many times in one document."""
     limit: Size | None = None
     """Reads at most this much text, such as 2GB."""
+    spread: bool = False
+    """Divides the `limit` evenly among the files. Otherwise the first files use it up."""
     sample: Fraction | None = None
     """Keeps each document with this probability."""
     seed: Annotated[int, Field(ge=0, lt=2**63)] = 0
@@ -98,10 +119,23 @@ class Source(Section):
         return next((kind for kind in SOURCE_KINDS if getattr(self, kind) is not None), "texts")
 
     @property
+    def paths(self) -> list[str]:
+        return [self.path] if isinstance(self.path, str) else self.path or []
+
+    @property
     def label(self) -> str:
         """The source's name in messages and output files, without any secret of a URL."""
         place = getattr(self, self.kind, "corpus")
-        return redacted(place if isinstance(place, str) else ", ".join(place))
+        return redacted(place) if isinstance(place, str) else ", ".join(redacted(place))
+
+    def chosen_split(self, splits: list[str]) -> str:
+        """The split of a dataset that the source names, or else the only one, or else `train`."""
+        split = self.split or (splits[0] if len(splits) == 1 else "train")
+        if split not in splits:
+            raise RecipeError(
+                f"{self.label} has no split {split!r}. Set `split:` to one of {', '.join(splits)}."
+            )
+        return split
 
     def uses_only(self, keys: Collection[str]) -> bool:
         """Whether all other keys have their defaults, apart from the place and the mixing keys.
@@ -118,6 +152,10 @@ class Source(Section):
             raise ValueError(NO_PLACE)
         if self.weight is not None and self.share is not None:
             raise ValueError("a source has either a weight or a share; remove one")
+        if self.spread and self.limit is None:
+            raise ValueError("`spread` divides a `limit` among the files; set one, or remove it")
+        if isinstance(self.path, list) and "-" in self.path:
+            raise ValueError("stdin cannot be in a list of paths; give it a source of its own")
         for key in keys:
             if key != self.kind and key not in SOURCE_KINDS.get(self.kind, _TEXT_KEYS):
                 raise ValueError(f"`{key}` does not apply to a {self.kind} source; remove it")

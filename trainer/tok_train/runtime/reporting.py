@@ -4,6 +4,7 @@ import sys
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from typing import Any
 
 from tok_train.runtime.redaction import redacted
 from tok_train.runtime.text import printable
@@ -18,6 +19,7 @@ class Reporter:
         self._said: set[str] = set()
         self._lock = threading.Lock()
         self._write: Callable[..., None] = print
+        self._bar: Any = None
 
     def warn(self, message: str) -> None:
         if self._say(f"warning: {message}"):
@@ -26,6 +28,11 @@ class Reporter:
     def note(self, message: str) -> None:
         if not self.quiet:
             self._say(f"note: {message}")
+
+    def show_status(self, text: str) -> None:
+        """Put a few words at the end of the progress bar, if there is one."""
+        if self._bar is not None:
+            self._bar.set_postfix_str(text)
 
     def _say(self, line: str) -> bool:
         with self._lock:
@@ -51,7 +58,9 @@ class Reporter:
                 with self._lock:
                     bar.update(amount)
 
+            self._bar = bar
             yield advance
+            self._bar = None
 
 
 class SilentReporter(Reporter):

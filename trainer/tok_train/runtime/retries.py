@@ -1,5 +1,6 @@
 """When a failed request is tried again, for how long, and what the last error says."""
 
+import re
 import socket
 import ssl
 from collections.abc import Callable, Iterator
@@ -11,6 +12,7 @@ from urllib3.exceptions import InvalidHeader
 from urllib3.util import Retry
 
 from tok_train.runtime.errors import OutageError, TokTrainError
+from tok_train.runtime.reporting import Reporter
 
 T = TypeVar("T")
 
@@ -35,7 +37,7 @@ _CONNECTION_ERRORS = {
 }
 
 
-def retried(request: Callable[[], T], name: str) -> T:
+def retried(request: Callable[[], T], name: str, reporter: Reporter | None = None) -> T:
     """Call `request` until it works. Errors that waiting cannot fix pass through unchanged.
 
     Raises OutageError, which starts with `name`, when the attempts are used up.
@@ -48,9 +50,16 @@ def retried(request: Callable[[], T], name: str) -> T:
     def stop(state: Any) -> bool:
         return bool(state.attempt_number >= ATTEMPTS or wait(state) > LONGEST_WAIT_SECONDS)
 
+    def tell(state: Any) -> None:
+        error = state.outcome.exception()
+        if status_of(error) == 429 and (seconds := _retry_after(error)):
+            (reporter or Reporter()).warn(
+                f"the server's rate limit is reached. Waiting {seconds:,.0f} s, as it asks."
+            )
+
     retry = tenacity.retry_if_exception(is_outage)
     try:
-        return tenacity.Retrying(retry=retry, wait=wait, stop=stop)(request)
+        return tenacity.Retrying(retry=retry, wait=wait, stop=stop, before_sleep=tell)(request)
     except tenacity.RetryError as failure:
         last: Any = failure.last_attempt
     delay = _retry_after(last.exception())
@@ -79,7 +88,12 @@ def status_of(error: BaseException) -> int | None:
     """The HTTP status behind an error, however deeply a library has wrapped it."""
     for cause in _causes(error):
         response = getattr(cause, "response", None)
-        status = getattr(response, "status_code", None) or getattr(cause, "status", None)
+        if isinstance(response, dict):  # From botocore.
+            status = response.get("ResponseMetadata", {}).get("HTTPStatusCode")
+        elif type(cause).__name__ == "HttpError":  # From gcsfs.
+            status = getattr(cause, "code", None)
+        else:
+            status = getattr(response, "status_code", None) or getattr(cause, "status", None)
         if isinstance(status, int) and status >= 400:
             return status
     return None
@@ -102,6 +116,9 @@ def _retry_after(error: BaseException) -> float:
     """The seconds that the server asked us to wait, or 0."""
     for cause in _causes(error):
         headers = getattr(getattr(cause, "response", cause), "headers", None) or {}
+        # The Hub sends this with every answer. `t` is the time until its limit is lifted.
+        if status_of(cause) == 429 and (t := re.search(r"\bt=(\d+)", headers.get("RateLimit", ""))):
+            return float(t[1])
         try:
             return Retry().parse_retry_after(headers["Retry-After"])
         except (KeyError, InvalidHeader):

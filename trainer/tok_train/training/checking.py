@@ -18,7 +18,7 @@ def check_job(job: Job) -> CheckResult:
     """Describe a prepared job, after reading the start of a few of its local files."""
     plan = job.plan
     with compiling_for(job.reporter):
-        read = review_corpus(plan, job.inputs, ReadContext(job.reporter))
+        read = review_corpus(plan, job.inputs, ReadContext.of(job.reporter))
     paths = [splitting_path(plan.learning)]
     if plan.start.reads_text_twice:
         paths.append(splitting_path(plan.exported))

@@ -58,6 +58,7 @@ class Run:
         reporter: Reporter,
         corpus: Any = None,
         output: Path | None = None,
+        is_only_checked: bool = False,
     ) -> None:
         given, origin = resolve_corpus(corpus, loaded), loaded.origin
         recipe = loaded.recipe.model_copy(update={"corpus": [one.keys for one in given]})
@@ -66,7 +67,7 @@ class Run:
             start = StartingPoint.of_recipe(recipe)
             for method in self._methods:
                 start = method.adjust(start)
-            self.job = Job(Plan(recipe, origin, start), reporter, given, output)
+            self.job = Job(Plan(recipe, origin, start), reporter, given, output, is_only_checked)
             review_recipe(self.job.plan, reporter)
             for method in self._methods:
                 method.prepare(self.job)
@@ -83,7 +84,7 @@ class Run:
             _merge_kernels(resources),
         ):
             with suppress(OverBudget):
-                context = ReadContext(job.reporter, Allowance(_REVIEW_MEMORY))
+                context = ReadContext.of(job.reporter, Allowance(_REVIEW_MEMORY))
                 review_corpus(plan, self._inputs, context)
             vocabulary = Vocabulary.at_start(plan)
             resources.budget.require(

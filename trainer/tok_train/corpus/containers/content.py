@@ -2,7 +2,7 @@
 
 import shutil
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
 from functools import partial
@@ -12,6 +12,8 @@ from tok_train.corpus import batch
 from tok_train.corpus.containers.streams import BLOCK_BYTES, Stream
 from tok_train.corpus.context import ReadContext
 from tok_train.corpus.files import StoredFile
+from tok_train.corpus.files.names import is_web
+from tok_train.corpus.files.read_ahead import HEAD_BYTES, RangedFile, ReadAhead
 from tok_train.corpus.parsing.walking import WHOLE_FILE, Stretch
 from tok_train.corpus.parsing.windows import FileWindow, StreamWindow, Window, changed
 from tok_train.recipe.source import Source
@@ -36,10 +38,18 @@ class OpenFile:
 
     def blocks(self) -> Iterator[bytes]:
         # Making room for a whole block costs more than reading a small file does.
-        yield self.read(min(self.stored.size or BLOCK_BYTES, BLOCK_BYTES))
+        size = self.stored.size
+        yield self.read(min(size or BLOCK_BYTES, HEAD_BYTES if self.stored.url else BLOCK_BYTES))
+        # The first block tells the format. A reader that asks for more goes on to the end.
+        self.expect([[(self.bytes_read, size or 0)]])
         if first := self.read(1):
             yield first
             yield from iter(partial(self.read, BLOCK_BYTES), b"")
+
+    def expect(self, groups: Iterable[Sequence[tuple[int, int]]]) -> None:
+        """Let a remote file fetch ahead: see `RangedFile.expect`."""
+        if isinstance(self.file, RangedFile):
+            self.file.expect(groups)
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self.file, name)
@@ -52,10 +62,10 @@ def _unreadable(stored: StoredFile, error: Exception) -> TokTrainError:
 
 
 @contextmanager
-def open_file(stored: StoredFile) -> Iterator[OpenFile]:
+def open_file(stored: StoredFile, ahead: ReadAhead | None = None) -> Iterator[OpenFile]:
     with ExitStack() as stack:
         try:
-            file = stack.enter_context(stored.open())
+            file = stack.enter_context(stored.open(ahead))
         except Exception as error:
             raise _unreadable(stored, error) from None
         yield OpenFile(stored, file)
@@ -76,6 +86,8 @@ class Content:
     # The encoding that the text was stored in, and the length of its byte order mark.
     encoding: str = "utf-8"
     mark_bytes: int = 0
+    # For a dataset's Parquet file: the columns and types that the dataset declares.
+    schema: Any = None
 
     def through(self, stream: Stream) -> "Content":
         """The same file, decompressed or translated by `stream`."""
@@ -105,9 +117,15 @@ class Content:
             raise window.damage
 
     @contextmanager
-    def seekable(self) -> Iterator[Any]:
-        """Parquet and zip have their index at the end, so a stream goes to a temporary file."""
-        if self.opened and self.opened.stored.can_seek:
+    def seekable(self, expects_ranges: bool = False) -> Iterator[Any]:
+        """Parquet and zip have their index at the end, so a stream goes to a temporary file.
+
+        So does a file on a web server, unless its reader announces the ranges that it will read.
+        """
+        stored = self.opened and self.opened.stored
+        is_local_or_bucket = stored and (stored.commit or not is_web(stored.url or ""))
+        can_seek = stored and (is_local_or_bucket or (stored.has_ranges and expects_ranges))
+        if self.opened and can_seek and self.opened.stored.size is not None:
             self.opened.file.seek(0)
             yield self.opened
             return

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import Any
 
 from tok_train.corpus.batch import Batch, Chunk
 from tok_train.corpus.containers import archives
@@ -26,16 +27,22 @@ class FileReader:
     stored: StoredFile
     number: int
     stretch: Stretch = WHOLE_FILE
+    # See `Content.schema`.
+    schema: Any = None
 
     def chunks(self, context: ReadContext) -> Iterator[Chunk]:
         stored, stretch = self.stored, self.stretch
         left = None if stored.size is None else min(stored.size, stretch.stop) - stretch.start
         counted = 0
-        with open_file(stored) as opened:
+        with open_file(stored, context.ahead) as opened:
             content = Content(
                 stored.name, Stream(opened.blocks()), self.source, context, opened, stretch
             )
-            for chunk in _read_file(content, stored.is_swept, 0):
+            content.schema = self.schema
+            if stored.url and stretch != WHOLE_FILE and not _is_parquet(content):
+                content.stretch = WHOLE_FILE  # Its name misled, so its first unit reads it all.
+            is_left_to_first = stretch.start and content.stretch == WHOLE_FILE
+            for chunk in () if is_left_to_first else _read_file(content, stored.is_swept, 0):
                 progress, counted = chunk.progress or opened.bytes_read - counted, opened.bytes_read
                 if left is not None:
                     progress = min(progress, left)
@@ -45,6 +52,11 @@ class FileReader:
                 )
         if left:
             yield Chunk(Batch, 0, left, self.number)
+
+
+def _is_parquet(content: Content) -> bool:
+    head = content.stream.peek(file_formats.HEAD_BYTES)
+    return file_formats.container(head, content.name) == "parquet"
 
 
 def _read_file(content: Content, is_swept: bool, depth: int) -> Iterator[Chunk]:
@@ -114,9 +126,11 @@ def _read_text(content: Content, is_swept: bool) -> Iterator[Chunk]:
 
 
 def is_divisible(stored: StoredFile, source: Source) -> bool:
-    """Whether several units can each read a stretch: local Parquet, plain text or JSONL."""
-    if file_formats.is_named_packed(stored.name) or stored.url:
+    """Whether several units can each read a stretch: Parquet, or local plain text or JSONL."""
+    if file_formats.is_named_packed(stored.name):
         return False
+    if stored.url:  # Looking inside every file would delay the start.
+        return stored.has_ranges and file_formats.named_form(stored.name) == "parquet"
     with open_file(stored) as opened:
         stream = Stream(opened.blocks())
         head = stream.peek(file_formats.HEAD_BYTES)

@@ -1,12 +1,15 @@
 """Reads a remote file completely, through failures of the connection, or raises an error."""
 
 import io
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from functools import partial
 from typing import IO, Any, NamedTuple
 
-from tok_train.corpus.files.failures import changed, read_errors
-from tok_train.runtime.retries import retried
+from tok_train.corpus.files.read_ahead import Downloads
+from tok_train.corpus.files.stored import StoredFile
+from tok_train.runtime.errors import RecipeError, TokTrainError
+from tok_train.runtime.retries import explain, retried, status_of
 
 _BUFFER_BYTES = 1 << 16
 # A resumed download reads this much again, to see that the file is still the same.
@@ -24,35 +27,51 @@ class Reply(NamedTuple):
     stop: int | None = None
     # Of the whole file, if the reply tells.
     size: int | None = None
-    version: str | None = None
 
 
 # Asks for the bytes from an offset up to another, or to the end.
 Request = Callable[[int, int | None], Reply]
 
 
-def open_download(name: str, request: Request, size: int | None, in_ranges: bool) -> IO[bytes]:
+def open_download(file: StoredFile, request: Request, downloads: Downloads) -> IO[bytes]:
     """A file that returns each byte exactly once, however often it has to reconnect.
 
-    Args:
-        name: The file's name in messages.
-        request: Connects, and may raise. Outages are retried, anew after any progress.
-        size: The size that was announced earlier, if any. The content must have it.
-        in_ranges: Ask for little more than is read, for a reader that skips parts of the file.
+    `request` connects, and may raise. Outages are retried, anew after any progress. If the file's
+    size is known, its content must have that size.
     """
-    return io.BufferedReader(_Download(name, request, size, in_ranges), _BUFFER_BYTES)
+    return io.BufferedReader(_Download(file, request, downloads, None), _BUFFER_BYTES)
+
+
+def fetch_range(
+    file: StoredFile,
+    request: Request,
+    downloads: Downloads,
+    start: int,
+    stop: int,
+    is_wanted: Callable[[], bool],
+) -> bytearray:
+    """Those bytes of a file of known size, with the guarantees of `open_download`."""
+    data, filled = bytearray(stop - start), 0
+    with _Download(file, request, downloads, stop) as download:
+        download.seek(start)
+        while filled < len(data) and is_wanted():
+            filled += download.receive(memoryview(data)[filled:])
+        if stop == file.size and is_wanted():
+            download.receive(bytearray(1))  # This raises if the file has grown.
+    return data
 
 
 class _Download(io.RawIOBase):
-    def __init__(self, name: str, request: Request, size: int | None, in_ranges: bool) -> None:
-        self.name = name
+    def __init__(
+        self, file: StoredFile, request: Request, downloads: Downloads, stop: int | None
+    ) -> None:
+        self.name = file.name
         self._request = request
-        self._size = size
-        self._in_ranges = in_ranges
-        self._version: str | None = None
+        self._downloads = downloads
+        self._size = file.size
+        self._stop = None if stop == file.size else stop
         self._reply: Reply | None = None
         self._position = 0
-        self._last_seek = 0
         # The bytes just before `_position`.
         self._overlap = b""
 
@@ -71,7 +90,7 @@ class _Download(io.RawIOBase):
             raise OSError("the offset lies before the start of the file")
         if offset != self._position:
             self._disconnect()
-            self._position = self._last_seek = offset
+            self._position = offset
             self._overlap = b""
         return offset
 
@@ -80,8 +99,15 @@ class _Download(io.RawIOBase):
         super().close()
 
     def readinto(self, buffer: Any) -> int:
+        with self._downloads.waiting():
+            return self.receive(buffer)
+
+    def receive(self, buffer: Any) -> int:
         with read_errors(self.name):
-            data = retried(partial(self._read_once, len(buffer)), self.name)
+            data = retried(
+                partial(self._read_once, len(buffer)), self.name, self._downloads.reporter
+            )
+        self._downloads.note(received=len(data))
         self._position += len(data)
         if self._size is not None and data and self._position > self._size:
             raise changed(self.name)
@@ -95,7 +121,7 @@ class _Download(io.RawIOBase):
                 return data
             if self._size is not None and self._position >= self._size:
                 return b""
-            reply = self._connect(count)
+            reply = self._connect()
             if data := self._read_from(reply, count):
                 return data
             if self._position != self._size:
@@ -116,13 +142,10 @@ class _Download(io.RawIOBase):
             self._size = self._position
         return b""
 
-    def _connect(self, count: int) -> Reply:
+    def _connect(self) -> Reply:
         start = self._position - len(self._overlap)
-        # The longer a reader goes on without skipping, the more is requested at once.
-        stop = self._position + max(count, (self._position - self._last_seek) // 4)
-        reply = self._reply = self._request(start, stop if self._in_ranges else None)
-        self._version = self._version or reply.version
-        if reply.version not in (None, self._version) or reply.start > start:
+        reply = self._reply = self._request(start, self._stop)
+        if reply.start > start:
             raise changed(self.name)
         if self._size is None:
             self._size = reply.size
@@ -151,3 +174,37 @@ class _Download(io.RawIOBase):
         if self._reply:
             self._reply.close()
         self._reply = None
+
+
+def changed(name: str) -> TokTrainError:
+    return TokTrainError(
+        f"{name} changed while it was being read. Run again when nothing writes to it."
+    )
+
+
+@contextmanager
+def read_errors(name: str) -> Iterator[None]:
+    """Raise TokTrainError for any failure, so that no reader takes it for damage to skip."""
+    try:
+        yield
+    except (TokTrainError, MemoryError):
+        raise
+    except Exception as error:  # Each file system has errors of its own.
+        raise TokTrainError(f"{name}: cannot be read: {explain(error)}.") from None
+
+
+@contextmanager
+def lookup_errors(url: str) -> Iterator[None]:
+    """Raise RecipeError if the address or the credentials are wrong, and TokTrainError if not."""
+    try:
+        yield
+    except TokTrainError:
+        raise
+    except Exception as error:  # Each file system has errors of its own.
+        status = status_of(error)
+        if status in (404, 410) or (isinstance(error, FileNotFoundError) and not status):
+            raise RecipeError(f"{url}: no such file or folder. Check the address.") from None
+        is_users_to_fix = status or isinstance(error, ValueError | ImportError | PermissionError)
+        kind = RecipeError if is_users_to_fix else TokTrainError
+        advice = " Check the address and the credentials." if status in (401, 403) else ""
+        raise kind(f"{url}: cannot be opened: {explain(error)}.{advice}") from None

@@ -1,16 +1,15 @@
 """Finds the files of a local path, folder or glob."""
 
 import glob
-import json
 import os
 import stat
-from collections.abc import Collection, Iterator
+from collections.abc import Iterator
 from pathlib import Path
 
 from tok_train.corpus.files import names
+from tok_train.corpus.files.listing import entries_to_read
 from tok_train.corpus.files.stored import StoredFile
-from tok_train.runtime.errors import RecipeError, TokTrainError, reason
-from tok_train.runtime.text import some_of
+from tok_train.runtime.errors import RecipeError, reason
 
 # A folder's device and inode.
 _FolderId = tuple[int, int]
@@ -75,10 +74,8 @@ def _files_below(
         return []  # A link leads back to a folder that is being read.
     with os.scandir(location) as listing:
         entries = {entry.name: entry for entry in listing}
-    if names.DELTA_LOG in entries:
-        raise names.delta_table_error(f"{name}/{names.DELTA_LOG}")
     files = []
-    for key in _saved_dataset_entries(name, location, entries) or entries:
+    for key in entries_to_read(name, entries, lambda key: Path(location, key).read_bytes()):
         entry = entries[key]
         if names.is_hidden(f"{key}/" if entry.is_dir() else key):
             continue
@@ -88,27 +85,3 @@ def _files_below(
         elif entry.is_dir():
             files += _files_below(f"{name}/{key}", entry.path, status, (*parents, identity))
     return files
-
-
-def _saved_dataset_entries(name: str, location: str, entries: Collection[str]) -> list[str] | None:
-    """The entries that hold the rows, if `save_to_disk` wrote this folder."""
-    try:
-        if "dataset_dict.json" in entries:
-            listed = json.loads(Path(location, "dataset_dict.json").read_bytes())["splits"]
-            if len(listed) > 1:
-                raise RecipeError(
-                    f"{name} is a dataset with the splits {some_of(listed)}. Name one, as in "
-                    f"{name}/{listed[0]}."
-                )
-        elif "state.json" in entries and "dataset_info.json" in entries:
-            state = json.loads(Path(location, "state.json").read_bytes())
-            listed = [file["filename"] for file in state["_data_files"]]
-        else:
-            return None
-        if missing := [entry for entry in listed if entry not in entries]:
-            raise RecipeError(f"{name}: the saved dataset lacks {some_of(missing)}. Save it again.")
-    except (ValueError, KeyError, TypeError) as error:
-        raise TokTrainError(
-            f"{name}: the saved dataset's index is damaged ({reason(error)}). Save it again."
-        ) from None
-    return list(listed)

@@ -2,9 +2,10 @@
 
 import sys
 from contextlib import AbstractContextManager, nullcontext
-from typing import IO, NamedTuple
+from typing import IO, NamedTuple, cast
 
-from tok_train.corpus.files.names import is_web
+from tok_train.corpus.files.read_ahead import Downloads, RangedFile, ReadAhead
+from tok_train.runtime.reporting import Reporter
 
 
 class StoredFile(NamedTuple):
@@ -18,8 +19,15 @@ class StoredFile(NamedTuple):
     version: str | None
     # True if it was found in a folder or by a glob, and not named directly.
     is_swept: bool = False
-    # For a remote file, the URL to connect with. It may hold secrets.
+
+    # The rest is for a remote file. The URL to connect with may hold secrets.
     url: str | None = None
+    # Whether several parts of it can be fetched at once.
+    has_ranges: bool = False
+    # On a web server: the unsigned address, after any redirect, whose ETag `version` is.
+    served_from: str | None = None
+    # On the Hugging Face Hub: the commit that it is read from.
+    commit: str | None = None
 
     @property
     def identity(self) -> tuple[str | None, ...]:
@@ -30,18 +38,20 @@ class StoredFile(NamedTuple):
     def is_pipe(self) -> bool:
         return self.url is None and self.size is None
 
-    @property
-    def can_seek(self) -> bool:
-        """Many web servers cannot serve a range, so their files are read from start to end."""
-        return self.size is not None and not (self.url and is_web(self.url))
-
-    def open(self) -> AbstractContextManager[IO[bytes]]:
+    def open(self, ahead: ReadAhead | None = None) -> AbstractContextManager[IO[bytes]]:
         """A remote file retries by itself, and raises TokTrainError if it is incomplete."""
         if self.url:
             from tok_train.corpus.files.remote import open_remote  # fsspec is slow to import.
 
-            return open_remote(self, self.url)
+            ahead = ahead or ReadAhead(Downloads(Reporter()))
+            opened = ahead.opened_early.pop(self.location, None) or open_remote(self, ahead)
+            return cast(AbstractContextManager[IO[bytes]], opened)
         if self.location == "-":
             return nullcontext(sys.stdin.buffer)
         # A Path costs more than reading a small file does.
         return open(self.location, "rb")  # noqa: PTH123
+
+    def open_early(self, ahead: ReadAhead) -> None:
+        """Begin to download a file that `has_ranges`, for a later `open`."""
+        if self.location not in ahead.opened_early:
+            ahead.opened_early[self.location] = cast(RangedFile, self.open(ahead))

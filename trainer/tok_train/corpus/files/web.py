@@ -3,17 +3,19 @@
 import html
 import re
 import ssl
-from collections.abc import Iterator, Mapping
+import threading
+from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
-from typing import IO
+from typing import Any
 from urllib.parse import urldefrag, urljoin, urlsplit
 
 import requests
+from requests.adapters import HTTPAdapter
 
-from tok_train.corpus.files.download import Reply, open_download
-from tok_train.corpus.files.failures import changed, lookup_errors
+from tok_train.corpus.files.download import Reply, Request, changed, lookup_errors
 from tok_train.corpus.files.listing import Entry, matching_entries
+from tok_train.corpus.files.read_ahead import CONNECTIONS, SMALL_FILE_BYTES, Downloads
 from tok_train.corpus.files.stored import StoredFile
 from tok_train.runtime import retries
 from tok_train.runtime.errors import RecipeError
@@ -31,11 +33,22 @@ _CONTENT_RANGE = re.compile(r"bytes (\d+)-(\d+)/(\d+|\*)")
 class _Session(requests.Session):
     """Takes proxies from the environment, and trusts the certificates that the system does."""
 
-    def __init__(self, headers: Mapping[str, str] | None = None) -> None:
+    def __init__(self, has_token: bool = False) -> None:
         super().__init__()
         self.verify = ssl.get_default_verify_paths().cafile or True
         # Sizes and ranges must count the bytes of the file itself.
-        self.headers.update({"Accept-Encoding": "identity", **(headers or {})})
+        self.headers["Accept-Encoding"] = "identity"
+        for scheme in ("http://", "https://"):
+            self.mount(scheme, HTTPAdapter(pool_maxsize=2 * CONNECTIONS))
+        if has_token:  # Without an `auth`, requests would put ~/.netrc's login in its place.
+            self.auth = lambda request: request
+
+    def rebuild_auth(self, request: Any, response: Any) -> None:
+        """Called at each redirect, where requests would look in ~/.netrc again."""
+        if not self.auth:
+            super().rebuild_auth(request, response)  # type: ignore[no-untyped-call]
+        elif not _is_same_server(response.request.url, request.url):
+            request.headers.pop("Authorization", None)
 
     def ask(
         self, method: str, url: str, headers: Mapping[str, str] | None = None
@@ -44,10 +57,16 @@ class _Session(requests.Session):
         response = self.request(
             method, url, headers=headers, stream=True, timeout=retries.STALL_SECONDS
         )
-        if not response.ok:
+        if response.status_code not in (200, 203, 206):
             response.close()
             response.raise_for_status()
+            answer = f"{response.status_code} {response.reason}"
+            raise requests.HTTPError(f"the server answered {answer}, and not with the file")
         return response
+
+
+def _is_same_server(first: str, second: str) -> bool:
+    return urlsplit(_without_user(first))[:2] == urlsplit(_without_user(second))[:2]
 
 
 def find_web_files(url: str) -> list[StoredFile]:
@@ -64,7 +83,7 @@ def find_web_files(url: str) -> list[StoredFile]:
 
 
 def _matching_files(folder: str, pattern: str) -> list[StoredFile]:
-    links = [entry.path for entry in matching_entries(_links, folder, pattern, folder)]
+    links = [entry.path for entry in matching_entries(_links, _content, folder, pattern, folder)]
     with ThreadPoolExecutor(_PARALLEL_REQUESTS) as pool:
         described = list(pool.map(_described, links))
     files = []
@@ -73,26 +92,36 @@ def _matching_files(folder: str, pattern: str) -> list[StoredFile]:
     return files
 
 
-def _links(folder: str) -> Iterator[Entry]:
-    """What a folder's index page links to inside that folder."""
-
+def _page(url: str) -> requests.Response:
     def fetch() -> requests.Response:
         with _Session() as session:
-            response = session.ask("GET", folder)
+            response = session.ask("GET", url)
             response.content  # noqa: B018 (A dropped connection must be retried too.)
             return response
 
-    page = retries.retried(fetch, folder)
-    # After a redirect, the links may start with either address.
-    prefixes = [_without_user(folder), _without_user(page.url)]
+    return retries.retried(fetch, url)
+
+
+def _content(entry: Entry) -> bytes:
+    return _page(entry.path).content
+
+
+def _links(folder: str) -> Iterator[Entry]:
+    """What a folder's index page links to inside that folder."""
+    page = _page(folder)
+    # After a redirect, links belong to the final address. A password stays with its own server.
+    final = urljoin(page.url, ".") if page.history else folder
+    if _is_same_server(folder, final):
+        final = urljoin(folder, urlsplit(final).path)
     seen = {"", "index.html", "index.htm"}
     for groups in _LINK.findall(page.content.decode(errors="replace")):
-        link = _without_user(urldefrag(urljoin(folder, html.unescape("".join(groups)))).url)
-        name = next((link[len(one) :] for one in prefixes if link.startswith(one)), "")
+        link = _without_user(urldefrag(urljoin(final, html.unescape("".join(groups)))).url)
+        base = next((one for one in (final, folder) if link.startswith(_without_user(one))), "")
+        name = link.removeprefix(_without_user(base)) if base else ""
         # A link such as `?C=N;O=D` sorts the same page.
         if name not in seen and not re.search(r"(^|/)\?", name):
             seen.add(name)
-            yield Entry(name, folder + name)
+            yield Entry(name, base + name)
 
 
 def _without_user(url: str) -> str:
@@ -117,9 +146,20 @@ def _described(url: str) -> StoredFile | None:
                 f"{url} is a web page, such as an index or a login form. Give the address of the "
                 "file itself. To train on the page, download it first."
             )
-    # Some servers announce 0 bytes for anything that they make on demand.
-    size = None if _encoding(response) else _length(response) or None
-    return StoredFile(_file_name(url), unsigned(url), size, _etag(response), url=url)
+        # Some servers announce 0 bytes for anything that they make on demand.
+        size = None if _encoding(response) else _length(response) or None
+        # A small file is fetched in one request, with or without ranges.
+        has_ranges = size is not None and (
+            size <= SMALL_FILE_BYTES or retries.retried(partial(_has_ranges, session, url), url)
+        )
+    file = StoredFile(_file_name(url), unsigned(url), size, _etag(response), url=url)
+    return file._replace(has_ranges=has_ranges, served_from=unsigned(response.url))
+
+
+def _has_ranges(session: _Session, url: str) -> bool:
+    """Whether the server gives ranges, and a version that shows if they are of the same file."""
+    with session.ask("GET", url, {"Range": "bytes=0-0"}) as response:
+        return response.status_code == 206 and _version(response) is not None
 
 
 def _headers_of(session: _Session, url: str) -> requests.Response:
@@ -149,32 +189,73 @@ def _file_name(url: str) -> str:
     return redacted(address) + (f"?***{named[0]}" if named else "")
 
 
-def open_web_file(
-    file: StoredFile, url: str, headers: Mapping[str, str] | None = None
-) -> IO[bytes]:
-    """Open `file` at `url`, with extra `headers`. Its version must be its ETag, or None."""
-    return open_download(
-        file.name, partial(_request, _Session(headers), file, url), file.size, file.can_seek
-    )
+def web_request(
+    file: StoredFile, downloads: Downloads, headers: Callable[[], Mapping[str, str]]
+) -> Request:
+    """Asks for parts of `file`, from any thread. `headers` go to the file's own server only."""
+
+    def make() -> _WebFile:
+        own = headers()
+        has_token = any(name.lower() == "authorization" for name in own)
+        return _WebFile(downloads.kept(has_token, partial(_Session, has_token)), file, own)
+
+    return downloads.kept(file, make).request
 
 
-def _request(session: _Session, file: StoredFile, url: str, start: int, stop: int | None) -> Reply:
-    wanted = f"bytes={start}-{stop - 1 if stop else ''}"
-    try:
-        response = session.ask("GET", url, {"Range": wanted} if start or stop else None)
-    except requests.HTTPError as error:
-        if retries.status_of(error) == 416:  # The file no longer reaches `start`.
-            raise changed(file.name) from None
-        raise
-    etag = _etag(response)
-    if file.version and etag not in (None, file.version):
-        raise changed(file.name)
-    version = etag or response.headers.get("Last-Modified")
+class _WebFile:
+    """Follows a redirect once, and then keeps to the address that it led to until that refuses.
+
+    That saves a round trip for each range, and the Hub limits the requests for redirects. It also
+    keeps all ranges on one mirror, since mirrors give the same file different ETags.
+    """
+
+    def __init__(self, session: _Session, file: StoredFile, headers: Mapping[str, str]) -> None:
+        self._session, self._file, self._headers = session, file, headers
+        self._url = str(file.url)
+        self._address: str | None = None
+        self._version: str | None = None
+        self._lock = threading.Lock()
+
+    def request(self, start: int, stop: int | None) -> Reply:
+        file, wanted = self._file, f"bytes={start}-{stop - 1 if stop else ''}"
+        try:
+            response = self._ask({"Range": wanted} if start or stop else {})
+        except requests.HTTPError as error:
+            if retries.status_of(error) == 416:  # The file no longer reaches `start`.
+                raise changed(file.name) from None
+            raise
+        is_as_listed = unsigned(response.url) == file.served_from and file.version
+        self._version = self._version or _version(response)
+        if _version(response) not in (None, self._version) or (
+            is_as_listed and _etag(response) not in (None, file.version)
+        ):
+            raise changed(file.name)
+        return _reply(response, file)
+
+    def _ask(self, headers: dict[str, str]) -> requests.Response:
+        with self._lock:
+            if (address := self._address) is None:
+                response = self._session.ask("GET", self._url, {**self._headers, **headers})
+                self._address = response.url if response.history else self._url
+                return response
+        own = self._headers if _is_same_server(address, self._url) else {}
+        try:
+            return self._session.ask("GET", address, {**own, **headers})
+        except requests.HTTPError as error:
+            if address == self._url or retries.status_of(error) not in (400, 401, 403, 404, 410):
+                raise
+        with self._lock:  # The signature has expired.
+            if self._address == address:
+                self._address = None
+        return self._ask(headers)
+
+
+def _reply(response: requests.Response, file: StoredFile) -> Reply:
     # A file stored as gzip or zstd is left to the readers, which notice if it is cut short.
     is_packed_on_the_way = _encoding(response) == "deflate" or (_encoding(response) and file.size)
     if is_packed_on_the_way and response.status_code == 200:
         unpack = partial(response.raw.read1, decode_content=True)
-        return Reply(unpack, response.close, 0, version=version)
+        return Reply(unpack, response.close, 0)
     start, size = 0, _length(response)
     stop = size
     if response.status_code == 206:
@@ -182,7 +263,7 @@ def _request(session: _Session, file: StoredFile, url: str, start: int, stop: in
             raise ValueError("the server sends a part of it without saying which")
         start, stop, size = int(part[1]), int(part[2]) + 1, None if part[3] == "*" else int(part[3])
     read = partial(response.raw.read1, decode_content=False)
-    return Reply(read, response.close, start, stop, size, version)
+    return Reply(read, response.close, start, stop, size)
 
 
 def _length(response: requests.Response) -> int | None:
@@ -192,6 +273,10 @@ def _length(response: requests.Response) -> int | None:
 
 def _encoding(response: requests.Response) -> str:
     return response.headers.get("Content-Encoding", "").lower().replace("identity", "")
+
+
+def _version(response: requests.Response) -> str | None:
+    return _etag(response) or response.headers.get("Last-Modified")
 
 
 def _etag(response: requests.Response) -> str | None:

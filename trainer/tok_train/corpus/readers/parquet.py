@@ -2,8 +2,9 @@
 
 from collections.abc import Iterator
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
+import pyarrow as pa
 from pyarrow.parquet import ParquetFile
 
 from tok_train.corpus import batch
@@ -11,13 +12,17 @@ from tok_train.corpus.batch import Chunk
 from tok_train.corpus.containers.content import Content
 from tok_train.corpus.damage import Damage, loss
 from tok_train.corpus.parsing.columns import ARROW_ERRORS, ColumnReader, MeteredFile, arrow_memory
-from tok_train.runtime.errors import TokTrainError, reason
+from tok_train.corpus.parsing.walking import Stretch
+from tok_train.runtime.errors import TokTrainError, library_errors, reason
 
 _FIRST_ROWS, _MOST_ROWS = 16, 1024
 
 
 def read(content: Content) -> Iterator[Chunk]:
-    with content.seekable() as file, arrow_memory(content.context.memory) as claim:
+    with (
+        content.seekable(expects_ranges=True) as file,
+        arrow_memory(content.context.memory) as claim,
+    ):
         purpose = f"to read {content.name}, whose pages are large"
         yield from _row_groups(MeteredFile(file, claim, purpose), content)
 
@@ -35,30 +40,68 @@ def _row_groups(file: MeteredFile, content: Content) -> Iterator[Chunk]:
         raise Damage(f"the Parquet file is cut short or damaged ({reason(error)})") from None
     if b"tok_train" in (parquet.metadata.metadata or {}):
         raise TokTrainError(f"{name} holds word counts, not text. Name it with `counts:`.")
-    reader = ColumnReader(parquet.schema_arrow, source, name)
+    schema = parquet.schema_arrow if content.schema is None else content.schema
+    reader = ColumnReader(schema, source, name)
+    present = [column for column in reader.columns if column in parquet.schema_arrow.names]
+    groups = list(_groups_in(parquet.metadata, stretch, present))
+    if content.opened:
+        content.opened.expect(list(map(_byte_range, group.columns)) for group in groups)
+    for group in groups:
+        file.memory_for = partial(_page_memory, group.columns)
+        row, stop = group.first_row, group.first_row + group.rows
+        try:
+            for table in _tables(parquet, group.number, present):
+                progress = group.stored_size * len(table) // group.rows
+                if content.schema is not None:
+                    table = _as_declared(table, [schema.field(one) for one in reader.columns], name)
+                for chunk in reader.chunks([table], row):
+                    yield chunk._replace(progress=progress)
+                    progress = 0
+                row += len(table)
+        except ARROW_ERRORS as error:
+            place, what = f"{name}, row {row + 1}", f"the row group is damaged ({reason(error)})"
+            yield loss(source.on_error, place, what, "Restore the file", max(stop - row, 1))
+
+
+class _RowGroup(NamedTuple):
+    number: int
+    first_row: int
+    rows: int
+    stored_size: int
+    # The metadata of the column chunks that are read.
+    columns: list[Any]
+
+
+def _groups_in(metadata: Any, stretch: Stretch, names: list[str]) -> Iterator[_RowGroup]:
     row = offset = 0
-    for index in range(parquet.num_row_groups):
-        group = parquet.metadata.row_group(index)
-        columns = [group.column(number) for number in range(group.num_columns)]
+    for number in range(metadata.num_row_groups):
+        group = metadata.row_group(number)
+        columns = [group.column(index) for index in range(group.num_columns)]
         stored = sum(column.total_compressed_size for column in columns)
         if stretch.start <= offset < stretch.stop and group.num_rows:
-            names = tuple(reader.columns)
-            wanted = [column for column in columns if column.path_in_schema.startswith(names)]
-            file.memory_for = partial(_page_memory, wanted)
-            unread = group.num_rows
-            try:
-                for table in _tables(parquet, index, reader.columns):
-                    progress = stored * len(table) // group.num_rows
-                    for chunk in reader.chunks([table], row + group.num_rows - unread):
-                        yield chunk._replace(progress=progress)
-                        progress = 0
-                    unread -= len(table)
-            except ARROW_ERRORS as error:
-                place = f"{name}, row {row + group.num_rows - unread + 1}"
-                what = f"the row group is damaged ({reason(error)})"
-                yield loss(source.on_error, place, what, "Restore the file", max(unread, 1))
+            parents = tuple(f"{name}." for name in names)
+            wanted = [one for one in columns if f"{one.path_in_schema}.".startswith(parents)]
+            yield _RowGroup(number, row, group.num_rows, stored, wanted)
         row += group.num_rows
         offset += stored
+
+
+def _byte_range(column: Any) -> tuple[int, int]:
+    start = min(column.dictionary_page_offset or column.data_page_offset, column.data_page_offset)
+    return start, start + column.total_compressed_size
+
+
+def _as_declared(table: Any, fields: list[Any], name: str) -> Any:
+    """The rows with the columns and types that their dataset declares, as `datasets` casts them."""
+    declared = pa.schema(fields)
+    if table.schema.equals(declared):
+        return table
+    from datasets.table import table_cast  # `datasets` is slow to import.
+
+    with library_errors(
+        lambda cause: TokTrainError(f"{name} does not fit its dataset's columns: {cause}")
+    ):
+        return table_cast(pa.Table.from_batches([table]), declared).combine_chunks().to_batches()[0]
 
 
 def _tables(parquet: Any, group: int, columns: list[str]) -> Iterator[Any]:

@@ -1,26 +1,26 @@
 """Turns a source of the recipe, or texts given in Python, into a plan for reading it."""
 
 import hashlib
-import json
 import re
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 from tok_train.corpus import long_documents
 from tok_train.corpus.batch import SourcePlan, Unit
 from tok_train.corpus.containers.unwrapping import FileReader, is_divisible
 from tok_train.corpus.detection import file_formats
 from tok_train.corpus.files import StoredFile, find_files
-from tok_train.corpus.parsing.walking import Stretch
+from tok_train.corpus.files.listing import SavedDataset, saved_dataset
+from tok_train.corpus.parsing.walking import WHOLE_FILE, Stretch
 from tok_train.corpus.sources.arguments import GivenSource
-from tok_train.corpus.sources.datasets import DatasetReader, choose_split
 from tok_train.corpus.sources.iterables import GeneratorReader, IterableReader, check_iterable
 from tok_train.corpus.sources.selection import ReadingUnit
 from tok_train.corpus.sources.small_files import SmallFiles, can_read_together
 from tok_train.recipe.source import NO_PLACE, Source
-from tok_train.runtime.errors import RecipeError, TokTrainError, reason
+from tok_train.runtime.errors import RecipeError, reason
 from tok_train.runtime.reporting import Reporter
 from tok_train.runtime.text import some_of
 
@@ -42,7 +42,9 @@ _DIGEST_BYTES = 4096
 _HUB_ID = re.compile(r"\w[\w.-]*(/\w[\w.-]*)?")
 
 
-def open_sources(given: Sequence[GivenSource], reporter: Reporter) -> list[SourcePlan]:
+def open_sources(
+    given: Sequence[GivenSource], reporter: Reporter, loads_datasets: bool = True
+) -> list[SourcePlan]:
     """Find the files of sources of text. An error names the recipe's file and line, if any."""
     plans: list[SourcePlan] = []
     for one in given:
@@ -50,7 +52,7 @@ def open_sources(given: Sequence[GivenSource], reporter: Reporter) -> list[Sourc
             if one.keys.path == "-" and any(plan.keys.path == "-" for plan in plans):
                 raise RecipeError("stdin can be read only once. Give - for one source only.")
             if one.texts is None:
-                plans.append(plan_source(one.keys, one.folder, reporter))
+                plans.append(plan_source(one.keys, one.folder, reporter, loads_datasets))
             else:
                 plans.append(plan_iterable(one.texts, one.keys, one.label))
     return plans
@@ -70,22 +72,27 @@ def joined_plans(plans: Sequence[SourcePlan]) -> SourcePlan:
     )
 
 
-def plan_source(source: Source, folder: Path, reporter: Reporter) -> SourcePlan:
+def plan_source(
+    source: Source, folder: Path, reporter: Reporter, loads_datasets: bool = True
+) -> SourcePlan:
     """Find a source's files and divide them into units. It runs no generator and loads no kernel.
 
     Args:
         source: A `path`, `dataset` or `generator` source.
         folder: Where relative paths start.
         reporter: Gets warnings about files that may not be meant.
+        loads_datasets: If false, the Hub is not contacted, and a dataset's plan has no units.
     """
     if source.kind == "texts":
         raise RecipeError(f"{NO_PLACE}, unless Python gives its texts with `corpus=`.")
     if source.generator:
         return _plan_generator(source, folder)
     if source.dataset:
-        return _plan_dataset(source, folder)
+        return _plan_dataset(source, folder, loads_datasets)
     _check_options(source)
-    files = _without_binaries(find_files(str(source.path), folder), source, reporter)
+    # A file that two of the paths name is read once.
+    found = {file.location: file for path in source.paths for file in find_files(path, folder)}
+    files = _without_binaries(list(found.values()), source, reporter)
     _warn_of_mixed_forms(files, source, reporter)
     if warning := file_formats.fasta_warning((file.name for file in files), source):
         reporter.warn(warning)
@@ -119,39 +126,51 @@ def _plan_generator(source: Source, folder: Path) -> SourcePlan:
     return SourcePlan(source.label, source, _one_unit(GeneratorReader, path, function), [file])
 
 
-def _plan_dataset(source: Source, folder: Path) -> SourcePlan:
+def _plan_dataset(source: Source, folder: Path, loads: bool) -> SourcePlan:
     label = source.label
     path = (folder / Path(label).expanduser()).absolute()
-    if (path / "dataset_dict.json").is_file() or (path / "state.json").is_file():
-        return _plan_files(source, _saved_split(source, path, folder))
-    if path.is_dir():
-        identity = _identity(find_files(label, folder))
-        return SourcePlan(label, source, _one_unit(DatasetReader, str(path)), identity=identity)
-    if path.exists():
+    if is_local := path.is_dir():
+        entries = [entry.name for entry in path.iterdir()]
+        if saved := saved_dataset(label, entries, lambda n: (path / n).read_bytes()):
+            return _plan_files(source, find_files(_saved_split(source, saved, path), folder))
+    elif path.exists():
         raise RecipeError(f"{label} is a file, not a dataset's folder. Name it with `path:`.")
-    if not _HUB_ID.fullmatch(label):
+    elif not _HUB_ID.fullmatch(label):
         raise RecipeError(f"{label}: no such folder (looked for {path}), and it is not a Hub id.")
-    is_pinned = re.fullmatch(r"[0-9a-f]{40}", source.revision or "")
-    identity = source.revision if is_pinned else None
-    units = _one_unit(DatasetReader, label)
-    return SourcePlan(label, source, units, identity=identity, is_remote=True)
+    if not loads:
+        return SourcePlan(label, source, lambda _: [])
+    from tok_train.corpus.sources.datasets import Dataset, DatasetReader  # It is slow to import.
+
+    dataset = Dataset(source, str(path) if is_local else label)
+    if dataset.parquet_files:
+        return _plan_files(source, dataset.parquet_files, dataset.schema)
+
+    def divide(keys: Source) -> list[Unit]:
+        readers = [DatasetReader(keys, dataset.rows, n) for n in range(dataset.rows.num_shards)]
+        is_in_order = keys.limit is not None or keys.sample is not None
+        return [ReadingUnit(keys, some) for some in ([readers] if is_in_order else zip(readers))]
+
+    identity = _identity(find_files(label, folder)) if is_local else dataset.commit
+    return SourcePlan(
+        label,
+        source,
+        divide,
+        identity=identity,
+        is_remote=not is_local,
+        commit=dataset.commit,
+        content_digest=lambda: dataset.commit or "",
+    )
 
 
-def _saved_split(source: Source, path: Path, folder: Path) -> list[StoredFile]:
-    """`load_dataset` refuses what `save_to_disk` wrote, which is plain Arrow files."""
+def _saved_split(source: Source, saved: SavedDataset, path: Path) -> str:
+    """The folder to read. `load_dataset` refuses what `save_to_disk` wrote: plain Arrow files."""
     if source.config or source.revision:
         raise RecipeError(f"{source.label} is a saved dataset. Remove `config` and `revision`.")
-    if not (path / "dataset_dict.json").is_file():
-        if source.split not in (None, "train", path.name):
-            raise RecipeError(f"{source.label} is saved without splits. Remove `split`.")
-        return find_files(source.label, folder)
-    try:
-        splits = json.loads((path / "dataset_dict.json").read_bytes())["splits"]
-    except (OSError, ValueError, KeyError, TypeError) as error:
-        raise TokTrainError(
-            f"{source.label}/dataset_dict.json is damaged ({reason(error)}). Save it again."
-        ) from None
-    return find_files(f"{source.label.rstrip('/')}/{choose_split(splits, source)}", folder)
+    if saved.has_splits:
+        return f"{source.label.rstrip('/')}/{source.chosen_split(saved.entries)}"
+    if source.split not in (None, "train", path.name):
+        raise RecipeError(f"{source.label} is saved without splits. Remove `split`.")
+    return source.label
 
 
 def _check_options(source: Source) -> None:
@@ -215,34 +234,39 @@ def _is_documentation(name: str) -> bool:
     return has_other_extension or stem in ("README", "LICENSE", "SHA256SUMS", "MD5SUMS")
 
 
-def _plan_files(source: Source, files: Sequence[StoredFile]) -> SourcePlan:
+def _plan_files(source: Source, files: Sequence[StoredFile], schema: Any = None) -> SourcePlan:
+    """`schema` is given for the Parquet files of a dataset."""
     is_sized = all(file.size is not None for file in files)
     has_pipe = any(file.is_pipe for file in files)
     return SourcePlan(
         source.label,
         source,
-        lambda keys: [ReadingUnit(keys, readers) for readers in _grouped(keys, files)],
+        lambda keys: [ReadingUnit(keys, readers) for readers in _grouped(keys, files, schema)],
         files,
         sum(file.size or 0 for file in files) if is_sized else None,
         _identity(files),
         repeatable=not has_pipe,
         can_read_twice=not has_pipe,
         is_remote=any(file.url for file in files),
+        commit=", ".join(dict.fromkeys(file.commit for file in files if file.commit)) or None,
         content_digest=partial(_content_digest, files),
     )
 
 
-def _grouped(source: Source, files: Sequence[StoredFile]) -> Iterator[Sequence[Unit]]:
+def _grouped(source: Source, files: Sequence[StoredFile], schema: Any) -> Iterator[Sequence[Unit]]:
     """The readers of each unit: a stretch of a large file, or some whole files in a row."""
+    together = schema is None and can_read_together(source, len(files))
 
-    together = can_read_together(source, len(files))
+    def reader(number: int, stretch: Stretch = WHOLE_FILE) -> Unit:
+        # `sample` numbers the rows of a dataset as if they were all in one file.
+        return FileReader(source, files[number], number if schema is None else 0, stretch, schema)
 
     def whole(first: int, stop: int) -> list[Unit]:
-        if together:
+        if together and not files[first].url:
             return [SmallFiles(source, files[first:stop])]
-        return [FileReader(source, files[number], number) for number in range(first, stop)]
+        return list(map(reader, range(first, stop)))
 
-    if source.limit is not None:
+    if source.limit is not None or (schema is not None and source.sample is not None):
         yield whole(0, len(files))
         return
     first = size = 0
@@ -251,7 +275,7 @@ def _grouped(source: Source, files: Sequence[StoredFile]) -> Iterator[Sequence[U
         if stretches := _stretches(source, file):
             if first < number:
                 yield whole(first, number)
-            yield from ([FileReader(source, file, number, stretch)] for stretch in stretches)
+            yield from ([reader(number, stretch)] for stretch in stretches)
         elif size >= _GROUP_BYTES or number + 1 in (first + _GROUP_FILES, len(files)):
             yield whole(first, number + 1)
         else:

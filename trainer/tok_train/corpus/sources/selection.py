@@ -2,18 +2,22 @@
 
 import hashlib
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from contextlib import closing
+from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.typing import NDArray
 
 from tok_train.corpus import batch, long_documents
 from tok_train.corpus.batch import Batch, Chunk, Unit, joined
+from tok_train.corpus.containers.unwrapping import FileReader
 from tok_train.corpus.context import ReadContext
+from tok_train.corpus.files.read_ahead import ReadAhead
 from tok_train.corpus.long_documents import Context
 from tok_train.recipe.source import Source
 
 _MOST_JOINED = 1000
+_MOST_OPENED_EARLY = 16
 
 
 @dataclass(frozen=True)
@@ -24,14 +28,64 @@ class ReadingUnit:
     readers: Sequence[Unit]
 
     def chunks(self, context: ReadContext) -> Iterator[Chunk]:
-        source = self.source
-        chunks: Iterable[Chunk] = (
-            chunk for reader in self.readers for chunk in reader.chunks(context)
-        )
-        if source.sample is not None and source.sample < 1:
-            chunks = sampled(chunks, source.sample, source.seed)
-        if source.limit is not None:
-            chunks = limited(chunks, source.limit)
+        context = context.for_unit()
+        with closing(context.ahead):
+            yield from self._joined(self._selected(context))
+
+    def _selected(self, context: ReadContext) -> Iterator[Chunk]:
+        limit = self.source.limit
+        if limit is None:
+            return self._sampled(self._in_turn(context, []))
+        return self._spread(context, limit) if self.source.spread else self._first(context, limit)
+
+    def _in_turn(self, context: ReadContext, begun: list[Unit]) -> Iterator[Chunk]:
+        """The chunks of all readers. Each reader is added to `begun` when its turn comes."""
+        for number, reader in enumerate(self.readers):
+            begun.append(reader)
+            _open_early(self.readers[number : number + _MOST_OPENED_EARLY], context.ahead)
+            yield from reader.chunks(context)
+
+    def _sampled(self, chunks: Iterator[Chunk]) -> Iterator[Chunk]:
+        fraction = self.source.sample or 1
+        return sampled(chunks, fraction, self.source.seed) if fraction < 1 else chunks
+
+    def _first(self, context: ReadContext, limit: int) -> Iterator[Chunk]:
+        """The first `limit` bytes of text. Progress is counted in those bytes."""
+        begun: list[Unit] = []
+        part = _Part(limit)
+        yield from part.of(self._sampled(self._in_turn(context, begun)), context.ahead)
+        end = Batch()
+        if len(begun) < len(self.readers):
+            end.files_read_and_found = (len(begun), len(self.readers))
+        yield end.as_chunk(part.room)
+
+    def _spread(self, context: ReadContext, limit: int) -> Iterator[Chunk]:
+        """As much text from each file. What a short file lacks comes from the others.
+
+        The smallest files go first, so one round usually does it. A further round, which skips the
+        text that was taken, is needed if a file holds less text than its stored size suggests.
+        """
+        sizes = [one.stored.size or 0 for one in self.readers if isinstance(one, FileReader)]
+        taken = dict.fromkeys(sorted(range(len(sizes)), key=sizes.__getitem__), 0)
+        left, has_lacked = limit, True
+        while taken and has_lacked:
+            has_lacked = is_cut = False
+            for waiting, number in zip(range(len(taken), 0, -1), list(taken), strict=True):
+                part = _Part(left // waiting, skipped=taken[number])
+                left -= part.room
+                if part.room:
+                    chunks = self._sampled(self.readers[number].chunks(context))
+                    yield from part.of(chunks, context.ahead)
+                left += part.room
+                taken[number] = part.end
+                if part.room:
+                    del taken[number]
+                    has_lacked = is_cut
+                else:
+                    is_cut = True
+        yield Chunk(Batch, 0, left)
+
+    def _joined(self, chunks: Iterator[Chunk]) -> Iterator[Chunk]:
         group: list[Chunk] = []
         size = 0
         for chunk in chunks:
@@ -81,17 +135,56 @@ def _draws(seed: int, file: int, first: int, count: int) -> NDArray[np.float64]:
     return (state >> np.uint64(11)).astype(np.float64) / 2**53
 
 
-def limited(chunks: Iterable[Chunk], limit: int) -> Iterator[Chunk]:
-    """The first `limit` bytes of text at most. Progress is counted in those bytes."""
-    left = limit
-    for chunk in chunks:
-        found = chunk()
-        if len(found.text) >= left:
-            yield _first_bytes(found, left).as_chunk(left)
+def _open_early(readers: Sequence[Unit], ahead: ReadAhead) -> None:
+    """Begin to download the next remote files, as far as there is room to read ahead."""
+    room = ahead.room
+    for reader in readers:
+        if not (isinstance(reader, FileReader) and reader.stored.has_ranges and room > 0):
             return
-        left -= len(found.text)
-        yield found.as_chunk(len(found.text))
-    yield Chunk(Batch, 0, left)
+        reader.stored.open_early(ahead)
+        room -= reader.stored.size or 0
+
+
+@dataclass
+class _Part:
+    """The next `room` bytes of a text at most, after the first `skipped` bytes."""
+
+    # Falls as the text is read. It stays above 0 only if the text ends.
+    room: int
+    skipped: int = 0
+
+    def __post_init__(self) -> None:
+        # How far into the text the part reaches.
+        self.end = self.skipped
+
+    def of(self, chunks: Iterable[Chunk], ahead: ReadAhead) -> Iterator[Chunk]:
+        ahead.text_wanted = self.skipped + self.room
+        for chunk in chunks:
+            found = chunk()
+            ahead.text_read += len(found.text)
+            if self.skipped:
+                size = len(found.text)
+                found, self.skipped = _after_bytes(found, self.skipped), max(self.skipped - size, 0)
+            progress = min(len(found.text), self.room)
+            if len(found.text) >= self.room:
+                found = _first_bytes(found, self.room)
+            self.room, self.end = self.room - progress, self.end + len(found.text)
+            ahead.text_wanted = self.skipped + self.room
+            yield found.as_chunk(progress)
+            if not self.room:
+                return
+
+
+def _after_bytes(found: Batch, size: int) -> Batch:
+    """The rest of a batch whose first `size` bytes, and whose damage, were counted earlier."""
+    first = int(np.searchsorted(found.ends, size, side="right"))
+    rest = found.select(np.arange(first, len(found.ends)))
+    if surplus := len(rest.text) - max(len(found.text) - size, 0):
+        rest.text, rest.ends = rest.text[surplus:], rest.ends - surplus
+        rest.contexts.pop(0, None)
+    # What is left of a document that was cut counts as a document of its own.
+    continuations = [index for index in rest.continuations if index]
+    return replace(rest, continuations=continuations, skipped=0, replaced=0, damage=None)
 
 
 def _first_bytes(found: Batch, size: int) -> Batch:

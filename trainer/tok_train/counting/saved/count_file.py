@@ -57,11 +57,11 @@ class CountMetadata:
 
 
 def _source_to_json(source: WeightedSource) -> Json:
-    mixing = ("weight", "share", "name", "ratio", "has_share")
+    keys = ("weight", "share", "name", "ratio", "has_share", "commit")
     return {
         "label": source.label,
         "stats": source.stats.summary(),
-        **{key: getattr(source, key) for key in mixing},
+        **{key: getattr(source, key) for key in keys},
         "repeated_bytes": source.stats.repeated_bytes,
     }
 
@@ -77,6 +77,7 @@ def _source_from_json(stored: Json) -> WeightedSource:
         stored.get("has_share", bool(share) or _is_from_share(weight)),
         stored.get("name"),
         stored.get("ratio") and Fraction(stored["ratio"]),
+        commit=stored.get("commit"),
     )
 
 

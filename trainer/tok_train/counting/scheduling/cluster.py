@@ -179,7 +179,9 @@ def _count(order: _WorkOrder) -> list[Any]:
     bundles: list[Bundle] = [{} for _ in range(_BUNDLES)]
     with tempfile.TemporaryDirectory() as folder:
         store = TableStore(Path(folder), _TABLE_MEMORY)
-        count = ThreadedCount(counter, store, progress, order.rules, _TABLE_MEMORY, ReadContext())
+        count = ThreadedCount(
+            counter, store, progress, order.rules, _TABLE_MEMORY, ReadContext.of()
+        )
         with _compiling:
             count.start(order.stripes)
         count.run(threads=1)

@@ -10,6 +10,8 @@ from tok_train.runtime.sizes import MEGABYTE
 _THREAD_MEMORY = 32 * MEGABYTE
 # Past this, emptying a table is cheaper than growing it further.
 _LARGEST_TABLE = 200 * MEGABYTE
+# What is fetched ahead, in all: enough to keep every connection busy.
+_MOST_FOR_DOWNLOADS = 512 * MEGABYTE
 # Asking for the process's size holds the GIL, so it is not done for every batch.
 _SECONDS_BETWEEN_CHECKS = 0.1
 
@@ -28,6 +30,7 @@ class MemoryShares:
         self.each_table = min(free * 2 // 5 // self.threads, _LARGEST_TABLE)
         # For the packed tables that stay in memory.
         self.store = free // 5
+        self.downloads = Allowance(min(free // 8, _MOST_FOR_DOWNLOADS))
         # These two overlap the store's share, since the store spills when memory is short.
         self.claims = Allowance(free - self.threads * self.each_table, self._advise_for_claims)
         self.slow_path = Allowance(free * 3 // 4, self._advise_for_slow_path)
