@@ -2,16 +2,19 @@
 
 import re
 from pathlib import Path
+from unittest import mock
 
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from tokenizers import Regex, normalizers
 
 import tok_train
 from helpers.training import ENGLISH, VIETNAMESE, merges_of, model_of, train, write_recipe
 from tok_train.merging import naive
 from tok_train.merging.forced_merges import Unbuildable, with_required
 from tok_train.merging.rules import Rules
+from tok_train.planning.forbidden import forbidden_tests
 
 LETTERS = [b"a", b"b", b"c"]
 words = st.text("aabc", min_size=1, max_size=7)
@@ -142,6 +145,31 @@ def test_forbidden_tokens_equal_the_naive_rule(texts, pattern):
     rules = Rules(accepts=lambda token: not re.search(pattern, token.decode()))
     expected = [(a.decode(), b.decode()) for a, b in naive.learn(corpus, LETTERS, 99, rules)]
     assert merges_of(train(texts, forbidden_tokens=pattern)) == expected
+
+
+PATTERNS = [
+    *("ab", "(?i)AB", "(?i)ss", r"\bca\b", "^ ?b$", r"a\.", "é", "(?i)É"),
+    *("a|cc", "(?i:B)c", "b(?!a)", "(?i)c+A"),
+    *(r"(.)\1", r"(a)(b)\2", r"(?<x>c)\k<x>", r"(b)\g<1>", "(?x) a c # note", "(a)?(?(1)b|c$)"),
+]
+
+
+@settings(max_examples=100)
+@given(
+    st.lists(st.sampled_from(PATTERNS), min_size=1, max_size=5),
+    st.lists(st.text("aabbcABéß. \n", min_size=1, max_size=5), min_size=10, max_size=20),
+)
+def test_a_list_of_forbidden_tokens_forbids_what_each_does_by_itself(patterns, texts):
+    (test,) = forbidden_tests(patterns, mock.Mock(space_marker=lambda: None))
+    searches = [normalizers.Replace(Regex(pattern), "!") for pattern in patterns]
+    for text in texts:
+        assert test(text.encode()) == all(one.normalize_str(text) == text for one in searches)
+
+
+def test_a_forbidden_regex_that_fails_on_a_token_is_named_among_many():
+    patterns = ["x", "y+z", "(a*)*(a*)*(a*)*(a*)*[^a]", "q"]
+    with pytest.raises(tok_train.RecipeError, match=r"forbidden_tokens\.2: it fails on"):
+        train(["a" * 64], forbidden_tokens=patterns)
 
 
 def test_a_forbidden_space_is_found_in_either_alphabet():
