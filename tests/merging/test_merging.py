@@ -48,7 +48,7 @@ rules = st.builds(
 
 
 @contextmanager
-def limits(kept=20_000, shard=2**28, few_tokens=360, spare=2**18):
+def limits(kept=20_000, segment=2**28, few_tokens=360, spare=2**18, shared=0):
     """Lower the limits, so that toy words take the paths of large corpora."""
     with (
         mock.patch.multiple(
@@ -57,10 +57,11 @@ def limits(kept=20_000, shard=2**28, few_tokens=360, spare=2**18):
             _KEPT_PER_MERGE=0,
             _FEW_TOKENS=few_tokens,
             _LEAST_SPARE=spare,
+            _FEWEST_TALLIES_TO_SHARE=shared,
         ),
         mock.patch.multiple(
             intake,
-            _CELLS_PER_SHARD=shard,
+            _CELLS_PER_SEGMENT=segment,
             _PART_BYTES=4,
             _CELLS_PER_THREAD=1,
             usable_cores=lambda: 64,
@@ -100,9 +101,10 @@ def test_the_example_in_the_naive_trainer():
 low_limits = st.fixed_dictionaries(
     {
         "kept": st.sampled_from([1, 2, 5, 20_000]),
-        "shard": st.sampled_from([2**28, 30, 10]),
+        "segment": st.sampled_from([2**28, 30, 10, 2]),
         "few_tokens": st.sampled_from([360, 0]),
         "spare": st.sampled_from([2**18, 0]),
+        "shared": st.sampled_from([0, 4, 128]),
     }
 )
 
@@ -276,13 +278,13 @@ def test_an_empty_corpus_is_an_error_even_with_padding(texts):
 
 
 @pytest.mark.parametrize("threads", [1, 2, 16])
-def test_shards_and_threads_do_not_change_the_model(threads, monkeypatch):
-    texts, shards, lay_out = [ENGLISH, VIETNAMESE, random_text(5000, 2000)], [], intake.lay_out
+def test_segments_and_threads_do_not_change_the_model(threads, monkeypatch):
+    texts, segments, lay_out = [ENGLISH, VIETNAMESE, random_text(5000, 2000)], [], intake.lay_out
     expected = train(texts, 2500)
-    monkeypatch.setattr(intake, "lay_out", lambda *a: shards.append(len(a[0])) or lay_out(*a))
-    with limits(kept=300, shard=1000, spare=0):
+    monkeypatch.setattr(intake, "lay_out", lambda *a: segments.append(len(a[0])) or lay_out(*a))
+    with limits(kept=300, segment=1000, spare=0):
         result = tok_train.train({"vocab_size": 2500}, texts, threads=threads)
-    assert max(shards) >= max(threads, 10)
+    assert max(segments) >= max(threads, 10)
     assert model_of(result) == model_of(expected)
     assert result.manifest["bytes_per_token"] == expected.manifest["bytes_per_token"]
 
@@ -313,7 +315,7 @@ def test_an_interrupt_ends_the_helper_threads():
     assert not any(thread.name.startswith("merging") for thread in threading.enumerate())
 
 
-def test_a_word_too_long_for_a_shard_is_refused(monkeypatch):
+def test_a_word_too_long_for_a_segment_is_refused(monkeypatch):
     monkeypatch.setattr(intake, "_MOST_PART_CELLS", 1000)
     with pytest.raises(TokTrainError, match="Use shorter documents, or a pre_tokenizer"):
         train([ENGLISH], pre_tokenizer="none")

@@ -85,14 +85,20 @@ parity_keys = st.fixed_dictionaries(
     st.none() | word_counts,
     parity_keys,
     st.sampled_from([(1, None), (1, None), (3, None), (1, 3)]),
-    st.sampled_from([(20_000, 2**28), (1, 2**28), (4, 12)]),
+    st.sampled_from([(20_000, 2**28), (1, 2**28), (4, 12), (2, 3)]),
 )
 def test_parity_equals_naive(tmp_path_factory, languages, other, keys, limits, sizes):
-    (least, longest), (kept, shard) = limits, sizes
+    (least, longest), (kept, segment) = limits, sizes
     model = {"min_frequency": least, "max_token_length": longest}
     with (
-        mock.patch.multiple(indexing, _FEWEST_KEPT=kept, _KEPT_PER_MERGE=0, _LEAST_SPARE=0),
-        mock.patch.multiple(intake, _CELLS_PER_SHARD=shard, _PART_BYTES=4),
+        mock.patch.multiple(
+            indexing,
+            _FEWEST_KEPT=kept,
+            _KEPT_PER_MERGE=0,
+            _LEAST_SPARE=0,
+            _FEWEST_TALLIES_TO_SHARE=4,
+        ),
+        mock.patch.multiple(intake, _CELLS_PER_SEGMENT=segment, _PART_BYTES=4),
     ):
         ours, letters = trained(tmp_path_factory.mktemp("dev"), languages, 25, other, model, **keys)
     expected = naive_parity.learn(

@@ -1,10 +1,13 @@
-"""The words as merging holds them: in cells of one flat array, divided into shards.
+"""The words as merging holds them: in the cells of one flat array, divided into segments.
 
 A token lies in as many cells as it had symbols at the start. Its first and last cell hold its id;
-the cells between mean nothing. A cell of GAP stands before and after each word. A shard's words are
-sorted by count, so that one weight serves a whole stretch of cells.
+the cells between mean nothing. A cell of GAP stands before and after each word.
 
-A position counts from the start of its shard. It fits 32 bits, however many shards there are.
+A *segment* is the set of words that one thread merges. A *group* is a set of words that are counted
+together, such as one language's; each segment has a part of each large group. A segment's words are
+sorted by group and then by count, so one group and one weight serve a whole *stretch* of cells.
+
+A position counts from the start of its segment. It fits 32 bits, however many segments there are.
 """
 
 from collections.abc import Iterable, Sequence
@@ -16,7 +19,7 @@ from tok_train.counting.words import Words
 from tok_train.runtime.arrays import Bytes, Int32s, Int64s
 from tok_train.runtime.kernels.intrinsics import at, put
 from tok_train.runtime.kernels.jit import helper, kernel
-from tok_train.runtime.parallel import for_each
+from tok_train.runtime.parallel import in_order
 from tok_train.splitting.pieces import decode
 
 GAP = -1
@@ -63,42 +66,67 @@ class Stretches(NamedTuple):
 
 
 class Part(NamedTuple):
+    """Some words of one group."""
+
     words: Spelled
     stretches: Stretches
+    group: int
+
+
+class Layout(NamedTuple):
+    """The stretches of a segment, in order. The first starts at position 1, after a GAP."""
+
+    # The last position of each stretch, the count of each of its words, and their group.
+    ends: Int64s
+    weights: Int64s
+    groups: Int64s
 
 
 class Cells(NamedTuple):
-    # All shards, one after another.
+    # All segments, one after another.
     symbols: Int32s
-    # Where each shard starts in `symbols`, and where the last one ends.
+    # Where each segment starts in `symbols`, and where the last one ends.
     starts: Int64s
-    # Of each shard. Its first stretch starts at position 1, after a GAP.
-    stretches: list[Stretches]
+    layouts: list[Layout]
+    # How many cells each group has, in all segments together.
+    by_group: Int64s
 
 
-def lay_out(shards: Sequence[list[Part]], ids: Int32s | None, threads: int) -> Cells:
-    """Write each list of parts into one shard, translating the symbols by `ids` if given.
+def lay_out(segments: Sequence[list[Part]], groups: int, ids: Int32s | None, threads: int) -> Cells:
+    """Write each list of parts into one segment, translating the symbols by `ids` if given.
 
     Empties the lists as it goes, so that the parts and the cells are never both whole in memory.
     """
-    stretches = [Stretches.joined(part.stretches for part in parts) for parts in shards]
-    starts = np.cumsum([0, *(1 + sizes.sum() for _, sizes in stretches)])
-    cells = Cells(np.empty(starts[-1], np.int32), starts, stretches)
+    sizes = np.zeros((len(segments), groups), np.int64)
+    for row, parts in zip(sizes, segments, strict=True):
+        for part in parts:
+            row[part.group] += part.stretches.sizes.sum()
+    starts = np.r_[0, (1 + sizes.sum(axis=1)).cumsum()]
+    symbols = np.empty(starts[-1], np.int32)
     table = np.empty(0, np.int32) if ids is None else ids
 
-    def fill(shard: int) -> None:
-        weights, sizes = stretches[shard]
-        cursors = starts[shard] + 1 + sizes.cumsum() - sizes
-        cells.symbols[starts[shard]] = GAP
-        while shards[shard]:
-            _place(*shards[shard].pop().words, table, weights, cursors, cells.symbols)
+    def fill(segment: int) -> Layout:
+        own, end = symbols[starts[segment] : starts[segment + 1]], 0
+        own[0] = GAP
+        by_group: list[list[Part]] = [[] for _ in range(groups)]
+        while segments[segment]:
+            by_group[segments[segment][-1].group].append(segments[segment].pop())
+        layouts = []
+        for group, parts in enumerate(by_group):
+            weights, lengths = Stretches.joined(part.stretches for part in parts)
+            ends = end + lengths.cumsum()
+            cursors, end = 1 + ends - lengths, end + lengths.sum()
+            while parts:
+                _place(*parts.pop().words, table, weights, cursors, own)
+            layouts.append(Layout(ends, weights, np.full(len(ends), group)))
+        return Layout._make(map(np.concatenate, zip(*layouts, strict=True)))
 
-    for_each(fill, range(len(shards)), threads)
-    return cells
+    layouts = list(in_order(fill, range(len(segments)), threads))
+    return Cells(symbols, starts, layouts, sizes.sum(axis=0))
 
 
 def _distinct(values: Int64s) -> Int64s:
-    """As np.unique, which is several times slower on word counts."""
+    """The same as np.unique, which is several times slower on word counts."""
     ordered = np.sort(values)
     return ordered[np.diff(ordered, prepend=-1) > 0]
 

@@ -1,8 +1,10 @@
 """Takes the summed counts in for merging, or finds out what would fit in the memory budget."""
 
+import heapq
 import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
@@ -15,13 +17,13 @@ from tok_train.runtime.errors import TokTrainError
 from tok_train.runtime.machine import usable_cores
 from tok_train.runtime.parallel import in_order
 
-# Shards are made of whole parts, so small parts give even shards.
+# Shards are made of whole parts, so small parts give even segments.
 _PART_BYTES = 2**18
 # With fewer cells than this for each thread, threads cost more than they save.
 _CELLS_PER_THREAD = 2**19
-# A shard passes this by at most one part. Positions would fit in 32 bits with far larger shards,
-# but Ctrl-C has to wait for a pass over one.
-_CELLS_PER_SHARD = 2**28
+# A segment passes this by at most one part. Positions would fit in 32 bits with far larger
+# segments, but Ctrl-C has to wait for a pass over one.
+_CELLS_PER_SEGMENT = 2**28
 _MOST_PART_CELLS = 2**31
 
 
@@ -29,26 +31,24 @@ _MOST_PART_CELLS = 2**31
 class Intake:
     """Words that are ready to be laid out in cells."""
 
-    # The parts of each shard.
-    shards: list[list[Part]]
-    # The first shard of each group of words, and then the number of shards.
-    groups: list[int]
+    # The parts of each segment.
+    segments: list[list[Part]]
     # The symbols of each group, weighted by the words' counts.
     symbols: Int64s
     # How many threads are worth using, and fit in memory.
     threads: int
 
     def words(self, groups: int) -> Iterator[Spelled]:
-        """Those of the first so many groups."""
-        return (part.words for parts in self.shards[: self.groups[groups]] for part in parts)
+        """The words of the first so many groups."""
+        return (part.words for parts in self.segments for part in parts if part.group < groups)
 
     def lengths(self, saved: Int64s) -> Int64s:
-        """The tokens of each group, weighted, once merges have `saved` so many in each shard."""
-        return self.symbols - np.add.reduceat(saved, self.groups[:-1])
+        """The tokens of each group, weighted, once merges have `saved` so many of them."""
+        return self.symbols - saved
 
     def cells(self, ids: Int32s | None = None) -> Cells:
         """Empties the intake. `ids` translates symbols that are still bytes or code points."""
-        return lay_out(self.shards, ids, self.threads)
+        return lay_out(self.segments, len(self.symbols), ids, self.threads)
 
 
 def take_in(
@@ -59,10 +59,10 @@ def take_in(
     threads: int,
     rankings: int = 1,
 ) -> Intake:
-    """Spell the words and divide them into shards.
+    """Spell the words and divide them into segments.
 
     Args:
-        groups: Sets of distinct words with their counts. No shard mixes two groups.
+        groups: Sets of distinct words with their counts, which can be ranked apart.
         spell: Turns words into symbols. Several threads call it at once.
         memory: The bytes that merging may use.
         tokens: The size of the finished vocabulary.
@@ -74,40 +74,34 @@ def take_in(
     threads = min(threads, usable_cores())
 
     def needed(cells: int, threads: int = 1) -> int:
-        shards = _shard_count(cells, threads) + len(groups) - 1
-        return memory_needed(cells, tokens, shards, rankings)
+        return memory_needed(cells, tokens, _segment_count(cells, threads), rankings)
 
-    def prepare(words: Words) -> tuple[Part, int]:
+    def prepare(group: int, words: Words) -> tuple[Part, int]:
         spelled = spell(words)
         symbols = int(np.diff(spelled.ends, prepend=0) @ spelled.counts)
-        return Part(spelled, Stretches.of(spelled)), symbols
+        return Part(spelled, Stretches.of(spelled), group), symbols
 
-    lay_out([[prepare(Words.of({}))[0]]], None, 1)  # Compile before threads start.
-    kept: list[list[Part]] = [[] for _ in groups]
+    lay_out([[prepare(0, Words.of({}))[0]]], 1, None, 1)  # Compile before threads start.
+    kept: list[Part] = []
     symbols, stretches = np.zeros(len(groups), np.int64), []
     cells = held = 0
     for number, group in enumerate(groups):
         slices = (one for words in group for one in words.slices(_PART_BYTES))
-        for part, part_symbols in in_order(prepare, slices, threads):
+        for part, part_symbols in in_order(partial(prepare, number), slices, threads):
             symbols[number] += part_symbols
             stretches.append(part.stretches)
             cells += _cells_in(part)
             held += sum(array.nbytes for array in part.words)
-            kept[number].append(part)
+            kept.append(part)
             if max(needed(cells), 2 * held) > memory:
-                kept = [[] for _ in groups]  # Go on measuring, to say what would fit.
+                kept = []  # Go on measuring, to say what would fit.
     if (least := max(needed(cells), 2 * held)) > memory:
         raise TooLarge(least, memory, _fitting_count(Stretches.joined(stretches), needed, memory))
 
     threads = max(min(threads, cells // _CELLS_PER_THREAD), 1)
     while needed(cells, threads) > memory:
         threads -= 1
-    shard_size = max(math.ceil(cells / _shard_count(cells, threads)), 1)
-    intake = Intake([], [0], symbols, threads)
-    for parts in kept:
-        intake.shards += _divided(parts, shard_size)
-        intake.groups.append(len(intake.shards))
-    return intake
+    return Intake(_divided(kept, _segment_count(cells, threads)), symbols, threads)
 
 
 def _cells_in(part: Part) -> int:
@@ -120,20 +114,20 @@ def _cells_in(part: Part) -> int:
     return cells
 
 
-def _shard_count(cells: int, threads: int) -> int:
+def _segment_count(cells: int, threads: int) -> int:
     """The same number for each thread."""
-    return threads * max(math.ceil(cells / (threads * _CELLS_PER_SHARD)), 1)
+    return threads * max(math.ceil(cells / (threads * _CELLS_PER_SEGMENT)), 1)
 
 
-def _divided(parts: list[Part], shard_size: int) -> list[list[Part]]:
-    """One or more shards of about equal size. A part goes to the shard in which it starts."""
-    total = sum(map(_cells_in, parts))
-    shards: list[list[Part]] = [[] for _ in range(max(math.ceil(total / shard_size), 1))]
-    start = 0
+def _divided(parts: list[Part], count: int) -> list[list[Part]]:
+    """Give each part to the segment that is smallest so far, which spreads every large group."""
+    segments: list[list[Part]] = [[] for _ in range(count)]
+    sizes = [(0, number) for number in range(count)]
     for part in parts:
-        shards[start * len(shards) // (total + 1)].append(part)
-        start += _cells_in(part)
-    return shards
+        size, number = sizes[0]
+        segments[number].append(part)
+        heapq.heapreplace(sizes, (size + _cells_in(part), number))
+    return segments
 
 
 def _fitting_count(stretches: Stretches, needed: Callable[[int], int], memory: int) -> int | None:

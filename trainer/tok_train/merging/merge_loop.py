@@ -1,73 +1,87 @@
-"""The merge loop. Each step has a round, which all threads share, and then the leader's turn:
+"""The merge loop. Each step has two rounds, which all threads share, and then the leader's turn:
 
-1. In the round, each shard stores the notes of the step before, merges the chosen pair, and
-   tallies the new token's neighbours.
-2. The leader sums the tallies. They say which counts fall, and which new pairs are worth keeping.
-3. The leader chooses the next pair.
+1. Each segment stores the notes of the step before, replaces the chosen pair, and tallies the new
+   token's neighbours (segments.py).
+2. The threads sum the tallies, and lower the counts of the pairs that broke (tally_sums.py).
+3. The leader adds the few new pairs that are worth keeping to the index, and chooses the next pair.
 
-Only whole numbers are summed, so the result does not depend on the shards or on the threads.
+Only whole numbers are summed, so the result does not depend on the segments or on the threads.
 """
 
 from typing import NamedTuple
 
+from tok_train.merging import pair_index
 from tok_train.merging.pair_index import (
-    END_SHARD,
-    FIRST_SHARD,
-    FLOOR_COUNT,
-    HEAP_SIZE,
-    RANKING,
+    RANKING_FIELDS,
+    ROOM,
+    SLICES,
     PairIndex,
-    add_pair,
-    best_pair,
-    find,
+    add_record,
+    best_record,
     is_above_floor,
-    prefetch_record,
     prefetch_slot,
 )
+from tok_train.merging.picking import MERGES, Picker, add_to_tally, pick_ranking
 from tok_train.merging.rounds import (
     await_round,
-    await_shards,
+    await_segments,
     claim,
     current_round,
     finish,
     open_round,
 )
-from tok_train.merging.shards import (
-    AFTER,
-    ARRAYS,
-    CODE,
+from tok_train.merging.segments import (
     COUNT,
+    END_SUM,
+    FIRST_SUM,
+    LAST_TALLY,
     NOTES,
-    TALLIES,
+    POOL_USED,
+    TAG,
     TALLY,
-    Shard,
+    Segment,
     note_followers,
     replace_pair,
-    shard_at,
+    segment_at,
+    segment_count,
     store_notes,
-    tally,
+)
+from tok_train.merging.tally_sums import (
+    NEW_KEY,
+    SUM,
+    lower_counts,
+    post_tallies,
+    select_new_pairs,
+    sum_tallies,
 )
 from tok_train.merging.token_table import RIGHT_BITS, TokenTable, describe, is_allowed, must_ask
 from tok_train.runtime.arrays import Int32s, Int64s
 from tok_train.runtime.kernels.intrinsics import at, put
 from tok_train.runtime.kernels.jit import helper, kernel
 
-# `Work.step` says what the round does: it merges the pair of RECORD and KEY into TOKEN, or, if
-# RECORD is -1, indexes the pairs that start with TOKEN. The records from FIRST_NEW on have their
-# positions still in the notes. IS_SUMMED is 1 once the leader has summed the round's tallies.
-RECORD, KEY, TOKEN, FIRST_NEW, IS_SUMMED = range(5)
-# And how far the work is: there are TOKENS tokens, and those from NEXT_TO_INDEX up to END_TO_INDEX
-# must be indexed before the next merge.
-TOKENS, NEXT_TO_INDEX, END_TO_INDEX = range(5, 8)
-# And what Python asks for: GOAL tokens, by this ranking; the pair with the key APPROVED may merge.
-GOAL, CHOSEN_RANKING, APPROVED = range(8, 11)
-STEP_FIELDS = 11
+# `Work.step` says what the step does: it merges the pair of SLICE and KEY into TOKEN, or, if SLICE
+# is -1, it indexes the pairs that start with TOKEN. The slices from FIRST_NEW on have their
+# positions still in the notes. PHASE is one of the three below.
+SLICE, KEY, TOKEN, FIRST_NEW, PHASE = range(5)
+# It also says how far the work is. There are TOKENS tokens, and those from NEXT_TO_INDEX up to
+# END_TO_INDEX must be indexed before the next merge. That goes to RANKING, or -1 before the pick.
+TOKENS, NEXT_TO_INDEX, END_TO_INDEX, RANKING = range(5, 9)
+# Python asks for GOAL tokens, and lets the pair with the key APPROVED merge. EFFORT measures the
+# work done since the leader last paused.
+GOAL, APPROVED, EFFORT = range(9, 12)
+# OWNERS is how many threads sum the step's tallies: all of them, or only the leader if the step
+# before had fewer tallies than FEWEST_TO_SHARE.
+OWNERS, FEWEST_TO_SHARE = range(12, 14)
+STEP_FIELDS = 14
+
+CHOOSING, REPLACING, SUMMING = range(3)
 
 # Why `take_part` returned.
 PAUSED, WAITING, NO_PAIR, NO_ROOM, MUST_ASK = range(5)
-_GO_ON = -1
+GO_ON = -1
 
-# The leader returns after about this many notes, so that Python can show progress and see Ctrl-C.
+# The leader pauses after about this many notes for each segment, so that Python can show progress
+# and see Ctrl-C.
 _NOTES_PER_CALL = 2**22
 _NOTES_PER_STEP = 2**10
 
@@ -75,162 +89,184 @@ _NOTES_PER_STEP = 2**10
 class Work(NamedTuple):
     """All that the threads share."""
 
-    shards: Shard
-    # See shards.shard_at.
+    segments: Segment
+    # See segments.segment_at.
     starts: Int64s
     pairs: PairIndex
     tokens: TokenTable
+    picker: Picker
     step: Int64s
-    # The neighbour that each record from FIRST_NEW on stands for.
+    # See tally_sums.sum_tallies.
+    sums: Int64s
+    slots: Int32s
+    # The neighbour that each slice from FIRST_NEW on stands for, and each neighbour's place in that
+    # list. A place is left over from an earlier step unless the list agrees with it.
     new_codes: Int32s
+    new_places: Int32s
     # See rounds.py.
     board: Int64s
 
 
 @helper
-def _new_pair(code: int, token: int) -> int:
-    return token << 32 | code >> 1 if code & AFTER else code >> 1 << 32 | token
+def _sum_share(work: Work, owner: int) -> None:
+    step, index, sums = work.step, work.pairs, work.sums
+    first, end = sum_tallies(work.segments, work.starts, owner, sums, work.slots)
+    if at(step, SLICE) >= 0:
+        lower_counts(index, sums, first, end, at(step, KEY), at(step, TOKEN))
+    totals = segment_at(work.segments, work.starts, owner).totals
+    put(totals, FIRST_SUM, first)
+    put(totals, END_SUM, select_new_pairs(index, work.tokens, sums, first, end, at(step, TOKEN)))
 
 
 @helper
-def _broken_pair(code: int, key: int, token: int) -> int:
-    """The pair that lost an occurrence for each one that was noted under `code`."""
-    neighbour, left, right = code >> 1, key >> 32, key & RIGHT_BITS
-    if code & AFTER:
-        return right << 32 | neighbour
-    return (right if neighbour == token else neighbour) << 32 | left
-
-
-@helper
-def _count_notes(shards: Shard, starts: Int64s, index: PairIndex) -> int:
-    """The notes of all shards; or -1 if the pairs that they make might not fit."""
-    records, shard_count = at(index.size, 0), len(starts) // ARRAYS - 1
-    notes = neighbours = 0
-    for number in range(shard_count):
-        shard = shard_at(shards, starts, number)
-        if at(shard.bounds, records) + at(shard.totals, NOTES) > len(shard.pool):
-            return -1
-        notes += at(shard.totals, NOTES)
-        neighbours += at(shard.totals, TALLIES)
-    # `rows` has a place for each possible neighbour.
-    new_pairs = min(neighbours, len(shards.rows) // shard_count)
-    for ranking in range(index.width - 1):
-        if at(index.rankings, ranking * RANKING + HEAP_SIZE) + new_pairs > index.heap_capacity:
-            return -1
-    return notes if records + new_pairs <= index.capacity else -1
-
-
-@helper
-def _sum_tallies(shards: Shard, starts: Int64s, first: int, end: int) -> tuple[Int64s, int]:
-    """Add the counts of some shards to the tallies of the first. Returns those, and how many."""
-    total = shard_at(shards, starts, first)
-    used = at(total.totals, TALLIES)
-    for number in range(first + 1, end):
-        shard = shard_at(shards, starts, number)
-        for row in range(TALLY, (at(shard.totals, TALLIES) + 1) * TALLY, TALLY):
-            code, count = at(shard.tallies, row + CODE), at(shard.tallies, row + COUNT)
-            _, used = tally(total.tallies, total.rows, used, code, count, 0)
-    put(total.totals, TALLIES, used)
-    return total.tallies, used
-
-
-@helper
-def _update_ranking(work: Work, ranking: int) -> None:
-    """Lower the counts of the pairs that the round broke, and add the best pairs that it made."""
-    index, step = work.pairs, work.step
+def do_share(work: Work, number: int) -> None:
+    """One segment's share of the open round."""
+    step, spans, picker = work.step, work.tokens.spans, work.picker
+    if at(step, PHASE) == SUMMING:
+        _sum_share(work, number)
+        return
+    segment = segment_at(work.segments, work.starts, number)
     key, token = at(step, KEY), at(step, TOKEN)
-    first = at(index.rankings, ranking * RANKING + FIRST_SHARD)
-    end = at(index.rankings, ranking * RANKING + END_SHARD)
-    tallies, used = _sum_tallies(work.shards, work.starts, first, end)
-    rows = range(TALLY, (used + 1) * TALLY, TALLY)
-    for row in rows:
-        code, count = at(tallies, row + CODE), at(tallies, row + COUNT)
-        prefetch_slot(index.lookup, _broken_pair(code, key, token))
-        if count >= at(index.rankings, ranking * RANKING + FLOOR_COUNT):
-            prefetch_slot(index.lookup, _new_pair(code, token))
-    for row in rows:
-        prefetch_record(index, _broken_pair(at(tallies, row + CODE), key, token))
-    for row in rows:
-        code, count = at(tallies, row + CODE), at(tallies, row + COUNT)
-        broken = find(index, _broken_pair(code, key, token)) if at(step, RECORD) >= 0 else -1
-        if broken >= 0:
-            place = broken * index.width + 1 + ranking
-            put(index.records, place, at(index.records, place) - count)
-        new = _new_pair(code, token)
-        if is_above_floor(index.rankings, ranking, count, new) and is_allowed(work.tokens, new):
-            put(work.new_codes, at(index.size, 0) - at(step, FIRST_NEW), code)
-            add_pair(index, ranking, new, count)
+    store_notes(segment, work.new_codes, at(step, FIRST_NEW), at(work.pairs.sizes, SLICES))
+    if at(step, SLICE) < 0:
+        note_followers(segment, spans, token)
+    else:
+        replace_pair(segment, spans, at(step, SLICE), key, token)
+    post_tallies(segment, at(step, OWNERS), picker.languages, picker.pooled, key, token)
 
 
 @helper
-def _choose_step(index: PairIndex, tokens: TokenTable, step: Int64s) -> int:
-    """Say in `step` what the next round does, or return why there can be none."""
+def _reserve_room(work: Work) -> bool:
+    """Whether the step's new pairs fit in the pools and the rankings. If not, call `keep_best`."""
+    index, sums, fits = work.pairs, work.sums, True
+    for number in range(segment_count(work.starts)):
+        segment = segment_at(work.segments, work.starts, number)
+        fits &= at(segment.totals, POOL_USED) + at(segment.totals, NOTES) <= len(segment.pool)
+    for owner in range(at(work.step, OWNERS)):
+        totals = segment_at(work.segments, work.starts, owner).totals
+        for row in range(at(totals, FIRST_SUM), at(totals, END_SUM), SUM):
+            ranking, key = at(sums, row + TAG) >> 32, at(sums, row + NEW_KEY)
+            if is_above_floor(index, ranking, at(sums, row + COUNT), key):
+                prefetch_slot(index, ranking, key)
+                place = ranking * RANKING_FIELDS + ROOM
+                put(index.rankings, place, at(index.rankings, place) - 1)
+                fits &= at(index.rankings, place) >= 0
+    return fits
+
+
+@helper
+def _add_new_pairs(work: Work) -> None:
+    """Give each new pair one slice, and a record in each ranking that keeps it."""
+    index, sums, step = work.pairs, work.sums, work.step
+    first_slice, new_slices = at(index.sizes, SLICES), 0
+    for owner in range(at(step, OWNERS)):
+        totals = segment_at(work.segments, work.starts, owner).totals
+        for row in range(at(totals, FIRST_SUM), at(totals, END_SUM), SUM):
+            ranking, code = at(sums, row + TAG) >> 32, at(sums, row + TAG) & RIGHT_BITS
+            key, count = at(sums, row + NEW_KEY), at(sums, row + COUNT)
+            if is_above_floor(index, ranking, count, key):  # `keep_best` may have raised it.
+                place = at(work.new_places, code)
+                if place >= new_slices or at(work.new_codes, place) != code:
+                    place, new_slices = new_slices, new_slices + 1
+                    put(work.new_places, code, place)
+                    put(work.new_codes, place, code)
+                add_record(index, ranking, key, count, first_slice + place)
+    put(step, FIRST_NEW, first_slice)
+    put(index.sizes, SLICES, first_slice + new_slices)
+
+
+@helper
+def _gauge_step(work: Work) -> None:
+    """Add the finished step to the effort, and guess from its size who should sum the next."""
+    step, segments, tallies = work.step, segment_count(work.starts), 0
+    for number in range(segments):
+        totals = segment_at(work.segments, work.starts, number).totals
+        put(step, EFFORT, at(step, EFFORT) + at(totals, NOTES) + _NOTES_PER_STEP)
+        tallies += at(totals, LAST_TALLY) // TALLY
+    put(step, OWNERS, segments if tallies >= at(step, FEWEST_TO_SHARE) else 1)
+
+
+@helper
+def _choose_step(work: Work) -> int:
+    """Say in `work.step` what the next step does, or return why there can be none."""
+    index, tokens, step = work.pairs, work.tokens, work.step
     token = at(step, NEXT_TO_INDEX)
     if token < at(step, END_TO_INDEX):
         put(step, NEXT_TO_INDEX, token + 1)
-        put(step, RECORD, -1)
+        put(step, SLICE, -1)
         put(step, TOKEN, token)
-        return _GO_ON
+        return GO_ON
     token = at(step, TOKENS)
     if token >= at(step, GOAL):
         return PAUSED
-    while True:
-        record = best_pair(index, at(step, CHOSEN_RANKING))
+    if at(step, RANKING) < 0:
+        put(step, RANKING, pick_ranking(work.picker, work.segments, work.starts))
+    while at(step, RANKING) >= 0:
+        record = best_record(index, at(step, RANKING))
         if record < 0:
-            return NO_PAIR
-        row = record * index.width
-        key = at(index.records, row)
-        put(step, RECORD, record)
+            break
+        key = at(index.records, record + pair_index.KEY)
+        put(step, SLICE, at(index.records, record + pair_index.SLICE))
         put(step, KEY, key)
         put(step, TOKEN, token)
         describe(tokens, token, key)
-        # Pairs that were indexed all at once have not been held to the rules yet.
+        # The pairs that `build_index` found have not been held to the rules yet.
         allowed = is_allowed(tokens, key)
         if allowed and key != at(step, APPROVED) and must_ask(tokens, token):
             return MUST_ASK
-        for place in range(row + 1, row + index.width):
-            put(index.records, place, 0)
+        put(index.is_gone, at(step, SLICE), 1)
         if allowed:
+            add_to_tally(work.picker, at(step, RANKING), MERGES, 1)
+            put(step, RANKING, -1)
             put(step, TOKENS, token + 1)
-            return _GO_ON
+            return GO_ON
+    return NO_PAIR
+
+
+@helper
+def lead(work: Work) -> int:
+    """The leader's turn after a round. Returns GO_ON if it has set the next round up."""
+    step = work.step
+    if at(step, PHASE) == REPLACING:
+        put(step, PHASE, SUMMING)
+        if at(step, OWNERS) > 1:
+            return GO_ON
+        _sum_share(work, 0)
+    if at(step, PHASE) == SUMMING:
+        if not _reserve_room(work):
+            return NO_ROOM
+        _add_new_pairs(work)
+        _gauge_step(work)
+        put(step, PHASE, CHOOSING)
+    if at(step, EFFORT) > _NOTES_PER_CALL * segment_count(work.starts):
+        put(step, EFFORT, 0)
+        return PAUSED
+    outcome = _choose_step(work)
+    if outcome == GO_ON:
+        put(step, PHASE, REPLACING)
+    return outcome
 
 
 @kernel
-def take_part(work: Work, first_shard: int, end_shard: int) -> int:
-    """Work on these shards, round after round. Returns why it stopped, and can be called again.
+def take_part(work: Work, first_segment: int, end_segment: int) -> int:
+    """Work on these segments, round after round. Returns why it stopped, and can be called again.
 
-    The thread that starts at shard 0 is the leader, and must be given all shards.
+    The thread that starts at segment 0 is the leader, and must be given all segments.
     """
-    index, step, board, spans = work.pairs, work.step, work.board, work.tokens.spans
-    effort = 0
+    board = work.board
     while True:
         turn = current_round(board)
-        for number in range(first_shard, end_shard):
+        for number in range(first_segment, end_segment):
             if claim(board, number, turn):
-                shard = shard_at(work.shards, work.starts, number)
-                store_notes(shard, work.new_codes, at(step, FIRST_NEW), at(index.size, 0))
-                if at(step, RECORD) < 0:
-                    note_followers(shard, spans, at(step, TOKEN))
-                else:
-                    replace_pair(shard, spans, at(step, RECORD), at(step, KEY), at(step, TOKEN))
+                do_share(work, number)
                 finish(board, number, turn)
-        if first_shard:
+        if first_segment:
             if await_round(board, turn + 1):
                 continue
             return WAITING
-        if not await_shards(board, end_shard, turn):
+        if not await_segments(board, end_segment, turn):
             return WAITING
-        if not at(step, IS_SUMMED):
-            notes = _count_notes(work.shards, work.starts, index)
-            if notes < 0:
-                return NO_ROOM
-            effort += notes + _NOTES_PER_STEP
-            put(step, FIRST_NEW, at(index.size, 0))
-            for ranking in range(index.width - 1):
-                _update_ranking(work, ranking)
-            put(step, IS_SUMMED, 1)
-        outcome = _choose_step(index, work.tokens, step) if effort < _NOTES_PER_CALL else PAUSED
-        if outcome != _GO_ON:
+        outcome = lead(work)
+        if outcome != GO_ON:
             return outcome
-        put(step, IS_SUMMED, 0)
         open_round(board, turn + 1)

@@ -8,17 +8,23 @@ from typing import Self
 import numpy as np
 
 from tok_train.merging import merge_loop as loop
-from tok_train.merging.cells import GAP, Cells, Stretches
-from tok_train.merging.indexing import build_index, has_lost_pairs, keep_best, pairs_to_keep
+from tok_train.merging.cells import GAP, Cells, Layout
+from tok_train.merging.indexing import (
+    build_index,
+    has_lost_pairs,
+    keep_best,
+    pairs_to_keep,
+    saved_tokens,
+)
 from tok_train.merging.merge_loop import Work, take_part
-from tok_train.merging.rounds import SPACING, Helpers
+from tok_train.merging.picking import IS_EXHAUSTED, Picker, new_picker
+from tok_train.merging.rounds import Helpers
 from tok_train.merging.rules import Rules
-from tok_train.merging.shards import SAVED
 from tok_train.merging.token_table import KEY, TRAITS, token_table
 from tok_train.runtime.arrays import Int64s
 
 Merge = tuple[int, int]
-# Is told how many more merges have been made.
+# A progress callback, which is given the number of merges made since its last call.
 Advance = Callable[[int], None]
 
 
@@ -30,7 +36,7 @@ class Merger:
         tokens: The text of the tokens that exist already, in the order of their ids.
         most: The most merges that will be asked for, in all.
         rules: Which pairs may merge.
-        threads: How many threads share the shards. It does not change the result.
+        threads: How many threads share the segments. It does not change the result.
 
     With `aaab` twice and `ab` once, `a a` has a count of 4. Then `aa a` has 2, and `a b` has 3:
 
@@ -58,13 +64,12 @@ class Merger:
         self._tokens = token_table(tokens, self._goal, rules)
         self._step = np.zeros(loop.STEP_FIELDS, np.int64)
         self._step[[loop.TOKENS, loop.APPROVED]] = len(tokens), -1
-        self._rankings = [range(len(cells.stretches))]
-        # Built when the first merge is asked for, and again when it is of no more use.
+        # The index is built when the first merge is asked for, and again if it runs out of pairs.
         self._work: Work | None = None
         self._helpers: Helpers | None = None
-        self._saved_before = np.zeros(len(cells.stretches), np.int64)
         self._indexed_at = -1
-        self._generosity = 1
+        self._saved = np.zeros(len(cells.by_group), np.int64)
+        self.rank_by(new_picker(pooled=len(cells.by_group)))
 
     def __enter__(self) -> Self:
         return self
@@ -79,41 +84,38 @@ class Merger:
 
     @property
     def saved(self) -> Int64s:
-        """By how many tokens, weighted, the words of each shard have become shorter."""
-        if self._work is None:
-            return self._saved_before
-        return self._saved_before + self._work.shards.totals[SAVED::SPACING]
+        """By how many tokens, weighted, the words of each group have become shorter."""
+        return saved_tokens(self._work, len(self._saved)) if self._work else self._saved
 
-    def rank_by(self, rankings: Sequence[range]) -> None:
-        """From now on, count pairs apart in each of these ranges of shards. They must not overlap.
+    def rank_by(self, picker: Picker) -> None:
+        """From now on, count pairs in the picker's rankings, and let it pick among them.
 
-        At first there is one ranking, of all shards. Every shard is merged, ranked or not.
+        At first there is one ranking, of all groups. Every group is merged, ranked or not.
         """
         self._drop_index()
-        self._rankings, self._indexed_at = list(rankings), -1
+        self._picker = picker
+        self._step[loop.RANKING] = -1
+        # How many times the usual number of pairs each ranking keeps.
+        self._factors = np.ones(picker.rankings, np.int64)
 
-    def learn(self, count: int, advance: Advance = lambda merges: None, ranking: int = 0) -> int:
-        """Merge the best pair of a ranking `count` times, or until it has none.
-
-        Returns the number of merges made.
-        """
+    def learn(self, count: int, advance: Advance = lambda merges: None) -> int:
+        """Make `count` merges, or fewer if every ranking runs out of pairs. Returns how many."""
         start, step = self._size, self._step
-        goal = min(start + count, self._goal)
-        step[loop.GOAL], step[loop.CHOSEN_RANKING] = goal, ranking
+        goal = step[loop.GOAL] = min(start + count, self._goal)
         while (before := self._size) < goal:
             work = self._work = self._work or self._build_index()
             outcome = self._lead(work)
             advance(self._size - before)
             if outcome == loop.MUST_ASK:
-                self._judge(work, int(step[loop.RECORD]), int(step[loop.KEY]))
+                self._judge(work, int(step[loop.SLICE]), int(step[loop.KEY]))
             elif outcome == loop.NO_ROOM:
                 self._stop_helpers()
                 if not keep_best(work, self._kept, self._threads):
-                    self._drop_index()  # A new one lacks the positions that were merged away.
+                    self._drop_index()  # A new index lacks the positions that were merged away.
             elif outcome == loop.NO_PAIR:
-                if not has_lost_pairs(work, ranking):
+                if step[loop.RANKING] < 0:
                     break
-                self._drop_index()
+                self._refill_or_retire(work, int(step[loop.RANKING]))
             del work  # The old index must be freed before the next is built.
         return self._size - start
 
@@ -122,33 +124,51 @@ class Merger:
         return int(self._step[loop.TOKENS])
 
     @property
-    def _kept(self) -> int:
-        return self._generosity * pairs_to_keep(self._goal - self._size, len(self._rankings))
+    def _kept(self) -> Int64s:
+        """How many pairs each ranking keeps."""
+        to_go, languages = self._goal - self._size, self._picker.languages
+        usual = [pairs_to_keep(to_go, languages)] * languages + [pairs_to_keep(to_go)]
+        return self._factors * usual[: len(self._factors)]
+
+    def _refill_or_retire(self, work: Work, ranking: int) -> None:
+        """The index has no pair left for this ranking, but the cells may still have some."""
+        if not has_lost_pairs(work, ranking):
+            self._picker.column(IS_EXHAUSTED)[ranking] = 1
+            self._step[loop.RANKING] = -1
+            return
+        all_were_refused = self._indexed_at == self._size
+        if all_were_refused or self._kept[ranking] < pairs_to_keep(self._goal - self._size):
+            self._factors[ranking] *= 2
+        self._drop_index()
 
     def _build_index(self) -> Work:
-        if self._indexed_at == self._size:
-            self._generosity *= 2  # Every pair that was kept was then refused.
         self._indexed_at = self._size
-        lowest = max(self._rules.min_frequency, 1)
         return build_index(
-            self._cells, self._tokens, self._step, self._rankings, self._kept, lowest, self._threads
+            self._cells,
+            self._tokens,
+            self._picker,
+            self._step,
+            self._saved,
+            self._kept,
+            max(self._rules.min_frequency, 1),
+            self._threads,
         )
 
     def _drop_index(self) -> None:
         self._stop_helpers()
-        self._saved_before, self._work = self.saved, None
+        self._saved, self._work = self.saved, None
 
     def _lead(self, work: Work) -> int:
         """Run the merge loop until it needs Python. No round is open when this returns."""
         if self._helpers is None:
             self._helpers = Helpers(partial(take_part, work, *own) for own in self._shares())
             self._helpers.start()
-        while (outcome := take_part(work, 0, len(self._cells.stretches))) == loop.WAITING:
+        while (outcome := take_part(work, 0, len(self._cells.layouts))) == loop.WAITING:
             self._helpers.pause()
         return outcome
 
     def _shares(self) -> list[tuple[int, int]]:
-        """The first and end shard of each helper, so that all threads have as many cells."""
+        """The range of segments of each helper, so that the threads have about as many cells."""
         starts = self._cells.starts
         middles = (starts[:-1] + starts[1:]) / 2
         ends = np.searchsorted(middles, np.linspace(0, starts[-1], self._threads + 1))
@@ -159,7 +179,7 @@ class Merger:
             self._helpers.stop()
         self._helpers = None
 
-    def _judge(self, work: Work, record: int, key: int) -> None:
+    def _judge(self, work: Work, slice_: int, key: int) -> None:
         """Approve or remove a pair, by the rules that need its text."""
         texts, rules = self._texts, self._rules
         for left, right in self.merges(len(texts)):
@@ -169,14 +189,17 @@ class Merger:
         if token not in rules.taken and (rules.accepts is None or rules.accepts(token)):
             self._step[loop.APPROVED] = key
         else:
-            work.pairs.records.reshape(-1, work.pairs.width)[record, 1:] = 0
+            work.pairs.is_gone[slice_] = 1
 
 
 def compile_kernels() -> None:
-    """Compile before threads start, and before the memory that it takes is promised elsewhere."""
-    one_word = Stretches(weights=np.array([1]), sizes=np.array([3]))
-    cells = Cells(np.array([GAP, 0, 0, GAP], np.int32), np.array([0, 4]), [one_word])
+    """Compile the kernels by merging one word.
+
+    Call it before threads start, and before the memory that is left for merging is measured.
+    """
+    layout = Layout(ends=np.array([3]), weights=np.array([1]), groups=np.array([0]))
+    cells = Cells(np.array([GAP, 0, 0, GAP], np.int32), np.array([0, 4]), [layout], np.array([3]))
     with Merger(cells, [b"a"], 1, Rules()) as merger:
         merger.learn(1)
         if merger._work:
-            keep_best(merger._work, 1, 1)
+            keep_best(merger._work, merger._kept, 1)

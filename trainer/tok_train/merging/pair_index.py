@@ -1,42 +1,43 @@
 """The pairs that may still win: their counts, and heaps to pick the next.
 
-A ranking counts the pairs of some shards. Plain training has one ranking, and parity-aware training
-has one for each language.
+A *ranking* counts the pairs of some groups of words. Plain training has one ranking, and
+parity-aware training has one for each language. A *record* is one pair's count in one ranking.
 
-A pair's count never grows after the step in which it first occurs. So a ranking keeps only the
-best pairs: those at or above its floor. While any of them is still there, the best of them is the
-best of all. A pair has a record if any ranking keeps it.
+A pair's count never grows after the step in which it first occurs. So a ranking keeps only its best
+pairs: those at or above its *floor*. While any of these is left, their best is the best of all.
 """
 
 from typing import NamedTuple
 
-from tok_train.runtime.arrays import Int32s, Int64s
+from tok_train.runtime.arrays import Bytes, Int32s, Int64s
 from tok_train.runtime.kernels.intrinsics import at, fold_product, prefetch, put
 from tok_train.runtime.kernels.jit import helper, kernel
 
-# A row of `PairIndex.rankings`. A ranking counts the shards from FIRST_SHARD up to END_SHARD.
-FIRST_SHARD, END_SHARD, HEAP_SIZE, FLOOR_COUNT, FLOOR_KEY = range(5)
-RANKING = 5
+# A row of `PairIndex.records`. KEY is left << 32 | right, so the smaller key wins a tie. SLICE is
+# the number of the slice that holds the pair's positions in each segment's pool.
+KEY, COUNT, RANKING, SLICE = range(4)
+RECORD = 4
+# A row of `PairIndex.rankings`: where its heap starts, the entries in it, how many records it may
+# have, and how many more than it has now. The floor is the count and key of the worst pair to keep.
+HEAP_START, HEAP_SIZE, CAPACITY, ROOM, FLOOR_COUNT, FLOOR_KEY = range(6)
+RANKING_FIELDS = 6
+# `PairIndex.sizes`: how many records and slices there are.
+RECORDS, SLICES = range(2)
 
 _BRANCHES = 4
 _GOLDEN = 0x1E3779B97F4A7C15
 
 
 class PairIndex(NamedTuple):
-    # A row of `width` for each record, oldest first: the pair's key, then its count in each
-    # ranking. A key is left << 32 | right, so the smaller key wins a tie.
     records: Int64s
-    width: int
-    capacity: int
-    # One number: how many records there are.
-    size: Int64s
-    # Open addressing by key: the number of a record plus one, or 0.
+    # A hash table by ranking and key, with open addressing: the number of a record plus one, or 0.
     lookup: Int32s
-    # For each ranking, `heap_capacity` entries of (count, key). A count here may be out of date,
-    # but is never too low.
+    # Entries of (count, key). A count here may be out of date, but is never too low.
     heaps: Int64s
-    heap_capacity: int
     rankings: Int64s
+    # For each slice, 1 once its pair has been merged or refused, in whichever ranking.
+    is_gone: Bytes
+    sizes: Int64s
 
 
 @helper
@@ -45,38 +46,42 @@ def _beats(count: int, key: int, other_count: int, other_key: int) -> bool:
 
 
 @helper
-def is_above_floor(rankings: Int64s, ranking: int, count: int, key: int) -> bool:
-    row = ranking * RANKING
+def is_above_floor(index: PairIndex, ranking: int, count: int, key: int) -> bool:
+    rankings, row = index.rankings, ranking * RANKING_FIELDS
     return not _beats(at(rankings, row + FLOOR_COUNT), at(rankings, row + FLOOR_KEY), count, key)
 
 
 @helper
-def prefetch_slot(lookup: Int32s, key: int) -> None:
-    prefetch(lookup, fold_product(key, _GOLDEN) & len(lookup) - 1)
+def _first_slot(index: PairIndex, ranking: int, key: int) -> int:
+    return fold_product(key + ranking * _GOLDEN, _GOLDEN) & len(index.lookup) - 1
 
 
 @helper
-def prefetch_record(index: PairIndex, key: int) -> None:
-    """It follows `prefetch_slot`, and fetches the first record that `find` will look at."""
-    record = at(index.lookup, fold_product(key, _GOLDEN) & len(index.lookup) - 1) - 1
-    prefetch(index.records, max(record, 0) * index.width)
+def prefetch_slot(index: PairIndex, ranking: int, key: int) -> None:
+    prefetch(index.lookup, _first_slot(index, ranking, key))
 
 
 @helper
-def _slot(index: PairIndex, key: int) -> int:
-    """The slot of `lookup` that holds a pair, or the empty one where it would go."""
-    slot = fold_product(key, _GOLDEN) & len(index.lookup) - 1
+def prefetch_record(index: PairIndex, ranking: int, key: int) -> None:
+    """Fetch the first record that `find` will look at. Call it a while after `prefetch_slot`."""
+    prefetch(index.records, max(at(index.lookup, _first_slot(index, ranking, key)) - 1, 0) * RECORD)
+
+
+@helper
+def _slot(index: PairIndex, ranking: int, key: int) -> int:
+    """The slot of `lookup` that holds a record, or the empty one where it would go."""
+    slot, records = _first_slot(index, ranking, key), index.records
     while True:
-        record = at(index.lookup, slot) - 1
-        if record < 0 or at(index.records, record * index.width) == key:
+        row = (at(index.lookup, slot) - 1) * RECORD
+        if row < 0 or (at(records, row + KEY) == key and at(records, row + RANKING) == ranking):
             return slot
         slot = slot + 1 & len(index.lookup) - 1
 
 
 @helper
-def find(index: PairIndex, key: int) -> int:
-    """The number of a pair's record, or -1."""
-    return at(index.lookup, _slot(index, key)) - 1
+def find(index: PairIndex, ranking: int, key: int) -> int:
+    """Where a pair's record starts in `records`. It is negative if the ranking has none."""
+    return (at(index.lookup, _slot(index, ranking, key)) - 1) * RECORD
 
 
 @helper
@@ -112,46 +117,44 @@ def _replace_top(heaps: Int64s, root: int, size: int, count: int, key: int) -> N
 
 
 @helper
-def add_pair(index: PairIndex, ranking: int, key: int, count: int) -> None:
-    """Enter a pair in a ranking. It gets the next record, unless it has one already."""
-    slot = _slot(index, key)
-    if not at(index.lookup, slot):
-        record = at(index.size, 0)
-        put(index.size, 0, record + 1)
-        put(index.lookup, slot, record + 1)
-        put(index.records, record * index.width, key)
-    put(index.records, (at(index.lookup, slot) - 1) * index.width + 1 + ranking, count)
-    size = at(index.rankings, ranking * RANKING + HEAP_SIZE)
-    put(index.rankings, ranking * RANKING + HEAP_SIZE, size + 1)
-    _push(index.heaps, 2 * index.heap_capacity * ranking, size, count, key)
+def add_record(index: PairIndex, ranking: int, key: int, count: int, slice_: int) -> None:
+    """Enter a pair in a ranking, which must have room for it."""
+    number, rankings, row = at(index.sizes, RECORDS), index.rankings, ranking * RANKING_FIELDS
+    put(index.sizes, RECORDS, number + 1)
+    put(index.lookup, _slot(index, ranking, key), number + 1)
+    put(index.records, number * RECORD + KEY, key)
+    put(index.records, number * RECORD + COUNT, count)
+    put(index.records, number * RECORD + RANKING, ranking)
+    put(index.records, number * RECORD + SLICE, slice_)
+    size = at(rankings, row + HEAP_SIZE)
+    put(rankings, row + HEAP_SIZE, size + 1)
+    _push(index.heaps, at(rankings, row + HEAP_START), size, count, key)
 
 
 @helper
-def best_pair(index: PairIndex, ranking: int) -> int:
-    """The record of a ranking's best pair, or -1. To remove a pair, set its count to 0."""
-    heaps, root = index.heaps, 2 * index.heap_capacity * ranking
-    size = at(index.rankings, ranking * RANKING + HEAP_SIZE)
+def best_record(index: PairIndex, ranking: int) -> int:
+    """Where the record of a ranking's best pair starts in `records`, or -1 if it has none."""
+    heaps, row = index.heaps, ranking * RANKING_FIELDS
+    root, size = at(index.rankings, row + HEAP_START), at(index.rankings, row + HEAP_SIZE)
     while size > 0:
         key = at(heaps, root + 1)
-        record = find(index, key)
-        count = at(index.records, record * index.width + 1 + ranking)
-        if count == at(heaps, root):
-            return record
-        if not is_above_floor(index.rankings, ranking, count, key):
+        record = find(index, ranking, key)
+        count = at(index.records, record + COUNT)
+        is_gone = at(index.is_gone, at(index.records, record + SLICE))
+        if is_gone or not is_above_floor(index, ranking, count, key):
             size -= 1
-            put(index.rankings, ranking * RANKING + HEAP_SIZE, size)
+            put(index.rankings, row + HEAP_SIZE, size)
             count, key = at(heaps, root + 2 * size), at(heaps, root + 2 * size + 1)
+        elif count == at(heaps, root):
+            return record
         _replace_top(heaps, root, size, count, key)
     return -1
 
 
 @kernel
-def fill_from_records(index: PairIndex) -> None:
-    """Fill the lookup table and the heaps, which must be empty, from the records."""
-    for record in range(at(index.size, 0)):
-        key = at(index.records, record * index.width)
-        put(index.lookup, _slot(index, key), record + 1)
-        for ranking in range(index.width - 1):
-            count = at(index.records, record * index.width + 1 + ranking)
-            if is_above_floor(index.rankings, ranking, count, key):
-                add_pair(index, ranking, key, count)
+def add_records(index: PairIndex, records: Int64s) -> None:
+    for row in range(0, len(records), RECORD):
+        ahead = min(row + 16 * RECORD, len(records) - RECORD)
+        prefetch_slot(index, at(records, ahead + RANKING), at(records, ahead + KEY))
+        key, count = at(records, row + KEY), at(records, row + COUNT)
+        add_record(index, at(records, row + RANKING), key, count, at(records, row + SLICE))

@@ -1,12 +1,12 @@
-"""Lets threads share the shards of each step, without leaving the kernel.
+"""Lets threads share the segments in each round of the merge loop, without leaving the kernel.
 
-A step can take a microsecond, so threads cannot meet through Python. The leader opens a round, and
-each shard is then claimed by one thread. A helper tries its own shards; the leader tries them all,
-so it never waits for a helper that has not begun. A thread that has waited for long leaves the
-kernel and sleeps, which frees its core for the thread that it waits for.
+A round can take a microsecond, so threads cannot meet through Python. One thread, the leader, opens
+a round, and each segment is then claimed by one thread. The other threads, the helpers, try their
+own segments. The leader tries them all, so it never waits for a helper that has not begun. A thread
+that has waited for long leaves the kernel and sleeps, which frees its core for the others.
 
-The board has one counter for the round, and one for each shard: 2r - 1 while it is being worked on
-in round r, and 2r after that.
+The *board* has one counter for the round, and one for each segment: 2r - 1 while the segment is
+being worked on in round r, and 2r after that.
 """
 
 import threading
@@ -22,13 +22,13 @@ from tok_train.runtime.kernels.jit import helper
 
 # In int64s: this far apart, what two threads write is never in one cache line.
 SPACING = 16
-# About a tenth of a millisecond each.
+# A waiting thread spins for about a tenth of a millisecond, and then sleeps about as long.
 _SPINS = 2**18
 _PAUSE_SECONDS = 5e-5
 
 
-def new_board(shards: int) -> Int64s:
-    return np.zeros((1 + shards) * SPACING, np.int64)
+def new_board(segments: int) -> Int64s:
+    return np.zeros((1 + segments) * SPACING, np.int64)
 
 
 @helper
@@ -42,14 +42,14 @@ def open_round(board: Int64s, turn: int) -> None:
 
 
 @helper
-def claim(board: Int64s, shard: int, turn: int) -> bool:
-    place, free = (1 + shard) * SPACING, 2 * turn - 2
+def claim(board: Int64s, segment: int, turn: int) -> bool:
+    place, free = (1 + segment) * SPACING, 2 * turn - 2
     return load_acquire(board, place) == free and compare_and_swap(board, place, free, free + 1)
 
 
 @helper
-def finish(board: Int64s, shard: int, turn: int) -> None:
-    store_release(board, (1 + shard) * SPACING, 2 * turn)
+def finish(board: Int64s, segment: int, turn: int) -> None:
+    store_release(board, (1 + segment) * SPACING, 2 * turn)
 
 
 @helper
@@ -67,11 +67,11 @@ def await_round(board: Int64s, turn: int) -> bool:
 
 
 @helper
-def await_shards(board: Int64s, shards: int, turn: int) -> bool:
-    """False if some shard was not finished soon."""
-    while shards and _reaches(board, shards * SPACING, 2 * turn):
-        shards -= 1
-    return not shards
+def await_segments(board: Int64s, segments: int, turn: int) -> bool:
+    """False if some segment was not finished soon."""
+    while segments and _reaches(board, segments * SPACING, 2 * turn):
+        segments -= 1
+    return not segments
 
 
 class Helpers:
@@ -87,7 +87,7 @@ class Helpers:
         self._futures = [self._pool.submit(self._repeat, task) for task in self._tasks]
 
     def pause(self) -> None:
-        """Give the helpers time. Raises the error of one that has failed."""
+        """Sleep briefly while the helpers work. If one has failed, raise its error."""
         time.sleep(_PAUSE_SECONDS)
         for future in self._futures:
             if future.done():

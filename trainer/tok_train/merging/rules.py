@@ -23,9 +23,9 @@ class Rules:
     whole_characters: bool = False
     # A word is a run of bytes other than the space.
     max_words: int | None = None
-    # Spellings that another token has already.
+    # Tokens that must not be learned, because a declared token has the same text.
     taken: Collection[bytes] = frozenset()
-    # A last say on each token. It is asked from Python, so it is slow.
+    # Returns False for a token that must not be learned. Each call has to leave the kernel.
     accepts: Callable[[bytes], bool] | None = None
 
     def length(self, token: bytes) -> int:

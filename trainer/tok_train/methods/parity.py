@@ -3,13 +3,9 @@
 merging/naive_parity.py states the rule in its simplest form.
 """
 
-from collections import Counter, deque
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from itertools import pairwise
 from pathlib import Path
-
-import numpy as np
 
 from tok_train.corpus.sources.arguments import resolve_corpus
 from tok_train.corpus.sources.parallel_text import language_files, read_parallel
@@ -20,6 +16,7 @@ from tok_train.counting.mixing import WeightedSource
 from tok_train.counting.words import Words
 from tok_train.merging.intake import Intake
 from tok_train.merging.merger import Advance, Merger
+from tok_train.merging.picking import MERGES, new_picker
 from tok_train.methods.learner.learner import Schedule, learn_merges
 from tok_train.methods.learner.vocabulary import Learned, Vocabulary
 from tok_train.methods.method import Method
@@ -101,7 +98,7 @@ class _WorstOffFirst(Schedule):
     ) -> None:
         self._settings = settings
         self._languages = list(dev or ratios)
-        self._ratios = np.array(list(ratios.values()))
+        self._ratios = list(ratios.values())
         self.held_out = list(dev.values())
         # How many merges each language has been given.
         self.merges = dict.fromkeys(self._languages, 0)
@@ -114,50 +111,22 @@ class _WorstOffFirst(Schedule):
         return [*members.values(), others]
 
     def run(self, merger: Merger, intake: Intake, count: int, advance: Advance) -> None:
-        languages = len(self._languages)
-        merger.rank_by([range(intake.groups[languages + 1])])
-        count -= merger.learn(min(self._settings.after, count), advance)
+        settings, languages = self._settings, len(self._languages)
+        merger.rank_by(new_picker(pooled=languages + 1))
+        count -= merger.learn(min(settings.after, count), advance)
 
-        merger.rank_by([range(*shards) for shards in pairwise(intake.groups[: languages + 1])])
-        window, exhausted = _Window(self._settings, languages), set[int]()
-        while count > 0 and len(exhausted) < languages:
-            worst_first = [n for n in self._worst_first(merger, intake) if n not in exhausted]
-            language = window.pick(worst_first)
-            if merger.learn(1, advance, ranking=language):
-                self.merges[self._languages[language]] += 1
-                count -= 1
-            else:
-                exhausted.add(language)
-
-    def _worst_first(self, merger: Merger, intake: Intake) -> list[int]:
-        """The languages by number. Of two that are equally well off, the earlier comes first."""
-        lengths, languages = intake.lengths(merger.saved), len(self._languages)
-        if self.held_out:
-            standing = -lengths[-languages:]
-        else:
-            compression = intake.symbols[:languages] / np.maximum(lengths[:languages], 1)
-            standing = compression / self._ratios
-        return list(np.argsort(standing, kind="stable").tolist())
-
-
-class _Window:
-    """Keeps any language from taking more than its share of the latest picks."""
-
-    def __init__(self, settings: schema.Parity, languages: int) -> None:
-        self._size = settings.window
-        self._share = settings.alpha / languages
-        self._picks: deque[int] = deque()
-        self._held: Counter[int] = Counter()
-
-    def pick(self, languages: list[int]) -> int:
-        """The first that is within its share, or else the first."""
-        within = (n for n in languages if self._held[n] / max(self._size, 1) <= self._share)
-        language = next(within, languages[0])
-        self._picks.append(language)
-        self._held[language] += 1
-        if len(self._picks) > self._size:
-            self._held[self._picks.popleft()] -= 1
-        return language
+        first_judged = languages + 1 if self.held_out else 0
+        picker = new_picker(
+            first_judged=first_judged,
+            symbols=intake.symbols[first_judged:][:languages].tolist(),
+            ratios=self._ratios,
+            window=settings.window,
+            alpha=settings.alpha,
+            merges=max(count, 0),
+        )
+        merger.rank_by(picker)
+        merger.learn(count, advance)
+        self.merges = dict(zip(self._languages, picker.column(MERGES).tolist(), strict=False))
 
 
 def _language(source: WeightedSource) -> str:
