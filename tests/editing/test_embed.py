@@ -26,16 +26,8 @@ from helpers.toy_tokenizers import (
     read,
     write_folder,
 )
-from tok_train.editing.embedding import embed as embedding
 
 SIZE = len(byte_level()["model"]["vocab"])
-
-
-@pytest.fixture(autouse=True)
-def without_transformers(monkeypatch, request):
-    """Loading each result in transformers takes longer than all the rest."""
-    if "transformers" not in request.node.name:
-        monkeypatch.setattr(embedding, "check_transformers", lambda *arguments: None)
 
 
 def model_in(folder, document=None, rows=SIZE, more=(), dtype="float32", **keys):
@@ -293,7 +285,7 @@ def test_the_output_holds_nothing_stale_and_is_the_same_on_every_run(cli, tmp_pa
     assert contents(tmp_path / "out") == first
 
 
-def test_it_holds_one_shard_at_a_time(tmp_path):
+def test_it_holds_one_weights_file_at_a_time(tmp_path):
     shard = 4_000_000
     more = {f"part{n}.lm_head.weight": (SIZE, shard // 4 // SIZE) for n in range(6)}
     model_in(tmp_path, more=more, sharded=True)

@@ -18,7 +18,8 @@ from helpers.toy_tokenizers import (
     read,
     write_folder,
 )
-from tok_train.storage.model_card import with_model_card
+from tok_train.storage.output_folder import with_manifest
+from tok_train.tokenizer.finished import FinishedTokenizer
 
 TEXT = "the banana булок then banana"
 
@@ -97,7 +98,8 @@ def test_every_file_follows(tmp_path, make, formats):
 def test_our_model_card_is_written_again(tmp_path):
     folder = write_folder(tmp_path / "old", byte_level())
     files = {str(name): content for name, content in contents(folder).items()}
-    for name, content in with_model_card(files, {}).items():
+    del files["manifest.json"]
+    for name, content in with_manifest(files, FinishedTokenizer(byte_level()), (), {}, {}).items():
         (folder / name).write_bytes(content)
     tok_train.prune(tmp_path / "old", tmp_path / "new", corpus=[TEXT], size=280)
     assert "with 280 ids" in (tmp_path / "new/README.md").read_text(encoding="utf-8")

@@ -245,7 +245,7 @@ def test_a_vocabulary_can_make_a_format_inexact():
 def test_the_same_tokenizer_gives_the_same_bytes(name):
     make = llama_style if name == "sentencepiece" else byte_level
     files = render_format(name, FinishedTokenizer(make()), ROLES, "toy")
-    assert tuple(files) == FORMATS[name].FILES
+    assert tuple(files) == FORMATS[name].files
     assert files == render_format(name, FinishedTokenizer(make()), ROLES, "toy")
 
 

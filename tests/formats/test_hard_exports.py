@@ -90,7 +90,7 @@ def test_a_failing_format_does_not_throw_training_away(tmp_path, monkeypatch, fa
     def render(*arguments):
         raise failure
 
-    monkeypatch.setattr(tiktoken_format, "render", render)
+    monkeypatch.setattr(tiktoken_format.Tiktoken, "render", render)
     recipe = {"vocab_size": 300, "output": {"formats": ["tiktoken", "vocab-merges"]}}
     with pytest.raises(tok_train.TokTrainError, match="was written, but without"):
         tok_train.train(recipe, [ENGLISH], tmp_path / "out")

@@ -182,7 +182,7 @@ def published(kind):
         tokenizer.pre_tokenizer = pre_tokenizers.ByteLevel(add_prefix_space=False)
     if kind in ("Qwen2Tokenizer", "GPTNeoXTokenizer"):
         tokenizer.normalizer = normalizers.NFC()
-    if kind in ("RobertaTokenizer", "BartTokenizer"):
+    if kind in ("RobertaTokenizer", "BartTokenizer", "LongformerTokenizer", "LEDTokenizer"):
         tokenizer.post_processor = processors.RobertaProcessing(("</s>", 2), ("<s>", 1))
     return json.loads(tokenizer.to_str())
 
@@ -196,7 +196,9 @@ def extend(tmp_path, document, kind, **keys):
     return read(tmp_path / "new/tokenizer_config.json")["tokenizer_class"], warnings
 
 
-@pytest.mark.parametrize("name", ["GPT2", "GPTNeoX", "Qwen2", "Roberta", "Bart", "Llama"])
+@pytest.mark.parametrize(
+    "name", ["GPT2", "CodeGen", "GPTNeoX", "Qwen2", "Roberta", "Bart", "Longformer", "LED", "Llama"]
+)
 def test_a_class_is_kept_where_transformers_stays_exact(tmp_path, name):
     from transformers import AutoTokenizer
 

@@ -7,8 +7,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from tokenizers import Tokenizer
+from transformers import AutoTokenizer
 
 import tok_train
+from helpers.toy_tokenizers import ROBERTA, from_hub
 from helpers.training import (
     ENGLISH,
     ROOT,
@@ -22,7 +24,6 @@ from helpers.training import (
 from tok_train import RecipeError, TokTrainError
 from tok_train.merging import naive
 from tok_train.merging.rules import Rules
-from tok_train.storage.folder import TokenizerFolder
 from tok_train.tokenizer.byte_alphabet import BYTE_ALPHABET, from_stand_ins
 from tok_train.tokenizer.characters import mixes_characters
 
@@ -193,14 +194,15 @@ def test_base_refusals(base, keys, message):
 
 
 def test_the_recipe_that_continues_roberta(cli, tmp_path):
-    try:
-        old = TokenizerFolder.find("FacebookAI/roberta-base").tokenizer.loaded
-    except TokTrainError as error:
-        pytest.skip(f"the Hub is out of reach: {error}")
+    old = from_hub(ROBERTA).tokenizer.loaded
     outcome = cli(ROOT / "configs/continued.yaml", "-o", "out")
     assert "lines encode differently" in outcome.out
     assert_extends(old, tmp_path / "out")
     assert cli("verify", "out").status == 0
+    # Only config.json gives the base's class, without which add_prefix_space would be ignored.
+    loaded = AutoTokenizer.from_pretrained(tmp_path / "out", add_prefix_space=True)
+    assert type(loaded).__name__ == "RobertaTokenizer"
+    assert loaded(["He", "said"], is_split_into_words=True).tokens()[1:3] == ["ĠHe", "Ġsaid"]
 
 
 @pytest.mark.parametrize(("preset", "warns"), [("qwen2", True), ("o200k", False)])

@@ -7,7 +7,7 @@ import yaml
 from jsonschema import Draft202012Validator
 
 from helpers.training import ROOT
-from tok_train.recipe.json_schema import recipe_schema
+from tok_train.api import recipe_schema
 from tok_train.recipe.loading import load_recipe
 
 VALIDATOR = Draft202012Validator(recipe_schema())

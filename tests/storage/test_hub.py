@@ -12,7 +12,7 @@ from helpers import servers
 from helpers.servers import drop, shorten, status
 from helpers.toy_tokenizers import byte_level, contents, write_folder
 from tok_train.runtime.errors import OutageError, TokTrainError
-from tok_train.storage.hub import download_tokenizer
+from tok_train.storage.locating import download_tokenizer
 
 FILES = {
     "tokenizer.json": b"{}",

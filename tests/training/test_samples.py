@@ -8,6 +8,7 @@ import pytest
 from num2words import num2words
 
 from helpers.training import ENGLISH, ROOT, VIETNAMESE, random_text, read_json
+from tok_train.tokenizer.byte_alphabet import from_stand_ins
 
 SAMPLES = ROOT / "tests/samples"
 
@@ -73,10 +74,31 @@ def test_starting_points_are_the_templates_and_verify(cli, tmp_path, name):
     assert outcome.status == 0, outcome.out
 
 
-@pytest.mark.parametrize("name", ["superwords", "whole-characters"])
-def test_method_recipes_verify(cli, tmp_path, name):
-    _, out = trained(cli, tmp_path, name)
+def learned_texts(cli, tmp_path, name, *flags):
+    """The bytes of each token that a recipe learns, once its folder has passed `verify`."""
+    _, out = trained(cli, tmp_path, name, "--force", *flags)
     assert cli("verify", out).status == 0
+    merges = read_json(out / "tokenizer.json")["model"]["merges"]
+    return [from_stand_ins(left + right) for left, right in merges]
+
+
+def test_the_superwords_recipe_learns_tokens_that_span_words(cli, tmp_path):
+    def spanning(*flags):
+        tokens = learned_texts(cli, tmp_path, "superwords", *flags)
+        return [token for token in tokens if re.search(rb"\w \w", token)]
+
+    assert len(spanning()) > 10
+    assert spanning("--set", "superwords=null", "--set", "if_short=shrink") == []
+
+
+def test_the_whole_characters_recipe_mixes_no_parts_of_characters(cli, tmp_path):
+    def mixed(*flags):
+        tokens = learned_texts(cli, tmp_path, "whole-characters", *flags)
+        texts = (token.decode(errors="replace") for token in tokens)
+        return [text for text in texts if "\ufffd" in text and text.strip("\ufffd")]
+
+    assert mixed() == []
+    assert mixed("--set", "model.whole_characters=false") != []
 
 
 def test_the_quickstart_needs_no_filler_and_prints_what_the_readme_shows(cli):

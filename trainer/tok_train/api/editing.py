@@ -121,12 +121,12 @@ def export(
     Args:
         tokenizer: A folder, a file, a model id, a `tokenizers.Tokenizer` or a `Result`.
         output: The folder to add the files to.
-        format: "tiktoken", "sentencepiece", "gguf" or "vocab-merges".
+        format: Its name, such as "tiktoken". `tok-train export --help` lists them all.
         force: Replace files of the same names.
 
     Returns:
-        `.files`; `.warnings`: what the format's user must make up for; and for GGUF, `.split`:
-        llama.cpp's name for the split.
+        `.files`; `.warnings`: the format's caveats, such as a missing normalizer; and for GGUF,
+        `.split`: llama.cpp's name for the split.
     """
     name, folder = as_text("format", format), as_path("output", output)
     reporter = Reporter()
@@ -147,8 +147,8 @@ def import_tokenizer(
     Raises TokTrainError if it would encode any text differently from the format's own loader.
 
     Args:
-        path: A file, a folder or a model id, in any of these formats: vocab.json with merges.txt,
-            SentencePiece BPE, tiktoken, tekken.json, GGUF or tokenizer.json.
+        path: A file, a folder or a model id, with a tokenizer.json or in any format that
+            `tok-train import --help` lists.
         output: The folder to write.
         split: A preset such as "llama3", or a regex, for a format that holds none.
         special_tokens: {token: id}; or a list of tokens, which follow the last id; or a file that

@@ -7,8 +7,9 @@ import typer
 
 from tok_train import api
 from tok_train.cli.options import AsJson, Folder, Force, Reference, print_result
+from tok_train.formats import READ_ONLY, WRITABLE
 from tok_train.runtime.errors import RecipeError
-from tok_train.runtime.text import printable, quoted
+from tok_train.runtime.text import quoted
 
 
 def reserve(
@@ -21,6 +22,7 @@ def reserve(
     ] = None,
     first: Annotated[int, typer.Option(min=0, metavar="I", help="The first {i}.")] = 0,
     force: Force = False,
+    as_json: AsJson = False,
 ) -> None:
     """Append a numbered block of special tokens; no id moves."""
     result = api.reserve(
@@ -34,10 +36,13 @@ def reserve(
     )
     if added := result.tokens:
         names, ids = list(added), list(added.values())
-        print(f"{quoted(names[0])} to {quoted(names[-1])} are ids {ids[0]}..{ids[-1]}")
-        print(printable(f"wrote {output}: {ids[-1] + 1} ids, and no other id moved"))
+        summary = (
+            f"{quoted(names[0])} to {quoted(names[-1])} are ids {ids[0]}..{ids[-1]}\n"
+            f"wrote {output}: {ids[-1] + 1} ids, and no other id moved"
+        )
     else:
-        print(printable(f"wrote {output}: the size is a multiple of {to_multiple} already"))
+        summary = f"wrote {output}: the size is a multiple of {to_multiple} already"
+    print_result(result, summary, as_json)
 
 
 def rename(
@@ -58,6 +63,7 @@ def rename(
         list[str] | None, typer.Option(metavar="TOKEN", help="Make an added token special.")
     ] = None,
     force: Force = False,
+    as_json: AsJson = False,
 ) -> None:
     """Give reserved slots their real names, in every file."""
     folder = api.open_folder(tokenizer)
@@ -72,18 +78,17 @@ def rename(
         special=special or [],
         force=force,
     )
-    for old, new in result.renamed.items():
-        print(f"id {result.tokens[new]}: {quoted(old)} is now {quoted(new)}")
+    changes = [(new, f"{quoted(old)} is now {quoted(new)}") for old, new in result.renamed.items()]
     for name, token in result.roles.items():
-        print(f"id {result.tokens[token]}: {quoted(token)} is the {name} token")
+        changes.append((token, f"{quoted(token)} is the {name} token"))
     for token, is_special in result.special.items():
-        kind = "special" if is_special else "ordinary"
-        print(f"id {result.tokens[token]}: {quoted(token)} is {kind}")
-    print(printable(f"wrote {output}: no id moved"))
+        changes.append((token, f"{quoted(token)} is {'special' if is_special else 'ordinary'}"))
+    lines = [f"id {result.tokens[token]}: {change}" for token, change in changes]
+    print_result(result, "\n".join([*lines, f"wrote {output}: no id moved"]), as_json)
 
 
 def _old_and_new(pairs: list[str], tokens: Collection[str]) -> dict[str, str]:
-    """A name may hold `=` itself, so the cut is the last that leaves a token on its left."""
+    """A name may itself hold `=`, so each pair is split at the last `=` that follows a token."""
     names: dict[str, str] = {}
     for pair in pairs:
         cuts = [(pair[:at], pair[at + 1 :]) for at, letter in enumerate(pair) if letter == "="]
@@ -101,23 +106,27 @@ def export(
     output: Folder,
     format_name: Annotated[
         str,
-        typer.Option(
-            "--format", metavar="FORMAT", help="tiktoken, sentencepiece, gguf or vocab-merges."
-        ),
+        typer.Option("--format", metavar="FORMAT", help=f"One of {', '.join(WRITABLE)}."),
     ],
     force: Force = False,
+    as_json: AsJson = False,
 ) -> None:
     """Write a tokenizer in another format, if that is exact."""
     result = api.export(tokenizer, output, format_name, force=force)
-    for path in result.files:
-        print(printable(f"wrote {path}"))
+    lines = [f"wrote {path}" for path in result.files]
     if result.split:
-        print(f"llama.cpp's name for this split (tokenizer.ggml.pre) is {result.split}")
+        lines.append(f"llama.cpp's name for this split (tokenizer.ggml.pre) is {result.split}")
+    print_result(result, "\n".join(lines), as_json)
 
 
 def import_(
     path: Annotated[
-        str, typer.Argument(metavar="PATH", help="A file, a folder or a Hugging Face model id.")
+        str,
+        typer.Argument(
+            metavar="PATH",
+            help="A file, a folder or a Hugging Face model id, in one of these formats: "
+            f"{', '.join((*WRITABLE, *READ_ONLY))}.",
+        ),
     ],
     output: Folder,
     split: Annotated[
@@ -133,7 +142,7 @@ def import_(
     force: Force = False,
     as_json: AsJson = False,
 ) -> None:
-    """Convert tiktoken, SentencePiece, tekken, GGUF or vocab.json files."""
+    """Write the standard folder for a tokenizer in another format."""
     result = api.import_tokenizer(
         path, output, split=split, special_tokens=special_tokens, force=force
     )

@@ -7,12 +7,16 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from tok_train.editing.edit import Edit
-from tok_train.editing.standalone import refuse_overlap
 from tok_train.formats.exactness import differing
 from tok_train.runtime.reporting import Reporter
 from tok_train.runtime.results import CommandResult
 from tok_train.runtime.text import quoted, some_of
-from tok_train.storage.folder import KNOWN_FILES, MODEL_CARD, MODEL_CONFIGS, TokenizerFolder
+from tok_train.storage.file_names import (
+    MODEL_CARD,
+    MODEL_CONFIGS,
+    maintained_files,
+)
+from tok_train.storage.folder import TokenizerFolder
 from tok_train.storage.output_folder import claim_folder
 from tok_train.tokenizer.hard_texts import probe_texts
 from tok_train.verification.files import check_files, check_hashes, check_templates
@@ -60,28 +64,23 @@ def apply_edit(edit: Edit, output: Path, force: bool, reporter: Reporter) -> Edi
         reporter: Collects the warnings.
     """
     source = edit.source
-    refuse_overlap(output, [source.origin])
-    with claim_folder(output, force, reporter=reporter) as target:
+    with claim_folder(output, force, reporter=reporter, inputs=[source.origin]) as target:
         files = edit.files()
-        carried = [
-            path
-            for path in _files_of(source, {target.path, target.workspace})
-            if path.relative_to(source.path).as_posix() not in files
-        ]
-        written = {*files, *(path.relative_to(source.path).as_posix() for path in carried)}
-        card = source.path / MODEL_CARD
-        same_card = {MODEL_CARD: card.read_bytes()} if card in carried and card.is_file() else {}
-        target.require_replaceable(written, same_card)
+        found = _files_of(source, {target.path, target.workspace})
+        by_name = {path.relative_to(source.path).as_posix(): path for path in found}
+        carried = {name: path for name, path in by_name.items() if name not in files}
+        same_card = source.read(carried.keys() & {MODEL_CARD})
+        target.require_replaceable([*files, *carried], same_card)
 
         def finish(staging: Path) -> None:
-            for path in carried:
-                _carry(path, staging / path.relative_to(source.path))
+            for name, path in carried.items():
+                _carry(path, staging / name)
             _prove(edit, TokenizerFolder.find(str(staging)), reporter)
 
         target.publish(files, finish)
-    if same_card and source.manifest and MODEL_CARD in source.manifest.files:
+    if same_card and MODEL_CARD in source.listed_files:
         reporter.warn(f"{MODEL_CARD} was edited by hand, so it is copied as it is. Update it.")
-    for path in carried:
+    for path in carried.values():
         if old_names := _mentions(path, edit):
             reporter.warn(f"{path.name} is copied as it is, and still has {some_of(old_names)}.")
     ids = edit.expected_ids
@@ -101,7 +100,7 @@ def apply_edit(edit: Edit, output: Path, force: bool, reporter: Reporter) -> Edi
 def _files_of(source: TokenizerFolder, skipped: set[Path]) -> Iterator[Path]:
     """All of a folder that the user named; else only the files that belong to a tokenizer."""
     if not source.is_whole_folder:
-        yield from (source.path / n for n in (*KNOWN_FILES, *MODEL_CONFIGS) if source.has(n))
+        yield from (source.path / n for n in (*maintained_files(), *MODEL_CONFIGS) if source.has(n))
         return
     for parent, folders, names in os.walk(source.path):
         folders[:] = [name for name in folders if Path(parent, name).resolve() not in skipped]
@@ -126,7 +125,9 @@ def _carry(path: Path, copy: Path) -> None:
 
 def _mentions(path: Path, edit: Edit) -> list[str]:
     gone = [old for old in edit.renamed if old not in edit.expected_ids]
-    is_text = path.suffix in _TEXT_SUFFIXES and path.name not in KNOWN_FILES and path.is_file()
+    is_text = (
+        path.suffix in _TEXT_SUFFIXES and path.name not in maintained_files() and path.is_file()
+    )
     if not gone or not is_text or path.stat().st_size > _LARGEST_COPY:
         return []
     content = path.read_bytes()

@@ -8,19 +8,17 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from tok_train.editing.standalone import refuse_overlap
-from tok_train.planning.config import tokenizer_config
-from tok_train.planning.from_tokenizer import carried_config, roles_in
 from tok_train.runtime.errors import RecipeError
 from tok_train.runtime.json_files import json_bytes
 from tok_train.runtime.reporting import Reporter
 from tok_train.runtime.results import CommandResult
-from tok_train.storage.folder import ADDED_TOKENS, CONFIG, TOKENIZER, TokenizerFolder
-from tok_train.storage.manifest import MANIFEST, describe_tokenizer
-from tok_train.storage.output_folder import claim_folder
+from tok_train.storage.file_names import ADDED_TOKENS, CONFIG, TOKENIZER
+from tok_train.storage.folder import TokenizerFolder
+from tok_train.storage.output_folder import claim_folder, with_manifest
+from tok_train.tokenizer.config import carried_config, tokenizer_config
 from tok_train.verification.files import check_files
 from tok_train.verification.findings import Findings
-from tok_train.verification.ids import check_ids
+from tok_train.verification.ids import require_sound_ids
 from tok_train.verification.tokens import check_added
 
 
@@ -69,33 +67,30 @@ def import_folder(
         force: Whether a folder that is not empty may be replaced.
         reporter: Collects the warnings.
     """
-    refuse_overlap(output, [source.origin])
-    findings = Findings()
-    check_ids(source.require_bpe(), findings)
-    findings.raise_errors(f"{source.name} must be fixed first")
-    tokenizer, roles = source.resaved(), roles_in(source)
-    added = {token: tokenizer.ids[token] for token in tokenizer.added}
+    require_sound_ids(source)
+    tokenizer, roles = source.resaved(), source.roles
+    carried = carried_config(source.config, tokenizer.added)
     files = {
         TOKENIZER: source.file.read_bytes(),
-        CONFIG: json_bytes(
-            tokenizer_config(tokenizer.document, roles, source.reserved, carried_config(source))
-        ),
-        ADDED_TOKENS: json_bytes(added, sort_keys=True),
+        CONFIG: json_bytes(tokenizer_config(tokenizer.document, roles, source.reserved, carried)),
+        ADDED_TOKENS: json_bytes(tokenizer.added_ids, sort_keys=True),
     }
     origin = {"format": source.format, "file": source.source_file.name}
-    manifest = describe_tokenizer(tokenizer, source.title, source.reserved, files, imported=origin)
-    files[MANIFEST] = json_bytes(manifest.to_dict())
+    files = with_manifest(
+        files, tokenizer, source.reserved, {"name": source.title, "imported": origin}
+    )
 
     def check(staging: Path) -> None:
         written = Findings()
         check_files(TokenizerFolder(str(output), staging / TOKENIZER), written)
         written.raise_errors("nothing was written, as the result would be wrong")
 
-    with claim_folder(output, force, reporter=reporter) as target:
+    with claim_folder(output, force, reporter=reporter, inputs=[source.origin]) as target:
         target.require_replaceable(files)
         target.publish(files, check)
     # Faults that the source has too, such as a special token that plain text can spell.
-    check_added(source.tokenizer, added, findings)
+    findings = Findings()
+    check_added(source.tokenizer, tokenizer.added, findings)
     for message in findings.errors:
         reporter.warn(message)
     size = len(tokenizer.ids)

@@ -11,8 +11,8 @@ from tok_train.runtime.errors import RecipeError
 from tok_train.runtime.reporting import Reporter
 from tok_train.runtime.text import quoted, some_of
 from tok_train.storage.folder import TokenizerFolder
+from tok_train.tokenizer.config import ROLES, roles_of
 from tok_train.tokenizer.finished import FinishedTokenizer
-from tok_train.tokenizer.roles import ROLES, roles_of
 
 
 def rename_tokens(
@@ -50,7 +50,7 @@ def rename_tokens(
     was_special = {renamed.get(token, token): True for token in tokenizer.specials}
     _check_roles(new_roles, [token for token, is_so in (was_special | kinds).items() if is_so])
     record = {"rename": renamed, "roles": new_roles} | ({"special": kinds} if kinds else {})
-    edit = Edit(source, record, renamed=renamed, roles=new_roles, special=kinds)
+    edit = Edit(tokenizer, renamed, {}, new_roles, kinds, source=source, record=record)
     result = apply_edit(edit, output, force, reporter)
 
     added_to_texts = {id_ for ids in tokenizer.framing for id_ in ids}

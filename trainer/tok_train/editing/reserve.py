@@ -46,4 +46,5 @@ def reserve_slots(
             f"{source.name} has {some_of(taken)} already. Use --first {free}, or another --pattern."
         )
     record = {"reserve": {"pattern": pattern, "first": first, "count": count, "at": len(ids)}}
-    return apply_edit(Edit(source, record, appended=appended), output, force, reporter)
+    edit = Edit(source.tokenizer, appended=appended, source=source, record=record)
+    return apply_edit(edit, output, force, reporter)

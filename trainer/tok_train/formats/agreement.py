@@ -1,6 +1,6 @@
 """Compares a file of another format, in its own loader, with tokenizer.json."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from itertools import zip_longest
 
 from tok_train.formats import exactness, scored_tokens
@@ -10,17 +10,6 @@ from tok_train.runtime.text import quoted
 from tok_train.tokenizer.finished import FinishedTokenizer
 from tok_train.tokenizer.hard_texts import probe_texts, texts_with_added_tokens
 from tok_train.tokenizer.pipeline import bare_tokenizer
-
-
-def require_agreement(
-    name: str, loader: Loader, tokenizer: FinishedTokenizer, more_texts: Iterable[str] = ()
-) -> None:
-    """Raise Inexact at the first text that gets other ids, apart from the known caveats."""
-    texts = [*probe_texts(tokenizer), *more_texts]
-    reference = tokenizer
-    if name != "vocab-merges":
-        reference, texts = _within_caveats(name, tokenizer, texts)
-    require_same_encoding(loader, reference, texts)
 
 
 def require_same_encoding(
@@ -48,10 +37,14 @@ def difference(tokenizer: FinishedTokenizer, found: list[int], expected: list[in
     )
 
 
-def _within_caveats(
-    name: str, tokenizer: FinishedTokenizer, texts: list[str]
+def within_caveats(
+    tokenizer: FinishedTokenizer, texts: list[str]
 ) -> tuple[FinishedTokenizer, list[str]]:
-    """The tokenizer without the steps that are left to the user, and the texts after them."""
+    """Follow the usual caveats as a format's user would, so that its loader can be compared.
+
+    The texts are normalized, and the tokenizer loses its normalizer. Texts are left out if they
+    hold a token that the format is known to treat differently.
+    """
     spaces = None if tokenizer.byte_level else scored_tokens.spaces_of(tokenizer)
     left_out = spaces.other_normalizers if spaces else tokenizer.normalizers
     if left_out:
@@ -65,9 +58,6 @@ def _within_caveats(
     if spaces and spaces.metaspace:
         texts = [text.lstrip(" " + scored_tokens.SPACE) for text in texts]
     texts = [text for text in texts if text and not any(token in text for token in avoided)]
-    if name == "gguf":
-        # llama-tokenize loads the file anew for each text.
-        texts = ["\n".join(texts)]
     if left_out:
         kept = tokenizer.normalizers[len(left_out) :]
         tokenizer = FinishedTokenizer(tokenizer.document | _normalizing(kept))

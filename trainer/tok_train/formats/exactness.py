@@ -1,13 +1,16 @@
-"""The conditions, shared by several formats, under which they give the ids of tokenizer.json."""
+"""Checks that other formats and loaders give the ids of tokenizer.json, and their caveats."""
 
 from collections.abc import Callable, Mapping, Sequence
 
 from tok_train.runtime.errors import TokTrainError
 from tok_train.runtime.json_files import Json
 from tok_train.runtime.text import quoted, some_of
+from tok_train.tokenizer.config import roles_of
 from tok_train.tokenizer.finished import FinishedTokenizer
+from tok_train.tokenizer.pipeline import flattened
 from tok_train.tokenizer.presets import PATTERNS, is_preset
 from tok_train.tokenizer.replay import replay_merges
+from tok_train.tokenizer.transformers_classes import LLAMA, TokenizerClass, unmet_llama_needs
 
 # A format's own loader: the ids of each text, with no BOS or EOS.
 Loader = Callable[[Sequence[str]], list[list[int]]]
@@ -33,7 +36,7 @@ def require_plain_model(tokenizer: FinishedTokenizer) -> None:
 
 
 def tokens_by_id(tokenizer: FinishedTokenizer) -> list[str]:
-    """For formats in which a token's place is its id."""
+    """The tokens as a list, for formats in which a token's position is its id."""
     if list(tokenizer.ids.values()) != list(range(len(tokenizer.ids))):
         raise Inexact("it needs ids without gaps or doubles; `tok-train verify` lists them")
     return list(tokenizer.ids)
@@ -50,6 +53,13 @@ def byte_level_patterns(tokenizer: FinishedTokenizer) -> list[str]:
     return patterns + PATTERNS["gpt2"] if steps[-1].get("use_regex", True) else patterns
 
 
+def splits_with(tokenizer: FinishedTokenizer, preset: str) -> bool:
+    try:
+        return byte_level_patterns(tokenizer) == PATTERNS[preset]
+    except Inexact:
+        return False
+
+
 def _pattern_of(step: Json) -> str:
     if step["type"] == "Digits":
         return r"\p{N}" if step["individual_digits"] else r"\p{N}+"
@@ -60,15 +70,18 @@ def _pattern_of(step: Json) -> str:
             covers and step["behavior"] == "Removed" and step.get("invert")
         ):
             return str(pattern)
-    raise Inexact(f"it cannot express this {step['type']} step, only regex splits that isolate")
+    raise Inexact(
+        f"it cannot express this {step['type']} step, only a Split by regex that is Isolated"
+    )
 
 
 def merge_ranks(tokenizer: FinishedTokenizer) -> dict[str, int]:
     """Each token that merges can build, in the order of the merges that do build them.
 
-    tiktoken and SentencePiece keep no pairs: they join any neighbours that spell a token, the best
-    token first. Neighbours that spell a reachable token are always a listed merge, since the
-    token's own text goes through the same state. So this order makes the two ways agree.
+    tiktoken and SentencePiece store no pairs. They join any two neighbours that spell a token,
+    the token of lowest rank first. If neighbours spell a reachable token, they are always a listed
+    merge, because encoding that token's own text passes through the same pair. So with tokens
+    ranked in this order, both methods give the same ids.
 
     Here "abc" is listed twice, but "bc" is merged first, so only the last merge ever builds it:
 
@@ -90,7 +103,7 @@ def merge_ranks(tokenizer: FinishedTokenizer) -> dict[str, int]:
 
 
 def require_no_shortcut(tokenizer: FinishedTokenizer, tokens: Sequence[str]) -> None:
-    """Refuse tokens that two neighbours spell although no merge joins them."""
+    """Refuse tokens that no merge builds, but that a format which only ranks tokens would build."""
     unreachable = (token for token in tokens if token not in tokenizer.reachable)
     if joined := [token for token in unreachable if len(tokenizer.subwords(token)) == 2]:
         raise Inexact(f"it would build {some_of(joined)}, which the merges never do")
@@ -100,7 +113,7 @@ def require_no_overlap(tokenizer: FinishedTokenizer, same_start: bool) -> None:
     """Refuse added tokens that can compete for the same characters of a text.
 
     `tokenizers` takes the leftmost, then the longest, and those it does not normalize first.
-    `same_start` is for a loader that takes the leftmost, but not the longest.
+    Set `same_start` for a loader that takes the leftmost, but not always the longest.
     """
     added = tokenizer.added
     starts: dict[str, list[str]] = {}
@@ -123,7 +136,7 @@ def require_no_overlap(tokenizer: FinishedTokenizer, same_start: bool) -> None:
         if rivals:
             raise Inexact(
                 f"the added tokens {quoted(token)} and {quoted(rivals[0])} can overlap in a text, "
-                "and it settles that in another way"
+                "and this format may then pick the other one"
             )
 
 
@@ -145,10 +158,14 @@ def stripping_tokens(tokenizer: FinishedTokenizer) -> list[str]:
 
 
 def framing_caveats(tokenizer: FinishedTokenizer) -> list[str]:
-    before, after = tokenizer.framing
-    if not before and not after:
+    places = [
+        f"{'id' if len(ids) == 1 else 'the ids'} {', '.join(map(str, ids))} {side}"
+        for ids, side in zip(tokenizer.framing, ("before", "after"), strict=True)
+        if ids
+    ]
+    if not places:
         return []
-    return [f"it has no post-processor: put the ids {before} before a text and {after} after it"]
+    return [f"it does not add BOS or EOS: put {' and '.join(places)} each text yourself"]
 
 
 def differing(found: Mapping[str, object], expected: Mapping[str, object]) -> list[str]:
@@ -162,6 +179,27 @@ def require_same_ids(found: Mapping[str, int], expected: Mapping[str, int]) -> N
 
 
 def expected_in(found: Mapping[str, int], tokenizer: FinishedTokenizer) -> dict[str, int]:
-    """What a file of the vocabulary should hold. It may leave added tokens to other files."""
+    """The ids that a vocabulary file should have. It may leave added tokens to other files."""
     ids = tokenizer.ids.items()
     return {token: id_ for token, id_ in ids if token in found or token not in tokenizer.added}
+
+
+def class_is_exact(known: TokenizerClass, tokenizer: FinishedTokenizer, config: Json) -> bool:
+    """Whether the pipeline that this class of transformers builds is that of tokenizer.json."""
+    if tokenizer.ignore_merges or tokenizer.has_affixes:
+        return False
+    if known is LLAMA:
+        return not unmet_llama_needs(tokenizer.document, config)
+    processors = [step["type"] for step in flattened(tokenizer.document["post_processor"])]
+    defaults = [token for role, token in known.roles.items() if role not in roles_of(config)]
+    return (
+        bool(known.split and splits_with(tokenizer, known.split))
+        and not config.get("add_prefix_space")
+        and tuple(step["type"] for step in tokenizer.normalizers) == known.normalizers
+        and all(token in tokenizer.specials for token in defaults)
+        and (
+            processors == [known.post_processor]
+            if known.post_processor
+            else tokenizer.framing == ([], [])
+        )
+    )

@@ -10,21 +10,21 @@ from tempfile import TemporaryDirectory
 from typing import Any
 
 from tok_train.formats import exactness, scored_tokens
-from tok_train.formats.agreement import import_texts, require_same_encoding
+from tok_train.formats.agreement import import_texts, require_same_encoding, within_caveats
 from tok_train.formats.exactness import Inexact, Loader, OtherAlgorithm
+from tok_train.formats.interface import Format
 from tok_train.formats.parts import Hints, Parts, byte_level_steps, numbered, split_steps
 from tok_train.runtime.errors import RecipeError, import_extra
 from tok_train.runtime.json_files import Json
 from tok_train.runtime.text import quoted, some_of
 from tok_train.tokenizer.chat import templates_in
+from tok_train.tokenizer.config import roles_of
 from tok_train.tokenizer.finished import FinishedTokenizer
 from tok_train.tokenizer.hard_texts import texts_with_added_tokens
 from tok_train.tokenizer.pipeline import split_step
 from tok_train.tokenizer.presets import PATTERNS
-from tok_train.tokenizer.roles import roles_of
 
 GGUF = "tokenizer.gguf"
-FILES = (GGUF,)
 PROGRAM = "llama-tokenize"
 
 # llama.cpp has its splits built in and picks one by name. The key is (patterns, ignore_merges):
@@ -55,18 +55,135 @@ _SPECIAL_BY_NAME = re.compile(
     r"|<\uff5c(end▁of▁sentence|fim▁(begin|end|hole))\uff5c>"
 )
 _OTHER_MODELS = {"t5": "Unigram", "bert": "WordPiece"}
+# The presets that llama.cpp only approximates, each with a text on which it differs.
 _APPROXIMATED = {"o200k": "TẬP", "deepseek3": "& ~511"}
 _ROLE_KEYS = {
     "bos": "bos",
     "eos": "eos",
     "unk": "unknown",
     "pad": "padding",
-    "sep": "seperator",  # So spelled in GGUF.
+    "sep": "seperator",  # GGUF spells it this way.
     "mask": "mask",
 }
 
 
-def split_name(tokenizer: FinishedTokenizer) -> str:
+class Gguf(Format):
+    files = (GGUF,)
+    holds_nul = False
+    has_external_loader = True
+
+    def check(self, tokenizer: FinishedTokenizer, config: Json) -> list[str]:
+        import_extra("gguf", "export")
+        if tokenizer.byte_level:
+            _split_name(tokenizer)
+            exactness.require_plain_model(tokenizer)
+            caveats = exactness.normalizer_caveats(tokenizer.normalizers)
+            caveats += exactness.strip_caveats(tokenizer)
+            caveats.append("llama.cpp may split differently at letters that are new in Unicode 16")
+        else:
+            # llama.cpp finds added tokens in the raw text; `tokenizers` may normalize it first.
+            normalized = [token for token, entry in tokenizer.added.items() if entry["normalized"]]
+            caveats = scored_tokens.check_pieces(tokenizer, normalized)
+            if not tokenizer.byte_fallback:
+                raise Inexact("llama.cpp needs byte tokens. Set model.byte_fallback: true")
+            if scored_tokens.spaces_of(tokenizer).prepend == "first":
+                raise Inexact(
+                    "llama.cpp adds a space after each special token, and `prepend_scheme: first` "
+                    "does not. Train with `prepend_scheme: always`"
+                )
+        exactness.require_no_overlap(tokenizer, same_start=False)
+        if named := _special_by_name(tokenizer.ids.keys() - tokenizer.added.keys()):
+            caveats.append(
+                f"llama.cpp makes {some_of(named)} special by name, so a text that holds one can "
+                "get other ids. Keep each out of the text, or declare it as a special token"
+            )
+        if "eos" not in _role_ids(tokenizer, config):
+            caveats.append(
+                "there is no eos token, so llama.cpp takes a fixed id for it, and a model would "
+                "stop generating there. Set roles.eos in the recipe, or use `tok-train rename "
+                "--role eos=TOKEN`"
+            )
+        if max(map(len, tokenizer.framing)) > 1:  # llama.cpp adds at most one id at each end.
+            caveats += exactness.framing_caveats(tokenizer)
+        return caveats
+
+    def render(self, tokenizer: FinishedTokenizer, config: Json, title: str) -> dict[str, bytes]:
+        gguf = import_extra("gguf", "export")
+        with TemporaryDirectory() as scratch:
+            path = Path(scratch, GGUF)
+            # No title is written: llama.cpp tokenizes differently for some values of general.name.
+            writer = gguf.GGUFWriter(path, "llama")
+            _add_vocabulary(writer, tokenizer, config)
+            _add_roles(writer, tokenizer, config)
+            if templates := templates_in(config):
+                writer.add_chat_template([{"name": n, "template": t} for n, t in templates.items()])
+            writer.write_header_to_file()
+            writer.write_kv_data_to_file()
+            writer.close()
+            return {GGUF: path.read_bytes()}
+
+    def load(self, folder: Path, tokenizer: FinishedTokenizer) -> Loader:
+        tokens = _fields(folder / GGUF).get("ggml.tokens", [])
+        exactness.require_same_ids(numbered(tokens), tokenizer.ids)
+        return _llama_cpp(folder / GGUF)
+
+    def recognizes(self, head: bytes) -> bool:
+        return head.startswith(b"GGUF")
+
+    def read(self, path: Path, hints: Hints) -> Parts:
+        fields = _fields(path)
+        if not (tokens := fields.get("ggml.tokens")):
+            raise Inexact("it holds no tokenizer. If the model has several files, give the first")
+        types = fields.get("ggml.token_type") or [scored_tokens.TokenType.NORMAL] * len(tokens)
+        texts = []
+        if (model := fields["ggml.model"]) == "llama":
+            hints.require_no_split()
+            scores = fields.get("ggml.scores") or [0.0] * len(tokens)
+            adds_space = fields.get("ggml.add_space_prefix", True)
+            parts = scored_tokens.read_pieces(tokens, scores, types, adds_space)
+            parts.framing["bos"] = True
+            texts = scored_tokens.tie_texts(parts, scores)
+        elif model == "gpt2":
+            parts = _read_byte_level(fields, hints.split)
+            scored_tokens.add_typed_tokens(parts, tokens, types)
+        elif model in _OTHER_MODELS:
+            raise OtherAlgorithm(_OTHER_MODELS[model])
+        else:
+            raise Inexact(
+                f"its tokenizer model is {quoted(model)}, and only gpt2 and llama are read"
+            )
+        _read_settings(fields, parts)
+        for token in _special_by_name(parts.ids.keys() - parts.added.keys()):
+            parts.add(token, parts.ids[token])
+            parts.warnings.append(
+                f"{quoted(token)} becomes special, as llama.cpp makes it by name."
+            )
+
+        try:
+            loader = _llama_cpp(path)
+        except RecipeError as missing:
+            parts.warnings.append(f"it was not compared with llama.cpp: {missing}")
+        else:
+            tokenizer = parts.tokenizer()
+            texts += [*import_texts(tokenizer), *texts_with_added_tokens(tokenizer)]
+            # One text, because llama-tokenize starts and loads the file again for each.
+            require_same_encoding(loader, tokenizer, ["\n".join(texts)])
+        return parts
+
+    def comparable(
+        self, tokenizer: FinishedTokenizer, texts: list[str]
+    ) -> tuple[FinishedTokenizer, list[str]]:
+        tokenizer, texts = within_caveats(tokenizer, texts)
+        return tokenizer, ["\n".join(texts)]  # llama-tokenize starts again for each text.
+
+    def split_name(self, tokenizer: FinishedTokenizer) -> str:
+        return _split_name(tokenizer)
+
+
+FORMAT = Gguf()
+
+
+def _split_name(tokenizer: FinishedTokenizer) -> str:
     """The value of `tokenizer.ggml.pre`."""
     if not tokenizer.byte_level:
         return "default"
@@ -80,60 +197,8 @@ def split_name(tokenizer: FinishedTokenizer) -> str:
     raise Inexact(f"{reason}. Use the pre_tokenizer qwen35, qwen2, llama3 or gpt2")
 
 
-def check(tokenizer: FinishedTokenizer, config: Json) -> list[str]:
-    import_extra("gguf", "export")
-    if tokenizer.byte_level:
-        split_name(tokenizer)
-        exactness.require_plain_model(tokenizer)
-        caveats = exactness.normalizer_caveats(tokenizer.normalizers)
-        caveats += exactness.strip_caveats(tokenizer)
-        caveats.append("llama.cpp may split differently at letters that are new in Unicode 16")
-    else:
-        # llama.cpp finds added tokens in the raw text; `tokenizers` may normalize it first.
-        normalized = [token for token, entry in tokenizer.added.items() if entry["normalized"]]
-        caveats = scored_tokens.check_pieces(tokenizer, normalized)
-        if not tokenizer.byte_fallback:
-            raise Inexact("llama.cpp needs byte tokens. Set model.byte_fallback: true")
-        if scored_tokens.spaces_of(tokenizer).prepend == "first":
-            raise Inexact(
-                "llama.cpp adds a space after each special token, and `prepend_scheme: first` does "
-                "not. Train with `prepend_scheme: always`"
-            )
-    exactness.require_no_overlap(tokenizer, same_start=False)
-    if named := _special_by_name(tokenizer.ids.keys() - tokenizer.added.keys()):
-        caveats.append(
-            f"llama.cpp takes {some_of(named)} for special by name, so a text with that in it can "
-            "get other ids. Keep it out of the text, or declare it as a special token"
-        )
-    if "eos" not in _role_ids(tokenizer, config):
-        caveats.append(
-            "there is no eos token, so llama.cpp takes a fixed id for it, and a model would stop "
-            "generating there. Set roles.eos in the recipe, or use `tok-train rename --role "
-            "eos=TOKEN`"
-        )
-    if max(map(len, tokenizer.framing)) > 1:
-        caveats += exactness.framing_caveats(tokenizer)
-    return caveats
-
-
 def _special_by_name(tokens: Iterable[str]) -> list[str]:
     return sorted(filter(_SPECIAL_BY_NAME.fullmatch, tokens))
-
-
-def render(tokenizer: FinishedTokenizer, config: Json, title: str) -> dict[str, bytes]:
-    gguf = import_extra("gguf", "export")
-    with TemporaryDirectory() as scratch:
-        path = Path(scratch, GGUF)
-        # The title stays out: llama.cpp changes how it tokenizes for some values of general.name.
-        writer = gguf.GGUFWriter(path, "llama")
-        _add_vocabulary(writer, tokenizer, config)
-        _add_roles(writer, tokenizer, config)
-        if templates := templates_in(config):
-            writer.add_chat_template([{"name": n, "template": t} for n, t in templates.items()])
-        writer.write_header_to_file()
-        writer.write_kv_data_to_file()
-        writer.close()
-        return {GGUF: path.read_bytes()}
 
 
 def _add_vocabulary(writer: Any, tokenizer: FinishedTokenizer, config: Json) -> None:
@@ -141,7 +206,7 @@ def _add_vocabulary(writer: Any, tokenizer: FinishedTokenizer, config: Json) -> 
         if not tokenizer.merges:
             raise Inexact("llama.cpp needs at least one merge")
         writer.add_tokenizer_model("gpt2")
-        writer.add_tokenizer_pre(split_name(tokenizer))
+        writer.add_tokenizer_pre(_split_name(tokenizer))
         writer.add_token_merges([" ".join(pair) for pair in tokenizer.merges])
     else:
         writer.add_tokenizer_model("llama")
@@ -162,7 +227,7 @@ def _added_ids(tokenizer: FinishedTokenizer) -> dict[str, int]:
 
 
 def _role_ids(tokenizer: FinishedTokenizer, config: Json) -> dict[str, int]:
-    """For a missing bos or eos, llama.cpp takes a fixed id, whatever it holds."""
+    """Role -> id. Without a bos or eos, llama.cpp would use a fixed id, whatever its token."""
     named = roles_of(config).items()
     ids = {role: tokenizer.ids[token] for role, token in named if token in tokenizer.ids}
     for role, id_ in _added_ids(tokenizer).items():
@@ -181,12 +246,6 @@ def _add_roles(writer: Any, tokenizer: FinishedTokenizer, config: Json) -> None:
             writer.add_uint32(f"tokenizer.ggml.{key}_token_id", ids[role])
 
 
-def load(folder: Path, tokenizer: FinishedTokenizer) -> Loader:
-    tokens = _fields(folder / GGUF).get("ggml.tokens", [])
-    exactness.require_same_ids(numbered(tokens), tokenizer.ids)
-    return _llama_cpp(folder / GGUF)
-
-
 def _llama_cpp(path: Path) -> Loader:
     if not (program := shutil.which(PROGRAM)):
         raise RecipeError(f"this needs {PROGRAM}, from llama.cpp, on the PATH.")
@@ -200,7 +259,7 @@ def _llama_cpp(path: Path) -> Loader:
 
 
 def _fields(path: Path) -> Json:
-    """The file's entries about its tokenizer, without that word. Weights are not read."""
+    """The file's `tokenizer.*` entries, without that prefix. Weights are not read."""
     fields = import_extra("gguf", "export").GGUFReader(path).fields
     names = (name for name in fields if name.startswith("tokenizer."))
     return {name.removeprefix("tokenizer."): fields[name].contents() for name in names}
@@ -211,47 +270,6 @@ def _ids_printed(run: subprocess.CompletedProcess[bytes]) -> list[int]:
         last_words = run.stderr.decode(errors="replace").strip().splitlines()[-3:]
         raise Inexact(f"{PROGRAM} failed: {' '.join(last_words)}")
     return list(json.loads(run.stdout))
-
-
-def recognizes(head: bytes) -> bool:
-    return head.startswith(b"GGUF")
-
-
-def read(path: Path, hints: Hints) -> Parts:
-    fields = _fields(path)
-    if not (tokens := fields.get("ggml.tokens")):
-        raise Inexact("it holds no tokenizer. Of a model in several files, give the first")
-    types = fields.get("ggml.token_type") or [scored_tokens.TokenType.NORMAL] * len(tokens)
-    texts = []
-    if (model := fields["ggml.model"]) == "llama":
-        hints.require_no_split()
-        scores = fields.get("ggml.scores") or [0.0] * len(tokens)
-        adds_space = fields.get("ggml.add_space_prefix", True)
-        parts = scored_tokens.read_pieces(tokens, scores, types, adds_space)
-        parts.framing["bos"] = True
-        texts = scored_tokens.tie_texts(parts, scores)
-    elif model == "gpt2":
-        parts = _read_byte_level(fields, hints.split)
-        scored_tokens.add_typed_tokens(parts, tokens, types)
-    elif model in _OTHER_MODELS:
-        raise OtherAlgorithm(_OTHER_MODELS[model])
-    else:
-        raise Inexact(f"its tokenizer model is {quoted(model)}, and only gpt2 and llama are read")
-    _read_settings(fields, parts)
-    for token in _special_by_name(parts.ids.keys() - parts.added.keys()):
-        parts.add(token, parts.ids[token])
-        parts.warnings.append(f"{quoted(token)} becomes special, as llama.cpp makes it by name.")
-
-    try:
-        loader = _llama_cpp(path)
-    except RecipeError as missing:
-        parts.warnings.append(f"it was not compared with llama.cpp: {missing}")
-    else:
-        tokenizer = parts.tokenizer()
-        texts += [*import_texts(tokenizer), *texts_with_added_tokens(tokenizer)]
-        # llama-tokenize loads the file anew for each text.
-        require_same_encoding(loader, tokenizer, ["\n".join(texts)])
-    return parts
 
 
 def _read_byte_level(fields: Json, split: str | None) -> Parts:
@@ -269,7 +287,7 @@ def _read_byte_level(fields: Json, split: str | None) -> Parts:
     merges = [
         (left, right) for left, right in (merge.split(" ") for merge in fields["ggml.merges"])
     ]
-    # llama.cpp's one split that looks whole words up also adds a BOS unless told otherwise.
+    # Only `llama-bpe` has ignore_merges. It also adds BOS, unless the file says otherwise.
     is_llama_3 = bool(known and known[1])
     options, framing = {"ignore_merges": is_llama_3}, {"bos": is_llama_3}
     ids = numbered(fields["ggml.tokens"])

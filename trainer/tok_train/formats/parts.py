@@ -10,9 +10,19 @@ from tok_train.runtime.errors import RecipeError
 from tok_train.runtime.json_files import Json
 from tok_train.runtime.text import nearest, quoted, some_of
 from tok_train.tokenizer.chat import template_entry, templates_in
+from tok_train.tokenizer.config import (
+    GENERIC_CLASS,
+    carried_config,
+    content_of,
+    role_keys,
+    roles_of,
+    token_entries,
+)
 from tok_train.tokenizer.finished import FILLER, MOST_IDS, FinishedTokenizer
 from tok_train.tokenizer.pipeline import (
+    FROM_BYTES,
     TO_BYTES,
+    TOKEN_FLAGS,
     added_token,
     bare_tokenizer,
     framing_step,
@@ -20,10 +30,7 @@ from tok_train.tokenizer.pipeline import (
     split_step,
 )
 from tok_train.tokenizer.presets import PRESETS
-from tok_train.tokenizer.roles import content_of, roles_of
-
-_FLAGS = ("special", "lstrip", "rstrip", "single_word", "normalized")
-_FROM_BYTES = TO_BYTES | {"add_prefix_space": True, "use_regex": True}
+from tok_train.tokenizer.transformers_classes import TokenizerClass
 
 
 class Original(NamedTuple):
@@ -43,17 +50,11 @@ class Hints:
     split: str | None = None
     # With their ids; or only in order, to follow the last id.
     special_tokens: Mapping[str, int] | Sequence[str] | None = None
-    # tokenizer_config.json and added_tokens.json, and the `model_type` of config.json.
+    # tokenizer_config.json and added_tokens.json, and the class that transformers would use.
     config: Json = field(default_factory=dict)
     added_tokens: Json = field(default_factory=dict)
-    model_type: str = ""
+    tokenizer_class: TokenizerClass | None = None
     original: Original | None = None
-
-    @property
-    def family(self) -> str:
-        """Such as "roberta", from the class RobertaTokenizerFast or else the model's type."""
-        name = str(self.config.get("tokenizer_class") or self.model_type)
-        return name.lower().partition("tokenizer")[0]
 
     def require_no_split(self) -> None:
         if self.split is not None:
@@ -75,11 +76,11 @@ def split_steps(split: str) -> list[Json]:
 
 def byte_level_steps(splits: list[Json]) -> Json:
     """The entries of a byte-level tokenizer.json that cuts text with `splits`."""
-    return {"pre_tokenizer": joined("pre_tokenizer", [*splits, TO_BYTES]), "decoder": _FROM_BYTES}
+    return {"pre_tokenizer": joined("pre_tokenizer", [*splits, TO_BYTES]), "decoder": FROM_BYTES}
 
 
 def numbered(tokens: Sequence[str]) -> dict[str, int]:
-    """For formats in which a token's place is its id."""
+    """Token -> id, for formats in which a token's position is its id."""
     ids = {token: id_ for id_, token in enumerate(tokens)}
     if twice := [token for id_, token in enumerate(tokens) if ids[token] != id_]:
         raise Inexact(f"it lists {some_of(twice)} twice, and tokenizer.json cannot")
@@ -125,7 +126,7 @@ class Parts:
         self.least_size = original.vocab_size
 
     def follow(self, hints: Hints) -> None:
-        """Take the added tokens, roles and framing that the file itself does not hold."""
+        """Take added tokens, roles, and whether to add BOS and EOS, from the user and config."""
         config = hints.config
         entries = {int(id_): entry for id_, entry in config.get("added_tokens_decoder", {}).items()}
         for id_, entry in entries.items():
@@ -135,9 +136,10 @@ class Parts:
                 self.add(token, id_, special=False)
         self._add_special_tokens(hints.special_tokens or {})
         self.roles |= roles_of(config)
-        named = [config.get(f"{role}_token") or token for role, token in self.roles.items()]
-        for entry in (*named, *(config.get("additional_special_tokens") or [])):
-            token = content_of(entry) or ""
+        set_keys = {key: value for key, value in config.items() if value}
+        for _, entry in token_entries(role_keys(self.roles) | set_keys):
+            if not (token := content_of(entry) or ""):
+                continue
             if token not in self.ids:
                 self.warnings.append(f"its config names {quoted(token)}, which has no id.")
             elif self.ids[token] not in entries:
@@ -148,10 +150,10 @@ class Parts:
                 self.framing[role] = wanted
 
     def _declare(self, entry: Json | str, id_: int, **overrides: bool) -> None:
-        """`entry` is a token as a config spells it. A reader's choice of `normalized` stays."""
+        """Add a config's token. If the reader added it already, its `normalized` stays."""
         token = content_of(entry) or ""
         given = entry if isinstance(entry, dict) else {}
-        flags = {flag: given[flag] for flag in _FLAGS if flag in given} | overrides
+        flags = {flag: given[flag] for flag in TOKEN_FLAGS if flag in given} | overrides
         if token in self.added:
             flags.pop("normalized", None)
         self.add(token, id_, **flags)
@@ -166,17 +168,15 @@ class Parts:
             self.add(token, id_, special=True)
 
     def config(self, hints: Hints) -> Json:
-        """A tokenizer_config.json. Keys about tokens or the pipeline give way to our own."""
-        outdated = ("auto_map", "add_prefix_space", "legacy", "chat_template")
-        kept = {k: v for k, v in hints.config.items() if "token" not in k and k not in outdated}
-        roles = {f"{role}_token": token for role, token in self.roles.items()}
+        """The tokenizer_config.json that goes with `tokenizer()`."""
         templates = template_entry(templates_in(hints.config) | self.templates)
-        return kept | roles | templates | {"tokenizer_class": "PreTrainedTokenizerFast"}
+        own = role_keys(self.roles) | templates | {"tokenizer_class": GENERIC_CLASS}
+        return carried_config(hints.config, self.added) | own
 
     def tokenizer(self) -> FinishedTokenizer:
         tokens = self._tokens_by_id()
         size = len(tokens)
-        # Plain text could spell a token of model.vocab that is looked up whole.
+        # With ignore_merges, plain text could encode to an added token that is in model.vocab.
         while self.options.get("ignore_merges") and tokens[size - 1] in self.added:
             size -= 1
         framing = {role: token for role, token in self.roles.items() if self.framing.get(role)}

@@ -9,16 +9,16 @@ def merges_from_ranks(ranks: Mapping[str, float]) -> list[tuple[str, str]]:
     """The merge list that encodes every text as `ranks` do.
 
     Such a format joins the neighbours that spell the token of lowest rank, the leftmost first.
-    Wherever it builds a token, the token's symbols went through the same joins as they do
-    alone. So each token needs one merge: the last join of its own text.
+    Inside any text, it builds a token by the same joins as from the token's text alone. So each
+    token needs one merge: the last of those joins.
 
     "abc" is built from "a" and "bc" here, since "bc" outranks "ab". No joins lead to "cba":
 
     >>> merges_from_ranks({"bc": 0, "ab": 1, "abc": 2, "cba": 3})
     [('b', 'c'), ('a', 'b'), ('a', 'bc')]
 
-    A merge list cannot rank two tokens alike. The longer left part goes first then, which is
-    the same as "leftmost first" in a run of one symbol, where published models have such ties.
+    A merge list has no ties, so among equal ranks the longer left part goes first. Published
+    models have ties in runs of one symbol, and there this equals "leftmost first".
     """
 
     def rank_of(pair: tuple[str, str]) -> float | None:

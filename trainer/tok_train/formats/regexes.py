@@ -14,8 +14,8 @@ _ESCAPE = (
     rf"\\[pP]\{{(?:{_SHARED_PROPERTIES})\}}|\\[sSdDrntf]|\\x[0-7][0-9a-fA-F]|"
     r"\\x\{[0-9a-fA-F]+\}|\\u[0-9a-fA-F]{4}|\\[!-/:;=?@\[-^`{-~]"
 )
-# Only what is known to mean the same in both engines. With (?i), Oniguruma also matches
-# ligatures and ß for the letter pairs that are left out.
+# The syntax that is known to mean the same in both engines. (?i:...) may not hold ss, st, ff, fi
+# or fl, for which Oniguruma also matches ß and ligatures.
 _SHARED_SYNTAX = re.compile(
     rf"(?P<atom>{_ESCAPE}|\[\^?(?:{_ESCAPE}|(?!&&|--|~~)[^\\\[\]])+\]|[^\\\[\](){{}}|*+?^$])"
     r"|(?P<caseless>\(\?i:(?:(?!(?i:s[st]|f[fil]))[a-zA-Z'|]|\[[a-zA-Z]+\])+\))"
@@ -47,7 +47,7 @@ def tiktoken_pattern(patterns: list[str]) -> str:
 
 
 def split_patterns(pattern: str) -> list[str]:
-    """The other way: the regexes for `tokenizers` that split text as tiktoken does with this."""
+    """The reverse: the regexes for `tokenizers` that split text as tiktoken does with `pattern`."""
     if pattern == tiktoken_pattern([]):
         return []
     wrapped = re.fullmatch(r"\(\?:(.+)\)\|\(\?:\(\?!\1\)\[\\s\\S\]\)\+", pattern, re.DOTALL)

@@ -1,84 +1,69 @@
-"""The extra formats. Each gives the ids of tokenizer.json, or is refused with the reason."""
+"""Reads, writes and checks a format by name. It gives the ids of tokenizer.json, or is refused."""
 
+import tempfile
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from importlib import import_module
 from pathlib import Path
-from tempfile import TemporaryDirectory
-from typing import Protocol
+from typing import Any
 
-from tok_train.formats import (
-    gguf_format,
-    sentencepiece_format,
-    tekken_format,
-    tiktoken_format,
-    vocab_merges_format,
-)
-from tok_train.formats.agreement import require_agreement
-from tok_train.formats.exactness import Inexact, Loader, OtherAlgorithm, step_names
+from tok_train.formats import READ_ONLY, WRITABLE
+from tok_train.formats.agreement import require_same_encoding
+from tok_train.formats.exactness import Inexact, OtherAlgorithm, step_names
+from tok_train.formats.interface import Format, Reader
 from tok_train.formats.parts import Hints, Original, Parts
 from tok_train.runtime.errors import RecipeError, TokTrainError, library_errors
 from tok_train.runtime.json_files import Json
+from tok_train.runtime.reporting import Reporter
 from tok_train.runtime.text import quoted
 from tok_train.tokenizer.finished import FinishedTokenizer
+from tok_train.tokenizer.hard_texts import probe_texts
 
-
-class Reader(Protocol):
-    """A module that reads one format. Its functions raise Inexact."""
-
-    @property
-    def FILES(self) -> tuple[str, ...]:
-        """The usual names of its files, the main one first."""
-
-    def recognizes(self, head: bytes) -> bool:
-        """Whether a file that starts with these bytes has this format."""
-
-    def read(self, path: Path, hints: Hints) -> Parts:
-        """The tokenizer in a file, checked against the format's own loader."""
-
-
-class Format(Reader, Protocol):
-    """A module that also writes its format."""
-
-    def check(self, tokenizer: FinishedTokenizer, config: Json) -> list[str]:
-        """Refuse what the format cannot express; return what its user must make up for."""
-
-    def render(self, tokenizer: FinishedTokenizer, config: Json, title: str) -> dict[str, bytes]:
-        """The content of each of FILES."""
-
-    def load(self, folder: Path, tokenizer: FinishedTokenizer) -> Loader:
-        """Open the files in the format's own library, and compare their tokens."""
-
-
-FORMATS: dict[str, Format] = {
-    "tiktoken": tiktoken_format,
-    "sentencepiece": sentencepiece_format,
-    "gguf": gguf_format,
-    "vocab-merges": vocab_merges_format,
-}
-# In a folder that has several formats, the first is read.
-READERS: dict[str, Reader] = {"tekken": tekken_format, **FORMATS}
 # Enough to get past the special tokens that a tekken.json may list first.
 _HEAD_BYTES = 1024**2
+
+
+def _imported(name: str) -> Any:
+    return import_module(f"tok_train.formats.{name.replace('-', '_')}_format").FORMAT
+
+
+FORMATS: dict[str, Format] = {name: _imported(name) for name in WRITABLE}
+
+
+def readers() -> dict[str, Reader]:
+    """Every format, in the order in which a folder is searched for them."""
+    return {name: _imported(name) for name in READ_ONLY} | FORMATS
 
 
 def format_of(path: Path) -> str | None:
     """The format of a file, by its content. None for a tokenizer.json, or for no tokenizer."""
     with path.open("rb") as file:
         head = file.read(_HEAD_BYTES)
-    return next((name for name, reader in READERS.items() if reader.recognizes(head)), None)
+    return next((name for name, reader in readers().items() if reader.recognizes(head)), None)
+
+
+def tokenizer_files_in(folder: Path) -> list[Path]:
+    """One file for each tokenizer of these formats in `folder`, whatever the files are called."""
+    formats = {path: format_of(path) for path in sorted(folder.iterdir()) if path.is_file()}
+    # Any JSON object of numbers looks like a vocab.json, so only the file of merges counts.
+    return [
+        path
+        for path, name in formats.items()
+        if name and (name, path.suffix) != ("vocab-merges", ".json")
+    ]
 
 
 def read_format(name: str, path: Path, hints: Hints) -> tuple[Parts, FinishedTokenizer]:
     """Read a tokenizer that gives the ids of the format's own loader, or raise the reason.
 
     Args:
-        name: A key of READERS.
+        name: A key of `readers()`.
         path: The file.
-        hints: What the file does not hold.
+        hints: What the user and the files beside it say about the tokenizer.
     """
     try:
         with library_errors(lambda reason: TokTrainError(_unreadable(name, reason))):
-            parts = READERS[name].read(path, hints)
+            parts = readers()[name].read(path, hints)
             parts.follow(hints)
             tokenizer = parts.tokenizer()
             _ = tokenizer.loaded
@@ -96,7 +81,7 @@ def read_format(name: str, path: Path, hints: Hints) -> tuple[Parts, FinishedTok
 
 
 def _lost_steps(original: Original, tokenizer: FinishedTokenizer) -> Iterator[str]:
-    """An import follows the format's own loader, which leaves these steps to its user."""
+    """A warning if the export lost steps: an import encodes as the format's own loader does."""
     source = FinishedTokenizer(original.outline | {"model": tokenizer.model})
     kept = {step["type"] for step in tokenizer.normalizers}
     lost = []
@@ -118,33 +103,39 @@ def _unreadable(name: str, reason: str) -> str:
 
 
 def check_format(name: str, tokenizer: FinishedTokenizer, config: Json) -> list[str]:
-    """Refuse a format that cannot be exact, or return what its user must make up for.
-
-    The tokenizer needs no merges, so a recipe can be refused before training.
-    """
+    """Refuse a format that cannot be exact for this tokenizer, or return its caveats."""
     with _refusing(name):
         return [f"{name}: {caveat}." for caveat in FORMATS[name].check(tokenizer, config)]
 
 
 def render_format(
-    name: str, tokenizer: FinishedTokenizer, config: Json, title: str
+    name: str,
+    tokenizer: FinishedTokenizer,
+    config: Json,
+    title: str,
+    reporter: Reporter | None = None,
 ) -> dict[str, bytes]:
-    """The files of a format, tried in its own loader if that is a Python package.
+    """The files of a format, once its own loader has agreed with the tokenizer.
 
     Args:
         name: A key of FORMATS.
         tokenizer: What to write.
         config: Its tokenizer_config.json, for the roles and chat templates.
         title: Its name, for formats that store one.
+        reporter: If given, an external loader is run too, with a note if it is not installed.
     """
-    with _refusing(name):
+    with _refusing(name), scratch_errors(), tempfile.TemporaryDirectory() as scratch:
         FORMATS[name].check(tokenizer, config)
         files = FORMATS[name].render(tokenizer, config, title)
-        if name != "gguf":
-            with TemporaryDirectory() as scratch:
-                for file_name, content in files.items():
-                    Path(scratch, file_name).write_bytes(content)
+        for file_name, content in files.items():
+            Path(scratch, file_name).write_bytes(content)
+        if not FORMATS[name].has_external_loader:
+            try_loader(name, Path(scratch), tokenizer)
+        elif reporter:
+            try:
                 try_loader(name, Path(scratch), tokenizer)
+            except RecipeError as missing:
+                reporter.note(f"the file was not tried in its loader: {missing}")
     return files
 
 
@@ -158,7 +149,21 @@ def try_loader(
     with library_errors(lambda reason: Inexact(f"its loader fails: {reason}")):
         loader = FORMATS[name].load(folder, tokenizer)
         if texts is not None:
-            require_agreement(name, loader, tokenizer, texts)
+            all_texts = [*probe_texts(tokenizer), *texts]
+            require_same_encoding(loader, *FORMATS[name].comparable(tokenizer, all_texts))
+
+
+@contextmanager
+def scratch_errors() -> Iterator[None]:
+    """Loaders need real files, so some go to the temporary folder, whose disk may be full."""
+    try:
+        yield
+    except OSError as error:
+        reason = error.strerror or error
+        place = error.filename or tempfile.tempdir or "a temporary file"
+        raise TokTrainError(
+            f"{place} cannot be written: {reason}. Fix that, or set TMPDIR to another folder."
+        ) from None
 
 
 @contextmanager

@@ -13,9 +13,9 @@ from tok_train.formats.parts import Parts, numbered
 from tok_train.formats.ranks import merges_from_ranks
 from tok_train.runtime.json_files import Json
 from tok_train.runtime.text import some_of
+from tok_train.tokenizer.config import roles_of
 from tok_train.tokenizer.finished import FinishedTokenizer
 from tok_train.tokenizer.pipeline import joined
-from tok_train.tokenizer.roles import roles_of
 
 SPACE = "▁"
 PREPEND = {"type": "Prepend", "prepend": SPACE}
@@ -23,7 +23,7 @@ REPLACE = {"type": "Replace", "pattern": {"String": " "}, "content": SPACE}
 
 
 class TokenType(IntEnum):
-    """Both formats number the kinds of piece so."""
+    """The kinds of piece, which have the same numbers in SentencePiece and GGUF."""
 
     NORMAL = 1
     UNKNOWN = 2
@@ -36,8 +36,9 @@ class TokenType(IntEnum):
 class Spaces(NamedTuple):
     # Where a space is put before the text: always, first (not after an added token) or never.
     prepend: str
-    # Metaspace adds none to a text that starts with one.
+    # Whether Metaspace does this. It adds no space to a text that starts with one.
     metaspace: bool
+    # Whether the text is cut into words at spaces.
     splits: bool
     # The normalizer, without the steps that the format does itself.
     other_normalizers: list[Json]
@@ -50,8 +51,8 @@ def removing(regex: str) -> Json:
 def unprefixing_step(tokens: Iterable[str]) -> Json:
     """The normalizer step, after Prepend, that lets `tokens` be found as SentencePiece finds them.
 
-    That is in the normalized text, with no space added after them. `tokenizers` normalizes such
-    tokens too, and would look for "▁TOKEN" if this step did not take the space off again.
+    SentencePiece looks for them in the normalized text. `tokenizers` also normalizes the tokens
+    themselves, so it would look for "▁TOKEN" if this step did not remove that space again.
     """
     return removing(rf"\A{SPACE}(?=(?:{'|'.join(map(_escaped, tokens))})\z)")
 
@@ -92,7 +93,10 @@ def spaces_of(tokenizer: FinishedTokenizer) -> Spaces:
 
 
 def check_pieces(tokenizer: FinishedTokenizer, sensitive: Iterable[str]) -> list[str]:
-    """`sensitive` are the added tokens that the format matches at another step than we do."""
+    """Refuse what scored pieces cannot express, and return the caveats.
+
+    `sensitive` are the added tokens that only one of the two loaders finds before it marks spaces.
+    """
     spaces = spaces_of(tokenizer)
     exactness.require_plain_model(tokenizer)
     if tokenizer.ignore_merges:
@@ -110,8 +114,8 @@ def check_pieces(tokenizer: FinishedTokenizer, sensitive: Iterable[str]) -> list
     caveats = exactness.normalizer_caveats(spaces.other_normalizers)
     if spaces.metaspace and spaces.prepend != "never":
         caveats.append(
-            "it adds a space even where there is one: first drop one space from the start of the "
-            "text and after each special token"
+            "it puts a space before a text even if there is one already: first drop one space "
+            "from the start of the text and after each special token"
         )
     return caveats + exactness.strip_caveats(tokenizer)
 
@@ -163,7 +167,9 @@ def read_pieces(
     )
     normal = {piece for piece, _, kind in entries if kind == TokenType.NORMAL}
     if odd := [left + right for left, right in merges if not {left, right, left + right} <= normal]:
-        raise Inexact(f"it builds {some_of(odd, 3)} by way of pieces that it lacks or never gives")
+        raise Inexact(
+            f"{some_of(odd, 3)} needs intermediate pieces that are missing or marked unused"
+        )
     unknown = next((piece for piece, _, kind in entries if kind == TokenType.UNKNOWN), None)
     options = {"unk_token": unknown, "fuse_unk": True, "byte_fallback": TokenType.BYTE in types}
     steps = {
@@ -192,7 +198,7 @@ def add_typed_tokens(parts: Parts, tokens: Sequence[str], types: Sequence[int]) 
 
 
 def tie_texts(parts: Parts, piece_scores: Sequence[float]) -> list[str]:
-    """Texts in which tokens of equal score meet, since merges can only approximate a tie."""
+    """Test texts that join tokens of equal score. A merge list has no ties, so it may differ."""
     by_score = defaultdict(list)
     for left, right in parts.merges:
         by_score[piece_scores[parts.ids[left + right]]].append((left + right).replace(SPACE, " "))

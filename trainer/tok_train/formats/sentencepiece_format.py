@@ -4,124 +4,179 @@ import re
 from pathlib import Path
 from typing import Any
 
-from tok_train.formats import exactness, scored_tokens
-from tok_train.formats.agreement import import_texts, require_same_encoding
+from tok_train.formats import exactness, scored_tokens, tiktoken_format
+from tok_train.formats.agreement import import_texts, require_same_encoding, within_caveats
 from tok_train.formats.exactness import Inexact, Loader, OtherAlgorithm
+from tok_train.formats.interface import Format, TokenChange
 from tok_train.formats.parts import Hints, Parts
-from tok_train.formats.scored_tokens import PREPEND, REPLACE, SPACE, removing
-from tok_train.runtime.errors import import_extra
+from tok_train.formats.scored_tokens import PREPEND, REPLACE, SPACE, TokenType, removing
+from tok_train.runtime.errors import RecipeError, import_extra
 from tok_train.runtime.json_files import Json
+from tok_train.tokenizer.config import roles_of
 from tok_train.tokenizer.finished import FinishedTokenizer
 from tok_train.tokenizer.pipeline import joined
-from tok_train.tokenizer.roles import roles_of
 
 MODEL = "tokenizer.model"
-FILES = (MODEL,)
+_ROLES = ("unk", "bos", "eos", "pad")
 
 
-def empty_model() -> Any:
+class SentencePiece(Format):
+    files = (MODEL,)
+    holds_nul = False
+
+    def check(self, tokenizer: FinishedTokenizer, config: Json) -> list[str]:
+        _empty_model()
+        found_alike = scored_tokens.unprefixed_tokens(tokenizer)
+        sensitive = [token for token in tokenizer.added if token not in found_alike]
+        caveats = scored_tokens.check_pieces(tokenizer, sensitive)
+        if not scored_tokens.unknown_token(tokenizer, config):
+            raise Inexact("it needs an unknown token. Set roles.unk")
+        if not tokenizer.byte_fallback and not tokenizer.model.get("fuse_unk"):
+            raise Inexact(
+                "it gives one unknown token for a run of unknown characters, where this tokenizer "
+                "gives one for each. Set model.byte_fallback: true"
+            )
+        if tokenizer.specials:
+            caveats.append("it never reads a special token from text: add special tokens by id")
+        return caveats + exactness.framing_caveats(tokenizer)
+
+    def render(self, tokenizer: FinishedTokenizer, config: Json, title: str) -> dict[str, bytes]:
+        model = _empty_model()
+        entries = zip(
+            tokenizer.ids,
+            scored_tokens.scores(tokenizer),
+            scored_tokens.kinds(tokenizer, config),
+            strict=True,
+        )
+        for token, score, kind in entries:
+            model.pieces.add(piece=token, score=score, type=int(kind))
+        spec = model.trainer_spec
+        spec.model_type = spec.BPE
+        spec.vocab_size = len(model.pieces)
+        spec.byte_fallback = tokenizer.byte_fallback
+        unknown = scored_tokens.unknown_token(tokenizer, config) or ""
+        _set_roles(model, tokenizer, roles_of(config) | {"unk": unknown})
+        model.normalizer_spec.name = "identity"
+        model.normalizer_spec.add_dummy_prefix = (
+            scored_tokens.spaces_of(tokenizer).prepend != "never"
+        )
+        model.normalizer_spec.remove_extra_whitespaces = False
+        return {MODEL: model.SerializeToString(deterministic=True)}
+
+    def load(self, folder: Path, tokenizer: FinishedTokenizer) -> Loader:
+        processor = _processor(folder / MODEL)
+        found = {processor.id_to_piece(id_): id_ for id_ in range(len(processor))}
+        exactness.require_same_ids(found, exactness.expected_in(found, tokenizer))
+        return lambda texts: [processor.encode(text) for text in texts]
+
+    def recognizes(self, head: bytes) -> bool:
+        """The protobuf opens with its first piece: field 1, a length, then the text and a score."""
+        return bool(re.match(rb"\n.\n.{2,126}?\x15", head, re.DOTALL))
+
+    def read(self, path: Path, hints: Hints) -> Parts:
+        hints.require_no_split()
+        model, processor = _empty_model(), _processor(path)
+        model.ParseFromString(path.read_bytes())
+        _require_plain_bpe(model)
+        piece_scores = [piece.score for piece in model.pieces]
+        parts = scored_tokens.read_pieces(
+            [piece.piece for piece in model.pieces],
+            piece_scores,
+            [piece.type for piece in model.pieces],
+            model.normalizer_spec.add_dummy_prefix,
+        )
+        for role in ("bos", "eos", "pad"):
+            if (id_ := getattr(processor, f"{role}_id")()) >= 0:
+                parts.roles[role] = processor.id_to_piece(id_)
+        parts.framing["bos"] = bool(hints.tokenizer_class and hints.tokenizer_class.adds_bos)
+        # SentencePiece finds its user-defined pieces after it has normalized the text.
+        user_defined = [token for token, entry in parts.added.items() if not entry["special"]]
+        for token in user_defined:
+            parts.added[token]["normalized"] = True
+        parts.steps["normalizer"] = _normalizer(model.normalizer_spec, user_defined)
+        if user_defined and model.normalizer_spec.add_dummy_prefix:
+            parts.warnings.append(
+                f"SentencePiece puts {SPACE} before a text that is only one user-defined piece, "
+                f"such as {user_defined[0]}, and tokenizer.json does not. Longer texts agree."
+            )
+
+        tokenizer = parts.tokenizer()
+        texts = [*import_texts(tokenizer), *scored_tokens.tie_texts(parts, piece_scores)]
+        texts += [f"{token}a {token} b{token}{token}" for token in user_defined]
+        # SentencePiece never reads a special token from text.
+        texts = [text for text in texts if not any(token in text for token in tokenizer.specials)]
+        require_same_encoding(
+            lambda texts: processor.encode(texts, num_threads=1), tokenizer, texts
+        )
+        return parts
+
+    def comparable(
+        self, tokenizer: FinishedTokenizer, texts: list[str]
+    ) -> tuple[FinishedTokenizer, list[str]]:
+        return within_caveats(tokenizer, texts)
+
+    def edit(self, folder: Path, change: TokenChange) -> dict[str, bytes]:
+        model = _empty_model()
+        model.ParseFromString((folder / MODEL).read_bytes())
+        spec = model.trainer_spec
+        for piece in model.pieces:
+            piece.piece = change.new_name(piece.piece)
+            if (special := change.special.get(piece.piece)) is not None:
+                piece.type = int(TokenType.CONTROL if special else TokenType.USER_DEFINED)
+        if change.appended and len(model.pieces) == len(change.before.ids):
+            for token in change.appended:
+                model.pieces.add(piece=token, score=0.0, type=int(TokenType.CONTROL))
+            spec.vocab_size = len(model.pieces)
+        ids = {piece.piece: id_ for id_, piece in enumerate(model.pieces)}
+        for role in _ROLES:
+            old = getattr(spec, f"{role}_piece")
+            new = change.new_name(old)
+            if role != "unk":  # The unknown piece is the one of type UNKNOWN, so it cannot move.
+                new = change.roles.get(role, new)
+            if new != old or role in change.roles:
+                setattr(spec, f"{role}_piece", new)
+                setattr(spec, f"{role}_id", ids.get(new, -1))
+        return {MODEL: model.SerializeToString(deterministic=True)}
+
+    def is_in(self, folder: Path) -> bool:
+        """Llama 3 and others ship a tiktoken file under this format's file name."""
+        path = folder / MODEL
+        return path.is_file() and not tiktoken_format.FORMAT.recognizes(path.read_bytes())
+
+    def absence_warning(self, tokenizer: FinishedTokenizer, config: Json) -> str | None:
+        if not tokenizer.byte_fallback or tokenizer.byte_level:
+            return None
+        try:
+            self.check(tokenizer, config)
+            advice = "Add it with `tok-train export DIR --format sentencepiece -o DIR`"
+        except Inexact as reason:
+            advice = f"This tokenizer cannot be written in that format: {reason}"
+        except RecipeError:
+            advice = "`tok-train export --format sentencepiece` adds it, with the `export` extra"
+        return (
+            f"the folder has byte fallback but no {MODEL}. Without it, llama.cpp's converter loses "
+            f"the order of the merges, and gives other ids. {advice}."
+        )
+
+
+FORMAT = SentencePiece()
+
+
+def _empty_model() -> Any:
     return import_extra("sentencepiece.sentencepiece_model_pb2", "export").ModelProto()
 
 
-def check(tokenizer: FinishedTokenizer, config: Json) -> list[str]:
-    empty_model()
-    agreeing = scored_tokens.unprefixed_tokens(tokenizer)
-    sensitive = [token for token in tokenizer.added if token not in agreeing]
-    caveats = scored_tokens.check_pieces(tokenizer, sensitive)
-    if not scored_tokens.unknown_token(tokenizer, config):
-        raise Inexact("it needs an unknown token. Set roles.unk")
-    if not tokenizer.byte_fallback and not tokenizer.model.get("fuse_unk"):
-        raise Inexact(
-            "it gives one unknown token for a run of unknown characters, where this tokenizer "
-            "gives one for each. Set model.byte_fallback: true"
-        )
-    if tokenizer.specials:
-        caveats.append("it never reads a special token from text: add special tokens by id")
-    return caveats + exactness.framing_caveats(tokenizer)
-
-
-def render(tokenizer: FinishedTokenizer, config: Json, title: str) -> dict[str, bytes]:
-    model = empty_model()
-    entries = zip(
-        tokenizer.ids,
-        scored_tokens.scores(tokenizer),
-        scored_tokens.kinds(tokenizer, config),
-        strict=True,
-    )
-    for token, score, kind in entries:
-        model.pieces.add(piece=token, score=score, type=int(kind))
-    spec = model.trainer_spec
-    spec.model_type = spec.BPE
-    spec.vocab_size = len(model.pieces)
-    spec.byte_fallback = tokenizer.byte_fallback
-    unknown = scored_tokens.unknown_token(tokenizer, config) or ""
-    _set_roles(model, tokenizer, roles_of(config) | {"unk": unknown})
-    model.normalizer_spec.name = "identity"
-    model.normalizer_spec.add_dummy_prefix = scored_tokens.spaces_of(tokenizer).prepend != "never"
-    model.normalizer_spec.remove_extra_whitespaces = False
-    return {MODEL: model.SerializeToString(deterministic=True)}
-
-
 def _set_roles(model: Any, tokenizer: FinishedTokenizer, roles: dict[str, str]) -> None:
-    for role in ("unk", "bos", "eos", "pad"):
+    for role in _ROLES:
         token = roles.get(role, "")
         setattr(model.trainer_spec, f"{role}_id", tokenizer.ids.get(token, -1))
         if token in tokenizer.ids:
             setattr(model.trainer_spec, f"{role}_piece", token)
 
 
-def load(folder: Path, tokenizer: FinishedTokenizer) -> Loader:
-    processor = _processor(folder / MODEL)
-    found = {processor.id_to_piece(id_): id_ for id_ in range(len(processor))}
-    exactness.require_same_ids(found, exactness.expected_in(found, tokenizer))
-    return lambda texts: [processor.encode(text) for text in texts]
-
-
 def _processor(path: Path) -> Any:
     sentencepiece = import_extra("sentencepiece", "export")
     return sentencepiece.SentencePieceProcessor(model_proto=path.read_bytes())
-
-
-def recognizes(head: bytes) -> bool:
-    """The protobuf opens with its first piece: field 1, a length, then the text and a score."""
-    return bool(re.match(rb"\n.\n.{2,126}?\x15", head, re.DOTALL))
-
-
-def read(path: Path, hints: Hints) -> Parts:
-    hints.require_no_split()
-    model, processor = empty_model(), _processor(path)
-    model.ParseFromString(path.read_bytes())
-    _require_plain_bpe(model)
-    piece_scores = [piece.score for piece in model.pieces]
-    parts = scored_tokens.read_pieces(
-        [piece.piece for piece in model.pieces],
-        piece_scores,
-        [piece.type for piece in model.pieces],
-        model.normalizer_spec.add_dummy_prefix,
-    )
-    for role in ("bos", "eos", "pad"):
-        if (id_ := getattr(processor, f"{role}_id")()) >= 0:
-            parts.roles[role] = processor.id_to_piece(id_)
-    # These classes of transformers add it unless their config says otherwise.
-    parts.framing["bos"] = hints.family in ("llama", "codellama", "gemma")
-    # SentencePiece finds its user-defined pieces after it has normalized the text.
-    user_defined = [token for token, entry in parts.added.items() if not entry["special"]]
-    for token in user_defined:
-        parts.added[token]["normalized"] = True
-    parts.steps["normalizer"] = _normalizer(model.normalizer_spec, user_defined)
-    if user_defined and model.normalizer_spec.add_dummy_prefix:
-        parts.warnings.append(
-            f"SentencePiece puts {SPACE} before a text that is nothing but one user-defined piece, "
-            f"such as {user_defined[0]}, and tokenizer.json does not. Longer texts agree."
-        )
-
-    tokenizer = parts.tokenizer()
-    texts = [*import_texts(tokenizer), *scored_tokens.tie_texts(parts, piece_scores)]
-    texts += [f"{token}a {token} b{token}{token}" for token in user_defined]
-    # SentencePiece never reads a special token from text.
-    texts = [text for text in texts if not any(token in text for token in tokenizer.specials)]
-    require_same_encoding(lambda texts: processor.encode(texts, num_threads=1), tokenizer, texts)
-    return parts
 
 
 def _require_plain_bpe(model: Any) -> None:

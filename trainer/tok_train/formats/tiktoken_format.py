@@ -6,8 +6,9 @@ from itertools import pairwise
 from pathlib import Path
 
 from tok_train.formats import exactness
-from tok_train.formats.agreement import import_texts, require_same_encoding
+from tok_train.formats.agreement import import_texts, require_same_encoding, within_caveats
 from tok_train.formats.exactness import Inexact, Loader
+from tok_train.formats.interface import Format, TokenChange
 from tok_train.formats.parts import Hints, Parts, byte_level_steps, split_steps
 from tok_train.formats.ranks import merges_from_ranks
 from tok_train.formats.regexes import split_patterns, tiktoken_pattern
@@ -18,19 +19,113 @@ from tok_train.tokenizer.byte_alphabet import from_stand_ins, to_stand_ins
 from tok_train.tokenizer.finished import FinishedTokenizer
 from tok_train.tokenizer.pipeline import split_step
 
-RANKS, SETTINGS = FILES = ("tokenizer.tiktoken", "tiktoken.json")
+RANKS, SETTINGS = "tokenizer.tiktoken", "tiktoken.json"
 
 
-def check(tokenizer: FinishedTokenizer, config: Json) -> list[str]:
-    import_extra("tiktoken", "export")
-    tiktoken_pattern(exactness.byte_level_patterns(tokenizer))
-    exactness.require_plain_model(tokenizer)
-    exactness.require_no_overlap(tokenizer, same_start=True)
-    _require_every_byte(tokenizer)
-    caveats = exactness.normalizer_caveats(tokenizer.normalizers)
-    if plain := [token for token in tokenizer.added if token not in tokenizer.specials]:
-        caveats.append(f"it knows {some_of(plain)} as special: pass them in allowed_special")
-    return caveats + exactness.strip_caveats(tokenizer) + exactness.framing_caveats(tokenizer)
+class Tiktoken(Format):
+    files = (RANKS, SETTINGS)
+
+    def check(self, tokenizer: FinishedTokenizer, config: Json) -> list[str]:
+        import_extra("tiktoken", "export")
+        tiktoken_pattern(exactness.byte_level_patterns(tokenizer))
+        exactness.require_plain_model(tokenizer)
+        exactness.require_no_overlap(tokenizer, same_start=True)
+        _require_every_byte(tokenizer)
+        caveats = exactness.normalizer_caveats(tokenizer.normalizers)
+        if plain := [token for token in tokenizer.added if token not in tokenizer.specials]:
+            caveats.append(f"it treats {some_of(plain)} as special: pass them in allowed_special")
+        return caveats + exactness.strip_caveats(tokenizer) + exactness.framing_caveats(tokenizer)
+
+    def render(self, tokenizer: FinishedTokenizer, config: Json, title: str) -> dict[str, bytes]:
+        ids = tokenizer.ids
+        for earlier, later in pairwise(exactness.merge_ranks(tokenizer)):
+            if ids[earlier] > ids[later]:
+                raise Inexact(
+                    f"it merges in id order, but {quoted(earlier)} (id {ids[earlier]}) is merged "
+                    f"before {quoted(later)} (id {ids[later]})"
+                )
+        # A token that the merges cannot reach is left out, or tiktoken would produce it.
+        kept = tokenizer.reachable
+        if tokenizer.ignore_merges:
+            exactness.require_no_shortcut(tokenizer, tokenizer.ordinary)
+            kept = kept | set(tokenizer.ordinary)
+        lines = [
+            b"%s %d\n" % (b64encode(data), id_)
+            for token, id_ in ids.items()
+            if token in kept and (data := from_stand_ins(token))
+        ]
+        settings = {
+            "name": title,
+            "pat_str": tiktoken_pattern(exactness.byte_level_patterns(tokenizer)),
+            "special_tokens": tokenizer.added_ids,
+        }
+        return {RANKS: b"".join(lines), SETTINGS: json_bytes(settings)}
+
+    def load(self, folder: Path, tokenizer: FinishedTokenizer) -> Loader:
+        tiktoken = import_extra("tiktoken", "export")
+        ranks = _read_ranks(folder / RANKS)
+        settings = read_json(folder / SETTINGS)
+        expected = {from_stand_ins(token): id_ for token, id_ in tokenizer.vocab.items()}
+        needed = {from_stand_ins(token) for token in tokenizer.reachable} - {None}
+        wrong = [data for data in {*ranks, *needed} if ranks.get(data or b"") != expected.get(data)]
+        if wrong:
+            names = sorted((data or b"").decode(errors="backslashreplace") for data in wrong)
+            raise Inexact(f"it lacks {some_of(names)}, or has other ids for them")
+        encoding = tiktoken.Encoding(
+            settings["name"],
+            pat_str=settings["pat_str"],
+            mergeable_ranks=ranks,
+            special_tokens=settings["special_tokens"],
+        )
+        exactness.require_same_ids(settings["special_tokens"], tokenizer.added_ids)
+        return lambda texts: [encoding.encode(text, allowed_special="all") for text in texts]
+
+    def recognizes(self, head: bytes) -> bool:
+        return bool(re.match(rb"[A-Za-z0-9+/=]+ \d+\r?\n", head))
+
+    def read(self, path: Path, hints: Hints) -> Parts:
+        """The regex and special tokens come from `hints`, or else from our tiktoken.json."""
+        settings_path = path.with_name(SETTINGS)
+        is_its_own = path.name == RANKS or not path.with_name(RANKS).exists()
+        settings = read_json(settings_path) if is_its_own and settings_path.is_file() else {}
+        if hints.split is not None:
+            steps = split_steps(hints.split)
+            if any(step["type"] != "Split" for step in steps) or len(steps) > 1:
+                raise RecipeError(
+                    f"--split: a tiktoken file takes one regex, unlike {hints.split}."
+                )
+            pattern = steps[0]["pattern"]["Regex"] if steps else tiktoken_pattern([])
+        elif not (pattern := settings.get("pat_str")):
+            raise RecipeError(
+                "a tiktoken file holds no regex and no special tokens, and there is no "
+                f"{SETTINGS} beside it. Give them to `tok-train import PATH -o DIR --split "
+                "PRESET|REGEX --special-tokens FILE`, then use DIR. Llama 3 needs `--split llama3`."
+            )
+        parts = parts_of(_read_ranks(path), pattern)
+        if hints.special_tokens is None:
+            if hints.original:
+                parts.restore(hints.original)
+            for token, id_ in settings.get("special_tokens", {}).items():
+                parts.add(token, id_)
+            if not settings and not hints.config.get("added_tokens_decoder"):
+                parts.warnings.append(
+                    "a tiktoken file holds no special tokens, so there are none. "
+                    "Give the model's with --special-tokens."
+                )
+        return parts
+
+    def comparable(
+        self, tokenizer: FinishedTokenizer, texts: list[str]
+    ) -> tuple[FinishedTokenizer, list[str]]:
+        return within_caveats(tokenizer, texts)
+
+    def edit(self, folder: Path, change: TokenChange) -> dict[str, bytes]:
+        settings = read_json(folder / SETTINGS)
+        specials = change.applied_to_ids(settings.get("special_tokens", {}))
+        return {SETTINGS: json_bytes(settings | {"special_tokens": specials})}
+
+
+FORMAT = Tiktoken()
 
 
 def _require_every_byte(tokenizer: FinishedTokenizer) -> None:
@@ -40,58 +135,8 @@ def _require_every_byte(tokenizer: FinishedTokenizer) -> None:
         )
 
 
-def render(tokenizer: FinishedTokenizer, config: Json, title: str) -> dict[str, bytes]:
-    ids = tokenizer.ids
-    for earlier, later in pairwise(exactness.merge_ranks(tokenizer)):
-        if ids[earlier] > ids[later]:
-            raise Inexact(
-                f"it merges in id order, but {quoted(earlier)} (id {ids[earlier]}) is merged "
-                f"before {quoted(later)} (id {ids[later]})"
-            )
-    # A token that the merges cannot reach is left out, or tiktoken would produce it.
-    kept = tokenizer.reachable
-    if tokenizer.ignore_merges:
-        exactness.require_no_shortcut(tokenizer, tokenizer.ordinary)
-        kept = kept | set(tokenizer.ordinary)
-    lines = [
-        b"%s %d\n" % (b64encode(data), id_)
-        for token, id_ in ids.items()
-        if token in kept and (data := from_stand_ins(token))
-    ]
-    settings = {
-        "name": title,
-        "pat_str": tiktoken_pattern(exactness.byte_level_patterns(tokenizer)),
-        "special_tokens": special_tokens(tokenizer),
-    }
-    return {RANKS: b"".join(lines), SETTINGS: json_bytes(settings)}
-
-
-def special_tokens(tokenizer: FinishedTokenizer) -> dict[str, int]:
-    return {token: id_ for token, id_ in tokenizer.ids.items() if token in tokenizer.added}
-
-
-def load(folder: Path, tokenizer: FinishedTokenizer) -> Loader:
-    tiktoken = import_extra("tiktoken", "export")
-    ranks = _read_ranks(folder / RANKS)
-    settings = read_json(folder / SETTINGS)
-    expected = {from_stand_ins(token): id_ for token, id_ in tokenizer.vocab.items()}
-    needed = {from_stand_ins(token) for token in tokenizer.reachable} - {None}
-    wrong = [data for data in {*ranks, *needed} if ranks.get(data or b"") != expected.get(data)]
-    if wrong:
-        names = sorted((data or b"").decode(errors="backslashreplace") for data in wrong)
-        raise Inexact(f"it lacks {some_of(names)}, or has other ids for them")
-    encoding = tiktoken.Encoding(
-        settings["name"],
-        pat_str=settings["pat_str"],
-        mergeable_ranks=ranks,
-        special_tokens=settings["special_tokens"],
-    )
-    exactness.require_same_ids(settings["special_tokens"], special_tokens(tokenizer))
-    return lambda texts: [encoding.encode(text, allowed_special="all") for text in texts]
-
-
 def _read_ranks(path: Path) -> dict[bytes, int]:
-    """tiktoken's own reader caches a file by its path, so it may answer with an older one."""
+    """Not tiktoken's own reader, which caches by path and so may return an older file."""
     lines = [line.split() for line in path.read_bytes().splitlines() if line.strip()]
     # Whisper's file ends with an empty token, spelled "=", which only holds an id.
     entries = [(b64decode(data, validate=True), int(rank)) for data, rank in lines if data != b"="]
@@ -99,40 +144,6 @@ def _read_ranks(path: Path) -> dict[bytes, int]:
     if len(ranks) < len(entries):
         raise Inexact("it lists a token twice")
     return ranks
-
-
-def recognizes(head: bytes) -> bool:
-    return bool(re.match(rb"[A-Za-z0-9+/=]+ \d+\r?\n", head))
-
-
-def read(path: Path, hints: Hints) -> Parts:
-    """The regex and special tokens come from `hints`, or else from our tiktoken.json."""
-    settings_path = path.with_name(SETTINGS)
-    is_its_own = path.name == RANKS or not path.with_name(RANKS).exists()
-    settings = read_json(settings_path) if is_its_own and settings_path.is_file() else {}
-    if hints.split is not None:
-        steps = split_steps(hints.split)
-        if any(step["type"] != "Split" for step in steps) or len(steps) > 1:
-            raise RecipeError(f"--split: a tiktoken file takes one regex, unlike {hints.split}.")
-        pattern = steps[0]["pattern"]["Regex"] if steps else tiktoken_pattern([])
-    elif not (pattern := settings.get("pat_str")):
-        raise RecipeError(
-            f"this is a tiktoken file, which holds no regex and no special tokens, and there is no "
-            f"{SETTINGS} beside it. Give them to `tok-train import PATH -o DIR --split "
-            "PRESET|REGEX --special-tokens FILE`, then use DIR. Llama 3 needs `--split llama3`."
-        )
-    parts = parts_of(_read_ranks(path), pattern)
-    if hints.special_tokens is None:
-        if hints.original:
-            parts.restore(hints.original)
-        for token, id_ in settings.get("special_tokens", {}).items():
-            parts.add(token, id_)
-        if not settings and not hints.config.get("added_tokens_decoder"):
-            parts.warnings.append(
-                "a tiktoken file holds no special tokens, so there are none. "
-                "Give the model's with --special-tokens."
-            )
-    return parts
 
 
 def parts_of(ranks: dict[bytes, int], pattern: str) -> Parts:

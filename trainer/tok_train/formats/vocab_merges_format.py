@@ -3,24 +3,23 @@
 import re
 from collections.abc import Iterator
 from pathlib import Path
-from typing import NamedTuple
 
 from tokenizers.models import BPE
 
 from tok_train.formats import exactness
 from tok_train.formats.exactness import Inexact, Loader
+from tok_train.formats.interface import Format, TokenChange
 from tok_train.formats.parts import Hints, Original, Parts, byte_level_steps, split_steps
 from tok_train.formats.scored_tokens import space_decoder
 from tok_train.runtime.errors import RecipeError
-from tok_train.runtime.json_files import Json, json_bytes
+from tok_train.runtime.json_files import Json, json_bytes, read_json
 from tok_train.runtime.text import quoted, some_of
 from tok_train.tokenizer.byte_alphabet import BYTE_ALPHABET, FALLBACK_TOKENS, STAND_IN
+from tok_train.tokenizer.config import role_keys, roles_of
 from tok_train.tokenizer.finished import FinishedTokenizer, load_repeatable
 from tok_train.tokenizer.pipeline import SEQUENCE_KEYS, TO_BYTES, joined
-from tok_train.tokenizer.presets import PATTERNS
-from tok_train.tokenizer.roles import roles_of
 
-VOCAB, MERGES = FILES = ("vocab.json", "merges.txt")
+VOCAB, MERGES = "vocab.json", "merges.txt"
 
 _SEPARATORS = " \n\r"
 _MODEL_OPTIONS = (
@@ -35,51 +34,111 @@ _MODEL_OPTIONS = (
 _NAME_ENDS = ((VOCAB, MERGES), ("encoder.json", "vocab.bpe"))
 
 
-class _Family(NamedTuple):
-    """What a tokenizer class of transformers adds to the two files."""
+class VocabMerges(Format):
+    files = (VOCAB, MERGES)
 
-    split: str
-    roles: dict[str, str]
-    normalizer: Json | None = None
+    def check(self, tokenizer: FinishedTokenizer, config: Json) -> list[str]:
+        if not tokenizer.merges and (word := _word_with_separator(tokenizer)):
+            raise Inexact(
+                "merges.txt cannot hold a token with a space or a line end in it, and this "
+                f"pre-tokenizer leaves them in words such as {quoted(word)}. "
+                "Use model.alphabet: bytes"
+            )
+        caveats = exactness.normalizer_caveats(tokenizer.normalizers)
+        if not exactness.splits_with(tokenizer, "gpt2"):
+            caveats.append(
+                "it carries no pre-tokenizer, and most loaders assume GPT-2's, which is not this "
+                "tokenizer's: give them the one in tokenizer.json"
+            )
+        if options := [option for option in _MODEL_OPTIONS if tokenizer.model.get(option)]:
+            caveats.append(f"it carries no model options: set {', '.join(options)} when loading it")
+        if tokenizer.added:
+            caveats.append(f"it does not mark {some_of(tokenizer.added, 3)} as added: declare them")
+        return caveats + exactness.framing_caveats(tokenizer)
 
+    def render(self, tokenizer: FinishedTokenizer, config: Json, title: str) -> dict[str, bytes]:
+        tokens = ["".join(pair) for pair in tokenizer.merges]
+        if broken := [token for token in tokens if set(token) & set(_SEPARATORS)]:
+            raise Inexact(f"merges.txt cannot hold a space or a line end, as in {some_of(broken)}")
+        lines = [f"{left} {right}\n" for left, right in tokenizer.merges]
+        if hidden := [line.strip() for line in lines if line.startswith("#version")]:
+            raise Inexact(f"loaders would skip the merge {some_of(hidden)} as a header")
+        # With ignore_merges, plain text could encode to a special token that is in vocab.json.
+        vocab = {
+            token: id_
+            for token, id_ in tokenizer.ids.items()
+            if token in tokenizer.vocab or not tokenizer.ignore_merges
+        }
+        return {VOCAB: json_bytes(vocab), MERGES: "".join(["#version: 0.2\n", *lines]).encode()}
 
-_GPT2_ROLES = dict.fromkeys(("bos", "eos", "unk"), "<|endoftext|>")
-_ROBERTA_ROLES = {
-    **dict.fromkeys(("bos", "cls"), "<s>"),
-    **dict.fromkeys(("eos", "sep"), "</s>"),
-    **{role: f"<{role}>" for role in ("unk", "pad", "mask")},
-}
-_FAMILIES = {
-    **dict.fromkeys(("gpt2", "codegen"), _Family("gpt2", _GPT2_ROLES)),
-    **dict.fromkeys(("roberta", "bart", "longformer", "led"), _Family("gpt2", _ROBERTA_ROLES)),
-    "qwen2": _Family("qwen2", dict.fromkeys(("eos", "pad"), "<|endoftext|>"), {"type": "NFC"}),
-}
+    def load(self, folder: Path, tokenizer: FinishedTokenizer) -> Loader:
+        vocab, merges = BPE.read_file(str(folder / VOCAB), str(folder / MERGES))
+        exactness.require_same_ids(vocab, exactness.expected_in(vocab, tokenizer))
+        if merges != tokenizer.merges:
+            found, expected = (
+                {" ".join(pair): rank for rank, pair in enumerate(pairs)}
+                for pairs in (merges, tokenizer.merges)
+            )
+            changed = exactness.differing(found, expected)
+            raise Inexact(f"it disagrees with tokenizer.json on the merges {some_of(changed)}")
+        model = tokenizer.model | {"vocab": tokenizer.vocab | vocab, "merges": merges}
+        loaded = load_repeatable(tokenizer.document | {"model": model})
+        return lambda texts: [loaded.encode(text, add_special_tokens=False).ids for text in texts]
 
+    def recognizes(self, head: bytes) -> bool:
+        """Either file: the header of the merges, or a JSON object that opens with two ids."""
+        entry = rb'\s*"(?:[^"\\]|\\.)*"\s*:\s*\d+\s*'
+        return head.startswith(b"#version") or bool(re.match(rb"\s*\{%s,%s" % (entry, entry), head))
 
-def check(tokenizer: FinishedTokenizer, config: Json) -> list[str]:
-    if not tokenizer.merges and (word := _word_with_separator(tokenizer)):
-        raise Inexact(
-            "merges.txt cannot hold a token with a space or a line end in it, and this "
-            f"pre-tokenizer leaves them in words such as {quoted(word)}. Use model.alphabet: bytes"
+    def read(self, path: Path, hints: Hints) -> Parts:
+        """`tokenizers` is this format's own loader, so there is nothing to compare it with."""
+        ids, merges = BPE.read_file(*map(str, _both_files(path)))
+        if hints.original:
+            return _as_exported(Parts(ids, merges, {}), hints.original, hints.split)
+        if any(right.endswith("</w>") or left + right not in ids for left, right in merges):
+            raise Inexact(
+                "its tokens seem to have word markers such as </w> or ##, and these two files do "
+                "not say how they are used. Use the model's tokenizer.json"
+            )
+        symbols = {token for token in ids if len(token) == 1}
+        byte_level = STAND_IN[ord(" ")] in symbols and symbols <= set(BYTE_ALPHABET)
+        known = (
+            hints.tokenizer_class if hints.tokenizer_class and hints.tokenizer_class.split else None
         )
-    caveats = exactness.normalizer_caveats(tokenizer.normalizers)
-    if not _splits_like_gpt2(tokenizer):
-        caveats.append(
-            "it carries no pre-tokenizer, and most loaders assume GPT-2's, which is not this "
-            "tokenizer's: give them the one in tokenizer.json"
-        )
-    if options := [option for option in _MODEL_OPTIONS if tokenizer.model.get(option)]:
-        caveats.append(f"it carries no model options: set {', '.join(options)} when loading it")
-    if tokenizer.added:
-        caveats.append(f"it does not mark {some_of(tokenizer.added, 3)} as added: declare them")
-    return caveats + exactness.framing_caveats(tokenizer)
+        split = hints.split if hints.split is not None else (known and known.split) or "gpt2"
+        adds_space = bool(hints.config.get("add_prefix_space"))
+        parts = Parts(ids, merges, _steps(split, byte_level, adds_space))
+        if known:
+            parts.steps["normalizer"] = joined(
+                "normalizer", [{"type": n} for n in known.normalizers]
+            )
+        named = roles_of(role_keys(known.roles if known else {}) | hints.config)
+        parts.roles = roles = {role: token for role, token in named.items() if token in ids}
+        if known and known.post_processor == "RobertaProcessing" and {"sep", "cls"} <= roles.keys():
+            ends = {role: [roles[role], ids[roles[role]]] for role in ("sep", "cls")}
+            offsets = {"trim_offsets": True, "add_prefix_space": False}
+            parts.steps["post_processor"] = {"type": "RobertaProcessing"} | ends | offsets
+        if not byte_level:
+            fallback = ids.keys() >= set(FALLBACK_TOKENS)
+            parts.options = {"unk_token": roles.get("unk"), "byte_fallback": fallback}
+            parts.options["fuse_unk"] = fallback
+        if hints.split is None and not known:
+            _require_gpt2_split(parts.tokenizer())
+            parts.warnings.append(
+                "these files do not say how text is split, so GPT-2's split is used, which fits "
+                "every token. `tok-train import --split` sets another."
+            )
+        if hints.special_tokens is None and not roles:
+            parts.warnings += _unexplained_tokens(parts.tokenizer())
+        return parts
+
+    def edit(self, folder: Path, change: TokenChange) -> dict[str, bytes]:
+        before = read_json(folder / VOCAB)
+        after = change.applied_to_vocab(before)
+        return {} if after == before else {VOCAB: json_bytes(after)}
 
 
-def _splits_like_gpt2(tokenizer: FinishedTokenizer) -> bool:
-    try:
-        return exactness.byte_level_patterns(tokenizer) == PATTERNS["gpt2"]
-    except Inexact:
-        return False
+FORMAT = VocabMerges()
 
 
 def _word_with_separator(tokenizer: FinishedTokenizer) -> str | None:
@@ -87,82 +146,6 @@ def _word_with_separator(tokenizer: FinishedTokenizer) -> str | None:
     text = tokenizer.normalized("a b  c.\n\nd\r\n")
     words = [word for word, _ in splitter.pre_tokenize_str(text)] if splitter else [text]
     return next((word for word in words if len(word) > 1 and set(word) & set(_SEPARATORS)), None)
-
-
-def render(tokenizer: FinishedTokenizer, config: Json, title: str) -> dict[str, bytes]:
-    tokens = ["".join(pair) for pair in tokenizer.merges]
-    if broken := [token for token in tokens if set(token) & set(_SEPARATORS)]:
-        raise Inexact(f"merges.txt cannot hold a space or a line end, as in {some_of(broken)}")
-    lines = [f"{left} {right}\n" for left, right in tokenizer.merges]
-    if hidden := [line.strip() for line in lines if line.startswith("#version")]:
-        raise Inexact(f"loaders would skip the merge {some_of(hidden)} as a header")
-    # Under ignore_merges, a special token inside the vocabulary is one that plain text can spell.
-    vocab = {
-        token: id_
-        for token, id_ in tokenizer.ids.items()
-        if token in tokenizer.vocab or not tokenizer.ignore_merges
-    }
-    return {VOCAB: json_bytes(vocab), MERGES: "".join(["#version: 0.2\n", *lines]).encode()}
-
-
-def load(folder: Path, tokenizer: FinishedTokenizer) -> Loader:
-    vocab, merges = BPE.read_file(str(folder / VOCAB), str(folder / MERGES))
-    exactness.require_same_ids(vocab, exactness.expected_in(vocab, tokenizer))
-    if merges != tokenizer.merges:
-        found, expected = (
-            {" ".join(pair): rank for rank, pair in enumerate(pairs)}
-            for pairs in (merges, tokenizer.merges)
-        )
-        changed = exactness.differing(found, expected)
-        raise Inexact(f"it disagrees with tokenizer.json on the merges {some_of(changed)}")
-    model = tokenizer.model | {"vocab": tokenizer.vocab | vocab, "merges": merges}
-    loaded = load_repeatable(tokenizer.document | {"model": model})
-    return lambda texts: [loaded.encode(text, add_special_tokens=False).ids for text in texts]
-
-
-def recognizes(head: bytes) -> bool:
-    """Either file: the header of the merges, or a JSON object that opens with two ids."""
-    entry = rb'\s*"(?:[^"\\]|\\.)*"\s*:\s*\d+\s*'
-    return head.startswith(b"#version") or bool(re.match(rb"\s*\{%s,%s" % (entry, entry), head))
-
-
-def read(path: Path, hints: Hints) -> Parts:
-    """`tokenizers` is this format's own loader, so there is nothing to compare it with."""
-    ids, merges = BPE.read_file(*map(str, _both_files(path)))
-    if hints.original:
-        return _as_exported(Parts(ids, merges, {}), hints.original, hints.split)
-    if any(right.endswith("</w>") or left + right not in ids for left, right in merges):
-        raise Inexact(
-            "its merges do not simply join their parts, as when words are marked with </w> or ##, "
-            "and the files do not say how. Use the model's tokenizer.json"
-        )
-    symbols = {token for token in ids if len(token) == 1}
-    byte_level = STAND_IN[ord(" ")] in symbols and symbols <= set(BYTE_ALPHABET)
-    family = _FAMILIES.get(hints.family)
-    split = hints.split if hints.split is not None else family.split if family else "gpt2"
-    adds_space = bool(hints.config.get("add_prefix_space"))
-    parts = Parts(ids, merges, _steps(split, byte_level, adds_space))
-    if family:
-        parts.steps["normalizer"] = family.normalizer
-        parts.roles = {role: token for role, token in family.roles.items() if token in ids}
-    roles = {role: t for role, t in (parts.roles | roles_of(hints.config)).items() if t in ids}
-    if family and {"sep", "cls"} <= family.roles.keys() & roles.keys():
-        ends = {role: [roles[role], ids[roles[role]]] for role in ("sep", "cls")}
-        offsets = {"trim_offsets": True, "add_prefix_space": False}
-        parts.steps["post_processor"] = {"type": "RobertaProcessing"} | ends | offsets
-    if not byte_level:
-        fallback = ids.keys() >= set(FALLBACK_TOKENS)
-        parts.options = {"unk_token": roles.get("unk"), "byte_fallback": fallback}
-        parts.options["fuse_unk"] = fallback
-    if hints.split is None and not family:
-        _require_gpt2_split(parts.tokenizer())
-        parts.warnings.append(
-            "these files do not say how text is split, so GPT-2's split is used, which fits "
-            "every token. `tok-train import --split` sets another."
-        )
-    if hints.special_tokens is None and not roles:
-        parts.warnings += _unexplained_tokens(parts.tokenizer())
-    return parts
 
 
 def _as_exported(parts: Parts, original: Original, split: str | None) -> Parts:
@@ -191,7 +174,7 @@ def _both_files(path: Path) -> tuple[Path, Path]:
             vocab, merges = (path.with_name(path.name.removesuffix(end) + one) for one in ends)
             if vocab.is_file() and merges.is_file():
                 return vocab, merges
-    raise RecipeError(f"this is half of a tokenizer. Put {VOCAB} and {MERGES} side by side.")
+    raise RecipeError(f"this format needs two files. Put {VOCAB} and {MERGES} side by side.")
 
 
 def _steps(split: str, byte_level: bool, adds_space: bool) -> Json:

@@ -5,7 +5,7 @@ from collections.abc import Collection, Sequence
 from copy import copy
 from dataclasses import replace
 
-from tok_train.planning.config import tokenizer_config
+from tok_train.planning.config import check_config
 from tok_train.planning.forbidden import forbidden_tests
 from tok_train.planning.layout import Arrangement, Layout
 from tok_train.planning.post_processing import post_processor
@@ -18,6 +18,7 @@ from tok_train.runtime.text import nearest
 from tok_train.tokenizer.affixes import Affixes
 from tok_train.tokenizer.byte_alphabet import BYTE_ALPHABET
 from tok_train.tokenizer.chat import load_template, templates_in
+from tok_train.tokenizer.config import tokenizer_config
 
 
 class Plan:
@@ -51,7 +52,7 @@ class Plan:
         steps = start.exported_pre_tokenizers or pipeline.pre_tokenizers
         self.exported = replace(pipeline, pre_tokenizers=steps)
         self._given_config = self._config_keys()
-        self.config(self.outline())
+        check_config(self.outline(), self.config(self.outline()), self._given_config)
         self._check_template()
 
     def without(self, tokens: Collection[str]) -> "Plan":
@@ -95,7 +96,8 @@ class Plan:
 
     def config(self, document: Json) -> Json:
         """tokenizer_config.json."""
-        return tokenizer_config(document, self.roles, self.free_slots, self._given_config)
+        keys = self.start.config | self._given_config
+        return tokenizer_config(document, self.roles, self.free_slots, keys)
 
     def _check_model(self) -> None:
         model = self.recipe.model
@@ -151,7 +153,7 @@ class Plan:
             raise KeyProblem(
                 ("output", "tokenizer_config"), f"JSON cannot hold it: {error}."
             ) from None
-        keys: Json = self.start.config | json.loads(text)
+        keys: Json = json.loads(text)
         if output.chat_template:
             key = ("output", "chat_template")
             try:

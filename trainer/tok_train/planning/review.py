@@ -6,15 +6,16 @@ import re
 from tokenizers import Tokenizer
 
 from tok_train.formats.registry import check_format
-from tok_train.planning.config import class_warning
 from tok_train.planning.layout import Arrangement
 from tok_train.planning.plan import Plan
 from tok_train.runtime.errors import KeyProblem, TokTrainError, library_errors
 from tok_train.runtime.json_files import Json
 from tok_train.runtime.reporting import Reporter
 from tok_train.runtime.text import quoted, some_of
+from tok_train.tokenizer.config import GENERIC_CLASS
 from tok_train.tokenizer.finished import FinishedTokenizer
 from tok_train.tokenizer.pipeline import bare_tokenizer
+from tok_train.tokenizer.transformers_classes import LLAMA, class_named
 
 _REPEATED_BOUNDS = re.compile(r"(?<!\\)\{\d+,?\d*\}\+")
 _PROBE = "one, two  three\nfour 56th"
@@ -48,9 +49,13 @@ def _review(plan: Plan, reporter: Reporter) -> None:
         reporter.note(
             "merges are learned as if text were split at spaces; the file splits as asked."
         )
-    is_inherited = "tokenizer_class" in plan.start.config  # Then it is known to be exact.
-    if not is_inherited and (warning := class_warning(plan.config(plan.outline()))):
-        reporter.warn(warning)
+    # A base's class is kept only where it is exact, and check_config has tested Llama's.
+    name = plan.recipe.output.tokenizer_config.get("tokenizer_class", GENERIC_CLASS)
+    if name != GENERIC_CLASS and class_named(name) is not LLAMA:
+        reporter.warn(
+            f"with tokenizer_class {name}, transformers may ignore this pipeline, or not load at "
+            f"all. {GENERIC_CLASS} always follows it; `tok-train verify` tests your class."
+        )
     if steps := _unloadable_in_version_1(plan.exported.pre_tokenizers):
         reporter.warn(
             f"`tokenizers` 1.0 cannot load {steps}, though earlier versions can. "

@@ -2,6 +2,7 @@
 
 import ast
 import inspect
+from collections.abc import Iterable
 from itertools import pairwise
 from typing import Any
 
@@ -25,9 +26,12 @@ _GROUPED = {"type": "string", "pattern": r"^\d+(_\d+)+$"}
 _EXPONENT = {"type": "string", "pattern": r"^[\d.]+[eE][-+]?\d+$"}
 
 
-def recipe_schema() -> Json:
+def recipe_schema(formats: Iterable[str]) -> Json:
+    """`formats` are the names that `output.formats` may have."""
     schema = Recipe.model_json_schema(schema_generator=_AsWritten)
     properties = schema["properties"]
+    output = schema["$defs"]["Output"]["properties"]
+    output["formats"]["anyOf"] = _one_or_more({"enum": list(formats), "type": "string"})
     for key in STEP_KEYS:
         properties[key]["anyOf"] = _one_or_more(_step(key))
     # A key that is required may come from the recipe that this one extends.

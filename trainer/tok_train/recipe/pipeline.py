@@ -7,9 +7,15 @@ from tok_train.runtime.errors import KeyProblem
 from tok_train.runtime.json_files import Json
 from tok_train.tokenizer.affixes import Affixes
 from tok_train.tokenizer.byte_alphabet import STAND_IN
-from tok_train.tokenizer.pipeline import TO_BYTES, Pipeline, bare_tokenizer, flattened, joined
+from tok_train.tokenizer.pipeline import (
+    FROM_BYTES,
+    TO_BYTES,
+    Pipeline,
+    bare_tokenizer,
+    flattened,
+    joined,
+)
 
-_FROM_BYTES = TO_BYTES | {"add_prefix_space": True, "use_regex": True}
 _SPACES_AS_BYTES = {"type": "Replace", "pattern": {"String": " "}, "content": STAND_IN[ord(" ")]}
 _DROPS_SPACES = {"Whitespace", "WhitespaceSplit", "BertPreTokenizer"}
 
@@ -43,7 +49,7 @@ def recipe_decoder(recipe: Recipe, pipeline: Pipeline, affixes: Affixes) -> Json
         steps = affixes.decoder_steps(restores_spaces=False)
         return joined("decoder", [*steps, *flattened(_plain_decoder(pipeline, False))])
     steps = affixes.decoder_steps(restores_spaces=True)
-    return joined("decoder", steps + [_SPACES_AS_BYTES, _FROM_BYTES] * pipeline.byte_level)
+    return joined("decoder", steps + [_SPACES_AS_BYTES, FROM_BYTES] * pipeline.byte_level)
 
 
 def _keeps_spaces(pipeline: Pipeline) -> bool:
@@ -57,7 +63,7 @@ def _plain_decoder(pipeline: Pipeline, byte_fallback: bool) -> Json | None:
     marker = pipeline.space_marker()
     if marker is None:
         if pipeline.byte_level:
-            return _FROM_BYTES
+            return FROM_BYTES
         if not fallback and any(step["type"] in _DROPS_SPACES for step in pipeline.pre_tokenizers):
             return None  # Without a decoder, tokens are joined by spaces.
         return joined("decoder", [*fallback, {"type": "Fuse"}])
@@ -68,5 +74,5 @@ def _plain_decoder(pipeline: Pipeline, byte_fallback: bool) -> Json | None:
     to_spaces = {"type": "Replace", "pattern": {"String": character}, "content": " "}
     strip = [{"type": "Strip", "content": " ", "start": 1, "stop": 0}] * prepended
     if pipeline.byte_level:
-        return joined("decoder", [_FROM_BYTES, to_spaces, *strip])
+        return joined("decoder", [FROM_BYTES, to_spaces, *strip])
     return joined("decoder", [to_spaces, *fallback, {"type": "Fuse"}, *strip])

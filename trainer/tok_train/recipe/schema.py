@@ -22,7 +22,6 @@ FIXED_BY_BASE = ("normalizer", "pre_tokenizer", "digits", "decoder", "superwords
 
 # Names and `tokenizers` JSON objects; recipe/steps.py checks them.
 Steps = Annotated[list[Any], BeforeValidator(listed)]
-ExtraFormat = Literal["tiktoken", "sentencepiece", "gguf", "vocab-merges"]
 
 
 def _one_character(text: str) -> str:
@@ -100,7 +99,7 @@ class Parity(Section):
 class Output(Section):
     dir: Text | None = None
     """The folder to write, unless -o names one. By default out/NAME."""
-    formats: Annotated[list[ExtraFormat], BeforeValidator(listed)] = []
+    formats: Texts = []
     """Other formats to write beside tokenizer.json."""
     chat_template: Text | None = None
     """The name of a built-in chat template, chatml or chatml-tools, or a Jinja file's path."""

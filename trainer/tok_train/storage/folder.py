@@ -1,11 +1,11 @@
-"""The one model of a tokenizer's folder: tokenizer.json and the files beside it."""
+"""Reads a tokenizer's folder: tokenizer.json and the files beside it."""
 
 import json
 import re
 import shutil
 import tempfile
 import weakref
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
@@ -13,39 +13,35 @@ from typing import Self
 
 from tokenizers import Tokenizer
 
+from tok_train.formats.exactness import class_is_exact
 from tok_train.formats.parts import Hints, Original
-from tok_train.formats.registry import FORMATS, READERS, format_of, read_format
-from tok_train.formats.tekken_format import TEKKEN
-from tok_train.formats.vocab_merges_format import MERGES
+from tok_train.formats.registry import FORMATS, format_of, read_format, scratch_errors
 from tok_train.runtime.errors import RecipeError, TokTrainError, library_errors
 from tok_train.runtime.json_files import Json, json_bytes, read_json
-from tok_train.storage import export_record
-from tok_train.storage.locating import MAIN_FILES, locate
-from tok_train.storage.locating import TOKENIZER as TOKENIZER
-from tok_train.storage.manifest import MANIFEST, Manifest, file_hashes, read_manifest
-from tok_train.tokenizer.chat import templates_in
-from tok_train.tokenizer.finished import FinishedTokenizer
-from tok_train.tokenizer.roles import ROLES, roles_of
-
-CONFIG = "tokenizer_config.json"
-ADDED_TOKENS = "added_tokens.json"
-SPECIALS_MAP = "special_tokens_map.json"
-# These describe a model's weights, so they are read but never edited.
-MODEL_CONFIGS = ("config.json", "generation_config.json")
-# JSON files that may hold roles, lists of tokens and chat templates.
-SETTINGS = (CONFIG, SPECIALS_MAP, "chat_template.json")
-TEMPLATE = "chat_template.jinja"
-MODEL_CARD = "README.md"
-# The files that some loader reads as a part of the tokenizer.
-LOADED_FILES = (
-    TOKENIZER,
+from tok_train.storage.export_record import read_record
+from tok_train.storage.file_names import (
     ADDED_TOKENS,
+    CLASS_FILES,
+    CONFIG,
+    EXPORT_RECORD,
+    MANIFEST,
+    MODEL_CONFIG,
+    MORE_TEMPLATES,
+    SPECIALS_MAP,
     TEMPLATE,
-    *SETTINGS,
-    *(name for reader in READERS.values() for name in reader.FILES),
+    TEMPLATE_JSON,
+    TOKENIZER,
+    loaded_files,
+    main_files,
+    maintained_files,
 )
-# Those that edits and exports keep up to date.
-KNOWN_FILES = (*(name for name in LOADED_FILES if name != TEKKEN), MANIFEST, "new_tokens.json")
+from tok_train.storage.locating import locate
+from tok_train.storage.manifest import Manifest, has_hash, read_manifest
+from tok_train.tokenizer.chat import templates_in
+from tok_train.tokenizer.config import GENERIC_CLASS, GENERIC_INPUTS, ROLES, role_keys, roles_of
+from tok_train.tokenizer.finished import FinishedTokenizer
+from tok_train.tokenizer.pipeline import flattened
+from tok_train.tokenizer.transformers_classes import class_name, class_named
 
 # How published tokenizers name spare slots: <|reserved_special_token_3|>, [unused12], <SPECIAL_20>.
 _SPARE_SLOT = re.compile(
@@ -53,10 +49,10 @@ _SPARE_SLOT = re.compile(
 )
 
 
-def template_names(folder: Path) -> list[str]:
-    """The chat templates that transformers keeps in files of their own, beside the default one."""
-    paths = sorted((folder / "additional_chat_templates").glob("*.jinja"))
-    return [f"{path.parent.name}/{path.name}" for path in paths]
+def files_matching(folder: Path, patterns: Iterable[str]) -> dict[str, bytes]:
+    """The content of each file that matches a glob, by its path inside `folder`."""
+    found = (file for pattern in patterns for file in sorted(folder.glob(pattern)))
+    return {f.relative_to(folder).as_posix(): f.read_bytes() for f in found if f.is_file()}
 
 
 class TokenizerFolder:
@@ -79,7 +75,7 @@ class TokenizerFolder:
 
     @property
     def origin(self) -> Path:
-        """The user's folder, where `path` may be a temporary one."""
+        """The folder that the user gave. It differs from `path` for an imported format."""
         return self.source_file.parent
 
     @classmethod
@@ -97,7 +93,7 @@ class TokenizerFolder:
             reference: A folder, a file or a Hugging Face model id.
             relative_to: The folder that a relative path starts from.
             split: A preset or a regex, for a format that holds none.
-            special_tokens: Their ids, or their order after the last id, for a format likewise.
+            special_tokens: For a format that holds none: with their ids, or to follow the last id.
         """
         is_folder = (relative_to / Path(reference).expanduser()).is_dir()
         file = locate(reference, relative_to)
@@ -108,15 +104,17 @@ class TokenizerFolder:
                     "--special-tokens; `tok-train reserve` adds tokens."
                 )
             return cls(reference, file, is_folder)
-        hints = Hints(split, special_tokens)
-        if is_folder or file.name in (*MAIN_FILES, MERGES):
-            beside = cls(reference, file.with_name(TOKENIZER))
-            model_type = beside.json(MODEL_CONFIGS[0]).get("model_type", "")
-            config = beside.json(SPECIALS_MAP) | beside.config
-            hints = Hints(split, special_tokens, config, beside.json(ADDED_TOKENS), model_type)
-        doubts: list[str] = []
-        if name in FORMATS and file.name in FORMATS[name].FILES:
-            original, doubts = cls(reference, file.with_name(TOKENIZER))._original(name)
+        hints, doubts = Hints(split, special_tokens), list[str]()
+        beside = cls(reference, file.with_name(TOKENIZER))
+        if is_folder or file.name in loaded_files():
+            hints = replace(
+                hints,
+                config=beside.json(SPECIALS_MAP) | beside.config,
+                added_tokens=beside.json(ADDED_TOKENS),
+                tokenizer_class=class_named(beside.class_name),
+            )
+        if name in FORMATS and file.name in FORMATS[name].files:
+            original, doubts = beside._original(FORMATS[name].files)
             hints = replace(hints, original=original)
         parts, tokenizer = read_format(name, file, hints)
         parts.warnings += doubts
@@ -129,30 +127,34 @@ class TokenizerFolder:
         folder.import_warnings = [f"{file.name}: {warning}" for warning in parts.warnings]
         return folder
 
-    def _original(self, name: str) -> tuple[Original | None, list[str]]:
-        """What this folder's files of the format `name` were exported from, and any warnings."""
-        original, hashes = export_record.read_record(self.path)
-        if export_record.are_listed(self.path, name, hashes):
+    def _original(self, exported: Sequence[str]) -> tuple[Original | None, list[str]]:
+        """The tokenizer that the files `exported` were made from, if known; and any warnings."""
+        original, recorded = read_record(self.path)
+        if all(has_hash(self.path, name, recorded) for name in exported):
             return original, []
-        if self.has(TOKENIZER) and self.manifest:
-            listed = self.manifest.files
-            is_unchanged = (
-                file_hashes({TOKENIZER: self.file.read_bytes()}).items() <= listed.items()
-            )
-            if is_unchanged and export_record.are_listed(self.path, name, listed):
-                return export_record.original_of(self.resaved(), self.roles), []
-        if FORMATS[name].FILES[0] in hashes:
-            return None, [f"it has changed since its export, so {export_record.RECORD} is ignored."]
+        listed = self.manifest.files if self.has(TOKENIZER) and self.manifest else {}
+        if all(has_hash(self.path, name, listed) for name in (TOKENIZER, *exported)):
+            return self.as_original(), []
+        if exported[0] in recorded:
+            return None, [f"it has changed since its export, so {EXPORT_RECORD} is ignored."]
         return None, []
+
+    def as_original(self) -> Original:
+        """What an export must remember of this tokenizer, to be imported again."""
+        tokenizer = self.resaved()
+        model = {k: v for k, v in tokenizer.model.items() if k not in ("vocab", "merges")}
+        outline = tokenizer.document | {"model": model}
+        return Original(tokenizer.id_limit, roles_of(self.format_config), outline)
 
     @classmethod
     def of_files(cls, name: str, files: Mapping[str, bytes]) -> Self:
         """A tokenizer that was in memory, as a temporary folder: other loaders need real files."""
-        path = Path(tempfile.mkdtemp(prefix="tok-train-"))
-        folder = cls(name, path / TOKENIZER, is_whole_folder=True)
-        weakref.finalize(folder, shutil.rmtree, path, ignore_errors=True)
-        for file_name, content in files.items():
-            (path / file_name).write_bytes(content)
+        with scratch_errors():
+            path = Path(tempfile.mkdtemp(prefix="tok-train-"))
+            folder = cls(name, path / TOKENIZER, is_whole_folder=True)
+            weakref.finalize(folder, shutil.rmtree, path, ignore_errors=True)
+            for file_name, content in files.items():
+                (path / file_name).write_bytes(content)
         return folder
 
     def require_bpe(self) -> Self:
@@ -182,7 +184,7 @@ class TokenizerFolder:
         return FinishedTokenizer(json.loads(loaded.to_str()), loaded)
 
     def _load(self) -> Tokenizer:
-        _ = self.document  # Its errors say more than those of `tokenizers`.
+        _ = self.document  # Parse it first: our errors are clearer than those of `tokenizers`.
         with library_errors(
             lambda reason: TokTrainError(
                 f"{self.file}: `tokenizers` cannot load it: {reason}. Restore it from its source."
@@ -192,7 +194,7 @@ class TokenizerFolder:
         return loaded
 
     def has(self, name: str) -> bool:
-        """The files beside a tokenizer of another file name are not its own."""
+        """Files beside the tokenizer count only if its own file is called tokenizer.json."""
         return self.file.name == TOKENIZER and (self.path / name).is_file()
 
     def json(self, name: str) -> Json:
@@ -221,45 +223,101 @@ class TokenizerFolder:
                 "Restore it from its source."
             )
         roles = roles_of(self.json(SPECIALS_MAP)) | roles_of(config)
-        templates = templates_in(self.json("chat_template.json")) | templates_in(config)
+        templates = templates_in(self.json(TEMPLATE_JSON)) | templates_in(config)
         for name, text in self.template_files.items():
             templates["default" if name == TEMPLATE else Path(name).stem] = text
-        named = {f"{role}_token": token for role, token in roles.items()}
-        return config | named | {"chat_template": templates}
+        return config | role_keys(roles) | {"chat_template": templates}
 
     @cached_property
     def roles(self) -> dict[str, str]:
-        """Tokens by role. Older models give them only as ids, in the model's config.json."""
-        if declared := roles_of(self.config):
-            return declared
-        by_id = {id_: token for token, id_ in self.tokenizer.specials.items()}
-        model = self.json(MODEL_CONFIGS[0])
-        ids = {role: model.get(f"{role}_token_id") for role in ROLES}
-        return {role: by_id[id_] for role, id_ in ids.items() if type(id_) is int and id_ in by_id}
+        """Role -> special token. Every command takes a tokenizer's roles from here."""
+        tokenizer = self.tokenizer
+        roles = roles_of(self.config) or self._implied_roles()
+        # In a recipe, the unk role sets the model's unknown token, so the two must be the same.
+        # A model with byte fallback never gives that token, so there the role may stand alone.
+        if not tokenizer.byte_level and (tokenizer.unknown or not tokenizer.byte_fallback):
+            roles["unk"] = tokenizer.unknown or ""
+        return {role: roles[role] for role in ROLES if roles.get(role) in tokenizer.specials}
+
+    def _implied_roles(self) -> dict[str, str]:
+        """Without declared roles: by the ids in config.json, names like <eos>, and cls and sep."""
+        model, roles = self.json(MODEL_CONFIG), {}
+        for role in ROLES:
+            id_ = model.get(f"{role}_token_id")
+            roles[role] = self.tokenizer.tokens.get(id_, "") if type(id_) is int else f"<{role}>"
+        for step in flattened(self.document.get("post_processor")):
+            roles |= {role: step[role][0] for role in ("sep", "cls") if role in step}
+        return roles
 
     @property
     def format_config(self) -> Json:
-        """The config that extra formats are written from: `config`, with all of `roles`."""
-        return self.config | {f"{role}_token": token for role, token in self.roles.items()}
+        """The config that other formats are written from: `config`, with all of `roles`."""
+        return self.config | role_keys(self.roles)
+
+    @property
+    def class_name(self) -> str | None:
+        """The class that transformers would load it with, if the files tell."""
+        return class_name(self.config, self.json(MODEL_CONFIG))
+
+    def exact_class_keys(self) -> Json:
+        """The config keys for its named class, or none if that class may give other ids."""
+        if not (known := class_named(self.class_name)):
+            return {}
+        keys = {key: self.config[key] for key in known.settings if self.config.get(key) is not None}
+        is_exact = class_is_exact(known, self.resaved(), keys | role_keys(self.roles))
+        return keys | {"tokenizer_class": self.class_name} if is_exact else {}
+
+    def standalone_config(self) -> Json:
+        """tokenizer_config.json, with the class and roles that it may leave to config.json."""
+        config = self.json(CONFIG)
+        if config.get("tokenizer_class"):
+            return config
+        if keys := self.exact_class_keys():
+            return role_keys(self.roles) | config | keys
+        return GENERIC_INPUTS | role_keys(self.roles) | config | {"tokenizer_class": GENERIC_CLASS}
+
+    def standalone_files(self) -> dict[str, bytes]:
+        """The tokenizer's own files, which load the same with any config.json or with none."""
+        files = self.read([*maintained_files(), *self.listed_files, *self.template_files])
+        files |= files_matching(self.path, CLASS_FILES if self.has(CONFIG) else ())
+        files[TOKENIZER] = self.file.read_bytes()
+        if (config := self.standalone_config()) != self.json(CONFIG):
+            files[CONFIG] = json_bytes(config)
+        return files
+
+    def read(self, names: Iterable[str]) -> dict[str, bytes]:
+        """The content of each of these files that it has."""
+        return {name: (self.path / name).read_bytes() for name in names if self.has(name)}
+
+    @property
+    def listed_files(self) -> list[str]:
+        """The files that its manifest lists. A name that leads out of the folder is ignored."""
+        names = self.manifest.files if self.manifest else {}
+        return [name for name in names if Path(name).name == name]
 
     @cached_property
     def template_files(self) -> dict[str, str]:
-        names = [TEMPLATE, *template_names(self.path)]
-        return {name: self._text(name) for name in names if self.has(name)}
-
-    def _text(self, name: str) -> str:
-        try:
-            return (self.path / name).read_bytes().decode()
-        except UnicodeDecodeError:
-            raise TokTrainError(f"{self.path / name}: is not UTF-8. Save it as UTF-8.") from None
+        """The chat templates that have files of their own, by file name."""
+        texts = {}
+        for name, content in files_matching(self.path, [TEMPLATE, MORE_TEMPLATES]).items():
+            try:
+                if self.has(name):
+                    texts[name] = content.decode()
+            except UnicodeDecodeError:
+                raise TokTrainError(
+                    f"{self.path / name}: is not UTF-8. Save it as UTF-8."
+                ) from None
+        return texts
 
     @property
     def title(self) -> str:
         if self.manifest and self.manifest.name:
             return self.manifest.name
         place = Path(self.name).expanduser().absolute()
-        return place.parent.name if place.name in MAIN_FILES else place.name.removesuffix(".json")
+        return place.parent.name if place.name in main_files() else place.name.removesuffix(".json")
 
     @property
     def formats(self) -> list[str]:
-        return [name for name, extra in FORMATS.items() if any(map(self.has, extra.FILES))]
+        """The names of the other formats that the folder holds."""
+        is_own_folder = self.file.name == TOKENIZER
+        return [name for name, one in FORMATS.items() if is_own_folder and one.is_in(self.path)]

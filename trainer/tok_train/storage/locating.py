@@ -1,50 +1,72 @@
 """Finds the file that holds a tokenizer, given a folder, a file or a Hub model id."""
 
 import re
+from collections.abc import Sequence
 from pathlib import Path
 
-from tok_train.formats.registry import READERS, format_of
-from tok_train.formats.tiktoken_format import SETTINGS
+from tok_train.formats.registry import format_of, readers, tokenizer_files_in
 from tok_train.runtime.errors import RecipeError, TokTrainError
-from tok_train.storage.export_record import RECORD
-from tok_train.storage.hub import download_tokenizer
-
-TOKENIZER = "tokenizer.json"
-# The usual name of each format's main file, in order of preference.
-MAIN_FILES = (TOKENIZER, *(reader.FILES[0] for reader in READERS.values()))
-# These are not BPE as a rule. They are opened so that the error can say what they are.
-OTHER_FILES = ("spiece.model", "sentencepiece.bpe.model", "vocab.txt")
+from tok_train.storage.file_names import (
+    EXPORT_RECORD,
+    MANIFEST,
+    MODEL_CONFIGS,
+    MORE_TEMPLATES,
+    OTHER_TOKENIZERS,
+    TOKENIZER,
+    loaded_files,
+    main_files,
+)
 
 _MODEL_ID = re.compile(r"\w[\w.-]*(/\w[\w.-]*)?")
-_FILE_NAME = re.compile(r".*\.(json|model|tiktoken|gguf|txt)")
 
 
 def locate(reference: str, folder: Path = Path()) -> Path:
-    """A file that has one of our formats, or that is meant as a tokenizer.json."""
+    """The main file: one in a format that we read, or one that is meant as a tokenizer.json."""
     path = folder / Path(reference).expanduser()
+    usual_names = [*main_files(), *OTHER_TOKENIZERS]
     if path.is_dir():
-        path = _file_in(path)
+        usual = (path / name for name in usual_names)
+        path = next(filter(Path.is_file, usual), None) or _only_tokenizer_in(path)
     elif not path.exists():
-        looks_local = _FILE_NAME.fullmatch(reference) or ("/" in reference and path.parent.is_dir())
+        is_file_name = path.suffix in {Path(name).suffix for name in loaded_files()}
+        looks_local = is_file_name or ("/" in reference and path.parent.is_dir())
         if looks_local or not _MODEL_ID.fullmatch(reference):
             raise RecipeError(f"{path}: no such file or folder.")
-        path = download_tokenizer(reference, (*MAIN_FILES, *OTHER_FILES), [SETTINGS, RECORD])
+        path = download_tokenizer(reference, usual_names)
     if not format_of(path):
         _require_json(path)
     return path
 
 
-def _file_in(folder: Path) -> Path:
-    for name in (*MAIN_FILES, *OTHER_FILES):
-        if (folder / name).is_file():
+def download_tokenizer(
+    model_id: str, wanted: Sequence[str] = (TOKENIZER,), extra_files: Sequence[str] = ()
+) -> Path:
+    """Fetch a model's tokenizer files from the Hub, and those that its manifest.json lists.
+
+    Args:
+        model_id: The model's name on the Hub.
+        wanted: The model must have one of these files. The path of the first that it has is
+            returned, and the other files are beside it.
+        extra_files: Further names or patterns to fetch, such as `*.safetensors`.
+
+    Raises OutageError if the Hub fails and the cache holds no complete download.
+    """
+    from tok_train.storage.hub import HubDownload  # huggingface_hub is slow to import.
+
+    usual = [*loaded_files(), MORE_TEMPLATES, *MODEL_CONFIGS, MANIFEST, EXPORT_RECORD]
+    folder = HubDownload(model_id, [*wanted, *usual, *extra_files]).folder(wanted)
+    for name in wanted:
+        if folder and (folder / name).is_file():
             return folder / name
-    formats = {path: format_of(path) for path in sorted(folder.iterdir()) if path.is_file()}
-    # Any JSON object of numbers looks like a vocab.json, so that format is found by its merges.
-    found = [
-        path
-        for path, name in formats.items()
-        if name and (name, path.suffix) != ("vocab-merges", ".json")
-    ]
+    raise TokTrainError(
+        f"{model_id} is not a file or folder here, and Hugging Face has no "
+        f"{' or '.join(wanted)} under that name. Check the name, or download it and give the "
+        "folder."
+    )
+
+
+def _only_tokenizer_in(folder: Path) -> Path:
+    found = tokenizer_files_in(folder)
     if not found:
         raise RecipeError(
             f"{folder} has no {TOKENIZER}, nor a tokenizer in another format. "
@@ -68,5 +90,5 @@ def _require_json(path: Path) -> None:
     if path.suffix != ".json" and not head.lstrip().startswith(b"{"):
         raise TokTrainError(
             f"{path} is not a tokenizer in a known format. Give a {TOKENIZER}, or a file of one of "
-            f"these: {', '.join(READERS)}."
+            f"these: {', '.join(readers())}."
         )

@@ -1,18 +1,16 @@
 """manifest.json. Nothing in it depends on the clock, the threads or the output folder."""
 
 from collections.abc import Collection, Mapping
-from hashlib import sha256
+from hashlib import file_digest, sha256
 from pathlib import Path
-from typing import Any
 
 from pydantic import BaseModel, ConfigDict, ValidationError
 
 from tok_train.runtime.errors import TokTrainError, dotted
 from tok_train.runtime.json_files import Json, parse_json
-from tok_train.runtime.versions import library_versions
+from tok_train.storage.file_names import MANIFEST
 from tok_train.tokenizer.finished import FinishedTokenizer
 
-MANIFEST = "manifest.json"
 FORMAT_VERSION = 1
 
 
@@ -44,36 +42,29 @@ class Manifest(BaseModel):
         return self.model_dump(mode="json", exclude_unset=True)
 
     def listing(self, files: Mapping[str, bytes]) -> "Manifest":
-        """A copy that lists `files` too."""
+        """A copy that also lists `files`, with their hashes."""
         hashes = dict(sorted((self.files | file_hashes(files)).items()))
         return self.model_copy(update={"files": hashes})
 
 
-def describe_tokenizer(
+def build_manifest(
     tokenizer: FinishedTokenizer,
-    name: str,
-    reserved: Collection[str],
+    free_slots: Collection[str],
     files: Mapping[str, bytes],
-    **more_keys: Any,
+    keys: Json,
 ) -> Manifest:
-    """The manifest of a tokenizer that was not trained here. `reserved` are its unnamed slots."""
-    return Manifest(
-        name=name,
-        vocab_size=len(tokenizer.ids),
-        special_token_ids=tokenizer.specials,
-        normalization="+".join(step["type"] for step in tokenizer.normalizers) or "none",
-        algorithm="Byte-level BPE" if tokenizer.byte_level else "Character-level BPE",
-        format_version=FORMAT_VERSION,
-        fillers=len(tokenizer.fillers),
-        reserved_free={
-            token: id_
-            for token, id_ in tokenizer.ids.items()
-            if token in reserved and token in tokenizer.added
-        },
-        versions=library_versions(),
-        files=file_hashes(files),
-        **more_keys,
-    )
+    """The manifest of a folder with these `files`. `keys` say where the tokenizer came from."""
+    facts = {
+        "vocab_size": len(tokenizer.ids),
+        "special_token_ids": tokenizer.specials,
+        "normalization": "+".join(step["type"] for step in tokenizer.normalizers) or "none",
+        "algorithm": "Byte-level BPE" if tokenizer.byte_level else "Character-level BPE",
+        "format_version": FORMAT_VERSION,
+        "fillers": len(tokenizer.fillers),
+        "reserved_free": {t: id_ for t, id_ in tokenizer.added_ids.items() if t in free_slots},
+        "files": file_hashes({name: files[name] for name in files if "/" not in name}),
+    }
+    return Manifest.model_validate(keys | facts)
 
 
 def read_manifest(path: Path) -> Manifest | None:
@@ -98,3 +89,22 @@ def read_manifest(path: Path) -> Manifest | None:
 def file_hashes(files: Mapping[str, bytes]) -> dict[str, str]:
     """The `files` entry of a manifest."""
     return {name: sha256(files[name]).hexdigest() for name in sorted(files)}
+
+
+def has_hash(folder: Path, name: str, hashes: Mapping[str, str]) -> bool:
+    """Whether `folder` holds the file `name`, with the SHA-256 that `hashes` gives for it."""
+    if name not in hashes or Path(name).name != name or not (folder / name).is_file():
+        return False
+    with (folder / name).open("rb") as file:
+        return file_digest(file, "sha256").hexdigest() == hashes[name]
+
+
+def unchanged_outputs(folder: Path) -> set[str]:
+    """The files that tok-train wrote to `folder`, and that nobody has edited since."""
+    try:
+        manifest = read_manifest(folder / MANIFEST)
+    except TokTrainError:
+        manifest = None
+    if manifest is None:
+        return set()
+    return {MANIFEST, *(name for name in manifest.files if has_hash(folder, name, manifest.files))}

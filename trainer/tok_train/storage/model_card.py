@@ -5,18 +5,18 @@ All text from the user stands in code blocks, or is escaped, so none of it is re
 
 import json
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from itertools import groupby
 
-from tok_train.runtime.json_files import Json, json_bytes
+from tok_train.runtime.json_files import Json
 from tok_train.runtime.sizes import byte_size
 from tok_train.runtime.text import printable, quoted, table
-from tok_train.storage.folder import MODEL_CARD, TOKENIZER
-from tok_train.storage.manifest import MANIFEST, Manifest
+from tok_train.storage.file_names import MANIFEST
+from tok_train.storage.manifest import Manifest
 from tok_train.tokenizer.chat import templates_in
+from tok_train.tokenizer.config import roles_of
 from tok_train.tokenizer.finished import FinishedTokenizer
 from tok_train.tokenizer.pipeline import SEQUENCE_KEYS, flattened
-from tok_train.tokenizer.roles import roles_of
 
 _METADATA = "---\nlibrary_name: transformers\ntags:\n- tokenizer\n- bpe\n- tok-train\n---"
 _LOADING = """\
@@ -28,13 +28,8 @@ ids = tokenizer.encode("Hello, world!")"""
 _MOST_ROWS = 40
 
 
-def with_model_card(files: Mapping[str, bytes], config: Json) -> dict[str, bytes]:
-    """`files`, which hold tokenizer.json and the manifest, with a card that the manifest lists."""
-    manifest = Manifest.model_validate_json(files[MANIFEST])
-    tokenizer = FinishedTokenizer(json.loads(files[TOKENIZER]))
-    text = "\n\n".join(_paragraphs(tokenizer, manifest, config)) + "\n"
-    card = {MODEL_CARD: text.encode()}
-    return {**files, **card, MANIFEST: json_bytes(manifest.listing(card).to_dict())}
+def model_card(tokenizer: FinishedTokenizer, manifest: Manifest, config: Json) -> bytes:
+    return ("\n\n".join(_paragraphs(tokenizer, manifest, config)) + "\n").encode()
 
 
 def _paragraphs(tokenizer: FinishedTokenizer, manifest: Manifest, config: Json) -> Iterator[str]:

@@ -1,39 +1,142 @@
-"""An output folder that appears whole or not at all.
+"""Writes a tokenizer's folder, for every command: its manifest, a lock, and no partial result.
 
-Files are written to a hidden workspace beside the folder, and one rename puts them in place.
+Files are written to a hidden workspace beside the folder, and then renamed into place. The next
+run that takes the lock removes whatever a killed one left there.
 """
 
 import ctypes
 import os
 import shutil
 import sys
-from collections.abc import Callable, Collection, Iterator, Mapping
+import time
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
+from fnmatch import fnmatchcase
 from itertools import count
 from pathlib import Path
 
 from filelock import FileLock, Timeout
 
 from tok_train.runtime.errors import RecipeError, TokTrainError
+from tok_train.runtime.json_files import Json, json_bytes
 from tok_train.runtime.reporting import Reporter
-from tok_train.storage.folder import MODEL_CARD
-from tok_train.storage.locating import OTHER_FILES
-from tok_train.storage.manifest import MANIFEST
-from tok_train.storage.old_files import files_in_the_way, unchanged_outputs
+from tok_train.runtime.versions import library_versions
+from tok_train.storage.file_names import (
+    MANIFEST,
+    MODEL_CARD,
+    MORE_TEMPLATES,
+    OTHER_TOKENIZERS,
+    loaded_files,
+)
+from tok_train.storage.folder import TokenizerFolder, files_matching
+from tok_train.storage.manifest import build_manifest, read_manifest, unchanged_outputs
+from tok_train.storage.model_card import model_card
+from tok_train.tokenizer.finished import FinishedTokenizer
+
+
+def with_manifest(
+    files: Mapping[str, bytes],
+    tokenizer: FinishedTokenizer,
+    free_slots: Collection[str],
+    keys: Json,
+    card_config: Json | None = None,
+) -> dict[str, bytes]:
+    """`files`, and a manifest that lists them.
+
+    Args:
+        files: The folder's other files.
+        tokenizer: The tokenizer that they hold.
+        free_slots: Its reserved slots that have no real name yet.
+        keys: The manifest's keys about its origin, such as `recipe` or `edits`.
+        card_config: If given, a model card is added, with this config's roles and template.
+    """
+    manifest = build_manifest(tokenizer, free_slots, files, {"versions": library_versions()} | keys)
+    card = {} if card_config is None else {MODEL_CARD: model_card(tokenizer, manifest, card_config)}
+    return {**files, **card, MANIFEST: json_bytes(manifest.listing(card).to_dict())}
+
+
+def with_edit_recorded(
+    files: Mapping[str, bytes],
+    tokenizer: FinishedTokenizer,
+    free_slots: Collection[str],
+    config: Json,
+    source: TokenizerFolder,
+    record: Json,
+) -> dict[str, bytes]:
+    """The same for an edit of `source`: its manifest, if it has one, gains `record` in `edits`."""
+    if not source.manifest:
+        return dict(files)
+    keys = source.manifest.to_dict() | {"edits": [*source.manifest.edits, record]}
+    # A card that the user has edited is theirs, and is not written again.
+    has_our_card = MODEL_CARD in unchanged_outputs(source.path)
+    return with_manifest(files, tokenizer, free_slots, keys, config if has_our_card else None)
 
 
 @contextmanager
-def workspace(target: Path) -> Iterator[Path]:
-    """A locked, hidden folder beside `target`. It is removed if it ends up empty."""
-    folder = target.with_name(f".{target.name}.tok-train")
+def claim_folder(
+    path: Path,
+    force: bool,
+    room: int = 0,
+    reporter: Reporter | None = None,
+    inputs: Iterable[Path] = (),
+) -> Iterator["OutputFolder"]:
+    """Lock a folder that is to be replaced, and find out before the work whether it can be.
+
+    Args:
+        path: The folder to write.
+        force: Whether a folder that is not empty may be replaced.
+        room: How many bytes of disk must be free.
+        reporter: Is told of old files that are removed or renamed.
+        inputs: The folders that the command reads, which must not be replaced.
+    """
+    target = path.expanduser().resolve()
+    if target in map(Path.resolve, inputs):
+        raise RecipeError(f"{path} is the input, which is never changed. Use another -o.")
+    # Path.is_mount raises on Windows before Python 3.12.
+    if Path.cwd().is_relative_to(target) or os.path.ismount(target):
+        raise RecipeError(
+            f"{path} is the working folder, holds it or is a mount point, so it cannot be replaced "
+            f"in one step. Write to a folder inside it, such as {path / 'tokenizer'}."
+        )
+    with workspace(target) as scratch:
+        yield OutputFolder(target, scratch, force, room, reporter or Reporter())
+
+
+@contextmanager
+def claim_for_adding(path: Path, reporter: Reporter) -> Iterator["OutputFolder"]:
+    """Lock a folder that is to gain files. Several runs may add to it, so this waits its turn."""
+    target = path.expanduser().resolve()
+    # No run can replace such a folder, so all that write to it find the lock in the same place.
+    inside = os.path.ismount(target) or (target.is_dir() and not os.access(target.parent, os.W_OK))
+    with workspace(target, inside, waiting=reporter) as scratch:
+        yield OutputFolder(target, scratch, True, 0, reporter)
+
+
+@contextmanager
+def workspace(
+    target: Path, inside: bool = False, waiting: Reporter | None = None
+) -> Iterator[Path]:
+    """A locked, hidden folder beside `target`, or `inside` it. It is removed if it ends up empty.
+
+    If another run holds the lock, this raises; or with `waiting`, tells that reporter and waits.
+    """
+    folder = (target if inside else target.parent) / f".{target.name}.tok-train"
     lock = FileLock(folder / "lock", timeout=0)
-    try:
-        folder.mkdir(parents=True, exist_ok=True)
-        lock.acquire()
-    except Timeout:
-        raise TokTrainError(f"another run is writing {target}. Wait, or use another -o.") from None
-    except OSError as error:
-        raise TokTrainError(_cannot_write(target, error)) from None
+    while not lock.is_locked:
+        try:
+            folder.mkdir(parents=True, exist_ok=True)
+            # The run that held the lock may have just removed the folder again.
+            with suppress(FileNotFoundError):
+                lock.acquire()
+        except Timeout:
+            if not waiting:
+                raise TokTrainError(
+                    f"another run is writing {target}. Wait, or use another -o."
+                ) from None
+            waiting.note(f"waiting for another run that is writing {target}.")
+            time.sleep(0.05)
+        except OSError as error:
+            raise _cannot_write(target, error) from None
     try:
         yield folder
     finally:
@@ -45,9 +148,11 @@ def workspace(target: Path) -> Iterator[Path]:
 
 
 class OutputFolder:
-    """Made by `claim_folder`. `workspace` may hold other things that a run keeps on disk."""
+    """A folder whose lock is held. A run may keep other things, such as counts, in `workspace`."""
 
-    def __init__(self, path: Path, workspace: Path, force: bool, reporter: Reporter) -> None:
+    def __init__(
+        self, path: Path, workspace: Path, force: bool, room: int, reporter: Reporter
+    ) -> None:
         self.path = path
         self.workspace = workspace
         self._force = force
@@ -55,16 +160,15 @@ class OutputFolder:
         self._harmless: dict[str, bytes] = {}
         self._staging = workspace / "staging"
         self._previous = workspace / "previous"
+        self._prepare(room)
 
-    def prepare(self, room: int) -> None:
+    def _prepare(self, room: int) -> None:
         """Repair what a killed run left, and prove that `room` bytes can be written."""
         if self._previous.exists() and not self.path.exists():
             self._previous.rename(self.path)
         self._tidy()
         self._check_target()
-        with self._writing():
-            self._staging.mkdir()
-            _write(self._staging / "probe", bytes(4096))
+        with self._staged({"probe": bytes(4096)}):
             if shutil.disk_usage(self._staging).free < room:
                 raise OSError(0, f"less than {room:,} bytes are free")
 
@@ -76,7 +180,7 @@ class OutputFolder:
         `harmless` gives, for some files, a content that would agree with the new tokenizer.
         """
         self._harmless = dict(harmless or {})
-        found = files_in_the_way(self.path, set(names) - {MANIFEST}, self._harmless)
+        found = self._files_in_the_way(set(names) - {MANIFEST}, self._harmless)
         if MODEL_CARD in found:
             raise RecipeError(
                 f"{self.path / MODEL_CARD} was written or edited by hand, and would be replaced. "
@@ -93,33 +197,43 @@ class OutputFolder:
         self,
         files: Mapping[str, bytes],
         check: Callable[[Path], None] | None = None,
-        is_stale: Callable[[str], bool] = lambda name: False,
+        stale: Collection[str] = (),
     ) -> None:
         """Write `files`, let `check` read them from disk, then put the folder in place.
 
         An old tokenizer file that is not written again is kept as NAME.old, where no loader
-        reads it. `is_stale` names further such files, for example the shards of a model.
+        reads it. `stale` has patterns for further such files, for example a model's weights.
         """
-        with self._writing():
-            self._staging.mkdir()
-            for name, content in files.items():
-                _write(self._staging / name, content)
+        with self._staged(files):
             if check:
                 check(self._staging)
             self._check_target()
             if self.path.exists():
-                self._carry_over_foreign_files(is_stale)
+                self._carry_over_foreign_files([*OTHER_TOKENIZERS, *stale])
                 shutil.copymode(self.path, self._staging)
                 self._swap()
             else:
                 self._staging.rename(self.path)
 
+    def add(self, files: Mapping[str, bytes]) -> None:
+        """Put `files` beside those that the folder has, and list them in its manifest, if any."""
+        if manifest := read_manifest(self.path / MANIFEST):
+            files = {**files, MANIFEST: json_bytes(manifest.listing(files).to_dict())}
+        with self._staged(files):
+            self.path.mkdir(exist_ok=True)
+            for name in files:  # The manifest comes last, so it never lists a missing file.
+                (self._staging / name).replace(self.path / name)
+
     @contextmanager
-    def _writing(self) -> Iterator[None]:
+    def _staged(self, files: Mapping[str, bytes]) -> Iterator[None]:
+        """Write `files` to the staging folder, which is removed afterwards."""
         try:
+            self._staging.mkdir()
+            for name, content in files.items():
+                _write(self._staging / name, content)
             yield
         except OSError as error:
-            raise TokTrainError(_cannot_write(self.path, error)) from None
+            raise _cannot_write(self.path, error) from None
         finally:
             self._tidy()
 
@@ -131,14 +245,33 @@ class OutputFolder:
         if not self._force and any(self.path.iterdir()):
             raise RecipeError(f"{self.path} exists already. Add --force, or use another -o.")
         if not os.access(self.path, os.W_OK):
-            raise TokTrainError(_cannot_write(self.path, OSError(0, "Permission denied")))
+            raise _cannot_write(self.path, OSError(0, "Permission denied"))
 
-    def _carry_over_foreign_files(self, is_stale: Callable[[str], bool]) -> None:
+    def _files_in_the_way(
+        self, written: Collection[str], harmless: Mapping[str, bytes]
+    ) -> list[str]:
+        """The user's files that would contradict the files `written`, or be overwritten by them.
+
+        A tokenizer file that is not written again describes the old tokenizer, and loaders prefer
+        some such files to ours. A file whose content is given in `harmless` is not in the way.
+        """
+        loaded = (*loaded_files(), *files_matching(self.path, [MORE_TEMPLATES]))
+        names = [name for name in loaded if name not in written]
+        names += [name for name in (MODEL_CARD, MANIFEST) if name in written]
+        ours = unchanged_outputs(self.path)
+        return [
+            name
+            for name in names
+            if name not in ours and (self.path / name).is_file()
+            if name not in harmless or harmless[name] != (self.path / name).read_bytes()
+        ]
+
+    def _carry_over_foreign_files(self, stale: Collection[str]) -> None:
         """Link the user's files into the new folder. One that is in the way gets another name."""
         staging = self._staging
         written = {path.relative_to(staging).as_posix() for path in staging.rglob("*")}
         same = {n: (staging / n).read_bytes() for n in (MODEL_CARD, MANIFEST) if n in written}
-        in_the_way = files_in_the_way(self.path, written, self._harmless | same)
+        in_the_way = self._files_in_the_way(written, self._harmless | same)
         ours = unchanged_outputs(self.path)
         for entry in self.path.iterdir():
             copy = staging / entry.name
@@ -147,7 +280,7 @@ class OutputFolder:
                 shutil.copytree(entry, copy, symlinks=True, copy_function=_link, dirs_exist_ok=True)
             elif entry.name not in ours:
                 _link(entry, copy)
-                is_outdated = entry.name in OTHER_FILES or is_stale(entry.name)
+                is_outdated = any(fnmatchcase(entry.name, pattern) for pattern in stale)
                 if is_outdated and entry.name not in (*written, *in_the_way):
                     in_the_way.append(entry.name)
         for name in in_the_way:
@@ -178,33 +311,15 @@ class OutputFolder:
             shutil.rmtree(self._previous, ignore_errors=True)
 
 
-@contextmanager
-def claim_folder(
-    path: Path, force: bool, room: int = 0, reporter: Reporter | None = None
-) -> Iterator[OutputFolder]:
-    """Lock an output folder, and find out now, before the work, whether it can be written.
-
-    Args:
-        path: The folder to write.
-        force: Whether a folder that is not empty may be replaced.
-        room: How many bytes of disk must be free.
-        reporter: Is told of old files that are removed or renamed.
-    """
-    resolved = path.expanduser().resolve()
-    # Path.is_mount raises on Windows before Python 3.12.
-    if Path.cwd().is_relative_to(resolved) or os.path.ismount(resolved):
-        raise RecipeError(
-            f"{path} is the working folder, holds it or is a mount point, so it cannot be replaced "
-            f"in one step. Write to a folder inside it, such as {path / 'tokenizer'}."
-        )
-    with workspace(resolved) as scratch:
-        folder = OutputFolder(resolved, scratch, force, reporter or Reporter())
-        folder.prepare(room)
-        yield folder
+def left_out(folder: Path, written: Iterable[str]) -> list[str]:
+    """The files and folders of the input `folder` that are not among those `written`."""
+    names = {path.name for path in folder.iterdir() if not path.name.startswith(".")}
+    return sorted(names - {name.partition("/")[0] for name in written})
 
 
-def _cannot_write(target: Path, error: OSError) -> str:
-    return f"{target} cannot be written: {error.strerror or error}. Fix that, or use another -o."
+def _cannot_write(target: Path, error: OSError) -> TokTrainError:
+    reason = error.strerror or error
+    return TokTrainError(f"{target} cannot be written: {reason}. Fix that, or use another -o.")
 
 
 def _write(path: Path, content: bytes) -> None:
@@ -216,7 +331,7 @@ def _write(path: Path, content: bytes) -> None:
 
 
 def _link(source: str | Path, copy: str | Path) -> None:
-    """A file that was just written takes precedence."""
+    """Hard-link or copy a file, unless the new folder has one of that name already."""
     if os.path.lexists(copy):
         return
     try:

@@ -14,7 +14,7 @@ from jinja2.sandbox import ImmutableSandboxedEnvironment
 from tok_train.runtime.errors import TokTrainError
 from tok_train.runtime.json_files import Json
 from tok_train.runtime.text import quoted, some_of
-from tok_train.tokenizer.roles import ROLES, roles_of
+from tok_train.tokenizer.config import ROLES, roles_of
 
 # Shapes that are control tokens wherever they occur. Tags such as <tools> are often meant as text.
 _MARKER = re.compile(

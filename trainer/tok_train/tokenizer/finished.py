@@ -48,7 +48,7 @@ def merge_pairs(document: Json) -> list[tuple[str, str]]:
 class FinishedTokenizer:
     """A parsed tokenizer.json, ours or anyone's. Do not change `document` while this is in use.
 
-    `loaded` is the same document in `tokenizers`, if the caller has loaded it already.
+    A caller that has `loaded` or `ids` already can pass them, which saves loading the document.
     Only `eval` meets models other than BPE; `vocab` and the facts about merges are for BPE.
 
     >>> model = {"type": "BPE", "vocab": {"a": 0, "b": 1, "ab": 2, "ba": 3}, "merges": [["a", "b"]]}
@@ -57,7 +57,9 @@ class FinishedTokenizer:
     ([0, 2], {0: 'alphabet', 1: 'alphabet', 2: 'learned', 3: 'unreachable'})
     """
 
-    def __init__(self, document: Json, loaded: Tokenizer | None = None) -> None:
+    def __init__(
+        self, document: Json, loaded: Tokenizer | None = None, ids: dict[str, int] | None = None
+    ) -> None:
         self.document = document
         self.model: Json = document["model"]
         self.vocab: dict[str, int] = self.model["vocab"]
@@ -75,6 +77,8 @@ class FinishedTokenizer:
         self.prefix, self.suffix = self.affixes.prefix, self.affixes.suffix
         self.has_affixes = bool(self.affixes)
         self._loaded = loaded
+        if ids is not None:
+            self.ids = ids
 
     @cached_property
     def loaded(self) -> Tokenizer:
@@ -101,9 +105,14 @@ class FinishedTokenizer:
         return next(reversed(self.ids.values()), -1) + 1
 
     @cached_property
+    def added_ids(self) -> dict[str, int]:
+        """The added tokens, special or not, in id order."""
+        return {token: id_ for token, id_ in self.ids.items() if token in self.added}
+
+    @cached_property
     def specials(self) -> dict[str, int]:
-        special = {token for token, entry in self.added.items() if entry.get("special")}
-        return {token: id_ for token, id_ in self.ids.items() if token in special}
+        added = self.added_ids.items()
+        return {token: id_ for token, id_ in added if self.added[token].get("special")}
 
     @cached_property
     def unknown(self) -> str | None:
@@ -139,7 +148,7 @@ class FinishedTokenizer:
     @cached_property
     def fillers(self) -> set[str]:
         named = {token for token in self.ids if _FILLER.fullmatch(token)}
-        return named - self.added.keys() - self.first_merge.keys()
+        return named and named - self.added.keys() - self.first_merge.keys()
 
     @cached_property
     def ordinary(self) -> list[str]:

@@ -9,6 +9,9 @@ from tokenizers import Tokenizer
 
 from tok_train.runtime.json_files import Json
 
+# The options of an entry in `added_tokens`.
+TOKEN_FLAGS = ("special", "lstrip", "rstrip", "single_word", "normalized")
+
 
 def split_step(pattern: str) -> Json:
     return {"type": "Split", "pattern": {"Regex": pattern}, "behavior": "Isolated", "invert": False}
@@ -72,6 +75,7 @@ def flattened(component: Json | None) -> list[Json]:
 
 
 def joined(part: str, steps: list[Json]) -> Json | None:
+    """The reverse of `flattened`, for a `part` such as "normalizer"."""
     if len(steps) < 2:
         return steps[0] if steps else None
     return {"type": "Sequence", SEQUENCE_KEYS[part]: steps}
@@ -89,12 +93,13 @@ TO_BYTES = {
     "trim_offsets": True,
     "use_regex": False,
 }
+FROM_BYTES = TO_BYTES | {"add_prefix_space": True, "use_regex": True}
 _CUTTING_KEYS = ("content", "single_word", "lstrip", "rstrip", "normalized")
 
 
 @dataclass(frozen=True)
 class Pipeline:
-    """All that decides which words a document has."""
+    """The steps that cut a document into words: added tokens, normalizers and pre-tokenizers."""
 
     normalizers: list[Json]
     pre_tokenizers: list[Json]
@@ -120,7 +125,7 @@ class Pipeline:
         }
 
     def description(self) -> Json:
-        """Equal for pipelines that give equal words. Count files store it."""
+        """What count files store, to tell whether another pipeline gives the same words."""
         tokens = [{key: token[key] for key in _CUTTING_KEYS} for token in self.added_tokens]
         return {
             "normalizer": self.normalizers,
@@ -139,7 +144,10 @@ class Pipeline:
         return None
 
     def for_learning(self) -> "Pipeline":
-        """Llama 2 leaves a document whole, which would make each one a word: learn as if split."""
+        """The pipeline for counting words: it splits at spaces even if this one does not.
+
+        Llama 2's pipeline has no split, so each whole document would be counted as one word.
+        """
         steps = [
             step | {"split": True} if step["type"] == "Metaspace" else step
             for step in self.pre_tokenizers

@@ -25,15 +25,13 @@ from tok_train.planning.starting_point import StartingPoint
 from tok_train.recipe.loading import LoadedRecipe
 from tok_train.runtime.budget import Allowance, OverBudget
 from tok_train.runtime.errors import RecipeError, TokTrainError
-from tok_train.runtime.json_files import Json, json_bytes
+from tok_train.runtime.json_files import Json
 from tok_train.runtime.kernels.compiled_cache import compiling_beside
 from tok_train.runtime.machine import release_memory
 from tok_train.runtime.reporting import Reporter
 from tok_train.runtime.resources import Resources, RunOptions
-from tok_train.storage.folder import CONFIG, TOKENIZER
-from tok_train.storage.manifest import MANIFEST
-from tok_train.storage.model_card import with_model_card
-from tok_train.storage.output_folder import OutputFolder, claim_folder, workspace
+from tok_train.storage.file_names import CONFIG, MANIFEST, TOKENIZER
+from tok_train.storage.output_folder import OutputFolder, claim_folder, with_manifest, workspace
 from tok_train.tokenizer.finished import FinishedTokenizer
 from tok_train.training import writing
 from tok_train.training.results import CountResult, Result
@@ -96,11 +94,6 @@ class Run:
             files = self._files(vocabulary, ids, measured)
             del vocabulary, counted
             release_memory()
-            manifest = writing.build_manifest(plan, ids, measured, files).to_dict()
-            files[MANIFEST] = json_bytes(manifest)
-            if plan.recipe.output.model_card:
-                files = with_model_card(files, json.loads(files[CONFIG]))
-                manifest = json.loads(files[MANIFEST])
             tokenizer = writing.load_checked(files[TOKENIZER], ids)
             if folder:
                 folder.publish(files)
@@ -110,6 +103,7 @@ class Run:
             )
         for failure in self._failures:
             job.reporter.warn(failure)
+        manifest = json.loads(files[MANIFEST])
         return Result(tokenizer, manifest, job.output, job.reporter.warnings, files)
 
     def count(self, path: Path, shard: Shard, options: RunOptions) -> CountResult:
@@ -171,16 +165,19 @@ class Run:
         return ids
 
     def _files(self, vocabulary: Vocabulary, ids: Arrangement, measured: Json) -> dict[str, bytes]:
-        """All files but the manifest. Adds the methods' last keys to `measured`."""
-        plan, tokens = self.job.plan, vocabulary.tokens
+        """Every file of the folder. `measured` has keys for the manifest."""
+        plan, tokens, recipe = self.job.plan, vocabulary.tokens, self.job.plan.recipe
         merges = [(tokens[left], tokens[right]) for left, right, _ in vocabulary.merges]
         document = plan.document(ids, merges)
         files = writing.tokenizer_files(plan, ids, document, self._failures.append)
+        tokenizer = FinishedTokenizer(document, ids=document["model"]["vocab"])
+        keys = {"name": recipe.name, "recipe": recipe.resolved()} | measured
         for method in self._methods:
-            extras = method.extras(vocabulary, ids, FinishedTokenizer(document))
+            extras = method.extras(vocabulary, ids, tokenizer)
             files |= extras.files
-            measured |= extras.manifest
-        return files
+            keys |= extras.manifest
+        card_config = json.loads(files[CONFIG]) if recipe.output.model_card else None
+        return with_manifest(files, tokenizer, plan.free_slots, keys, card_config)
 
 
 def _merge_kernels(resources: Resources) -> AbstractContextManager[None]:

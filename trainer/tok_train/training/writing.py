@@ -1,4 +1,4 @@
-"""From what was learned to the files of the output folder, and the proof that they load."""
+"""Turns a trained vocabulary into files, and checks that they load."""
 
 from collections.abc import Callable
 
@@ -13,14 +13,12 @@ from tok_train.runtime.errors import TokTrainError
 from tok_train.runtime.json_files import Json, json_bytes
 from tok_train.runtime.machine import release_memory
 from tok_train.runtime.text import some_of
-from tok_train.runtime.versions import library_versions
-from tok_train.storage.folder import ADDED_TOKENS, CONFIG, MODEL_CARD, TEMPLATE, TOKENIZER
-from tok_train.storage.manifest import FORMAT_VERSION, Manifest, file_hashes
+from tok_train.storage.file_names import ADDED_TOKENS, CONFIG, MODEL_CARD, TEMPLATE, TOKENIZER
 from tok_train.storage.output_folder import OutputFolder
 from tok_train.tokenizer.chat import templates_in
 from tok_train.tokenizer.finished import FinishedTokenizer
 
-# Measured, in bytes: building the files and loading them again; and what extra formats add.
+# Measured bytes of memory, to build the files and load them again. Extra formats need more.
 _MEMORY_PER_ID = 1300
 _FORMATS_MEMORY_PER_ID = 1100
 _MEMORY_PER_CHARACTER = 15
@@ -37,7 +35,7 @@ def memory_for_characters(vocabulary: Vocabulary) -> int:
 
 def require_replaceable(plan: Plan, folder: OutputFolder) -> None:
     """Refuse before training if an old file in `folder` would contradict the new tokenizer."""
-    extra = [file for name in plan.recipe.output.formats for file in FORMATS[name].FILES]
+    extra = [file for name in plan.recipe.output.formats for file in FORMATS[name].files]
     extra += [MODEL_CARD] if plan.recipe.output.model_card else []
     # `save_pretrained` moves the template to a file of its own, which is harmless while it agrees.
     template = templates_in(plan.config(plan.outline())).get("default")
@@ -48,13 +46,13 @@ def require_replaceable(plan: Plan, folder: OutputFolder) -> None:
 def tokenizer_files(
     plan: Plan, ids: Arrangement, document: Json, on_failure: Callable[[str], None]
 ) -> dict[str, bytes]:
-    """The standard files but the manifest, and the recipe's extra formats.
+    """The standard files except the manifest, and the files of the recipe's extra formats.
 
     A format that fails is left out, and `on_failure` is given the reason.
     """
     config = plan.config(document)
     files = {
-        # The bytes that `tokenizers` would save. `json.dumps` is slow once it has to indent.
+        # The same bytes as `tokenizers` would save. With `indent`, json.dumps runs in pure Python.
         TOKENIZER: to_json(document, indent=2),
         CONFIG: json_bytes(config),
         ADDED_TOKENS: json_bytes(ids.added_ids, sort_keys=True),
@@ -66,29 +64,6 @@ def tokenizer_files(
             on_failure(str(error))
         release_memory()
     return files
-
-
-def build_manifest(
-    plan: Plan, ids: Arrangement, measured: Json, files: dict[str, bytes]
-) -> Manifest:
-    """`measured` has the keys that the methods returned."""
-    specials = {token["content"]: token["id"] for token in ids.added_tokens if token["special"]}
-    return Manifest(
-        name=plan.recipe.name,
-        vocab_size=len(ids.tokens),
-        special_token_ids=specials,
-        normalization="+".join(step["type"] for step in plan.exported.normalizers) or "none",
-        algorithm="Byte-level BPE" if plan.byte_level else "Character-level BPE",
-        format_version=FORMAT_VERSION,
-        fillers=ids.kinds.count("filler"),
-        reserved_free={
-            token: id_ for token, id_ in ids.added_ids.items() if token in plan.free_slots
-        },
-        recipe=plan.recipe.resolved(),
-        versions=library_versions(),
-        files=file_hashes(files),
-        **measured,
-    )
 
 
 def load_checked(content: bytes, ids: Arrangement) -> Tokenizer:

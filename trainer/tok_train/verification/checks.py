@@ -10,7 +10,7 @@ from tok_train.storage.folder import TokenizerFolder
 from tok_train.verification.files import check_files, check_hashes, check_templates
 from tok_train.verification.findings import Findings
 from tok_train.verification.ids import check_ids, check_merges
-from tok_train.verification.loaders import check_formats, check_transformers, missing_model_warning
+from tok_train.verification.loaders import absence_warnings, check_formats, check_transformers
 from tok_train.verification.pairs import check_pairs
 from tok_train.verification.round_trips import check_corpus, check_hard_texts
 from tok_train.verification.tokens import check_added, check_reach
@@ -57,8 +57,7 @@ def verify(folder: TokenizerFolder, corpus: SourcePlan | None, reporter: Reporte
     if corpus is not None:
         check_corpus(tokenizer, _batches(corpus, sample, reporter), findings)
     check_formats(folder, sample, findings)
-    if warning := missing_model_warning(folder):
-        findings.warnings.append(warning)
+    findings.warnings += absence_warnings(folder)
     check_transformers(folder, sample, findings)
     return findings
 

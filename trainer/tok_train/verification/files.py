@@ -1,29 +1,27 @@
 """Checks that the files of a folder say the same as its tokenizer.json."""
 
 from collections.abc import Iterator
-from hashlib import file_digest
 from pathlib import Path
 
 from tok_train.formats.exactness import differing
 from tok_train.runtime.errors import TokTrainError
-from tok_train.runtime.json_files import Json
 from tok_train.runtime.text import quoted, some_of
-from tok_train.storage.folder import (
+from tok_train.storage.file_names import (
     ADDED_TOKENS,
     CONFIG,
+    MANIFEST,
     MODEL_CARD,
     MODEL_CONFIGS,
     SPECIALS_MAP,
-    TokenizerFolder,
 )
-from tok_train.storage.manifest import MANIFEST
+from tok_train.storage.folder import TokenizerFolder
+from tok_train.storage.manifest import has_hash
 from tok_train.tokenizer.chat import templates_in
 from tok_train.tokenizer.chat_checks import check_template, plain_tags
-from tok_train.tokenizer.roles import content_of, roles_of
+from tok_train.tokenizer.config import content_of, named_tokens, roles_of
+from tok_train.tokenizer.pipeline import TOKEN_FLAGS
 from tok_train.verification.findings import Findings
 from tok_train.verification.ids import mismatches
-
-_FLAGS = ("special", "lstrip", "rstrip", "single_word", "normalized")
 
 
 def check_files(folder: TokenizerFolder, findings: Findings) -> None:
@@ -52,7 +50,7 @@ def _stale_ids(folder: TokenizerFolder) -> Iterator[str]:
 
 def _stale_names(folder: TokenizerFolder) -> Iterator[str]:
     for name in (CONFIG, SPECIALS_MAP):
-        named = dict.fromkeys(_named_tokens(folder.json(name)))
+        named = named_tokens(folder.json(name))
         if unknown := [token for token in named if token not in folder.tokenizer.ids]:
             yield (
                 f"{name} names {some_of(unknown)}, which the vocabulary lacks; "
@@ -65,14 +63,6 @@ def _stale_names(folder: TokenizerFolder) -> Iterator[str]:
                 f"{role}_token is {quoted(roles[role])} in {CONFIG} "
                 f"but {quoted(token)} in {SPECIALS_MAP}."
             )
-
-
-def _named_tokens(settings: Json) -> Iterator[str]:
-    for key, value in settings.items():
-        entries = [value] if key.endswith("_token") else []
-        if key.endswith("_special_tokens") and isinstance(value, list | dict):
-            entries = list(value.values() if isinstance(value, dict) else value)
-        yield from filter(None, map(content_of, entries))
 
 
 def _stale_manifest(folder: TokenizerFolder) -> Iterator[str]:
@@ -94,7 +84,7 @@ def _other_flags(folder: TokenizerFolder) -> Iterator[str]:
         return
     if absent := [token for token in added if token not in entries]:
         yield f"added_tokens_decoder in {CONFIG} leaves out {some_of(absent)}."
-    for flag in _FLAGS:
+    for flag in TOKEN_FLAGS:
         other = [
             token
             for token, entry in added.items()
@@ -107,7 +97,7 @@ def _other_flags(folder: TokenizerFolder) -> Iterator[str]:
 def _hidden_ordinary_tokens(folder: TokenizerFolder) -> Iterator[str]:
     ordinary = folder.tokenizer.added.keys() - folder.tokenizer.specials.keys()
     for name in (CONFIG, SPECIALS_MAP):
-        if listed := sorted(ordinary.intersection(_named_tokens(folder.json(name)))):
+        if listed := sorted(ordinary.intersection(named_tokens(folder.json(name)))):
             yield (
                 f"{name} lists {some_of(listed)} as special, and tokenizer.json does not, so "
                 "loaders differ on whether decoding skips them."
@@ -138,15 +128,13 @@ def check_hashes(folder: TokenizerFolder, findings: Findings) -> None:
     hashes = folder.manifest.files if folder.manifest else {}
     if hashes:
         findings.checked.append("hashes")
-    for name, expected in hashes.items():
+    for name in hashes:
         if name == MODEL_CARD:
             continue  # It is there to be edited. Its hash only tells whether it has been.
         if Path(name).name != name or not folder.has(name):
             findings.errors.append(f"{name} is listed in {MANIFEST}, but is not in the folder.")
-            continue
-        with (folder.path / name).open("rb") as file:
-            if file_digest(file, "sha256").hexdigest() != expected:
-                findings.errors.append(f"{name} has changed: its SHA-256 is not the manifest's.")
+        elif not has_hash(folder.path, name, hashes):
+            findings.errors.append(f"{name} has changed: its SHA-256 is not the manifest's.")
 
 
 def check_templates(folder: TokenizerFolder, findings: Findings) -> None:

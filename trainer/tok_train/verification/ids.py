@@ -57,6 +57,13 @@ def check_ids(folder: TokenizerFolder, findings: Findings) -> None:
             findings.warnings.append(f"tokenizer.json turns {key} on for everyone who loads it.")
 
 
+def require_sound_ids(folder: TokenizerFolder) -> None:
+    """Refuse a tokenizer that is not BPE, or in which `check_ids` finds an error."""
+    findings = Findings()
+    check_ids(folder.require_bpe(), findings)
+    findings.raise_errors(f"{folder.name} must be fixed first")
+
+
 def mismatches(declared: Json, ids: dict[str, int]) -> str:
     """Says how the first few of `declared` differ from the loaded ids."""
     parts = [

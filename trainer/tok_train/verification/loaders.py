@@ -8,30 +8,30 @@ from typing import Any
 
 from tok_train.formats.agreement import difference
 from tok_train.formats.exactness import Inexact, differing
-from tok_train.formats.registry import FORMATS, format_of, try_loader
-from tok_train.formats.sentencepiece_format import MODEL
+from tok_train.formats.registry import FORMATS, try_loader
 from tok_train.runtime.errors import RecipeError
 from tok_train.runtime.text import some_of
-from tok_train.storage.folder import CONFIG, TOKENIZER, TokenizerFolder
+from tok_train.storage.file_names import (
+    CONFIG,
+    MODEL_CONFIG,
+    TOKENIZER,
+)
+from tok_train.storage.folder import TokenizerFolder
 from tok_train.tokenizer.hard_texts import probe_texts, texts_with_added_tokens
 from tok_train.verification.findings import Findings
 from tok_train.verification.pairs import PAIR
 
 
-def holds_tiktoken_ranks(folder: TokenizerFolder) -> bool:
-    """Some models ship a tiktoken file under SentencePiece's file name."""
-    return format_of(folder.path / MODEL) == "tiktoken"
-
-
 def check_formats(folder: TokenizerFolder, texts: Sequence[str], findings: Findings) -> None:
-    for name in folder.formats:
-        files = " + ".join(FORMATS[name].FILES)
-        if name == "sentencepiece" and holds_tiktoken_ranks(folder):
-            findings.skipped.append(f"{files}: it is a tiktoken file, not a SentencePiece model.")
+    for name, one in FORMATS.items():
+        files = " + ".join(one.files)
+        if name not in folder.formats:
+            if any(map(folder.has, one.files)):
+                findings.skipped.append(f"{files}: it is not in the {name} format.")
             continue
         try:
             try:
-                FORMATS[name].check(folder.tokenizer, folder.format_config)
+                one.check(folder.tokenizer, folder.format_config)
             except Inexact as reason:
                 findings.warnings.append(f"{files} cannot be exact: {reason}.")
                 try_loader(name, folder.path, folder.tokenizer, None)
@@ -44,27 +44,16 @@ def check_formats(folder: TokenizerFolder, texts: Sequence[str], findings: Findi
             findings.skipped.append(f"{files}: {missing}")
 
 
-def missing_model_warning(folder: TokenizerFolder) -> str | None:
-    """For a byte-fallback folder that llama.cpp's converter would get wrong without a word."""
-    tokenizer = folder.tokenizer
-    is_folder = folder.format == TOKENIZER and folder.has(CONFIG)
-    if not is_folder or not tokenizer.byte_fallback or tokenizer.byte_level or folder.has(MODEL):
-        return None
-    try:
-        FORMATS["sentencepiece"].check(tokenizer, folder.format_config)
-        advice = "Add it with `tok-train export DIR --format sentencepiece -o DIR`"
-    except Inexact as reason:
-        advice = f"This tokenizer cannot have one, as {reason}"
-    except RecipeError:
-        advice = "`tok-train export --format sentencepiece` adds it, with the `export` extra"
-    return (
-        f"the folder has byte fallback but no {MODEL}. Without it, llama.cpp's converter loses "
-        f"the order of the merges, and gives other ids. {advice}."
-    )
+def absence_warnings(folder: TokenizerFolder) -> Iterator[str]:
+    """Warnings about formats that the folder lacks, and that some program silently needs."""
+    if folder.format == TOKENIZER and folder.has(CONFIG):
+        absent = (one for one in FORMATS.values() if not any(map(folder.has, one.files)))
+        found = (one.absence_warning(folder.tokenizer, folder.format_config) for one in absent)
+        yield from filter(None, found)
 
 
 def check_transformers(folder: TokenizerFolder, texts: Sequence[str], findings: Findings) -> None:
-    if not folder.has(CONFIG) and not folder.has("config.json"):
+    if not folder.has(CONFIG) and not folder.has(MODEL_CONFIG):
         findings.skipped.append(f"transformers: there is no {CONFIG}.")
     elif not find_spec("transformers"):
         findings.skipped.append("transformers: it is not installed.")

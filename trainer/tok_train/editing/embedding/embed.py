@@ -17,26 +17,23 @@ from tok_train.editing.embedding.weights import (
     Weights,
     resized,
 )
-from tok_train.editing.standalone import (
-    LICENCES,
-    files_matching,
-    is_bound_to_ids,
-    left_out,
-    refuse_overlap,
-    standalone_files,
-)
-from tok_train.planning.from_tokenizer import roles_in
 from tok_train.runtime.errors import RecipeError, TokTrainError
 from tok_train.runtime.json_files import Json, json_bytes, read_json
 from tok_train.runtime.reporting import Reporter
 from tok_train.runtime.results import CommandResult
 from tok_train.runtime.text import some_of
-from tok_train.storage.folder import MODEL_CONFIGS, TokenizerFolder
-from tok_train.storage.hub import download_tokenizer
-from tok_train.storage.output_folder import claim_folder
+from tok_train.storage.file_names import (
+    LICENCES,
+    MODEL_CONFIG,
+    MODEL_CONFIGS,
+    files_with_ids,
+)
+from tok_train.storage.folder import TokenizerFolder, files_matching
+from tok_train.storage.locating import download_tokenizer
+from tok_train.storage.output_folder import claim_folder, left_out
 from tok_train.tokenizer.finished import FinishedTokenizer
 from tok_train.verification.findings import Findings
-from tok_train.verification.ids import check_ids
+from tok_train.verification.ids import require_sound_ids
 from tok_train.verification.loaders import check_transformers
 
 # The model's other files that hold no ids, and that it may need in order to load.
@@ -82,22 +79,19 @@ def embed_tokenizer(
 
     The rows are padded to a `multiple`; with None, as the model's are.
     """
-    findings = Findings()
-    check_ids(new.require_bpe(), findings)
-    findings.raise_errors(f"{new.name} must be fixed first")
+    require_sound_ids(new)
     path = _model_folder(model)
-    refuse_overlap(output, [path, new.origin])
     old, weights = TokenizerFolder.find(str(path)), Weights(path, model)
     for warning in old.import_warnings:
         reporter.warn(warning)
     configs = {name: read_json(path / name) for name in MODEL_CONFIGS if (path / name).is_file()}
     before, after = old.tokenizer, new.tokenizer
     least_rows = max(map(before.ids.__getitem__, before.ordinary), default=0) + 1
-    tensors, old_rows = token_tensors(model, weights.tensors, configs["config.json"], least_rows)
+    tensors, old_rows = token_tensors(model, weights.tensors, configs[MODEL_CONFIG], least_rows)
     old_ids = min(before.id_limit, old_rows)
     rows = _padded(after.id_limit, old_ids, old_rows, multiple)
 
-    old_roles, new_roles = roles_in(old), roles_in(new)
+    old_roles, new_roles = old.roles, new.roles
     successors = _successors(old_roles, new_roles, after)
     matching = match_tokens(before, after, old_rows, successors, new.reserved)
     _warn_of_lost_tokens(old, matching, reporter)
@@ -111,7 +105,7 @@ def embed_tokenizer(
         {role: after.ids[token] for role, token in new_roles.items()},
         reporter,
     )
-    files = files_matching(path, _CARRIED) | standalone_files(new)
+    files = files_matching(path, _CARRIED) | new.standalone_files()
     files |= {name: json_bytes(change.applied(one, f"{name}: ")) for name, one in configs.items()}
     if weights.index:
         files[INDEX] = json_bytes(_resized_index(weights.index, tensors, old_rows, rows))
@@ -122,10 +116,10 @@ def embed_tokenizer(
         return resized(array, matching, old_ids, rows)
 
     def write_weights(staging: Path) -> None:
-        with reporter.progress("writing", len(weights.shards), " shards") as advance:
-            for shard in weights.shards:
-                weights.write_shard(shard, staging, tensors, new_rows)
-                with (staging / shard).open("r+b") as written:
+        with reporter.progress("writing", len(weights.files), " files") as advance:
+            for file_name in weights.files:
+                weights.write_file(file_name, staging, tensors, new_rows)
+                with (staging / file_name).open("r+b") as written:
                     os.fsync(written.fileno())
                 advance(1)
         loading = Findings()
@@ -133,9 +127,10 @@ def embed_tokenizer(
         for error in loading.errors:
             reporter.warn(error)
 
-    room = sum((path / shard).stat().st_size for shard in weights.shards)
-    with claim_folder(output, force, room * min(rows, old_rows) // old_rows, reporter) as target:
-        target.publish(files, write_weights, is_stale=is_bound_to_ids)
+    size = sum((path / file_name).stat().st_size for file_name in weights.files)
+    room = size * min(rows, old_rows) // old_rows
+    with claim_folder(output, force, room, reporter, inputs=[path, new.origin]) as target:
+        target.publish(files, write_weights, stale=files_with_ids())
     return EmbedResult(
         output,
         after.id_limit,
@@ -144,7 +139,7 @@ def embed_tokenizer(
         len(matching.parts),
         after.id_limit - len(matching.kept) - len(matching.parts),
         sorted(tensor.name for tensor in tensors),
-        left_out(path, [*files, *weights.shards]),
+        left_out(path, [*files, *weights.files]),
         warnings=reporter.warnings,
     )
 
@@ -154,13 +149,13 @@ def _model_folder(model: str) -> Path:
     if not model or path.is_file():
         raise RecipeError(f"--model {model!r} is not a folder. Name the model's folder.")
     if path.is_dir():
-        if not (path / "config.json").is_file():
+        if not (path / MODEL_CONFIG).is_file():
             raise TokTrainError(f"{model} has no config.json. Name a model's folder.")
         return path
     if path.is_absolute() or model.startswith(".") or ("/" in model and path.parent.is_dir()):
         raise RecipeError(f"{model}: no such folder.")
     extra_files = [WEIGHTS, INDEX, "model*.safetensors", *_CARRIED]
-    return download_tokenizer(model, ["config.json"], extra_files).parent
+    return download_tokenizer(model, [MODEL_CONFIG], extra_files).parent
 
 
 def _padded(ids: int, old_ids: int, old_rows: int, multiple: int | None) -> int:

@@ -30,84 +30,87 @@ Array = NDArray[Any]
 @dataclass(frozen=True)
 class Tensor:
     name: str
-    shard: str
+    # The name of the weights file that holds it.
+    file: str
     shape: tuple[int, ...]
     # As safetensors names it, such as "BF16".
     dtype: str
 
 
 class Weights:
-    """The shards in the folder `path`. Making one reads only their headers."""
+    """The weights files in the folder `path`. The constructor reads only their headers."""
 
     def __init__(self, path: Path, name: str) -> None:
         self.path = path
         # transformers, too, prefers the single file.
         self.index: Json | None = None
         if (path / WEIGHTS).is_file():
-            self.shards = [WEIGHTS]
+            self.files = [WEIGHTS]
         elif (path / INDEX).is_file():
             self.index = read_json(path / INDEX)
-            self.shards = self._listed_shards(self.index.get("weight_map"))
+            self.files = self._listed_files(self.index.get("weight_map"))
         else:
             raise TokTrainError(
                 f"{name} has no {WEIGHTS} and no {INDEX}. Load the model in transformers, merge "
                 "any adapter into it, and write it with save_pretrained."
             )
-        self.tensors = [tensor for shard in self.shards for tensor in self._tensors_in(shard)]
+        self.tensors = [
+            tensor for file_name in self.files for tensor in self._tensors_in(file_name)
+        ]
         listed = self.index["weight_map"].items() if self.index else set()
-        if missing := listed - {(tensor.name, tensor.shard) for tensor in self.tensors}:
+        if missing := listed - {(tensor.name, tensor.file) for tensor in self.tensors}:
             raise TokTrainError(
-                f"{path / INDEX} lists {some_of(sorted(dict(missing)))}, which the shards lack. "
-                "Restore the model from its source."
+                f"{path / INDEX} lists {some_of(sorted(dict(missing)))}, which no weights file "
+                "has. Restore the model from its source."
             )
 
-    def _listed_shards(self, weight_map: object) -> list[str]:
+    def _listed_files(self, weight_map: object) -> list[str]:
         if not isinstance(weight_map, dict) or not weight_map:
             raise TokTrainError(
                 f"{self.path / INDEX}: has no weight_map. Restore it from its source."
             )
-        shards = sorted(set(map(str, weight_map.values())))
-        for shard in shards:
-            if Path(shard).name != shard or not (self.path / shard).is_file():
+        file_names = sorted(set(map(str, weight_map.values())))
+        for file_name in file_names:
+            if Path(file_name).name != file_name or not (self.path / file_name).is_file():
                 raise TokTrainError(
-                    f"{self.path / INDEX} lists {quoted(shard)}, which is not a file beside it. "
-                    "Restore the model from its source."
+                    f"{self.path / INDEX} lists {quoted(file_name)}, which is not a file beside "
+                    "it. Restore the model from its source."
                 )
-        return shards
+        return file_names
 
     @contextmanager
-    def _open(self, shard: str) -> Iterator[Any]:
-        file = self.path / shard
+    def _open(self, file_name: str) -> Iterator[Any]:
+        file = self.path / file_name
 
         def explain(reason: str) -> TokTrainError:
             return TokTrainError(f"{file}: cannot be read: {reason}. Restore it from its source.")
 
-        # A memory map would count as a second copy of the shard.
+        # A memory map would count as a second copy of the file.
         with library_errors(explain), safe_open(file, "numpy", backend="pread") as opened:
             yield opened
 
-    def _tensors_in(self, shard: str) -> list[Tensor]:
-        with self._open(shard) as opened:
+    def _tensors_in(self, file_name: str) -> list[Tensor]:
+        with self._open(file_name) as opened:
             slices = {name: opened.get_slice(name) for name in opened.offset_keys()}
             return [
-                Tensor(name, shard, tuple(part.get_shape()), part.get_dtype())
+                Tensor(name, file_name, tuple(part.get_shape()), part.get_dtype())
                 for name, part in slices.items()
             ]
 
-    def write_shard(
+    def write_file(
         self,
-        shard: str,
+        file_name: str,
         folder: Path,
         changed: Collection[Tensor],
         change: Callable[[Array], Array],
     ) -> None:
-        """Write one shard to `folder`, with `change` applied to those of `changed` that it has."""
-        target = folder / shard
-        names = [tensor.name for tensor in changed if tensor.shard == shard]
+        """Write one weights file to `folder`, with `change` applied to the tensors `changed`."""
+        target = folder / file_name
+        names = [tensor.name for tensor in changed if tensor.file == file_name]
         if not names:
-            shutil.copyfile(self.path / shard, target)
+            shutil.copyfile(self.path / file_name, target)
             return
-        with self._open(shard) as opened:
+        with self._open(file_name) as opened:
             arrays = {name: opened.get_tensor(name) for name in opened.offset_keys()}
             metadata = opened.metadata()
         for name in names:

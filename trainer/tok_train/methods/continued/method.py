@@ -12,11 +12,10 @@ from tok_train.methods.continued.old_text import measure_change
 from tok_train.methods.continued.replacement import Replacement
 from tok_train.methods.continued.script_filter import Scripts
 from tok_train.methods.continued.sentencepiece_rules import Joins, has_no_split, new_characters
-from tok_train.methods.continued.tokenizer_class import choose_class
+from tok_train.methods.continued.tokenizer_class import inherited_config
 from tok_train.methods.learner.learner import Restrictions, learn_merges
 from tok_train.methods.learner.vocabulary import Learned, Vocabulary
 from tok_train.methods.method import Extras, Method
-from tok_train.planning.from_tokenizer import carried_config, carried_decoder, roles_in
 from tok_train.planning.job import Job
 from tok_train.planning.layout import Arrangement, Declared
 from tok_train.planning.starting_point import StartingPoint
@@ -27,8 +26,10 @@ from tok_train.recipe.steps import check_regex
 from tok_train.runtime.errors import Key, KeyProblem, OutageError, RecipeError, TokTrainError
 from tok_train.runtime.json_files import json_bytes
 from tok_train.runtime.resources import Resources
+from tok_train.storage.file_names import NEW_TOKENS
 from tok_train.storage.folder import TokenizerFolder
 from tok_train.tokenizer.finished import FinishedTokenizer
+from tok_train.tokenizer.transformers_classes import decoder_without_class
 
 _KEY = ("base",)
 # How much of `old_text` is compared line by line.
@@ -78,8 +79,8 @@ class Continued(Method):
                 "or shrink the base first with `tok-train prune`.",
             )
         self._base, count = base, self._settings.replace
-        self._import_warnings = folder.import_warnings
-        self._class = choose_class(folder, base, self._recipe)
+        config, class_warning = inherited_config(folder, self._recipe)
+        self._warnings = [*folder.import_warnings, class_warning]
         self._replacement = Replacement(base, count, folder.reserved) if count else None
         added = {
             token: {key: value for key, value in entry.items() if key != "id"}
@@ -87,20 +88,20 @@ class Continued(Method):
         }
         return StartingPoint(
             base.pipeline,
-            carried_decoder(base),
+            decoder_without_class(base),
             tokens=[Declared(token, "base", _KEY, added.get(token)) for token in base.ids],
             merges=base.model["merges"],
             model=base.model,
             characters=start.characters,
             post_processor=base.document["post_processor"],
-            roles=roles_in(folder),
-            config=carried_config(folder) | self._class.config,
+            roles=folder.roles,
+            config=config,
             free_slots=frozenset(folder.manifest.reserved_free if folder.manifest else ()),
         )
 
     def prepare(self, job: Job) -> None:
         self._reporter = job.reporter
-        for warning in filter(None, (*self._import_warnings, self._class.warning)):
+        for warning in filter(None, self._warnings):
             job.reporter.warn(warning)
         self._old_sample = self._plan_old_text(_OLD_TEXT_BYTES)
 
@@ -153,7 +154,7 @@ class Continued(Method):
         if self._replacement:
             summary["replaced"] = len(base.ids) - ids.kinds.count("base")
         return Extras(
-            {"new_tokens.json": json_bytes(_old_ids_of_new_tokens(base, vocabulary, ids))},
+            {NEW_TOKENS: json_bytes(_old_ids_of_new_tokens(base, vocabulary, ids))},
             {"base": summary},
         )
 

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from tok_train.counting.counted import Counted
 from tok_train.counting.mixing import WeightedSource, whole_weights
 from tok_train.counting.words import Words
+from tok_train.formats.registry import FORMATS
 from tok_train.merging.cells import Spelled
 from tok_train.merging.intake import Intake, take_in
 from tok_train.merging.merger import Advance, Merger
@@ -165,8 +166,8 @@ def _with_alphabet(
     allowed = np.ones(CODE_POINTS, np.bool_)
     if restrictions.characters is not None:
         allowed &= restrictions.characters
-    if model.byte_fallback and {"sentencepiece", "gguf"}.intersection(plan.recipe.output.formats):
-        allowed[0] = False  # These formats cannot hold NUL in a token, so it stays a byte token.
+    if model.byte_fallback and not all(FORMATS[n].holds_nul for n in plan.recipe.output.formats):
+        allowed[0] = False  # NUL stays a byte token.
     inherited = [token for token in vocabulary.tokens if len(token) == 1]
     symbols = vocabulary.spelling.character_alphabet(
         parts, plan.start.characters, inherited, allowed, model.alphabet_limit

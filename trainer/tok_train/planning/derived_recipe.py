@@ -3,12 +3,12 @@
 import json
 import re
 from collections.abc import Iterator
+from itertools import groupby, takewhile
 from typing import Any
 
 from tok_train.planning.plan import Plan
 from tok_train.planning.review import review_recipe
 from tok_train.planning.starting_point import StartingPoint
-from tok_train.planning.token_keys import byte_fallback_at, token_keys
 from tok_train.recipe.loading import load_recipe
 from tok_train.recipe.yaml_writer import to_yaml
 from tok_train.runtime.errors import KeyProblem, TokTrainError
@@ -16,19 +16,15 @@ from tok_train.runtime.json_files import Json
 from tok_train.runtime.reporting import Reporter, SilentReporter
 from tok_train.runtime.text import printable, quoted
 from tok_train.storage.folder import TokenizerFolder
-from tok_train.tokenizer.chat import built_in_name, template_entry, templates_in
+from tok_train.tokenizer.byte_alphabet import FALLBACK_TOKENS
+from tok_train.tokenizer.chat import built_in_name
+from tok_train.tokenizer.config import GENERIC_CLASSES, carried_config, roles_of
 from tok_train.tokenizer.finished import FinishedTokenizer
-from tok_train.tokenizer.pipeline import TO_BYTES, flattened, joined, split_step
+from tok_train.tokenizer.pipeline import TO_BYTES, flattened, split_step
 from tok_train.tokenizer.presets import PRESETS
-from tok_train.tokenizer.roles import ROLES, roles_of
+from tok_train.tokenizer.transformers_classes import decoder_without_class
 
 _AFFIXES = ("continuing_subword_prefix", "end_of_word_suffix")
-_KEPT_SETTINGS = (
-    "model_max_length",
-    "padding_side",
-    "truncation_side",
-    "clean_up_tokenization_spaces",
-)
 _COMMENTS = {
     "vocab_size": "Every id, special tokens included. If you change it, check the ids given below.",
     "corpus": "Put your own text here: a file, a folder, a glob or a list of sources.",
@@ -47,12 +43,12 @@ def recipe_from(source: TokenizerFolder, reporter: Reporter) -> str:
         "pre_tokenizer": _pre_tokenizer(tokenizer),
         "model": {"alphabet": "bytes" if tokenizer.byte_level else "characters"},
         "post_processor": _without_ids(tokenizer.document["post_processor"]),
-        "decoder": carried_decoder(tokenizer),
+        "decoder": decoder_without_class(tokenizer),
     }
     if tokenizer.byte_fallback and not tokenizer.byte_level:
-        recipe["model"] |= {"byte_fallback": True, "byte_fallback_at": byte_fallback_at(tokenizer)}
+        recipe["model"] |= {"byte_fallback": True, "byte_fallback_at": _byte_fallback_at(tokenizer)}
     recipe["model"] |= {key: tokenizer.model[key] for key in _AFFIXES if tokenizer.model[key]}
-    optional = token_keys(tokenizer) | {"roles": roles_in(source), "output": _output(source)}
+    optional = _token_keys(tokenizer) | {"roles": source.roles, "output": _output(source)}
     recipe |= {key: value for key, value in optional.items() if value}
 
     lines = [f"# A tokenizer like {printable(source.name)}, with a vocabulary of its own."]
@@ -79,6 +75,8 @@ def _drop_refused_keys(recipe: Json, name: str) -> Iterator[str]:
             has_template = "chat_template" in {*output, *output.get("tokenizer_config", ())}
             if problem.key[0] == "output" and has_template:
                 output.pop("chat_template", None) or output["tokenizer_config"].pop("chat_template")
+            elif problem.key[:2] == ("output", "tokenizer_config"):
+                del output["tokenizer_config"]
             elif problem.key[0] == "post_processor":
                 del recipe["post_processor"]
             elif problem.key[-1] in _AFFIXES:
@@ -137,43 +135,9 @@ def _pre_tokenizer(tokenizer: FinishedTokenizer) -> Any:
     ]
 
 
-def roles_in(source: TokenizerFolder) -> dict[str, str]:
-    tokenizer = source.tokenizer
-    roles = roles_of(source.config)
-    if not roles:
-        # Older models leave their roles to the class, and show them only in these places.
-        by_id = {id_: token for token, id_ in tokenizer.specials.items()}
-        model = source.json("config.json")
-        for role in ROLES:
-            id_ = model.get(f"{role}_token_id")
-            roles[role] = by_id.get(id_, "") if isinstance(id_, int) else f"<{role}>"
-        for step in flattened(tokenizer.document.get("post_processor")):
-            roles |= {role: step[role][0] for role in ("sep", "cls") if role in step}
-    # The role makes the model use the token. With byte fallback it never has to, so either is safe.
-    if not tokenizer.byte_level and (tokenizer.unknown or not tokenizer.byte_fallback):
-        roles["unk"] = tokenizer.unknown or ""
-    return {role: roles[role] for role in ROLES if roles.get(role) in tokenizer.specials}
-
-
-def carried_decoder(tokenizer: FinishedTokenizer) -> Json | None:
-    """Its decoder, completed if it leaves the suffix to the tokenizer's class, as CLIP's does.
-
-    That class is not carried over, so decoded text would keep each `</w>`.
-    """
-    decoder: Json | None = tokenizer.document["decoder"]
-    if not tokenizer.suffix or not decoder or decoder["type"] != "ByteLevel":
-        return decoder
-    return joined("decoder", [decoder, *tokenizer.affixes.suffix_to_spaces()])
-
-
-def carried_config(source: TokenizerFolder) -> Json:
-    """The keys of tokenizer_config.json that hold for another vocabulary too."""
-    settings = {key: source.config[key] for key in _KEPT_SETTINGS if key in source.config}
-    return settings | template_entry(templates_in(source.config))
-
-
 def _output(source: TokenizerFolder) -> Json:
-    settings, output = carried_config(source), {}
+    carried = carried_config(source.config, source.tokenizer.added)
+    settings, output = {key: value for key, value in carried.items() if value is not None}, {}
     if name := built_in_name(settings.get("chat_template")):
         del settings["chat_template"]
         output["chat_template"] = name
@@ -198,9 +162,101 @@ def _losses(source: TokenizerFolder) -> list[str]:
         and "unk" in roles_of(source.config)
     ):
         losses.append("the unk role, since the model there drops unknown characters")
-    if tokenizer.byte_fallback and byte_fallback_at(tokenizer) != tokenizer.ids.get("<0x00>"):
+    if tokenizer.byte_fallback and _byte_fallback_at(tokenizer) != tokenizer.ids.get("<0x00>"):
         losses.append("the ids of the byte tokens")
-    kind = source.config.get("tokenizer_class")
-    if kind not in (None, "PreTrainedTokenizerFast", "TokenizersBackend"):
-        losses.append(f"tokenizer_class {kind}, since a named class may ignore this pipeline")
+    if (name := source.class_name) and name not in GENERIC_CLASSES:
+        losses.append(f"tokenizer_class {name}, since a named class may ignore this pipeline")
     return losses
+
+
+_SHORTEST_PATTERN = 3
+_NUMBERED = re.compile(r"([^{}]*?)(0|[1-9][0-9]*)([^0-9{}]*)")
+
+
+def _token_keys(tokenizer: FinishedTokenizer) -> Json:
+    """`special_tokens` and `added_tokens`, such that each token gets the id that it has now.
+
+    Those at the very end get no fixed id, so that they follow a change of `vocab_size`.
+    """
+    entries = [
+        tokenizer.added[token] | {"id": id_}
+        for token, id_ in tokenizer.ids.items()
+        if token in tokenizer.added and token not in tokenizer.fallback_tokens
+    ]
+    runs = _runs(entries)
+    tail = runs.pop() if runs and runs[-1][-1]["id"] == tokenizer.id_limit - 1 else []
+    pinned = [entry for run in runs for entry in run]
+    blocks = [
+        block
+        for run in _runs([entry for entry in pinned if entry["special"]])
+        for block in _blocks(run, "start" if run[0]["id"] == 0 else None)
+    ]
+    # Added tokens without an id come just before the blocks at the end.
+    floating = list(takewhile(lambda entry: not entry["special"], tail))
+    added = [_added_token(entry, pinned=True) for entry in pinned if not entry["special"]]
+    return {
+        "special_tokens": blocks + _blocks(tail[len(floating) :], "end"),
+        "added_tokens": added + [_added_token(entry, pinned=False) for entry in floating],
+    }
+
+
+def _byte_fallback_at(tokenizer: FinishedTokenizer) -> int:
+    """The id that <0x00> has now; or if the byte tokens could not stay there, the first free one.
+
+    They cannot if they are scattered, or if they follow the learned tokens and so pin the size.
+    """
+    others = tokenizer.added.keys() - tokenizer.fallback_tokens
+    ids = [tokenizer.ids.get(token, -1) for token in FALLBACK_TOKENS]
+    is_in_order = ids == list(range(ids[0], ids[0] + len(ids)))
+    if is_in_order and any(tokenizer.ids[token] > ids[0] for token in tokenizer.ordinary):
+        return ids[0]
+    first = 0
+    for id_ in sorted(tokenizer.ids[token] for token in others):
+        if id_ < first + len(ids):
+            first = id_ + 1
+    return first
+
+
+def _runs(entries: list[Json]) -> list[list[Json]]:
+    """The entries, grouped while their ids follow each other."""
+    groups = groupby(enumerate(entries), key=lambda item: item[1]["id"] - item[0])
+    return [[entry for _, entry in group] for _, group in groups]
+
+
+def _blocks(run: list[Json], place: str | None) -> list[Json]:
+    """A block is some named tokens and then a numbered series, so each series ends one."""
+    blocks: list[Json] = []
+    for series, group in groupby(run, key=_series):
+        entries = list(group)
+        if not blocks or "reserve" in blocks[-1]:
+            blocks.append({"at": place or entries[0]["id"]})
+        if series and len(entries) >= _SHORTEST_PATTERN:
+            pattern, offset = series
+            first = entries[0]["id"] - offset
+            blocks[-1]["reserve"] = {"pattern": pattern, "first": first, "count": len(entries)}
+        else:
+            blocks[-1].setdefault("tokens", []).extend(_token(entry) for entry in entries)
+    return blocks
+
+
+def _series(entry: Json) -> tuple[str, int] | None:
+    """The same for tokens of one pattern whose numbers rise with their ids."""
+    match = _NUMBERED.fullmatch(entry["content"])
+    if not match or _token(entry) != entry["content"]:
+        return None
+    return f"{match[1]}{{i}}{match[3]}", entry["id"] - int(match[2])
+
+
+def _token(entry: Json) -> Any:
+    """As a block lists it."""
+    return _with_options(entry, {"normalized": False, "special": True})
+
+
+def _added_token(entry: Json, pinned: bool) -> Any:
+    return _with_options(entry, {"normalized": True} | ({"id": None} if pinned else {}))
+
+
+def _with_options(entry: Json, defaults: Json) -> Any:
+    defaults = dict.fromkeys(("lstrip", "rstrip", "single_word"), False) | defaults
+    options = {key: entry[key] for key, default in defaults.items() if entry[key] != default}
+    return {"content": entry["content"], **options} if options else entry["content"]

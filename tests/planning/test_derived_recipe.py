@@ -20,7 +20,7 @@ from helpers.toy_tokenizers import (
     read,
     write_folder,
 )
-from tok_train.planning.from_tokenizer import recipe_from
+from tok_train.planning.derived_recipe import recipe_from
 from tok_train.recipe.yaml_writer import to_yaml
 from tok_train.runtime.reporting import Reporter
 from tok_train.storage.folder import TokenizerFolder

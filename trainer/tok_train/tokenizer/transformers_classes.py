@@ -1,0 +1,114 @@
+"""What transformers' named tokenizer classes do with a tokenizer's files.
+
+For a named class, transformers 5 ignores the pipeline in tokenizer.json and builds its own. This
+table stands in for transformers, so that we write the same files whether or not it is installed.
+"""
+
+from dataclasses import dataclass, field
+
+from tok_train.runtime.json_files import Json
+from tok_train.tokenizer.finished import FinishedTokenizer
+from tok_train.tokenizer.pipeline import flattened, joined
+
+
+@dataclass(frozen=True)
+class TokenizerClass:
+    name: str
+    # For a byte-level class: the preset that it splits with, and its normalizers.
+    split: str | None = None
+    normalizers: tuple[str, ...] = ()
+    # The token that it uses for each role that the config does not mention.
+    roles: dict[str, str] = field(default_factory=dict)
+    # The type of post-processor that it builds, if it does not take the file's.
+    post_processor: str | None = None
+    # Whether it puts BOS before each text, unless the config has `add_bos_token: false`.
+    adds_bos: bool = False
+    # The keys of the config that change its pipeline.
+    settings: tuple[str, ...] = ("add_prefix_space",)
+
+
+_END = "<|endoftext|>"
+_GPT2_ROLES = {"bos": _END, "eos": _END, "unk": _END}
+_ROBERTA_ROLES = {"bos": "<s>", "cls": "<s>", "eos": "</s>", "sep": "</s>"} | {
+    role: f"<{role}>" for role in ("unk", "pad", "mask")
+}
+LLAMA = TokenizerClass(
+    "LlamaTokenizer", adds_bos=True, settings=("legacy", "add_bos_token", "add_eos_token")
+)
+WHISPER = TokenizerClass("WhisperTokenizer", "gpt2", (), _GPT2_ROLES, "TemplateProcessing")
+CLASSES = (
+    TokenizerClass("GPT2Tokenizer", "gpt2", (), _GPT2_ROLES),
+    TokenizerClass("CodeGenTokenizer", "gpt2", (), _GPT2_ROLES),
+    TokenizerClass("GPTNeoXTokenizer", "gpt2", ("NFC",), _GPT2_ROLES | {"pad": "<|padding|>"}),
+    TokenizerClass("Qwen2Tokenizer", "qwen2", ("NFC",), {"eos": _END, "unk": _END, "pad": _END}),
+    *(
+        TokenizerClass(f"{model}Tokenizer", "gpt2", (), _ROBERTA_ROLES, "RobertaProcessing")
+        for model in ("Roberta", "Bart", "Longformer", "LED")
+    ),
+    WHISPER,
+    LLAMA,
+    TokenizerClass("CodeLlamaTokenizer", adds_bos=True),
+    TokenizerClass("GemmaTokenizer", adds_bos=True),
+)
+
+
+def class_named(name: object) -> TokenizerClass | None:
+    return next((one for one in CLASSES if name in (one.name, f"{one.name}Fast")), None)
+
+
+def class_name(config: Json, model_config: Json) -> str | None:
+    """The class that AutoTokenizer picks, from tokenizer_config.json or else from config.json.
+
+    >>> class_name({}, {"model_type": "gpt_neox"}), class_name({}, {"model_type": "other"})
+    ('GPTNeoXTokenizer', None)
+    """
+    if name := config.get("tokenizer_class") or model_config.get("tokenizer_class"):
+        return str(name)
+    by_type = str(model_config.get("model_type")).replace("_", "") + "tokenizer"
+    return next((one.name for one in CLASSES if one.name.lower() == by_type), None)
+
+
+def framing_flags(document: Json) -> dict[str, bool]:
+    """The config's `add_bos_token` and `add_eos_token` that agree with the post-processor."""
+    steps = flattened(document["post_processor"])
+    single: list[Json] = next((step["single"] for step in steps if "single" in step), [{}])
+    both = any("cls" in step for step in steps)
+    return {
+        "add_bos_token": both or "SpecialToken" in single[0],
+        "add_eos_token": both or "SpecialToken" in single[-1],
+    }
+
+
+def unmet_llama_needs(document: Json, config: Json) -> list[str]:
+    """What must change for LlamaTokenizer to give the ids of `document`, in a recipe's words."""
+    scheme = "always" if config.get("legacy") else "first"
+    metaspace = {"type": "Metaspace", "replacement": "▁", "prepend_scheme": scheme, "split": False}
+    adds = framing_flags(document)
+    needs = {
+        "no normalizer": document["normalizer"] is None,
+        "`legacy` set to true or false": isinstance(config.get("legacy"), bool),
+        f"`pre_tokenizer: {{type: Metaspace, prepend_scheme: {scheme}, split: false}}`": (
+            document["pre_tokenizer"] == metaspace
+        ),
+        "`model.byte_fallback: true`": document["model"]["byte_fallback"],
+        "the roles unk, bos and eos": all(
+            config.get(f"{role}_token") for role in ("unk", "bos", "eos")
+        ),
+        "`add_bos: true`, or `add_bos_token: false` here": (
+            config.get("add_bos_token", True) == adds["add_bos_token"]
+        ),
+        "`add_eos_token: true` here": config.get("add_eos_token", False) == adds["add_eos_token"],
+        "no `add_prefix_space` here": "add_prefix_space" not in config,
+    }
+    return [need for need, is_met in needs.items() if not is_met]
+
+
+def decoder_without_class(tokenizer: FinishedTokenizer) -> Json | None:
+    """The tokenizer's decoder, with any step that it leaves to its class.
+
+    CLIP's class, and not its decoder, turns the suffix `</w>` into a space.
+    """
+    decoder: Json | None = tokenizer.document["decoder"]
+    if not tokenizer.suffix or not decoder or decoder["type"] != "ByteLevel":
+        return decoder
+    return joined("decoder", [decoder, *tokenizer.affixes.suffix_to_spaces()])
