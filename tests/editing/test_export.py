@@ -13,14 +13,7 @@ from threading import Barrier, BrokenBarrierError
 import pytest
 
 import tok_train
-from helpers.toy_tokenizers import (
-    append,
-    byte_level,
-    contents,
-    llama_style,
-    read,
-    write_folder,
-)
+from helpers.toy_tokenizers import append, byte_level, contents, llama_style, read, write_folder
 from tok_train.storage import output_folder
 
 EXPORT = ("export", "toy", "--format", "tiktoken", "-o", "toy")

@@ -24,8 +24,7 @@ from tok_train.corpus.batch import Batch
 from tok_train.corpus.sources.opening import plan_iterable
 from tok_train.encoding import word_cache
 from tok_train.encoding.round_trips import RoundTrips
-from tok_train.encoding.text_encoder import TextEncoder
-from tok_train.encoding.token_counts import count_tokens
+from tok_train.encoding.text_encoder import TextEncoder, count_tokens
 from tok_train.runtime.reporting import Reporter
 from tok_train.tokenizer.byte_alphabet import BYTE_ALPHABET, FALLBACK_TOKENS
 from tok_train.tokenizer.finished import FinishedTokenizer

@@ -11,7 +11,7 @@ from tiktoken.load import load_tiktoken_bpe
 from helpers.splitting import FRAGMENTS, fast_words, pipeline, reference_words
 from helpers.training import read_json, train, write_recipe
 from tok_train import RecipeError
-from tok_train.recipe.digits import steps_with_digits
+from tok_train.recipe.pipeline import steps_with_digits
 from tok_train.splitting.fast import FastSplitter
 from tok_train.splitting.reference import ReferenceSplitter
 from tok_train.tokenizer.presets import DIGIT_RULES, PATTERNS, PRESETS

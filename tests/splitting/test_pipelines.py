@@ -16,8 +16,7 @@ from helpers.splitting import (
     token,
     words_across_lanes,
 )
-from tok_train.splitting.fast import FastSplitter
-from tok_train.splitting.path import splitting_path
+from tok_train.splitting.fast import FastSplitter, splitting_path
 from tok_train.splitting.pieces import ADDED, ADDED_NORMALIZED, FLAG_BITS, FLAGS, Pieces, Scratch
 from tok_train.splitting.reference import ReferenceSplitter
 from tok_train.splitting.unsupported import Unsupported

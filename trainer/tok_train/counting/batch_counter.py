@@ -12,8 +12,7 @@ from tok_train.counting.words import Words
 from tok_train.runtime.arrays import Int64s
 from tok_train.runtime.budget import Allowance
 from tok_train.runtime.errors import TokTrainError
-from tok_train.splitting.fast import FastSplitter
-from tok_train.splitting.path import SplittingPath
+from tok_train.splitting.fast import FastSplitter, SplittingPath
 from tok_train.splitting.pieces import Pieces, Scratch
 from tok_train.splitting.reference import ReferenceSplitter
 from tok_train.splitting.unsupported import Unsupported

@@ -1,4 +1,4 @@
-"""Writes an edit to a new folder, and proves on the written files that nothing else moved."""
+"""Writes an edit to a new folder, and checks on the written files that nothing else changed."""
 
 import os
 import shutil
@@ -11,34 +11,29 @@ from tok_train.formats.exactness import differing
 from tok_train.runtime.reporting import Reporter
 from tok_train.runtime.results import CommandResult
 from tok_train.runtime.text import quoted, some_of
-from tok_train.storage.file_names import (
-    MODEL_CARD,
-    MODEL_CONFIGS,
-    maintained_files,
-)
+from tok_train.storage.file_names import MODEL_CARD, MODEL_CONFIGS, maintained_files
 from tok_train.storage.folder import TokenizerFolder
-from tok_train.storage.output_folder import claim_folder
+from tok_train.storage.output_folder import claim_folder, link_or_copy
 from tok_train.tokenizer.hard_texts import probe_texts
 from tok_train.verification.files import check_files, check_hashes, check_templates
-from tok_train.verification.findings import Findings
+from tok_train.verification.findings import WRONG_RESULT, Findings
 from tok_train.verification.ids import check_ids
 from tok_train.verification.loaders import check_formats, check_transformers
 from tok_train.verification.tokens import check_added
 
-# Larger files are weights. They are hard-linked, where a copy of a small file is safer to edit.
+# Larger files are weights, and are hard-linked. Smaller ones are copied, so they can be edited.
 _LARGEST_COPY = 64 * 1024**2
-_WRONG = "nothing was written, as the result would be wrong"
 _TEXT_SUFFIXES = (".json", ".jinja", ".md", ".py", ".txt", ".yaml", ".yml")
 
 
 def require_consistent(folder: TokenizerFolder, reporter: Reporter) -> None:
-    """Refuse a tokenizer whose files disagree: an edit would settle that by chance."""
+    """Refuse a tokenizer whose files disagree, since an edit cannot know which one is right."""
     findings = Findings()
     _check_consistency(folder.require_bpe(), findings)
     findings.raise_errors(f"{folder.name} must be fixed before it is edited")
     check_hashes(folder, findings)
     for message in findings.errors:
-        reporter.warn(f"{message} The new manifest takes the folder as it is.")
+        reporter.warn(f"{message} The new manifest will list the files as they are now.")
 
 
 @dataclass
@@ -55,14 +50,7 @@ class EditResult(CommandResult):
 
 
 def apply_edit(edit: Edit, output: Path, force: bool, reporter: Reporter) -> EditResult:
-    """Write the edited tokenizer, once the written files have passed the checks.
-
-    Args:
-        edit: The change, and the tokenizer that it applies to.
-        output: The folder to write. The source's other files are copied into it.
-        force: Whether a folder that is not empty may be replaced.
-        reporter: Collects the warnings.
-    """
+    """Write the edited tokenizer and the source's other files to `output`, if the checks pass."""
     source = edit.source
     with claim_folder(output, force, reporter=reporter, inputs=[source.origin]) as target:
         files = edit.files()
@@ -75,7 +63,7 @@ def apply_edit(edit: Edit, output: Path, force: bool, reporter: Reporter) -> Edi
         def finish(staging: Path) -> None:
             for name, path in carried.items():
                 _carry(path, staging / name)
-            _prove(edit, TokenizerFolder.find(str(staging)), reporter)
+            check_written(edit, staging, reporter)
 
         target.publish(files, finish)
     if same_card and MODEL_CARD in source.listed_files:
@@ -98,7 +86,7 @@ def apply_edit(edit: Edit, output: Path, force: bool, reporter: Reporter) -> Edi
 
 
 def _files_of(source: TokenizerFolder, skipped: set[Path]) -> Iterator[Path]:
-    """All of a folder that the user named; else only the files that belong to a tokenizer."""
+    """Every file, if the user named the folder. Otherwise only those of the tokenizer."""
     if not source.is_whole_folder:
         yield from (source.path / n for n in (*maintained_files(), *MODEL_CONFIGS) if source.has(n))
         return
@@ -113,17 +101,14 @@ def _carry(path: Path, copy: Path) -> None:
     real = path.resolve()
     if not real.is_file():
         copy.symlink_to(real)
-        return
-    if real.stat().st_size > _LARGEST_COPY:
-        try:
-            copy.hardlink_to(real)
-            return
-        except OSError:
-            pass  # Another file system.
-    shutil.copy2(real, copy)
+    elif real.stat().st_size > _LARGEST_COPY:
+        link_or_copy(real, copy)
+    else:
+        shutil.copy2(real, copy)
 
 
 def _mentions(path: Path, edit: Edit) -> list[str]:
+    """The old token names in a text file that is copied without being edited."""
     gone = [old for old in edit.renamed if old not in edit.expected_ids]
     is_text = (
         path.suffix in _TEXT_SUFFIXES and path.name not in maintained_files() and path.is_file()
@@ -140,38 +125,34 @@ def _check_consistency(folder: TokenizerFolder, findings: Findings) -> None:
     check_formats(folder, [], findings)
 
 
-def _prove(edit: Edit, result: TokenizerFolder, reporter: Reporter) -> None:
-    before, after = edit.source.tokenizer, result.tokenizer
+def check_written(edit: Edit, staging: Path, reporter: Reporter) -> None:
+    """Raise if the files in `staging` do not match the edit, or have a fault that is new."""
+    source, result = edit.source, TokenizerFolder.find(str(staging))
+    before, after = source.tokenizer, result.tokenizer
     findings = Findings()
     if moved := differing(after.ids, edit.expected_ids):
         findings.errors.append(f"{some_of(moved)} would get other ids.")
     names = [*edit.renamed, *edit.renamed.values(), *edit.appended]
-    for text in probe_texts(before):
-        same = before.loaded.encode(text).ids == after.loaded.encode(text).ids
-        if not same and not any(name in text for name in names):
+    for text in probe_texts(after):
+        expected = [edit.new_ids.get(id_) for id_ in before.loaded.encode(text).ids]
+        may_change = None in expected or any(name in text for name in names)
+        if not may_change and after.loaded.encode(text).ids != expected:
             findings.errors.append(f"{quoted(text)} would get other ids.")
             break
     check_added(after, [*edit.renamed.values(), *edit.appended, *edit.special], findings)
-    prove_written(edit.source, result, findings, reporter)
-
-
-def prove_written(
-    source: TokenizerFolder, result: TokenizerFolder, findings: Findings, reporter: Reporter
-) -> None:
-    """Raise the errors in `findings`, and any that `result` has and `source` did not have."""
     _check_consistency(result, findings)
     check_hashes(result, findings)
-    findings.raise_errors(_WRONG)
+    findings.raise_errors(WRONG_RESULT)
 
     # The input may have had these faults already; then the edit is not to blame.
     inherited, earlier = Findings(), Findings()
     check_transformers(result, [], inherited)
     if inherited.errors:
         check_transformers(source, [], earlier)
-        # What follows the colon quotes ids, which pruning changes.
+        # Compare only up to the colon: the rest quotes ids, which pruning changes.
         known = {error.partition(": ")[0] for error in earlier.errors}
         new = [error for error in inherited.errors if error.partition(": ")[0] not in known]
-        Findings(errors=new).raise_errors(_WRONG)
+        Findings(errors=new).raise_errors(WRONG_RESULT)
     check_templates(result, inherited)
     for message in (*findings.warnings, *inherited.errors):
         reporter.warn(message)

@@ -1,7 +1,7 @@
-"""One change to the special tokens, written into every file that names them."""
+"""One change to a tokenizer's tokens, written into every file that names them."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
@@ -21,11 +21,11 @@ from tok_train.storage.file_names import (
 )
 from tok_train.storage.folder import TokenizerFolder
 from tok_train.storage.manifest import unchanged_outputs
-from tok_train.storage.output_folder import with_edit_recorded
+from tok_train.storage.output_folder import with_manifest
 from tok_train.tokenizer.chat_checks import renamed_template
 from tok_train.tokenizer.config import SPECIAL_LISTS, content_of, role_keys, roles_of
 from tok_train.tokenizer.finished import FinishedTokenizer
-from tok_train.tokenizer.pipeline import added_token, joined
+from tok_train.tokenizer.pipeline import added_token, flattened, joined
 
 
 @dataclass(kw_only=True)
@@ -35,34 +35,51 @@ class Edit(TokenChange):
     source: TokenizerFolder
     # The entry for the manifest's list of edits.
     record: Json
+    # Only `prune` removes tokens. The others then move down to close the gaps.
+    removed: set[str] = field(default_factory=set)
 
     @cached_property
     def expected_ids(self) -> dict[str, int]:
-        return self.applied_to_ids(self.before.ids)
+        kept = (
+            token for token in self.applied_to_ids(self.before.ids) if token not in self.removed
+        )
+        return {token: id_ for id_, token in enumerate(kept)}
+
+    @cached_property
+    def new_ids(self) -> dict[int, int]:
+        """Old id -> new id, for the tokens that remain."""
+        kept = (item for item in self.before.ids.items() if item[0] not in self.removed)
+        return {id_: self.expected_ids[self.new_name(token)] for token, id_ in kept}
 
     def files(self) -> dict[str, bytes]:
-        """The files that change, and those that the manifest lists."""
-        source = self.source
-        settings = {name: source.json(name) for name in SETTINGS if source.has(name)}
-        if self.roles and CONFIG not in settings:
-            settings[CONFIG] = source.standalone_config()
-        edited = {name: self._settings(before) for name, before in settings.items()}
+        """The tokenizer's files after the edit, with the manifest if the source has one."""
+        source, files = self.source, self._starting_files()
+        old = {name: source.json(name) for name in SETTINGS if source.has(name)}
+        if self.removed or (self.roles and CONFIG not in old):
+            old[CONFIG] = source.standalone_config()
+        edited = {name: self._settings(before) for name, before in old.items()}
         for name in edited.keys() & {CONFIG, SPECIALS_MAP}:
             edited[name] |= self._special_lists(edited[name], may_create=name == CONFIG)
         if source.has(ADDED_TOKENS):
-            edited[ADDED_TOKENS] = dict(
-                sorted(self.applied_to_ids(source.json(ADDED_TOKENS)).items())
-            )
-
-        files = source.read(name for name in source.listed_files if name != MODEL_CARD)
+            added = self.applied_to_ids(source.json(ADDED_TOKENS)).keys() - self.removed
+            edited[ADDED_TOKENS] = {token: self.expected_ids[token] for token in sorted(added)}
         files |= {name: json_bytes(new) for name, new in edited.items() if new != source.json(name)}
-        files[TOKENIZER] = json_bytes(self._after.document)
         for name, text in source.template_files.items():
             files[name] = self._template(text).encode()
         for name in source.formats:
             files |= self._format_files(name)
-        config = self._settings(source.config)
-        return with_edit_recorded(files, self._after, self._free_slots, config, source, self.record)
+        if not source.manifest:
+            return files
+        keys = source.manifest.to_dict() | {"edits": [*source.manifest.edits, self.record]}
+        # A model card that the user has edited is theirs, and is not written again.
+        has_our_card = MODEL_CARD in unchanged_outputs(source.path)
+        card_config = self._settings(source.config) if has_our_card else None
+        return with_manifest(files, self._after, self._free_slots, keys, card_config)
+
+    def _starting_files(self) -> dict[str, bytes]:
+        """The new tokenizer.json, and the files to keep unless the edit changes them."""
+        files = self.source.read(name for name in self.source.listed_files if name != MODEL_CARD)
+        return files | {TOKENIZER: json_bytes(self._after.document)}
 
     def _format_files(self, name: str) -> dict[str, bytes]:
         source, one = self.source, FORMATS[name]
@@ -98,7 +115,10 @@ class Edit(TokenChange):
         return entry | {"special": self.special[token]} if token in self.special else entry
 
     def _special_lists(self, settings: Json, may_create: bool) -> Json:
-        """transformers 5 counts a token as special only if it has a role or is in such a list."""
+        """The lists of special tokens in `settings`, updated for the tokens that the edit touches.
+
+        transformers 5 counts a token as special only if it has a role or is in such a list.
+        """
         keys = [key for key in SPECIAL_LISTS if isinstance(settings.get(key), list)]
         old_roles = (self._replaced(self.source.roles.get(role)) for role in self.roles)
         touched = {*self.renamed.values(), *self.special, *old_roles}
@@ -144,7 +164,15 @@ class Edit(TokenChange):
             old, new = unprefixing_step(listed), unprefixing_step(self._replaced(listed))
             steps = [new if step == old else step for step in before.normalizers]
             document["normalizer"] = joined("normalizer", steps)
-        document["model"] = before.model | {"vocab": self.applied_to_vocab(before.vocab)}
+        ids, vocab = self.expected_ids, self.applied_to_vocab(before.vocab)
+        document["model"] = before.model | {"vocab": {t: ids[t] for t in ids if t in vocab}}
+        if self.removed:
+            _renumber(document, ids)
+            document["model"]["merges"] = [
+                as_written
+                for as_written, pair in zip(before.model["merges"], before.merges, strict=True)
+                if self.removed.isdisjoint((*pair, before.joined(*pair)))
+            ]
         if unknown := before.model.get("unk_token"):
             document["model"]["unk_token"] = self._replaced(unknown)
         return FinishedTokenizer(document)
@@ -158,10 +186,15 @@ class Edit(TokenChange):
             settings["chat_template"] = self._templates(settings["chat_template"])
         if "added_tokens_decoder" in settings:
             entries = settings["added_tokens_decoder"].items()
-            settings["added_tokens_decoder"] = {n: self._with_kind(one) for n, one in entries} | {
-                str(id_): dict(sorted(added_token(token).items()))
-                for token, id_ in self.appended.items()
+            decoder = {self.new_ids.get(int(id_)): self._with_kind(one) for id_, one in entries}
+            for token, id_ in self.appended.items():
+                decoder[id_] = dict(sorted(added_token(token).items()))
+            settings["added_tokens_decoder"] = {
+                str(n): decoder[n] for n in decoder if n is not None
             }
+        for key, value in before.items():
+            if key.endswith("_token_id") and type(value) is int and value in self.before.tokens:
+                settings[key] = self.new_ids.get(value)
         if settings.get("vocab_size") == len(self.before.ids):
             settings["vocab_size"] = len(self.expected_ids)
         if before.keys() != {"chat_template"}:  # chat_template.json holds no roles.
@@ -186,3 +219,16 @@ class Edit(TokenChange):
             return pattern.sub(lambda match: self.new_name(match[0]), text)
 
         return renamed_template(template, rename, self.source.config)
+
+
+def _renumber(document: Json, ids: dict[str, int]) -> None:
+    """Give the tokens that a tokenizer.json names outside its model their new `ids`, in place."""
+    for entry in document["added_tokens"]:
+        entry["id"] = ids[entry["content"]]
+    for step in flattened(document.get("post_processor")):
+        for key in step.keys() & {"cls", "sep"}:
+            step[key][1] = ids[step[key][0]]
+        for entry in step.get("special_tokens", {}).values():
+            entry["ids"] = [ids[token] for token in entry["tokens"]]
+    if padding := document.get("padding"):
+        padding["pad_id"] = ids[padding["pad_token"]]

@@ -9,9 +9,9 @@ from tok_train.runtime.errors import RecipeError
 from tok_train.runtime.json_files import json_bytes
 from tok_train.runtime.reporting import Reporter
 from tok_train.runtime.results import CommandResult
-from tok_train.storage.export_record import record_with
 from tok_train.storage.file_names import CONFIG, EXPORT_RECORD, TOKENIZER
 from tok_train.storage.folder import TokenizerFolder
+from tok_train.storage.manifest import export_record_with
 from tok_train.storage.output_folder import claim_for_adding
 from tok_train.tokenizer.config import roles_of
 from tok_train.verification.ids import require_sound_ids
@@ -29,15 +29,7 @@ class ExportResult(CommandResult):
 def export_format(
     source: TokenizerFolder, name: str, output: Path, force: bool, reporter: Reporter
 ) -> ExportResult:
-    """Add the files of one format to a folder, and list them in its manifest if it has one.
-
-    Args:
-        source: The tokenizer to export.
-        name: A key of FORMATS.
-        output: The folder. It may hold other files, but none of another tokenizer.
-        force: Whether files of the same names may be replaced.
-        reporter: Is told of the format's caveats.
-    """
+    """Add the files of one format to a folder, and list them in its manifest if it has one."""
     require_sound_ids(source)
     output = output.expanduser()
     with claim_for_adding(output, reporter) as folder:
@@ -55,7 +47,9 @@ def export_format(
             raise RecipeError(f"{present[0]} exists already. Add --force, or use another -o.")
         files = render_format(name, source.tokenizer, source.format_config, source.title, reporter)
         if not target.has(TOKENIZER):
-            files[EXPORT_RECORD] = json_bytes(record_with(output, source.as_original(), files))
+            files[EXPORT_RECORD] = json_bytes(
+                export_record_with(output, source.as_original(), files)
+            )
         folder.add(files)
     # A split's name is for converting a model, which may also need a format that the folder lacks.
     if split := FORMATS[name].split_name(source.tokenizer):

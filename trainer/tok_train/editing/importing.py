@@ -12,12 +12,13 @@ from tok_train.runtime.errors import RecipeError
 from tok_train.runtime.json_files import json_bytes
 from tok_train.runtime.reporting import Reporter
 from tok_train.runtime.results import CommandResult
+from tok_train.runtime.text_files import read_lines
 from tok_train.storage.file_names import ADDED_TOKENS, CONFIG, TOKENIZER
 from tok_train.storage.folder import TokenizerFolder
 from tok_train.storage.output_folder import claim_folder, with_manifest
 from tok_train.tokenizer.config import carried_config, tokenizer_config
 from tok_train.verification.files import check_files
-from tok_train.verification.findings import Findings
+from tok_train.verification.findings import WRONG_RESULT, Findings
 from tok_train.verification.ids import require_sound_ids
 from tok_train.verification.tokens import check_added
 
@@ -33,15 +34,16 @@ class ImportResult(CommandResult):
 
 
 def read_special_tokens(given: Any) -> Mapping[str, int] | Sequence[str]:
-    """Tokens with their ids, or in order: as they are given, or from the file that is named."""
+    """Check --special-tokens: a dict of ids, a list of tokens, or a file that holds either."""
     place = "special_tokens"
     if isinstance(given, str | os.PathLike):
         place = os.fspath(given)
+        lines = read_lines(Path(place).expanduser())
+        text = "\n".join(lines)
+        is_json = place.endswith(".json") or re.match(r'\s*(\{|\[\s*["\]])', text)
         try:
-            text = Path(place).expanduser().read_text(encoding="utf-8-sig")
-            is_json = place.endswith(".json") or re.match(r'\s*(\{|\[\s*["\]])', text)
-            given = json.loads(text) if is_json else list(filter(None, text.split("\n")))
-        except (OSError, ValueError) as error:
+            given = json.loads(text) if is_json else list(filter(None, lines))
+        except ValueError as error:
             raise RecipeError(f"{place}: cannot be read: {error}.") from None
     ids = given.values() if isinstance(given, Mapping) else []
     if (
@@ -59,14 +61,7 @@ def read_special_tokens(given: Any) -> Mapping[str, int] | Sequence[str]:
 def import_folder(
     source: TokenizerFolder, output: Path, force: bool, reporter: Reporter
 ) -> ImportResult:
-    """Write the four standard files of a tokenizer that TokenizerFolder.find has opened.
-
-    Args:
-        source: The tokenizer. If it came from another format, that was checked on opening.
-        output: The folder to write.
-        force: Whether a folder that is not empty may be replaced.
-        reporter: Collects the warnings.
-    """
+    """Write the four standard files of a tokenizer that TokenizerFolder.find has opened."""
     require_sound_ids(source)
     tokenizer, roles = source.resaved(), source.roles
     carried = carried_config(source.config, tokenizer.added)
@@ -83,12 +78,12 @@ def import_folder(
     def check(staging: Path) -> None:
         written = Findings()
         check_files(TokenizerFolder(str(output), staging / TOKENIZER), written)
-        written.raise_errors("nothing was written, as the result would be wrong")
+        written.raise_errors(WRONG_RESULT)
 
     with claim_folder(output, force, reporter=reporter, inputs=[source.origin]) as target:
         target.require_replaceable(files)
         target.publish(files, check)
-    # Faults that the source has too, such as a special token that plain text can spell.
+    # Only warn of the source's own faults, such as a special token that plain text can spell.
     findings = Findings()
     check_added(source.tokenizer, tokenizer.added, findings)
     for message in findings.errors:

@@ -26,18 +26,7 @@ def rename_tokens(
     force: bool,
     reporter: Reporter,
 ) -> EditResult:
-    """Write `source` to `output` with other names, roles and kinds, and the same ids.
-
-    Args:
-        source: The tokenizer.
-        output: The folder to write.
-        names: Old name -> new name. All apply at once, and the arguments below use the new names.
-        roles: Role -> token.
-        ordinary: Added tokens that decoding is no longer to skip.
-        special: Added tokens that become special.
-        force: Whether a folder that is not empty may be replaced.
-        reporter: Collects the warnings.
-    """
+    """Write `source` to `output` with other names, roles and kinds. api.rename has the details."""
     if not (names or roles or ordinary or special):
         raise RecipeError("give at least one OLD=NEW, --role, --ordinary or --special.")
     require_consistent(source, reporter)

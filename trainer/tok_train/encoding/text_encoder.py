@@ -12,15 +12,19 @@ import numpy as np
 from tokenizers import Tokenizer
 from tokenizers.models import BPE
 
-from tok_train.corpus.batch import Batch
+from tok_train.corpus.batch import Batch, SourcePlan
 from tok_train.encoding.exact_cuts import with_exact_cuts
 from tok_train.encoding.word_cache import WordCache
 from tok_train.encoding.word_model import WordModel
 from tok_train.runtime.arrays import Int32s, Int64s
 from tok_train.runtime.errors import TokTrainError, library_errors
 from tok_train.runtime.json_files import Json
+from tok_train.runtime.kernels.compiled_cache import compiling_for
 from tok_train.runtime.kernels.intrinsics import at, put
 from tok_train.runtime.kernels.jit import kernel
+from tok_train.runtime.machine import usable_cores
+from tok_train.runtime.parallel import in_order
+from tok_train.runtime.reporting import Reporter
 from tok_train.splitting.fast import FastSplitter
 from tok_train.splitting.pieces import Pieces, Scratch
 from tok_train.splitting.unsupported import Unsupported
@@ -164,3 +168,24 @@ def _count_whole_words(ids: Int32s, bounds: Int32s, counts: Int64s) -> None:
             # Adding 0 for a longer word costs less than a branch that cannot be predicted.
             is_whole = at(bounds, word + 1) == start + 1
             put(counts, at(ids, start), at(counts, at(ids, start)) + is_whole)
+
+
+def count_tokens(
+    tokenizer: FinishedTokenizer, plan: SourcePlan, reporter: Reporter, threads: int | None = None
+) -> Int64s:
+    """Encode a corpus, and return each id's count. The post-processor's tokens are left out.
+
+    Args:
+        tokenizer: Any tokenizer. Its added tokens are counted too.
+        plan: The corpus, which is read once.
+        reporter: Gets the progress bar, and warnings of damaged records.
+        threads: By default, one for each core.
+    """
+    with compiling_for(reporter):
+        encoder = TextEncoder(tokenizer)
+
+    def count(batch: Batch) -> Int64s:
+        return encoder.encode(batch, plan.label).counts
+
+    counts = in_order(count, plan.read(plan.label, reporter), threads or usable_cores())
+    return sum(counts, np.zeros(tokenizer.id_limit, np.int64))

@@ -9,7 +9,6 @@ from tok_train.tokenizer.config import roles_of
 from tok_train.tokenizer.finished import FinishedTokenizer
 from tok_train.tokenizer.pipeline import flattened
 from tok_train.tokenizer.presets import PATTERNS, is_preset
-from tok_train.tokenizer.replay import replay_merges
 from tok_train.tokenizer.transformers_classes import LLAMA, TokenizerClass, unmet_llama_needs
 
 # A format's own loader: the ids of each text, with no BOS or EOS.
@@ -73,33 +72,6 @@ def _pattern_of(step: Json) -> str:
     raise Inexact(
         f"it cannot express this {step['type']} step, only a Split by regex that is Isolated"
     )
-
-
-def merge_ranks(tokenizer: FinishedTokenizer) -> dict[str, int]:
-    """Each token that merges can build, in the order of the merges that do build them.
-
-    tiktoken and SentencePiece store no pairs. They join any two neighbours that spell a token,
-    the token of lowest rank first. If neighbours spell a reachable token, they are always a listed
-    merge, because encoding that token's own text passes through the same pair. So with tokens
-    ranked in this order, both methods give the same ids.
-
-    Here "abc" is listed twice, but "bc" is merged first, so only the last merge ever builds it:
-
-    >>> vocab = {"a": 0, "b": 1, "c": 2, "bc": 3, "ab": 4, "abc": 5}
-    >>> merges = [["b", "c"], ["a", "b"], ["ab", "c"], ["a", "bc"]]
-    >>> merge_ranks(FinishedTokenizer({"model": {"vocab": vocab, "merges": merges}}))
-    {'bc': 0, 'ab': 1, 'abc': 3}
-    """
-    ranks = {pair: rank for rank, pair in enumerate(tokenizer.merges)}
-    found: dict[str, int] = {}
-    for (left, right), rank in ranks.items():
-        token = left + right
-        if token in found:
-            first, second = replay_merges(list(token), ranks.get, until=2)
-            found[token] = ranks[first, second]
-        elif token in tokenizer.reachable:
-            found[token] = rank
-    return dict(sorted(found.items(), key=lambda item: item[1]))
 
 
 def require_no_shortcut(tokenizer: FinishedTokenizer, tokens: Sequence[str]) -> None:

@@ -10,7 +10,7 @@ from tempfile import TemporaryDirectory
 from typing import Any
 
 from tok_train.formats import exactness, scored_tokens
-from tok_train.formats.agreement import import_texts, require_same_encoding, within_caveats
+from tok_train.formats.agreement import import_texts, require_same_encoding
 from tok_train.formats.exactness import Inexact, Loader, OtherAlgorithm
 from tok_train.formats.interface import Format
 from tok_train.formats.parts import Hints, Parts, byte_level_steps, numbered, split_steps
@@ -69,6 +69,7 @@ _ROLE_KEYS = {
 
 class Gguf(Format):
     files = (GGUF,)
+    has_whole_pipeline = False
     holds_nul = False
     has_external_loader = True
 
@@ -169,12 +170,6 @@ class Gguf(Format):
             # One text, because llama-tokenize starts and loads the file again for each.
             require_same_encoding(loader, tokenizer, ["\n".join(texts)])
         return parts
-
-    def comparable(
-        self, tokenizer: FinishedTokenizer, texts: list[str]
-    ) -> tuple[FinishedTokenizer, list[str]]:
-        tokenizer, texts = within_caveats(tokenizer, texts)
-        return tokenizer, ["\n".join(texts)]  # llama-tokenize starts again for each text.
 
     def split_name(self, tokenizer: FinishedTokenizer) -> str:
         return _split_name(tokenizer)

@@ -63,6 +63,8 @@ class Format(Reader, ABC):
 
     # If False, training with this format and byte fallback keeps NUL out of the alphabet.
     holds_nul = True
+    # If False, its user must normalize the text first: see `within_caveats`.
+    has_whole_pipeline = True
     # If True, its loader is another program, which only `export` and `verify` run.
     has_external_loader = False
 
@@ -80,12 +82,6 @@ class Format(Reader, ABC):
         This also runs before training, on a tokenizer that has no merges yet.
         """
         return []
-
-    def comparable(
-        self, tokenizer: FinishedTokenizer, texts: list[str]
-    ) -> tuple[FinishedTokenizer, list[str]]:
-        """The tokenizer and texts to compare its loader with, once the caveats are followed."""
-        return tokenizer, texts
 
     def edit(self, folder: Path, change: TokenChange) -> dict[str, bytes] | None:
         """The files that `change` alters, edited so that what other programs put in them stays.

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from tok_train.formats import READ_ONLY, WRITABLE
-from tok_train.formats.agreement import require_same_encoding
+from tok_train.formats.agreement import require_same_encoding, within_caveats
 from tok_train.formats.exactness import Inexact, OtherAlgorithm, step_names
 from tok_train.formats.interface import Format, Reader
 from tok_train.formats.parts import Hints, Original, Parts
@@ -54,13 +54,7 @@ def tokenizer_files_in(folder: Path) -> list[Path]:
 
 
 def read_format(name: str, path: Path, hints: Hints) -> tuple[Parts, FinishedTokenizer]:
-    """Read a tokenizer that gives the ids of the format's own loader, or raise the reason.
-
-    Args:
-        name: A key of `readers()`.
-        path: The file.
-        hints: What the user and the files beside it say about the tokenizer.
-    """
+    """Read a tokenizer that gives the ids of the format's own loader, or raise the reason."""
     try:
         with library_errors(lambda reason: TokTrainError(_unreadable(name, reason))):
             parts = readers()[name].read(path, hints)
@@ -148,9 +142,14 @@ def try_loader(
     """
     with library_errors(lambda reason: Inexact(f"its loader fails: {reason}")):
         loader = FORMATS[name].load(folder, tokenizer)
-        if texts is not None:
-            all_texts = [*probe_texts(tokenizer), *texts]
-            require_same_encoding(loader, *FORMATS[name].comparable(tokenizer, all_texts))
+        if texts is None:
+            return
+        texts = [*probe_texts(tokenizer), *texts]
+        if not FORMATS[name].has_whole_pipeline:
+            tokenizer, texts = within_caveats(tokenizer, texts)
+        if FORMATS[name].has_external_loader:
+            texts = ["\n".join(texts)]  # The program starts again for each text.
+        require_same_encoding(loader, tokenizer, texts)
 
 
 @contextmanager

@@ -10,16 +10,16 @@ from typing import NamedTuple
 from tok_train.formats import exactness
 from tok_train.formats.exactness import Inexact
 from tok_train.formats.parts import Parts, numbered
-from tok_train.formats.ranks import merges_from_ranks
+from tok_train.formats.ranks import merge_ranks, merges_from_ranks
 from tok_train.runtime.json_files import Json
 from tok_train.runtime.text import some_of
 from tok_train.tokenizer.config import roles_of
 from tok_train.tokenizer.finished import FinishedTokenizer
-from tok_train.tokenizer.pipeline import joined
+from tok_train.tokenizer.pipeline import joined, replace_step, space_decoder
 
 SPACE = "▁"
 PREPEND = {"type": "Prepend", "prepend": SPACE}
-REPLACE = {"type": "Replace", "pattern": {"String": " "}, "content": SPACE}
+REPLACE = replace_step(" ", SPACE)
 
 
 class TokenType(IntEnum):
@@ -45,7 +45,7 @@ class Spaces(NamedTuple):
 
 
 def removing(regex: str) -> Json:
-    return {"type": "Replace", "pattern": {"Regex": regex}, "content": ""}
+    return replace_step(regex, "", "Regex")
 
 
 def unprefixing_step(tokens: Iterable[str]) -> Json:
@@ -144,7 +144,7 @@ def kinds(tokenizer: FinishedTokenizer, config: Json) -> list[TokenType]:
 def scores(tokenizer: FinishedTokenizer) -> list[float]:
     """Minus the rank of each token's merge, so that the best score is the first merge."""
     exactness.require_no_shortcut(tokenizer, [*tokenizer.ordinary, *sorted(tokenizer.fillers)])
-    ranks = exactness.merge_ranks(tokenizer)
+    ranks = merge_ranks(tokenizer)
     if spaces_of(tokenizer).splits and (spanning := [t for t in ranks if SPACE in t[1:]]):
         raise Inexact(f"it does not split at spaces, so it would build {some_of(spanning)}")
     if SPACE not in tokenizer.vocab:
@@ -174,21 +174,11 @@ def read_pieces(
     options = {"unk_token": unknown, "fuse_unk": True, "byte_fallback": TokenType.BYTE in types}
     steps = {
         "normalizer": joined("normalizer", [PREPEND, REPLACE] if adds_space else [REPLACE]),
-        "decoder": space_decoder(adds_space),
+        "decoder": space_decoder(SPACE, adds_space),
     }
     parts = Parts(ids, merges, steps, options, roles={"unk": unknown} if unknown else {})
     add_typed_tokens(parts, pieces, types)
     return parts
-
-
-def space_decoder(adds_space: bool) -> Json | None:
-    steps: list[Json] = [
-        {"type": "Replace", "pattern": {"String": SPACE}, "content": " "},
-        {"type": "ByteFallback"},
-        {"type": "Fuse"},
-    ]
-    strip = {"type": "Strip", "content": " ", "start": 1, "stop": 0}
-    return joined("decoder", [*steps, strip] if adds_space else steps)
 
 
 def add_typed_tokens(parts: Parts, tokens: Sequence[str], types: Sequence[int]) -> None:

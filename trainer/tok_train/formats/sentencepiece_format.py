@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from tok_train.formats import exactness, scored_tokens, tiktoken_format
-from tok_train.formats.agreement import import_texts, require_same_encoding, within_caveats
+from tok_train.formats.agreement import import_texts, require_same_encoding
 from tok_train.formats.exactness import Inexact, Loader, OtherAlgorithm
 from tok_train.formats.interface import Format, TokenChange
 from tok_train.formats.parts import Hints, Parts
@@ -22,6 +22,7 @@ _ROLES = ("unk", "bos", "eos", "pad")
 
 class SentencePiece(Format):
     files = (MODEL,)
+    has_whole_pipeline = False
     holds_nul = False
 
     def check(self, tokenizer: FinishedTokenizer, config: Json) -> list[str]:
@@ -55,7 +56,7 @@ class SentencePiece(Format):
         spec.vocab_size = len(model.pieces)
         spec.byte_fallback = tokenizer.byte_fallback
         unknown = scored_tokens.unknown_token(tokenizer, config) or ""
-        _set_roles(model, tokenizer, roles_of(config) | {"unk": unknown})
+        _set_roles(model, dict.fromkeys(_ROLES, "") | roles_of(config) | {"unk": unknown})
         model.normalizer_spec.name = "identity"
         model.normalizer_spec.add_dummy_prefix = (
             scored_tokens.spaces_of(tokenizer).prepend != "never"
@@ -110,11 +111,6 @@ class SentencePiece(Format):
         )
         return parts
 
-    def comparable(
-        self, tokenizer: FinishedTokenizer, texts: list[str]
-    ) -> tuple[FinishedTokenizer, list[str]]:
-        return within_caveats(tokenizer, texts)
-
     def edit(self, folder: Path, change: TokenChange) -> dict[str, bytes]:
         model = _empty_model()
         model.ParseFromString((folder / MODEL).read_bytes())
@@ -127,15 +123,10 @@ class SentencePiece(Format):
             for token in change.appended:
                 model.pieces.add(piece=token, score=0.0, type=int(TokenType.CONTROL))
             spec.vocab_size = len(model.pieces)
-        ids = {piece.piece: id_ for id_, piece in enumerate(model.pieces)}
-        for role in _ROLES:
-            old = getattr(spec, f"{role}_piece")
-            new = change.new_name(old)
-            if role != "unk":  # The unknown piece is the one of type UNKNOWN, so it cannot move.
-                new = change.roles.get(role, new)
-            if new != old or role in change.roles:
-                setattr(spec, f"{role}_piece", new)
-                setattr(spec, f"{role}_id", ids.get(new, -1))
+        old = {role: getattr(spec, f"{role}_piece") for role in _ROLES}
+        renamed = {role: change.renamed[old[role]] for role in old if old[role] in change.renamed}
+        # The unknown piece is the one of type UNKNOWN, so that role cannot go to another token.
+        _set_roles(model, renamed | {role: t for role, t in change.roles.items() if role != "unk"})
         return {MODEL: model.SerializeToString(deterministic=True)}
 
     def is_in(self, folder: Path) -> bool:
@@ -166,12 +157,12 @@ def _empty_model() -> Any:
     return import_extra("sentencepiece.sentencepiece_model_pb2", "export").ModelProto()
 
 
-def _set_roles(model: Any, tokenizer: FinishedTokenizer, roles: dict[str, str]) -> None:
-    for role in _ROLES:
-        token = roles.get(role, "")
-        setattr(model.trainer_spec, f"{role}_id", tokenizer.ids.get(token, -1))
-        if token in tokenizer.ids:
-            setattr(model.trainer_spec, f"{role}_piece", token)
+def _set_roles(model: Any, roles: dict[str, str]) -> None:
+    ids = {piece.piece: id_ for id_, piece in enumerate(model.pieces)}
+    for role in roles.keys() & _ROLES:
+        setattr(model.trainer_spec, f"{role}_id", ids.get(roles[role], -1))
+        if roles[role] in ids:
+            setattr(model.trainer_spec, f"{role}_piece", roles[role])
 
 
 def _processor(path: Path) -> Any:

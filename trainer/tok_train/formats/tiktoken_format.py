@@ -6,11 +6,11 @@ from itertools import pairwise
 from pathlib import Path
 
 from tok_train.formats import exactness
-from tok_train.formats.agreement import import_texts, require_same_encoding, within_caveats
+from tok_train.formats.agreement import import_texts, require_same_encoding
 from tok_train.formats.exactness import Inexact, Loader
 from tok_train.formats.interface import Format, TokenChange
 from tok_train.formats.parts import Hints, Parts, byte_level_steps, split_steps
-from tok_train.formats.ranks import merges_from_ranks
+from tok_train.formats.ranks import merge_ranks, merges_from_ranks
 from tok_train.formats.regexes import split_patterns, tiktoken_pattern
 from tok_train.runtime.errors import RecipeError, import_extra
 from tok_train.runtime.json_files import Json, json_bytes, read_json
@@ -24,6 +24,7 @@ RANKS, SETTINGS = "tokenizer.tiktoken", "tiktoken.json"
 
 class Tiktoken(Format):
     files = (RANKS, SETTINGS)
+    has_whole_pipeline = False
 
     def check(self, tokenizer: FinishedTokenizer, config: Json) -> list[str]:
         import_extra("tiktoken", "export")
@@ -38,7 +39,7 @@ class Tiktoken(Format):
 
     def render(self, tokenizer: FinishedTokenizer, config: Json, title: str) -> dict[str, bytes]:
         ids = tokenizer.ids
-        for earlier, later in pairwise(exactness.merge_ranks(tokenizer)):
+        for earlier, later in pairwise(merge_ranks(tokenizer)):
             if ids[earlier] > ids[later]:
                 raise Inexact(
                     f"it merges in id order, but {quoted(earlier)} (id {ids[earlier]}) is merged "
@@ -113,11 +114,6 @@ class Tiktoken(Format):
                     "Give the model's with --special-tokens."
                 )
         return parts
-
-    def comparable(
-        self, tokenizer: FinishedTokenizer, texts: list[str]
-    ) -> tuple[FinishedTokenizer, list[str]]:
-        return within_caveats(tokenizer, texts)
 
     def edit(self, folder: Path, change: TokenChange) -> dict[str, bytes]:
         settings = read_json(folder / SETTINGS)

@@ -10,14 +10,14 @@ from tok_train.formats import exactness
 from tok_train.formats.exactness import Inexact, Loader
 from tok_train.formats.interface import Format, TokenChange
 from tok_train.formats.parts import Hints, Original, Parts, byte_level_steps, split_steps
-from tok_train.formats.scored_tokens import space_decoder
+from tok_train.formats.scored_tokens import SPACE
 from tok_train.runtime.errors import RecipeError
 from tok_train.runtime.json_files import Json, json_bytes, read_json
 from tok_train.runtime.text import quoted, some_of
 from tok_train.tokenizer.byte_alphabet import BYTE_ALPHABET, FALLBACK_TOKENS, STAND_IN
 from tok_train.tokenizer.config import role_keys, roles_of
 from tok_train.tokenizer.finished import FinishedTokenizer, load_repeatable
-from tok_train.tokenizer.pipeline import SEQUENCE_KEYS, TO_BYTES, joined
+from tok_train.tokenizer.pipeline import SEQUENCE_KEYS, TO_BYTES, joined, space_decoder
 
 VOCAB, MERGES = "vocab.json", "merges.txt"
 
@@ -142,9 +142,7 @@ FORMAT = VocabMerges()
 
 
 def _word_with_separator(tokenizer: FinishedTokenizer) -> str | None:
-    splitter = tokenizer.loaded.pre_tokenizer
-    text = tokenizer.normalized("a b  c.\n\nd\r\n")
-    words = [word for word, _ in splitter.pre_tokenize_str(text)] if splitter else [text]
+    words = tokenizer.words("a b  c.\n\nd\r\n")
     return next((word for word in words if len(word) > 1 and set(word) & set(_SEPARATORS)), None)
 
 
@@ -180,7 +178,7 @@ def _both_files(path: Path) -> tuple[Path, Path]:
 def _steps(split: str, byte_level: bool, adds_space: bool) -> Json:
     steps = split_steps(split)
     if not byte_level:
-        decoder = space_decoder(adds_space=True) if split == "metaspace" else None
+        decoder = space_decoder(SPACE, prepended=True) if split == "metaspace" else None
         return {"pre_tokenizer": joined("pre_tokenizer", steps), "decoder": decoder}
     if split != "gpt2":
         return byte_level_steps(steps)
@@ -190,12 +188,11 @@ def _steps(split: str, byte_level: bool, adds_space: bool) -> Json:
 
 def _require_gpt2_split(tokenizer: FinishedTokenizer) -> None:
     """A learned token that GPT-2's split always cuts proves that another split was used."""
-    splitter = tokenizer.loaded.pre_tokenizer
 
     def fits(token: str) -> bool:
         # "'l" is only the middle of a word, as in "we'll".
         texts = (f"{tokenizer.text_of(token)}{after}" for after in ("", "e", "l"))
-        return any(token in word for text in texts for word, _ in splitter.pre_tokenize_str(text))
+        return any(token in word for text in texts for word in tokenizer.words(text))
 
     misfits = [t for t in tokenizer.first_merge if tokenizer.text_of(t) and not fits(t)]
     if misfits or not tokenizer.byte_level:

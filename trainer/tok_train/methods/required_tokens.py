@@ -17,15 +17,15 @@ from tok_train.planning.plan import Plan
 from tok_train.planning.starting_point import StartingPoint
 from tok_train.recipe.origin import Origin
 from tok_train.recipe.schema import Recipe
-from tok_train.runtime.errors import Key, KeyProblem
+from tok_train.runtime.errors import Key, KeyProblem, RecipeError
 from tok_train.runtime.resources import Resources
 from tok_train.runtime.text import quoted, some_of
+from tok_train.runtime.text_files import read_lines
 from tok_train.tokenizer.affixes import Affixes
-from tok_train.tokenizer.pipeline import bare_tokenizer
+from tok_train.tokenizer.pipeline import bare_tokenizer, normalized, pre_tokenized
 
 _KEY = ("required_tokens",)
 _MOST_CHARACTERS = 256
-_MOST_FILE_BYTES = 50_000_000
 
 
 class _Term(NamedTuple):
@@ -41,7 +41,7 @@ class _Term(NamedTuple):
 class Required(Method):
     def __init__(self, terms: list[_Term]) -> None:
         self._terms = terms
-        # Each term as the model gets it from the pipeline.
+        # Each term, by the word that the pipeline turns it into.
         self._words: dict[str, _Term] = {}
 
     @classmethod
@@ -52,13 +52,11 @@ class Required(Method):
         pipeline = start.pipeline.for_learning()
         steps = start.exported_pre_tokenizers or pipeline.pre_tokenizers
         cutter = bare_tokenizer(**replace(pipeline, pre_tokenizers=steps).parts())
-        normalizer, splitter = cutter.normalizer, cutter.pre_tokenizer
         spelling = Spelling(pipeline.byte_level, Affixes())
         for term in self._terms:
             if len(term.text) > _MOST_CHARACTERS:
                 raise term.problem(f"is longer than the limit of {_MOST_CHARACTERS} characters.")
-            text = normalizer.normalize_str(term.text) if normalizer else term.text
-            words = [word for word, _ in splitter.pre_tokenize_str(text)] if splitter else [text]
+            words = pre_tokenized(cutter, normalized(cutter, term.text))
             if len(words) != 1 or not words[0]:
                 parts = (spelling.bytes_of(word).decode(errors="replace") for word in words)
                 raise term.problem(
@@ -82,7 +80,7 @@ class Required(Method):
                 raise term.problem(
                     f"is cut at the special or added token {quoted(found[0])}. Remove one."
                 )
-        # If they fit without any learned merge, they fit whatever is learned.
+        # Check now that there is room: if the terms fit with no learned merge, they always fit.
         spelling = Spelling(plan.byte_level, plan.affixes)
         inherited = [
             (spelling.text(left), spelling.text(right)) for left, right in plan.start.merges
@@ -160,14 +158,9 @@ def _terms(recipe: Recipe, origin: Origin) -> Iterator[_Term]:
 
 def _lines(path: Path, key: Key) -> list[str]:
     try:
-        if path.stat().st_size > _MOST_FILE_BYTES:
-            raise KeyProblem(key, f"{path} is larger than the limit of {_MOST_FILE_BYTES:,} bytes.")
-        # Files that were joined have a byte order mark on later lines too.
-        lines = [line.removeprefix("\ufeff") for line in path.read_text("utf-8").split("\n")]
-    except OSError as error:
-        raise KeyProblem(key, f"{path}: {error.strerror}. Check the path.") from None
-    except UnicodeDecodeError:
-        raise KeyProblem(key, f"{path} is not UTF-8. Save it as UTF-8.") from None
+        lines = read_lines(path)
+    except RecipeError as error:
+        raise KeyProblem(key, str(error)) from None
     if not any(lines):
         raise KeyProblem(key, f"{path} is empty. Write one token on each line, or remove it.")
     return lines

@@ -14,8 +14,8 @@ from tok_train.methods.method import Method
 from tok_train.planning.job import Job
 from tok_train.planning.starting_point import StartingPoint
 from tok_train.recipe import schema
-from tok_train.recipe.digits import superwords_pattern_with_digits
 from tok_train.recipe.origin import Origin
+from tok_train.recipe.pipeline import superwords_pattern_with_digits
 from tok_train.recipe.steps import check_regex
 from tok_train.runtime.budget import TooLarge
 from tok_train.runtime.errors import KeyProblem, TokTrainError

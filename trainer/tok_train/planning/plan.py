@@ -5,7 +5,6 @@ from collections.abc import Collection, Sequence
 from copy import copy
 from dataclasses import replace
 
-from tok_train.planning.config import check_config
 from tok_train.planning.forbidden import forbidden_tests
 from tok_train.planning.layout import Arrangement, Layout
 from tok_train.planning.post_processing import post_processor
@@ -18,13 +17,22 @@ from tok_train.runtime.text import nearest
 from tok_train.tokenizer.affixes import Affixes
 from tok_train.tokenizer.byte_alphabet import BYTE_ALPHABET
 from tok_train.tokenizer.chat import load_template, templates_in
-from tok_train.tokenizer.config import tokenizer_config
+from tok_train.tokenizer.config import content_of, token_entries, tokenizer_config
+from tok_train.tokenizer.pipeline import flattened
+from tok_train.tokenizer.transformers_classes import (
+    LLAMA,
+    class_named,
+    framing_flags,
+    unmet_llama_needs,
+)
+
+_CONFIG_KEY = ("output", "tokenizer_config")
 
 
 class Plan:
     """The id layout, pipelines and config of `recipe`, trained from `start`.
 
-    Raises KeyProblem for keys that are right by themselves, but not together.
+    Raises KeyProblem for keys that are each valid, but contradict each other.
     """
 
     def __init__(self, recipe: Recipe, origin: Origin, start: StartingPoint) -> None:
@@ -52,7 +60,7 @@ class Plan:
         steps = start.exported_pre_tokenizers or pipeline.pre_tokenizers
         self.exported = replace(pipeline, pre_tokenizers=steps)
         self._given_config = self._config_keys()
-        check_config(self.outline(), self.config(self.outline()), self._given_config)
+        _check_config(self.outline(), self.config(self.outline()), self._given_config)
         self._check_template()
 
     def without(self, tokens: Collection[str]) -> "Plan":
@@ -150,9 +158,7 @@ class Plan:
         try:
             text = json.dumps(output.tokenizer_config, allow_nan=False, ensure_ascii=False).encode()
         except (TypeError, ValueError) as error:
-            raise KeyProblem(
-                ("output", "tokenizer_config"), f"JSON cannot hold it: {error}."
-            ) from None
+            raise KeyProblem(_CONFIG_KEY, f"JSON cannot hold it: {error}.") from None
         keys: Json = json.loads(text)
         if output.chat_template:
             key = ("output", "chat_template")
@@ -176,3 +182,35 @@ class Plan:
                 check_template(template, config, self.layout.added_ids())
         except TokTrainError as error:
             raise KeyProblem(("output", "chat_template"), str(error)) from None
+
+
+def _check_config(document: Json, config: Json, given: Json) -> None:
+    """Raise KeyProblem if `config`, made with the recipe's keys `given`, contradicts `document`."""
+    if "added_tokens_decoder" in given:
+        raise KeyProblem(
+            (*_CONFIG_KEY, "added_tokens_decoder"), "this follows from the recipe. Remove it."
+        )
+    declared = {token["content"] for token in document["added_tokens"]}
+    for key, entry in token_entries(given):
+        if (token := content_of(entry)) not in declared:
+            raise KeyProblem(
+                (*_CONFIG_KEY, key),
+                f"transformers would give {token or entry!r} a new id. Put it in special_tokens.",
+            )
+    for key, adds in framing_flags(document).items():
+        if config.get(key, adds) != adds:
+            setting = key.removesuffix("_token")
+            raise KeyProblem(
+                (*_CONFIG_KEY, key),
+                f"tokenizer.json would not agree. Set `{setting}` in the recipe instead.",
+            )
+    has_space = any(step.get("add_prefix_space") for step in flattened(document["pre_tokenizer"]))
+    if config.get("add_prefix_space", has_space) != has_space:
+        raise KeyProblem((*_CONFIG_KEY, "add_prefix_space"), "set this in `pre_tokenizer` instead.")
+    is_llama = class_named(config["tokenizer_class"]) is LLAMA
+    if is_llama and (unmet := unmet_llama_needs(document, config)):
+        raise KeyProblem(
+            (*_CONFIG_KEY, "tokenizer_class"),
+            f"this class gives the ids of tokenizer.json only with {'; '.join(unmet)}. "
+            "Set that, or remove the class.",
+        )

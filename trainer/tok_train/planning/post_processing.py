@@ -1,4 +1,4 @@
-"""The post-processor, whose ids must be those of the layout."""
+"""Builds a recipe's post-processor, and checks its ids against the layout."""
 
 import json
 from collections.abc import Mapping
@@ -11,7 +11,7 @@ from tok_train.recipe.steps import resolve_steps
 from tok_train.runtime.errors import Key, KeyProblem, library_errors
 from tok_train.runtime.json_files import Json
 from tok_train.runtime.text import quoted
-from tok_train.tokenizer.pipeline import framing_step, joined, pair_template
+from tok_train.tokenizer.pipeline import declared_ids, framing_step, joined, pair_template
 
 _KEY = ("post_processor",)
 _WITH_CLS_AND_SEP = {name.lower(): name for name in ("BertProcessing", "RobertaProcessing")}
@@ -20,7 +20,7 @@ _WITH_CLS_AND_SEP = {name.lower(): name for name in ("BertProcessing", "RobertaP
 def post_processor(
     recipe: Recipe, roles: Mapping[str, str], ids: Mapping[str, int], inherited: Json | None
 ) -> Json | None:
-    """`ids` are those of the added tokens. `inherited` is a base's, kept unless the recipe says."""
+    """`ids` are the added tokens'. `inherited` is a base's, used if the recipe sets none."""
     wanted = [role for role in ("bos", "eos") if getattr(recipe, f"add_{role}")]
     if recipe.post_processor != ["auto"]:
         if wanted:
@@ -85,14 +85,11 @@ def _with_template_ids(step: Json, ids: Mapping[str, int], key: Key) -> Json:
 
 
 def _check_ids(step: Json, ids: Mapping[str, int]) -> None:
-    pairs = [step[name] for name in ("cls", "sep") if name in step]
     known = step.get("special_tokens", {})
-    for entry in known.values():
-        pairs += zip(entry["tokens"], entry["ids"], strict=False)
     for piece in (*step.get("single", []), *step.get("pair", [])):
         if "SpecialToken" in piece and (name := piece["SpecialToken"]["id"]) not in known:
             raise KeyProblem(_KEY, f"{quoted(name)} is not among its `special_tokens`. Add it.")
-    for token, number in pairs:
+    for token, number in declared_ids(step):
         if token not in ids:
             raise KeyProblem(_KEY, f"{quoted(token)} is not declared. Add it to `special_tokens`.")
         if ids[token] != number:

@@ -14,7 +14,7 @@ from tok_train.runtime.reporting import Reporter
 from tok_train.runtime.text import quoted, some_of
 from tok_train.tokenizer.config import GENERIC_CLASS
 from tok_train.tokenizer.finished import FinishedTokenizer
-from tok_train.tokenizer.pipeline import bare_tokenizer
+from tok_train.tokenizer.pipeline import bare_tokenizer, normalized, pre_tokenized
 from tok_train.tokenizer.transformers_classes import LLAMA, class_named
 
 _REPEATED_BOUNDS = re.compile(r"(?<!\\)\{\d+,?\d*\}\+")
@@ -22,7 +22,7 @@ _PROBE = "one, two  three\nfour 56th"
 
 
 def review_recipe(plan: Plan, reporter: Reporter) -> None:
-    """Warn. Raises KeyProblem for what fails when it is tried on a few words."""
+    """Try the recipe on a few words. Warns of surprises, and raises KeyProblem for failures."""
     key = "normalizer" if plan.exported.normalizers else "pre_tokenizer"
 
     def explain(reason: str) -> KeyProblem:
@@ -49,7 +49,7 @@ def _review(plan: Plan, reporter: Reporter) -> None:
         reporter.note(
             "merges are learned as if text were split at spaces; the file splits as asked."
         )
-    # A base's class is kept only where it is exact, and check_config has tested Llama's.
+    # A base's class is kept only where it is exact, and Plan has checked Llama's.
     name = plan.recipe.output.tokenizer_config.get("tokenizer_class", GENERIC_CLASS)
     if name != GENERIC_CLASS and class_named(name) is not LLAMA:
         reporter.warn(
@@ -84,7 +84,7 @@ def _check_added_tokens(plan: Plan) -> None:
         if not added or kind == "base":
             continue
         if added["normalized"] and steps.normalizer:
-            spelling = steps.normalizer.normalize_str(content)
+            spelling = normalized(steps, content)
             other = spellings.setdefault(spelling, content)
             if not spelling or other != content:
                 fate = f"the same as {quoted(other)}" if spelling else "empty"
@@ -92,29 +92,20 @@ def _check_added_tokens(plan: Plan) -> None:
                     key,
                     f"the normalizer makes {quoted(content)} {fate}. Give it `normalized: false`.",
                 )
-        if takes_words_whole and added["special"]:
-            splitter = steps.pre_tokenizer
-            if not splitter or splitter.pre_tokenize_str(content)[:1] == [
-                (content, (0, len(content)))
-            ]:
-                raise KeyProblem(
-                    key,
-                    f"the base has `ignore_merges`, so the plain word {quoted(content)} would get "
-                    "this token's id. Name it like <|name|>.",
-                )
+        if takes_words_whole and added["special"] and pre_tokenized(steps, content) == [content]:
+            raise KeyProblem(
+                key,
+                f"the base has `ignore_merges`, so the plain word {quoted(content)} would get "
+                "this token's id. Name it like <|name|>.",
+            )
 
 
 def _probe_alphabet(plan: Plan) -> list[str]:
     if plan.byte_level:
         return plan.alphabet
-    marker = plan.exported.space_marker()
-    characters = {*_PROBE, *_normalized(plan, _PROBE), *(marker[0] if marker else "")}
+    marker, steps = plan.exported.space_marker(), bare_tokenizer(**plan.exported.parts())
+    characters = {*_PROBE, *normalized(steps, _PROBE), *(marker[0] if marker else "")}
     return plan.affixes.in_every_form(sorted(characters))
-
-
-def _normalized(plan: Plan, text: str) -> str:
-    normalizer = bare_tokenizer(**plan.exported.parts()).normalizer
-    return str(normalizer.normalize_str(text)) if normalizer else text
 
 
 def _small_document(plan: Plan) -> Json:
@@ -148,7 +139,7 @@ def _warn_of_lost_text(plan: Plan, reporter: Reporter) -> None:
             f"decoding gains or loses a space around the tokens {some_of(changed)}: "
             f"{quoted(text)} comes back as {quoted(round_trip(text))}."
         )
-    if round_trip(_PROBE) not in (_PROBE, _normalized(plan, _PROBE)):
+    if round_trip(_PROBE) not in (_PROBE, normalized(tokenizer, _PROBE)):
         reporter.warn(
             f"decoding does not give the text back: {quoted(_PROBE)} comes back as "
             f"{quoted(round_trip(_PROBE))}."

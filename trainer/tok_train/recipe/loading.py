@@ -1,24 +1,38 @@
-"""A recipe from a file or a dict, with `--set` applied, and its faults traced to their lines."""
+"""Loads a recipe from a file or a dict, applies `--set`, and explains its faults by line."""
 
 import os
 import re
+import typing
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from pydantic import ValidationError
+from pydantic import BaseModel, ValidationError
+from pydantic_core import ErrorDetails
 
 from tok_train.recipe.extending import extended, read_recipe
-from tok_train.recipe.messages import describe
 from tok_train.recipe.origin import Origin
 from tok_train.recipe.schema import Recipe
 from tok_train.recipe.settings import apply_setting
 from tok_train.recipe.yaml_reader import MOST_DEPTH, YamlDocument
 from tok_train.runtime.errors import Key, KeyProblem, RecipeError
+from tok_train.runtime.redaction import redacted
+from tok_train.runtime.text import nearest
 
 # YAML turns these into other characters, where a regex means something else by them.
 _MISREAD_ESCAPE = re.compile(r"(?<!\\)(?:\\\\)*(\\[bNLP_])")
 _BRACKETED_TOKEN = re.compile(r"\[(?:[A-Z_]{2,}\d*|unused\d+)\]")
+# What to tell the user to write, by the type of pydantic's error.
+_EXPECTED = {
+    "int_type": "a whole number without quotes, such as 48000 or 48_000",
+    "float_type": "a number without quotes, such as 0.5",
+    "bool_type": "true or false",
+    "string_type": "text; put it in 'single quotes'",
+    "list_type": "a list, such as [a, b]",
+    "dict_type": "keys and values, such as {key: value}",
+    "model_type": "keys and values, such as {key: value}; if it is a token, put it in quotes",
+    "string_too_short": "at least one character",
+}
 
 
 class LoadedRecipe(NamedTuple):
@@ -107,7 +121,7 @@ def _validated(origin: Origin) -> Recipe:
                     _read_as_text(origin, origin.as_written(fault["loc"]))
     # A misspelt key also shows as a missing one; the first says more.
     faults.sort(key=lambda fault: fault["type"] != "extra_forbidden")
-    raise RecipeError("\n".join(origin.message(describe(fault)) for fault in faults[:10]))
+    raise RecipeError("\n".join(origin.message(_describe(fault)) for fault in faults[:10]))
 
 
 def _read_as_text(origin: Origin, key: Key) -> None:
@@ -118,3 +132,40 @@ def _read_as_text(origin: Origin, key: Key) -> None:
         for part in key[:-1]:
             container = container[part]
         container[key[-1]] = written.source
+
+
+def _describe(fault: ErrorDetails) -> KeyProblem:
+    key, kind = fault["loc"], fault["type"]
+    if kind in ("extra_forbidden", "invalid_key"):
+        return KeyProblem(key, f"unknown key. {_advice_on_key(key)}")
+    if kind == "missing":
+        return KeyProblem(key, "this key is required. Add it.")
+    if kind == "value_error":
+        return KeyProblem(key, f"{fault['ctx']['error']}.")
+    found = "nothing" if fault["input"] is None else _shortened(fault["input"])
+    expected = _EXPECTED.get(kind) or fault["msg"].removeprefix("Input should be ")
+    return KeyProblem(key, f"found {found}, expected {expected}.")
+
+
+def _shortened(value: Any) -> str:
+    shown = repr(redacted(value))
+    return shown if len(shown) <= 60 else shown[:60] + "..."
+
+
+def _sections(annotation: Any) -> list[type[BaseModel]]:
+    if isinstance(annotation, type) and issubclass(annotation, BaseModel):
+        return [annotation]
+    return [section for inner in typing.get_args(annotation) for section in _sections(inner)]
+
+
+def _advice_on_key(key: Key) -> str:
+    section: type[BaseModel] = Recipe
+    for part in key[:-1]:
+        if isinstance(part, str):
+            section = _sections(section.model_fields[part].annotation)[0]
+    if key[-1] in Recipe.model_fields:
+        return "It belongs at the top level: check its indentation."
+    for name, info in section.model_fields.items():
+        if any(key[-1] in inner.model_fields for inner in _sections(info.annotation)):
+            return f"It belongs under `{name}`: indent it there."
+    return nearest(key[-1], section.model_fields)

@@ -1,6 +1,5 @@
-"""A recipe's pipeline, and the decoder that undoes it."""
+"""A recipe's pipeline, with its `digits` rule, and the decoder that undoes it."""
 
-from tok_train.recipe.digits import steps_with_digits
 from tok_train.recipe.schema import Recipe
 from tok_train.recipe.steps import resolve_steps
 from tok_train.runtime.errors import KeyProblem
@@ -9,14 +8,21 @@ from tok_train.tokenizer.affixes import Affixes
 from tok_train.tokenizer.byte_alphabet import STAND_IN
 from tok_train.tokenizer.pipeline import (
     FROM_BYTES,
+    FUSE,
+    STRIP_SPACE,
     TO_BYTES,
     Pipeline,
     bare_tokenizer,
     flattened,
     joined,
+    pre_tokenized,
+    replace_step,
+    space_decoder,
+    split_step,
 )
+from tok_train.tokenizer.presets import DIGIT_RULES, PATTERNS, with_digits
 
-_SPACES_AS_BYTES = {"type": "Replace", "pattern": {"String": " "}, "content": STAND_IN[ord(" ")]}
+_SPACES_AS_BYTES = replace_step(" ", STAND_IN[ord(" ")])
 _DROPS_SPACES = {"Whitespace", "WhitespaceSplit", "BertPreTokenizer"}
 
 
@@ -53,9 +59,8 @@ def recipe_decoder(recipe: Recipe, pipeline: Pipeline, affixes: Affixes) -> Json
 
 
 def _keeps_spaces(pipeline: Pipeline) -> bool:
-    splitter = bare_tokenizer(**pipeline.parts()).pre_tokenizer
-    words = splitter.pre_tokenize_str("a b") if splitter else []
-    return bool(pipeline.space_marker()) or "".join(word for word, _ in words) != "ab"
+    words = pre_tokenized(bare_tokenizer(**pipeline.parts()), "a b")
+    return bool(pipeline.space_marker()) or "".join(words) != "ab"
 
 
 def _plain_decoder(pipeline: Pipeline, byte_fallback: bool) -> Json | None:
@@ -66,13 +71,41 @@ def _plain_decoder(pipeline: Pipeline, byte_fallback: bool) -> Json | None:
             return FROM_BYTES
         if not fallback and any(step["type"] in _DROPS_SPACES for step in pipeline.pre_tokenizers):
             return None  # Without a decoder, tokens are joined by spaces.
-        return joined("decoder", [*fallback, {"type": "Fuse"}])
+        return joined("decoder", [*fallback, FUSE])
     metaspace = [step for step in pipeline.pre_tokenizers if step["type"] == "Metaspace"]
     if metaspace and not fallback and not pipeline.byte_level:
         return metaspace[0]
     character, prepended = marker
-    to_spaces = {"type": "Replace", "pattern": {"String": character}, "content": " "}
-    strip = [{"type": "Strip", "content": " ", "start": 1, "stop": 0}] * prepended
     if pipeline.byte_level:
-        return joined("decoder", [FROM_BYTES, to_spaces, *strip])
-    return joined("decoder", [to_spaces, *fallback, {"type": "Fuse"}, *strip])
+        steps = [FROM_BYTES, replace_step(character, " ")]
+        return joined("decoder", steps + [STRIP_SPACE] * prepended)
+    return space_decoder(character, prepended, byte_fallback)
+
+
+def steps_with_digits(steps: list[Json], rule: str) -> list[Json]:
+    """Pre-tokenizer steps with the rule in their preset. Raises KeyProblem if it cannot apply."""
+    if any(step["type"] == "Digits" for step in steps):
+        raise KeyProblem(("digits",), "the Digits step also cuts digits. Remove one of the two.")
+    known = [split_step(pattern) for patterns in PATTERNS.values() for pattern in patterns]
+    patterns = [step in known and with_digits(step["pattern"]["Regex"], rule) for step in steps]
+    if not any(patterns):
+        # Metaspace puts a space before each piece that it is given.
+        has_metaspace = any(step["type"] == "Metaspace" for step in steps)
+        place = "after Metaspace" if has_metaspace else "first"
+        raise KeyProblem(
+            ("digits",),
+            f"this changes the regex of a preset ({', '.join(PATTERNS)}), and `pre_tokenizer` "
+            f"has none. Use one, or remove this key and put this step {place} in `pre_tokenizer`: "
+            f"{{split: '{DIGIT_RULES[rule]}'}}",
+        )
+    return [split_step(new) if new else step for step, new in zip(steps, patterns, strict=True)]
+
+
+def superwords_pattern_with_digits(pattern: str, rule: str) -> str:
+    if changed := with_digits(pattern, rule):
+        return changed
+    raise KeyProblem(
+        ("superwords", "pattern"),
+        r"`digits` replaces this regex's option for digits, and needs exactly one. "
+        r"Make \p{N}{1,3} its first option, and remove any other for digits.",
+    )

@@ -6,13 +6,7 @@ from pydantic import AfterValidator, BeforeValidator, Field
 
 from tok_train.recipe.section import Count, Fraction, Id, Section, Text, Texts, listed, under
 from tok_train.recipe.source import Source
-from tok_train.recipe.tokens import (
-    AddedToken,
-    Block,
-    RequiredTokens,
-    Roles,
-    as_blocks,
-)
+from tok_train.recipe.tokens import AddedToken, Block, RequiredTokens, Roles, as_blocks
 from tok_train.runtime.redaction import redacted
 from tok_train.runtime.text import quoted
 from tok_train.tokenizer.finished import MOST_IDS

@@ -5,6 +5,7 @@ Python's `re` and `unicodedata` know another version of Unicode, so each set is 
 """
 
 import json
+from collections.abc import Callable
 from functools import cache
 
 import numpy as np
@@ -74,6 +75,18 @@ def kept_with(step: Json, witness: str) -> CharacterSet:
         return edges_of(members)
 
     return tuple(remembered(f"run {tokenizers.__version__} {json.dumps(step)} {witness}", ask))
+
+
+def remembered_table(key: str, compute: Callable[[], NDArray[np.integer]]) -> Bytes:
+    """A byte for each code point. It is computed once, and cached as runs of equal values."""
+
+    def runs() -> tuple[list[int], list[int]]:
+        table = compute()
+        starts = np.flatnonzero(np.diff(table, prepend=-1))
+        return starts.tolist(), table[starts].tolist()
+
+    starts, values = remembered(key, runs)
+    return np.repeat(np.array(values, np.uint8), np.diff(starts, append=CODE_POINTS))
 
 
 def white_space() -> CharacterSet:

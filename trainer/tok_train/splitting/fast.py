@@ -1,6 +1,7 @@
-"""The compiled path: a pipeline as a chain of kernels."""
+"""The compiled path: a pipeline as a chain of kernels, and whether a pipeline can take it."""
 
 from collections.abc import Iterator
+from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
@@ -22,7 +23,7 @@ from tok_train.splitting.rewriting import Rewriter
 from tok_train.splitting.steps import keeps_first_character, normalizer_stages, pre_tokenizer_stages
 from tok_train.splitting.token_cutter import TokenCutter
 from tok_train.splitting.unsupported import Unsupported
-from tok_train.tokenizer.pipeline import Pipeline, bare_tokenizer
+from tok_train.tokenizer.pipeline import Pipeline, bare_tokenizer, normalized
 
 
 class FastSplitter:
@@ -103,12 +104,10 @@ def _cut_is_harmless(stages: list[Stage], before: str, after: str) -> bool:
 
 
 def _tokens_by_text(pipeline: Pipeline) -> dict[int, dict[bytes, Json]]:
-    normalizer = bare_tokenizer(**pipeline.parts()).normalizer
+    steps = bare_tokenizer(**pipeline.parts())
     tokens: dict[int, dict[bytes, Json]] = {ADDED: {}, ADDED_NORMALIZED: {}}
     for token in pipeline.added_tokens:
-        text = token["content"]
-        if token["normalized"] and normalizer:
-            text = normalizer.normalize_str(text)
+        text = normalized(steps, token["content"]) if token["normalized"] else token["content"]
         if not text:
             raise Unsupported("an added token that the normalizer makes empty")
         tokens[ADDED_NORMALIZED if token["normalized"] else ADDED][text.encode()] = token
@@ -130,3 +129,42 @@ def _check_order(pipeline: Pipeline) -> None:
                 "Metaspace with `prepend_scheme: first` after a step that can cut or remove the "
                 "start of the text"
             )
+
+
+@dataclass(frozen=True)
+class SplittingPath:
+    # The step, or the part of a regex, that the kernels cannot run. None if there is none.
+    reason: str | None = None
+    # The kernels run the pipeline, and declined only the batches that hold some rare text.
+    only_some_text: bool = False
+
+    @property
+    def compiled(self) -> bool:
+        return self.reason is None
+
+    @property
+    def message(self) -> str:
+        """The path and its cost, for a note to the user."""
+        if self.compiled:
+            return "the compiled kernels split the text."
+        return (
+            f"the compiled kernels do not support {self.reason}, so `tokenizers` splits "
+            f"{'the text around it' if self.only_some_text else 'the text'}. "
+            "The result is the same, but it counts about 1 MB a second on each core, which is "
+            "about 100 times slower."
+        )
+
+
+def splitting_path(pipeline: Pipeline) -> SplittingPath:
+    """Which path splits text for `pipeline`, and why. This compiles no kernel and reads no text.
+
+    >>> splitting_path(Pipeline([], [{"type": "WhitespaceSplit"}], [])).compiled
+    True
+    >>> splitting_path(Pipeline([{"type": "ByteLevel"}], [], [])).reason
+    'the ByteLevel normalizer'
+    """
+    try:
+        FastSplitter(pipeline)
+    except Unsupported as reason:
+        return SplittingPath(str(reason))
+    return SplittingPath()

@@ -14,11 +14,10 @@ import numpy as np
 
 from tok_train.runtime.arrays import Bytes, UInt32s
 from tok_train.runtime.budget import Allowance
-from tok_train.runtime.cache import remembered
 from tok_train.runtime.kernels.intrinsics import at, load64, put
 from tok_train.runtime.kernels.jit import helper, kernel
 from tok_train.runtime.text import quoted
-from tok_train.splitting.character_sets import CODE_POINTS
+from tok_train.splitting.character_sets import CODE_POINTS, remembered_table
 from tok_train.splitting.pieces import (
     DROPPED,
     FLAG_BITS,
@@ -52,7 +51,8 @@ class NormalForm:
     """
 
     def __init__(self, form: str) -> None:
-        self._risks = _risks(form)
+        key = f"risks {form} {unicodedata.unidata_version}"
+        self._risks = remembered_table(key, lambda: _risks(form))
         self._normalizer = bare_tokenizer(normalizer={"type": form}).normalizer
 
     def __call__(self, pieces: Pieces, scratch: Scratch) -> Pieces:
@@ -86,11 +86,6 @@ class NormalForm:
 
 
 def _risks(form: str) -> Bytes:
-    starts, values = remembered(f"risks {form} {unicodedata.unidata_version}", lambda: _runs(form))
-    return np.repeat(np.array(values, np.uint8), np.diff(starts, append=CODE_POINTS))
-
-
-def _runs(form: str) -> tuple[list[int], list[int]]:
     risks = np.full(CODE_POINTS, _SUSPECT, np.uint8)
     known = [c for c in map(chr, range(CODE_POINTS)) if unicodedata.category(c) not in ("Cn", "Co")]
     # What can join the character before it: Hangul vowels and finals, and second halves.
@@ -103,8 +98,7 @@ def _runs(form: str) -> tuple[list[int], list[int]]:
         joins = form[-1] == "C" and unicodedata.normalize("NFKD", character)[0] in joiners
         if not joins and unicodedata.is_normalized(FORMS[form], character):
             risks[ord(character)] = unicodedata.combining(character)
-    starts = np.flatnonzero(np.diff(risks, prepend=-1))
-    return starts.tolist(), risks[starts].tolist()
+    return risks
 
 
 @helper

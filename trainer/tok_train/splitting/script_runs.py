@@ -3,11 +3,15 @@
 import numpy as np
 import tokenizers
 
-from tok_train.runtime.arrays import Bytes, UInt32s
-from tok_train.runtime.cache import remembered
+from tok_train.runtime.arrays import Bytes, Int64s, UInt32s
 from tok_train.runtime.kernels.intrinsics import at, put
 from tok_train.runtime.kernels.jit import kernel
-from tok_train.splitting.character_sets import CODE_POINTS, codes_of, every_character
+from tok_train.splitting.character_sets import (
+    CODE_POINTS,
+    codes_of,
+    every_character,
+    remembered_table,
+)
 from tok_train.splitting.pieces import DROPPED, FLAG_BITS, Pieces, Scratch, decode
 
 # The script of a space and of unassigned characters. They join the word before them, and at the
@@ -22,17 +26,15 @@ class ScriptRuns:
     """
 
     def __init__(self) -> None:
-        starts, scripts = remembered(f"scripts {tokenizers.__version__}", _ask_scripts)
-        lengths = np.diff(starts, append=CODE_POINTS)
-        self._script_of = np.repeat(np.array(scripts, np.uint8), lengths)
+        self._script_of = remembered_table(f"scripts {tokenizers.__version__}", _ask_scripts)
 
     def __call__(self, pieces: Pieces, scratch: Scratch) -> Pieces:
         marks = scratch.array(self, len(pieces.text) + len(pieces.marks) + 1, np.uint32)
         return Pieces(pieces.text, marks[: _cut_at_scripts(*pieces, self._script_of, marks)])
 
 
-def _ask_scripts() -> tuple[list[int], list[int]]:
-    """Number the scripts that `tokenizers` tells apart: where each range starts, and its number."""
+def _ask_scripts() -> Int64s:
+    """For each code point, a number for the script that `tokenizers` gives it."""
     split = tokenizers.pre_tokenizers.UnicodeScripts().pre_tokenize_str
     script_of = np.full(CODE_POINTS, _NO_SCRIPT, np.int64)
     examples: list[str] = []
@@ -45,8 +47,7 @@ def _ask_scripts() -> tuple[list[int], list[int]]:
             if (example := next(same, run[0])) not in examples:
                 examples.append(example)
             script_of[codes_of(run)] = 1 + examples.index(example)
-    starts = np.flatnonzero(np.diff(script_of, prepend=-1))
-    return starts.tolist(), script_of[starts].tolist()
+    return script_of
 
 
 @kernel

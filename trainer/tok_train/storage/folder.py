@@ -18,7 +18,6 @@ from tok_train.formats.parts import Hints, Original
 from tok_train.formats.registry import FORMATS, format_of, read_format, scratch_errors
 from tok_train.runtime.errors import RecipeError, TokTrainError, library_errors
 from tok_train.runtime.json_files import Json, json_bytes, read_json
-from tok_train.storage.export_record import read_record
 from tok_train.storage.file_names import (
     ADDED_TOKENS,
     CLASS_FILES,
@@ -36,7 +35,7 @@ from tok_train.storage.file_names import (
     maintained_files,
 )
 from tok_train.storage.locating import locate
-from tok_train.storage.manifest import Manifest, has_hash, read_manifest
+from tok_train.storage.manifest import Manifest, has_hash, read_export_record, read_manifest
 from tok_train.tokenizer.chat import templates_in
 from tok_train.tokenizer.config import GENERIC_CLASS, GENERIC_INPUTS, ROLES, role_keys, roles_of
 from tok_train.tokenizer.finished import FinishedTokenizer
@@ -129,7 +128,7 @@ class TokenizerFolder:
 
     def _original(self, exported: Sequence[str]) -> tuple[Original | None, list[str]]:
         """The tokenizer that the files `exported` were made from, if known; and any warnings."""
-        original, recorded = read_record(self.path)
+        original, recorded = read_export_record(self.path)
         if all(has_hash(self.path, name, recorded) for name in exported):
             return original, []
         listed = self.manifest.files if self.has(TOKENIZER) and self.manifest else {}

@@ -1,4 +1,8 @@
-"""manifest.json. Nothing in it depends on the clock, the threads or the output folder."""
+"""The two records of what tok-train wrote. Neither depends on the clock, threads or folder.
+
+manifest.json describes a tokenizer's folder. export_record.json goes with an export to any other
+folder, and keeps what the format cannot hold, so that `import` can restore it.
+"""
 
 from collections.abc import Collection, Mapping
 from hashlib import file_digest, sha256
@@ -6,10 +10,11 @@ from pathlib import Path
 
 from pydantic import BaseModel, ConfigDict, ValidationError
 
+from tok_train.formats.parts import Original
 from tok_train.runtime.errors import TokTrainError, dotted
-from tok_train.runtime.json_files import Json, parse_json
-from tok_train.storage.file_names import MANIFEST
-from tok_train.tokenizer.finished import FinishedTokenizer
+from tok_train.runtime.json_files import Json, parse_json, read_json
+from tok_train.storage.file_names import EXPORT_RECORD, MANIFEST
+from tok_train.tokenizer.finished import MOST_IDS, FinishedTokenizer
 
 FORMAT_VERSION = 1
 
@@ -108,3 +113,28 @@ def unchanged_outputs(folder: Path) -> set[str]:
     if manifest is None:
         return set()
     return {MANIFEST, *(name for name in manifest.files if has_hash(folder, name, manifest.files))}
+
+
+def export_record_with(folder: Path, original: Original, files: Mapping[str, bytes]) -> Json:
+    """The record of `folder` once `files` are exported to it. Earlier exports stay listed."""
+    try:
+        earlier, listed = read_export_record(folder)
+    except TokTrainError:
+        earlier, listed = None, {}
+    hashes = (listed if earlier == original else {}) | file_hashes(files)
+    return {"files": dict(sorted(hashes.items())), **original._asdict()}
+
+
+def read_export_record(folder: Path) -> tuple[Original | None, Json]:
+    """The exported tokenizer, and the hashes of the files that were made from it."""
+    if not (folder / EXPORT_RECORD).is_file():
+        return None, {}
+    match read_json(folder / EXPORT_RECORD):
+        case {
+            "files": dict(files),
+            "vocab_size": int(size),
+            "roles": dict(roles),
+            "outline": {"model": dict(), "added_tokens": list()} as outline,
+        } if size <= MOST_IDS:
+            return Original(size, roles, dict(outline)), files
+    raise TokTrainError(f"{folder / EXPORT_RECORD} is damaged. Export again, or move it away.")

@@ -28,7 +28,7 @@ from tok_train.storage.file_names import (
     OTHER_TOKENIZERS,
     loaded_files,
 )
-from tok_train.storage.folder import TokenizerFolder, files_matching
+from tok_train.storage.folder import files_matching
 from tok_train.storage.manifest import build_manifest, read_manifest, unchanged_outputs
 from tok_train.storage.model_card import model_card
 from tok_train.tokenizer.finished import FinishedTokenizer
@@ -53,23 +53,6 @@ def with_manifest(
     manifest = build_manifest(tokenizer, free_slots, files, {"versions": library_versions()} | keys)
     card = {} if card_config is None else {MODEL_CARD: model_card(tokenizer, manifest, card_config)}
     return {**files, **card, MANIFEST: json_bytes(manifest.listing(card).to_dict())}
-
-
-def with_edit_recorded(
-    files: Mapping[str, bytes],
-    tokenizer: FinishedTokenizer,
-    free_slots: Collection[str],
-    config: Json,
-    source: TokenizerFolder,
-    record: Json,
-) -> dict[str, bytes]:
-    """The same for an edit of `source`: its manifest, if it has one, gains `record` in `edits`."""
-    if not source.manifest:
-        return dict(files)
-    keys = source.manifest.to_dict() | {"edits": [*source.manifest.edits, record]}
-    # A card that the user has edited is theirs, and is not written again.
-    has_our_card = MODEL_CARD in unchanged_outputs(source.path)
-    return with_manifest(files, tokenizer, free_slots, keys, config if has_our_card else None)
 
 
 @contextmanager
@@ -277,16 +260,18 @@ class OutputFolder:
             copy = staging / entry.name
             is_folder = entry.is_dir() and not entry.is_symlink()
             if is_folder:
-                shutil.copytree(entry, copy, symlinks=True, copy_function=_link, dirs_exist_ok=True)
+                shutil.copytree(
+                    entry, copy, symlinks=True, copy_function=link_or_copy, dirs_exist_ok=True
+                )
             elif entry.name not in ours:
-                _link(entry, copy)
+                link_or_copy(entry, copy)
                 is_outdated = any(fnmatchcase(entry.name, pattern) for pattern in stale)
                 if is_outdated and entry.name not in (*written, *in_the_way):
                     in_the_way.append(entry.name)
         for name in in_the_way:
             names = (f"{name}.old{number or ''}" for number in count())
             aside = next(free for free in names if not os.path.lexists(staging / free))
-            _link(self.path / name, staging / aside)
+            link_or_copy(self.path / name, staging / aside)
             if name not in written:
                 (staging / name).unlink()
             self._reporter.warn(
@@ -330,7 +315,7 @@ def _write(path: Path, content: bytes) -> None:
         os.fsync(file.fileno())
 
 
-def _link(source: str | Path, copy: str | Path) -> None:
+def link_or_copy(source: str | Path, copy: str | Path) -> None:
     """Hard-link or copy a file, unless the new folder has one of that name already."""
     if os.path.lexists(copy):
         return

@@ -3,12 +3,16 @@
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass
+from functools import partial
 from typing import Self
 
 from tok_train.runtime.json_files import Json
+from tok_train.tokenizer.pipeline import FUSE, replace_step
 
-# A token's form is a sum of these: it does not start its word, and it ends its word.
+# A token's form is a sum of flags: CONTINUES if it does not start its word, ENDS if it ends it.
 CONTINUES, ENDS = 1, 2
+
+_replacing = partial(replace_step, kind="Regex")
 
 
 @dataclass(frozen=True)
@@ -72,7 +76,7 @@ class Affixes:
         return left + right[len(self.prefix) :]
 
     def suffix_to_spaces(self) -> list[Json]:
-        """Decoder steps for text whose tokens are joined already."""
+        """Decoder steps that turn each suffix into a space, after the tokens have been joined."""
         suffix = re.escape(self.suffix)
         return [_replacing(rf"{suffix}\z", ""), _replacing(suffix, " ")]
 
@@ -90,16 +94,9 @@ class Affixes:
             return [
                 *steps,
                 _replacing(rf"(?<=[\s\S]){suffix}\z", " "),
-                _FUSE,
+                FUSE,
                 _replacing(r" \z", ""),
             ]
         if len(self.prefix) > 1:
             return [{"type": "WordPiece", "prefix": self.prefix, "cleanup": False}]
-        return [_replacing(rf"\A(?!{prefix}[\s\S])", " "), *steps, _FUSE, _replacing(r"\A ", "")]
-
-
-_FUSE = {"type": "Fuse"}
-
-
-def _replacing(regex: str, content: str) -> Json:
-    return {"type": "Replace", "pattern": {"Regex": regex}, "content": content}
+        return [_replacing(rf"\A(?!{prefix}[\s\S])", " "), *steps, FUSE, _replacing(r"\A ", "")]

@@ -2,8 +2,8 @@
 
 from pathlib import Path
 
-from tok_train.runtime.errors import RecipeError
 from tok_train.runtime.json_files import Json
+from tok_train.runtime.text_files import read_text
 
 _BUILT_IN = Path(__file__).with_name("templates")
 
@@ -12,15 +12,9 @@ def load_template(name_or_path: str, folder: Path) -> str:
     """A built-in template by name, or a Jinja file relative to `folder`."""
     built_in = {path.stem: path for path in _BUILT_IN.glob("*.jinja")}
     path = built_in.get(name_or_path, folder / Path(name_or_path).expanduser())
-    try:
-        return path.read_text(encoding="utf-8-sig")
-    except OSError as error:
-        raise RecipeError(
-            f"{path}: cannot be read: {error.strerror}. "
-            f"Name a Jinja file, or a built-in template: {', '.join(sorted(built_in))}."
-        ) from None
-    except UnicodeDecodeError:
-        raise RecipeError(f"{path}: is not UTF-8. Save it as UTF-8.") from None
+    return read_text(
+        path, f"Name a Jinja file, or a built-in template: {', '.join(sorted(built_in))}."
+    )
 
 
 def built_in_name(template: object) -> str | None:
@@ -38,7 +32,7 @@ def templates_in(config: Json) -> dict[str, str]:
 
 
 def template_entry(templates: dict[str, str]) -> Json:
-    """The other way: the entry of a tokenizer_config for templates by name, if there are any."""
+    """The reverse of `templates_in`: the config's `chat_template` key, if there are any."""
     if templates.keys() == {"default"}:
         return {"chat_template": templates["default"]}
     listed = [{"name": name, "template": text} for name, text in templates.items()]

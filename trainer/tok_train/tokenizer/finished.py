@@ -1,4 +1,4 @@
-"""The one model of a finished tokenizer: its tokenizer.json, and all that follows from it."""
+"""A parsed tokenizer.json, and the facts that follow from it."""
 
 import json
 import re
@@ -12,13 +12,13 @@ from tokenizers.models import BPE
 from tok_train.runtime.json_files import Json
 from tok_train.tokenizer.affixes import Affixes
 from tok_train.tokenizer.byte_alphabet import FALLBACK_TOKENS, STAND_IN, from_stand_ins
-from tok_train.tokenizer.pipeline import Pipeline
+from tok_train.tokenizer.pipeline import Pipeline, normalized, pre_tokenized
 
 MOST_IDS = 16_000_000
 # A filler only takes up an id, so that the vocabulary has the size that was asked for.
 FILLER = "<|filler_{}|>"
 
-# What an id is for. No merge spells an `unreachable` token, though it is not named as a filler.
+# What an id is for. An `unreachable` token is one that no merge builds, and that is no filler.
 Kind = Literal["special", "reserved", "added", "alphabet", "learned", "filler", "unreachable"]
 
 _FILLER = re.compile(r"<\|filler_\d+\|>")
@@ -116,7 +116,7 @@ class FinishedTokenizer:
 
     @cached_property
     def unknown(self) -> str | None:
-        """The token that the model gives for what its alphabet lacks."""
+        """The token that the model gives for a character that its alphabet lacks."""
         by_id = self.model.get("unk_id")
         return self.model.get("unk_token") if by_id is None else self.tokens.get(by_id)
 
@@ -176,7 +176,7 @@ class FinishedTokenizer:
     def reachable(self) -> set[str]:
         """The entries of `model.vocab` that the merges build from their own symbols.
 
-        If a token's own text does not merge into it, no longer text contains it either.
+        If a token's own text does not encode to it, then no other text does.
         """
         return {token for token in self.vocab if self.subwords(token) == [token]}
 
@@ -185,7 +185,7 @@ class FinishedTokenizer:
         return BPE(self.vocab, [] if self.has_affixes else self.merges)
 
     def subwords(self, word: str) -> list[str]:
-        """What the merges make of one word; nothing if a symbol of it is not in the alphabet."""
+        """The tokens that the merges make of one word. Empty if the alphabet cannot spell it."""
         found = [token.value for token in self._merges_alone.tokenize(word)]
         return found if "".join(found) == word else []
 
@@ -230,8 +230,11 @@ class FinishedTokenizer:
         return self.affixes.parse(token)[0]
 
     def normalized(self, text: str) -> str:
-        normalizer = self.loaded.normalizer
-        return text if normalizer is None else str(normalizer.normalize_str(text))
+        return normalized(self.loaded, text)
+
+    def words(self, text: str) -> list[str]:
+        """What the normalizer and the pre-tokenizer make of a text."""
+        return pre_tokenized(self.loaded, self.normalized(text))
 
     def encode(self, text: str) -> list[int]:
         """The ids of a text, without those that the post-processor adds."""

@@ -1,7 +1,7 @@
 """The steps that text takes on its way to the model, as `tokenizers` JSON."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -12,9 +12,30 @@ from tok_train.runtime.json_files import Json
 # The options of an entry in `added_tokens`.
 TOKEN_FLAGS = ("special", "lstrip", "rstrip", "single_word", "normalized")
 
+FUSE = {"type": "Fuse"}
+STRIP_SPACE = {"type": "Strip", "content": " ", "start": 1, "stop": 0}
+
 
 def split_step(pattern: str) -> Json:
     return {"type": "Split", "pattern": {"Regex": pattern}, "behavior": "Isolated", "invert": False}
+
+
+def replace_step(pattern: str, content: str, kind: str = "String") -> Json:
+    """A Replace normalizer or decoder. `kind` is "String" or "Regex"."""
+    return {"type": "Replace", "pattern": {kind: pattern}, "content": content}
+
+
+def space_decoder(marker: str, prepended: bool, byte_fallback: bool = True) -> Json | None:
+    """Llama 2's decoder: it turns `marker` into spaces, and drops one that was `prepended`."""
+    steps = [replace_step(marker, " "), *[{"type": "ByteFallback"}] * byte_fallback, FUSE]
+    return joined("decoder", steps + [STRIP_SPACE] * prepended)
+
+
+def declared_ids(step: Json) -> Iterator[tuple[str, int]]:
+    """Each token that a post-processor step adds, with the id that the step gives it."""
+    yield from ((step[key][0], step[key][1]) for key in ("cls", "sep") if key in step)
+    for entry in step.get("special_tokens", {}).values():
+        yield from zip(entry["tokens"], entry["ids"], strict=False)
 
 
 def added_token(content: str) -> Json:
@@ -85,6 +106,16 @@ def bare_tokenizer(**parts: Any) -> Tokenizer:
     """A tokenizer with the given parts of a tokenizer.json, and an empty model unless given."""
     model = {"type": "BPE", "vocab": {}, "merges": []}
     return Tokenizer.from_str(json.dumps({"version": "1.0", "model": model} | parts))
+
+
+def normalized(loaded: Tokenizer, text: str) -> str:
+    return str(loaded.normalizer.normalize_str(text)) if loaded.normalizer else text
+
+
+def pre_tokenized(loaded: Tokenizer, text: str) -> list[str]:
+    """The words of a text that is normalized already."""
+    splitter = loaded.pre_tokenizer
+    return [word for word, _ in splitter.pre_tokenize_str(text)] if splitter else [text]
 
 
 TO_BYTES = {

@@ -10,7 +10,7 @@ from tok_train.planning.corpus_review import review_corpus
 from tok_train.planning.job import Job
 from tok_train.planning.plan import Plan
 from tok_train.runtime.kernels.compiled_cache import compiling_for
-from tok_train.splitting.path import splitting_path
+from tok_train.splitting.fast import splitting_path
 from tok_train.training.results import CheckResult, FoundFile, FoundSource, IdBlock, Splitter
 
 

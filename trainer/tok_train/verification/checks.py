@@ -11,8 +11,7 @@ from tok_train.verification.files import check_files, check_hashes, check_templa
 from tok_train.verification.findings import Findings
 from tok_train.verification.ids import check_ids, check_merges
 from tok_train.verification.loaders import absence_warnings, check_formats, check_transformers
-from tok_train.verification.pairs import check_pairs
-from tok_train.verification.round_trips import check_corpus, check_hard_texts
+from tok_train.verification.round_trips import check_corpus, check_hard_texts, check_pairs
 from tok_train.verification.tokens import check_added, check_reach
 
 # Passages keep memory flat, whatever the size of a document.
@@ -21,13 +20,7 @@ _PASSAGES_AT_ONCE = 200
 
 
 def verify(folder: TokenizerFolder, corpus: SourcePlan | None, reporter: Reporter) -> Findings:
-    """Run every check. A fault of the tokenizer is a finding, and raises no error.
-
-    Args:
-        folder: The tokenizer to check.
-        corpus: Text to round-trip in full.
-        reporter: Shows the progress through the corpus.
-    """
+    """Run every check. A fault of the tokenizer is a finding, and raises no error."""
     findings = Findings(warnings=list(folder.import_warnings))
     check_merges(folder.document, findings)
     if findings.errors:

@@ -6,6 +6,8 @@ from tok_train.runtime.errors import TokTrainError
 from tok_train.runtime.json_files import Json
 from tok_train.runtime.results import CommandResult
 
+WRONG_RESULT = "nothing was written, as the result would be wrong"
+
 
 @dataclass
 class Findings(CommandResult):

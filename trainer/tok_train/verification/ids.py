@@ -11,18 +11,18 @@ from tok_train.runtime.json_files import Json
 from tok_train.runtime.text import counted, quoted, some_of
 from tok_train.storage.folder import TokenizerFolder
 from tok_train.tokenizer.finished import FinishedTokenizer, merge_pairs
-from tok_train.tokenizer.pipeline import flattened
+from tok_train.tokenizer.pipeline import declared_ids, flattened
 from tok_train.verification.findings import Findings
 
 
 def check_merges(document: Json, findings: Findings) -> None:
-    """Works on a document that `tokenizers` refuses to load."""
+    """Check that each merge has its tokens. This works even if `tokenizers` refuses the file."""
     try:
         vocab, pairs = set(document["model"]["vocab"]), merge_pairs(document)
         prefix = document["model"].get("continuing_subword_prefix") or ""
         needed = {pair: (*pair, pair[0] + pair[1].removeprefix(prefix)) for pair in pairs}
     except (KeyError, TypeError, ValueError, AttributeError):
-        return  # Loading it says what is wrong.
+        return  # Loading the file gives a better error.
     findings.checked.append("merges")
     if broken := [pair for pair, tokens in needed.items() if not vocab.issuperset(tokens)]:
         missing = {token: None for pair in broken for token in needed[pair] if token not in vocab}
@@ -109,8 +109,6 @@ def _declared(tokenizer: FinishedTokenizer) -> Iterator[tuple[str, int]]:
     """Each place in the file that gives a token and its id together."""
     yield from ((token, entry["id"]) for token, entry in tokenizer.added.items() if token)
     for step in flattened(tokenizer.document.get("post_processor")):
-        yield from ((step[key][0], step[key][1]) for key in ("cls", "sep") if key in step)
-        for entry in step.get("special_tokens", {}).values():
-            yield from zip(entry["tokens"], entry["ids"], strict=False)
+        yield from declared_ids(step)
     if padding := tokenizer.document.get("padding"):
         yield padding["pad_token"], padding["pad_id"]

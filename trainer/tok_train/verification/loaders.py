@@ -11,15 +11,11 @@ from tok_train.formats.exactness import Inexact, differing
 from tok_train.formats.registry import FORMATS, try_loader
 from tok_train.runtime.errors import RecipeError
 from tok_train.runtime.text import some_of
-from tok_train.storage.file_names import (
-    CONFIG,
-    MODEL_CONFIG,
-    TOKENIZER,
-)
+from tok_train.storage.file_names import CONFIG, MODEL_CONFIG, TOKENIZER
 from tok_train.storage.folder import TokenizerFolder
 from tok_train.tokenizer.hard_texts import probe_texts, texts_with_added_tokens
 from tok_train.verification.findings import Findings
-from tok_train.verification.pairs import PAIR
+from tok_train.verification.round_trips import PAIR
 
 
 def check_formats(folder: TokenizerFolder, texts: Sequence[str], findings: Findings) -> None:

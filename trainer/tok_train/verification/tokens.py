@@ -1,4 +1,4 @@
-"""Checks of single tokens: text reaches the ordinary ones, and never the special ones."""
+"""Checks that text can encode to each ordinary token, and that special tokens behave."""
 
 from collections.abc import Collection
 from itertools import product
@@ -14,7 +14,7 @@ _SURROUNDINGS = list(product(("", "a", ".", " ", "\n", "1", "a'"), ("", "a", "s"
 
 
 def plain_text_tokenizer(tokenizer: FinishedTokenizer) -> Tokenizer:
-    """Reads a special token's name as ordinary text, as is done with users' input."""
+    """A copy that reads special tokens as ordinary text, as servers do with users' input."""
     plain = load_repeatable(tokenizer.document)
     plain.encode_special_tokens = True
     return plain
@@ -40,7 +40,7 @@ def check_reach(tokenizer: FinishedTokenizer, findings: Findings) -> None:
 
 
 def _broken_up(tokenizer: FinishedTokenizer, tokens: list[str]) -> list[str]:
-    splitter = tokenizer.loaded.pre_tokenizer
+    """The `tokens` whose text never reaches the merges inside one word."""
     cutting = {
         token
         for token, entry in tokenizer.added.items()
@@ -53,12 +53,8 @@ def _broken_up(tokenizer: FinishedTokenizer, tokens: list[str]) -> list[str]:
         typed = text if tokenizer.byte_level else text.removeprefix(" ")
         if not first_letters.isdisjoint(typed) and any(cut in typed for cut in cutting):
             return False
-        for before, after in _SURROUNDINGS:
-            whole = tokenizer.normalized(before + text + after)
-            words = splitter.pre_tokenize_str(whole) if splitter else [(whole, None)]
-            if any(token in word for word, _ in words):
-                return True
-        return False
+        texts = (before + text + after for before, after in _SURROUNDINGS)
+        return any(token in word for whole in texts for word in tokenizer.words(whole))
 
     texts = ((token, tokenizer.text_of(token)) for token in tokens)
     return [token for token, text in texts if text and not survives(token, text)]

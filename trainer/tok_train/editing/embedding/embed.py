@@ -22,12 +22,7 @@ from tok_train.runtime.json_files import Json, json_bytes, read_json
 from tok_train.runtime.reporting import Reporter
 from tok_train.runtime.results import CommandResult
 from tok_train.runtime.text import some_of
-from tok_train.storage.file_names import (
-    LICENCES,
-    MODEL_CONFIG,
-    MODEL_CONFIGS,
-    files_with_ids,
-)
+from tok_train.storage.file_names import LICENCES, MODEL_CONFIG, MODEL_CONFIGS, files_with_ids
 from tok_train.storage.folder import TokenizerFolder, files_matching
 from tok_train.storage.locating import download_tokenizer
 from tok_train.storage.output_folder import claim_folder, left_out

@@ -10,9 +10,7 @@ from tok_train.counting.counted import Counted
 from tok_train.counting.words import Words
 from tok_train.methods.continued.old_text import measure_change
 from tok_train.methods.continued.replacement import Replacement
-from tok_train.methods.continued.script_filter import Scripts
-from tok_train.methods.continued.sentencepiece_rules import Joins, has_no_split, new_characters
-from tok_train.methods.continued.tokenizer_class import inherited_config
+from tok_train.methods.continued.restrictions import Joins, Scripts, has_no_split, new_characters
 from tok_train.methods.learner.learner import Restrictions, learn_merges
 from tok_train.methods.learner.vocabulary import Learned, Vocabulary
 from tok_train.methods.method import Extras, Method
@@ -24,16 +22,24 @@ from tok_train.recipe.schema import FIXED_BY_BASE, Base, Recipe
 from tok_train.recipe.source import Source
 from tok_train.recipe.steps import check_regex
 from tok_train.runtime.errors import Key, KeyProblem, OutageError, RecipeError, TokTrainError
-from tok_train.runtime.json_files import json_bytes
+from tok_train.runtime.json_files import Json, json_bytes
 from tok_train.runtime.resources import Resources
 from tok_train.storage.file_names import NEW_TOKENS
 from tok_train.storage.folder import TokenizerFolder
+from tok_train.tokenizer.config import GENERIC_CLASS, GENERIC_CLASSES, carried_config
 from tok_train.tokenizer.finished import FinishedTokenizer
-from tok_train.tokenizer.transformers_classes import decoder_without_class
+from tok_train.tokenizer.transformers_classes import (
+    LLAMA,
+    WHISPER,
+    class_named,
+    decoder_without_class,
+)
 
 _KEY = ("base",)
 # How much of `old_text` is compared line by line.
 _OLD_TEXT_BYTES = 2_000_000
+# The recipe's keys that a named class may ignore.
+_FRAMING_KEYS = ("add_bos", "add_eos", "post_processor", "roles")
 
 
 class Continued(Method):
@@ -79,7 +85,7 @@ class Continued(Method):
                 "or shrink the base first with `tok-train prune`.",
             )
         self._base, count = base, self._settings.replace
-        config, class_warning = inherited_config(folder, self._recipe)
+        config, class_warning = _inherited_config(folder, self._recipe)
         self._warnings = [*folder.import_warnings, class_warning]
         self._replacement = Replacement(base, count, folder.reserved) if count else None
         added = {
@@ -145,7 +151,7 @@ class Continued(Method):
         )
 
     def extras(self, vocabulary: Vocabulary, ids: Arrangement, result: FinishedTokenizer) -> Extras:
-        """How to initialise the new embeddings, and how much old text now encodes differently."""
+        """new_tokens.json, and the manifest's account of how much old text encodes differently."""
         base = self._base
         change = measure_change(base, result, self._old_sample)
         if warning := change.warning():
@@ -173,7 +179,7 @@ def _check_scripts(names: list[str]) -> None:
 def _old_ids_of_new_tokens(
     base: FinishedTokenizer, vocabulary: Vocabulary, ids: Arrangement
 ) -> dict[str, list[int]]:
-    """By new id. Empty for a symbol that the base drops; fillers are left out."""
+    """For each new id but fillers, the base's ids of its text. Empty if the base drops that."""
     parts = {token: [id_] for token, id_ in base.ids.items()}
     for symbol in vocabulary.alphabet:
         parts[symbol] = [
@@ -188,3 +194,33 @@ def _old_ids_of_new_tokens(
         for number, token in enumerate(ids.tokens)
         if ids.kinds[number] not in ("base", "filler")
     }
+
+
+def _inherited_config(base: TokenizerFolder, recipe: Recipe) -> tuple[Json, str | None]:
+    """The keys to inherit; and if the base's class is dropped, a warning that says why."""
+    config, name = carried_config(base.config, base.tokenizer.added), base.class_name
+    if name in (None, *GENERIC_CLASSES) or "tokenizer_class" in recipe.output.tokenizer_config:
+        return config, None
+    known = class_named(name)
+    old_size = len(base.tokenizer.ids)
+    if (
+        known is WHISPER
+        and recipe.vocab_size + -recipe.vocab_size % recipe.vocab_multiple > old_size
+    ):
+        return config, (
+            f"{name} and Whisper's models read every id after <|notimestamps|> as a timestamp, so "
+            f"they cannot use new ids, and the class becomes {GENERIC_CLASS}. To keep both, set "
+            f"`vocab_size: {old_size}` and make room with `base.replace`."
+        )
+    if changed := [key for key in _FRAMING_KEYS if key in recipe.model_fields_set]:
+        reason = f"that class may not follow `{changed[0]}`"
+    elif not known or not (known.split or known is LLAMA):
+        reason = "that class is not known to follow tokenizer.json"
+    elif keys := base.exact_class_keys():
+        return config | keys, None
+    else:
+        reason = "that class would build another pipeline than that of tokenizer.json"
+    return config, (
+        f"the base's tokenizer_class {name} becomes {GENERIC_CLASS}, since {reason}. "
+        "To choose the class yourself, set `output.tokenizer_config.tokenizer_class`."
+    )

@@ -7,9 +7,9 @@ import numpy as np
 
 from tok_train.corpus.batch import SourcePlan
 from tok_train.counting.words import Words
-from tok_train.encoding.token_counts import count_tokens
+from tok_train.encoding.text_encoder import count_tokens
 from tok_train.methods.continued.old_text import built_in_lines
-from tok_train.methods.continued.sentencepiece_rules import has_no_split
+from tok_train.methods.continued.restrictions import has_no_split
 from tok_train.methods.learner.vocabulary import Vocabulary
 from tok_train.runtime.arrays import Int64s
 from tok_train.runtime.errors import KeyProblem

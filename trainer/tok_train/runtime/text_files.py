@@ -1,0 +1,24 @@
+"""Reads the small text files that users write, such as templates and lists of tokens."""
+
+from pathlib import Path
+
+from tok_train.runtime.errors import RecipeError
+
+_MOST_BYTES = 50_000_000
+
+
+def read_text(path: Path, advice: str = "Check the path.") -> str:
+    """UTF-8, without a byte order mark, and with any line end as a newline."""
+    try:
+        if path.stat().st_size > _MOST_BYTES:
+            raise RecipeError(f"{path} is larger than the limit of {_MOST_BYTES:,} bytes.")
+        return path.read_text(encoding="utf-8-sig")
+    except OSError as error:
+        raise RecipeError(f"{path}: cannot be read: {error.strerror}. {advice}") from None
+    except UnicodeDecodeError:
+        raise RecipeError(f"{path}: is not UTF-8. Save it as UTF-8.") from None
+
+
+def read_lines(path: Path) -> list[str]:
+    """Every line, also the empty ones. Files that were joined have a BOM on later lines too."""
+    return [line.removeprefix("\ufeff") for line in read_text(path).split("\n")]
