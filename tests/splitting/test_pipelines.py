@@ -143,7 +143,7 @@ def test_documents_and_added_tokens_can_be_told_after_every_stage(name):
         (pipeline([split(r"x(?:|a){2}")]), "(`(?:|a){2}` in the regex)"),
         (pipeline([split(r"(a\1?)")]), r"(`\1` in the regex)"),
         (pipeline([split(r"(?<=\b ?).")]), r"(`(?<=\b ?)` in the regex)"),
-        (pipeline([split("(?<!a).+b")]), "starts with a test, then .* or .+"),
+        (pipeline([split("(?<!a).+b")]), "or lookaround, then .* or .+"),
         (pipeline(["ByteLevel", "Digits"]), "a Digits step after ByteLevel"),
         (pipeline([FIRST], ["Strip"]), "`prepend_scheme: first`"),
         (pipeline(["none"], [replace("▁", Regex="^")]), "inserts at the start of the text"),

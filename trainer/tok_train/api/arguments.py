@@ -10,8 +10,7 @@ from tokenizers import Tokenizer
 
 from tok_train.runtime.errors import RecipeError, TokTrainError, library_errors
 from tok_train.runtime.reporting import Reporter
-from tok_train.storage.file_names import TOKENIZER
-from tok_train.storage.folder import TokenizerFolder
+from tok_train.storage.folder import TOKENIZER, TokenizerFolder
 from tok_train.training.results import Result
 
 PathLike = str | os.PathLike[str]

@@ -1,4 +1,4 @@
-"""`tok-train prune`: a smaller vocabulary for a corpus. This is the one command that moves ids."""
+"""`tok-train prune`: a smaller vocabulary for a corpus. It is the only command that moves ids."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass

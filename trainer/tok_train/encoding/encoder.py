@@ -13,7 +13,7 @@ from tok_train.runtime.kernels.jit import helper, kernel
 from tok_train.splitting.pieces import Scratch
 
 _LOW = 2**32 - 1
-# Up to this many symbols, scanning for the lowest rank is faster than keeping a heap.
+# Up to this many symbols, scan for the lowest rank: on words, that is twice as fast as the heap.
 _SHORT_WORD = 48
 
 
@@ -31,7 +31,7 @@ class Workspace(NamedTuple):
     links: Int32s
     # Merges that may apply, as `rank << 32 | offset of the left symbol`.
     queue: Int64s
-    # For each symbol, the fewest merges with which it is joined to its left; 0 if it never is.
+    # For each symbol, the result of `Encoder.merges_needed`.
     joined_at: Int32s
 
     @classmethod
@@ -71,7 +71,7 @@ class Encoder:
         return Spelled(words.symbols[:size].copy(), ends, words.counts)
 
     def merges_needed(self, words: Spelled) -> Int32s:
-        """For each symbol, the shortest start of the merge list that joins it to the one before.
+        """For each symbol: how many of the first merges it takes to join it to the one before.
 
         It is 0 for a symbol that begins a token. This overwrites `words.symbols`.
         """

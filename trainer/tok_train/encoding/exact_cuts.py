@@ -1,7 +1,7 @@
-"""Llama 2 leaves a document whole, which no cache of words can help with. This cuts it up.
+"""Adds a split to a pipeline that has none, such as Llama 2's, so that words can be cached.
 
-A cut between two characters changes no token if no merge joins the one to the other. They must be
-neighbouring symbols too, so no character may be dropped.
+A cut between two characters changes no token if no merge joins them. That holds only if the model
+drops no character, since dropping one would make new neighbours.
 """
 
 from collections import defaultdict
@@ -11,7 +11,8 @@ from dataclasses import replace
 from tok_train.tokenizer.finished import FinishedTokenizer
 from tok_train.tokenizer.pipeline import Pipeline, split_step
 
-# Usually the Latin letters, and punctuation or a second script.
+# Also cut between this many groups of characters, usually letters and punctuation. Code has few
+# spaces, and this took Mistral's tokenizer from 25 s to 11 s on 1.2 GB of C.
 _GROUPS_CUT_APART = 2
 
 
@@ -23,7 +24,7 @@ def with_exact_cuts(pipeline: Pipeline, tokenizer: FinishedTokenizer) -> Pipelin
     is_cut = any(step.get("split") for step in pipeline.pre_tokenizers)
     if marker not in tokenizer.vocab or not keeps_all or needs_words or is_cut:
         return pipeline
-    # These stand for other characters than those that they are spelled with.
+    # <0x41> and <unk> stand for other text than they spell, so give up if a merge uses one.
     substitutes = (*tokenizer.fallback_tokens, *filter(None, [tokenizer.unknown]))
     joins: set[tuple[str, str]] = set()
     for left, right in tokenizer.merges:

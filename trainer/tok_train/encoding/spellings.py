@@ -14,7 +14,7 @@ from tok_train.tokenizer.byte_alphabet import from_stand_ins
 from tok_train.tokenizer.finished import FinishedTokenizer
 from tok_train.tokenizer.pipeline import flattened
 
-# A token's place in its text is a sum of these.
+# A token's `place` is a sum of these flags: it is the first of its text, or the last.
 FIRST, LAST = 1, 2
 # A kernel may read this far past the end of a spelling.
 PADDING = 16
@@ -38,7 +38,7 @@ class Spellings(NamedTuple):
 
     @classmethod
     def of(cls, tokenizer: FinishedTokenizer) -> "Spellings":
-        """Raises Unsupported for any other decoder."""
+        """Raises Unsupported for a decoder that does not treat each token by itself."""
         decoder = saved_steps(tokenizer.loaded)["decoder"]
         # Without a decoder, tokens are joined by spaces.
         steps = flattened(decoder) if decoder else [{"type": "WordPiece", "prefix": None}]
@@ -83,7 +83,7 @@ def _apply(step: Json, tokens: list[bytes], place: int) -> list[bytes]:
             return [bytes([int(match[1], 16)]) if match else token for token, match in matches]
         case {"type": "Fuse"}:
             return tokens
-        # After an empty first token, it would strip the second.
+        # With an empty first token, Strip would reach the second, so no token may be empty.
         case {"type": "Strip", "content": " ", "start": 1, "stop": 0} if all(tokens):
             return [token.removeprefix(b" ") for token in tokens] if place & FIRST else tokens
     raise Unsupported(f"this {step['type']} decoder")

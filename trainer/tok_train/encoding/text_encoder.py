@@ -1,4 +1,4 @@
-"""Encodes batches of text to the ids that `tokenizers` gives: by the kernels if they can."""
+"""Encodes and counts the tokens of batches of text, with the kernels or else `tokenizers`."""
 
 import json
 import threading
@@ -31,7 +31,7 @@ from tok_train.splitting.unsupported import Unsupported
 from tok_train.tokenizer.finished import FinishedTokenizer
 from tok_train.tokenizer.pipeline import SEQUENCE_KEYS, Pipeline
 
-# `tokenizers` uses all cores, and some hundred bytes for each byte: one batch at a time is enough.
+# One batch at a time: `tokenizers` uses all cores, and hundreds of bytes of memory for each byte.
 _LIBRARY_LOCK = threading.Lock()
 
 
@@ -41,8 +41,8 @@ class Encoded(NamedTuple):
     ids: Int32s
     # For each entry of the batch, where its ids end.
     ends: Int64s
-    # The ids of word i are ids[word_bounds[i] : word_bounds[i + 1]]. Only under `ignore_merges`
-    # is a word sure to be a pre-token.
+    # The ids of word i are ids[word_bounds[i] : word_bounds[i + 1]]. These are the pre-tokenizer's
+    # words if the model has `ignore_merges`. Otherwise they may be longer or shorter.
     word_bounds: Int32s
     # How often each id occurs.
     counts: Int64s
@@ -59,7 +59,7 @@ class Encoded(NamedTuple):
 class TextEncoder:
     """Encodes as `tokenizers` does with `add_special_tokens=False`. Threads may share it.
 
-    Make it before they start, since it compiles the kernels.
+    Create it before the threads start, since the constructor compiles the kernels.
 
     >>> model = {"type": "BPE", "vocab": {"a": 0, "b": 1, "ab": 2}, "merges": [["a", "b"]]}
     >>> document = {"model": model, "pre_tokenizer": {"type": "WhitespaceSplit"}}
@@ -72,7 +72,7 @@ class TextEncoder:
         """`name` stands for the tokenizer in errors."""
         self.tokenizer = tokenizer
         self.name = name
-        # What sent text through `tokenizers`, if anything has.
+        # Why some text had to be encoded by `tokenizers`, or None if none has been.
         self.slow_reason: str | None = None
         self._compiled: tuple[FastSplitter, WordModel] | None = None
         self._thread = threading.local()
@@ -136,7 +136,7 @@ def _encode_by_library(batch: Batch, tokenizer: FinishedTokenizer) -> Encoded:
 
 
 def saved_steps(loaded: Tokenizer) -> Json:
-    """Its steps as `tokenizers` saves them today, with the defaults that older files leave out."""
+    """The steps as `tokenizers` saves them today, with the defaults that older files leave out."""
     empty = Tokenizer(BPE())
     for part in SEQUENCE_KEYS:
         setattr(empty, part, getattr(loaded, part))

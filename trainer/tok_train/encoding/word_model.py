@@ -58,7 +58,7 @@ class WordModel(NamedTuple):
         )
 
     def most_symbols(self, size: int) -> int:
-        """For `size` bytes of text. Byte fallback spells out a character's affixes too."""
+        """The most symbols in `size` bytes of text. Byte fallback spells out affixes too."""
         return size * (1 + len(self.prefix) + len(self.suffix))
 
 
@@ -171,7 +171,7 @@ def encode_word(
 def _append_symbols(
     model: WordModel, text: Bytes, start: int, end: int, ids: Int32s, size: int
 ) -> int:
-    """Append a word's symbols. Without a fallback or an unknown token, a character is dropped.
+    """Append a word's symbols. An unknown character is dropped if no token can stand for it.
 
     As in `tokenizers`, an unknown token is held back until the next symbol of the alphabet, so
     fallback bytes in between come before it.

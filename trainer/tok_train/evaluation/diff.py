@@ -11,8 +11,7 @@ from tok_train.evaluation.text_changes import CorpusChange, token_text
 from tok_train.runtime.json_files import Json
 from tok_train.runtime.results import CommandResult
 from tok_train.runtime.text import counted, printable
-from tok_train.storage.file_names import CONFIG
-from tok_train.storage.folder import TokenizerFolder
+from tok_train.storage.folder import CONFIG, TokenizerFolder
 from tok_train.tokenizer.finished import FinishedTokenizer
 from tok_train.tokenizer.pipeline import SEQUENCE_KEYS, flattened
 

@@ -63,7 +63,7 @@ def recipe_from(source: TokenizerFolder, reporter: Reporter) -> str:
 
 
 def _drop_refused_keys(recipe: Json, name: str) -> Iterator[str]:
-    """Make `recipe` pass `check`, or raise. Yields what had to go, with the reason."""
+    """Make `recipe` pass `check`, or raise. Yields the reason for each key it drops."""
     while True:
         try:
             checked, origin = load_recipe(recipe)
@@ -90,7 +90,7 @@ def _drop_refused_keys(recipe: Json, name: str) -> Iterator[str]:
 
 
 def _without_ids(post_processor: Json | None) -> Any:
-    """Its tokens by name alone, so that they follow a change of `vocab_size`."""
+    """The post-processor without its tokens' ids, which may change with `vocab_size`."""
     steps = [
         step | {role: step[role][0] for role in ("cls", "sep") if role in step}
         if step["type"] != "TemplateProcessing"
@@ -201,9 +201,10 @@ def _token_keys(tokenizer: FinishedTokenizer) -> Json:
 
 
 def _byte_fallback_at(tokenizer: FinishedTokenizer) -> int:
-    """The id that <0x00> has now; or if the byte tokens could not stay there, the first free one.
+    """The id for <0x00>: the one that it has now, or else the first with room for all 256.
 
-    They cannot if they are scattered, or if they follow the learned tokens and so pin the size.
+    The byte tokens move if they are scattered, or if they follow the learned tokens, where a fixed
+    id would also fix `vocab_size`.
     """
     others = tokenizer.added.keys() - tokenizer.fallback_tokens
     ids = [tokenizer.ids.get(token, -1) for token in FALLBACK_TOKENS]
@@ -240,7 +241,7 @@ def _blocks(run: list[Json], place: str | None) -> list[Json]:
 
 
 def _series(entry: Json) -> tuple[str, int] | None:
-    """The same for tokens of one pattern whose numbers rise with their ids."""
+    """A key that groups numbered tokens: their pattern, and their id minus their number."""
     match = _NUMBERED.fullmatch(entry["content"])
     if not match or _token(entry) != entry["content"]:
         return None
@@ -248,7 +249,7 @@ def _series(entry: Json) -> tuple[str, int] | None:
 
 
 def _token(entry: Json) -> Any:
-    """As a block lists it."""
+    """A token as a block of `special_tokens` lists it."""
     return _with_options(entry, {"normalized": False, "special": True})
 
 

@@ -1,4 +1,4 @@
-"""All that follows from a recipe alone, worked out and checked before any text is read."""
+"""Works out and checks everything that follows from a recipe, before any text is read."""
 
 import json
 from collections.abc import Collection, Sequence

@@ -18,7 +18,7 @@ class StartingPoint:
     decoder: Json | None
     # The options of tokenizer.json's model that differ from the default, such as word affixes.
     model: Json
-    # For a character alphabet: those that it has whatever the corpus holds.
+    # For a character alphabet: the characters that it must have, even if the corpus does not.
     characters: frozenset[str]
     # What tokenizer.json gets in place of the pipeline's pre-tokenizers, if anything.
     exported_pre_tokenizers: list[Json] | None = None
@@ -35,7 +35,7 @@ class StartingPoint:
     post_processor: Json | None = None
     roles: dict[str, str] = field(default_factory=dict)
     config: Json = field(default_factory=dict)
-    # Its reserved slots that have no real name yet.
+    # That tokenizer's reserved slots that have no real name yet.
     free_slots: frozenset[str] = frozenset()
 
     @classmethod

@@ -16,7 +16,7 @@ _MOST_FILES = 32
 
 
 def read_recipe(path: Path, extenders: tuple[Path, ...] = ()) -> YamlDocument:
-    """The recipe at `path`, laid over those that it extends. `extenders` led here, in order."""
+    """The recipe at `path`, laid over those that it extends. `extenders` are its children."""
     document = read_yaml(_read_text(path), str(path))
     if not isinstance(document.value, dict):
         raise RecipeError(
@@ -61,13 +61,13 @@ def _merge(parent: YamlDocument, old: Json, new: Json, key: Key) -> None:
             _merge(parent, old[name], value, inner)
         else:
             parent.forget(inner)
-            # Marks a value from Python as coming from no file. One from a file overwrites this.
+            # A value from Python has no file. For one from a file, the caller overwrites this.
             parent.written[inner] = Written(0)
             old[name] = value
 
 
 def _kind(key: Key, mapping: Json) -> object:
-    """What sort of step or source it names, if any. One of another sort shares no keys with it."""
+    """The type of step or source in `mapping`. Mappings of different types are not merged."""
     if key == ("corpus",):
         return next((kind for kind in SOURCE_KINDS if kind in mapping), None)
     if key[0] in STEP_KEYS and len(key) == 1:

@@ -18,7 +18,7 @@ from tok_train.runtime.sizes import parse_size
 from tok_train.tokenizer.presets import PRESETS
 
 _NULL = {"type": "null"}
-# Where text is due, an unquoted 0 or no is that text.
+# A key that takes text also accepts an unquoted 0 or no, as that text.
 _TEXT = {"type": ["string", "number", "boolean"]}
 _SIZE = {"type": "string", "pattern": r"^\s*\d[\d_]*(\.\d+)?\s*([kmgtKMGT][iI]?)?[bB]?\s*$"}
 # Numbers that some YAML parsers take for text: 48_000 and 1e-3.
@@ -67,7 +67,7 @@ def _step(key: str) -> Json:
 
 
 def _descriptions(section: type[BaseModel]) -> dict[str, str]:
-    """pydantic can read these docstrings too, but it would do so at every start."""
+    """The docstring under each key. pydantic could read them, but it would on every start."""
     found: dict[str, str] = {}
     for owner in section.__mro__[: section.__mro__.index(BaseModel)]:
         (definition,) = ast.parse(inspect.getsource(owner)).body
@@ -80,7 +80,7 @@ def _descriptions(section: type[BaseModel]) -> dict[str, str]:
 
 class _AsWritten(GenerateJsonSchema):
     def function_before_schema(self, schema: Any) -> Json:
-        """Each short form is expanded by a validator; add what that validator takes."""
+        """A validator expands each short form, so add the forms that this validator accepts."""
         full = super().function_before_schema(schema)
         expand = schema["function"]["function"]
         if expand is listed:

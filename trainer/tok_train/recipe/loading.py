@@ -19,7 +19,7 @@ from tok_train.runtime.errors import Key, KeyProblem, RecipeError
 from tok_train.runtime.redaction import redacted
 from tok_train.runtime.text import nearest
 
-# YAML turns these into other characters, where a regex means something else by them.
+# In double quotes, YAML turns these regex escapes into characters without complaint.
 _MISREAD_ESCAPE = re.compile(r"(?<!\\)(?:\\\\)*(\\[bNLP_])")
 _BRACKETED_TOKEN = re.compile(r"\[(?:[A-Z_]{2,}\d*|unused\d+)\]")
 # What to tell the user to write, by the type of pydantic's error.
@@ -83,7 +83,7 @@ def plain_values(value: Any, depth: int = 0) -> Any:
 
 
 def _check_spelling(origin: Origin) -> None:
-    """Refuse what YAML reads without complaint, but not as it was meant."""
+    """Refuse valid YAML that is surely a mistake: a regex in double quotes, or a bare [CLS]."""
     for key, written in origin.document.written.items():
         is_regex = (
             key[-1:] in (("split",), ("Regex",))
@@ -119,13 +119,13 @@ def _validated(origin: Origin) -> Recipe:
             for fault in faults:
                 if fault["type"] in ("string_type", "model_type", "list_type"):
                     _read_as_text(origin, origin.as_written(fault["loc"]))
-    # A misspelt key also shows as a missing one; the first says more.
+    # A misspelt key is reported as both unknown and missing. Show the unknown one first.
     faults.sort(key=lambda fault: fault["type"] != "extra_forbidden")
     raise RecipeError("\n".join(origin.message(_describe(fault)) for fault in faults[:10]))
 
 
 def _read_as_text(origin: Origin, key: Key) -> None:
-    """Where text is due, an unquoted 0, no or null is that text."""
+    """For a key that takes text, read an unquoted 0, no or null as that text."""
     written = origin.document.written.get(key)
     if key and written and written.plain and written.source:
         container = origin.document.value

@@ -19,7 +19,7 @@ class Origin:
     overridden: list[Key] = field(default_factory=list)
 
     def as_written(self, key: Key) -> Key:
-        """`key` without the levels that a short form leaves out."""
+        """`key` as the user wrote it: corpus.0.path is just `corpus` in `corpus: a.txt`."""
         value, found = self.document.value, list[str | int]()
         if key[:3] == ("special_tokens", 0, "tokens") and is_token_list(value.get(key[0])):
             key = key[:1] + key[3:]
@@ -35,7 +35,7 @@ class Origin:
         return any(starts_with(key, prefix) for prefix in self.overridden)
 
     def folder(self, *key: str | int) -> Path:
-        """What the path at `key` is relative to: the folder of the file that gave it."""
+        """The folder that a relative path at `key` starts from: that of the file that set it."""
         written = None if self.is_overridden(key) else self._nearest(key)
         return written.file.parent if written and written.file else Path()
 
@@ -56,7 +56,7 @@ class Origin:
 
     @contextmanager
     def locating(self) -> Iterator[None]:
-        """Give each fault that is raised inside its file and line."""
+        """Add the recipe's file and line to any KeyProblem that is raised in this block."""
         try:
             yield
         except KeyProblem as problem:

@@ -85,9 +85,9 @@ class Parity(Section):
     dev: Text | None = None
     """A folder of parallel text, NAME.txt for each source's name. Without it, `ratio` decides."""
     window: Annotated[int, Field(ge=0, lt=2**62)] = 100
-    """How many of the latest picks `alpha` applies to. 0 turns that limit off."""
+    """How many of the latest merges `alpha` applies to. 0 turns that limit off."""
     alpha: Annotated[float, Field(ge=1)] = 2
-    """A language is passed over while it has more than this many even shares of the window."""
+    """With 20 languages and `alpha: 2`, one is skipped while it has over 10 of 100 merges."""
 
 
 class Output(Section):
@@ -157,14 +157,14 @@ class Recipe(Section):
     base: Annotated[Base | None, under("tokenizer")] = None
     """Continue an existing tokenizer, whose ids all stay."""
     parity: Parity | None = None
-    """Give each merge to the language that is worst off."""
+    """Give each merge to the language that is compressed least."""
     superwords: Superwords | None = None
     """Learn the last merges in a second pass, in which they may span spaces."""
     output: Output = Output()
     """Where the files go, and what else they hold."""
 
     def resolved(self) -> dict[str, Any]:
-        """With its defaults filled in, and without the secrets of its URLs, for the manifest."""
+        """The recipe for the manifest: with its defaults filled in, and no secrets in its URLs."""
         keys = self.model_dump(exclude={"extends": True, "output": {"dir"}})
         keys["corpus"] = redacted([one.model_dump(exclude_defaults=True) for one in self.corpus])
         keys["base"] = redacted(keys["base"])

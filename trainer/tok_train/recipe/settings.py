@@ -1,4 +1,4 @@
-"""`--set KEY=VALUE`."""
+"""Applies `--set KEY=VALUE` to a recipe before it is validated."""
 
 from tok_train.recipe.extending import SHORT_FORMS
 from tok_train.recipe.origin import Origin

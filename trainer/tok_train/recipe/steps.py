@@ -20,7 +20,7 @@ _MODULES = {
 }
 STEP_KEYS = tuple(_MODULES)
 _NOT_STEPS = {"Normalizer", "PreTokenizer", "PostProcessor", "Decoder", "DecodeStream"}
-# For the classes that cannot be made without arguments, and so cannot tell their defaults.
+# Defaults are read from an instance of the class, but these classes need arguments to make one.
 _DEFAULTS: dict[str, Json] = {
     "Split": {"behavior": "Isolated", "invert": False},
     "RobertaProcessing": {"trim_offsets": True, "add_prefix_space": True},
@@ -89,7 +89,7 @@ def _defaults(part: str, kind: str) -> Json:
 
 
 def _checked(part: str, step: Json, key: Key) -> Json:
-    """The step as `tokenizers` writes it back. It ignores unknown keys; we do not."""
+    """The step as `tokenizers` writes it back. Unknown keys, which it ignores, are refused."""
     kind = step["type"]
     if kind in ("Split", "Replace"):
         pattern = step.get("pattern")

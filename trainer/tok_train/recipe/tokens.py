@@ -9,7 +9,7 @@ from tok_train.tokenizer.finished import MOST_IDS
 
 
 def is_token_list(value: Any) -> bool:
-    """Whether `special_tokens` lists tokens, which make one block, and not blocks."""
+    """True if `special_tokens` is a plain list of tokens, and not a list of blocks."""
     if not isinstance(value, list) or not value:
         return False
     return all("content" in item for item in value if isinstance(item, dict)) and not any(
@@ -23,7 +23,7 @@ def as_blocks(value: Any) -> Any:
 
 
 def _numbered(key: Any) -> Any:
-    """JSON has only text for keys."""
+    """A slot's number. In JSON, and so in a manifest, keys are always text."""
     return int(key) if isinstance(key, str) and key.isdecimal() else key
 
 

@@ -30,6 +30,7 @@ class Written:
 
     line: int
     source: str = ""
+    # Whether it has no quotes and no tag.
     plain: bool = False
     # None for a value from --set or from Python.
     file: Path | None = None
@@ -51,7 +52,7 @@ class YamlDocument:
             self.written[key] = Written(inside[key].line, file=inside[key].file)
 
     def forget(self, key: Key) -> None:
-        """Drop the places of a value that is replaced, and of all inside it."""
+        """Forget where a replaced value, and everything inside it, was written."""
         self.written = {old: one for old, one in self.written.items() if not starts_with(old, key)}
 
 

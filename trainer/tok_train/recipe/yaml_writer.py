@@ -1,4 +1,4 @@
-"""Writes the keys of a recipe as a person would."""
+"""Writes a recipe's keys as YAML that is easy to read and edit."""
 
 import re
 from typing import Any

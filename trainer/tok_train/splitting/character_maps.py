@@ -15,16 +15,18 @@ from tok_train.tokenizer.pipeline import bare_tokenizer, joined
 
 # An entry of `by_byte` holds up to 7 bytes, and their number in its top byte.
 LENGTH_SHIFT = 56
-# The entry for a byte that starts a character which must be looked up in `by_code`.
+# In `by_byte`: this byte starts a character that must be looked up in `by_code`.
 LOOK_UP = -1
 
 
 class CharacterMap(NamedTuple):
+    # For each byte, what to write in its place. This spares ASCII the look-up in `by_code`.
     by_byte: Int64s
     # For each code point: 0 if it stays, else where its replacement starts in `replacements`.
     by_code: Int32s
-    # Each is followed by a NUL.
+    # The replacements in UTF-8, each followed by a NUL.
     replacements: Bytes
+    # The most bytes that one character becomes.
     longest: int
     keeps_ascii: bool
 
@@ -52,7 +54,7 @@ def character_map(characters: str, replacements: str) -> CharacterMap:
 
 
 def map_of_normalizers(*steps: Json) -> CharacterMap:
-    """What these normalizers make of each character on its own, as `tokenizers` answers."""
+    """What these normalizers make of each single character, found by running `tokenizers`."""
     return _map_of_normalizer(json.dumps(joined("normalizer", list(steps)), sort_keys=True))
 
 
@@ -62,7 +64,8 @@ def _map_of_normalizer(normalizer: str) -> CharacterMap:
         normalize = bare_tokenizer(normalizer=json.loads(normalizer)).normalizer.normalize_str
         changes: dict[str, str] = {}
         for block in every_character(parts=256):
-            # No normalizer changes | or joins it to a neighbour, but a few characters become it.
+            # Normalize a block at once, with | between its characters: no normalizer changes |.
+            # A few characters become | themselves, and then the block is done one by one.
             results = normalize("|".join(block)).split("|")
             if len(results) != len(block):
                 results = list(map(normalize, block))

@@ -44,6 +44,7 @@ def member_table(characters: CharacterSet) -> Bytes:
 
 
 def edges_of(members: NDArray[np.bool_]) -> list[int]:
+    """The reverse of `member_table`."""
     return [int(edge) for edge in np.flatnonzero(np.diff(members, prepend=False, append=False))]
 
 
@@ -52,7 +53,7 @@ def matched_by(expression: str) -> CharacterSet:
     """The characters that a regex for one character matches."""
 
     def ask() -> list[int]:
-        # The Replace decoder tracks no offsets, so it is far quicker than Split or a normalizer.
+        # Remove the matches with a decoder: unlike Split or a normalizer, it tracks no offsets.
         remover = tokenizers.decoders.Replace(tokenizers.Regex(f"(?:{expression}){{1,999}}"), "")
         members = np.ones(CODE_POINTS, np.bool_)
         for text in every_character():
@@ -63,7 +64,7 @@ def matched_by(expression: str) -> CharacterSet:
 
 
 def kept_with(step: Json, witness: str) -> CharacterSet:
-    """The characters that a pre-tokenizer keeps in one run with `witness`."""
+    """The characters that a pre-tokenizer keeps in the same word as the character `witness`."""
 
     def ask() -> list[int]:
         split = bare_tokenizer(pre_tokenizer=step).pre_tokenizer.pre_tokenize_str

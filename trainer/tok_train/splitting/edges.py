@@ -1,6 +1,6 @@
 """Finds what Prepend, Metaspace and Strip change at the two ends of a piece.
 
-Each cuts the pieces into matches and gaps as a regex would, for a Rewriter to replace the matches.
+Each class cuts the pieces into matches and gaps, as a regex would. A Rewriter replaces the matches.
 """
 
 from dataclasses import dataclass
@@ -29,7 +29,7 @@ class Starts:
 
     # Leave out the pieces that start with one of these two characters.
     unless: str = ""
-    # Leave out the pieces that follow an added token. Only the flags of TokenCutter tell that.
+    # Leave out the pieces that follow an added token, which TokenCutter has flagged MARKED.
     only_first: bool = False
 
     def __call__(self, pieces: Pieces, scratch: Scratch) -> Pieces:

@@ -1,4 +1,7 @@
-"""The compiled path: a pipeline as a chain of kernels, and whether a pipeline can take it."""
+"""The compiled path: runs a pipeline as a chain of kernels, or says why it cannot.
+
+It counts words over 100 times as fast as reference.py, which takes whatever is unsupported here.
+"""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -40,7 +43,7 @@ class FastSplitter:
     def __init__(self, pipeline: Pipeline) -> None:
         _check_order(pipeline)
         normalizing = [stage for step in pipeline.normalizers for stage in normalizer_stages(step)]
-        # By the flags and then the text of a piece that is an added token: its entry.
+        # The entries of the added tokens, by the flags that their pieces get, and then by text.
         self.added_tokens = _tokens_by_text(pipeline)
         self._stages = [
             *self._cutter(ADDED),
@@ -65,7 +68,7 @@ class FastSplitter:
 
     def split_documents(self, pieces: Pieces, scratch: Scratch) -> tuple[Pieces, Int64s]:
         """As `split`, and for each document the index in the marks at which its words end."""
-        # No added token is empty, so an empty one after each document can be told from them.
+        # Mark each document's end with an empty added token. No real added token is empty.
         separators = pieces.marks | ADDED
         marks = np.stack([pieces.marks, separators], axis=1).ravel()
         words = self.split(Pieces(pieces.text, marks), scratch)
@@ -98,6 +101,7 @@ def _in_parts(stages: list[Stage], pieces: Pieces, scratch: Scratch) -> Iterator
 
 
 def _cut_is_harmless(stages: list[Stage], before: str, after: str) -> bool:
+    """Whether the two texts give the same words apart as they do joined."""
     whole, halves = Pieces.of([before + after]), Pieces.of([before, after])
     halves.marks[1] |= MARKED
     return _through(stages, whole, Scratch()).words() == _through(stages, halves, Scratch()).words()
@@ -116,8 +120,8 @@ def _tokens_by_text(pipeline: Pipeline) -> dict[int, dict[bytes, Json]]:
 
 def _check_order(pipeline: Pipeline) -> None:
     steps = pipeline.pre_tokenizers
-    # "First" means that a piece comes from the document's first character. Normalizing can delete
-    # that character, or spread it over several pieces.
+    # `prepend_scheme: first` applies to a piece that comes from the document's first character. We
+    # cannot tell which piece that is if normalizing deletes the character, or spreads it out.
     first_is_known = all(map(keeps_first_character, pipeline.normalizers)) and not (
         pipeline.normalizers and any(token["normalized"] for token in pipeline.added_tokens)
     )
@@ -135,7 +139,7 @@ def _check_order(pipeline: Pipeline) -> None:
 class SplittingPath:
     # The step, or the part of a regex, that the kernels cannot run. None if there is none.
     reason: str | None = None
-    # The kernels run the pipeline, and declined only the batches that hold some rare text.
+    # True if the kernels run the pipeline, and leave only some unusual batches to `tokenizers`.
     only_some_text: bool = False
 
     @property

@@ -1,4 +1,7 @@
-"""Lets a kernel test a flag in 64 bytes at once, and then visit only the bytes that have it."""
+"""Vector instructions for kernels: test 64 bytes at once, then visit only the bytes that passed.
+
+regex/lanes.py says what they gain in splitting.
+"""
 
 from collections.abc import Callable
 from typing import Any
@@ -18,7 +21,7 @@ _SET_BITS = b"".join(
 
 
 def _window(context: Any, builder: Any, signature: Any, arguments: Any) -> tuple[Any, Any]:
-    """The bytes at array[index], and as many copies of the constant that is the third argument."""
+    """For arguments (array, index, constant): 64 bytes from there, and 64 of the constant."""
     array, _, constant = signature.args
     data, start = context.make_array(array)(context, builder, arguments[0]), arguments[1]
     if context.enable_boundscheck:

@@ -1,6 +1,6 @@
-"""How a cut-up text is stored: one uint32 a piece, its end above three flags.
+"""How a text that is cut into pieces is stored: its bytes, and one uint32 mark for each piece.
 
-Pieces tile the text, so each starts where the one before it ends.
+A mark is `end << 3 | flags`. Pieces cover the text, so each starts where the one before it ends.
 """
 
 from collections.abc import Callable, Iterable
@@ -18,7 +18,7 @@ MOST_BYTES = 2 ** (32 - FLAG_BITS) - 1
 
 # After a regex: the piece lies between matches. After cutting at tokens: it follows a token.
 MARKED = 1
-# After a regex: the piece ends the piece that it was cut from.
+# After a regex: this is the last of the pieces that one earlier piece was cut into.
 LAST = 2
 # The piece is not a word: an added token, or text that the pre-tokenizer removes. Later stages pass
 # it on with the same text and flags, even if it is empty.
@@ -55,7 +55,7 @@ class Pieces(NamedTuple):
 
 
 class Scratch:
-    """Arrays that one thread uses again for each batch; fresh ones would cost page faults."""
+    """Arrays that one thread reuses for each batch. `owner` keeps one user's apart from others."""
 
     def __init__(self, memory: Allowance | None = None) -> None:
         # For the rare text that a step must hold whole.
@@ -72,7 +72,7 @@ class Scratch:
         self._arrays.clear()
 
 
-# A step of the compiled path. Its result may lie in the Scratch.
+# A step of the compiled path. Its result may use the Scratch, and so last only until the next call.
 Stage = Callable[[Pieces, Scratch], Pieces]
 
 

@@ -1,4 +1,4 @@
-"""Words as `tokenizers` itself cuts them: slow, and the definition of right."""
+"""Splits text with `tokenizers` itself. This is slow, and defines which words are right."""
 
 import queue
 import threading
@@ -16,12 +16,12 @@ from tok_train.runtime.text import quoted
 from tok_train.tokenizer.byte_alphabet import from_stand_ins
 from tok_train.tokenizer.pipeline import Pipeline, bare_tokenizer
 
-# Measured: what `tokenizers` takes to encode one byte of normalized text.
+# Measured: the bytes of memory that `tokenizers` takes to encode one byte of normalized text.
 _MEMORY_PER_BYTE = 160
 _BYTES_AT_ONCE = 50_000
 _CHARACTERS_MEASURED_AT_ONCE = 4096
-# A call is given up after this long, plus a second for each so many bytes that are being split on
-# all threads. That is about fifty times slower than usual.
+# A call times out after 10 seconds, plus one for each 20 kB that the threads are splitting at the
+# time. That allows for about a fiftieth of the usual speed.
 _PATIENCE_SECONDS = 10
 _SLOWEST_BYTES_A_SECOND = 20_000
 _SECONDS_A_WAIT = 1.0
@@ -37,13 +37,13 @@ class ReferenceSplitter:
     def __init__(self, pipeline: Pipeline) -> None:
         self._pipeline = pipeline
         self._to_bytes = from_stand_ins if pipeline.byte_level else str.encode
-        # What all threads together may take for encodings.
+        # The bytes of memory that all threads together may use in `tokenizers`.
         self.memory = Allowance()
 
     @cached_property
     def _tokenizer(self) -> Tokenizer:
         pipeline = self._pipeline
-        # A Unigram model that knows nothing returns each word whole, as an unknown token.
+        # A Unigram model without real tokens returns each word whole, as an unknown token.
         # `encode_batch` then gives the words without holding the GIL.
         return bare_tokenizer(
             **pipeline.parts(),
@@ -105,7 +105,7 @@ class ReferenceSplitter:
                 outcomes.put(error)
 
         threading.Thread(target=encode, daemon=True).start()
-        # Counting the waits, not the clock, keeps a suspended job from running out of time.
+        # Count the waits instead of reading the clock, so that a suspended job does not time out.
         seconds, load = 0.0, 0
         while seconds <= _PATIENCE_SECONDS + load // _SLOWEST_BYTES_A_SECOND:
             load = max(load, self.memory.held // _MEMORY_PER_BYTE)

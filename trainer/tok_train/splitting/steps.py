@@ -85,6 +85,7 @@ def _pattern(step: Json) -> tuple[Node, str]:
 
 
 def _run(step: Json, witness: str) -> Node:
+    """A regex for a run of the characters that `step` treats as it does `witness`."""
     return Repeat(One(kept_with(step, witness)), 1, None)
 
 
@@ -98,7 +99,7 @@ def _maps_one_character(replace: Json) -> bool:
 
 
 def _bert_stages(step: Json) -> list[Stage]:
-    """It cleans the text and spaces out CJK, applies NFD, then drops accents and lower-cases."""
+    """BertNormalizer cleans text and spaces out CJK, applies NFD, drops accents, and lowers."""
     if not (step["lowercase"] if step["strip_accents"] is None else step["strip_accents"]):
         return [Rewriter(map_of_normalizers(step))]
     cleaning = step | {"strip_accents": False, "lowercase": False}
@@ -121,8 +122,8 @@ def _metaspace_stages(step: Json) -> list[Stage]:
 class _ReplacedMatches:
     """The matches of a Replace.
 
-    Text that it inserts before the first character has no offsets in `tokenizers`, whose later
-    steps then fail or garble it. That is left to `tokenizers`.
+    If a Replace inserts text before the first character, later steps of `tokenizers` fail or garble
+    that text, because it has no offsets. The kernels do not copy this, and raise Unsupported.
     """
 
     def __init__(self, step: Json) -> None:

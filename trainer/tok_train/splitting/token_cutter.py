@@ -33,7 +33,7 @@ class _Trie(NamedTuple):
 
     first_child: Int32s
     byte: Bytes
-    # 0 where no token ends.
+    # The option bits of the token that ends at each node, or 0 if none does.
     options: Bytes
     # The child of the root for each byte, or 0.
     entry: Int32s
@@ -47,8 +47,8 @@ class _Characters(NamedTuple):
 class TokenCutter:
     """Takes the leftmost, then longest, token, as `tokenizers` does.
 
-    The token becomes a piece with `flags`. White space that it strips is a dropped piece of its
-    own, and the text after it is flagged MARKED.
+    The token becomes a piece with `flags`. White space that it strips becomes a separate dropped
+    piece, and the text after it is flagged MARKED.
 
     >>> from tok_train.splitting.pieces import ADDED
     >>> cut = TokenCutter({b"<mask>": {"lstrip": True}}, ADDED)
@@ -90,6 +90,7 @@ class TokenCutter:
 
 @helper
 def _next_candidate(text: Bytes, position: int, entry: Int32s) -> int:
+    """The next byte that can start a token. Testing eight at once is 1.2 times as fast."""
     while position + 8 <= len(text):
         seen = 0
         for offset in range(8):
@@ -137,7 +138,7 @@ def _cut(
 ) -> int:
     """Returns the number of marks, or _OVERLAP.
 
-    If no token has options, `characters` is None, and numba does not compile their branch.
+    If no token has options, `characters` is None, and numba leaves out the code for them.
     """
     count, end, position = 0, 0, -1
     for parent in range(len(parents)):

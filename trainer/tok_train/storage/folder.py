@@ -42,6 +42,8 @@ from tok_train.tokenizer.finished import FinishedTokenizer
 from tok_train.tokenizer.pipeline import flattened
 from tok_train.tokenizer.transformers_classes import class_name, class_named
 
+__all__ = ["CONFIG", "TOKENIZER", "TokenizerFolder", "files_matching"]
+
 # How published tokenizers name spare slots: <|reserved_special_token_3|>, [unused12], <SPECIAL_20>.
 _SPARE_SLOT = re.compile(
     r"[<\[]\|?\w*(reserved|unused|placeholder|special_|control_)\w*\d\|?[>\]]", re.IGNORECASE

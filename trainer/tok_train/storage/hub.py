@@ -71,7 +71,7 @@ class HubDownload:
             return next(filter(None, map(self._commit_of, main_files)), None)
 
         try:
-            # With a usable cache, an outage is not worth waiting out.
+            # With a usable cache, do not retry during an outage.
             commit = newest_commit() if cached else retried(newest_commit, self.failure)
         except OutageError as error:
             if not self._foreign_folder(_SETTINGS_FILES[:1]):
@@ -103,7 +103,7 @@ class HubDownload:
         )
 
     def _foreign_folder(self, names: Sequence[str]) -> Path | None:
-        """What another program has cached, if each of `names` is there or known to be absent."""
+        """A download by another program, if each of `names` is in it or is known not to exist."""
         known = (hub.try_to_load_from_cache(self.model_id, name) for name in names)
         if self.receipt.exists() or None in known:
             return None
@@ -148,7 +148,7 @@ class HubDownload:
             raise ConnectionError(f"the download of {name} is incomplete") from None
 
     def _write_receipt(self, commit: str, names: list[str] | None) -> None:
-        """`names` is None until all have arrived. That never replaces a complete receipt."""
+        """`names` is None when a download starts. Such a receipt never replaces an earlier one."""
         if names is None and self.receipt.exists():
             return
         # A shared cache may be read-only, and still hold every file.
@@ -175,7 +175,7 @@ def _unless_absent(request: Callable[[], T], statuses: Sequence[int] = (404,)) -
 
 
 def _listed_in_manifest(folder: Path) -> list[str]:
-    """Another program's manifest.json, which has no hashes by name, lists nothing for us."""
+    """The files that our manifest.json lists. Another program's file of that name gives none."""
     try:
         names = json.loads((folder / MANIFEST).read_bytes())["files"].keys()
     except (OSError, ValueError, KeyError, TypeError, AttributeError):

@@ -1,6 +1,6 @@
 """The README.md that describes a tokenizer on the Hugging Face Hub.
 
-All text from the user stands in code blocks, or is escaped, so none of it is read as Markdown.
+All text from the user is put in code blocks, or is escaped, so none of it is read as Markdown.
 """
 
 import json

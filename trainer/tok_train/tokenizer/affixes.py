@@ -81,7 +81,7 @@ class Affixes:
         return [_replacing(rf"{suffix}\z", ""), _replacing(suffix, " ")]
 
     def decoder_steps(self, restores_spaces: bool) -> list[Json]:
-        """Steps that take the markers out; with `restores_spaces`, they put one between words."""
+        """Steps that remove the markers. With `restores_spaces`, words get a space between them."""
         prefix, suffix = re.escape(self.prefix), re.escape(self.suffix)
         at_start = rf"\A{prefix}(?!(?:{suffix})?\z)"
         steps = [_replacing(at_start, "")] * bool(prefix)

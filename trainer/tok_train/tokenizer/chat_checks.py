@@ -40,12 +40,12 @@ def check_template(template: str, config: Json, tokens: Collection[str]) -> None
 
 
 def plain_tags(template: str, config: Json, tokens: Collection[str]) -> list[str]:
-    """What looks like a marker but may be meant as text, and is not a token."""
+    """Tags such as <tools> that the template writes, and that are not tokens."""
     return _unknown(_TAG, template, config, tokens)
 
 
 def renamed_template(template: str, rename: Callable[[str], str], config: Json) -> str:
-    """The template after `rename`, which must change what it prints and nothing else."""
+    """The template with `rename` applied. Raises if that changes more than the names printed."""
     result = rename(template)
     expected = _parsed(template)
     for data in expected.find_all(nodes.TemplateData):
@@ -76,7 +76,7 @@ def _unknown(
 
 
 def _sandbox() -> Environment:
-    """Set up as transformers sets up its own."""
+    """A Jinja environment like the one that transformers renders chats in."""
 
     class Generation(Extension):
         tags = {"generation"}  # noqa: RUF012
@@ -113,7 +113,7 @@ def _literals(tree: nodes.Template) -> Iterator[str]:
 
 
 def _printed_roles(tree: nodes.Template) -> set[str]:
-    """The roles that a template reads without setting them or asking whether they are there."""
+    """The roles whose variables a template uses without setting them or testing for them."""
     names = list(tree.find_all(nodes.Name))
     asked: list[nodes.Node] = [node.node for node in tree.find_all(nodes.Test)]
     asked += [node.test for node in tree.find_all(nodes.If)]

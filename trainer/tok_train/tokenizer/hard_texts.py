@@ -1,4 +1,4 @@
-"""Texts on which tokenizers, and the programs that load them, tend to part ways."""
+"""Texts on which tokenizers, and the programs that load them, tend to disagree."""
 
 from tok_train.tokenizer.finished import FinishedTokenizer
 

@@ -1,4 +1,4 @@
-"""Which tokens a vocabulary can best do without (leaf-based pruning, arXiv 2512.03989)."""
+"""Orders a vocabulary's tokens for removal (leaf-based pruning, arXiv 2512.03989)."""
 
 import heapq
 import re
@@ -30,7 +30,7 @@ class MergeTree:
     """
 
     def __init__(self, tokenizer: FinishedTokenizer, keep: Collection[str] = ()) -> None:
-        """The alphabet, the special and added tokens and those in `keep` are never given up."""
+        """The alphabet, the special and added tokens and those in `keep` are never removed."""
         self._tokenizer = tokenizer
         self._ranks = {pair: rank for rank, pair in enumerate(tokenizer.merges)}
         self._fixed = {*keep, *tokenizer.added, *tokenizer.fallback_tokens, tokenizer.unknown}
@@ -62,7 +62,7 @@ class MergeTree:
             self.unreachable.add(token)
 
     def _spellings(self, token: str) -> Iterator[list[str]]:
-        """The symbols that it starts from. Text that looks like an affix allows several ways."""
+        """The token's symbols. If its text looks like an affix, there are several readings."""
         tokenizer = self._tokenizer
         prefix, suffix = tokenizer.prefix, tokenizer.suffix
         pattern = _BYTE_OR_SYMBOL if tokenizer.byte_fallback else _SYMBOL

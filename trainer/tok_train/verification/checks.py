@@ -14,7 +14,7 @@ from tok_train.verification.loaders import absence_warnings, check_formats, chec
 from tok_train.verification.round_trips import check_corpus, check_hard_texts, check_pairs
 from tok_train.verification.tokens import check_added, check_reach
 
-# Passages keep memory flat, whatever the size of a document.
+# Documents are checked in passages of this many characters, so that memory stays bounded.
 _PASSAGE = 10_000
 _PASSAGES_AT_ONCE = 200
 

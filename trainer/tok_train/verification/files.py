@@ -130,7 +130,7 @@ def check_hashes(folder: TokenizerFolder, findings: Findings) -> None:
         findings.checked.append("hashes")
     for name in hashes:
         if name == MODEL_CARD:
-            continue  # It is there to be edited. Its hash only tells whether it has been.
+            continue  # Users may edit it. Its hash only tells edits not to write it again.
         if Path(name).name != name or not folder.has(name):
             findings.errors.append(f"{name} is listed in {MANIFEST}, but is not in the folder.")
         elif not has_hash(folder.path, name, hashes):

@@ -65,7 +65,7 @@ def require_sound_ids(folder: TokenizerFolder) -> None:
 
 
 def mismatches(declared: Json, ids: dict[str, int]) -> str:
-    """Says how the first few of `declared` differ from the loaded ids."""
+    """For a message: how the first few tokens of `declared` differ from the loaded `ids`."""
     parts = [
         f"{quoted(token)} as id {id_}, but it "
         + (f"loads as {ids[token]}" if token in ids else "is not in the vocabulary")

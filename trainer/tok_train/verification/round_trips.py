@@ -27,7 +27,7 @@ class _CannotEncode(Exception):
 
 
 def check_hard_texts(tokenizer: FinishedTokenizer, findings: Findings) -> None:
-    # A tokenizer with an unknown token says that it does not cover every script.
+    # Giving the unknown token is no error here: such a tokenizer need not cover every script.
     _check(tokenizer, [HARD_TEXTS], "built-in texts", {Change.LOST}, findings)
     covers_bytes = tokenizer.byte_level or tokenizer.byte_fallback
     if covers_bytes and (missing := tokenizer.missing_bytes):
@@ -78,6 +78,8 @@ def _check(
 
 
 def _change(tokenizer: FinishedTokenizer, text: str, ids: list[int], back: str) -> Change | None:
+    """Why `text` was decoded as `back`, or None if the difference does not matter."""
+
     def loosely(text: str) -> set[str]:
         spaced = text if tokenizer.byte_level else text.replace(SPACE, " ")
         return {spaced, spaced.removeprefix(" "), " " + spaced} if adds_space else {spaced}

@@ -13,9 +13,9 @@ from tok_train.tokenizer.finished import FinishedTokenizer
 
 _ONE_ID = re.compile(r"(\w+_)?token_(id|index)|(bos|eos|pad|unk|mask)_(index|idx)|padding_idx")
 _SEVERAL_IDS = re.compile(r"\w*token_ids|(lang|task)_to_id|force_words_ids")
-# Lists of what to avoid. An entry whose token is gone has no more purpose.
+# Lists of tokens that generation must avoid. An entry is dropped if its token is gone.
 _AVOIDED = ("suppress_tokens", "begin_suppress_tokens", "bad_words_ids")
-# These count positions from the id of the padding token, so that id must not move.
+# These model types count positions from the id of the padding token, so that id must not move.
 _POSITIONS_FOLLOW_PADDING = re.compile(
     r".*roberta.*|camembert|clap_text_model|data2vec-text|esm|ibert|layoutlmv3|lilt|longformer"
     r"|luke|m2m_100|markuplm|mpnet|nllb-moe|speech_to_text|xmod"
@@ -82,7 +82,7 @@ class ConfigChange:
         return value
 
     def _is_gone(self, id_: object) -> bool:
-        """A number that is not a row, such as -1, is a marker and stays as it is."""
+        """Whether the token of this id is gone. A number such as -1 is no id, and stays."""
         return isinstance(id_, int) and 0 <= id_ < self.old_rows and id_ not in self.new_ids
 
     def _survives(self, entry: Any) -> bool:
@@ -102,7 +102,7 @@ class ConfigChange:
         return self.new_ids.get(value, value)
 
     def _role(self, role: str, value: Any, where: str) -> Any:
-        """The ids follow their tokens. If the role went to another token, they follow the role."""
+        """The new value of a key like eos_token_id: the same tokens, or the role's new token."""
         before = value if isinstance(value, list) else [value]
         after = [self._required(id_, where) for id_ in before if self._survives(id_)]
         holder = self.new_roles.get(role)

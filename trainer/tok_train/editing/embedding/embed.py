@@ -31,7 +31,7 @@ from tok_train.verification.findings import Findings
 from tok_train.verification.ids import require_sound_ids
 from tok_train.verification.loaders import check_transformers
 
-# The model's other files that hold no ids, and that it may need in order to load.
+# The model's other files that are copied: they hold no ids, and it may need them to load.
 _CARRIED = (
     "*.py",
     "*processor_config.json",
@@ -173,8 +173,8 @@ def _successors(
 ) -> dict[str, str]:
     """For a new token with a role, the old token that it takes over from.
 
-    No row may be used twice: the model would end its text with either token, and only one of them
-    stops generation. So the old token must be gone, and eos has the first claim on it.
+    Two tokens must not share an embedding: the model would end its text with either, and only one
+    stops generation. So only an old token that is gone is taken over, and eos chooses first.
     """
     successors: dict[str, str] = {}
     for role in sorted(old_roles.keys() & new_roles.keys(), key=lambda role: (role != "eos", role)):

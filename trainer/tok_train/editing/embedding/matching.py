@@ -16,7 +16,7 @@ _STRAY_BYTE = re.compile("([\udc80-\udcff])")
 
 @dataclass
 class Matching:
-    """A new id that is in neither `kept` nor `parts` has nothing to start from."""
+    """A new id that is in neither `kept` nor `parts` gets the mean of all rows."""
 
     # New id -> the old id of the same token.
     kept: dict[int, int]
@@ -53,7 +53,7 @@ def match_tokens(
     no_text = {*new.specials, *new.fillers, *slots, new.unknown}
     not_text = {*old.specials, *old.fillers, old.unknown}
     not_parts = {id_ for token, id_ in old.ids.items() if token in not_text}
-    # A byte fallback token gives way to the character that it spells.
+    # Byte tokens come first, so that a character's own token replaces them here.
     by_text = {
         _text_of(old, token): old.ids[token]
         for token in (*old.fallback_tokens, *old.added, *old.ordinary)
@@ -84,7 +84,7 @@ def match_tokens(
 
 
 def _former_names(old: FinishedTokenizer, new: FinishedTokenizer) -> dict[str, str]:
-    """The added tokens that were renamed. They keep their rows, which may have been trained.
+    """New name -> old name, for renamed added tokens. They keep their rows.
 
     Pruning, extending and renaming all keep the order of the added tokens and of the merges.
     """
@@ -97,7 +97,7 @@ def _former_names(old: FinishedTokenizer, new: FinishedTokenizer) -> dict[str, s
 
 
 def _text_of(tokenizer: FinishedTokenizer, token: str) -> bytes:
-    """Its bytes, with a space where a word affix, or the lack of one, marks a word's edge."""
+    """A token's bytes. With word affixes, a space is added where a word starts or ends."""
     if not tokenizer.has_affixes or token in tokenizer.added or token in tokenizer.fallback_tokens:
         return tokenizer.bytes_of(token)
     bare, form = tokenizer.affixes.parse(token)

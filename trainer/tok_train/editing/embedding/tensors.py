@@ -33,7 +33,7 @@ def token_tensors(
 ) -> tuple[list[Tensor], int]:
     """The embeddings, heads and biases of the model `name`, and how many rows each has.
 
-    The vocabulary is the one with `least_rows` or more; a model may have smaller ones, for audio.
+    Only tensors with `least_rows` or more count: a model may also have a small audio vocabulary.
     """
     parts = list(sections(config))
     if any(part.get(key) for part in parts for key in ("quantization_config", "quantization")):

@@ -13,7 +13,7 @@ from tok_train.tokenizer.finished import FinishedTokenizer
 
 _BUILT_IN_TEXT = Path(__file__).with_name("old_text.txt")
 # The share of changed lines above which the run warns.
-_MUCH = 0.1
+_WARNING_SHARE = 0.1
 
 
 def built_in_lines() -> list[str]:
@@ -38,7 +38,7 @@ class Change:
         return {key: value for key, value in vars(self).items() if not isinstance(value, Counter)}
 
     def warning(self) -> str | None:
-        if self.changed_lines <= _MUCH * self.lines:
+        if self.changed_lines <= _WARNING_SHARE * self.lines:
             return None
         sentences = [
             f"{self.changed_lines / self.lines:.0%} of the lines of the old text ({self.text}) "
@@ -80,7 +80,7 @@ def measure_change(
 
 
 def _encode(tokenizer: FinishedTokenizer, lines: list[str]) -> list[list[str]]:
-    """Tokens and not ids, since a replaced token's id is in use again."""
+    """Each line's tokens. Ids would mislead, since a new token can have a replaced one's id."""
     encodings = tokenizer.loaded.encode_batch_fast(lines, add_special_tokens=False)
     return [[tokenizer.tokens[id_] for id_ in encoding.ids] for encoding in encodings]
 

@@ -1,13 +1,15 @@
 """Turns a parsed regex into a DFA that finds the match Oniguruma would find at one position.
 
 A DFA state is the list of NFA states still alive, in the order in which a backtracking engine would
-try them. The closure is taken with the next character known, which settles lookahead of one
-character, and a match ends every state of lower priority.
+try them. Empty transitions are followed only once the next character is known, so lookahead of one
+character needs no guess. A match ends every state of lower priority.
 
 What a DFA cannot test (lookbehind, longer lookahead, atomic groups, back-references) is assumed to
 hold, and the path through it is marked as a guess. A guess that fails anyway costs nothing. If one
 gives the best match, the DFA answers UNSURE and the backtracking matcher decides. So in
 `\\d+(?=st|nd)|\\p{L}+|.` only digits ever need backtracking.
+
+On o200k, the DFA alone splits 119 MB/s, and backtracking alone 56.
 """
 
 from typing import NamedTuple
@@ -39,9 +41,9 @@ class Move(NamedTuple):
     matched: bool
 
 
-# The move for each state and kind of character. A kind is a class, unless repeats are seen.
+# The move for each state and kind of character. A kind is a class; `sees_repeats` adds more kinds.
 Automaton = list[list[Move]]
-# An NFA state, and whether the way to it rests on a guess.
+# An NFA state, and whether the path to it includes a guess.
 _Thread = tuple[int, bool]
 
 
@@ -50,7 +52,7 @@ class _TooLarge(Exception):
 
 
 class _State(NamedTuple):
-    # Where to go on, best first.
+    # The states that follow, best first.
     targets: list[int]
     # The kinds that the next character must be in, if any.
     passing: frozenset[int] | None = None
@@ -112,20 +114,20 @@ class _Nfa:
             state = fork
         for _ in range(repeat.least):
             state = self._build(repeat.item, state, previous)
-        # An empty round ends a loop, which this NFA does not know.
+        # Oniguruma ends a loop after a round that matches nothing. This NFA cannot, so it guesses.
         return self._guess(state) if repeat.most is None and may_be_empty(repeat.item) else state
 
     def step(
         self, alive: tuple[_Thread, ...], kind: int
     ) -> tuple[tuple[_Thread, ...] | None, bool]:
-        """The threads alive after a character (None: unsure), and whether a match ends before."""
+        """The threads alive after a character, or None if unsure; and whether a match precedes."""
         after: dict[_Thread, None] = {}
         seen = set()
         stack = list(reversed(alive))
         while stack:
             number, is_guess = thread = stack.pop()
             if number == _MATCH and is_guess:
-                # It only matters if every better thread fails, so it waits behind them.
+                # A guessed match matters only if every better thread fails, so keep it as the last.
                 return (*after, thread) if after else None, False
             if number == _MATCH:
                 return tuple(after), True

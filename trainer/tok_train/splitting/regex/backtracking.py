@@ -36,8 +36,8 @@ NO_MATCH = -1
 _STEPS = 1 << 29
 _STEPS_PER_BYTE = 200
 
-# An entry of the stack is three numbers. A choice to come back to is an instruction, and the last
-# and the first position at which to try it. To undo a SAVE: ~slot, its old value, and nothing.
+# An entry of the stack is three numbers. For a choice to come back to: the instruction, and the
+# last and first position at which to try it. To undo a SAVE: ~slot, the slot's old value, and 0.
 _ENTRY = 3
 _STACK_ENTRIES = 1 << 20
 
@@ -58,7 +58,7 @@ class Backtracker(NamedTuple):
 
 
 def new_backtracker(program: Program, classes: Classes, size: int, scratch: Scratch) -> Backtracker:
-    """For a text of `size` bytes."""
+    """A Backtracker with the budget of steps for a text of `size` bytes."""
     return Backtracker(
         program.code,
         program.members,
@@ -71,7 +71,7 @@ def new_backtracker(program: Program, classes: Classes, size: int, scratch: Scra
 
 
 def raise_if_stopped(backtracker: Backtracker, text: Bytes, pattern: str) -> None:
-    """If the matcher gave up, its answers since then are worthless."""
+    """Raise if the matcher ran out of steps or stack, since its later answers are wrong."""
     if backtracker.status[_STACK_IS_FULL]:
         raise Unsupported(f"text in which a group of {quoted(pattern)} repeats a million times")
     if (position := backtracker.status[_STOPPED_AT]) >= 0:

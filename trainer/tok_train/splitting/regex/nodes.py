@@ -15,7 +15,7 @@ class One:
 
 @dataclass(frozen=True)
 class Peek:
-    """Tests whether the next (or previous) character is in a set. The text's ends are in none."""
+    """Tests whether the next (or previous) character is in a set. At a text's end, it is not."""
 
     characters: CharacterSet
     wanted: bool
@@ -80,7 +80,7 @@ def text_node(text: str) -> Node:
 
 
 def walk(node: Node) -> Iterator[Node]:
-    """The node and all that it holds."""
+    """The node and all its descendants."""
     yield node
     match node:
         case Row(children) | Choice(children):

@@ -26,10 +26,10 @@ from tok_train.splitting.unsupported import Unsupported
 # An instruction is four numbers: its operation, a subject, and two arguments.
 WIDTH = 4
 RUN = 0  # set, least, most: take as many characters as possible, and give them back one by one.
-FORK = 1  # set, target: go on, and try `target` on failure. Only `target`, unless the set is next.
+FORK = 1  # set, target: go on, then try `target`. If the next character is not in the set, jump.
 JUMP = 2  # -, target
 PEEK = 3  # set: the next character must be in it.
-PEEK_BEHIND = 4  # set, moves: the previous one must be. If `moves`, step back over it.
+PEEK_BEHIND = 4  # set, moves: the previous character must be in it. If `moves`, step back over it.
 SAVE = 5  # slot: note the position. Backtracking undoes this.
 JUMP_IF_AT = 6  # slot, target: jump if the position is the saved one.
 SAME_TEXT = 7  # slot: the text between this slot and the next must follow.
@@ -88,7 +88,7 @@ class _Compiler:
         return len(self.code) - WIDTH
 
     def aim_here(self, *jumps: int) -> None:
-        """Make the next instruction the target of these."""
+        """Make the next instruction the target of these jumps."""
         for address in jumps:
             self.code[address + 2] = len(self.code)
 

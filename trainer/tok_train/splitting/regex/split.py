@@ -1,7 +1,7 @@
 """Cuts pieces into the matches of a regex and the gaps between them.
 
-Three matchers share the work, each taking what the one before it could not decide: the lanes, the
-DFA on one match at a time, and backtracking.
+Three matchers share the work, fastest first. Each takes what the one before could not decide: the
+lanes, then the DFA on one match at a time, then backtracking.
 """
 
 from functools import lru_cache
@@ -31,8 +31,9 @@ from tok_train.splitting.regex.program import compile_program
 _BEHAVIORS = ("Isolated", "Removed", "MergedWithPrevious", "MergedWithNext", "Contiguous")
 _ISOLATED, _REMOVED, _WITH_PREVIOUS, _WITH_NEXT, _CONTIGUOUS = range(5)
 
-# The DFA leaves its state at every 64th byte past its match; a later scan that arrives there in
-# the same state would fail too, and stops. Without this, `\s*\n` on a run of spaces is quadratic.
+# The trail records the DFA's state at every 64th byte that it scanned in vain. A later scan that
+# gets there in the same state would fail too, so it stops.
+# Without the trail, `\s*\n` on a run of spaces is quadratic.
 _TRAIL_BITS = 6
 _TRAIL_STATES = 4
 
@@ -98,7 +99,7 @@ class RegexSplit:
 
 @helper
 def _discard_scan(start: int, end: int, dfa: _Dfa, backtracker: Backtracker) -> None:
-    """An unsure scan's trail may lead to a match after all, and its bytes count as steps."""
+    """Erase an unsure scan's trail, since it may lead to a match. Its bytes count as steps."""
     for block in range(start >> _TRAIL_BITS, end >> _TRAIL_BITS):
         for offset in range(_TRAIL_STATES):
             put(dfa.trail, (block + 1) * _TRAIL_STATES + offset, DEAD)
@@ -111,7 +112,7 @@ def _match(
 ) -> int:
     """The end of the match at `origin` in the piece text[start:end], or NO_MATCH.
 
-    Every later scan begins at or after that end, so it can only meet trail that led nowhere.
+    Later scans begin at or after that end, so they meet only the part of the trail that failed.
     """
     state, position, match_end = START, origin, NO_MATCH
     while state >= START:
@@ -143,7 +144,7 @@ def _match(
 def _read_cuts(
     trace: Bytes, position: int, end: int, marks: UInt32s, count: int
 ) -> tuple[int, int]:
-    """Append the lanes' cuts from `position` on. Returns where trouble or `end` stopped it."""
+    """Append the lanes' cuts, up to TROUBLE or `end`. Returns that position and the new count."""
     while True:
         length = lowest_bit(flag_bits(trace, position, TROUBLE))
         length = length if position + length < end else end - position
@@ -173,9 +174,9 @@ def _split(
 ) -> int:
     """Cut each parent into matches and gaps. Returns the number of marks.
 
-    The trace is right up to its first trouble. From the last sure place before that, matches are
-    found one by one, up to a place where the lane also began a match or was also in a gap. What
-    follows such a place does not depend on what came before, so there the trace is right again.
+    The trace is right up to the first TROUBLE. From the last cut before that, the DFA finds matches
+    one by one, until it and the lane both start a match, or are both in a gap, at the same byte.
+    Nothing after that byte depends on the text before it, so from there the trace is right again.
     """
     count, end = 0, 0
     for parent in range(len(parents)):

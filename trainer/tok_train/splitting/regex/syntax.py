@@ -50,7 +50,7 @@ def parse(pattern: str) -> Node:
     if parser.position < len(pattern):
         raise parser.unsupported("an unmatched bracket", parser.position, 1)
     if _is_tried_only_at_line_starts(node, after_test=False):
-        raise parser.unsupported("a regex that starts with a test, then .* or .+", 0, 20)
+        raise parser.unsupported("a regex that starts with \\b or lookaround, then .* or .+", 0, 20)
     return node
 
 
@@ -108,14 +108,16 @@ class _Parser:
         if may_be_empty(item) and most != 1:
             # Whether an empty round ends such a repeat depends on how Oniguruma compiles it.
             if (least > 1 or most is not None) and not _is_empty_only_as_last_resort(item):
-                raise self.unsupported("a counted repeat of what may prefer to be empty", start)
+                raise self.unsupported(
+                    "a counted repeat of a group that prefers to be empty", start
+                )
             if _REFERENCE.search(self.pattern) and _holds(item, Capture):
                 raise self.unsupported("a repeated group that can match no text", start)
         if suffix != "+":
             return Repeat(item, least, most, greedy=suffix != "?")
         if not isinstance(item, One):
             return Atomic(Repeat(item, least, most))
-        # The same, in a form that the DFA can run.
+        # A possessive repeat of one character, written with lookahead so that the DFA can run it.
         no_more = Peek(item.characters, wanted=False)
         return Choice((item, no_more)) if most == 1 else Row((Repeat(item, least, None), no_more))
 
@@ -134,7 +136,7 @@ class _Parser:
         if match := self.take_match(_REFERENCE):
             if group := self.groups.get(match[1] or match[2] or match[3]):
                 return BackReference(group)
-            raise self.unsupported("a back-reference to other than one earlier group", start)
+            raise self.unsupported("a back-reference that does not name one earlier group", start)
         if self.take("\\R"):
             return Atomic(Choice((text_node("\r\n"), One(matched_by(r"\R")))))
         if self.pattern[start] == "[":
@@ -186,7 +188,7 @@ class _Parser:
 
     def check_lookbehind(self, inner: Node, opening: re.Match[str]) -> None:
         start, source = opening.start(), self.pattern[opening.end() : self.position]
-        # It is matched from right to left, which would change what these mean.
+        # Lookbehind is matched from right to left, which would change what these constructs mean.
         if (
             _holds(inner, Atomic, BackReference, Look)
             or re.search(r"[?*+]\+", source)
@@ -222,7 +224,7 @@ def _holds(node: Node, *kinds: type) -> bool:
 
 
 def _is_empty_only_as_last_resort(node: Node) -> bool:
-    """If so, more rounds after an empty one can find nothing that has not been tried."""
+    """True if `node` tries the empty match last. Repeating it after that finds nothing new."""
     match node:
         case _ if not may_be_empty(node):
             return True
@@ -236,7 +238,7 @@ def _is_empty_only_as_last_resort(node: Node) -> bool:
 
 
 def _is_tried_only_at_line_starts(node: Node, after_test: bool) -> bool:
-    """Once `.*x` fails, Oniguruma may skip the rest of the line, even if only a test failed."""
+    """True for a regex like `\\b.*x`: after it fails once, Oniguruma skips the rest of the line."""
     match node:
         case Repeat(One(characters), most=None, greedy=True):
             return after_test and characters in (matched_by("."), matched_by(r"\O"))
