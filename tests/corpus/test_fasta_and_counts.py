@@ -84,6 +84,20 @@ def test_word_counts_give_texts_with_their_counts():
     assert (stats.documents, stats.bytes) == (15, 3 * 4 + 2 * 4 + 10 * 50)
 
 
+def test_a_space_before_the_count_takes_a_key():
+    save("a.tsv", "the 500\r\n New York 40 \n")
+    assert counted(delimiter=" ") == [("the", 500), (" New York", 40)]
+    with pytest.raises(TokTrainError, match=r"line 1: .* set `delimiter: ' '`"):
+        counted()
+
+
+@pytest.mark.parametrize(("word", "warns"), [("cat", True), (" cat", False), ("▁cat", False)])
+def test_a_list_of_bare_words_gets_a_warning(word, warns):
+    save("a.tsv", f"The\t9\n{word}\t4\n")
+    warnings = read("a.tsv", format="word-counts").stats.warnings
+    assert any("starts with a space" in warning for warning in warnings) == warns
+
+
 @pytest.mark.parametrize("end", ["\n", "\r\n", "\r"])
 def test_any_line_end_will_do(end):
     save("a.tsv", f"a\t1{end}b\t2{end}")

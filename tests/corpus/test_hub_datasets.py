@@ -8,10 +8,14 @@ import datasets
 import pyarrow as pa
 import pytest
 
+import tok_train
 from helpers import servers
 from helpers.corpora import as_csv, as_jsonl, as_parquet, read, read_plan, rows_of, sentences
 from helpers.servers import drop, shorten, status
+from helpers.training import merges_of
 from tok_train.corpus.sources.opening import plan_iterable, plan_source
+from tok_train.counting.scheduling.checkpoint import Checkpoint
+from tok_train.counting.scheduling.threads import ThreadedCount
 from tok_train.recipe.source import Source
 from tok_train.runtime.errors import OutageError, TokTrainError
 from tok_train.runtime.reporting import Reporter
@@ -114,3 +118,104 @@ def test_files_are_cast_to_the_columns_of_the_first(hub):
     assert [row["text"] for row in streamed] == ["one", "2", None]
     found = read(dataset="org/mill", on_error="skip")
     assert (found.texts, found.stats.skipped) == (["one", "2"], 1)
+
+
+def many_files(hub, form, count=3):
+    """Publishes a dataset. Returns its commit and its texts."""
+    texts = [random.Random(number).randbytes(500).hex() + " mill" for number in range(90)]
+    files = {f"train-{n}.{form}": FORMS[form](rows_of(texts[n::count])) for n in range(count)}
+    return hub.publish("datasets/org/mill", files), [
+        text for n in range(count) for text in texts[n::count]
+    ]
+
+
+@pytest.fixture
+def unit_for_each_file(monkeypatch):
+    monkeypatch.setattr("tok_train.corpus.sources.opening._GROUP_BYTES", 1)
+
+
+@pytest.mark.parametrize("form", ["parquet", "jsonl.gz"])
+def test_shards_share_the_files_and_the_manifest_has_the_commit(hub, unit_for_each_file, form):
+    commit, texts = many_files(hub, form)
+    recipe = {"vocab_size": 300, "corpus": {"dataset": "org/mill"}}
+    for number in range(3):
+        part = tok_train.count(recipe, f"{number}.parquet", shard=f"{number}/3")
+        assert (part.sources[0]["documents"], part.sources[0]["commit"]) == (30, commit)
+    expected = tok_train.train(recipe, texts)
+    for corpus in (None, {"counts": "*.parquet"}):
+        result = tok_train.train(recipe, corpus)
+        assert merges_of(result) == merges_of(expected)
+        assert result.manifest["sources"][0]["commit"] == commit
+
+
+@pytest.mark.parametrize("keys", [{"dataset": "org/mill"}, {"path": "hf://datasets/org/mill/*"}])
+def test_a_push_during_the_run_changes_nothing(hub, tmp_path, keys):
+    commit, texts = many_files(hub, "parquet")
+    plan = plan_source(Source(**keys), tmp_path, Reporter())
+    hub.publish("datasets/org/mill", {"train-0.parquet": as_parquet(rows_of(["new"]))})
+    assert (read_plan(plan).texts, plan.commit) == (texts, commit)
+    assert plan.files[0].name == "hf://datasets/org/mill/train-0.parquet"
+
+
+@pytest.mark.parametrize("form", ["parquet", "csv"])
+def test_a_failed_run_resumes_in_a_dataset(hub, unit_for_each_file, monkeypatch, form):
+    _, texts = many_files(hub, form, 4)
+    recipe = {"vocab_size": 300, "corpus": {"dataset": "org/mill"}}
+    count = ThreadedCount._count
+
+    def count_and_pause(self, *arguments):
+        count(self, *arguments)
+        self._pause.set()
+
+    monkeypatch.setattr(ThreadedCount, "_count", count_and_pause)
+    monkeypatch.setattr(Checkpoint, "exists", True)
+    monkeypatch.setattr(Checkpoint, "_tell_of_damage", lambda *_: None)
+    hub.fail(status(503), 999, path="resolve.*train-3")
+    with pytest.raises(OutageError):
+        tok_train.train(recipe, output="out", threads=1)
+    hub.recover()
+    hub.fail(status(503), 999, path="resolve.*train-1")
+    assert merges_of(tok_train.train(recipe, output="out")) == merges_of(
+        tok_train.train(recipe, texts)
+    )
+
+
+@pytest.mark.parametrize("form", FORMS)
+def test_a_limit_takes_the_first_rows_and_tells_how_many_files_that_was(hub, form):
+    _, texts = many_files(hub, form)
+    found = read(dataset="org/mill", limit=40 * len(texts[0]))
+    assert (found.texts, found.stats.files_read, found.stats.files_found) == (texts[:40], 2, 3)
+
+
+def test_a_signed_address_is_kept_until_it_is_refused(hub):
+    texts = [random.Random(number).randbytes(2000).hex() for number in range(1500)]
+    hub.publish("datasets/org/mill", {"a.parquet": as_parquet(rows_of(texts), row_group_size=99)})
+    hub.signature = "first"
+    assert read("hf://datasets/org/mill/a.parquet").texts == texts
+    assert hub.resolves == 1 < sum("/signed/" in request.path for request in hub.requests) - 4
+    hub.fail(lambda _: setattr(hub, "signature", "second"), path="/signed/")
+    assert read("hf://datasets/org/mill/a.parquet").texts == texts
+    assert any("second" in request.path for request in hub.requests)
+
+
+def test_the_rate_limit_is_waited_out(hub):
+    _, texts = many_files(hub, "parquet")
+    hub.fail(status(429, RateLimit='"resolvers";r=0;t=250'), path="resolve.*train-1")
+    found = read(dataset="org/mill")
+    assert (found.texts, hub.waits) == (texts, [250])
+    assert found.warnings == ["the server's rate limit is reached. Waiting 250 s, as it asks."]
+
+
+def test_the_token_wins_over_netrc(hub, tmp_path, monkeypatch):
+    (tmp_path / "netrc").write_text("default login ann password pw")
+    monkeypatch.setenv("NETRC", str(tmp_path / "netrc"))
+    hub.signature = "1"
+    many_files(hub, "parquet")
+    read("hf://datasets/org/mill/*")
+    sent = {one.headers["Authorization"] for one in hub.requests if "/resolve/" in one.path}
+    assert sent == {"Bearer hf_madeup"}
+
+
+def test_check_does_not_contact_the_hub(hub):
+    assert tok_train.check({"vocab_size": 300, "corpus": {"dataset": "org/none"}}).ok
+    assert not hub.requests

@@ -50,3 +50,10 @@ def test_the_hint_for_a_lone_quote_works():
     with pytest.raises(TokTrainError, match="`quoting: false`"):
         read_bytes("a.csv", 'id,text\n1,"a" b\n2,"c"\n')
     assert read("a.csv", quoting=False).texts == ['"a" b', '"c"']
+
+
+@pytest.mark.parametrize("first", ["Content Type,Content\n", ""])
+def test_a_row_under_a_full_row_is_no_header(first):
+    rows = "image,a photo of the harbour at dawn\ntext,the river runs past the mill\n" * 20
+    with pytest.raises(TokTrainError, match="Content" if first else "no header row"):
+        read_bytes("a.csv", first + rows)

@@ -1,10 +1,12 @@
 """Count files and shards give the merges of a direct run, or are refused."""
 
+import json
 from pathlib import Path
 
 import pyarrow.parquet as pq
 import pytest
 
+import tok_train
 from helpers.counting import LARGE, merges_in
 from helpers.training import (
     ENGLISH,
@@ -79,3 +81,43 @@ def test_shards_of_a_file_that_changed_between_them_do_not_fit_together(cli, pai
         cli("count", "recipe.yaml", "-o", f"{number}.parquet", "--shard", f"{number}/2")
         Path("en.txt").write_text(ENGLISH[::-1])
     assert "are missing" in cli("recipe.yaml", "--set", "corpus={counts: '*.parquet'}").err
+
+
+def rewrite_metadata(path, **changes):
+    rows, metadata = pq.read_table(path), json.loads(pq.read_metadata(path).metadata[b"tok_train"])
+    metadata = {key: value for key, value in (metadata | changes).items() if value is not None}
+    pq.write_table(rows.replace_schema_metadata({"tok_train": json.dumps(metadata)}), path)
+
+
+@pytest.mark.parametrize(
+    ("formats", "status"), [((1, 1), 0), ((2, 2), 0), ((1, 2), 2), ((2, None), 2)]
+)
+def test_shards_add_up_only_if_one_release_divided_them(cli, pair, formats, status):
+    write_recipe(vocab_size=300, corpus=["en.txt", "vi.txt"])
+    for number, version in enumerate(formats):
+        cli("count", "recipe.yaml", "-o", f"{number}.parquet", "--shard", f"{number}/2")
+        if version:
+            rewrite_metadata(f"{number}.parquet", format_version=version, division=None)
+    outcome = cli("recipe.yaml", "--set", "corpus={counts: '*.parquet'}")
+    assert outcome.status == status
+    assert ("Count all the shards with one release" in outcome.err) == bool(status)
+
+
+def test_any_number_of_sources(pair):
+    corpus = [{"texts": [f"w{number} mill"], "name": f"l{number}"} for number in range(260)]
+    tok_train.count({"vocab_size": 300}, "a.parquet", corpus=corpus)
+    saved = train(None, 300, corpus={"counts": "a.parquet"})
+    assert (merges_of(saved), len(saved.manifest["sources"])) == (
+        merges_of(train(corpus, 300)),
+        260,
+    )
+
+
+def test_a_count_file_of_format_3_still_opens():
+    stored = train(None, 500, corpus={"counts": ROOT / "tests/stored/counts-format-3.parquet"})
+    assert merges_of(stored) == merges_of(train([ENGLISH] * 3 + [VIETNAMESE], 500))
+    keys = [one["keys"] for row in stored.manifest["sources"] for one in row["counted_from"]]
+    assert keys == [
+        {"path": "corpora/english.txt", "name": "en", "weight": 3},
+        {"path": "corpora/vietnamese.txt", "name": "vi"},
+    ]

@@ -41,6 +41,7 @@ class Read:
     stats: ReadStats = field(default_factory=ReadStats)
     damage: list = field(default_factory=list)
     warnings: list = field(default_factory=list)
+    units: int = field(default=0, compare=False)
 
 
 def read_plan(plan, context=None):
@@ -49,7 +50,7 @@ def read_plan(plan, context=None):
     units = pickle.loads(pickle.dumps(plan.units)) if plan.repeatable else plan.units
     chunks = [chunk for unit in units for chunk in unit.chunks(context)]
     found = [chunk() for chunk in reversed(chunks)][::-1]
-    result = Read()
+    result = Read(units=len(units))
     for batch in found:
         assert batch.text.flags.writeable and batch.text.flags.c_contiguous
         assert batch.ends.dtype == "int64"

@@ -76,9 +76,8 @@ class _Handler(BaseHTTPRequestHandler):
                 step = max(len(body) // 10, 1) if answer.pause else 1 << 18
                 began = time.monotonic()
                 for start in range(0, len(body), step):
-                    site.closing.wait(
-                        max(answer.pause, began + start / site.rate - time.monotonic())
-                    )
+                    due = began + min(start + step, len(body)) / site.rate
+                    site.closing.wait(max(answer.pause, due - time.monotonic()))
                     self.wfile.write(body[start : start + step])
                     site.sent += len(body[start : start + step])
                 site.closing.wait(10 if answer.stalls else 0)

@@ -2,6 +2,7 @@
 
 import base64
 import gzip
+import itertools
 import socket
 
 import pytest
@@ -9,7 +10,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from helpers import servers
-from helpers.corpora import as_csv, as_jsonl, as_parquet, as_zip, read, rows_of, sentences
+from helpers.corpora import as_arrow, as_csv, as_jsonl, as_parquet, as_zip, read, rows_of, sentences
 from helpers.servers import Answer, drop, shorten, shorten_without_length, stall, status
 from helpers.training import write_recipe
 from tok_train.corpus.files import find_files
@@ -230,3 +231,37 @@ def test_an_outage_while_planning_exits_with_status_1(site, cli):
     outcome = cli("check", write_recipe(vocab_size=300, corpus=f"{site.url}/a.txt"))
     assert outcome.status == 1
     assert "503 Service Unavailable" in outcome.err
+
+
+@pytest.mark.parametrize("code", [202, 204, 300])
+def test_an_answer_that_is_not_the_file_is_an_error(site, code):
+    site.fail(lambda _: Answer(b"Your export is being prepared.", code), ALWAYS, "GET|HEAD")
+    with pytest.raises(TokTrainError, match=f"answered {code} .*, and not with the file"):
+        text_of(site, on_error="skip")
+
+
+def test_a_redirect_to_mirrors_with_etags_of_their_own(site):
+    mirrors = itertools.cycle("123")
+    site.files |= {f"{mirror}/b.txt": TEXT.encode() for mirror in "123"}
+    site.fail(lambda _: status(302, Location=f"/{next(mirrors)}/b.txt")(_), ALWAYS, ".*", "^/a")
+    site.fail(drop, 2, path="b.txt")
+    for mirror in "123":
+        site.fail(lambda a, tag=mirror: a.headers.update(ETag=tag), ALWAYS, ".*", f"/{mirror}/")
+    site.has_etags = False
+    assert text_of(site) == TEXT
+
+
+def test_links_belong_to_the_page_that_a_redirect_leads_to(site):
+    site.files["v2/b.txt"] = b"second"
+    site.fail(status(302, Location="/v2/"), ALWAYS, path="^/latest/$")
+    assert text_of(site, "latest/*.txt") == "second"
+
+
+def test_a_saved_dataset_and_a_file_that_is_only_named_like_its_index(site):
+    rows = as_jsonl(rows_of(["row"]))
+    site.files |= {"places/city.json": rows, "places/state.json": rows}
+    assert text_of(site, "places/*") == "rowrow"
+    index = b'{"_data_files": [{"filename": "a.arrow"}]}'
+    saved = {"a.arrow": as_arrow(rows_of(["saved"])), "cache.arrow": b"", "state.json": index}
+    site.files |= {f"set/{name}": saved.get(name, b"{}") for name in [*saved, "dataset_info.json"]}
+    assert text_of(site, "set/*") == "saved"

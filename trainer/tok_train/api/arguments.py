@@ -8,7 +8,7 @@ from typing import Any
 
 from tokenizers import Tokenizer
 
-from tok_train.runtime.errors import RecipeError, TokTrainError, library_errors
+from tok_train.runtime.errors import RecipeError, TokTrainError, is_callers, library_errors
 from tok_train.runtime.reporting import Reporter
 from tok_train.storage.folder import TOKENIZER, TokenizerFolder
 from tok_train.training.results import Result
@@ -79,4 +79,6 @@ def file_errors() -> Iterator[None]:
     try:
         yield
     except OSError as error:
+        if is_callers(error):
+            raise
         raise TokTrainError(str(error)) from error

@@ -3,11 +3,13 @@
 import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from functools import reduce
 
 from tok_train.corpus.context import ReadContext
 from tok_train.counting.batch_counter import BatchCounter
 from tok_train.counting.counted import Counted
+from tok_train.counting.digests import source_digests
 from tok_train.counting.inputs import Inputs
 from tok_train.counting.mixing import mixed
 from tok_train.counting.saved.markers import Markers
@@ -104,7 +106,11 @@ def counting(
                 inputs.saved.load(numbers, store, memory.each_table, advance)
         markers = inputs.saved.markers if inputs.saved else Markers()
         markers = reduce(Markers.joined, progress.markers.values(), markers)
-        sources = inputs.with_stats(progress.stats)
+        digests = source_digests(store, len(inputs.sources), memory.threads)
+        sources = [
+            replace(one, stats=progress.stats.get(number, one.stats), digest=digests[number])
+            for number, one in enumerate(inputs.sources)
+        ]
         if shard.of == 1:
             sources = mixed(inputs.entries, sources)
         yield Counted(inputs, pipeline, shard, store, markers, sources)

@@ -1,10 +1,10 @@
 """All the sources of a run, found and checked, but not yet read."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
-from tok_train.corpus.batch import ReadStats, SourcePlan
+from tok_train.corpus.batch import SourcePlan
 from tok_train.corpus.sources.arguments import GivenSource
 from tok_train.corpus.sources.opening import open_sources
 from tok_train.counting.mixing import WeightedSource, check_shares
@@ -36,10 +36,6 @@ class Inputs:
     @property
     def entries(self) -> list[WeightedSource]:
         return [WeightedSource.declared(one, number) for number, one in enumerate(self.given)]
-
-    def with_stats(self, stats: Mapping[int, ReadStats]) -> list[WeightedSource]:
-        """`sources`, once the text has been read."""
-        return [replace(one, stats=stats.get(n, one.stats)) for n, one in enumerate(self.sources)]
 
     def sampled(self, fraction: float) -> "Inputs":
         """The same files, of which this fraction of each large source is read."""

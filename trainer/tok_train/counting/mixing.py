@@ -38,6 +38,10 @@ class WeightedSource:
     ratio: Fraction | None = None
     # The number of the recipe's source that it comes from. A `counts:` source can bring several.
     entry: int = 0
+    # Its keys as its recipe gave them, with the secrets of URLs hidden. Old count files lack them.
+    keys: Json = field(default_factory=dict)
+    # Of its words and counts: see digests.py.
+    digest: int = 0
     # The commit that it was read from, on the Hugging Face Hub.
     commit: str | None = None
     # The part of `weight` that comes from a count file.
@@ -48,7 +52,17 @@ class WeightedSource:
         keys = given.keys
         share, ratio = (_exact(value) if value else None for value in (keys.share, keys.ratio))
         weight = _exact(keys.weight or 1)
-        return cls(given.label, ReadStats(), weight, share, bool(share), keys.name, ratio, entry)
+        return cls(
+            given.label,
+            ReadStats(),
+            weight,
+            share,
+            bool(share),
+            keys.name,
+            ratio,
+            entry,
+            keys.as_given(),
+        )
 
     def taken_by(self, entry: "WeightedSource", saved_weight: Fraction) -> "WeightedSource":
         """A count file's source, with the mixing keys of the `counts:` source that takes it."""
@@ -100,25 +114,33 @@ def describe_sources(
         rows[one.entry, one.name].append(one)
     total = sum(one.size for one in sources) or 1
     described = []
-    for (entry, name), members in rows.items():
+    for (entry, _), members in rows.items():
         size = sum(one.size for one in members)
         saved_size = sum(one.saved_weight * one.stats.bytes for one in members)
         weight = size / saved_size if saved_size else members[0].weight / members[0].saved_weight
         described.append(
             {
-                "source": entries[entry].label,
-                **({"name": name} if name else {}),
-                **(
-                    {"commit": commit}
-                    if (commit := members[0].commit if len(members) == 1 else None)
-                    else {}
-                ),
-                **ReadStats.total(one.stats for one in members).summary(),
+                **_provenance(entries[entry].label, members),
                 "weight": float(weight),
                 "share": round(float(size / total), 6),
             }
         )
+        if "counts" in entries[entry].keys:
+            described[-1]["counted_from"] = [
+                _provenance(one.label, [one]) | {"keys": one.keys} for one in members
+            ]
     return described
+
+
+def _provenance(label: str, members: Sequence[WeightedSource]) -> Json:
+    """What was read of some sources that have one name."""
+    commits = ", ".join(dict.fromkeys(one.commit for one in members if one.commit))
+    names = {"source": label, "name": members[0].name, "commit": commits}
+    return {
+        **{key: value for key, value in names.items() if value},
+        **ReadStats.total(one.stats for one in members).summary(),
+        "digest": f"{sum(one.digest for one in members) % 2**64:016x}",
+    }
 
 
 def final_weights(

@@ -166,6 +166,6 @@ class Recipe(Section):
     def resolved(self) -> dict[str, Any]:
         """The recipe for the manifest: with its defaults filled in, and no secrets in its URLs."""
         keys = self.model_dump(exclude={"extends": True, "output": {"dir"}})
-        keys["corpus"] = redacted([one.model_dump(exclude_defaults=True) for one in self.corpus])
+        keys["corpus"] = [one.as_given() for one in self.corpus]
         keys["base"] = redacted(keys["base"])
         return {key: keys[key] for key in keys if not (self.base and key in FIXED_BY_BASE)}

@@ -128,6 +128,10 @@ class Source(Section):
         place = getattr(self, self.kind, "corpus")
         return redacted(place) if isinstance(place, str) else ", ".join(redacted(place))
 
+    def as_given(self) -> dict[str, Any]:
+        """The keys that differ from their defaults, without the secrets of URLs."""
+        return redacted(self.model_dump(exclude_defaults=True))
+
     def chosen_split(self, splits: list[str]) -> str:
         """The split of a dataset that the source names, or else the only one, or else `train`."""
         split = self.split or (splits[0] if len(splits) == 1 else "train")

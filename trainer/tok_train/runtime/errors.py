@@ -65,6 +65,15 @@ def library_errors(
         raise
 
 
+def mark_as_callers(error: BaseException) -> None:
+    """The caller's own code, such as an iterator of texts, raised it, so it stays as it is."""
+    vars(error)["_is_callers"] = True
+
+
+def is_callers(error: BaseException) -> bool:
+    return "_is_callers" in vars(error)
+
+
 def reason(error: BaseException) -> str:
     """Another library's error, fit for the middle of a sentence."""
     text = getattr(error, "strerror", None) or str(error)

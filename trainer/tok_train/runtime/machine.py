@@ -12,6 +12,8 @@ import psutil
 
 _CGROUP_ROOT = Path("/sys/fs/cgroup")
 _OWN_CGROUPS = Path("/proc/self/cgroup")
+# A process is slowed to a crawl above `memory.high`, and killed above the other two.
+_CGROUP_LIMITS = ("memory.high", "memory.max", "memory.limit_in_bytes")
 # The rest is left to other programs and to the page cache.
 _SHARE_OF_FREE_MEMORY = 0.85
 
@@ -29,13 +31,27 @@ def usable_cores() -> int:
 
 
 def default_budget() -> int:
-    """What the process has now, and most of what the machine or the container has free."""
-    free = psutil.virtual_memory().available
+    """What the process has now, and most of what the machine and its limits leave free."""
+    used = psutil.Process().memory_info()
+    free = [psutil.virtual_memory().available]
     for folder in _cgroups("memory"):
-        limit = _numbers(folder / "memory.max") or _numbers(folder / "memory.limit_in_bytes")
-        if limit:
-            free = min(free, limit[0] - _held_in(folder))
-    return resident_memory() + int(_SHARE_OF_FREE_MEMORY * max(free, 0))
+        limits = (_numbers(folder / name) for name in _CGROUP_LIMITS)
+        free += [limit[0] - _held_in(folder) for limit in limits if limit]
+    if sys.platform == "linux":  # `ulimit -v`
+        limit, _ = psutil.Process().rlimit(psutil.RLIMIT_AS)
+        free += [limit - used.vms] if limit != psutil.RLIM_INFINITY else []
+    if limit := _slurm_memory():
+        free.append(limit - resident_memory())
+    return resident_memory() + int(_SHARE_OF_FREE_MEMORY * max(min(free), 0))
+
+
+def _slurm_memory() -> int:
+    """The job's `--mem` or `--mem-per-cpu`, or 0. Not every cluster enforces it by a cgroup."""
+    per_node, per_cpu, cpus = (
+        int(value) if (value := os.environ.get(f"SLURM_{name}", "")).isdecimal() else 0
+        for name in ("MEM_PER_NODE", "MEM_PER_CPU", "CPUS_ON_NODE")
+    )
+    return (per_node or per_cpu * cpus) << 20
 
 
 def resident_memory() -> int:
@@ -87,7 +103,7 @@ def _text(path: Path) -> str:
 
 
 def _numbers(path: Path) -> list[int]:
-    """None if the file is absent or says `max`."""
+    """Empty if the file is absent or says `max`."""
     with suppress(ValueError):
         return [int(word) for word in _text(path).split()]
     return []

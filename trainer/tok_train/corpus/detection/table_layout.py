@@ -86,8 +86,9 @@ def numbered_layout(head: str, delimiters: str, quotes: bool) -> TableLayout:
 
 def _candidates(head: str, names: set[str], delimiter: str, quotes: bool) -> Iterator[TableLayout]:
     rows = list(islice(_rows(head, delimiter, quotes), _ROWS))
-    # Widths of the full rows so far. A header does not stand under a row of its own table.
+    # The widths of the rows so far, of those without an empty cell, and of the likely headers.
     widths: set[int] = set()
+    full_widths: set[int] = set()
     header_widths: set[int] = set()
     for index, (lines, row) in enumerate(rows[:_MOST_TITLE_ROWS]):
         cells, width = [cell.strip() for cell in row], _width(row)
@@ -100,7 +101,8 @@ def _candidates(head: str, names: set[str], delimiter: str, quotes: bool) -> Ite
         looks_like_names = not has_numbers and not has_prose
         has_spaces = any(" " in cell for cell in cells)
         if is_named:
-            is_header = width not in header_widths and (not has_numbers or not index)
+            # A row under a full row of the same width belongs to that row's table.
+            is_header = width not in header_widths | full_widths and (not has_numbers or not index)
         elif width == 1:
             is_header = looks_like_names and not has_spaces and not index
         else:
@@ -113,6 +115,8 @@ def _candidates(head: str, names: set[str], delimiter: str, quotes: bool) -> Ite
             if is_named or (width > 1 and not has_spaces):
                 header_widths.add(width)
         widths.add(width)
+        if width > 1 and all(cells[:width]):
+            full_widths.add(width)
 
 
 def _rows(head: str, delimiter: str, quotes: bool) -> Iterator[tuple[int, list[str]]]:

@@ -226,7 +226,10 @@ def _fetch_with_fsspec(file: StoredFile, downloads: Downloads) -> Fetch:
     check_once = cache(check)
 
     def request(start: int, stop: int | None) -> Reply:
-        data = system.cat_file(file.location, start, stop or file.size)
+        stop = stop or file.size or 0
+        data = system.cat_file(file.location, start=start, end=stop)
+        if len(data) > stop - start:
+            raise ValueError("the server sends more than the range that was asked for")
         return Reply(io.BytesIO(data).read, lambda: None, start, stop)
 
     def fetch(start: int, stop: int, is_wanted: Callable[[], bool]) -> bytearray:

@@ -1,4 +1,4 @@
-"""Lines of a text, a tab and a count. The text counts as if it were there that often."""
+"""Lines of a text, a tab or another `delimiter`, and a count: how often the text occurs."""
 
 import io
 import re
@@ -24,14 +24,28 @@ def read(content: Content) -> Iterator[Chunk]:
     head = content.stream.peek(HEAD_BYTES)
     if b"\r" in head[:-1] and b"\n" not in head:
         content = content.with_lf_for_cr()
-    parse = partial(_parse, content.source.on_error, content.encoding)
+    delimiter = (content.source.delimiter or "\t").encode()
+    if content.stretch.start == 0 and _lacks_spaces(head, delimiter):
+        warning = (
+            f"{content.name}: no word in the list starts with a space, as most words of running "
+            "text do. The tokenizer will learn no token with a space, and spend a token on each. "
+            "If the words come from running text, put a space before each."
+        )
+        yield Batch(warnings=[warning]).as_chunk()
+    parse = partial(_parse, content.source.on_error, content.encoding, delimiter)
     with content.window() as window:
         yield from walk_records(
             window, content.stretch, parse, content.source.on_error, content.context.memory
         )
 
 
-def _parse(on_error: str, encoding: str, data: Bytes, place: Place) -> Batch:
+def _lacks_spaces(head: bytes, delimiter: bytes) -> bool:
+    """Whether the first texts are all bare words, without a space or Metaspace's sign for one."""
+    texts = [line.rstrip().rpartition(delimiter)[0] for line in head.splitlines()]
+    return any(texts) and not any(b" " in text or "▁".encode() in text for text in texts)
+
+
+def _parse(on_error: str, encoding: str, delimiter: bytes, data: Bytes, place: Place) -> Batch:
     log, end = DamageLog(on_error), 0
     texts: list[bytes] = []
     counts: list[int] = []
@@ -41,10 +55,10 @@ def _parse(on_error: str, encoding: str, data: Bytes, place: Place) -> Batch:
 
     for number, line in enumerate(io.BytesIO(data.data)):  # noqa: B007  (`where` uses it)
         end += len(line)
-        text, tab, count = line.rpartition(b"\t")
-        if not tab or not _COUNT.fullmatch(count):
+        text, found, count = (line.rstrip() if delimiter == b" " else line).rpartition(delimiter)
+        if not found or not _COUNT.fullmatch(count):
             if line.strip():
-                log.bad_record(where(), _bad_count(count if tab else None))
+                log.bad_record(where(), _bad_count(count) if found else _no_count(delimiter))
             continue
         try:
             text.decode()
@@ -60,8 +74,12 @@ def _parse(on_error: str, encoding: str, data: Bytes, place: Place) -> Batch:
     return log.move_to(found.cut())
 
 
-def _bad_count(count: bytes | None) -> str:
-    if count is None:
-        return "the line has no tab before its count"
+def _no_count(delimiter: bytes) -> str:
+    if delimiter != b"\t":
+        return f"the line has no {quoted(delimiter.decode())} before its count"
+    return "the line has no tab before its count (for a space there, set `delimiter: ' '`)"
+
+
+def _bad_count(count: bytes) -> str:
     shown = quoted(count.strip().decode(errors="replace"))
     return f"the count {shown} is not a whole number of up to 18 plain digits"

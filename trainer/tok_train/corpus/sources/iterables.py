@@ -2,8 +2,10 @@
 
 import re
 import sys
+import threading
 import traceback
 from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager, suppress
 from copy import deepcopy
 from dataclasses import dataclass
 from itertools import chain, islice
@@ -18,7 +20,7 @@ from tok_train.corpus.detection.fields import SAMPLED_RECORDS, choose_fields, te
 from tok_train.corpus.files import names_files
 from tok_train.corpus.parsing.records import Collector
 from tok_train.recipe.source import SOURCE_KINDS, Source
-from tok_train.runtime.errors import RecipeError, TokTrainError
+from tok_train.runtime.errors import RecipeError, TokTrainError, mark_as_callers
 from tok_train.runtime.redaction import redacted
 from tok_train.runtime.text import quoted
 
@@ -49,7 +51,11 @@ class IterableReader:
 
     def chunks(self, context: ReadContext) -> Iterator[Chunk]:
         found = self._dataset_chunks() if _has_schema(self.texts) else self._item_chunks()
-        return (chunk._replace(progress=chunk.size) for chunk in found)
+        try:
+            yield from (chunk._replace(progress=chunk.size) for chunk in found)
+        except OSError as error:
+            mark_as_callers(error)
+            raise
 
     def _dataset_chunks(self) -> Iterator[Chunk]:
         from tok_train.corpus.parsing.columns import ColumnReader
@@ -183,6 +189,46 @@ def _snapshot(row: Any) -> Any:
         return dict(row) if isinstance(row, Mapping) else row
 
 
+class _GeneratorFolder:
+    """Gives a generator the modules beside its file, even if another's have the same names."""
+
+    # `sys.modules` and `sys.path` belong to the whole process, so one folder has them at a time.
+    _lock = threading.RLock()
+    _current: "_GeneratorFolder | None" = None
+
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder
+        self._modules: dict[str, ModuleType] = {}
+
+    @contextmanager
+    def importing(self) -> Iterator[None]:
+        with self._lock:
+            if (previous := _GeneratorFolder._current) is not self:
+                if previous:
+                    previous._leave()
+                sys.modules.update(self._modules)
+                sys.path.append(str(self._folder))
+                _GeneratorFolder._current = self
+            before = set(sys.modules)
+            try:
+                yield
+            finally:
+                new = filter(self._is_own, sys.modules.keys() - before)
+                self._modules |= {name: sys.modules[name] for name in new}
+
+    def _leave(self) -> None:
+        for name in self._modules:
+            sys.modules.pop(name, None)
+        with suppress(ValueError):
+            sys.path.remove(str(self._folder))
+
+    def _is_own(self, name: str) -> bool:
+        """Whether the module's top package lies directly in the folder."""
+        spec = getattr(sys.modules.get(name.partition(".")[0]), "__spec__", None)
+        places = spec and (spec.submodule_search_locations or [spec.origin or ""])
+        return any(Path(place).parent == self._folder for place in places or ())
+
+
 @dataclass(frozen=True)
 class GeneratorReader:
     source: Source
@@ -191,13 +237,21 @@ class GeneratorReader:
 
     def chunks(self, context: ReadContext) -> Iterator[Chunk]:
         label = self.source.label
+        folder = _GeneratorFolder(self.path.parent)
         try:
-            texts = getattr(self._load(), self.function, None)
-            if texts is None:
-                raise RecipeError(f"{label}: the file defines no `{self.function}`.")
-            texts = texts() if callable(texts) else texts
+            with folder.importing():
+                texts = getattr(self._load(), self.function, None)
+                if texts is None:
+                    raise RecipeError(f"{label}: the file defines no `{self.function}`.")
+                texts = texts() if callable(texts) else texts
             check_iterable(texts, f"what {label} returns")
-            yield from IterableReader(self.source, texts, label).chunks(context)
+            chunks = IterableReader(self.source, texts, label).chunks(context)
+            while True:
+                with folder.importing():  # The function may import as it goes.
+                    chunk = next(chunks, None)
+                if chunk is None:
+                    return
+                yield chunk
         except TokTrainError:
             raise
         except (Exception, SystemExit) as error:
@@ -213,8 +267,6 @@ class GeneratorReader:
         module = ModuleType(f"tok_train_generator_{self.path.stem}")
         module.__file__ = str(self.path)
         sys.modules[module.__name__] = module
-        if str(self.path.parent) not in sys.path:
-            sys.path.append(str(self.path.parent))
         exec(compile(self.path.read_bytes(), self.path, "exec"), module.__dict__)
         return module
 

@@ -57,7 +57,7 @@ class CountMetadata:
 
 
 def _source_to_json(source: WeightedSource) -> Json:
-    keys = ("weight", "share", "name", "ratio", "has_share", "commit")
+    keys = ("weight", "share", "name", "ratio", "has_share", "commit", "keys")
     return {
         "label": source.label,
         "stats": source.stats.summary(),
@@ -77,6 +77,7 @@ def _source_from_json(stored: Json) -> WeightedSource:
         stored.get("has_share", bool(share) or _is_from_share(weight)),
         stored.get("name"),
         stored.get("ratio") and Fraction(stored["ratio"]),
+        keys=stored.get("keys", {}),
         commit=stored.get("commit"),
     )
 
