@@ -97,3 +97,10 @@ def test_a_class_that_only_config_json_gives_is_kept_if_it_is_exact(cli, command
     assert (type(loaded).__name__ == "RobertaTokenizer") == is_exact
     assert (loaded.cls_token, loaded.mask_token) == ("<s>", "<mask>")
     assert tok_train.verify("out").errors == []
+
+
+def test_a_recipes_own_null_hides_a_role_from_transformers(cli):
+    keys = {"special_tokens": ["<s>"], "roles": {"bos": "<s>"}}
+    output = {"tokenizer_config": {"bos_token": None}}
+    tok_train.train({"vocab_size": 260, "output": output} | keys, [ENGLISH], "out", quiet=True)
+    assert read(Path("out/tokenizer_config.json"))["bos_token"] is None

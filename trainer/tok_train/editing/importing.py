@@ -16,7 +16,7 @@ from tok_train.runtime.text_files import read_lines
 from tok_train.storage.file_names import ADDED_TOKENS, CONFIG, TOKENIZER
 from tok_train.storage.folder import TokenizerFolder
 from tok_train.storage.output_folder import claim_folder, with_manifest
-from tok_train.tokenizer.config import carried_config, tokenizer_config
+from tok_train.tokenizer.config import carried_config, role_keys, tokenizer_config
 from tok_train.verification.files import check_files
 from tok_train.verification.findings import WRONG_RESULT, Findings
 from tok_train.verification.ids import require_sound_ids
@@ -64,7 +64,7 @@ def import_folder(
     """Write the four standard files of a tokenizer that TokenizerFolder.find has opened."""
     require_sound_ids(source)
     tokenizer, roles = source.resaved(), source.roles
-    carried = carried_config(source.config, tokenizer.added)
+    carried = carried_config(source.config, tokenizer.added) | role_keys(roles)
     files = {
         TOKENIZER: source.file.read_bytes(),
         CONFIG: json_bytes(tokenizer_config(tokenizer.document, roles, source.reserved, carried)),

@@ -17,7 +17,7 @@ from tok_train.runtime.text import nearest
 from tok_train.tokenizer.affixes import Affixes
 from tok_train.tokenizer.byte_alphabet import BYTE_ALPHABET
 from tok_train.tokenizer.chat import load_template, templates_in
-from tok_train.tokenizer.config import content_of, token_entries, tokenizer_config
+from tok_train.tokenizer.config import content_of, role_keys, token_entries, tokenizer_config
 from tok_train.tokenizer.pipeline import flattened
 from tok_train.tokenizer.transformers_classes import (
     LLAMA,
@@ -104,7 +104,8 @@ class Plan:
 
     def config(self, document: Json) -> Json:
         """tokenizer_config.json."""
-        keys = self.start.config | self._given_config
+        # A base's config may say null for a role that the recipe sets.
+        keys = self.start.config | role_keys(self.roles) | self._given_config
         return tokenizer_config(document, self.roles, self.free_slots, keys)
 
     def _check_model(self) -> None:

@@ -22,7 +22,7 @@ _PROBE = "one, two  three\nfour 56th"
 
 
 def review_recipe(plan: Plan, reporter: Reporter) -> None:
-    """Warn. Raises KeyProblem for what fails when it is tried on a few words."""
+    """Try the recipe on a few words. Warns of surprises, and raises KeyProblem for failures."""
     key = "normalizer" if plan.exported.normalizers else "pre_tokenizer"
 
     def explain(reason: str) -> KeyProblem:

@@ -108,6 +108,4 @@ def tokenizer_config(
         config["additional_special_tokens"] = listed
     if class_named(keys.get("tokenizer_class")) is not LLAMA:
         config |= GENERIC_INPUTS
-    # A carried config may say null for a role that has been given a token since.
-    unset = {key for key in role_keys(roles) if keys.get(key) is None}
-    return dict(sorted((config | {key: keys[key] for key in keys.keys() - unset}).items()))
+    return dict(sorted((config | keys).items()))
