@@ -77,3 +77,51 @@ def test_changed_lines_equal_those_of_the_library(threads, monkeypatch):
 def test_tokens_are_matched_by_text_across_alphabets():
     result = tok_train.diff(as_tokenizer(byte_level()), as_tokenizer(llama_style()))
     assert "中文" in [each.text for each in result.moved]
+
+
+def test_expect_passes_named_slots_and_appended_tokens(cli):
+    slots = {"tokens": ["<s>"], "reserve": {"pattern": "<|slot_{i}|>", "count": 2}}
+    tok_train.train({"vocab_size": 300, "special_tokens": [slots]}, mixed_texts(0, 20), "old")
+    tok_train.rename("old", "named", {"<|slot_0|>": "<pad>"}, roles={"pad": "<pad>"})
+    assert (
+        cli("rename", "named", "<|slot_1|>=<call>", "--ordinary", "<call>", "-o", "both").status
+        == 0
+    )
+    assert cli("reserve", "both", "--count", "3", "--pattern", "<{i}>", "-o", "new").status == 0
+    assert cli("diff", "old", "old", "--expect", "same").status == 0
+    assert cli("diff", "old", "new", "--expect", "compatible").status == 0
+    outcome = cli("diff", "old", "new", "--expect", "same", "--json")
+    assert outcome.status == 1 and "new is not the same as old" in outcome.err
+    assert json.loads(outcome.out)["compatible"]
+    outcome = cli("diff", "new", "old", "--expect", "compatible")
+    assert outcome.status == 1 and "'<pad>'" in outcome.err
+    assert cli("diff", "old", "new", "--expect", "equal").status == 2
+
+
+def swap_two_ids(document):
+    vocab = document["model"]["vocab"]
+    vocab["a"], vocab["b"] = vocab["b"], vocab["a"]
+
+
+def rename_the_bos(document):
+    document.update(json.loads(json.dumps(document).replace('"<s>"', '"<bos>"')))
+
+
+@pytest.mark.parametrize(
+    ("change", "reason"),
+    [
+        (swap_two_ids, "moved, removed or renamed: 'a', 'b'"),
+        (rename_the_bos, "moved, removed or renamed: '<s>'"),
+        (lambda document: document["model"]["merges"].pop(), "the merges differ"),
+        (lambda document: document.update(normalizer={"type": "NFC"}), "normalizer"),
+        (lambda document: document["model"].update(ignore_merges=True), "ignore_merges"),
+        (lambda document: document["added_tokens"][1].update(lstrip=True), "options of <s>"),
+    ],
+)
+def test_expect_compatible_raises_for_any_other_change(change, reason):
+    document = byte_level()
+    change(document)
+    old, new = as_tokenizer(byte_level()), as_tokenizer(document)
+    assert not tok_train.diff(old, new).compatible
+    with pytest.raises(tok_train.TokTrainError, match=reason):
+        tok_train.diff(old, new, expect="compatible")

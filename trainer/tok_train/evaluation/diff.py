@@ -8,9 +8,10 @@ from typing import Any
 
 from tok_train.encoding.text_encoder import saved_steps
 from tok_train.evaluation.text_changes import CorpusChange, token_text
+from tok_train.runtime.errors import TokTrainError
 from tok_train.runtime.json_files import Json
 from tok_train.runtime.results import CommandResult
-from tok_train.runtime.text import counted, printable
+from tok_train.runtime.text import counted, printable, some_of
 from tok_train.storage.folder import CONFIG, TokenizerFolder
 from tok_train.tokenizer.finished import FinishedTokenizer
 from tok_train.tokenizer.pipeline import SEQUENCE_KEYS, flattened
@@ -69,7 +70,18 @@ class DiffResult(CommandResult):
     lost: list[TokenChange]
     # Whether none of the above differs.
     same: bool = False
+    # Whether a model trained with the old tokenizer can use the new one; and if not, why.
+    compatible: bool = False
+    incompatibilities: list[str] = field(default_factory=list)
     corpora: dict[str, CorpusChange] = field(default_factory=dict)
+
+    def require(self, expectation: str | None) -> None:
+        """Raise TokTrainError unless the two tokenizers are as `--expect` says."""
+        if expectation == "same" and not self.same:
+            raise TokTrainError(f"{self.new} is not the same as {self.old}.")
+        if expectation == "compatible" and not self.compatible:
+            reasons = "; ".join(self.incompatibilities)
+            raise TokTrainError(f"{self.new} is not compatible with {self.old}: {reasons}.")
 
 
 def diff_of(old: TokenizerFolder, new: TokenizerFolder) -> DiffResult:
@@ -103,7 +115,7 @@ def diff_of(old: TokenizerFolder, new: TokenizerFolder) -> DiffResult:
     both = list(zip(before.merges, after.merges, strict=False))
     common = next((rank for rank, (one, other) in enumerate(both) if one != other), len(both))
     settings = _changed_settings(old, new)
-    return DiffResult(
+    result = DiffResult(
         old=old.name,
         new=new.name,
         old_size=len(before.tokens),
@@ -117,6 +129,30 @@ def diff_of(old: TokenizerFolder, new: TokenizerFolder) -> DiffResult:
         lost=[each for each in ordinary if each.new_id is None],
         same=not (settings or renamed or special or ordinary) and before.merges == after.merges,
     )
+    result.incompatibilities = list(_incompatibilities(result, old, new))
+    result.compatible = not result.incompatibilities
+    return result
+
+
+def _incompatibilities(
+    result: DiffResult, old: TokenizerFolder, new: TokenizerFolder
+) -> Iterator[str]:
+    """Every change but appended tokens, named reserved slots, padding and the config."""
+    before, after = old.tokenizer, new.tokenizer
+    free = old.reserved | before.fillers
+    # How a slot is matched may change, since the model has never seen it.
+    harmless = {"padding", *(f"options of {token}" for token in free)}
+    for change in result.settings:
+        if change.name not in harmless and not change.name.startswith("config."):
+            yield f"a setting has changed: {change.name}"
+    if before.merges != after.merges:
+        yield "the merges differ"
+    if changed := [
+        token
+        for id_, token in before.tokens.items()
+        if after.tokens.get(id_) != token and not (token in free and id_ in after.tokens)
+    ]:
+        yield f"not reserved, but moved, removed or renamed: {some_of(changed)}"
 
 
 def matching_ids(old: FinishedTokenizer, new: FinishedTokenizer) -> dict[int, int]:
@@ -196,6 +232,11 @@ def diff_summary(result: DiffResult) -> str:
         lines += _listed(title, list(map(_token, changes)))
     if not (result.same or result.moved or any(map(_has_moved, result.special_tokens))):
         lines.append("Every token that both have keeps its id.")
+    if result.incompatibilities:
+        lines.append("A model trained with the old tokenizer cannot use the new one:")
+        lines += [f"  {reason}" for reason in result.incompatibilities]
+    elif not result.same:
+        lines.append("They are compatible: a model trained with the old one can use the new one.")
     for name, change_in_corpus in result.corpora.items():
         lines += _corpus(name, change_in_corpus)
     return "\n".join(map(printable, lines))
