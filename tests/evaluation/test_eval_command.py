@@ -4,7 +4,7 @@ import subprocess
 import sys
 
 import pytest
-from tokenizers import Tokenizer, models
+from tokenizers import Tokenizer, models, normalizers
 
 import tok_train
 from tok_train.cli.options import spread_corpora
@@ -22,22 +22,22 @@ def sizes(results):
 def test_the_table(cli, tokenizer, write):
     outcome = cli("eval", tokenizer, "--corpus", "en=" + write("a.txt", "ab ab"))
     assert (outcome.status, outcome.err) == (0, "")
-    assert [line.split() for line in outcome.out.splitlines()[1::3]] == [
-        ["en", "t1.json", "3", "1.667", "1.500", "0.8%", "0.102", "0"],
-        ["t1.json", "257", "128", "0"],
+    assert [line.split() for line in outcome.out.splitlines()[2::4]] == [
+        ["t1.json", "257", "1.667", "0.8%", "0.102", "-", "-", "128", "0"],
+        ["en", "t1.json", "3", "1.667", "0.8%", "0.102", "-", "-", "1.500", "0"],
     ]
 
 
 def test_several_tokenizers_are_set_against_the_first(cli, byte_tokenizer, tokenizer, write):
     others = byte_tokenizer(), byte_tokenizer([(b"x", b"y")])
     arguments = tokenizer, *others, "--corpus", write("a", "abab"), write("b", "xyxyz")
-    assert [line.split() for line in cli("eval", *arguments).out.splitlines()[:4]] == [
-        ["bytes/token", "1", "t1", "2", "t2", "3", "t3"],
-        ["a", "2.000*", "1.00", "-50.0%", "1.00", "-50.0%"],
-        ["b", "1.000", "1.00", "+0.0%", "1.67", "+66.7%*"],
-        ["overall", "1.286*", "1.00", "-22.2%", "1.29", "+0.0%*"],
+    assert [line.split() for line in cli("eval", *arguments).out.splitlines()[6:10]] == [
+        ["tokens", "1", "t1", "2", "t2", "3", "t3"],
+        ["a", "2*", "+100.0%", "+100.0%"],
+        ["b", "5", "+0.0%", "-40.0%*"],
+        ["overall", "7*", "+28.6%", "+0.0%*"],
     ]
-    assert cli("eval", *arguments, "--details").out.count("t3.json") == 3
+    assert cli("eval", *arguments, "--details").out.count("t3.json") == 4
 
 
 def test_six_tokenizers_on_eleven_corpora_fit_one_screen(cli, byte_tokenizer, write):
@@ -45,6 +45,29 @@ def test_six_tokenizers_on_eleven_corpora_fit_one_screen(cli, byte_tokenizer, wr
     corpora = [write(f"corpus{number}", "ab") for number in range(11)]
     lines = cli("eval", *tokenizers, "--corpus", *corpora).out.splitlines()
     assert len(lines) < 24 and max(map(len, lines)) <= 100
+
+
+@pytest.mark.parametrize(("count", "flags"), [(8, []), (20, ["--details"])])
+def test_many_tokenizers_fit_100_columns_and_share_their_warnings(
+    cli, byte_tokenizer, write, count, flags
+):
+    def normalize(tokenizer):
+        tokenizer.normalizer = normalizers.NFC()
+
+    names = [f"{'a-long-name-' * 5}{number}.json" for number in range(count)]
+    tokenizers = [byte_tokenizer([(b"a", b"b")], normalize, name) for name in names]
+    for name in ("same/en.txt", "same/fr.txt", "a", "b", "fit"):
+        write(name, "cafe\u0301 ab\n" * 9)
+    outcome = cli(
+        *("eval", *tokenizers, "--corpus", "a", "b", "--parallel", "same", "--fit", "fit"),
+        *("--documents", "line", "--model-size", "1B", "--hidden-size", "2048", *flags),
+    )
+    assert max(map(len, outcome.out.splitlines())) <= 100
+    assert [outcome.err.count(text) for text in ("warning", "normal form", "cheapest")] == [2, 1, 1]
+    if count == 8:
+        assert [outcome.out.count(label) for label in ("worst/best", "Gini", "en tokens")] == [
+            1
+        ] * 3
 
 
 def test_the_json_has_the_size_curve(eval_json, byte_tokenizer, tokenizer, write):

@@ -13,6 +13,8 @@ from tok_train.corpus import batch
 from tok_train.evaluation.corpus_stats import Texts
 from tok_train.evaluation.metrics import gini, renyi_efficiency
 
+NOT_MEASURED = "joined_punctuation", "joined_line_ends", "bigram_bits_per_byte", "bigram_difference"
+
 
 def test_the_worked_example_of_the_docs(byte_tokenizer, write, eval_json):
     tokenizer = byte_tokenizer([(b"a", b"b"), (b" ", b"ab")])
@@ -34,6 +36,7 @@ def test_the_worked_example_of_the_docs(byte_tokenizer, write, eval_json):
             "renyi_efficiency": math.log(3) / math.log(258),
             "round_trip_failures": 0,
         }
+        | dict.fromkeys(NOT_MEASURED)
     )
     assert scores["overall"] == pytest.approx(
         {
@@ -44,6 +47,7 @@ def test_the_worked_example_of_the_docs(byte_tokenizer, write, eval_json):
             "renyi_efficiency": math.log(0.5**2.5 + 3 / 6**2.5) / -1.5 / math.log(258),
             "round_trip_failures": 0,
         }
+        | dict.fromkeys(NOT_MEASURED)
     )
     assert scores["vocab_size"] == 258
     assert scores["worst_to_best"] == pytest.approx(8 / 5)
@@ -166,3 +170,27 @@ def test_words_are_those_of_str_split(texts):
     measured = Texts.of(batch.Batch.of([text.encode() for text in texts]))
     assert measured.words == sum(len(text.split()) for text in texts)
     assert measured.characters.tolist() == [len(text) for text in texts if text]
+
+
+def test_joined_punctuation_and_line_ends(byte_tokenizer, write, eval_json):
+    merges = [(b"(", b"x"), (b")", b":"), (b"):", b"\n"), (b"_", b"y"), (b"\n", b"\n")]
+    merges += [(b"\xc3", b"\xa9"), (b".", b"\xc3\xa9"), (b"-", b"1")]
+
+    def split_nowhere(tokenizer):
+        tokenizer.pre_tokenizer = pre_tokenizers.ByteLevel(add_prefix_space=False, use_regex=False)
+
+    # (x | ):\n | _y | .é | -1 | \n\n | ;
+    corpora = write("code", "(x):\n_y.é-1\n\n;"), write("bare", "x_y")
+    tokenizer = byte_tokenizer(merges, split_nowhere)
+    scores = eval_json(tokenizer, "--corpus", *corpora)["tokenizers"][tokenizer]
+    assert [
+        (score["joined_punctuation"], score["joined_line_ends"])
+        for score in (*scores["corpora"].values(), scores["overall"])
+    ] == [(3 / 6, 1 / 3), (None, None), (3 / 6, 1 / 3)]
+
+
+def test_affixes_and_the_unknown_token_are_not_punctuation(write, eval_json):
+    tokenizer = Tokenizer(models.WordPiece({"[UNK]": 0, "a": 1, "##b": 2, "##,": 3}))
+    tokenizer.pre_tokenizer = pre_tokenizers.WhitespaceSplit()
+    results = eval_json(write("t.json", tokenizer.to_str()), "--corpus", write("a", "ab, z"))
+    assert results["tokenizers"]["t.json"]["overall"]["joined_punctuation"] == 0

@@ -68,6 +68,18 @@ def test_charts_show_the_figures(page, byte_tokenizer, write):
     assert found.texts["audit"][4:6] == ["1 token that the corpus never produces", "xy"]
 
 
+def test_the_cost_is_drawn_and_the_bigrams_listed(page, byte_tokenizer, write):
+    merges = [(b"a", b"b"), (b"ab", b"ab"), (b"x", b"y")]
+    found = page(
+        *(byte_tokenizer(merges), byte_tokenizer(), "--corpus", write("a", "abab")),
+        *("--model-size", "1B", "--hidden-size", "2048", "--fit", write("fit", "abababab")),
+    )
+    assert "t1.json: 500.264 at 258 ids" in found.texts["cost"]
+    (stretch,) = (each["points"] for _, each in found.elements if each.get("class") == "highlight")
+    assert [float(point.split(",")[0]) for point in stretch.split()] == [0, PLOT_WIDTH]
+    assert {"bigram bits/byte", "95% interval", "t2.json"} <= set(found.texts["bigram"])
+
+
 def test_tokens_that_share_a_character_are_shown_together(page, byte_tokenizer, write):
     found = page(byte_tokenizer([(b"a", b"b")]), "--corpus", write("a", "ab中c"))
     assert found.texts["samples"][-5:] == ["5 tokens", "ab", "中", "3", "c"]

@@ -1,7 +1,6 @@
 """The commands that show, audit and compare tokenizers."""
 
 from collections.abc import Iterable, Mapping
-from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -17,21 +16,20 @@ from tok_train.api.arguments import (
 from tok_train.api.corpora import open_corpora
 from tok_train.corpus.sources.arguments import ByName
 from tok_train.corpus.sources.iterables import refuse_file_names
-from tok_train.corpus.sources.opening import plan_iterable
 from tok_train.corpus.sources.parallel_text import default_reference, language_files, read_parallel
 from tok_train.encoding.text_encoder import TextEncoder
 from tok_train.evaluation.audit.detectors import audit_of
 from tok_train.evaluation.audit.results import AuditResult
 from tok_train.evaluation.audit.results import audit_summary as audit_summary
 from tok_train.evaluation.comparison import Measurement, compare
-from tok_train.evaluation.curve import size_curves
+from tok_train.evaluation.cost import ModelShape
 from tok_train.evaluation.diff import DiffResult, diff_of, matching_ids
 from tok_train.evaluation.diff import diff_summary as diff_summary
-from tok_train.evaluation.metrics import Results, measure, measure_parallel
-from tok_train.evaluation.page import PageFile, render_page
+from tok_train.evaluation.metrics import Results
+from tok_train.evaluation.page import PageFile
+from tok_train.evaluation.run import Evaluation
 from tok_train.evaluation.show import show_ids, show_text
 from tok_train.evaluation.tables import evaluation_tables as evaluation_tables
-from tok_train.evaluation.tables import round_trip_warnings
 from tok_train.evaluation.text_changes import LineComparer
 from tok_train.recipe.loading import RecipeLike
 from tok_train.runtime.errors import RecipeError
@@ -51,6 +49,9 @@ def evaluate(
     field: str | list[str] | None = None,
     documents: str | None = None,
     limit: int | str | None = None,
+    fit: CorpusLike | None = None,
+    model_size: float | str | None = None,
+    hidden_size: int | None = None,
     html: PathLike | None = None,
     threads: int | None = None,
     quiet: bool = False,
@@ -64,7 +65,10 @@ def evaluate(
             of `parallel` is the one corpus.
         parallel: A folder with the same sentences in several languages, as NAME.txt files.
         recipe: Also read the sources of this recipe, with their keys.
-        field, documents, limit: The source keys of those names, for each of `corpora`.
+        field, documents, limit: The source keys of those names, for each of `corpora` and `fit`.
+        fit: Text to fit a bigram model on, in the forms of `audit`, for bigram bits per byte.
+        model_size, hidden_size: A model's parameters without the embeddings, such as "1B", and its
+            width, for the cost of each tokenizer.
         html: Also write a page of charts to this file.
         threads: By default, one for each core. The result does not depend on it.
         quiet: Print warnings only, without notes or progress bars.
@@ -72,38 +76,53 @@ def evaluate(
     Returns:
         `.corpora` and `.tokenizers` by name, `.parallel` and `.warnings`: see docs/evaluation.md.
     """
-    if isinstance(corpora, Mapping):
-        corpora = ByName(corpora)
-    elif type(corpora) is list and all(isinstance(text, str) for text in corpora):
-        refuse_file_names(corpora, "`corpora`", must_exist=False)
-    reporter, threads = Reporter(quiet), _thread_count(threads)
-    plans = open_corpora(corpora, recipe, reporter, field=field, documents=documents, limit=limit)
-    if not (has_corpora := bool(plans)) and parallel is None:
-        raise RecipeError("there is no text to compare on. Give --corpus, --recipe or --parallel.")
-    languages = {} if parallel is None else _languages(as_path("parallel", parallel), reporter)
-    plans = plans or {"parallel": plan_iterable(chain.from_iterable(languages.values()))}
-    folders = _named_folders(tokenizers, reporter)
-    page_file = PageFile(as_path("html", html)) if html else None
+    reporter = Reporter(quiet)
+    evaluation = prepare_evaluation(
+        reporter,
+        corpora,
+        parallel=parallel,
+        recipe=recipe,
+        fit=fit,
+        model_size=model_size,
+        hidden_size=hidden_size,
+        html=html,
+        threads=threads,
+        field=field,
+        documents=documents,
+        limit=limit,
+    )
+    return evaluation.run(_named_folders(tokenizers, reporter))
 
-    with compiling_for(reporter):
-        measurements = [Measurement(folder, follows_documents=bool(html)) for folder in folders]
-        comparison = compare(measurements, plans, reporter, threads)
-        curves = size_curves(comparison)
-    results = measure(comparison, curves)
-    warnings = round_trip_warnings(comparison) if has_corpora else iter(())
-    if languages:
-        plans = {name: plan_iterable(lines) for name, lines in languages.items()}
-        restarted = [measurement.fresh_copy() for measurement in measurements]
-        translations = compare(restarted, plans, Reporter(quiet=True), threads=1)
-        results.parallel = measure_parallel(translations)
-        warnings = chain(warnings, round_trip_warnings(translations))
-    for warning in warnings:
-        reporter.warn(warning)
-    results.warnings = reporter.warnings
-    if page_file:
-        page_file.write(render_page(comparison, results, curves))
-        reporter.note(f"wrote {html}")
-    return results
+
+def prepare_evaluation(
+    reporter: Reporter,
+    corpora: CorpusLike | None,
+    *,
+    parallel: PathLike | None,
+    recipe: RecipeLike | None,
+    fit: CorpusLike | None,
+    model_size: float | str | None,
+    hidden_size: int | None,
+    html: PathLike | None,
+    threads: int | None,
+    **source_keys: Any,
+) -> Evaluation:
+    """Check the arguments of `evaluate`, and find their files."""
+    whole_number("hidden_size", hidden_size, 1)
+    model, threads = ModelShape.parse(model_size, hidden_size), _thread_count(threads)
+    for name, given in (("`corpora`", corpora), ("`fit`", fit)):
+        if type(given) is list and all(isinstance(text, str) for text in given):
+            refuse_file_names(given, name, must_exist=False)
+    by_name = ByName(corpora) if isinstance(corpora, Mapping) else corpora
+    scored = open_corpora(by_name, recipe, reporter, **source_keys)
+    if not scored and parallel is None:
+        raise RecipeError("there is no text to compare on. Give --corpus, --recipe or --parallel.")
+    fitted = open_corpora(fit, None, reporter, **source_keys)
+    if all(any(plan.label == "-" for plan in one.values()) for one in (scored, fitted)):
+        raise RecipeError("stdin can be read only once. Give - to --corpus or to --fit.")
+    languages = {} if parallel is None else _languages(as_path("parallel", parallel), reporter)
+    page_file = PageFile(as_path("html", html)) if html else None
+    return Evaluation(reporter, threads, scored, languages, fitted, model, page_file)
 
 
 @file_errors()
@@ -156,6 +175,7 @@ def diff(
     field: str | list[str] | None = None,
     documents: str | None = None,
     limit: int | str | None = None,
+    expect: str | None = None,
     threads: int | None = None,
     quiet: bool = False,
 ) -> DiffResult:
@@ -166,12 +186,15 @@ def diff(
         corpus: Text in which to find lines that the two cut differently, as for `audit`.
         recipe: Also read the sources of this recipe, with their keys.
         field, documents, limit: The source keys of those names, for every corpus.
+        expect: "same" or "compatible". Raises TokTrainError if the two are not.
         threads: By default, one for each core. The result does not depend on it.
         quiet: Print warnings only, without notes or progress bars.
 
     Returns:
-        `.same`, `.settings`, `.moved`, `.gained`, `.lost`, `.corpora` and more: see docs/audit.md.
+        `.same`, `.compatible`, `.settings`, `.moved`, `.corpora` and more: see docs/audit.md.
     """
+    if expect not in (None, "same", "compatible"):
+        raise RecipeError(f"expect={expect!r}: give 'same' or 'compatible'.")
     reporter, threads = Reporter(quiet), _thread_count(threads)
     plans = open_corpora(corpus, recipe, reporter, field=field, documents=documents, limit=limit)
     before, after = (open_folder(one, reporter).require_bpe() for one in (old, new))
@@ -186,6 +209,7 @@ def diff(
         for name, plan in plans.items():
             result.corpora[name] = comparer.compare(name, plan, reporter, threads)
     result.warnings = reporter.warnings
+    result.require(expect)
     return result
 
 

@@ -3,6 +3,7 @@
 import os
 import sys
 from collections.abc import Callable
+from enum import StrEnum
 from pathlib import Path
 from typing import Annotated
 
@@ -24,6 +25,28 @@ from tok_train.cli.options import (
 from tok_train.runtime.errors import RecipeError
 
 Threads = Annotated[int | None, Option(metavar="N", help="By default, one for each core.")]
+Parallel = Annotated[
+    Path | None,
+    Option(metavar="DIR", help="The same sentences in several languages, as NAME.txt files."),
+]
+Fit = Annotated[
+    list[str] | None,
+    Option(metavar="PATH...", help="Fit a bigram model on this text, and give its bits per byte."),
+]
+ModelSize = Annotated[
+    str | None,
+    Option(metavar="N", help="Give the cost for a model of this many parameters, such as 1B."),
+]
+HiddenSize = Annotated[int | None, Option(metavar="N", min=1, help="The width of that model.")]
+Details = Annotated[
+    bool, Option("--details", help="Print every figure for each corpus and tokenizer.")
+]
+Html = Annotated[Path | None, Option(metavar="FILE", help="Also write a page with charts.")]
+
+
+class Expectation(StrEnum):
+    same = "same"
+    compatible = "compatible"
 
 
 def eval(
@@ -32,21 +55,17 @@ def eval(
         Argument(metavar="TOKENIZER...", help="Folders, tokenizer.json files or model ids."),
     ],
     corpus: Corpus = None,
-    parallel: Annotated[
-        Path | None,
-        Option(metavar="DIR", help="The same sentences in several languages, as NAME.txt files."),
-    ] = None,
+    parallel: Parallel = None,
     recipe: CorpusRecipe = None,
     field: Fields = None,
     documents: Documents = None,
     limit: Limit = None,
-    details: Annotated[
-        bool, Option("--details", help="Print every figure for each corpus and tokenizer.")
-    ] = False,
+    fit: Fit = None,
+    model_size: ModelSize = None,
+    hidden_size: HiddenSize = None,
+    details: Details = False,
     as_json: AsJson = False,
-    html: Annotated[
-        Path | None, Option(metavar="FILE", help="Also write a page with charts.")
-    ] = None,
+    html: Html = None,
     threads: Threads = None,
 ) -> None:
     """Compare tokenizers on corpora, or across languages."""
@@ -58,6 +77,9 @@ def eval(
         field=field,
         documents=documents,
         limit=limit,
+        fit=corpus_argument(fit),
+        model_size=model_size,
+        hidden_size=hidden_size,
         html=html,
         threads=threads,
     )
@@ -96,6 +118,9 @@ def diff(
     field: Fields = None,
     documents: Documents = None,
     limit: Limit = None,
+    expect: Annotated[
+        Expectation | None, Option(help="Exit with status 1 unless the two are so.")
+    ] = None,
     as_json: AsJson = False,
     threads: Threads = None,
 ) -> None:
@@ -111,6 +136,7 @@ def diff(
         threads=threads,
     )
     print_result(result, api.diff_summary(result), as_json)
+    result.require(expect)
 
 
 def show(

@@ -42,7 +42,7 @@ Limit = Annotated[
     str | None, Option(metavar="SIZE", help="Read this much of each source, such as 20MB.")
 ]
 # These take several values.
-_LIST_OPTIONS = ("--corpus",)
+_LIST_OPTIONS = ("--corpus", "--fit")
 
 
 class Printable(Protocol):

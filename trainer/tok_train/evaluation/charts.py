@@ -7,16 +7,21 @@ from dataclasses import dataclass
 from typing import get_args
 
 import numpy as np
+from numpy.typing import NDArray
 
 from tok_train.evaluation.corpus_stats import CorpusStats
-from tok_train.evaluation.curve import SizeCurve
+from tok_train.evaluation.cost import ModelShape, is_within_1_percent
+from tok_train.evaluation.curve import ROUND_SIZES, SizeCurve
 from tok_train.evaluation.metrics import ParallelResults
+from tok_train.runtime.arrays import Floats
 from tok_train.storage.folder import TokenizerFolder
 from tok_train.tokenizer.finished import Kind
 
 PLOT_WIDTH, PLOT_HEIGHT = 280, 170
 STRIP_WIDTH = 1000
 PARALLEL_WIDTH, PARALLEL_HEIGHT = 1060, 190
+# The cost plot reaches this many times the minimum. Small sizes cost more, and would flatten it.
+_COST_SHOWN = 1.15
 
 Tick = tuple[float, str]
 
@@ -26,7 +31,7 @@ class Dot:
     x: float
     y: float
     vocab_size: int
-    bytes_per_token: float
+    value: float
 
 
 @dataclass(frozen=True)
@@ -34,11 +39,14 @@ class Line:
     tokenizer: str
     points: str
     dots: list[Dot]
+    # The points of a stretch that is drawn thicker.
+    highlight: str = ""
 
 
 @dataclass(frozen=True)
 class Plot:
-    corpus: str
+    title: str
+    unit: str
     x_ticks: list[Tick]
     y_ticks: list[Tick]
     lines: list[Line]
@@ -86,37 +94,84 @@ class Band:
         return sum(each.size for each in self.ranges)
 
 
+@dataclass(frozen=True)
+class _Axes:
+    """The logarithm of the vocabulary size across, and a value between two of `levels` upwards."""
+
+    least: int
+    most: int
+    levels: list[float]
+
+    def x(self, size: int) -> float:
+        span = math.log(max(self.most, self.least + 1) / self.least)
+        return round(PLOT_WIDTH * math.log(size / self.least) / span, 1)
+
+    def y(self, value: float) -> float:
+        low, high = self.levels[0], self.levels[-1]
+        return round(PLOT_HEIGHT * (high - value) / (high - low), 1)
+
+    def dots(self, curve: SizeCurve, values: Floats, merges: Sequence[int]) -> list[Dot]:
+        pairs = zip(curve.vocab_sizes[merges].tolist(), values[merges].tolist(), strict=True)
+        return [Dot(self.x(size), self.y(value), size, value) for size, value in pairs]
+
+    def points(self, curve: SizeCurve, values: Floats, is_drawn: NDArray[np.bool_]) -> str:
+        """A polyline through at most 200 of the points to be drawn, evenly spaced across."""
+        merges = np.flatnonzero(is_drawn)
+        if not len(merges):
+            return ""
+        wanted = np.geomspace(merges[0] + 1, merges[-1] + 1, 200).round() - 1
+        chosen = np.unique(merges[np.searchsorted(merges, wanted)]).tolist()
+        return " ".join(f"{dot.x},{dot.y}" for dot in self.dots(curve, values, chosen))
+
+    def plot(self, title: str, unit: str, lines: list[Line]) -> Plot:
+        sizes = [size for size in ROUND_SIZES if self.least <= size <= self.most]
+        x_ticks = [(self.x(size), f"{size // 1000:,}k") for size in sizes[:: 1 + len(sizes) // 6]]
+        if len(x_ticks) < 2:
+            x_ticks = [(self.x(size), f"{size:,}") for size in (self.least, self.most)]
+        y_ticks = [(self.y(level), f"{level:g}") for level in self.levels]
+        return Plot(title, unit, x_ticks, y_ticks, lines)
+
+
 def size_plot(corpus: CorpusStats, curves: Mapping[str, SizeCurve]) -> Plot:
-    """Bytes per token against the logarithm of the vocabulary size."""
-    least = min(int(curve.vocab_sizes[0]) for curve in curves.values())
-    most = max(least + 1, *(int(curve.vocab_sizes[-1]) for curve in curves.values()))
-    best = max(corpus.bytes / int(curve.tokens[corpus.name][-1]) for curve in curves.values())
-    levels = _levels(best)
+    """Bytes per token against the vocabulary size."""
+    values = {name: corpus.bytes / curve.tokens[corpus.name] for name, curve in curves.items()}
+    axes = _Axes(
+        min(int(curve.vocab_sizes[0]) for curve in curves.values()),
+        max(int(curve.vocab_sizes[-1]) for curve in curves.values()),
+        _levels(max(float(each[-1]) for each in values.values())),
+    )
+    lines = [
+        Line(
+            name,
+            axes.points(curve, values[name], values[name] > 0),
+            axes.dots(curve, values[name], curve.marked_merges()),
+        )
+        for name, curve in curves.items()
+    ]
+    return axes.plot(corpus.name, "Bytes per token", lines)
 
-    def x(size: int) -> float:
-        return round(PLOT_WIDTH * math.log(size / least) / math.log(most / least), 1)
 
-    def y(value: float) -> float:
-        return round(PLOT_HEIGHT * (1 - value / levels[-1]), 1)
-
-    def dot(curve: SizeCurve, merges: int) -> Dot:
-        size = int(curve.vocab_sizes[merges])
-        value = corpus.bytes / int(curve.tokens[corpus.name][merges])
-        return Dot(x(size), y(value), size, value)
-
-    lines = []
-    for name, curve in curves.items():
-        last = len(curve.vocab_sizes) - 1
-        drawn = np.unique(np.geomspace(1, last + 1, 200).round().astype(int) - 1)
-        path = (dot(curve, merges) for merges in drawn.tolist())
-        dots = [dot(curve, merges) for merges in curve.marked_merges()]
-        lines.append(Line(name, " ".join(f"{each.x},{each.y}" for each in path), dots))
-
-    sizes = [size for size in (1000 * 4**power for power in range(8)) if least <= size <= most]
-    x_ticks = [(x(size), f"{size // 1000:,}k") for size in sizes]
-    if len(x_ticks) < 2:
-        x_ticks = [(x(size), f"{size:,}") for size in (least, most)]
-    return Plot(corpus.name, x_ticks, [(y(level), f"{level:g}") for level in levels], lines)
+def cost_plot(
+    model: ModelShape, corpora: list[CorpusStats], curves: Mapping[str, SizeCurve]
+) -> Plot:
+    """MFLOPs per byte against the vocabulary size, near the minimum of each curve."""
+    size = sum(corpus.bytes for corpus in corpora)
+    values = {name: model.along(curve, size) / 1e6 for name, curve in curves.items()}
+    minima = [float(each.min()) for each in values.values()]
+    levels = _levels(_COST_SHOWN * max(minima), min(minima))
+    shown = {name: each <= levels[-1] for name, each in values.items()}
+    sizes = np.concatenate([curve.vocab_sizes[shown[name]] for name, curve in curves.items()])
+    axes = _Axes(int(sizes.min()), int(sizes.max()), levels)
+    lines = [
+        Line(
+            name,
+            axes.points(curve, values[name], shown[name]),
+            axes.dots(curve, values[name], [int(values[name].argmin())]),
+            axes.points(curve, values[name], is_within_1_percent(values[name])),
+        )
+        for name, curve in curves.items()
+    ]
+    return axes.plot("MFLOPs per byte against ids", "MFLOPs per byte", lines)
 
 
 def parallel_chart(parallel: ParallelResults) -> ColumnChart:
@@ -146,11 +201,12 @@ def parallel_chart(parallel: ParallelResults) -> ColumnChart:
     )
 
 
-def _levels(highest: float) -> list[float]:
-    """The ticks of a y axis: at most six round steps from 0 that reach `highest`."""
-    unit = 10.0 ** math.floor(math.log10(highest / 6))
-    step = next(unit * times for times in (1, 2, 5, 10, 20) if unit * times * 6 >= highest)
-    return [step * index for index in range(math.ceil(highest / step) + 1)]
+def _levels(highest: float, lowest: float = 0) -> list[float]:
+    """The ticks of a y axis: about six round steps that span `lowest` to `highest`."""
+    span = highest - lowest
+    unit = 10.0 ** math.floor(math.log10(span / 6))
+    step = next(unit * times for times in (1, 2, 5, 10, 20) if unit * times * 6 >= span)
+    return [step * index for index in range(int(lowest / step), math.ceil(highest / step) + 1)]
 
 
 def id_ranges(folder: TokenizerFolder) -> list[IdRange]:

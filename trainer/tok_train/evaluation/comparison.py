@@ -4,14 +4,16 @@ import unicodedata
 from collections.abc import Iterator, Mapping
 from copy import copy
 from dataclasses import dataclass
-from functools import partial, reduce
+from functools import cached_property, partial, reduce
 from os.path import commonprefix
+from typing import NamedTuple
 
 import numpy as np
 
 from tok_train.corpus.batch import Batch, SourcePlan
 from tok_train.encoding.round_trips import RoundTrips
 from tok_train.encoding.text_encoder import TextEncoder
+from tok_train.evaluation.bigram import Edges, PairCounter, Scorer, by_group
 from tok_train.evaluation.corpus_stats import CorpusStats, Texts
 from tok_train.evaluation.token_documents import (
     Numbered,
@@ -19,7 +21,7 @@ from tok_train.evaluation.token_documents import (
     TokenDocuments,
     numbered,
 )
-from tok_train.runtime.arrays import Int64s
+from tok_train.runtime.arrays import Floats, Int64s
 from tok_train.runtime.errors import TokTrainError
 from tok_train.runtime.parallel import in_order
 from tok_train.runtime.reporting import Reporter
@@ -52,6 +54,14 @@ class TokenUsage:
         self.first_failure = self.first_failure or later.first_failure
 
 
+class _Outcome(NamedTuple):
+    """What one tokenizer gave on one batch."""
+
+    usage: TokenUsage
+    occurrences: Occurrences | None
+    bigram: tuple[Floats, Edges] | None
+
+
 class Measurement:
     """How the tokenizer of `folder` encodes each corpus."""
 
@@ -69,18 +79,32 @@ class Measurement:
         self.encoder = TextEncoder(self.tokenizer, self.name)
         self._round_trips = RoundTrips(self.encoder)
         self.documents = TokenDocuments(self.tokenizer.id_limit) if follows_documents else None
+        # Set by `fit_bigrams`.
+        self.bigram: Scorer | None = None
+
+    @cached_property
+    def token_bytes(self) -> dict[int, bytes]:
+        """By id, the text that a token stands for, without its affixes."""
+        tokenizer = self.tokenizer
+        tokens = tokenizer.tokens
+        if tokenizer.has_affixes and not tokenizer.byte_level:
+            tokens = {
+                id_: token if token in tokenizer.added else tokenizer.affixes.parse(token)[0]
+                for id_, token in tokens.items()
+            }
+        return dict(zip(tokens, map(tokenizer.bytes_of, tokens.values()), strict=True))
 
     def fresh_copy(self) -> "Measurement":
         """A measurement of the same tokenizer without any results. It shares the encoder."""
         fresh = copy(self)
-        fresh.usage_by_corpus, fresh.documents = {}, None
+        fresh.usage_by_corpus, fresh.documents, fresh.bigram = {}, None, None
         return fresh
 
     def encode(self, text: str) -> list[int]:
         ids: list[int] = self.encoder.encode(Batch.of([text.encode()])).ids.tolist()
         return ids
 
-    def measure(self, corpus: str, part: Numbered) -> tuple[TokenUsage, Occurrences | None]:
+    def measure(self, corpus: str, part: Numbered) -> _Outcome:
         """Encode and decode a batch, on any thread."""
         batch = part.batch
         encoded = self.encoder.encode(batch, corpus)
@@ -91,14 +115,21 @@ class Measurement:
         if not self.usage_by_corpus.get(corpus, usage).first_failure:
             differences = (_first_difference(text, back) for text, back in failures)
             usage.first_failure = next(filter(None, differences), None)
-        return usage, self.documents.find(encoded, part) if self.documents else None
+        return _Outcome(
+            usage,
+            self.documents.find(encoded, part) if self.documents else None,
+            self.bigram.score(batch, encoded, part.documents) if self.bigram else None,
+        )
 
-    def add(self, corpus: str, part: Numbered, usage: TokenUsage, seen: Occurrences | None) -> None:
+    def add(self, corpus: str, part: Numbered, outcome: _Outcome) -> None:
         """Add the result of `measure`. Call it for the batches in the order of the corpus."""
+        usage = outcome.usage
         if self.usage_by_corpus.setdefault(corpus, usage) is not usage:
             self.usage_by_corpus[corpus].add(usage)
-        if self.documents and seen:
-            self.documents.add(seen, part)
+        if self.documents and outcome.occurrences:
+            self.documents.add(outcome.occurrences, part)
+        if self.bigram and outcome.bigram:
+            self.bigram.add(corpus, int(part.documents[0]), *outcome.bigram)
 
     def total_counts(self) -> Int64s:
         return reduce(np.add, (usage.counts for usage in self.usage_by_corpus.values()))
@@ -124,12 +155,7 @@ def compare(
         reporter: Gets progress bars, notes, and warnings of damaged records.
         threads: How many batches are encoded at a time. The result does not depend on it.
     """
-    for each in measurements:
-        if reason := each.encoder.slow_reason:
-            reporter.note(
-                f"{each.name}: the compiled kernels do not support {reason}, so `tokenizers` "
-                "encodes the text, far more slowly. Give a large corpus a --limit."
-            )
+    _note_slow_encoders(measurements, reporter)
     Texts.of(Batch())  # Compile before threads start.
     stats = [
         _read(name, numbered(plan.read(name, reporter), name, number), measurements, threads)
@@ -138,20 +164,59 @@ def compare(
     return Comparison(stats, measurements)
 
 
+def fit_bigrams(
+    measurements: list[Measurement],
+    corpora: Mapping[str, SourcePlan],
+    reporter: Reporter,
+    threads: int,
+) -> None:
+    """Read the corpora once, and give each measurement a bigram model of all of them together."""
+    _note_slow_encoders(measurements, reporter)
+    counters = [PairCounter() for _ in measurements]
+
+    def count(name: str, batch: Batch) -> list[Edges]:
+        return [
+            counter.count(batch, each.encoder.encode(batch, name))
+            for each, counter in zip(measurements, counters, strict=True)
+        ]
+
+    for name, plan in corpora.items():
+        batches = (batch for batch in plan.read(name, reporter) if len(batch.ends))
+        for all_edges in in_order(partial(count, name), batches, threads):
+            for counter, edges in zip(counters, all_edges, strict=True):
+                counter.join(edges)
+    for each, counter in zip(measurements, counters, strict=True):
+        if not counter.distinct_pairs:
+            raise TokTrainError(
+                f"no document of --fit has two tokens of {each.name}, so there is nothing to fit. "
+                "Check its path, --field and --documents."
+            )
+        each.bigram = Scorer(counter.fitted(each.tokenizer.id_limit, len(each.tokenizer.tokens)))
+
+
+def _note_slow_encoders(measurements: list[Measurement], reporter: Reporter) -> None:
+    for reason in dict.fromkeys(filter(None, (each.encoder.slow_reason for each in measurements))):
+        names = [each.name for each in measurements if each.encoder.slow_reason == reason]
+        reporter.note(
+            f"{listed(names)}: the compiled kernels do not support {reason}, so `tokenizers` "
+            "encodes the text, far more slowly. Give a large corpus a --limit."
+        )
+
+
 def _read(
     name: str, parts: Iterator[Numbered], measurements: list[Measurement], threads: int
 ) -> CorpusStats:
-    def measure(
-        part: Numbered,
-    ) -> tuple[Numbered, Texts, list[tuple[TokenUsage, Occurrences | None]]]:
+    def measure(part: Numbered) -> tuple[Numbered, Texts, list[_Outcome]]:
         return part, Texts.of(part.batch), [each.measure(name, part) for each in measurements]
 
     corpus = CorpusStats(name)
     for part, texts, outcomes in in_order(measure, parts, threads):
         corpus.add(texts)
         corpus.documents = int(part.documents[-1])
+        if measurements[0].bigram:
+            corpus.bootstrap_bytes += by_group(part.documents, np.diff(part.batch.ends, prepend=0))
         for measurement, outcome in zip(measurements, outcomes, strict=True):
-            measurement.add(name, part, *outcome)
+            measurement.add(name, part, outcome)
     corpus.end_group()
     if not corpus.bytes:
         raise TokTrainError(f"the corpus {name} holds no text. Check its path and field.")
@@ -162,6 +227,17 @@ def _read(
                 "measure. Leave that tokenizer or that corpus out."
             )
     return corpus
+
+
+def listed(names: list[str]) -> str:
+    """The tokenizers that one message is about.
+
+    >>> listed(["a", "b"]), listed([*"abcdefg"])
+    ('a, b', 'a, b, c and 4 more')
+    """
+    return (
+        ", ".join(names) if len(names) < 5 else f"{', '.join(names[:3])} and {len(names) - 3} more"
+    )
 
 
 def _first_difference(text: str, decoded: str) -> tuple[str, str] | None:

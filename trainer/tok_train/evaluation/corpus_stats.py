@@ -7,7 +7,8 @@ from typing import NamedTuple
 import numpy as np
 
 from tok_train.corpus.batch import Batch
-from tok_train.runtime.arrays import Bytes, Int64s
+from tok_train.evaluation import bigram
+from tok_train.runtime.arrays import Bytes, Floats, Int64s
 from tok_train.runtime.kernels.intrinsics import at, put
 from tok_train.runtime.kernels.jit import helper, kernel
 from tok_train.splitting.pieces import decode, previous_character
@@ -51,6 +52,8 @@ class CorpusStats:
     texts: int = 0
     # From a random place, since the start of a corpus is often a header or a licence.
     excerpt: str = ""
+    # The bytes of each group of documents that the bootstrap resamples. Kept only with `--fit`.
+    bootstrap_bytes: Floats = field(default_factory=lambda: np.zeros(bigram.GROUPS))
     _group: list[tuple[Texts, range]] = field(default_factory=list)
     _group_texts: int = 0
     _group_characters: int = 0

@@ -1,13 +1,18 @@
 """The figures of a comparison. docs/evaluation.md defines each; `--json` prints them as here."""
 
 import math
+import re
+import string
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from itertools import filterfalse
 
 import numpy as np
 
+from tok_train.evaluation.bigram import resampled
 from tok_train.evaluation.comparison import Comparison, Measurement
 from tok_train.evaluation.corpus_stats import CorpusStats
+from tok_train.evaluation.cost import Cost, ModelShape
 from tok_train.evaluation.curve import NoCurve, SizeCurve
 from tok_train.runtime.arrays import Int64s
 from tok_train.runtime.results import CommandResult
@@ -15,6 +20,9 @@ from tok_train.tokenizer.characters import is_partial, mixes_characters
 
 # The order that Zouhar et al., "Tokenization and the Noiseless Channel", use.
 RENYI_ORDER = 2.5
+# `_` belongs to names in code, so it is not counted as punctuation.
+_PUNCTUATION = string.punctuation.replace("_", "").encode()
+_MARK = re.compile(b"[\n%s]" % re.escape(_PUNCTUATION))
 
 
 @dataclass(frozen=True)
@@ -22,6 +30,15 @@ class CorpusSize:
     bytes: int
     words: int
     texts: int
+
+
+@dataclass(frozen=True)
+class Difference:
+    """A tokenizer's bigram bits per byte, minus those of the first tokenizer."""
+
+    bits_per_byte: float
+    # The 95% interval. None if a corpus has too few documents to resample.
+    interval: tuple[float, float] | None
 
 
 @dataclass(frozen=True)
@@ -34,6 +51,12 @@ class Score:
     vocab_used: float
     renyi_efficiency: float
     round_trip_failures: int
+    # None if the tokens hold no punctuation, or no line feed.
+    joined_punctuation: float | None
+    joined_line_ends: float | None
+    # None without `--fit`. The first tokenizer has no difference.
+    bigram_bits_per_byte: float | None
+    bigram_difference: Difference | None
 
 
 @dataclass(frozen=True)
@@ -57,6 +80,8 @@ class TokenizerScores:
     corpora: dict[str, Score]
     # None if the curve would not be exact.
     size_curve: list[CurvePoint] | None
+    # None without `--model-size`.
+    cost: Cost | None
 
 
 @dataclass(frozen=True)
@@ -104,12 +129,16 @@ def renyi_efficiency(counts: Int64s, vocab_size: int) -> float:
     return math.log(np.sum(shares**RENYI_ORDER)) / (1 - RENYI_ORDER) / math.log(vocab_size)
 
 
-def measure(comparison: Comparison, curves: Mapping[str, SizeCurve | NoCurve]) -> Results:
-    corpora = comparison.corpora
+def measure(
+    comparison: Comparison, curves: Mapping[str, SizeCurve | NoCurve], model: ModelShape | None
+) -> Results:
+    corpora, bigrams = comparison.corpora, _Bigrams(comparison)
     return Results(
         {each.name: CorpusSize(each.bytes, each.words, each.texts) for each in corpora},
         {
-            measurement.name: _scores(measurement, corpora, curves[measurement.name])
+            measurement.name: _scores(
+                measurement, corpora, curves[measurement.name], bigrams, model
+            )
             for measurement in comparison.measurements
         },
     )
@@ -143,29 +172,38 @@ def _curve_points(curve: SizeCurve, corpora: list[CorpusStats]) -> list[CurvePoi
 
 
 def _scores(
-    measurement: Measurement, corpora: list[CorpusStats], curve: SizeCurve | NoCurve
+    measurement: Measurement,
+    corpora: list[CorpusStats],
+    curve: SizeCurve | NoCurve,
+    bigrams: "_Bigrams",
+    model: ModelShape | None,
 ) -> TokenizerScores:
-    tokenizer = measurement.tokenizer
-    partial = list(filter(is_partial, map(tokenizer.bytes_of, tokenizer.tokens.values())))
-    scores = {corpus.name: _score(measurement, [corpus]) for corpus in corpora}
+    size, joins = len(measurement.tokenizer.tokens), _joins(measurement)
+    partial = list(filter(is_partial, filterfalse(bytes.isascii, measurement.token_bytes.values())))
+    scores = {corpus.name: _score(measurement, [corpus], joins, bigrams) for corpus in corpora}
+    overall = _score(measurement, corpora, joins, bigrams)
     costs = [1 / score.bytes_per_token for score in scores.values()]
     return TokenizerScores(
-        vocab_size=len(tokenizer.tokens),
+        vocab_size=size,
         partial_character_tokens=len(partial),
         mixed_character_tokens=sum(map(mixes_characters, partial)),
         worst_to_best=max(costs) / min(costs),
         gini=gini(costs),
-        overall=_score(measurement, corpora),
+        overall=overall,
         corpora=scores,
         size_curve=None if isinstance(curve, NoCurve) else _curve_points(curve, corpora),
+        cost=model.cost(size, overall.bytes_per_token, curve) if model else None,
     )
 
 
-def _score(measurement: Measurement, corpora: list[CorpusStats]) -> Score:
+def _score(
+    measurement: Measurement, corpora: list[CorpusStats], joins: Int64s, bigrams: "_Bigrams"
+) -> Score:
     usage_by_corpus = [measurement.usage_by_corpus[corpus.name] for corpus in corpora]
     counts = np.sum([usage.counts for usage in usage_by_corpus], axis=0)
     tokens, size = int(counts.sum()), len(measurement.tokenizer.tokens)
     words = sum(corpus.words for corpus in corpora)
+    punctuation, joined_punctuation, line_ends, joined_line_ends = (joins @ counts).tolist()
     return Score(
         tokens=tokens,
         bytes_per_token=sum(corpus.bytes for corpus in corpora) / tokens,
@@ -173,4 +211,58 @@ def _score(measurement: Measurement, corpora: list[CorpusStats]) -> Score:
         vocab_used=int(np.count_nonzero(counts)) / size,
         renyi_efficiency=renyi_efficiency(counts, size),
         round_trip_failures=sum(usage.round_trip_failures for usage in usage_by_corpus),
+        joined_punctuation=joined_punctuation / punctuation if punctuation else None,
+        joined_line_ends=joined_line_ends / line_ends if line_ends else None,
+        bigram_bits_per_byte=_bits_per_byte(measurement, corpora),
+        bigram_difference=bigrams.difference(measurement, corpora),
     )
+
+
+def _joins(measurement: Measurement) -> Int64s:
+    """Four rows, by id: a token's punctuation, the joined part of it, and so for its line feeds."""
+    tokenizer = measurement.tokenizer
+    joins = np.zeros((4, tokenizer.id_limit), np.int64)
+    for id_ in np.flatnonzero(measurement.total_counts()).tolist():
+        data = measurement.token_bytes[id_]
+        if _MARK.search(data) and tokenizer.tokens[id_] != tokenizer.unknown:
+            marks, line_ends = len(data) - len(data.translate(None, _PUNCTUATION)), data.count(10)
+            has_letter = any(map(str.isalnum, data.decode(errors="ignore")))
+            has_text = not data.decode(errors="replace").isspace()
+            joins[:, id_] = marks, marks * has_letter, line_ends, line_ends * has_text
+    return joins
+
+
+def _bits_per_byte(measurement: Measurement, corpora: list[CorpusStats]) -> float | None:
+    if not measurement.bigram:
+        return None
+    bits = sum(float(measurement.bigram.bits[corpus.name].sum()) for corpus in corpora)
+    return bits / sum(corpus.bytes for corpus in corpora)
+
+
+class _Bigrams:
+    """Sets each tokenizer's bigram bits against the first's, on the same resampled documents."""
+
+    def __init__(self, comparison: Comparison) -> None:
+        self._measurements = comparison.measurements
+        scorers = [each.bigram for each in comparison.measurements if each.bigram]
+        self._resamples = {
+            corpus.name: resampled(
+                corpus.bootstrap_bytes, [scorer.bits[corpus.name] for scorer in scorers], seed
+            )
+            for seed, corpus in enumerate(comparison.corpora)
+            if len(scorers) > 1
+        }
+
+    def difference(self, measurement: Measurement, corpora: list[CorpusStats]) -> Difference | None:
+        place = self._measurements.index(measurement)
+        own, first = (
+            _bits_per_byte(each, corpora) for each in (measurement, self._measurements[0])
+        )
+        if not place or own is None or first is None:
+            return None
+        resamples = [one for each in corpora if (one := self._resamples[each.name]) is not None]
+        if len(resamples) < len(corpora):
+            return Difference(own - first, None)
+        sizes, *bits = np.sum(resamples, axis=0).T
+        low, high = np.quantile((bits[place] - bits[0]) / sizes, [0.025, 0.975]).tolist()
+        return Difference(own - first, (low, high))

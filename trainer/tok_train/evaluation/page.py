@@ -13,8 +13,10 @@ from tok_train.evaluation import charts, tables
 from tok_train.evaluation.audit.detectors import audit_of
 from tok_train.evaluation.audit.results import OTHER_TEXT_NOTE, by_place
 from tok_train.evaluation.comparison import Comparison, Measurement
+from tok_train.evaluation.cost import ModelShape
 from tok_train.evaluation.curve import ROUND_SIZES, NoCurve, SizeCurve
 from tok_train.evaluation.metrics import Results
+from tok_train.evaluation.variants import LEGEND, Settings, variant_rows
 from tok_train.runtime.errors import RecipeError, TokTrainError
 from tok_train.runtime.sizes import byte_size
 from tok_train.runtime.text import printable
@@ -33,7 +35,11 @@ class Shown:
 
 
 def render_page(
-    comparison: Comparison, results: Results, all_curves: Mapping[str, SizeCurve | NoCurve]
+    comparison: Comparison,
+    results: Results,
+    all_curves: Mapping[str, SizeCurve | NoCurve],
+    model: ModelShape | None,
+    variants: Mapping[str, Settings] | None,
 ) -> str:
     """The measurements must have been made with `follows_documents`, for their audits."""
     measurements, corpora = comparison.measurements, comparison.corpora
@@ -58,6 +64,14 @@ def render_page(
         colour={each.name: place % _COLOURS for place, each in enumerate(measurements)},
         tokenizer_rows=tables.tokenizer_rows(results),
         corpus_rows=tables.corpus_rows(results),
+        evenness_rows=tables.evenness_rows(results),
+        variant_rows=variants and variant_rows(variants, results),
+        variant_legend=LEGEND,
+        model=model,
+        cost_rows=tables.cost_rows(results),
+        cost_plot=model and curves and charts.cost_plot(model, corpora, curves),
+        bigram_rows=tables.bigram_rows(results, by_corpus=False),
+        bigram_corpus_rows=tables.bigram_rows(results, by_corpus=True),
         warnings=results.warnings,
         has_failures=any(each.overall.round_trip_failures for each in results.tokenizers.values()),
         best=max(
@@ -107,12 +121,8 @@ def _size_rows(comparison: Comparison, curves: dict[str, SizeCurve]) -> tables.R
 
 
 def _longest_tokens(measurement: Measurement) -> list[Shown]:
-    tokenizer = measurement.tokenizer
-    learned = (
-        Shown(tokenizer.bytes_of(tokenizer.tokens[id_]), [id_])
-        for id_, kind in tokenizer.kinds.items()
-        if kind == "learned"
-    )
+    kinds, texts = measurement.tokenizer.kinds, measurement.token_bytes
+    learned = (Shown(texts[id_], [id_]) for id_, kind in kinds.items() if kind == "learned")
     return heapq.nlargest(_LONGEST_SHOWN, learned, key=lambda one: len(one.data))
 
 
@@ -131,6 +141,7 @@ class PageFile:
     """The output file. The constructor checks that it can be written; `write` is atomic."""
 
     def __init__(self, path: Path) -> None:
+        self.name = str(path)
         self._path = path.expanduser().resolve()
         self._draft = self._path.parent / f".tok-train-{os.getpid()}.html"
         with self._writing():

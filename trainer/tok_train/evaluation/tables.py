@@ -1,136 +1,181 @@
-"""The figures of a comparison as rows of text, for the terminal and for the page."""
+"""The figures of a comparison as rows of text, for the terminal and for the page.
 
-from collections.abc import Iterator, Mapping, Sequence
+Every signed figure is a change in cost against the first tokenizer, so a plus is always worse.
+A line feed in a heading breaks it in the terminal, and is a space on the page.
+"""
 
-from tok_train.evaluation.comparison import Comparison
-from tok_train.evaluation.metrics import ParallelResults, Results, Score
-from tok_train.runtime.text import quoted, table
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from itertools import zip_longest
+from textwrap import fill
+
+from tok_train.evaluation.metrics import Difference, ParallelResults, Results, Score
+from tok_train.runtime.text import printable, table
 
 Rows = list[list[str]]
 
-_LONGEST_HEADING = 11
+WIDTH = 100
+_LONGEST_NAME, _LONGEST_HEADING = 44, 14
 
-_SCORE_HEADS = [
-    "tokens",
-    "bytes/token",
-    "tokens/word",
-    "vocab used",
-    "Rényi",
-    "round-trip failures",
-]
+_SCORE_COLUMNS: dict[str, Callable[[Score], str]] = {
+    "bytes/\ntoken": lambda score: f"{score.bytes_per_token:.3f}",
+    "vocab\nused": lambda score: f"{score.vocab_used:.1%}",
+    "Rényi": lambda score: f"{score.renyi_efficiency:.3f}",
+    "joined\npunct.": lambda score: optional(score.joined_punctuation, ".1%"),
+    "joined\nline ends": lambda score: optional(score.joined_line_ends, ".1%"),
+}
 
 
-def _score_cells(score: Score, texts: int) -> list[str]:
-    return [
-        f"{score.tokens:,}",
-        f"{score.bytes_per_token:.3f}",
-        "-" if score.tokens_per_word is None else f"{score.tokens_per_word:.3f}",
-        f"{score.vocab_used:.1%}",
-        f"{score.renyi_efficiency:.3f}",
-        f"{score.round_trip_failures:,} of {texts:,}" if score.round_trip_failures else "0",
-    ]
+def optional(value: float | None, form: str) -> str:
+    return "-" if value is None else format(value, form)
+
+
+def _score_cells(score: Score) -> list[str]:
+    return [cell(score) for cell in _SCORE_COLUMNS.values()]
+
+
+def tokenizer_rows(results: Results) -> Rows:
+    """A row for each tokenizer, with its figures on all the corpora together."""
+    rows = [["tokenizer", "ids", *_SCORE_COLUMNS, "partial", "mixed"]]
+    for name, scores in results.tokenizers.items():
+        partial, mixed = scores.partial_character_tokens, scores.mixed_character_tokens
+        cells = _score_cells(scores.overall)
+        rows.append([name, f"{scores.vocab_size:,}", *cells, f"{partial:,}", f"{mixed:,}"])
+    return rows
 
 
 def corpus_rows(results: Results) -> Rows:
     """A row for each corpus and tokenizer."""
-    return [["corpus", "tokenizer", *_SCORE_HEADS]] + [
-        [corpus, name, *_score_cells(scores.corpora[corpus], size.texts)]
-        for corpus, size in results.corpora.items()
+    rows = [["corpus", "tokenizer", "tokens", *_SCORE_COLUMNS, "tokens/\nword", "failed\ntexts"]]
+    for corpus, size in results.corpora.items():
+        for name, scores in results.tokenizers.items():
+            score = scores.corpora[corpus]
+            per_word, failures = optional(score.tokens_per_word, ".3f"), score.round_trip_failures
+            failed = f"{failures:,} of {size.texts:,}" if failures else "0"
+            rows.append([corpus, name, f"{score.tokens:,}", *_score_cells(score), per_word, failed])
+    return rows
+
+
+def evenness_rows(results: Results) -> Rows:
+    """How much each tokenizer's compression differs between the corpora."""
+    return [["tokenizer", "corpus\nmax/min", "corpus\ninequality"]] + [
+        [name, f"{scores.worst_to_best:.2f}", f"{scores.gini:.3f}"]
         for name, scores in results.tokenizers.items()
     ]
 
 
-def tokenizer_rows(results: Results) -> Rows:
-    """A row for each tokenizer; with several corpora, also the figures over all of them."""
-    rows = [["tokenizer", "ids", "partial", "mixed"]]
-    several = len(results.corpora) > 1
-    if several:
-        rows[0] += ["bytes/token", "vocab used", "Rényi", "worst/best", "Gini"]
-    for name, scores in results.tokenizers.items():
-        counts = scores.vocab_size, scores.partial_character_tokens, scores.mixed_character_tokens
-        rows.append([name, *(f"{count:,}" for count in counts)])
-        if several:
-            rows[-1] += [
-                f"{scores.overall.bytes_per_token:.3f}",
-                f"{scores.overall.vocab_used:.1%}",
-                f"{scores.overall.renyi_efficiency:.3f}",
-                f"{scores.worst_to_best:.2f}",
-                f"{scores.gini:.3f}",
-            ]
+def cost_rows(results: Results) -> Rows | None:
+    costs = {name: scores.cost for name, scores in results.tokenizers.items() if scores.cost}
+    if not costs:
+        return None
+    heads = ["MFLOPs/\nbyte", "change", "embedding\nparameters", "cheapest\nsize", "within 1%"]
+    rows, first = [["tokenizer", *heads]], next(iter(costs.values()))
+    for name, cost in costs.items():
+        near = cost.sizes_within_1_percent
+        cells = [
+            f"{cost.flops_per_byte / 1e6:,.2f}",
+            "" if cost is first else f"{cost.flops_per_byte / first.flops_per_byte - 1:+.1%}",
+            f"{cost.embedding_parameters / 1e6:,.1f}M",
+            optional(cost.cheapest_size, ","),
+            "{:,} to {:,}".format(*near) if near else "-",
+        ]
+        rows.append([name, *cells])
     return rows
+
+
+def bigram_rows(results: Results, by_corpus: bool) -> Rows | None:
+    """A row for each tokenizer on all the corpora; `by_corpus`, also on each of them."""
+    if next(iter(results.tokenizers.values())).overall.bigram_bits_per_byte is None:
+        return None
+    rows = [["corpus", "tokenizer", "bigram\nbits/byte", "change", "95% interval"]]
+    groups = _scores_by_corpus(results)
+    for corpus, scores in groups if by_corpus else groups[-1:]:
+        for name, score in zip(results.tokenizers, scores, strict=True):
+            bits = optional(score.bigram_bits_per_byte, ".4f")
+            rows.append([corpus, name, bits, *_difference_cells(score.bigram_difference)])
+    return rows if len(results.tokenizers) > 1 else [row[:3] for row in rows]
+
+
+def _difference_cells(difference: Difference | None) -> list[str]:
+    if difference is None:
+        return ["", ""]
+    interval = "{:+.4f} to {:+.4f}".format(*difference.interval) if difference.interval else "-"
+    return [f"{difference.bits_per_byte:+.4f}", interval]
+
+
+def _scores_by_corpus(results: Results) -> list[tuple[str, list[Score]]]:
+    """Each corpus with every tokenizer's score on it, and `overall` last if there are several."""
+    tokenizers = results.tokenizers.values()
+    groups = [(name, [each.corpora[name] for each in tokenizers]) for name in results.corpora]
+    if len(groups) > 1:
+        groups.append(("overall", [each.overall for each in tokenizers]))
+    return groups
 
 
 def evaluation_tables(results: Results, with_corpora: bool = True, details: bool = False) -> str:
     """`details`: every figure for each corpus, even if there are several tokenizers."""
-    names = list(results.tokenizers)
+    is_alone = len(results.tokenizers) == 1
     rows = tokenizer_rows(results)
-    if len(names) > 1:
-        for number, row in enumerate(rows[1:], 1):
-            row[0] = f"{number} {row[0]}"
-    parts = [table(rows, "lrrrrrrrr")]
-    if with_corpora and (details or len(names) == 1):
-        parts.insert(0, table(corpus_rows(results), "llrrrrrr"))
+    parts = [fitted(rows if is_alone else numbered(rows))]
+    if with_corpora and (details or is_alone):
+        parts.append(fitted(corpus_rows(results), name_columns=2))
     elif with_corpora:
-        parts.insert(0, _compression_table(results))
+        parts.append(_tokens_table(results))
+    if details and len(results.corpora) > 1:
+        parts.append(fitted(evenness_rows(results)))
     if results.parallel:
         parts.append(_parallel_table(results.parallel))
+    if costs := cost_rows(results):
+        parts.append(fitted(costs))
+    if bigrams := bigram_rows(results, by_corpus=details or is_alone):
+        parts.append(fitted(bigrams, name_columns=2))
     return "\n\n".join(parts)
 
 
-def _compression_table(results: Results) -> str:
-    """A column for each tokenizer, and a row for each corpus."""
-    tokenizers = results.tokenizers.values()
-    by_corpus = [(name, [each.corpora[name] for each in tokenizers]) for name in results.corpora]
-    if len(by_corpus) > 1:
-        by_corpus.append(("overall", [each.overall for each in tokenizers]))
-    rows = [["bytes/token", *_headings(results.tokenizers)]]
-    for corpus, scores in by_corpus:
-        values = [score.bytes_per_token for score in scores]
-        cells = [
-            f"{values[0]:.3f}",
-            *(f"{one:.2f} {one / values[0] - 1:+6.1%}" for one in values[1:]),
-        ]
-        failures = [score.round_trip_failures for score in scores]
-        rows.append([corpus, *_marked(cells, [-value for value in values], failures)])
-    return _with_legend(rows, "Changes are against the first. * is the best")
+def numbered(rows: Rows) -> Rows:
+    """Numbers before the names, for the tables that have a column for each tokenizer."""
+    heads, *body = rows
+    return [heads] + [
+        [f"{number} {_shortened(name, _LONGEST_NAME - 4)}", *cells]
+        for number, (name, *cells) in enumerate(body, 1)
+    ]
+
+
+def _tokens_table(results: Results) -> str:
+    rows = [
+        _tokens_row(
+            corpus, [one.tokens for one in scores], [one.round_trip_failures for one in scores]
+        )
+        for corpus, scores in _scores_by_corpus(results)
+    ]
+    legend = "Tokens, and their change against the first tokenizer."
+    return _by_tokenizer("tokens", results.tokenizers, rows, legend)
+
+
+def _tokens_row(label: str, tokens: list[int], failures: list[int]) -> list[str]:
+    cells = [f"{tokens[0]:,}", *(f"{count / tokens[0] - 1:+.1%}" for count in tokens[1:])]
+    return [label, *_marked(cells, tokens, failures)]
 
 
 def _parallel_table(parallel: ParallelResults) -> str:
-    tokenizers = list(parallel.tokenizers.values())
-    rows = [[f"against {parallel.reference}", *_headings(parallel.tokenizers)]]
+    tokenizers, reference = list(parallel.tokenizers.values()), parallel.reference
+    rows = []
     for language in tokenizers[0].tokens:
-        tokens = [each.tokens[language] for each in tokenizers]
-        changes = [f"({tokens[0]:,})", *(f"{count / tokens[0] - 1:+7.1%}" for count in tokens[1:])]
-        cells = [
-            f"{each.relative[language]:.2f} {change}"
-            for each, change in zip(tokenizers, changes, strict=True)
-        ]
         failures = [each.round_trip_failures[language] for each in tokenizers]
-        rows.append([language, *_marked(cells, tokens, failures)])
+        if language == reference:
+            tokens = [each.tokens[language] for each in tokenizers]
+            rows.append(_tokens_row(f"{language} tokens", tokens, failures))
+        else:
+            values = [each.relative[language] for each in tokenizers]
+            rows.append([language, *_marked([f"{one:.2f}" for one in values], values, failures)])
     for label, values in (
         ("worst/best", [each.worst_to_best for each in tokenizers]),
         ("Gini", [each.gini for each in tokenizers]),
     ):
-        cells = [f"{value:.3f}" for value in values]
-        rows.append([label, *_marked(cells, values, [0] * len(values))])
-    legend = f"Tokens for the same {parallel.lines:,} lines, with their number in brackets"
-    if len(tokenizers) > 1:
-        legend += ", or its change against the first.\n* is the best"
-    return _with_legend(rows, legend)
-
-
-def _headings(tokenizers: Mapping[str, object]) -> list[str]:
-    """Numbered, shortened names. The table of tokenizers gives each number's full name."""
-    if len(tokenizers) == 1:
-        return [f"{name} " for name in tokenizers]
-    ends = (
-        name.removesuffix("tokenizer.json").rstrip("/").rpartition("/")[2] for name in tokenizers
+        rows.append([label, *_marked([f"{one:.3f}" for one in values], values, [0] * len(values))])
+    legend = (
+        f"Each language's tokens for the same {parallel.lines:,} lines, over those of {reference}."
     )
-    numbered = (f"{number} {end.removesuffix('.json')}" for number, end in enumerate(ends, 1))
-    return [
-        (text if len(text) <= _LONGEST_HEADING else f"{text[: _LONGEST_HEADING - 1]}…") + " "
-        for text in numbered
-    ]
+    return _by_tokenizer("language", parallel.tokenizers, rows, legend)
 
 
 def _marked(cells: list[str], costs: Sequence[float], failures: list[int]) -> list[str]:
@@ -141,26 +186,56 @@ def _marked(cells: list[str], costs: Sequence[float], failures: list[int]) -> li
     ]
 
 
-def _with_legend(rows: Rows, legend: str) -> str:
-    if any(cell.endswith("!") for row in rows[1:] for cell in row[1:]):
-        legend += "; ! marks round-trip failures"
-    return f"{table(rows, 'l' + 'r' * len(rows[0]))}\n{legend}."
+def _by_tokenizer(corner: str, tokenizers: Mapping[str, object], rows: Rows, legend: str) -> str:
+    """A table with a column for each tokenizer. The headings are cut short until it fits."""
+    if len(tokenizers) > 1:
+        legend += " * is the lowest."
+    if any(cell.endswith("!") for row in rows for cell in row[1:]):
+        legend += " ! marks round-trip failures."
+    ends = [
+        printable(name.removesuffix("tokenizer.json").rstrip("/").rpartition("/")[2]).removesuffix(
+            ".json"
+        )
+        for name in tokenizers
+    ]
+    heads = [f"{number} {_shortened(end, _LONGEST_HEADING)} " for number, end in enumerate(ends, 1)]
+    if len(tokenizers) == 1:
+        heads = [f"{ends[0]} "]
+    elif not _fits([[corner, *heads], *rows]):
+        heads = [f"{number} " for number in range(1, len(ends) + 1)]
+    return f"{fitted([[corner, *heads], *rows])}\n{fill(printable(legend), WIDTH)}"
 
 
-def round_trip_warnings(comparison: Comparison) -> Iterator[str]:
-    """A warning for each tokenizer that changes text: dropping text looks like compressing it."""
-    for measurement in comparison.measurements:
-        for corpus, usage in measurement.usage_by_corpus.items():
-            if usage.first_failure:
-                text, decoded = map(quoted, usage.first_failure)
-                yield (
-                    f"{measurement.name} does not give all text back, which can flatter its "
-                    f"compression. In {corpus}, {text} returns as {decoded}."
-                )
-                break
-        else:
-            if any(usage.round_trip_failures for usage in measurement.usage_by_corpus.values()):
-                yield (
-                    f"{measurement.name} gives some text back in another Unicode normal form, "
-                    "which counts as a round-trip failure."
-                )
+def fitted(rows: Rows, name_columns: int = 1) -> str:
+    """A table for the terminal. Columns that do not fit its width go on in a block below."""
+    heads, *body = rows
+    head_lines = zip_longest(*(reversed(head.split("\n")) for head in heads), fillvalue="")
+    longest = _LONGEST_NAME if name_columns == 1 else _LONGEST_NAME * 3 // 4
+    lines = [*map(list, reversed(list(head_lines)))] + [
+        [_shortened(cell, longest) for cell in row[:name_columns]] + row[name_columns:]
+        for row in body
+    ]
+    align = "l" * name_columns + "r" * len(heads)
+    return "\n\n".join(table(block, align).lstrip("\n") for block in _blocks(lines, name_columns))
+
+
+def _blocks(lines: Rows, name_columns: int) -> Iterator[Rows]:
+    def block(start: int, stop: int) -> Rows:
+        return [line[:name_columns] + line[start:stop] for line in lines]
+
+    start = name_columns
+    for stop in range(name_columns + 1, len(lines[0])):
+        if not _fits(block(start, stop + 1)):
+            yield block(start, stop)
+            start = stop
+    yield block(start, len(lines[0]))
+
+
+def _fits(rows: Rows) -> bool:
+    return max(map(len, table(rows, "r" * len(rows[0])).split("\n"))) <= WIDTH
+
+
+def _shortened(name: str, longest: int) -> str:
+    """Cut in the middle, since names often differ only at one end."""
+    start = longest // 3
+    return name if len(name) <= longest else f"{name[:start]}…{name[start + 1 - longest :]}"

@@ -151,9 +151,10 @@ class _Auditor:
         assert measurement.documents
         self._tokenizer = tokenizer = measurement.tokenizer
         self._documents = measurement.documents
+        self._bytes = measurement.token_bytes
         self._counts: list[int] = measurement.total_counts().tolist()
         ids = [id_ for id_, kind in tokenizer.kinds.items() if kind == "learned"]
-        texts = ((id_, self._bytes_of(id_)) for id_ in ids)
+        texts = ((id_, self._bytes[id_]) for id_ in ids)
         # By id, the longest first, which is also the worst first for most kinds.
         self.learned = dict(sorted(texts, key=lambda item: -len(item[1])))
         # By id, the count and the documents of the token plus all longer tokens built on it.
@@ -161,8 +162,8 @@ class _Auditor:
         self._total_documents = {id_: set(keys) for id_, keys in self._documents.keys.items()}
         self._credit_parts()
         # True if only the affixes tell where the text had a space, as with CLIP and BERT.
-        self._drops_spaces = tokenizer.has_affixes and b" " not in b"".join(
-            map(self._bytes_of, measurement.encode("a a"))
+        self._drops_spaces = tokenizer.has_affixes and not any(
+            b" " in self._bytes[id_] for id_ in measurement.encode("a a")
         )
         # A complete range of numbers is taken to be deliberate, however few documents use it.
         self._intended: set[int | None] = set()
@@ -205,17 +206,11 @@ class _Auditor:
     ) -> tuple[str, str]:
         """The text of the `left` tokens before, and `right` after, the token's first occurrence."""
         row = self._documents.surroundings[id_, NEIGHBOURS - left : NEIGHBOURS + 1 + right].tolist()
-        texts = [self._bytes_of(one) if one >= 0 else b"" for one in row]
+        texts = [self._bytes[one] if one >= 0 else b"" for one in row]
         gaps = [b" " * self._has_space_between(*pair) for pair in pairwise(row)]
         before = b"".join(map(add, texts[:left], gaps[:left]))
         after = b"".join(map(add, gaps[left:], texts[left + 1 :]))
         return before.decode(errors="ignore"), after.decode(errors="ignore")
-
-    def _bytes_of(self, id_: int) -> bytes:
-        """A token's text, without its affixes."""
-        tokenizer, token = self._tokenizer, self._tokenizer.tokens[id_]
-        is_spelled_out = not tokenizer.byte_level and token not in tokenizer.added
-        return tokenizer.bytes_of(tokenizer.affixes.parse(token)[0] if is_spelled_out else token)
 
     def _has_space_between(self, first: int, second: int) -> bool:
         if not self._drops_spaces or first < 0 or second < 0:

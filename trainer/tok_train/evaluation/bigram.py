@@ -1,0 +1,302 @@
+"""Bigram bits per byte: a model of the ids is fitted on one text, and scores another.
+
+The model is interpolated modified Kneser-Ney; docs/evaluation.md defines it. No pair crosses the
+border of a document. Only the distinct pairs are stored, in one hash table for each tokenizer.
+"""
+
+import math
+import threading
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from tok_train.corpus.batch import Batch
+from tok_train.encoding.pair_table import FREE, empty_table, find_slot, first_slot
+from tok_train.encoding.text_encoder import Encoded
+from tok_train.runtime.arrays import Floats, Int32s, Int64s
+from tok_train.runtime.kernels.intrinsics import at, prefetch, put
+from tok_train.runtime.kernels.jit import helper, kernel
+
+# The bootstrap resamples documents. To bound its memory, document i joins group i % GROUPS, and
+# whole groups are resampled.
+GROUPS = 2048
+# A corpus with fewer documents gets no interval.
+FEWEST_DOCUMENTS = 5
+_RESAMPLES = 1000
+_FIRST_SLOTS = 1 << 16
+# Slots are fetched from memory this many tokens ahead. GAIN
+_AHEAD = 16
+# Stands for the token before the first of a document.
+_NO_TOKEN = -1
+
+
+class Stretches(NamedTuple):
+    """A batch's ids, divided by document. The first and the last may be parts of one."""
+
+    ids: Int32s
+    ends: Int64s
+
+    @classmethod
+    def of(cls, batch: Batch, encoded: Encoded) -> "Stretches":
+        is_last_piece = np.append(batch.starts_document()[1:], True)
+        return cls(encoded.ids, encoded.ends[is_last_piece])
+
+
+class Edges(NamedTuple):
+    """What is needed to find the pair that spans two batches of one long document."""
+
+    # Whether the batch's first document began in an earlier batch.
+    continues: bool
+    has_one_document: bool
+    # The first token of its first document, and the last of its last. Either may be _NO_TOKEN.
+    first: int
+    last: int
+
+    @classmethod
+    def of(cls, batch: Batch, stretches: Stretches) -> "Edges":
+        ids, ends = stretches
+        last_start = ends[-2] if len(ends) > 1 else 0
+        first = int(ids[0]) if ends[0] else _NO_TOKEN
+        last = int(ids[-1]) if ends[-1] > last_start else _NO_TOKEN
+        return cls(0 in batch.continuations, len(ends) == 1, first, last)
+
+
+class _Seams:
+    """Is given the batches in order, and returns the pairs that span two of them."""
+
+    def __init__(self) -> None:
+        self._last = _NO_TOKEN
+
+    def pair_before(self, edges: Edges) -> Stretches | None:
+        before = self._last if edges.continues else _NO_TOKEN
+        has_no_tokens = edges.has_one_document and edges.last == _NO_TOKEN
+        self._last = before if has_no_tokens else edges.last
+        if _NO_TOKEN in (before, edges.first):
+            return None
+        return Stretches(np.array([before, edges.first], np.int32), np.array([2]))
+
+
+class PairCounter:
+    """Counts the pairs of neighbouring ids. Make it before threads start: it compiles a kernel."""
+
+    def __init__(self) -> None:
+        self._slots = empty_table(_FIRST_SLOTS)
+        # How many slots are in use, and at which token the kernel is to go on.
+        self._state = np.zeros(2, np.int64)
+        self._lock = threading.Lock()
+        self._seams = _Seams()
+        self._count(Stretches(np.empty(0, np.int32), np.empty(0, np.int64)))
+        _rehash(self._slots[:0], self._slots)
+
+    @property
+    def distinct_pairs(self) -> int:
+        return int(self._state[0])
+
+    def count(self, batch: Batch, encoded: Encoded) -> Edges:
+        """Count a batch, on any thread. Pass the results to `join` in the order of the corpus."""
+        stretches = Stretches.of(batch, encoded)
+        self._count(stretches)
+        return Edges.of(batch, stretches)
+
+    def join(self, edges: Edges) -> None:
+        if pair := self._seams.pair_before(edges):
+            self._count(pair)
+
+    def _count(self, stretches: Stretches) -> None:
+        with self._lock:
+            self._state[1] = 0
+            while not _count_pairs(self._slots, *stretches, self._state):
+                larger = empty_table(len(self._slots))
+                _rehash(self._slots, larger)
+                self._slots = larger
+
+    def fitted(self, id_limit: int, vocab_size: int) -> "BigramModel":
+        """The model. It takes over the table, so nothing more can be counted."""
+        by_count = np.zeros((id_limit, 5), np.int64)
+        totals, predecessors = np.zeros((2, id_limit), np.int64)
+        _tally(self._slots, by_count.ravel(), totals, predecessors)
+
+        capped = np.minimum(predecessors, 5)
+        lost = _discounts(np.bincount(capped, minlength=6)[1:])[capped]
+        lower = (predecessors - lost + lost.sum() / vocab_size) / predecessors.sum()
+
+        discounts = _discounts(by_count.sum(axis=0))
+        lost = (by_count * discounts[1:]).sum(axis=1)
+        lower_weight = np.divide(lost, totals, out=np.ones(id_limit), where=totals > 0)
+        bits = self._slots.view(np.float64)
+        _counts_to_bits(self._slots, bits, discounts, totals, lower_weight, lower)
+        return BigramModel(self._slots, bits, -np.log2(lower_weight), -np.log2(lower))
+
+
+def _discounts(how_many: Int64s) -> Floats:
+    """What a count of 0 to 5 loses, given how many things were seen once, twice, and so on.
+
+    Where a small text leaves the formula undefined or not above 0, a count of k loses k / 2.
+
+    >>> _discounts(np.array([4, 2, 1, 1])).tolist()
+    [0.0, 0.5, 1.25, 1.0, 1.0, 1.0]
+    """
+    n = [0, *how_many.tolist()]
+    y = n[1] / max(n[1] + 2 * n[2], 1)
+    estimates = [k - (k + 1) * y * n[k + 1] / n[k] if n[k] else 0 for k in (1, 2, 3)]
+    one, two, more = (value if value > 0 else k / 2 for k, value in enumerate(estimates, 1))
+    return np.array([0, one, two, more, more, more], np.float64)
+
+
+class BigramModel(NamedTuple):
+    # A pair table, and the same memory as floats: a pair's value is the bits of its second id.
+    slots: Int64s
+    pair_bits: Floats
+    # By id. A pair that was never seen costs `escape_bits[first] + lower_bits[second]`.
+    escape_bits: Floats
+    lower_bits: Floats
+
+    def bits(self, stretches: Stretches) -> Floats:
+        """The bits of each stretch. Its first token is scored by the lower order."""
+        bits = np.empty(len(stretches.ends))
+        _score(self, *stretches, bits)
+        return bits
+
+
+class Scorer:
+    """Adds up a model's bits on each corpus. Make it before threads start: it compiles a kernel."""
+
+    def __init__(self, model: BigramModel) -> None:
+        self._model = model
+        self._seams = _Seams()
+        # By corpus, the bits of each group of documents.
+        self.bits: dict[str, Floats] = {}
+        model.bits(Stretches(np.empty(0, np.int32), np.empty(0, np.int64)))
+
+    def score(self, batch: Batch, encoded: Encoded, documents: Int64s) -> tuple[Floats, Edges]:
+        """Score a batch, on any thread. `documents` has each entry's document number."""
+        stretches = Stretches.of(batch, encoded)
+        numbers = np.arange(documents[0], documents[-1] + 1)
+        return by_group(numbers, self._model.bits(stretches)), Edges.of(batch, stretches)
+
+    def add(self, corpus: str, first_document: int, bits: Floats, edges: Edges) -> None:
+        """Add the result of `score`. Call it for the batches in the order of the corpus."""
+        if pair := self._seams.pair_before(edges):
+            # The batch's first token was scored as the start of a document. Correct that.
+            as_starts = self._model.lower_bits[pair.ids].sum()
+            bits[first_document % GROUPS] += self._model.bits(pair)[0] - as_starts
+        self.bits[corpus] = self.bits.get(corpus, 0) + bits
+
+
+def by_group(documents: Int64s, amounts: Floats | Int64s) -> Floats:
+    """The sum of the amounts in each group, given the document number of each amount."""
+    return np.bincount(documents & GROUPS - 1, amounts, GROUPS).astype(np.float64)
+
+
+def resampled(sizes: Floats, bits: Sequence[Floats], seed: int) -> Floats | None:
+    """A paired bootstrap over the documents of one corpus; None if they are too few.
+
+    Args:
+        sizes: The bytes of each group of documents.
+        bits: For each tokenizer, the bits of each group.
+        seed: Differs between corpora, so that they are resampled independently.
+
+    Returns:
+        A row for each resample, with its bytes and then its bits under each tokenizer.
+    """
+    groups = np.column_stack([sizes, *bits])[sizes > 0]
+    if len(groups) < FEWEST_DOCUMENTS:
+        return None
+    # Unlike numpy's newer generators, this one gives the same numbers in every version.
+    random = np.random.RandomState(seed)
+    draws = (random.randint(len(groups), size=len(groups)) for _ in range(_RESAMPLES))
+    return np.array([groups.take(draw, axis=0).sum(axis=0) for draw in draws])
+
+
+@helper
+def _key(ids: Int32s, position: int) -> int:
+    """The key of the pair that ends at `position`."""
+    return at(ids, position - 1) << 32 | at(ids, position)
+
+
+@helper
+def _prefetch_ahead(slots: Int64s, ids: Int32s, position: int) -> None:
+    prefetch(slots, first_slot(slots, _key(ids, min(position + _AHEAD, len(ids) - 1))))
+
+
+@kernel
+def _count_pairs(slots: Int64s, ids: Int32s, ends: Int64s, state: Int64s) -> bool:
+    """Returns False if it stopped because the table is two thirds full."""
+    used, resume, end = at(state, 0), at(state, 1), 0
+    for stretch in range(len(ends)):
+        start, end = end, at(ends, stretch)
+        for position in range(max(start + 1, resume), end):
+            _prefetch_ahead(slots, ids, position)
+            key = _key(ids, position)
+            slot = find_slot(slots, key)
+            if at(slots, slot) == key:
+                put(slots, slot + 1, at(slots, slot + 1) + 1)
+            elif 3 * (used + 1) <= len(slots):
+                put(slots, slot, key)
+                put(slots, slot + 1, 1)
+                used += 1
+            else:
+                put(state, 0, used)
+                put(state, 1, position)
+                return False
+    put(state, 0, used)
+    return True
+
+
+@kernel
+def _rehash(slots: Int64s, larger: Int64s) -> None:
+    for old in range(0, len(slots), 2):
+        if at(slots, old) != FREE:
+            slot = find_slot(larger, at(slots, old))
+            put(larger, slot, at(slots, old))
+            put(larger, slot + 1, at(slots, old + 1))
+
+
+@kernel
+def _tally(slots: Int64s, by_count: Int64s, totals: Int64s, predecessors: Int64s) -> None:
+    """For each id: how many of the pairs that it starts were seen 1, 2, 3, 4 and more times, the
+    sum of their counts, and how many distinct ids precede it.
+    """
+    for slot in range(0, len(slots), 2):
+        key, count = at(slots, slot), at(slots, slot + 1)
+        if key != FREE:
+            first, second = key >> 32, key & 0xFFFFFFFF
+            cell = 5 * first + min(count, 5) - 1
+            put(by_count, cell, at(by_count, cell) + 1)
+            put(totals, first, at(totals, first) + count)
+            put(predecessors, second, at(predecessors, second) + 1)
+
+
+@kernel
+def _counts_to_bits(
+    slots: Int64s,
+    bits: Floats,
+    discounts: Floats,
+    totals: Int64s,
+    lower_weight: Floats,
+    lower: Floats,
+) -> None:
+    for slot in range(0, len(slots), 2):
+        key, count = at(slots, slot), at(slots, slot + 1)
+        if key != FREE:
+            first, second = key >> 32, key & 0xFFFFFFFF
+            own = (count - discounts[min(count, 5)]) / at(totals, first)
+            bits[slot + 1] = -math.log2(own + lower_weight[first] * lower[second])
+
+
+@kernel
+def _score(model: BigramModel, ids: Int32s, ends: Int64s, bits: Floats) -> None:
+    end = 0
+    for stretch in range(len(ends)):
+        start, end = end, at(ends, stretch)
+        total = model.lower_bits[at(ids, start)] if start < end else 0.0
+        for position in range(start + 1, end):
+            _prefetch_ahead(model.slots, ids, position)
+            slot = find_slot(model.slots, _key(ids, position))
+            if at(model.slots, slot) == FREE:
+                total += model.escape_bits[at(ids, position - 1)]
+                total += model.lower_bits[at(ids, position)]
+            else:
+                total += model.pair_bits[slot + 1]
+        bits[stretch] = total

@@ -1,0 +1,113 @@
+"""The result of a sweep: what differs between its variants, and which of them no other beats."""
+
+import json
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from textwrap import fill
+from typing import Any
+
+from tok_train.evaluation.metrics import Results
+from tok_train.evaluation.tables import WIDTH, Rows, evaluation_tables, fitted, numbered
+from tok_train.runtime.results import CommandResult
+
+# A variant's value for each varied key.
+Settings = dict[str, Any]
+
+LEGEND = (
+    "* marks the variants that no other beats, by being as good on every figure here and better on "
+    "one. More bytes per token is better; for all the other figures, less."
+)
+_LONGEST_VALUE = 24
+
+
+@dataclass(frozen=True)
+class Variant:
+    name: str
+    output: Path
+    settings: Settings
+    # Whether no other variant is as good on every figure of the table, and better on one.
+    unbeaten: bool
+
+
+@dataclass
+class SweepResult(CommandResult):
+    variants: list[Variant]
+    evaluation: Results
+
+
+@dataclass(frozen=True)
+class _Figure:
+    heading: str
+    form: str
+    # One for each variant.
+    values: list[float]
+    more_is_better: bool = False
+
+
+def _figures(results: Results) -> list[_Figure]:
+    """The figures that have a better direction. The joined shares have none: they are a trade."""
+    scores = list(results.tokenizers.values())
+    # More ids always compress better, so their price counts too: in FLOPs, if they are known.
+    if flops := [each.cost.flops_per_byte / 1e6 for each in scores if each.cost]:
+        figures = [_Figure("MFLOPs/\nbyte", ",.2f", flops)]
+    else:
+        figures = [_Figure("ids", ",", [each.vocab_size for each in scores])]
+    for corpus in results.corpora:
+        values = [each.corpora[corpus].bytes_per_token for each in scores]
+        heading = f"{_value_text(corpus)}\nbytes/token"
+        figures.append(_Figure(heading, ".3f", values, more_is_better=True))
+    bits = [each.overall.bigram_bits_per_byte for each in scores]
+    if known := [value for value in bits if value is not None]:
+        figures.append(_Figure("bigram\nbits/byte", ".4f", known))
+    if results.parallel:
+        worst = [max(each.relative.values()) for each in results.parallel.tokenizers.values()]
+        figures.append(_Figure("worst\nlanguage", ".2f", worst))
+    return figures
+
+
+def unbeaten(results: Results) -> list[str]:
+    """The names of the tokenizers on the Pareto front."""
+    columns = (
+        [-value if figure.more_is_better else value for value in figure.values]
+        for figure in _figures(results)
+    )
+    costs = list(zip(*columns, strict=True))
+
+    def beats(one: tuple[float, ...], other: tuple[float, ...]) -> bool:
+        return one != other and all(a <= b for a, b in zip(one, other, strict=True))
+
+    return [
+        name
+        for name, own in zip(results.tokenizers, costs, strict=True)
+        if not any(beats(other, own) for other in costs)
+    ]
+
+
+def variant_rows(variants: Mapping[str, Settings], results: Results) -> Rows:
+    """A row for each variant, by name: its mark, its settings and its figures."""
+    figures, marked = _figures(results), unbeaten(results)
+    keys = list(next(iter(variants.values())))
+    rows = [["variant", "", *keys, *(figure.heading for figure in figures)]]
+    for place, (name, settings) in enumerate(variants.items()):
+        cells = [format(figure.values[place], figure.form) for figure in figures]
+        rows.append([name, "*" * (name in marked), *map(_value_text, settings.values()), *cells])
+    return rows
+
+
+def sweep_summary(result: SweepResult, with_corpora: bool, details: bool) -> str:
+    """The tables of `eval`, and last the table of the variants."""
+    settings = {variant.name: variant.settings for variant in result.variants}
+    heads, *rows = numbered(variant_rows(settings, result.evaluation))
+    # The settings repeat the names, so the numbers are enough here.
+    rows = [[f"{name.partition(' ')[0]} {mark}", *cells] for name, mark, *cells in rows]
+    return (
+        f"{evaluation_tables(result.evaluation, with_corpora, details)}\n\n"
+        f"{fitted([['variant', *heads[2:]], *rows])}\n{fill(LEGEND, WIDTH)}"
+    )
+
+
+def _value_text(value: object) -> str:
+    text = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+    text = text.replace("\n", r"\n")
+    return text if len(text) <= _LONGEST_VALUE else f"{text[:9]}…{text[10 - _LONGEST_VALUE :]}"
