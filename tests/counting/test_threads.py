@@ -17,8 +17,8 @@ from tok_train.corpus.batch import Batch, Chunk, SourcePlan
 from tok_train.corpus.context import ReadContext
 from tok_train.corpus.sources.opening import plan_source
 from tok_train.counting.batch_counter import BatchCounter
+from tok_train.counting.scheduling.checkpoint import FINISHED, Progress
 from tok_train.counting.scheduling.division import DIVISION_VERSION, CountingRules, divide
-from tok_train.counting.scheduling.progress import FINISHED, Progress
 from tok_train.counting.scheduling.threads import ThreadedCount
 from tok_train.counting.table.store import TableStore
 from tok_train.counting.table.summing import summed

@@ -177,3 +177,25 @@ def test_a_forbidden_space_is_found_in_either_alphabet():
         vocab = model_of(train([ENGLISH], forbidden_tokens=" t", **keys))["vocab"]
         assert not [token for token in vocab if token[:2] in ("Ġt", "▁t")]
         assert "Ġa" in vocab or "▁a" in vocab
+
+
+@pytest.mark.parametrize("keys", [{}, {"superwords": {"merges": 40}}])
+def test_compression_is_measured_with_the_required_tokens_in(keys):
+    result = train([ENGLISH], 500, required_tokens=[{"numbers": [0, 99]}], **keys)
+    real = len(ENGLISH.encode()) / len(result.tokenizer.encode(ENGLISH))
+    assert result.manifest["bytes_per_token"] == pytest.approx(real, abs=0.001)
+    assert any("of the 40 superword merges" in one for one in result.warnings) == bool(keys)
+
+
+def test_a_required_token_that_a_single_word_token_cuts_is_refused():
+    added = [{"content": "kube", "single_word": True}]
+    with pytest.raises(tok_train.RecipeError, match="is cut at the special or added token 'kube'"):
+        train([ENGLISH], required_tokens=[" kube"], added_tokens=added)
+    assert (
+        len(
+            train([ENGLISH], required_tokens=[" kubectl"], added_tokens=added).tokenizer.encode(
+                " kubectl"
+            )
+        )
+        == 1
+    )

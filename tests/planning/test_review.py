@@ -35,3 +35,9 @@ def test_train_gives_every_warning_that_check_gives(cli, keys, words):
 def test_an_ordinary_recipe_has_no_warning():
     recipe = {"vocab_size": 300, "normalizer": "NFC", "special_tokens": ["<s>"]}
     assert tok_train.train(recipe, [ENGLISH]).warnings == []
+
+
+def test_a_normalizer_that_panics_on_another_script_is_refused():
+    steps = [{"type": "Replace", "pattern": {"Regex": "[a-z]*"}, "content": "x"}, "Lowercase"]
+    with pytest.raises(tok_train.RecipeError, match="normalizer: `tokenizers` fails"):
+        tok_train.train({"vocab_size": 300, "normalizer": steps}, ["some text"])

@@ -22,7 +22,7 @@ CorpusLike = PathLike | Mapping[str, Any] | Iterable[Any]
 def open_folder(
     tokenizer: TokenizerLike, reporter: Reporter | None = None, name: str | None = None
 ) -> TokenizerFolder:
-    """`reporter` is told what had to be assumed to read another format.
+    """Open a tokenizer. `reporter` gets the warnings from reading another format.
 
     `name` stands for the tokenizer in messages and results; by default, its path or recipe's name.
     """

@@ -32,7 +32,7 @@ Quiet = Annotated[bool, Option("--quiet", "-q", help="Print only warnings and er
 
 
 def _limit_library_threads(threads: int | None) -> None:
-    """Call it before the libraries load, which is when they read these."""
+    """Call this before the libraries are imported, which is when they read these variables."""
     if threads:
         os.environ["RAYON_NUM_THREADS"] = str(threads)  # Those of `tokenizers`.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # numpy would start idle threads.

@@ -1,4 +1,4 @@
-"""What every source is reduced to.
+"""Units, chunks and batches: the steps from any source to its text.
 
 A source is planned as units, which can be read independently. A unit yields chunks, in order.
 Calling a chunk does the rest of the reading, on any thread, and returns a batch of documents.

@@ -15,7 +15,7 @@ ENCODING_FIX = "If the file has another encoding, name it, as in `encoding: cp12
 
 
 class Damage(Exception):
-    """The rest of a file cannot be read. The message says why, and the catcher says where."""
+    """The rest of a file cannot be read. The message says why; the file's name is added later."""
 
     def __init__(self, what: str, fix: str = "Restore the file") -> None:
         super().__init__(what)
@@ -27,7 +27,7 @@ def too_large() -> str:
 
 
 def claim_record(claim: MemoryClaim, size: int, name: str) -> None:
-    """A record is held as stored, as parsed, and as the text of a batch, with copies between."""
+    """Claim 5 times a record's size: it is held as stored, parsed and joined, with copies."""
     claim.raise_to(5 * size, f"to read {name}, which has a record of {byte_size(size)} or more")
 
 
@@ -46,7 +46,7 @@ class DamageLog:
         return self.first is None
 
     def bad_record(self, place: str, what: str, fix: str = "Fix it", records: int = 1) -> None:
-        """A record that no replacement character could repair."""
+        """Stop at, or skip, a record that is too damaged for `on_error: replace`."""
         if self.on_error == "stop":
             raise TokTrainError(
                 f"{place}: {what}. {fix}, or set `on_error: skip` on the source to "
@@ -56,7 +56,7 @@ class DamageLog:
         self.skipped += records
 
     def bad_character(self, place: str, what: str, fix: str = "Fix it") -> bool:
-        """Text with a bad character. True if it is to be kept, with U+FFFD in that place."""
+        """Stop at, or count, a bad character. True if its text is to be kept, with U+FFFD."""
         if self.on_error == "stop":
             raise TokTrainError(
                 f"{place}: {what}. {fix}, or set `on_error: skip` or `on_error: replace` on "

@@ -1,6 +1,7 @@
 """Where a long document is cut. The rule looks only at the text near each multiple of a MiB.
 
-So threads can read parts of one file, and a document is cut alike in any container.
+So threads can read parts of one file, and a document gets the same cuts in any format. A place is
+"safe" if no preset pre-tokenizer has a word that spans it.
 """
 
 import re
@@ -10,7 +11,7 @@ from typing import NamedTuple
 PIECE_BYTES = 1 << 20
 # How far past a multiple a safe place is looked for. Less than PIECE_BYTES.
 REACH = 1 << 16
-# At every so many multiples there is a cut even if no place is safe, which bounds the memory.
+# Every 16th multiple gets a cut even if no place is safe, which bounds the size of a piece.
 FORCED_EVERY = 16
 # The bytes on either side of a place that decide whether it is safe.
 MARGIN = 4
@@ -58,7 +59,7 @@ def context(look: Look, origin: int, start: int, stop: int, end: int | None) -> 
 def find_cut(look: Look, origin: int, multiple: int, end: int | None) -> int | None:
     """The cut for one multiple of the document that starts at `origin`, if there is one.
 
-    `end` is where the document ends, or None if that is out of reach.
+    `end` is where the document ends, or None if that is still far ahead.
     """
     mark = origin + multiple * PIECE_BYTES
     base = mark - MARGIN

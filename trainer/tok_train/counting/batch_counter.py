@@ -20,12 +20,12 @@ from tok_train.tokenizer.pipeline import Pipeline
 
 
 class BatchCounter:
-    """Shared by all threads. Make it before they start: it compiles the kernels."""
+    """Shared by all threads. The constructor compiles the kernels, so call it before they start."""
 
     def __init__(self, pipeline: Pipeline) -> None:
         self._reference = ReferenceSplitter(pipeline)
         self._fast: FastSplitter | None = None
-        # It is not `compiled` once any text has gone through `tokenizers`.
+        # For the user's information: whether any text has gone through `tokenizers`, and why.
         self.path = SplittingPath()
         self._notices_cuts = seams.notices_cuts(pipeline)
         compile_table_kernels()

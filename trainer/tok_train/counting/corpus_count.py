@@ -13,10 +13,9 @@ from tok_train.counting.digests import source_digests
 from tok_train.counting.inputs import Inputs
 from tok_train.counting.mixing import mixed
 from tok_train.counting.saved.markers import Markers
-from tok_train.counting.scheduling.checkpoint import Checkpoint, source_identities
+from tok_train.counting.scheduling.checkpoint import Checkpoint, Progress, source_identities
 from tok_train.counting.scheduling.division import CountingRules, Shard, divide
 from tok_train.counting.scheduling.memory_shares import MemoryShares
-from tok_train.counting.scheduling.progress import Progress
 from tok_train.counting.scheduling.threads import ThreadedCount
 from tok_train.counting.table.store import TableStore
 from tok_train.runtime.errors import RecipeError

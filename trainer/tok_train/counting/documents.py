@@ -1,4 +1,4 @@
-"""Counting in which documents matter: `max_repeats`, and documents that carry a count."""
+"""Counts words document by document: for `max_repeats`, and for `format: word-counts`."""
 
 import shutil
 import threading
@@ -67,7 +67,7 @@ class DocumentCounter:
                 yield from self._words_of(chain([portion], rest))
 
     def _words_of(self, pieces: Iterable[Batch]) -> Iterator[Words]:
-        """The distinct words of one document, however many they are."""
+        """The distinct words of one long document. They spill to disk if they are too many."""
         store = TableStore(self.folder / f"document-{threading.get_ident()}", self.memory // 4)
         table = WordTable(self.memory // 2, partial(store.add, 0))
         try:

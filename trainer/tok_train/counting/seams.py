@@ -1,8 +1,8 @@
 """Gives a long document the words that it would have had without its cuts.
 
-A cut is placed so that no preset notices it. Other pipelines do: `Strip` and `Prepend` act at both
-ends of each piece, and a special token may lie across the cut. So the text around each cut is split
-both whole and in two halves, and the difference is applied to the words of the two pieces.
+A cut never changes the words of a preset. It can with other pipelines: `Strip` and `Prepend` act
+at both ends of each piece, and a special token may lie across the cut. So the text around each cut
+is split both whole and in two halves, and the difference is applied to the two pieces' words.
 """
 
 from collections import Counter
@@ -64,7 +64,7 @@ def _at_cut(left: bytes, right: bytes, split: Split) -> tuple[Counter[bytes], Co
     before.subtract(first[same:])
     after.subtract(second)
     after = Counter({word: count for word, count in after.items() if count})
-    # So long a word may go on beyond the context, and then cannot be told.
+    # A word this long may go on beyond the context, so the correction could be wrong.
     if any(len(word) > long_documents.CONTEXT_BYTES // 2 for word in (*before, *after)):
         return Counter(), Counter()
     return before, after
@@ -101,5 +101,5 @@ def _drop(text: Bytes, marks: UInt32s, word: Bytes, most: int) -> int:
 
 
 def compile_kernels() -> None:
-    """Call it before threads start: numba cannot compile on two at once."""
+    """Call this before threads start: numba cannot compile on two at once."""
     list(corrected([Pieces.of(["a"])], Counter({b"a": -1})))

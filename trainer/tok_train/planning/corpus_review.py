@@ -11,6 +11,7 @@ from tok_train.corpus.batch import Batch, ReadStats
 from tok_train.corpus.context import ReadContext
 from tok_train.counting.inputs import Inputs
 from tok_train.planning.plan import Plan
+from tok_train.planning.review import pipeline_panics
 from tok_train.tokenizer.pipeline import bare_tokenizer
 
 # Of each batch that is read. Every training run pays for this search.
@@ -26,7 +27,12 @@ def review_corpus(plan: Plan, inputs: Inputs, context: ReadContext) -> dict[int,
         context.reporter.warn("only `parity` uses a source's `ratio`. Add `parity: {}` to use it.")
     read = {number: ReadStats() for number in inputs.plans}
     cutter = bare_tokenizer(**plan.learning.parts())
-    cuts_marks = _cuts_at_marks(cutter, "किताब")
+
+    def is_cut(word: str) -> bool:
+        with plan.origin.locating(), pipeline_panics(plan):
+            return _cuts_at_marks(cutter, word)
+
+    cuts_marks = is_cut("किताब")
     for number, source in inputs.plans.items():
         if not source.keys.path or not source.repeatable or source.is_remote:
             continue
@@ -36,7 +42,7 @@ def review_corpus(plan: Plan, inputs: Inputs, context: ReadContext) -> dict[int,
             for warning in batch.stats.warnings:
                 context.reporter.warn(warning)
             words = _marked_words(batch.text[:_SEARCHED_BYTES].tobytes()) if cuts_marks else []
-            if word := next((word for word in words if _cuts_at_marks(cutter, word)), None):
+            if word := next(filter(is_cut, words), None):
                 cuts_marks = False
                 context.reporter.warn(
                     f"this pre_tokenizer cuts words such as {word} (in {source.label}) at each "

@@ -2,6 +2,7 @@
 
 import json
 import re
+from contextlib import AbstractContextManager
 
 from tokenizers import Tokenizer
 
@@ -23,6 +24,12 @@ _PROBE = "one, two  three\nfour 56th"
 
 def review_recipe(plan: Plan, reporter: Reporter) -> None:
     """Try the recipe on a few words. Warns of surprises, and raises KeyProblem for failures."""
+    with pipeline_panics(plan):
+        _review(plan, reporter)
+
+
+def pipeline_panics(plan: Plan) -> AbstractContextManager[None]:
+    """Turns a panic of `tokenizers`, while it tries the pipeline, into a KeyProblem."""
     key = "normalizer" if plan.exported.normalizers else "pre_tokenizer"
 
     def explain(reason: str) -> KeyProblem:
@@ -32,8 +39,7 @@ def review_recipe(plan: Plan, reporter: Reporter) -> None:
             "Look for an empty string, a zero, or a regex that matches no characters.",
         )
 
-    with library_errors(explain, only_panics=True):
-        _review(plan, reporter)
+    return library_errors(explain, only_panics=True)
 
 
 def _review(plan: Plan, reporter: Reporter) -> None:

@@ -75,7 +75,7 @@ def is_callers(error: BaseException) -> bool:
 
 
 def reason(error: BaseException) -> str:
-    """Another library's error, fit for the middle of a sentence."""
+    """The first line of another library's error, to put in the middle of a sentence."""
     text = getattr(error, "strerror", None) or str(error)
     return text.strip().partition("\n")[0].rstrip(". ") or type(error).__name__
 

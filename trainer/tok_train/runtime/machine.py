@@ -19,7 +19,7 @@ _SHARE_OF_FREE_MEMORY = 0.85
 
 
 def usable_cores() -> int:
-    """By CPU affinity and by the container's quota."""
+    """The cores that the CPU affinity and the container's quota allow."""
     cores = len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
     for folder in _cgroups("cpu"):
         quota = _numbers(folder / "cpu.max") or (
@@ -59,7 +59,7 @@ def resident_memory() -> int:
 
 
 def release_memory() -> None:
-    """Allocators keep freed memory for later, where it would count against the budget."""
+    """Return freed memory to the system. Allocators keep it, and it would count as in use."""
     # Another thread may still be importing it.
     if pool := getattr(sys.modules.get("pyarrow"), "default_memory_pool", None):
         pool().release_unused()

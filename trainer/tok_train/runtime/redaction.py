@@ -62,7 +62,7 @@ def redacted(value: T) -> T:
 def unsigned(value: T) -> T:
     """Like `redacted`, for hashing: a fresh signature gives the same result, another file does not.
 
-    It keeps the parameters that it does not know, so never show or store it as it is.
+    Unknown query parameters stay in the result, so never show or store it unhashed.
 
     >>> unsigned("https://ann:pw@host/get?id=7&Expires=99&Signature=abc")
     'https://host/get?id=7'

@@ -1,4 +1,4 @@
-"""Warnings, notes and progress on stderr, and text made safe for a terminal."""
+"""Warnings, notes and progress bars on stderr."""
 
 import sys
 import threading
@@ -11,7 +11,7 @@ from tok_train.runtime.text import printable
 
 
 class Reporter:
-    """Says each thing once, from any thread. `quiet` silences notes and bars, never warnings."""
+    """Prints each message once, from any thread. `quiet` silences all but warnings."""
 
     def __init__(self, quiet: bool = False) -> None:
         self.quiet = quiet
@@ -64,7 +64,7 @@ class Reporter:
 
 
 class SilentReporter(Reporter):
-    """For a trial whose notes and warnings would only confuse."""
+    """Prints nothing. It is for trying a recipe out, where warnings would confuse the user."""
 
     def _say(self, line: str) -> bool:
         return False

@@ -1,4 +1,4 @@
-"""The versions of what shapes the result."""
+"""Our version, and those of the libraries that can change a result."""
 
 from importlib import import_module
 

@@ -45,7 +45,7 @@ class IdBlock:
     kind: str
     first: int
     last: int
-    # Empty for those that training has yet to find.
+    # Empty for learned tokens, which are not known before training.
     tokens: list[str]
 
 

@@ -16,7 +16,7 @@ Member = tuple[str, Stream | None]
 
 
 class _StrictHeader(tarfile.TarInfo):
-    """tarfile takes a missing or damaged header for the archive's end, which is a zero block."""
+    """Raises at a missing or damaged header, which tarfile would mistake for the archive's end."""
 
     @classmethod
     def fromtarfile(cls, archive: tarfile.TarFile) -> Self:
@@ -49,7 +49,7 @@ class _Forward:
     def read(self, size: int) -> bytes:
         data = self.read1(size)
         if len(data) < size:
-            self._stream.read(1)  # If the compression is at fault, this says so.
+            self._stream.read(1)  # This raises the decompressor's error, if it has one.
         return data
 
     def seek(self, position: int) -> None:

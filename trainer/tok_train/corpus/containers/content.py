@@ -1,4 +1,4 @@
-"""What a reader is given: the bytes of one file, and the ways to get at them."""
+"""`Content`, which a reader is given: one file's bytes, as a stream, by offset or seekable."""
 
 import shutil
 import tempfile
@@ -21,7 +21,7 @@ from tok_train.runtime.errors import TokTrainError, reason
 
 
 class OpenFile:
-    """A stored file, counting what is read. A failing disk or network is never skipped."""
+    """An open file that counts the bytes read. Its errors stop the run, whatever `on_error` is."""
 
     def __init__(self, stored: StoredFile, file: IO[bytes]) -> None:
         self.stored = stored

@@ -31,7 +31,7 @@ _DECOMPRESSORS: dict[str, Callable[[], Any]] = {
 
 
 class Stream(io.BufferedIOBase):
-    """Blocks as a file that can be peeked into.
+    """Presents an iterator of blocks as a file, with `peek`.
 
     All the bytes before a damaged place are handed out; only then does `read` raise Damage.
     """
@@ -80,17 +80,17 @@ class Stream(io.BufferedIOBase):
         self._held, self._used = b"".join(found), 0
 
 
-def unpacked(open_reader: Callable[[], Any], kind: str) -> Iterator[bytes]:
+def unpacked(open_reader: Callable[[], Any], container: str) -> Iterator[bytes]:
     """The blocks of a decompressor or of an archive's member, with its errors as Damage."""
 
     def blocks() -> Iterator[bytes]:
         # Unlike `read`, `read1` loses nothing that came before an error.
         yield from iter(partial(open_reader().read1, BLOCK_BYTES), b"")
 
-    return _with_damage(blocks(), kind)
+    return _with_damage(blocks(), container)
 
 
-def _with_damage(blocks: Iterator[bytes], kind: str) -> Iterator[bytes]:
+def _with_damage(blocks: Iterator[bytes], container: str) -> Iterator[bytes]:
     size = 0
     try:
         for block in blocks:
@@ -100,29 +100,29 @@ def _with_damage(blocks: Iterator[bytes], kind: str) -> Iterator[bytes]:
         raise
     except Exception as error:  # Each library has its own errors; zlib's is not an OSError.
         fault = "is cut short" if isinstance(error, EOFError) else f"is damaged ({reason(error)})"
-        raise Damage(f"the {kind} data {fault} at offset {size:,} of its content") from None
+        raise Damage(f"the {container} data {fault} at offset {size:,} of its content") from None
 
 
-def decompressed(stream: Stream, kind: str, name: str, memory: Allowance) -> Stream:
-    if kind == "gzip":
-        return Stream(unpacked(partial(gzip.GzipFile, fileobj=stream, mode="rb"), kind))
-    return Stream(_with_damage(_frames(stream, kind, name, memory), kind))
+def decompressed(stream: Stream, container: str, name: str, memory: Allowance) -> Stream:
+    if container == "gzip":
+        return Stream(unpacked(partial(gzip.GzipFile, fileobj=stream, mode="rb"), container))
+    return Stream(_with_damage(_frames(stream, container, name, memory), container))
 
 
-def _frames(stream: Stream, kind: str, name: str, memory: Allowance) -> Iterator[bytes]:
-    """Compressed frames end to end. BZ2File and LZMAFile take a damaged one for the end."""
+def _frames(stream: Stream, container: str, name: str, memory: Allowance) -> Iterator[bytes]:
+    """Unpack all the frames. BZ2File and LZMAFile would mistake a damaged one for the end."""
     data = stream.read(BLOCK_BYTES)
     while data:
-        decompressor = _DECOMPRESSORS[kind]()
+        decompressor = _DECOMPRESSORS[container]()
         blocks = _frame(decompressor, data, stream)
-        if kind != "bzip2":
+        if container != "bzip2":
             header = data[:64] + stream.peek(64 - len(data[:64]))
-            window = _zstd_window(header) if kind == "zstd" else _xz_window(header)
-            purpose = f"to unpack {name}, whose {kind} window is {byte_size(window)}"
+            window = _zstd_window(header) if container == "zstd" else _xz_window(header)
+            purpose = f"to unpack {name}, whose {container} window is {byte_size(window)}"
             blocks = _within_budget(blocks, window, purpose, memory)
         yield from blocks
         data = decompressor.unused_data or stream.read(BLOCK_BYTES)
-        while kind != "zstd" and data.startswith(b"\0"):  # Padding.
+        while container != "zstd" and data.startswith(b"\0"):  # Padding.
             data = data.lstrip(b"\0") or stream.read(BLOCK_BYTES)
 
 
@@ -165,7 +165,7 @@ def _within_budget(
             try:
                 claim.raise_to(min(size, window), purpose)
             except OverBudget:
-                claim.raise_to(window, purpose)  # Refuse with all that it may need.
+                claim.raise_to(window, purpose)  # Refuse again, with the most it may need.
             yield block
 
 

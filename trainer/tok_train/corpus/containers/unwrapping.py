@@ -63,22 +63,22 @@ def _read_file(content: Content, is_swept: bool, depth: int) -> Iterator[Chunk]:
     """`is_swept`: a folder, a glob or an archive brought it in. `depth`: the layers around it."""
     try:
         while True:
-            kind = file_formats.container(
+            container = file_formats.container(
                 content.stream.peek(file_formats.HEAD_BYTES), content.name
             )
             if depth > _MOST_LAYERS:
                 raise Damage(f"it is packed in more than {_MOST_LAYERS} layers", "Unpack it")
-            if kind not in file_formats.COMPRESSIONS:
+            if container not in file_formats.COMPRESSIONS:
                 break
-            inner = decompressed(content.stream, kind, content.name, content.context.memory)
+            inner = decompressed(content.stream, container, content.name, content.context.memory)
             content, depth = content.through(inner), depth + 1
-        if kind == "tar":
+        if container == "tar":
             yield from _read_members(content, archives.tar_members(content.stream), depth)
-        elif kind == "zip":
+        elif container == "zip":
             with content.seekable() as file:
                 yield from _read_members(content, archives.zip_members(file), depth)
         else:
-            yield from reader(kind)(content) if kind else _read_text(content, is_swept)
+            yield from reader(container)(content) if container else _read_text(content, is_swept)
     except Damage as damage:
         yield loss(content.source.on_error, content.name, str(damage), damage.fix)
 
@@ -100,7 +100,7 @@ def _read_members(
 
 
 def _read_text(content: Content, is_swept: bool) -> Iterator[Chunk]:
-    """Any format that is stored as text."""
+    """Read a file in any format that is stored as text, such as JSON Lines or CSV."""
     source, name, head = content.source, content.name, content.stream.peek(file_formats.HEAD_BYTES)
     content.encoding, content.mark_bytes = file_formats.text_encoding(head, source)
     if binary := file_formats.binary_kind(head, content.encoding):
@@ -111,9 +111,9 @@ def _read_text(content: Content, is_swept: bool) -> Iterator[Chunk]:
             raise Damage(f"this seems to be {binary}", "Save its text as UTF-8")
     if head.startswith(file_formats.LFS_POINTER):
         raise Damage("this is a Git LFS pointer, not the data", "Run `git lfs pull`")
-    expected = source.format or file_formats.named_form(name)
+    expected = source.format or file_formats.named_format(name)
     if expected in ("parquet", "arrow"):
-        content.stream.read(1)  # If the compression is at fault, this says so.
+        content.stream.read(1)  # This raises the decompressor's error, if it has one.
         raise Damage(f"it does not start as {expected.title()} files do")
     if content.opened and file_formats.is_stub(head, name):
         raise Damage(f"the file is cut short at offset {len(head)}")
@@ -121,7 +121,7 @@ def _read_text(content: Content, is_swept: bool) -> Iterator[Chunk]:
     if content.encoding != "utf-8":
         content = content.through(transcoded(content.stream, content.encoding))
     return reader(
-        file_formats.text_form(content.stream.peek(file_formats.HEAD_BYTES), name, source)
+        file_formats.text_format(content.stream.peek(file_formats.HEAD_BYTES), name, source)
     )(content)
 
 
@@ -130,19 +130,22 @@ def is_divisible(stored: StoredFile, source: Source) -> bool:
     if file_formats.is_named_packed(stored.name):
         return False
     if stored.url:  # Looking inside every file would delay the start.
-        return stored.has_ranges and file_formats.named_form(stored.name) == "parquet"
+        return stored.has_ranges and file_formats.named_format(stored.name) == "parquet"
     with open_file(stored) as opened:
         stream = Stream(opened.blocks())
         head = stream.peek(file_formats.HEAD_BYTES)
-        if kind := file_formats.container(head, stored.name):
-            return kind == "parquet"
+        if container := file_formats.container(head, stored.name):
+            return container == "parquet"
         encoding, mark = file_formats.text_encoding(head, source)
-        is_columns = (source.format or file_formats.named_form(stored.name)) in ("parquet", "arrow")
+        is_columns = (source.format or file_formats.named_format(stored.name)) in (
+            "parquet",
+            "arrow",
+        )
         if is_columns or encoding != "utf-8" or file_formats.binary_kind(head, encoding):
             return False
         stream.read(mark)
         head = stream.peek(file_formats.HEAD_BYTES)
-        form = file_formats.text_form(head, stored.name, source)
-        if form == "jsonl":
+        format_name = file_formats.text_format(head, stored.name, source)
+        if format_name == "jsonl":
             return not file_formats.has_only_cr(head)
-        return form == "text" and not file_formats.needs_lf_first(stream, source)
+        return format_name == "text" and not file_formats.needs_lf_first(stream, source)

@@ -66,7 +66,7 @@ def values(value: Any, field: Field) -> Iterator[Any]:
 
 
 def _message_texts(message: Mapping[Any, Any]) -> list[Any] | None:
-    """The texts of a chat message whose `content` is a list of parts, or null for a reason."""
+    """The texts of a message whose `content` is a list of parts, or null beside a tool call."""
     content = message.get("content")
     if content is None:
         return [] if any(message.get(key) is not None for key in _OTHER_CONTENT) else None
@@ -103,7 +103,7 @@ def _leaves(value: Any, field: Field, depth: int = 0) -> Iterator[tuple[Field, A
 
 
 def choose_fields(records: Iterable[Any], named: list[str] | None, place: str) -> list[Field]:
-    """The fields that `named` means, or the default, going by the first records.
+    """The fields that `named` lists, or the default field, as found in the first records.
 
     The default is `text`, or else the one column that can hold text.
 
@@ -151,8 +151,8 @@ def _find(
 def _is_sure(column: Field, records: list[Mapping[Any, Any]]) -> bool:
     """Whether the only column of plain strings must be the text.
 
-    One named like an id is not: the text may come in later records, or be missing from the file.
-    Beside a column that is empty so far, or nested labels, it must hold running text, and the most.
+    A column named like an id is not: the text may come in later records, or be missing. If another
+    column is empty so far or holds nested labels, this one must hold running text, and the most.
     """
     if _ID_NAME.fullmatch(column[0]):
         return False

@@ -1,4 +1,4 @@
-"""Tells what a file is. Its first bytes decide, and its name settles what they leave open."""
+"""Detects a file's format: from its first bytes and, where those are ambiguous, its name."""
 
 import codecs
 import json
@@ -57,12 +57,12 @@ _CONTROLS = bytes([*range(8), *range(14, 27), *range(28, 32)])
 _PACKED = {"gz", "gzip", "zst", "zstd", "bz2", "xz"}
 _ARCHIVES = {"tar", "tgz", "tbz2", "txz", "zip"}
 _FASTA = {"fa", "fna", "faa", "fasta"}
-_NAMED_FORMS = {
+_NAMED_FORMATS = {
     **dict.fromkeys(("txt", "text"), "text"),
     **dict.fromkeys(("jsonl", "ndjson", "jsonlines"), "jsonl"),
     **dict.fromkeys(("parquet", "pq"), "parquet"),
     **dict.fromkeys(("arrow", "arrows", "feather"), "arrow"),
-    **{form: form for form in ("json", "csv", "tsv")},
+    **{format_name: format_name for format_name in ("json", "csv", "tsv")},
 }
 
 _STRING = rb'"(?:[^"\\\n]|\\.)*+"'
@@ -92,8 +92,8 @@ def _extension(suffixes: str) -> str:
     return ""
 
 
-def named_form(name: str) -> str | None:
-    return _NAMED_FORMS.get(extension(name))
+def named_format(name: str) -> str | None:
+    return _NAMED_FORMATS.get(extension(name))
 
 
 def fasta_warning(names: Iterable[str], source: Source) -> str | None:
@@ -107,9 +107,9 @@ def fasta_warning(names: Iterable[str], source: Source) -> str | None:
 
 
 def is_named_as_data(name: str) -> bool:
-    """If such a file looks binary, it is damaged, and not merely another kind of file."""
+    """Whether the name promises a format that we read. If such a file is binary, it is damaged."""
     found = extension(name)
-    return found in _NAMED_FORMS or found in _ARCHIVES or (not found and is_named_packed(name))
+    return found in _NAMED_FORMATS or found in _ARCHIVES or (not found and is_named_packed(name))
 
 
 def is_named_packed(name: str) -> bool:
@@ -118,10 +118,10 @@ def is_named_packed(name: str) -> bool:
 
 
 def is_named_as_text(name: str, source: Source) -> bool:
-    """Whether `format` says so, or else an extension that stands for no other format."""
+    """Whether the file is plain text by the `format` key, or else by its extension."""
     found = extension(name)
-    form = source.format or (found and _NAMED_FORMS.get(found, "text"))
-    return form == "text" and not is_named_packed(name)
+    format_name = source.format or (found and _NAMED_FORMATS.get(found, "text"))
+    return format_name == "text" and not is_named_packed(name)
 
 
 def container(head: bytes, name: str) -> str | None:
@@ -131,7 +131,7 @@ def container(head: bytes, name: str) -> str | None:
     if kind == "zip" and extension(name) != "zip":
         # Spreadsheets, e-books and programs are zip files too.
         is_document = b"[Content_Types].xml" in head or head[30:38] == b"mimetype"
-        return None if is_document or (extension(name) and not named_form(name)) else kind
+        return None if is_document or (extension(name) and not named_format(name)) else kind
     return kind
 
 
@@ -168,30 +168,30 @@ def binary_kind(head: bytes, encoding: str) -> str | None:
     return "binary data" if controls >= max(2 if is_garbled else 8, len(head) // 32) else None
 
 
-def text_form(head: bytes, name: str, source: Source) -> str:
+def text_format(head: bytes, name: str, source: Source) -> str:
     """The format of a file that is stored as text, from its first bytes as UTF-8."""
-    form = source.format or named_form(name)
-    if form in ("json", "jsonl"):
-        return _json_form(head, form)
-    if form and (source.format or form != "text"):
-        return form
-    # Under a name like notes.txt, records may be meant as prose.
+    format_name = source.format or named_format(name)
+    if format_name in ("json", "jsonl"):
+        return _json_format(head, format_name)
+    if format_name and (source.format or format_name != "text"):
+        return format_name
+    # A file named like notes.txt may be meant as prose even if it looks like records.
     may_be_records = not extension(name) or bool(source.field or source.delimiter)
     if _looks_like_json(head):
         if may_be_records:
-            return _json_form(head, "json")
-        raise _ambiguous(name, "JSON", _json_form(head, "json"))
+            return _json_format(head, "json")
+        raise _ambiguous(name, "JSON", _json_format(head, "json"))
     if source.delimiter or not source.header or source.quoting is not None:
         return "csv"
-    table, is_certain = _table_form(head, name, source)
+    table, is_certain = _table_format(head, name, source)
     if table and not (is_certain and may_be_records):
         raise _ambiguous(name, "a table", table)
     return table or "text"
 
 
-def _ambiguous(name: str, looks: str, form: str) -> TokTrainError:
+def _ambiguous(name: str, looks: str, fitting: str) -> TokTrainError:
     return TokTrainError(
-        f"{name} looks like {looks}, but its name does not say so. Set `format: {form}` on the "
+        f"{name} looks like {looks}, but its name does not say so. Set `format: {fitting}` on the "
         "source to read its records, or `format: text` to train on it as it stands."
     )
 
@@ -218,7 +218,7 @@ def _is_followed_by_prose(head: bytes) -> bool:
     return text[end:].lstrip()[:1] not in "{[,"
 
 
-def _json_form(head: bytes, named: str) -> str:
+def _json_format(head: bytes, named: str) -> str:
     head = head.lstrip()
     if head.startswith(b"[") and not (named == "jsonl" and _ONE_LINE_OBJECT.search(head)):
         return "json"
@@ -227,7 +227,7 @@ def _json_form(head: bytes, named: str) -> str:
     return "json" if re.match(rb"\{\s*\n", head) else named
 
 
-def _table_form(head: bytes, name: str, source: Source) -> tuple[str | None, bool]:
+def _table_format(head: bytes, name: str, source: Source) -> tuple[str | None, bool]:
     """`csv` or `tsv` if the text has a header and rows, and whether that is beyond doubt."""
     wanted = source.field or ["text"]
     start = head[:TABLE_HEAD_BYTES].decode(errors="replace").casefold()

@@ -26,9 +26,9 @@ class TableLayout(NamedTuple):
     lines: int
     # The header's cells, with the empty ones at the end.
     cells: list[str]
-    # Whether it has one of the wanted names.
+    # Whether the header has one of the wanted column names.
     is_named: bool
-    # The first rows under it that have its width, and their share of all the first rows.
+    # Of the first rows under the header, those that have its width; and their share.
     rows: list[list[str]]
     fit: float
     # Whether a space follows each delimiter, as in a table typed by hand.

@@ -7,7 +7,7 @@ from tok_train.runtime.errors import RecipeError
 WILDCARD = re.compile(r"[*?\[]")
 DELTA_LOG = "_delta_log"
 
-# Those tools skip every name that starts with `_`, but that would lose `__init__.py`.
+# Spark, Dask and Hive skip every name that starts with `_`, but that would lose `__init__.py`.
 _MARKER_FILES = (
     r"_SUCCESS|_(common_)?metadata|_started_\d+|_committed_(vacuum)?\d+"
     r"|_orc_acid_version|_metadata_acid"
@@ -22,7 +22,7 @@ _HIDDEN = re.compile(r"/(?:\.+[^./]|__MACOSX(?:/|$))")
 
 
 def is_marker(name: str) -> bool:
-    """Whether Spark, Dask or Hive wrote it for their own use. A folder's name ends with `/`.
+    """Whether this is bookkeeping of Spark, Dask or Hive. A folder's name ends with `/`.
 
     >>> [is_marker(name) for name in ("out/_SUCCESS", "_temporary/0/a.txt", "pkg/_utils.py")]
     [True, True, False]

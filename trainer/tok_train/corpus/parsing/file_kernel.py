@@ -1,7 +1,7 @@
 """Reads many small files in one call, without the GIL, and tells which are surely plain text.
 
-The tests here are rougher than those of `forms`, and must never pass a file that `forms` would
-take for anything but plain text. A file that fails them is only read more slowly.
+The tests here are rougher than those in detection/file_formats.py. They must never pass a file
+that detection would take for another format. A file that fails them is only read more slowly.
 """
 
 from typing import Any

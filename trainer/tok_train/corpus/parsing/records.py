@@ -35,7 +35,7 @@ class Broken(NamedTuple):
 
 
 class Collector:
-    """`place` turns the number that comes with each record into words for a message."""
+    """Gathers records into a batch. `place` turns the number of a record into its file and line."""
 
     def __init__(self, source: Source, place: Callable[[int], str], encoding: str = "") -> None:
         self.fields: list[Field] = []
@@ -68,7 +68,7 @@ class Collector:
         self.size += sum(map(len, texts)) + len(texts)
 
     def finish(self) -> Batch:
-        """All that was added since the last call."""
+        """A batch of what was added since the last call."""
         texts, self._texts, self.size = self._texts, [], 0
         found = self._log.move_to(Batch.of(texts).cut())
         found.fields = names(self.fields) if self._has_read_fields else []

@@ -1,4 +1,4 @@
-"""Walks through a text and finds where batches can end, looking at as little of it as it can."""
+"""Divides a text into chunks at the ends of documents, reading only the bytes near those ends."""
 
 import re
 import sys
@@ -16,7 +16,7 @@ from tok_train.runtime.budget import Allowance, MemoryClaim
 
 Border = re.Pattern[bytes]
 
-# A document ends where one of these does.
+# A document ends at the end of a match.
 LINE = re.compile(rb"\n")
 PARAGRAPH = re.compile(rb"\n\r?\n(?=[^\r\n])")
 

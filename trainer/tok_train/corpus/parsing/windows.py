@@ -19,7 +19,7 @@ from tok_train.runtime.errors import TokTrainError, reason
 _COUNTED_FOR_WARNINGS = 16 << 20
 
 
-# place(lines, bytes): words for a message about what comes after so much of a chunk's data.
+# place(lines, bytes) names the file and line that lie so many lines and bytes into a chunk.
 Place = Callable[[int, int], str]
 Parse = Callable[[Bytes, Place], Batch]
 
@@ -33,7 +33,7 @@ class Window(Protocol):
     def look(self, start: int, stop: int) -> bytes: ...
 
     def take(self, start: int, stop: int, parse: Parse) -> Chunk:
-        """Hand these bytes to `parse`. Then `look` reaches only CONTEXT_BYTES back from `stop`."""
+        """A chunk that parses these bytes. Afterwards `look` starts at `stop` - CONTEXT_BYTES."""
 
 
 def changed(name: str) -> TokTrainError:

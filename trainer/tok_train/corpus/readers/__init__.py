@@ -15,7 +15,7 @@ Reader = Callable[[Content], Iterator[Chunk]]
 
 
 @cache
-def reader(form: str) -> Reader:
+def reader(format_name: str) -> Reader:
     """Imported on first use, so that a run loads pyarrow or a kernel only if it needs it."""
-    read: Reader = import_module(f"{__name__}.{form.replace('-', '_')}").read
+    read: Reader = import_module(f"{__name__}.{format_name.replace('-', '_')}").read
     return read

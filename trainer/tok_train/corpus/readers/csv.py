@@ -71,7 +71,7 @@ def _fields(layout: TableLayout, source: Source, name: str) -> list[Field]:
 
 
 def _example(cells: list[str]) -> str | int | None:
-    """A column counts as text unless its first rows hold only numbers, dates and blanks."""
+    """A column's value for `choose_fields`: text, unless it has only numbers, dates and blanks."""
     texts = "\n".join(cell for cell in cells if cell and not NUMBER.fullmatch(cell))
     return texts or (0 if any(cells) else None)
 

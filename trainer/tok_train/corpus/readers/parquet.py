@@ -105,7 +105,7 @@ def _as_declared(table: Any, fields: list[Any], name: str) -> Any:
 
 
 def _tables(parquet: Any, group: int, columns: list[str]) -> Iterator[Any]:
-    """About a batch at a time. The stored size misleads: a dictionary holds a value once."""
+    """A row group's rows, about a batch at a time, by their size once they are unpacked."""
     for table in parquet.iter_batches(_FIRST_ROWS, [group], columns, use_threads=False):
         rows = batch.BATCH_BYTES * len(table) // max(table.nbytes, 1)
         parquet.reader.set_batch_size(min(max(rows, 1), _MOST_ROWS))
@@ -113,7 +113,7 @@ def _tables(parquet: Any, group: int, columns: list[str]) -> Iterator[Any]:
 
 
 def _page_memory(columns: list[Any], size: int) -> int:
-    """A page is held as stored and unpacked, and a dictionary page is then copied."""
+    """The memory for a page of `size` bytes: it is held stored and unpacked, and may be copied."""
     unpacked = sum(column.total_uncompressed_size for column in columns)
     stored = sum(column.total_compressed_size for column in columns)
     return int(size + 2 * unpacked * min(size / max(stored, 1), 1))

@@ -93,7 +93,7 @@ def plan_source(
     # A file that two of the paths name is read once.
     found = {file.location: file for path in source.paths for file in find_files(path, folder)}
     files = _without_binaries(list(found.values()), source, reporter)
-    _warn_of_mixed_forms(files, source, reporter)
+    _warn_of_mixed_formats(files, source, reporter)
     if warning := file_formats.fasta_warning((file.name for file in files), source):
         reporter.warn(warning)
     return _plan_files(source, files)
@@ -210,8 +210,8 @@ def _is_stray_binary(file: StoredFile, source: Source) -> bool:
     return file_formats.binary_kind(head, file_formats.text_encoding(head, source)[0]) is not None
 
 
-def _warn_of_mixed_forms(files: Sequence[StoredFile], source: Source, reporter: Reporter) -> None:
-    named = {file.name: source.format or file_formats.named_form(file.name) for file in files}
+def _warn_of_mixed_formats(files: Sequence[StoredFile], source: Source, reporter: Reporter) -> None:
+    named = {file.name: source.format or file_formats.named_format(file.name) for file in files}
     if {*named.values()} <= {None, "text"}:
         return
     if source.documents != "file":
@@ -219,7 +219,9 @@ def _warn_of_mixed_forms(files: Sequence[StoredFile], source: Source, reporter: 
             f"{source.label}: `documents: {source.documents}` applies to plain text only; "
             "each record's text stays one document."
         )
-    if others := [name for name, form in named.items() if not form and _is_documentation(name)]:
+    if others := [
+        name for name, format_name in named.items() if not format_name and _is_documentation(name)
+    ]:
         reporter.warn(
             f"{source.label}: beside the records, {some_of(others)} will be trained on as text. "
             "If that is not meant, use a glob that leaves them out."

@@ -54,7 +54,7 @@ def read_parallel(files: Mapping[str, Path], reporter: Reporter) -> dict[str, li
 
 
 def _sentences(path: Path, reporter: Reporter) -> list[str]:
-    """Without line ends and blank lines, so that the way a file was saved costs no tokens."""
+    """A file's lines, without line ends and blank lines, which would distort the token counts."""
     # Damage is reported here, since the usual advice names keys that these files cannot be given.
     source = Source(path=path.name, format="text", documents="line", on_error="skip")
     batches = list(plan_source(source, path.parent, reporter).batches())

@@ -188,7 +188,7 @@ def _after_bytes(found: Batch, size: int) -> Batch:
 
 
 def _first_bytes(found: Batch, size: int) -> Batch:
-    """The document that crosses the limit loses its rest, from the word that crosses it."""
+    """The first `size` bytes of a batch at most. The last document is cut before a word."""
     last = int(np.searchsorted(found.ends, size))
     start, stop = int(found.ends[last - 1]) if last else 0, size
     if found.ends[last] > size:

@@ -22,13 +22,13 @@ _MARKER = re.compile(rb"<[^<>\s]+>|\[[^\[\]\s]+\]")
 
 @dataclass(frozen=True)
 class Markers:
-    """Starts out as those of an empty text. `Markers({})` knows nothing."""
+    """`Markers()` are those of an empty text. `Markers({})` stands for text that is not known."""
 
     # All the markers of each kind, without the kinds that have too many.
     found: dict[str, list[str]] = field(default_factory=lambda: {kind: [] for kind in _KINDS})
 
     def joined(self, other: "Markers") -> "Markers":
-        """Those of both texts."""
+        """The markers of both texts together."""
         shared = (kind for kind in self.found if kind in other.found)
         both = {kind: sorted({*self.found[kind], *other.found[kind]}) for kind in shared}
         return Markers({kind: some for kind, some in both.items() if len(some) <= _MOST_OF_A_KIND})

@@ -103,7 +103,7 @@ class SavedCounts:
             )
 
     def _owner(self, file: CountFile, name: str | None) -> int | None:
-        """The recipe's source that selects this name, or else the one that takes the rest."""
+        """The number of the `counts:` source that picks this name, or else takes all others."""
         by_name = [n for n in file.named_by if name and self._selected.get(n) == name]
         owners = by_name or [n for n in file.named_by if n not in self._selected]
         if len(owners) > 1:
@@ -144,7 +144,7 @@ def _total(shards: list[CountFile], number: int) -> WeightedSource:
 
 
 def _whole_corpora(files: list[CountFile]) -> list[list[CountFile]]:
-    """The files grouped by corpus, each with all its shards, once."""
+    """The files grouped by corpus. Raises RecipeError if a shard is missing or given twice."""
     corpora: dict[object, dict[int, CountFile]] = defaultdict(dict)
     divisions: dict[str, CountFile] = {}
     for one in files:

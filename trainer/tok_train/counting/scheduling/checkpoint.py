@@ -1,11 +1,13 @@
-"""The checkpoint from which an interrupted count is resumed."""
+"""How far counting has come, and the checkpoint from which an interrupted count is resumed."""
 
 import json
 import os
 import shutil
 import time
+from collections import defaultdict
 from contextlib import suppress
-from dataclasses import asdict
+from dataclasses import asdict, dataclass, field
+from functools import partial
 from hashlib import sha256
 
 import numpy as np
@@ -14,7 +16,6 @@ from tok_train.corpus.batch import ReadStats
 from tok_train.counting.inputs import Inputs
 from tok_train.counting.saved.markers import Markers
 from tok_train.counting.scheduling.division import DIVISION_VERSION, Shard
-from tok_train.counting.scheduling.progress import Progress
 from tok_train.counting.table.packed import DamagedSpill, SpilledTable, cannot_spill
 from tok_train.counting.table.store import TableStore
 from tok_train.runtime.json_files import Json
@@ -23,10 +24,26 @@ from tok_train.runtime.reporting import Reporter
 from tok_train.runtime.versions import __version__, library_versions
 from tok_train.tokenizer.pipeline import Pipeline
 
+FINISHED = -1
+
+
+@dataclass
+class Progress:
+    # Both by the number of the source.
+    stats: dict[int, ReadStats] = field(default_factory=partial(defaultdict, ReadStats))
+    markers: dict[int, Markers] = field(default_factory=partial(defaultdict, Markers))
+    # For each stripe that has begun, its first chunk that is not counted yet, or FINISHED.
+    next_chunks: dict[str, int] = field(default_factory=dict)
+
+    def add(self, source: int, stats: ReadStats, markers: Markers) -> None:
+        self.stats[source].add(stats)
+        self.markers[source] = self.markers[source].joined(markers)
+
+
 # A checkpoint follows after a quarter of the time spent so far, within these bounds.
 _SECONDS_BETWEEN = (5.0, 600.0)
-# Waiting for the disk protects a checkpoint from a power cut. Less work than this is cheaper to
-# redo, and the checksums show when that is needed.
+# fsync protects a checkpoint from a power cut, but takes time. Before this much work is done,
+# counting again is cheaper, and the checksums show when that is needed.
 _SECONDS_WORTH_SYNCING = 120
 
 
@@ -49,7 +66,7 @@ def corpus_identity(inputs: Inputs) -> str:
 def source_identities(
     inputs: Inputs, pipeline: Pipeline, shard: Shard, finds_markers: bool
 ) -> dict[int, str | None]:
-    """For each source of text, a hash of all that decides its counts, or None if there is none."""
+    """For each source of text, a hash of all that decides its counts. None if it is unknown."""
     shared = (pipeline.description(), library_versions()["tokenizers"], shard, finds_markers)
     identities: dict[int, str | None] = dict.fromkeys(inputs.plans)
     for number, plan in inputs.plans.items():
@@ -83,7 +100,7 @@ class Checkpoint:
         return bool(self._identities) and time.monotonic() > self._last_saved + wait
 
     def restore(self, reporter: Reporter) -> Progress:
-        """Put what can still be used in the store, and return how far it had come."""
+        """Put the saved counts that are still valid in the store, and return their progress."""
         progress = Progress()
         saved = self._load(reporter)
         for source, identity in self._identities.items():

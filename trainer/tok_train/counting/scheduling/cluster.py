@@ -18,8 +18,8 @@ from typing import Any
 from tok_train.corpus.batch import SourcePlan
 from tok_train.corpus.context import ReadContext
 from tok_train.counting.batch_counter import BatchCounter
+from tok_train.counting.scheduling.checkpoint import Progress
 from tok_train.counting.scheduling.division import DIVISION_VERSION, CountingRules, Stripe, divide
-from tok_train.counting.scheduling.progress import Progress
 from tok_train.counting.scheduling.threads import ThreadedCount
 from tok_train.counting.table.packed import PARTITIONS, HeldTable
 from tok_train.counting.table.store import TableStore, merged
@@ -31,7 +31,7 @@ from tok_train.tokenizer.pipeline import Pipeline
 
 _BYTES_PER_TASK = 2_000_000_000
 _TASKS_PER_THREAD = 2
-# Partitions travel in this many bundles, and a sum takes this many inputs.
+# Workers send their partitions to each other in 16 bundles, and sum up to 16 bundles at once.
 _BUNDLES = 16
 _FAN_IN = 16
 _TABLE_MEMORY = 256_000_000

@@ -21,9 +21,8 @@ from tok_train.counting.batch_counter import BatchCounter
 from tok_train.counting.documents import DocumentCounter
 from tok_train.counting.mixing import MOST_WEIGHTED_BYTES
 from tok_train.counting.saved.markers import Markers
-from tok_train.counting.scheduling.checkpoint import Checkpoint
+from tok_train.counting.scheduling.checkpoint import FINISHED, Checkpoint, Progress
 from tok_train.counting.scheduling.division import CountingRules, Group, Stripe
-from tok_train.counting.scheduling.progress import FINISHED, Progress
 from tok_train.counting.table import document_words
 from tok_train.counting.table.store import TableStore
 from tok_train.counting.table.word_table import WordTable

@@ -41,7 +41,7 @@ class Restrictions:
 
 
 class Schedule:
-    """Decides whose best pair merges next. This one always takes the whole corpus's."""
+    """Decides which group of words gets the next merge. This one pools the whole corpus."""
 
     # Groups of words that are merged along with the corpus, but not learned from.
     held_out: Sequence[Words] = ()
@@ -128,7 +128,7 @@ class _TrainingWords:
         self._seen_bytes = self._kept_bytes = 0
 
     def scaled(self, threshold: int) -> int:
-        """A threshold of 1 is none: it must not drop words whose weighted count is a fraction."""
+        """In units of the weighted counts. A threshold of 1 keeps even fractions of a count."""
         return min(threshold * self._scale, 2**62) if threshold > 1 else 1
 
     def words(self, sources: list[int] | None) -> Iterator[Words]:

@@ -36,7 +36,7 @@ def first_pass(job: Job, resources: Resources) -> Iterator[Counted]:
 
 
 def _warn_of_capped_files(counted: Counted, reporter: Reporter) -> None:
-    """In a file that is really many documents, the cap makes common words as rare as any other."""
+    """Warn if `max_repeats` treats a huge file as one document, which flattens all its counts."""
     for one in counted.sources:
         size, left_out = one.stats.bytes, one.stats.repeated_bytes
         if size >= _HUGE_DOCUMENT_BYTES * one.stats.documents and left_out > size / 2:

@@ -29,7 +29,7 @@ def token_rules(plan: Plan, accepts: TokenTest | None = None) -> Rules:
 
 
 def _avoids_affixes(spelling: Spelling) -> TokenTest | None:
-    """A token that spelled a marker would get the name of a marked one, or decode as it."""
+    """Refuses tokens whose text holds an affix, such as `</w>`: they would be taken for marked."""
     if not spelling.affixes:
         return None
     prefix, suffix = (
