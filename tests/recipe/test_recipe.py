@@ -170,7 +170,7 @@ def test_check_prints_the_layout_and_the_files(check):
         ["257..290", "34", "learned"],
         ["291..299", "9", "reserved"],
     ]
-    assert ["a.txt", "2.1", "kB"] in rows
+    assert "a.txt: 1 file, 2.1 kB" in check(HEAD).out
 
 
 def test_check_does_not_run_a_generator(check):
