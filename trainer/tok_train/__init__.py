@@ -24,6 +24,7 @@ if TYPE_CHECKING:
         prune,
         rename,
         reserve,
+        sweep,
         train,
         verify,
     )
@@ -44,6 +45,7 @@ __all__ = [
     "prune",
     "rename",
     "reserve",
+    "sweep",
     "train",
     "verify",
 ]

@@ -17,6 +17,9 @@ from .recipes import Recipe as Recipe
 from .recipes import init as init
 from .recipes import load_recipe as load_recipe
 from .recipes import recipe_schema as recipe_schema
+from .sweeping import parse_vary as parse_vary
+from .sweeping import sweep as sweep
+from .sweeping import sweep_summary as sweep_summary
 from .training import Result as Result
 from .training import check as check
 from .training import count as count

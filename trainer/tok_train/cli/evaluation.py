@@ -16,12 +16,15 @@ from tok_train.cli.options import (
     CorpusRecipe,
     Documents,
     Fields,
+    Folder,
+    Force,
     Limit,
     Reference,
     Strict,
     corpus_argument,
     print_result,
 )
+from tok_train.cli.training import Memory, Quiet, RecipePath, Scheduler, Settings
 from tok_train.runtime.errors import RecipeError
 
 Threads = Annotated[int | None, Option(metavar="N", help="By default, one for each core.")]
@@ -84,6 +87,57 @@ def eval(
         threads=threads,
     )
     print_result(results, api.evaluation_tables(results, bool(corpus or recipe), details), as_json)
+
+
+def sweep(
+    recipe: RecipePath,
+    vary: Annotated[
+        list[str],
+        Option(metavar="KEY=VALUE,VALUE...", help="A dotted key of the recipe, and its values."),
+    ],
+    output: Folder,
+    settings: Settings = None,
+    corpus: Corpus = None,
+    parallel: Parallel = None,
+    corpus_recipe: CorpusRecipe = None,
+    field: Fields = None,
+    documents: Documents = None,
+    limit: Limit = None,
+    fit: Fit = None,
+    model_size: ModelSize = None,
+    hidden_size: HiddenSize = None,
+    details: Details = False,
+    as_json: AsJson = False,
+    html: Html = None,
+    threads: Threads = None,
+    memory: Memory = None,
+    scheduler: Scheduler = None,
+    force: Force = False,
+    quiet: Quiet = False,
+) -> None:
+    """Train variants of a recipe, and compare them."""
+    result = api.sweep(
+        recipe,
+        output,
+        vary=api.parse_vary(vary),
+        corpora=corpus_argument(corpus),
+        parallel=parallel,
+        corpus_recipe=corpus_recipe,
+        field=field,
+        documents=documents,
+        limit=limit,
+        fit=corpus_argument(fit),
+        model_size=model_size,
+        hidden_size=hidden_size,
+        html=html,
+        settings=settings or (),
+        threads=threads,
+        memory=memory,
+        scheduler=scheduler,
+        force=force,
+        quiet=quiet,
+    )
+    print_result(result, api.sweep_summary(result, bool(corpus or corpus_recipe), details), as_json)
 
 
 def audit(
@@ -153,4 +207,4 @@ def show(
     print(api.show(tokenizer, " ".join(text), coloured, as_ids=ids))
 
 
-COMMANDS: list[Callable[..., None]] = [show, eval, audit, diff]
+COMMANDS: list[Callable[..., None]] = [show, eval, sweep, audit, diff]

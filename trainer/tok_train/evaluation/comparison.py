@@ -25,6 +25,7 @@ from tok_train.runtime.arrays import Floats, Int64s
 from tok_train.runtime.errors import TokTrainError
 from tok_train.runtime.parallel import in_order
 from tok_train.runtime.reporting import Reporter
+from tok_train.runtime.text import listed
 from tok_train.storage.folder import TokenizerFolder
 from tok_train.tokenizer.finished import MOST_IDS
 
@@ -227,17 +228,6 @@ def _read(
                 "measure. Leave that tokenizer or that corpus out."
             )
     return corpus
-
-
-def listed(names: list[str]) -> str:
-    """The tokenizers that one message is about.
-
-    >>> listed(["a", "b"]), listed([*"abcdefg"])
-    ('a, b', 'a, b, c and 4 more')
-    """
-    return (
-        ", ".join(names) if len(names) < 5 else f"{', '.join(names[:3])} and {len(names) - 3} more"
-    )
 
 
 def _first_difference(text: str, decoded: str) -> tuple[str, str] | None:

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from tok_train.corpus.batch import SourcePlan
 from tok_train.corpus.sources.opening import plan_iterable
 from tok_train.evaluation.bigram import FEWEST_DOCUMENTS
-from tok_train.evaluation.comparison import Comparison, Measurement, compare, fit_bigrams, listed
+from tok_train.evaluation.comparison import Comparison, Measurement, compare, fit_bigrams
 from tok_train.evaluation.cost import ModelShape, is_cheapest_at_the_end
 from tok_train.evaluation.curve import NoCurve, SizeCurve, size_curves
 from tok_train.evaluation.metrics import Results, measure, measure_parallel
@@ -14,7 +14,7 @@ from tok_train.evaluation.page import PageFile, render_page
 from tok_train.evaluation.variants import Settings
 from tok_train.runtime.kernels.compiled_cache import compiling_for
 from tok_train.runtime.reporting import Reporter
-from tok_train.runtime.text import quoted, some_of
+from tok_train.runtime.text import listed, quoted, some_of
 from tok_train.storage.folder import TokenizerFolder
 
 

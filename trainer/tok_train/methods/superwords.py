@@ -4,7 +4,6 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 
-from tok_train.counting.corpus_count import counting
 from tok_train.counting.counted import Counted
 from tok_train.counting.mixing import WeightedSource
 from tok_train.methods.learner.learner import Restrictions, learn_merges
@@ -75,7 +74,7 @@ class Superwords(Method):
     def count(self, job: Job, earlier: Counted, resources: Resources) -> Iterator[Counted]:
         sample, plan = self._settings.sample or 1, job.plan
         inputs = replace(job.inputs.sampled(sample), temperature=1)
-        with counting(inputs, plan.exported, resources, name="superwords") as counted:
+        with job.counting(inputs, plan.exported, resources, name="superwords") as counted:
             sources = _weighted_as(earlier.sources, counted.sources, sample)
             try:
                 yield replace(counted, untempered=sources, is_reused=plan.start.revises_merges)

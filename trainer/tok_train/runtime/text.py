@@ -35,6 +35,17 @@ def some_of(texts: Iterable[str], most: int = 5) -> str:
     return ", ".join(quoted(text) for text in texts[:most]) + rest
 
 
+def listed(names: list[str]) -> str:
+    """Names for a message, without quotes. A long list is cut short.
+
+    >>> listed(["a", "b"]), listed([*"abcdefg"])
+    ('a, b', 'a, b, c and 4 more')
+    """
+    return (
+        ", ".join(names) if len(names) < 5 else f"{', '.join(names[:3])} and {len(names) - 3} more"
+    )
+
+
 def _width(text: str) -> int:
     if text.isascii():
         return len(text)

@@ -9,7 +9,6 @@ from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 
-from tok_train.counting.corpus_count import counting
 from tok_train.counting.counted import Counted
 from tok_train.counting.mixing import whole_weights
 from tok_train.planning.job import Job
@@ -27,7 +26,7 @@ _HUGE_DOCUMENT_BYTES = 1_000_000
 def first_pass(job: Job, resources: Resources) -> Iterator[Counted]:
     """Count the corpus. If the block finds it too large to merge, say how to resume."""
     start = job.plan.start
-    with counting(job.inputs, job.plan.learning, resources) as counted:
+    with job.counting(job.inputs, job.plan.learning, resources) as counted:
         _warn_of_capped_files(counted, job.reporter)
         try:
             yield replace(counted, is_reused=start.revises_merges and not start.reads_text_twice)

@@ -1,0 +1,210 @@
+import json
+import os
+import signal
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+import tok_train
+from helpers.training import files_in, random_text, write_recipe
+from tok_train.counting import shared
+from tok_train.training.run import Run
+
+
+@pytest.fixture
+def counts(cli, monkeypatch):
+    """Writes a recipe, and lists the passes that count a corpus in a sweep."""
+    Path("dev").mkdir()
+    for seed, name in enumerate(["en.txt", "vi.txt", "test.txt", "dev/en.txt", "dev/vi.txt"]):
+        Path(name).write_text(random_text(600, 60, seed % 3) + "12345 678\n" * 3, encoding="utf-8")
+    corpus = [{"name": name, "path": f"{name}.txt"} for name in ("en", "vi")]
+    write_recipe(vocab_size=300, corpus=corpus)
+    passes, counting = [], shared.counting
+    monkeypatch.setattr(
+        shared, "counting", lambda *a, name: passes.append(name) or counting(*a, name=name)
+    )
+    return passes
+
+
+def sweep(vary, **keys):
+    return tok_train.sweep("recipe.yaml", "out", vary=vary, corpora={"t": "test.txt"}, **keys)
+
+
+def assert_as_direct_runs(cli, result, *flags):
+    for variant in result.variants:
+        settings = [f"--set={key}={json.dumps(value)}" for key, value in variant.settings.items()]
+        assert cli("recipe.yaml", "-o", "direct", "--force", *flags, *settings).status == 0
+        assert files_in(variant.output) == files_in("direct")
+
+
+def names_in(folder):
+    return [path.name for path in Path(folder).iterdir()]
+
+
+def inodes(result):
+    return [(variant.output / "tokenizer.json").stat().st_ino for variant in result.variants]
+
+
+@pytest.mark.parametrize(
+    ("vary", "passes"),
+    [
+        ({"vocab_size": [280, 300], "digits": ["single", "threes"]}, ["words"] * 2),
+        ({"corpus.0.share": [0.1, 0.9], "mixing.temperature": [1, 3]}, ["words"]),
+        ({"parity": [None, {"dev": "dev"}], "model.max_token_length": [3]}, ["words"]),
+        ({"superwords": [None, {"merges": 5}, {"merges": 9}]}, ["words", "superwords"]),
+        ({"corpus.1.max_repeats": [1, 9]}, ["words"] * 2),
+        ({"corpus.1.path": ["vi.txt", "test.txt"]}, ["words"] * 2),
+    ],
+)
+def test_each_folder_is_that_of_a_direct_run_and_counts_are_shared(cli, counts, vary, passes):
+    result = sweep(vary)
+    assert counts == passes
+    assert_as_direct_runs(cli, result)
+    assert sorted(names_in("out")) == sorted([".sweep.json", *result.evaluation.tokenizers])
+
+
+def test_from_a_count_file(cli, counts):
+    tok_train.count("recipe.yaml", "c.parquet")
+    write_recipe(vocab_size=300, corpus=[{"counts": "c.parquet"}, {"path": "test.txt"}])
+    result = sweep({"corpus.0.name": ["en", "vi"], "corpus.0.weight": [1, 9]})
+    assert len(counts) == 2
+    assert_as_direct_runs(cli, result)
+
+
+def test_the_table_the_page_and_the_json(cli, counts):
+    arguments = "sweep", "recipe.yaml", "-o", "out", "--corpus", "en=en.txt"
+    vary = "--vary", "vocab_size=280,3_00", "--vary", "model.max_token_length=2,null"
+    printed = cli(*arguments, *vary, "--html", "out/page.html").out
+    assert [line.split()[:-1] for line in printed.splitlines()[-6:-2]] == [
+        ["1", "280", "2", "280"],
+        ["2", "*", "280", "null", "280"],
+        ["3", "300", "2", "300"],
+        ["4", "*", "300", "null", "300"],
+    ]
+    table = Path("out/page.html").read_text().split('id="variants"')[1].split("</table>")[0]
+    assert "model.max_token_length" in table and table.count(">*<") == 2
+    result = json.loads(cli(*arguments, *vary, "--json").out)
+    assert result["variants"][1] == {
+        "name": "280_null",
+        "output": "out/280_null",
+        "settings": {"vocab_size": 280, "model.max_token_length": None},
+        "unbeaten": True,
+    }
+    folders = {variant["name"]: variant["output"] for variant in result["variants"]}
+    assert result["evaluation"] == tok_train.evaluate(folders, {"en": "en.txt"}).to_dict()
+
+
+def edit(path, old, new):
+    """The size and the time of the last change stay as they were."""
+    status, text = Path(path).stat(), Path(path).read_text(encoding="utf-8")
+    assert old in text
+    Path(path).write_text(text.replace(old, new), encoding="utf-8")
+    os.utime(path, ns=(status.st_atime_ns, status.st_mtime_ns))
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        ("vi.txt", "e", "x"),
+        ("dev/vi.txt", "e", "x"),
+        ("required.txt", "one", "two"),
+        ("chat.jinja", "one", "two"),
+        ("recipe.yaml", "20", "10"),
+        ("out/300/tokenizer.json", '"e"', '"x"'),
+    ],
+)
+def test_nothing_stale_is_kept(cli, counts, change):
+    Path("required.txt").write_text("one\n")
+    Path("chat.jinja").write_text("one{% for m in messages %}{{ m.content }}{% endfor %}")
+    keys = json.loads(Path("recipe.yaml").read_text()) | {"parity": {"dev": "dev", "after": 20}}
+    output = {"chat_template": "chat.jinja"}
+    write_recipe(**keys, required_tokens=[{"file": "required.txt"}], output=output)
+    first = inodes(sweep({"vocab_size": [300]}))
+    assert inodes(sweep({"vocab_size": [300]})) == first and len(counts) == 1
+    edit(*change)
+    result = sweep({"vocab_size": [300]})
+    assert len(counts) == 2
+    Path("out/300/tokenizer.json.old").unlink(missing_ok=True)
+    assert_as_direct_runs(cli, result)
+
+
+def test_a_changed_base_is_noticed(cli, counts):
+    write_recipe(base={"tokenizer": "base"}, corpus="vi.txt")
+    for size in (260, 270):
+        tok_train.train({"vocab_size": size, "corpus": "en.txt"}, output="base", force=True)
+        result = sweep({"vocab_size": [300]})
+        assert inodes(sweep({"vocab_size": [300]})) == inodes(result)
+        assert_as_direct_runs(cli, result)
+    assert len(counts) == 2
+
+
+def test_a_generator_runs_once_in_each_sweep(counts):
+    Path("make.py").write_text("def texts():\n    yield open('en.txt', encoding='utf-8').read()\n")
+    write_recipe(corpus={"generator": "make.py:texts"})
+    for runs in (1, 2):
+        sweep({"vocab_size": [260, 270]})
+        assert len(counts) == runs
+
+
+KILLED_AFTER_THE_SECOND_FOLDER = """
+import os, tok_train
+from tok_train.training.run import Run
+def train_and_die(run, options, train=Run.train):
+    result = train(run, options)
+    if run.job.output.name == "290":
+        os.kill(os.getpid(), 9)
+    return result
+Run.train = train_and_die
+tok_train.sweep("recipe.yaml", "out", vary={"vocab_size": [280, 290, 300]}, corpora=["a b"])
+"""
+
+
+def test_it_resumes_after_a_kill(cli, counts):
+    killed = subprocess.run([sys.executable, "-c", KILLED_AFTER_THE_SECOND_FOLDER])
+    assert killed.returncode == -signal.SIGKILL
+    first = Path("out/280/tokenizer.json").stat().st_ino
+    result = sweep({"vocab_size": [280, 290, 300]})
+    assert inodes(result)[0] == first
+    assert_as_direct_runs(cli, result)
+    assert sorted(names_in("out")) == [".sweep.json", "280", "290", "300"]
+
+
+def test_a_warning_names_its_variants_and_outlasts_a_resume(counts):
+    keys = {"vary": {"vocab_size": [300, 2000]}, "settings": ["if_short=pad"]}
+    (warning,) = sweep(**keys).warnings
+    assert warning.startswith("2000: the corpus ran out of merges")
+    assert sweep(**keys).warnings == [warning]
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["--vary", "vocab_size=300,7"], "the variant with vocab_size=7: vocab_size"),
+        (["--vary", "corpus.1.path=vi.txt,gone.txt"], "gone.txt"),
+        (["--vary", "vocab_sise=300"], "Did you mean `vocab_size`"),
+        (["--vary", "vocab_size"], "write it like"),
+        (["--vary", "vocab_size=300,3_00"], "given twice"),
+        (["--vary", "digits=single", "--vary", "digits=threes"], "given twice"),
+        (["--vary", "model={}", "--vary", "model.min_word_count=2"], "is a part of"),
+        (["--vary", f"vocab_size={','.join(map(str, range(300, 501)))}"], "201 variants"),
+        (["--vary", "vocab_size=300", "--fit", "gone.txt"], "gone.txt"),
+        (["--vary", "vocab_size=300", "--model-size", "1B"], "--hidden-size"),
+        (["--vary", "digits=single,threes", "--set", "corpus=-"], "only once"),
+        (["--vary", "name=a,mine"], "no sweep wrote it"),
+    ],
+)
+def test_everything_is_checked_before_any_training(cli, counts, monkeypatch, arguments, message):
+    monkeypatch.delattr(Run, "train")
+    Path("out/mine").mkdir(parents=True)
+    Path("out/mine/notes.txt").write_text("mine")
+    outcome = cli("sweep", "recipe.yaml", "-o", "out", "--corpus", "test.txt", *arguments)
+    assert (outcome.status, outcome.out) == (2, "") and message in outcome.err
+    assert names_in("out") == ["mine"]
+
+
+def test_any_value_gives_a_plain_folder_name(counts):
+    result = sweep({"name": ["../up", "/", "a_b", "a b", "é" * 300]})
+    assert {variant.output.resolve().parent for variant in result.variants} == {Path.cwd() / "out"}
+    assert len(names_in("out")) == 6

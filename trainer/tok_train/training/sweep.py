@@ -1,0 +1,245 @@
+"""Trains every combination of some keys' values, each into a folder of its own."""
+
+import json
+import math
+import re
+import shutil
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field, replace
+from functools import reduce
+from hashlib import sha256
+from itertools import combinations, product
+from operator import getitem
+from pathlib import Path
+from typing import Any
+
+from tok_train.counting.scheduling.checkpoint import digest
+from tok_train.counting.shared import SharedCounts, counting_key
+from tok_train.planning.job import Job
+from tok_train.recipe.loading import RecipeLike, load_recipe, plain_values
+from tok_train.recipe.yaml_reader import read_yaml
+from tok_train.runtime.errors import RecipeError, TokTrainError
+from tok_train.runtime.json_files import Json, json_bytes, read_json
+from tok_train.runtime.redaction import redacted
+from tok_train.runtime.reporting import Reporter
+from tok_train.runtime.resources import RunOptions
+from tok_train.runtime.text import listed, quoted
+from tok_train.runtime.versions import library_versions
+from tok_train.storage.manifest import file_hashes, has_hash
+from tok_train.storage.output_folder import workspace
+from tok_train.training.run import Run
+
+MOST_VARIANTS = 200
+# For each folder that a sweep wrote: the identity of its run, its files' hashes, and its warnings.
+_RECORD = ".sweep.json"
+_PLAIN_VALUE = re.compile(r"[A-Za-z0-9][A-Za-z0-9.-]{0,23}")
+
+
+@dataclass
+class Variant:
+    name: str
+    # By dotted key.
+    settings: dict[str, Any]
+    warnings: list[str] = field(default_factory=list)
+
+
+def parse_vary(arguments: Sequence[str]) -> dict[str, list[Any]]:
+    """The values of `--vary` by key. They are the entries of a YAML list.
+
+    >>> parse_vary(["vocab_size=8_000,16_000", "parity=null,{after: 9, alpha: 2}"])
+    {'vocab_size': [8000, 16000], 'parity': [None, {'after': 9, 'alpha': 2}]}
+    """
+    vary: dict[str, list[Any]] = {}
+    for argument in arguments:
+        key, _, values = argument.partition("=")
+        if not (key and values):
+            raise RecipeError(f"--vary {quoted(argument)}: write it like vocab_size=32000,64000.")
+        if key in vary:
+            raise RecipeError(f"--vary {key} is given twice. List all its values in one.")
+        vary[key] = read_yaml(f"[{values}]", f"--vary {key}").value
+    return vary
+
+
+def variants_of(vary: Mapping[str, Sequence[Any]]) -> list[Variant]:
+    """Every combination. The last key changes fastest."""
+    if not isinstance(vary, Mapping) or not vary:
+        raise RecipeError("give at least one key to vary, such as --vary vocab_size=32000,64000.")
+    for key, values in vary.items():
+        if not isinstance(values, list | tuple | range) or not values:
+            raise RecipeError(f"--vary {key}: give a list of one or more values.")
+    for outer, inner in combinations(sorted(vary), 2):
+        if inner.startswith(f"{outer}."):
+            raise RecipeError(f"--vary {inner} is a part of --vary {outer}. Vary only one of them.")
+    if (count := math.prod(map(len, vary.values()))) > MOST_VARIANTS:
+        raise RecipeError(
+            f"that makes {count:,} variants, and a sweep takes at most {MOST_VARIANTS}. Vary fewer "
+            "keys or values. The size curve of `eval` gives the smaller sizes without training."
+        )
+    variants: dict[str, Variant] = {}
+    for values in product(*vary.values()):
+        name = "_".join(map(_name_of, plain_values(values)))
+        # Some file systems ignore letter case.
+        if name.lower() in variants:
+            raise RecipeError(f"the variant {name} is given twice. List each value once.")
+        variants[name.lower()] = Variant(name, dict(zip(vary, plain_values(values), strict=True)))
+    return list(variants.values())
+
+
+def _as_yaml(value: Any) -> str:
+    try:
+        return json.dumps(value, ensure_ascii=False)
+    except TypeError:
+        raise RecipeError(f"--vary: {value!r} is not a value that a recipe can hold.") from None
+
+
+def _name_of(value: Any) -> str:
+    """A value as a part of a folder's name. It does not depend on the other values.
+
+    >>> _name_of(32000), _name_of(None), _name_of({"target": 1.8})
+    ('32000', 'null', 'target-1.8-2d3af2')
+    """
+    text = value if isinstance(value, str) else _as_yaml(value)
+    if _PLAIN_VALUE.fullmatch(text):
+        return text
+    words = "-".join(re.findall(r"[A-Za-z0-9][A-Za-z0-9.]*", redacted(text)))
+    return f"{words[:16]}-{sha256(json.dumps(value).encode()).hexdigest()[:6]}".lstrip("-")
+
+
+def _identity(job: Job) -> str | None:
+    """A hash of all that decides a run's files; None if an input could change unnoticed."""
+    plan, origin = job.plan, job.plan.origin
+    if not all(source.identity for source in job.inputs.plans.values()):
+        return None
+    recipe: Any = plan.recipe.model_dump()
+    versions = []
+    # The config holds the chat template, which is the only file that `output` reads.
+    for key in sorted((k for k in origin.path_keys if k[0] not in ("corpus", "output")), key=str):
+        path = origin.folder(*key) / Path(str(reduce(getitem, key, recipe))).expanduser()
+        if not path.exists():  # A model on the Hub, a URL or a glob.
+            return None
+        for file in sorted(path.rglob("*")) if path.is_dir() else [path]:
+            status = file.stat()
+            versions.append((str(file), status.st_ino, status.st_mtime_ns, status.st_ctime_ns))
+    config, words = plan.config(plan.outline()), counting_key(job.inputs, plan.learning)
+    return digest(plan.recipe.resolved(), config, words, versions, library_versions())
+
+
+class _VariantReporter(Reporter):
+    """Passes notes on, but collects the warnings: most are the same for every variant."""
+
+    def __init__(self, sweep: Reporter, variant: Variant) -> None:
+        super().__init__(sweep.quiet)
+        self._sweep, self.warnings = sweep, variant.warnings
+
+    def note(self, message: str) -> None:
+        self._sweep.note(message)
+
+    def warn(self, message: str) -> None:
+        if redacted(message) not in self.warnings:
+            self.warnings.append(redacted(message))
+
+
+@dataclass
+class Sweep:
+    recipe: RecipeLike
+    # The KEY=VALUE of `--set`, for all the variants.
+    settings: Sequence[str]
+    variants: list[Variant]
+    output: Path
+    options: RunOptions
+    reporter: Reporter
+
+    def train(self) -> None:
+        """Check all the variants, and then train those whose folders are not up to date."""
+        groups = self._checked_groups()
+        self._warn()
+        with workspace(self.output.expanduser().resolve(), inside=True) as scratch:
+            record = self._read_record(scratch.parent)
+            for variants in groups:
+                with SharedCounts(scratch / "counts", self.reporter) as shared:
+                    for variant in variants:
+                        self._train(variant, shared, record, scratch)
+            shutil.rmtree(scratch / "counts", ignore_errors=True)
+        self._warn()
+
+    @contextmanager
+    def _run(self, variant: Variant) -> Iterator[Run]:
+        """A new run, whose errors name the variant. Keeping 200 could take much memory."""
+        own = [f"{key}={_as_yaml(value)}" for key, value in variant.settings.items()]
+        try:
+            loaded = load_recipe(self.recipe, [*self.settings, *own])
+            reporter = _VariantReporter(self.reporter, variant)
+            yield Run(loaded, reporter, output=self.output / variant.name)
+        except TokTrainError as error:
+            kind = RecipeError if isinstance(error, RecipeError) else TokTrainError
+            reason = str(error).removeprefix("--set: ")
+            raise kind(f"the variant with {redacted(', '.join(own))}: {reason}") from None
+
+    def _checked_groups(self) -> list[list[Variant]]:
+        """The variants, grouped by how they count."""
+        groups: dict[str, list[Variant]] = defaultdict(list)
+        reads_a_pipe = False
+        for variant in self.variants:
+            with self._run(variant) as run:
+                inputs = run.job.inputs
+                groups[counting_key(inputs, run.job.plan.learning)].append(variant)
+                reads_a_pipe |= not all(plan.can_read_twice for plan in inputs.plans.values())
+        if reads_a_pipe and len(groups) > 1:
+            raise RecipeError(
+                f"these variants count the text in {len(groups)} ways, but stdin or a pipe can be "
+                "read only once. Save the text to a file."
+            )
+        return list(groups.values())
+
+    def _read_record(self, folder: Path) -> Json:
+        """Also refuses to replace a variant's folder that no sweep wrote."""
+        record: Json = {}
+        with suppress(TokTrainError, OSError):
+            record = read_json(folder / _RECORD)
+        for variant in self.variants:
+            path = folder / variant.name
+            is_taken = path.is_file() or (path.is_dir() and any(path.iterdir()))
+            if is_taken and variant.name not in record and not self.options.force:
+                raise RecipeError(
+                    f"{self.output / variant.name} exists, and no sweep wrote it. "
+                    "Add --force, or use another -o."
+                )
+        return record
+
+    def _train(self, variant: Variant, shared: SharedCounts, record: Json, scratch: Path) -> None:
+        def note_in_record(entry: Json) -> None:
+            record[variant.name] = entry
+            (scratch / _RECORD).write_bytes(json_bytes(record))
+            (scratch / _RECORD).replace(scratch.parent / _RECORD)
+
+        folder = scratch.parent / variant.name
+        with self._run(variant) as run:
+            identity = _identity(run.job)
+            match record.get(variant.name):
+                case {"identity": str(earlier), "files": dict(files), "warnings": list(warnings)}:
+                    is_intact = all(has_hash(folder, name, files) for name in files)
+                    if earlier == identity and is_intact and not self.options.force:
+                        self.reporter.note(f"{variant.name} is up to date.")
+                        variant.warnings = warnings
+                        return
+            self.reporter.note(f"training {variant.name}{' again' * folder.exists()}.")
+            # Claimed first, so that a kill just after the folder appears leaves it ours.
+            note_in_record({})
+            run.job.counting = shared.counting
+            result = run.train(replace(self.options, force=True))
+        files = file_hashes(result._files)
+        if _identity(run.job) != identity:  # An input changed while it trained.
+            identity = None
+        note_in_record({"identity": identity, "files": files, "warnings": variant.warnings})
+
+    def _warn(self) -> None:
+        """Each warning once, with the variants that it is about unless it is about all."""
+        names: dict[str, list[str]] = defaultdict(list)
+        for variant in self.variants:
+            for warning in variant.warnings:
+                names[warning].append(variant.name)
+        for warning, some in names.items():
+            is_general = len(some) == len(self.variants)
+            self.reporter.warn(warning if is_general else f"{listed(some)}: {warning}")
