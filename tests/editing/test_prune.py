@@ -1,7 +1,10 @@
 import json
+from hashlib import sha256
 
 import numpy as np
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 from tokenizers import Tokenizer, models, pre_tokenizers, processors, trainers
 
 import tok_train
@@ -18,16 +21,19 @@ from helpers.toy_tokenizers import (
     read,
     write_folder,
 )
+from tok_train.corpus.batch import Batch
+from tok_train.editing.held_out import CorpusSample
+from tok_train.encoding.text_encoder import TextEncoder
 from tok_train.storage.output_folder import with_manifest
 from tok_train.tokenizer.finished import FinishedTokenizer
 
 TEXT = "the banana булок then banana"
 
 
-def pruned(folder, document, fewer=100, **settings):
-    write_folder(folder / "old", document, **settings)
+def pruned(folder, document, fewer=100, keep=None, **config):
+    write_folder(folder / "old", document, **config)
     size = as_tokenizer(document).get_vocab_size() - fewer
-    return tok_train.prune(folder / "old", folder / "new", corpus=[TEXT], size=size)
+    return tok_train.prune(folder / "old", folder / "new", corpus=[TEXT], size=size, keep=keep)
 
 
 def load(folder):
@@ -132,6 +138,7 @@ def test_a_models_folder_loses_what_holds_old_ids_and_embed_restores_it(cli, tmp
     outcome = cli("prune", "model", "-o", "small", "--corpus", "a.txt", "b.txt", "--size", 300)
     assert "left out: config.json, generation_config.json, model.safetensors\n" in outcome.out
     assert "Ids have changed" in outcome.out
+    assert "held-out text" in outcome.out and "fine-tune" in outcome.out
     assert contents(model) == untouched
     for word in ("banana", "булок"):
         assert load(tmp_path / "small").encode(word).tokens == load(model).encode(word).tokens
@@ -160,3 +167,83 @@ def test_limits(cli, tmp_path, size, text, output, status, message):
     outcome = cli("prune", "old", "-o", output, "--corpus", "a.txt", "--size", size, "--force")
     assert (outcome.status, message in outcome.err) == (status, True), outcome
     assert (tmp_path / "new").exists() == (status == 0)
+
+
+def same_tokens(folder, text):
+    return load(folder / "old").encode(text).tokens == load(folder / "new").encode(text).tokens
+
+
+@pytest.mark.parametrize("make", [byte_level, llama_style, with_affixes, like_llama_3])
+def test_kept_texts_encode_as_before(tmp_path, make):
+    kept = mixed_texts(0, 2)
+    (tmp_path / "without").mkdir()
+    pruned(tmp_path / "without", make())
+    assert not all(same_tokens(tmp_path / "without", text) for text in kept)
+    pruned(tmp_path, make(), keep=iter(kept))
+    assert all(same_tokens(tmp_path, text) for text in kept)
+    assert read(tmp_path / "new/manifest.json")["edits"][0]["prune"]["keep"] == kept
+
+
+def test_the_words_of_the_chat_template_stay(tmp_path):
+    template = "{{ 'HTTP' + 'Server' }}{% if tools %}\nภาษา{% endif %}"
+    pruned(tmp_path, byte_level(), fewer=220, chat_template=template)
+    texts = ("HTTPServer", "ภาษา", "한국어")
+    assert [same_tokens(tmp_path, text) for text in texts] == [True, True, False]
+
+
+def test_a_template_that_does_not_parse_is_only_a_warning(tmp_path):
+    (warning,) = pruned(tmp_path, byte_level(), chat_template="{% if %}").warnings
+    assert "not valid Jinja" in warning
+
+
+def test_the_record_replays_a_recipe_and_a_keep_file(cli, tmp_path):
+    write_folder(tmp_path / "old", byte_level())
+    (tmp_path / "a.jsonl").write_text('{"a": "banana", "b": "ещё булок"}\n' * 9, encoding="utf-8")
+    source = "{path: a.jsonl, field: b, limit: 100, weight: 2}"
+    (tmp_path / "r.yaml").write_text(f"vocab_size: 300\ncorpus: {source}")
+    content = "\ufeffHTTPServer\r\n\r\n 한국어\r\n".encode()
+    (tmp_path / "keep.txt").write_bytes(content)
+    command = ("prune", "old", "-o", "new", "--recipe", "r.yaml", "--keep", "keep.txt", "--size")
+    assert "of --keep need" in cli(*command, 263).err
+    assert cli(*command, 300).status == 0
+    assert same_tokens(tmp_path, "HTTPServer 한국어")
+    record = read(tmp_path / "new/manifest.json")["edits"][0]["prune"]
+    assert record["keep_sha256"] == sha256(content).hexdigest()
+    tok_train.prune("old", "again", size=300, corpus=record["sources"], keep=record["keep"])
+    assert contents(tmp_path / "again") == contents(tmp_path / "new")
+
+
+@pytest.mark.parametrize(("keep", "message"), [("no.txt", "no.txt"), ([1], "list"), (3, "path")])
+def test_a_bad_keep(tmp_path, keep, message):
+    with pytest.raises(tok_train.TokTrainError, match=message):
+        pruned(tmp_path, byte_level(), keep=keep)
+
+
+def test_held_out_text_is_unseen_by_the_figure_but_counts_for_the_output(tmp_path):
+    write_folder(tmp_path / "old", byte_level())
+    seen, last_tenth = "banana" + " banana" * 13 + "..", " HTTPServer"
+    result = tok_train.prune(
+        tmp_path / "old", tmp_path / "new", corpus=iter([seen + last_tenth]), size=285
+    )
+    assert result.corpus_tokens_removed == 0
+    tok_train.prune(tmp_path / "old", tmp_path / "trial", corpus=[seen], size=285)
+    before, after = (len(load(tmp_path / name).encode(last_tenth)) for name in ("old", "trial"))
+    assert (result.held_out_tokens, result.held_out_tokens_after) == (before, after)
+    assert after > before
+
+
+@settings(max_examples=25, derandomize=True, deadline=None)
+@given(st.lists(st.lists(st.text("aé中🙂", max_size=30), max_size=3), max_size=50))
+def test_each_character_is_held_out_or_counted_and_the_sample_is_bounded(batches):
+    model = {"type": "BPE", "vocab": {"a": 0, "é": 1, "中": 2, "🙂": 3}, "merges": []}
+    encoder, sample = TextEncoder(FinishedTokenizer({"model": model})), CorpusSample()
+
+    def counts_of(texts):
+        return np.array(["".join(texts).count(character) for character in model["vocab"]])
+
+    read_once = (Batch.of([text.encode() for text in texts]) for texts in batches)
+    counts = counts_of([text for batch in sample.watch(read_once) for text in batch.texts()])
+    held, others = sample.hold_out(encoder, counts)
+    assert len(held) <= 16
+    held_counts = counts_of([text for batch in held for text in batch.texts()])
+    assert (others + held_counts).tolist() == counts.tolist()

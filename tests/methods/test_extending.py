@@ -8,7 +8,7 @@ from tokenizers import Tokenizer, decoders, normalizers, pre_tokenizers, process
 
 import tok_train
 from helpers.toy_models import EMBEDDING, random_tensors, tensors_in, write_model
-from helpers.toy_tokenizers import append, as_tokenizer, byte_level, read, write_folder
+from helpers.toy_tokenizers import append, as_tokenizer, byte_level, llama_style, read, write_folder
 from helpers.training import ENGLISH, ROOT, VIETNAMESE, train
 from tok_train.tokenizer.byte_alphabet import FALLBACK_TOKENS
 from tok_train.tokenizer.finished import FinishedTokenizer
@@ -236,3 +236,16 @@ def test_whisper_keeps_its_class_when_its_size_stays(tmp_path):
     keys = {"vocab_size": tokenizer.get_vocab_size(), "base": base}
     found = extend(tmp_path, json.loads(tokenizer.to_str()), "WhisperTokenizer", **keys)
     assert found == ("WhisperTokenizer", [])
+
+
+def test_a_new_added_token_that_gains_a_space_is_named(tmp_path):
+    folder = write_folder(tmp_path / "base", llama_style())
+    recipe = {"vocab_size": 900, "if_short": "shrink", "base": folder}
+
+    def warnings(**keys):
+        result = tok_train.train(recipe | keys, ["the"], quiet=True)
+        return [warning for warning in result.warnings if "gains or loses a space" in warning]
+
+    assert warnings() == []
+    (warning,) = warnings(added_tokens=["谁"])
+    assert "the tokens '谁':" in warning

@@ -1,6 +1,7 @@
 """The commands that adapt an existing model to other text."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from pathlib import Path
 
 from tok_train.api.arguments import (
     CorpusLike,
@@ -28,6 +29,7 @@ def prune(
     corpus: CorpusLike | None = None,
     size: int,
     more_corpora: Sequence[CorpusLike] = (),
+    keep: PathLike | Iterable[str] | None = None,
     recipe: RecipeLike | None = None,
     field: str | list[str] | None = None,
     documents: str | None = None,
@@ -37,7 +39,8 @@ def prune(
 ) -> PruneResult:
     """Shrink a BPE tokenizer to the tokens that a corpus needs most. Ids move.
 
-    The alphabet and the special and added tokens stay. A model needs `embed` afterwards.
+    The alphabet, the special and added tokens and the chat template's words stay. A model needs
+    `embed` afterwards, and then fine-tuning.
 
     Args:
         tokenizer: A folder, a tokenizer.json, a model id, a `tokenizers.Tokenizer` or a `Result`.
@@ -45,6 +48,7 @@ def prune(
         corpus: The text to keep tokens for, in any form that `audit` takes.
         size: How many ids to keep, special tokens included.
         more_corpora: Further corpora, whose counts are added to the first one's.
+        keep: Texts that must encode as before: a list, or a file with one on each line.
         recipe: Also read the sources of this recipe, with their keys.
         field, documents, limit: The source keys of those names, for every source.
         force: Replace an existing output.
@@ -52,7 +56,8 @@ def prune(
 
     Returns:
         `.output`, `.vocab_size`, `.id_map` (a file), how many tokens were `.removed` and `.moved`,
-        `.corpus_tokens`, `.corpus_tokens_removed`, the input's files `.left_out`, and `.warnings`.
+        `.corpus_tokens`, `.corpus_tokens_removed`, `.held_out_tokens` and `.held_out_tokens_after`
+        (of text that a trial did not see), the input's files `.left_out`, and `.warnings`.
     """
     whole_number("size", size, 1)
     reporter = Reporter(quiet)
@@ -61,9 +66,19 @@ def prune(
     )
     if not plans:
         raise RecipeError("there is no text to keep tokens for. Give --corpus or --recipe.")
-    return prune_tokenizer(
-        open_folder(tokenizer, reporter), as_path("output", output), plans, size, force, reporter
-    )
+    source, target = open_folder(tokenizer, reporter), as_path("output", output)
+    return prune_tokenizer(source, target, plans, size, _kept(keep), force, reporter)
+
+
+def _kept(keep: object) -> Path | list[str]:
+    if keep is None:
+        return []
+    if isinstance(keep, str) or not isinstance(keep, Iterable):
+        return as_path("keep", keep).expanduser()
+    texts = list(keep)
+    if not all(isinstance(text, str) for text in texts):
+        raise RecipeError("`keep` is a list of strings, or the path of a file of lines.")
+    return texts
 
 
 @file_errors()

@@ -9,12 +9,12 @@ from tok_train.corpus.sources.arguments import CommandLineCorpus as CommandLineC
 from tok_train.corpus.sources.arguments import GivenSource, resolve_corpus
 from tok_train.corpus.sources.opening import joined_plans, open_sources
 from tok_train.recipe.loading import RecipeLike, load_recipe
+from tok_train.recipe.source import TRAINING_KEYS
 from tok_train.runtime.errors import RecipeError
 from tok_train.runtime.redaction import redacted
 from tok_train.runtime.reporting import Reporter
 from tok_train.runtime.text import quoted
 
-_TRAINING_KEYS = ("weight", "share", "ratio", "max_repeats")
 # The releases before 0.2 accepted these, so a command that only measures warns of them instead.
 _TOLERATED_KEYS = ("ratio", "max_repeats")
 _RECIPE_START = re.compile(rb"^(vocab_size|extends):", re.MULTILINE)
@@ -82,7 +82,7 @@ def _require_running_text(
     if keys.counts is not None or keys.format == "word-counts":
         key = "format: word-counts" if keys.format else "counts"
         raise given.error(f"{given.label}: `{key}` {why}. Name the text itself with --corpus.")
-    for key in (key for key in _TRAINING_KEYS if getattr(keys, key)):
+    for key in (key for key in TRAINING_KEYS if getattr(keys, key)):
         if given.origin:
             reporter.note(f"`{key}` {why}.")
         elif key in tolerated:

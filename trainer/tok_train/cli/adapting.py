@@ -1,6 +1,7 @@
 """The commands that adapt an existing model to other text."""
 
 from collections.abc import Callable
+from pathlib import Path
 from typing import Annotated
 
 from typer import Option
@@ -27,6 +28,9 @@ def prune(
     size: Annotated[int, Option(min=1, metavar="N", help="How many ids to keep.")],
     corpus: Corpus = None,
     recipe: CorpusRecipe = None,
+    keep: Annotated[
+        Path | None, Option(metavar="FILE", help="Texts, one a line, that must encode as before.")
+    ] = None,
     field: Fields = None,
     documents: Documents = None,
     limit: Limit = None,
@@ -40,17 +44,24 @@ def prune(
         size=size,
         corpus=corpus_argument(corpus),
         recipe=recipe,
+        keep=keep,
         field=field,
         documents=documents,
         limit=limit,
         force=force,
     )
     share = result.corpus_tokens_removed / result.corpus_tokens
-    lines = [
-        f"removed {result.removed:,} tokens, which made up {share:.2%} of the corpus",
+    lines = [f"removed {result.removed:,} tokens, which made up {share:.2%} of the corpus"]
+    if held_out := result.held_out_tokens:
+        lines.append(
+            f"held-out text of this corpus needs {result.held_out_tokens_after / held_out - 1:.2%} "
+            f"more tokens than its {held_out:,}; other kinds of text may need far more"
+        )
+    lines += [
         *_left_out(result.left_out),
         f"wrote {output}: {size:,} ids, of which {result.moved:,} moved; {result.id_map} maps them",
         "Ids have changed: encode your data again, and fit your model with `tok-train embed`.",
+        "Then fine-tune the model: it has never seen the removed words spelled in pieces.",
     ]
     print_result(result, "\n".join(lines), as_json)
 

@@ -2,6 +2,8 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from hashlib import sha256
+from itertools import islice
 from pathlib import Path
 
 import numpy as np
@@ -10,13 +12,17 @@ from pydantic_core import to_json
 from tok_train.corpus.batch import SourcePlan
 from tok_train.editing.apply import check_written, require_consistent
 from tok_train.editing.edit import Edit
-from tok_train.encoding.text_encoder import count_tokens
+from tok_train.editing.held_out import CorpusSample
+from tok_train.encoding.text_encoder import TextEncoder, count_tokens
 from tok_train.formats.registry import FORMATS, render_format
+from tok_train.recipe.source import TRAINING_KEYS
+from tok_train.runtime.arrays import Int64s
 from tok_train.runtime.errors import RecipeError, TokTrainError
-from tok_train.runtime.json_files import json_bytes
+from tok_train.runtime.json_files import Json, json_bytes
 from tok_train.runtime.reporting import Reporter
 from tok_train.runtime.results import CommandResult
 from tok_train.runtime.text import counted, some_of
+from tok_train.runtime.text_files import read_lines
 from tok_train.storage.file_names import (
     ADDED_TOKENS,
     CONFIG,
@@ -28,8 +34,10 @@ from tok_train.storage.file_names import (
 )
 from tok_train.storage.folder import TokenizerFolder, files_matching
 from tok_train.storage.output_folder import claim_folder, left_out
+from tok_train.tokenizer.chat_checks import template_texts
 from tok_train.tokenizer.config import named_tokens
-from tok_train.tokenizer.usefulness import MergeTree
+from tok_train.tokenizer.finished import FinishedTokenizer
+from tok_train.tokenizer.usefulness import MergeTree, tokens_of
 
 _KEPT_ENDINGS = (".jinja", ".py", "normalizer.json", ADDED_TOKENS, *SETTINGS)
 
@@ -46,6 +54,9 @@ class PruneResult(CommandResult):
     # The corpus's length in the old tokens, and how many of those are removed ones.
     corpus_tokens: int
     corpus_tokens_removed: int
+    # The length of some held-out text in the old tokens, and after pruning on the rest.
+    held_out_tokens: int
+    held_out_tokens_after: int
     # The files and folders of the input that the output does not have, such as weights.
     left_out: list[str]
 
@@ -55,6 +66,10 @@ class _Pruning(Edit):
     """Ids move, so this edit keeps only the files that it can rewrite, or that hold no ids."""
 
     reporter: Reporter
+
+    @property
+    def tokenizer(self) -> FinishedTokenizer:
+        return self._after
 
     def _starting_files(self) -> dict[str, bytes]:
         own = self.source.standalone_files()
@@ -75,30 +90,46 @@ def prune_tokenizer(
     output: Path,
     corpora: Sequence[SourcePlan],
     size: int,
+    keep: Path | list[str],
     force: bool,
     reporter: Reporter,
 ) -> PruneResult:
-    """Write `source` to `output` with the `size` tokens that `corpora` need most."""
+    """Write `source` to `output` with the `size` tokens that `corpora` need most.
+
+    The texts of `keep`, a list or a file of lines, and of the chat templates encode as before.
+    """
     require_consistent(source, reporter)
-    tokenizer = source.tokenizer
-    tree = MergeTree(tokenizer, keep=named_tokens(source.format_config))
+    tokenizer, config = source.tokenizer, source.format_config
+    texts = [*template_texts(config), *(read_lines(keep) if isinstance(keep, Path) else keep)]
+    tree = MergeTree(tokenizer, keep={*named_tokens(config), *tokens_of(tokenizer, texts)})
     _check_size(source, tree, size)
+    record = {"prune": _record(len(tokenizer.ids), size, corpora, keep)}
+
+    def pruning_for(counts: Int64s) -> _Pruning:
+        removed = set(islice(tree.least_useful(counts.tolist()), len(tokenizer.ids) - size))
+        return _Pruning(tokenizer, source=source, record=record, removed=removed, reporter=reporter)
+
     with claim_folder(output, force, reporter=reporter, inputs=[source.origin]) as target:
-        counts = np.sum([count_tokens(tokenizer, plan, reporter) for plan in corpora], axis=0)
+        sample = CorpusSample()
+        each = [count_tokens(tokenizer, plan, reporter, watch=sample.watch) for plan in corpora]
+        counts = np.sum(each, axis=0)
         if not counts.any():
             raise TokTrainError("the corpus holds no text. Check its paths and `field`.")
-        order = list(tree.least_useful(counts.tolist()))
-        removed = set(order[: len(tokenizer.ids) - size])
+        edit = pruning_for(counts)
+        removed = edit.removed
+        # The output is chosen from all the text. Only this trial goes without a part of it.
+        encoder = TextEncoder(tokenizer)
+        held_out, other_counts = sample.hold_out(encoder, counts)
+        trial = TextEncoder(pruning_for(other_counts).tokenizer)
+        before, after = (
+            sum(len(one.encode(batch).ids) for batch in held_out) for one in (encoder, trial)
+        )
         if useless := sorted(tree.unreachable - removed - tokenizer.fillers):
             reporter.warn(
                 f"no text reaches {counted(len(useless), 'token')} that this size keeps: "
                 f"{some_of(useless)}. --size {len(tokenizer.ids) - len(tree.unreachable)} "
                 "removes them all."
             )
-        record = {"from": len(tokenizer.ids), "size": size, "corpus": [p.label for p in corpora]}
-        edit = _Pruning(
-            tokenizer, source=source, record={"prune": record}, removed=removed, reporter=reporter
-        )
         files = edit.files() | files_matching(source.origin, LICENCES if source.has(CONFIG) else ())
         target.publish(
             files, lambda staging: check_written(edit, staging, reporter), files_with_ids()
@@ -111,9 +142,29 @@ def prune_tokenizer(
         sum(old != new for old, new in edit.new_ids.items()),
         int(counts.sum()),
         int(counts[[tokenizer.ids[token] for token in removed]].sum()),
+        before,
+        after,
         left_out(source.origin, files) if Path(source.name).expanduser().is_dir() else [],
         warnings=reporter.warnings,
     )
+
+
+def _record(
+    old_size: int, size: int, corpora: Sequence[SourcePlan], keep: Path | list[str]
+) -> Json:
+    """For the manifest: `sources` and `keep` are the arguments that prune in the same way again."""
+    given = (plan.keys.as_given() for plan in corpora)
+    record: Json = {
+        "from": old_size,
+        "size": size,
+        "corpus": [plan.label for plan in corpora],
+        "sources": [{key: one[key] for key in one if key not in TRAINING_KEYS} for one in given],
+    }
+    if isinstance(keep, Path):
+        record |= {"keep": keep.as_posix(), "keep_sha256": sha256(keep.read_bytes()).hexdigest()}
+    elif keep:
+        record["keep"] = keep
+    return record
 
 
 def _check_size(source: TokenizerFolder, tree: MergeTree, size: int) -> None:
@@ -123,6 +174,6 @@ def _check_size(source: TokenizerFolder, tree: MergeTree, size: int) -> None:
     least = now - tree.removable
     if size < least:
         raise RecipeError(
-            f"the alphabet and the special and added tokens of {source.name} need {least:,} ids. "
-            f"Give --size {least} or more."
+            "the alphabet, the special and added tokens, and the words of any chat template "
+            f"and of --keep need {least:,} ids of {source.name}. Give --size {least} or more."
         )

@@ -2,7 +2,7 @@
 
 import json
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from itertools import chain
@@ -171,7 +171,11 @@ def _count_whole_words(ids: Int32s, bounds: Int32s, counts: Int64s) -> None:
 
 
 def count_tokens(
-    tokenizer: FinishedTokenizer, plan: SourcePlan, reporter: Reporter, threads: int | None = None
+    tokenizer: FinishedTokenizer,
+    plan: SourcePlan,
+    reporter: Reporter,
+    threads: int | None = None,
+    watch: Callable[[Iterator[Batch]], Iterator[Batch]] = iter,
 ) -> Int64s:
     """Encode a corpus, and return each id's count. The post-processor's tokens are left out.
 
@@ -180,6 +184,7 @@ def count_tokens(
         plan: The corpus, which is read once.
         reporter: Gets the progress bar, and warnings of damaged records.
         threads: By default, one for each core.
+        watch: The batches pass through it, in order, before they are encoded.
     """
     with compiling_for(reporter):
         encoder = TextEncoder(tokenizer)
@@ -187,5 +192,5 @@ def count_tokens(
     def count(batch: Batch) -> Int64s:
         return encoder.encode(batch, plan.label).counts
 
-    counts = in_order(count, plan.read(plan.label, reporter), threads or usable_cores())
+    counts = in_order(count, watch(plan.read(plan.label, reporter)), threads or usable_cores())
     return sum(counts, np.zeros(tokenizer.id_limit, np.int64))

@@ -67,8 +67,7 @@ def _review(plan: Plan, reporter: Reporter) -> None:
             f"`tokenizers` 1.0 cannot load {steps}, though earlier versions can. "
             "Leave one of the steps out if the tokenizer must load there."
         )
-    if not plan.start.tokens:
-        _warn_of_lost_text(plan, reporter)
+    _warn_of_lost_text(plan, reporter)
     _check_formats(plan, reporter)
 
 
@@ -124,7 +123,12 @@ def _small_document(plan: Plan) -> Json:
 
 
 def _warn_of_lost_text(plan: Plan, reporter: Reporter) -> None:
-    if not plan.byte_level and not plan.recipe.model.byte_fallback:
+    """A base's own pipeline and tokens are not the recipe's doing, so only new tokens count."""
+    declared, has_base = plan.layout.declared.values(), bool(plan.start.tokens)
+    added = [content for content, kind, _, entry in declared if entry and kind != "base"]
+    if has_base and not added:
+        return
+    if not has_base and not plan.byte_level and not plan.recipe.model.byte_fallback:
         unk = plan.roles.get("unk")
         reporter.warn(
             "this tokenizer loses text: characters that the corpus lacks "
@@ -137,7 +141,7 @@ def _warn_of_lost_text(plan: Plan, reporter: Reporter) -> None:
         ids = tokenizer.encode(text, add_special_tokens=False).ids
         return str(tokenizer.decode(ids, skip_special_tokens=False))
 
-    texts = {token["content"]: f"one{token['content']}two" for token in plan.layout.added_tokens}
+    texts = {token: f"one{token}two" for token in added}
     changed = [token for token, text in texts.items() if round_trip(text) != text]
     if changed and round_trip("onetwo") == "onetwo":
         text = texts[changed[0]]
@@ -145,7 +149,7 @@ def _warn_of_lost_text(plan: Plan, reporter: Reporter) -> None:
             f"decoding gains or loses a space around the tokens {some_of(changed)}: "
             f"{quoted(text)} comes back as {quoted(round_trip(text))}."
         )
-    if round_trip(_PROBE) not in (_PROBE, normalized(tokenizer, _PROBE)):
+    if not has_base and round_trip(_PROBE) not in (_PROBE, normalized(tokenizer, _PROBE)):
         reporter.warn(
             f"decoding does not give the text back: {quoted(_PROBE)} comes back as "
             f"{quoted(round_trip(_PROBE))}."

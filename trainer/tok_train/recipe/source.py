@@ -16,6 +16,8 @@ from tok_train.runtime.errors import RecipeError
 from tok_train.runtime.redaction import redacted
 
 MIXING_KEYS = {"name", "weight", "share", "ratio"}
+# The keys that change how often a text counts, which only training does.
+TRAINING_KEYS = ("weight", "share", "ratio", "max_repeats")
 _TEXT_KEYS = {*MIXING_KEYS, "field", "max_repeats", "limit", "sample", "seed", "on_error"}
 _TABLE_KEYS = {"delimiter", "header", "quoting"}
 # The key that says where a source is, and the others that may stand beside it.

@@ -14,6 +14,7 @@ from jinja2.sandbox import ImmutableSandboxedEnvironment
 from tok_train.runtime.errors import TokTrainError
 from tok_train.runtime.json_files import Json
 from tok_train.runtime.text import quoted, some_of
+from tok_train.tokenizer.chat import templates_in
 from tok_train.tokenizer.config import ROLES, roles_of
 
 # Shapes that are control tokens wherever they occur. Tags such as <tools> are often meant as text.
@@ -44,6 +45,14 @@ def plain_tags(template: str, config: Json, tokens: Collection[str]) -> list[str
     return _unknown(_TAG, template, config, tokens)
 
 
+def template_texts(config: Json) -> Iterator[str]:
+    """The text that a config's templates write themselves, such as the names of the speakers."""
+    for template in templates_in(config).values():
+        # A template that cannot be rendered writes nothing, and `verify` reports it.
+        with suppress(TokTrainError):
+            yield from _written(template, config)
+
+
 def renamed_template(template: str, rename: Callable[[str], str], config: Json) -> str:
     """The template with `rename` applied. Raises if that changes more than the names printed."""
     result = rename(template)
@@ -67,12 +76,15 @@ def renamed_template(template: str, rename: Callable[[str], str], config: Json) 
 def _unknown(
     shape: re.Pattern[str], template: str, config: Json, tokens: Collection[str]
 ) -> list[str]:
-    # Rendering finds the markers that are put together, as in '<|' + role + '|>'.
-    texts = [*_literals(_parsed(template)), *_sample_chats(template, config)]
-    text = "\n".join(texts)
+    text = "\n".join(_written(template, config))
     for token in sorted((token for token in tokens if shape.search(token)), key=len, reverse=True):
         text = text.replace(token, "\n")
     return list(dict.fromkeys(shape.findall(text)))
+
+
+def _written(template: str, config: Json) -> list[str]:
+    # Rendering finds the text that is put together, as in '<|' + role + '|>'.
+    return [*_literals(_parsed(template)), *_sample_chats(template, config)]
 
 
 def _sandbox() -> Environment:

@@ -3,13 +3,18 @@
 import heapq
 import re
 from collections import Counter
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 
 from tok_train.tokenizer.finished import FinishedTokenizer
 from tok_train.tokenizer.replay import replay_merges
 
 _SYMBOL = re.compile(r".", re.DOTALL)
 _BYTE_OR_SYMBOL = re.compile(r"<0x[0-9A-F]{2}>|.", re.DOTALL)
+
+
+def tokens_of(tokenizer: FinishedTokenizer, texts: Iterable[str]) -> set[str]:
+    """The tokens that must stay for `texts` to encode as they do."""
+    return {tokenizer.tokens[id_] for text in texts for id_ in tokenizer.encode(text)}
 
 
 class MergeTree:
