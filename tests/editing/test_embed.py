@@ -1,9 +1,11 @@
 import json
 import tracemalloc
 
+import ml_dtypes
 import numpy as np
 import pytest
 from safetensors import safe_open
+from sentencepiece import SentencePieceProcessor
 from tokenizers import Tokenizer, models, normalizers, pre_tokenizers
 
 import tok_train
@@ -23,11 +25,13 @@ from helpers.toy_tokenizers import (
     change,
     contents,
     llama_style,
+    mixed_texts,
     read,
     write_folder,
 )
 
 SIZE = len(byte_level()["model"]["vocab"])
+TROCR = {"model_type": "trocr", "pad_token_id": 1}
 
 
 def model_in(folder, document=None, rows=SIZE, more=(), dtype="float32", **keys):
@@ -230,6 +234,8 @@ def test_slots_that_were_reserved_in_the_models_folder_get_rows(tmp_path):
         ({"vocab_size": 600}, "no embedding that embed recognizes"),
         ({"more": {"a.wte.weight": (600, 8)}, "a": {"vocab_size": 600}}, "more than one"),
         ({"model_type": "roberta", "pad_token_id": 1}, "Give the pad token id 1"),
+        ({"model_type": "kosmos-2", "text_config": {"pad_token_id": 1}}, "pad token id 1"),
+        ({"decoder": TROCR | {"use_learned_position_embeddings": False}}, "pad token id 1"),
         ({"generation": {"no_timestamps_token_id": 300}}, "as a timestamp"),
         ({"rows": 576, "decoder_start_token_id": 570}, "decoder_start_token_id needs id 570"),
         ({"generation": {"forced_decoder_ids": 3}}, "forced_decoder_ids"),
@@ -304,3 +310,106 @@ def test_transformers_loads_a_bare_tokenizer_beside_the_models_config(tmp_path):
     assert tok_train.embed(new, tmp_path / "out", model=tmp_path / "model").warnings == []
     text = "qzbanana ещё<|new|>"
     assert AutoTokenizer.from_pretrained(tmp_path / "out").encode(text) == new.encode(text).ids
+
+
+def test_trocr_with_learned_positions_may_move_its_pad_token(tmp_path):
+    model_in(tmp_path, decoder=TROCR)
+    embed(tmp_path, reversed_ids(byte_level()))
+    assert read(tmp_path / "out/config.json")["decoder"]["pad_token_id"] == SIZE - 2
+
+
+@pytest.mark.parametrize(
+    "config",
+    [
+        {"model_type": "llama"},
+        {"model_type": "gemma3", "text_config": {}, "vision_config": {}},
+        {"model_type": "clip", "text_config": {"vocab_size": SIZE}, "text_config_dict": {}},
+    ],
+    ids=lambda config: config["model_type"],
+)
+def test_transformers_finds_the_values_that_were_left_to_defaults(tmp_path, config):
+    from transformers import AutoConfig
+
+    write_model(tmp_path / "model", byte_level(), random_tensors({EMBEDDING: (SIZE, 8)}), **config)
+    embed(tmp_path, reversed_ids(byte_level()), to_multiple=64)
+    text = AutoConfig.from_pretrained(tmp_path / "out").get_text_config()
+    assert (text.vocab_size, text.bos_token_id, text.eos_token_id) == (576, SIZE - 2, SIZE - 3)
+    assert len(tensors_in(tmp_path / "out")[EMBEDDING]) == 576
+
+
+def test_ids_under_unknown_keys_are_named_and_other_numbers_are_not(tmp_path):
+    old = byte_level()
+    image = append(old, "<image>", special=True)
+    unknown = {
+        "patch": image,
+        "newline_id": 10,
+        "stages": [{"marker": image}],
+        "talker_config": {"vocab_size": 64, "image_token_id": image, "pad_token_id": 3},
+        "speaker_config": {"text_config": {"vocab_size": 64}, "codec_eos_token_id": 4},
+    }
+    others = {"num_hidden_layers": 2, "local_layer_ids": [1], "label2id": {"a": 1}, "other": 10}
+    names = {"<image>": image, "a": old["model"]["vocab"]["a"]}
+    model_in(tmp_path, old, SIZE + 1, vocabulary_map=names, **unknown, **others)
+    (tmp_path / "model/processor_config.json").write_text(json.dumps({"image_token_id": image}))
+    warnings = embed(tmp_path, reversed_ids(old)).warnings
+    assert [warning.partition(" is left")[0] for warning in warnings] == [
+        "processor_config.json: image_token_id",
+        *(f"config.json: {key}" for key in ("patch", "newline_id", "stages")),
+        "config.json: talker_config.image_token_id",
+    ]
+    assert "the token '<image>', which is now 0" in warnings[0]
+    moved = {"vocabulary_map": {token: SIZE - id_ for token, id_ in names.items()}}
+    assert read(tmp_path / "out/config.json") == {"vocab_size": SIZE + 1} | unknown | others | moved
+    same = tok_train.embed(tmp_path / "model", tmp_path / "same", model=tmp_path / "model")
+    assert same.warnings == []
+
+
+def test_whisper_may_be_pruned_but_takes_no_slots(tmp_path):
+    old = byte_level("gpt2")
+    append(old, "<|notimestamps|>", special=True)
+    rows = append(old, "<|0.00|>", special=False) + 1
+    model_in(tmp_path, old, rows, model_type="whisper")
+    model = tmp_path / "model"
+    tok_train.prune(model, tmp_path / "less", corpus=["banana"], size=300)
+    assert tok_train.embed(tmp_path / "less", tmp_path / "out", model=model).rows == 300
+    change(model / "tokenizer_config.json", lambda keys: keys.pop("tokenizer_class"))
+    warnings = tok_train.reserve(model, tmp_path / "more", pattern="<|x{i}|>", count=1).warnings
+    assert any("as a timestamp" in warning for warning in warnings)
+    with pytest.raises(tok_train.TokTrainError, match=r"as a timestamp.*x0"):
+        tok_train.embed(tmp_path / "more", tmp_path / "refused", model=model)
+
+
+def test_a_model_with_byte_fallback_gets_its_sentencepiece_file(tmp_path):
+    old = llama_style()
+    model_in(tmp_path, old, len(old["model"]["vocab"]))
+    new = reversed_ids(llama_style())
+    assert embed(tmp_path, new).warnings == []
+    processor = SentencePieceProcessor(str(tmp_path / "out/tokenizer.model"))
+    for text in mixed_texts(1, 5):
+        assert processor.encode(text) == as_tokenizer(new).encode(text).ids
+    assert "tokenizer.model" in read(tmp_path / "out/manifest.json")["files"]
+
+    new["model"]["ignore_merges"] = True
+    result = tok_train.embed(as_tokenizer(new), tmp_path / "other", model=tmp_path / "model")
+    assert "no tokenizer.model" in result.warnings[0]
+
+
+def test_dropped_rows_are_named_unless_they_are_unused_slots(tmp_path):
+    old = byte_level()
+    append(old, "<think>", special=False)
+    for token in ("<|dummy_7|>", "<unused0>", "<|image|>"):
+        append(old, token, special=True)
+    model_in(tmp_path, old, SIZE + 4)
+    special, added = embed(tmp_path, byte_level()).warnings
+    assert "special tokens '<|image|>', so" in special
+    assert "added tokens '<think>', so" in added
+
+
+def test_an_adapter_and_an_fp8_layer_are_called_what_they_are(cli, tmp_path):
+    tensors = random_tensors({EMBEDDING: (SIZE, 8)})
+    tensors[LAYER] = np.ones((2, 8), ml_dtypes.float8_e4m3fn)
+    model = write_model(tmp_path / "model", byte_level(), tensors, vocab_size=SIZE)
+    command = ("embed", "model", "--model", "model", "-o", "out")
+    assert "(F8_E4M3, shape [2, 8]) is quantized. Run embed on" in cli(*command).err
+    (model / "config.json").rename(model / "adapter_config.json")
+    assert "is an adapter, such as LoRA" in cli(*command).err

@@ -175,7 +175,7 @@ def same_tokens(folder, text):
 
 @pytest.mark.parametrize("make", [byte_level, llama_style, with_affixes, like_llama_3])
 def test_kept_texts_encode_as_before(tmp_path, make):
-    kept = mixed_texts(0, 2)
+    kept = mixed_texts(0, 1)
     (tmp_path / "without").mkdir()
     pruned(tmp_path / "without", make())
     assert not all(same_tokens(tmp_path / "without", text) for text in kept)

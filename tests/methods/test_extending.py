@@ -249,3 +249,16 @@ def test_a_new_added_token_that_gains_a_space_is_named(tmp_path):
     assert warnings() == []
     (warning,) = warnings(added_tokens=["谁"])
     assert "the tokens '谁':" in warning
+
+
+def test_replacing_a_word_of_the_chat_template_is_a_warning_whose_advice_works(tmp_path):
+    folder = write_folder(tmp_path / "base", byte_level(), chat_template="한국어")
+    (tmp_path / "chat.txt").write_text("한국어", encoding="utf-8")
+
+    def warnings(**keys):
+        base = {"tokenizer": folder, "replace": 200} | keys
+        result = tok_train.train({"vocab_size": 520, "base": base}, [ENGLISH], quiet=True)
+        return [warning for warning in result.warnings if "chat template writes" in warning]
+
+    assert len(warnings()) == 1
+    assert warnings(old_text=tmp_path / "chat.txt") == []

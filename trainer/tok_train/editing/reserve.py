@@ -11,6 +11,7 @@ from tok_train.runtime.text import quoted, some_of
 from tok_train.storage.folder import TokenizerFolder
 from tok_train.tokenizer.finished import MOST_IDS
 from tok_train.tokenizer.slots import is_numbered, slot_name
+from tok_train.tokenizer.transformers_classes import WHISPER, class_named
 
 
 def reserve_slots(
@@ -44,6 +45,11 @@ def reserve_slots(
             free = clashes[-1] + 1
         raise RecipeError(
             f"{source.name} has {some_of(taken)} already. Use --first {free}, or another --pattern."
+        )
+    if appended and class_named(source.class_name) is WHISPER:
+        reporter.warn(
+            "Whisper reads every id after <|notimestamps|> as a timestamp, so its models cannot "
+            "use these slots. Use `tok-train rename` on a token that you do not need."
         )
     record = {"reserve": {"pattern": pattern, "first": first, "count": count, "at": len(ids)}}
     edit = Edit(source.tokenizer, appended=appended, source=source, record=record)

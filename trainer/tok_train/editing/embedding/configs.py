@@ -8,7 +8,7 @@ from typing import Any
 from tok_train.runtime.errors import TokTrainError
 from tok_train.runtime.json_files import Json
 from tok_train.runtime.reporting import Reporter
-from tok_train.runtime.text import quoted
+from tok_train.runtime.text import quoted, some_of
 from tok_train.tokenizer.finished import FinishedTokenizer
 
 _ONE_ID = re.compile(r"(\w+_)?token_(id|index)|(bos|eos|pad|unk|mask)_(index|idx)|padding_idx")
@@ -17,8 +17,20 @@ _SEVERAL_IDS = re.compile(r"\w*token_ids|(lang|task)_to_id|force_words_ids")
 _AVOIDED = ("suppress_tokens", "begin_suppress_tokens", "bad_words_ids")
 # These model types count positions from the id of the padding token, so that id must not move.
 _POSITIONS_FOLLOW_PADDING = re.compile(
-    r".*roberta.*|camembert|clap_text_model|data2vec-text|esm|ibert|layoutlmv3|lilt|longformer"
-    r"|luke|m2m_100|markuplm|mpnet|nllb-moe|speech_to_text|xmod"
+    r".*roberta.*|(altclip|bridgetower|clap)(_text_model)?|camembert|data2vec-text|esm|fsmt|ibert"
+    r"|kosmos.2.*|layoutlmv3|lilt|longformer|luke|m2m_100|markuplm|mpnet|nllb-moe|seamless_m4t.*"
+    r"|speech_to_text|speecht5|xmod"
+)
+# With an eos_token_id of 2, these take the highest id of a text for its end.
+_LIKE_CLIP = re.compile(r"(clip|clipseg|groupvit)(_text_model)?")
+_TIMESTAMP = re.compile(r"<\|\d+\.\d+\|>")
+_MAIN_ROLES = ("bos", "eos", "pad")
+# Where a multimodal model has its text model. CLIP's `text_config_dict` overrides the other.
+_TEXT_SECTIONS = ("text_config", "text_config_dict")
+# A word in the name of a key whose numbers are not ids, even if they equal one.
+_NOT_IDS = re.compile(
+    r"(^|_)(n|num|max|min|top|size|dims?|length|len|layers?|heads?|channels|window|depths?|factor"
+    r"|ratios?|rate|strides?|kernel|theta|tp|rank|scale|height|width|edge|resample|label2id)(_|$)"
 )
 
 
@@ -28,6 +40,20 @@ def sections(config: Json) -> Iterator[Json]:
     for value in config.values():
         if isinstance(value, dict):
             yield from sections(value)
+
+
+def declared_sizes(config: Json) -> set[int]:
+    sizes = (part.get("vocab_size") for part in sections(config))
+    return {size for size in sizes if isinstance(size, int)}
+
+
+def sections_without_size(config: Json) -> list[Json]:
+    """The configs of the text model that leave `vocab_size` to the default of their class."""
+    nested = [part.get(key) for part in sections(config) for key in _TEXT_SECTIONS]
+    texts = [one for one in nested if isinstance(one, dict)]
+    if not texts and not declared_sizes(config):
+        return [config]
+    return [one for one in texts if "vocab_size" not in one]
 
 
 @dataclass
@@ -43,21 +69,56 @@ class ConfigChange:
     new_roles: dict[str, int]
     reporter: Reporter
 
-    def applied(self, config: Json, place: str) -> Json:
-        """A changed copy of `config`. `place` starts each message: "config.json: "."""
-        changed = {}
+    def write_out_defaults(self, config: Json) -> None:
+        """Put into config.json's content the values that it leaves to defaults, to be changed."""
+        for section in sections_without_size(config):
+            section["vocab_size"] = self.old_rows
+            for role, id_ in self.old_roles.items():
+                if role in _MAIN_ROLES and self.new_ids.get(id_) != id_:
+                    section.setdefault(f"{role}_token_id", id_)
+
+    def applied(self, config: Json, place: str, kind: str = "") -> Json:
+        """A changed copy of `config`. `place` starts each message: "config.json: ".
+
+        `kind` is the `model_type` of the config that this one is nested in.
+        """
+        changed, kind = {}, str(config.get("model_type") or kind)
         for key, value in config.items():
             try:
-                changed[key] = self._value(key, value, place)
+                changed[key] = self._value(key, value, place, kind)
             except (TypeError, ValueError):
                 raise TokTrainError(
                     f"{place}{key} does not have the form that transformers gives it. "
                     "Fix or remove it in a copy of the model."
                 ) from None
-        self._check_id_arithmetic(config, changed, place)
+        self._check_id_arithmetic(config, changed, place, kind)
         return changed
 
-    def _value(self, key: str, value: Any, place: str) -> Any:
+    def warn_of_moved_ids(self, value: Any, where: str, key: str = "", least: int = 0) -> None:
+        """Name each key in `value`, which stays as it is, that seems to hold an id that moved.
+
+        Numbers below `least` belong to another vocabulary.
+        """
+        if _NOT_IDS.search(key):
+            return
+        if isinstance(value, dict):
+            least = max(declared_sizes(value) - {self.old_rows}, default=0) or least
+            for name, part in value.items():
+                self.warn_of_moved_ids(part, f"{where}{'.' * bool(key)}{name}", name, least)
+            return
+        for id_ in _numbers(value):
+            token = self.old.tokens.get(id_) if id_ >= least else None
+            # Nearly every number is an ordinary token's id, so there the key must say "id" too.
+            is_id = token in self.old.added or (token and key.endswith(("_id", "_ids")))
+            if is_id and self.new_ids.get(id_) != id_:
+                fate = f"is now {self.new_ids[id_]}" if id_ in self.new_ids else "is gone"
+                self.reporter.warn(
+                    f"{where} is left as it is, and holds {id_}. If that is the id of "
+                    f"{self._described(id_)}, which {fate}, correct it in the output."
+                )
+                return
+
+    def _value(self, key: str, value: Any, place: str, kind: str) -> Any:
         where = place + key
         if value is None or isinstance(value, bool):
             return value
@@ -66,7 +127,7 @@ class ConfigChange:
             return sizes.get(value, value)
         if key == "tokenizer_class":
             return None  # It named the old tokenizer's. tokenizer_config.json has the new one.
-        if key in ("bos_token_id", "eos_token_id", "pad_token_id"):
+        if key in (f"{role}_token_id" for role in _MAIN_ROLES):
             return self._role(key.removesuffix("_token_id"), value, where)
         if _ONE_ID.fullmatch(key) or _SEVERAL_IDS.fullmatch(key):
             return self._required(value, where)
@@ -77,9 +138,19 @@ class ConfigChange:
         if key in _AVOIDED:
             entries = [self._required(entry, where) for entry in value if self._survives(entry)]
             return entries or (None if value else [])  # transformers refuses empty bad_words_ids.
-        if isinstance(value, dict) and value.get("vocab_size", self.old_rows) == self.old_rows:
-            return self.applied(value, f"{where}.")
+        if key == "vocabulary_map":
+            entries = [entry for entry in dict(value).items() if self._survives(entry[1])]
+            return self._required(dict(entries), where)
+        if isinstance(value, dict) and key != "label2id" and self._is_for_text(value):
+            return self.applied(value, f"{where}.", kind)
+        self.warn_of_moved_ids(value, where, key)
         return value
+
+    def _is_for_text(self, section: Json) -> bool:
+        """False if it has a vocabulary of its own, as a model that speaks has for its sounds."""
+        text = section.get("text_config")
+        own = section if "vocab_size" in section or not isinstance(text, dict) else text
+        return bool(own.get("vocab_size", self.old_rows) == self.old_rows)
 
     def _is_gone(self, id_: object) -> bool:
         """Whether the token of this id is gone. A number such as -1 is no id, and stays."""
@@ -125,20 +196,34 @@ class ConfigChange:
         token = self.old.tokens.get(id_)
         return f"id {id_}" if token is None else f"the token {quoted(token)}"
 
-    def _check_id_arithmetic(self, before: Json, after: Json, place: str) -> None:
+    def _check_id_arithmetic(self, before: Json, after: Json, place: str, kind: str) -> None:
         """Refuse what would break a model that computes with the values of its ids."""
-        kind, padding = str(before.get("model_type")), before.get("pad_token_id")
-        if _POSITIONS_FOLLOW_PADDING.fullmatch(kind) and after.get("pad_token_id") != padding:
-            raise TokTrainError(
-                f"{place}a {kind} model counts positions from pad_token_id, which would change "
-                f"from {padding} to {after['pad_token_id']}. Give the pad token id {padding}."
-            )
-        if kind == "clip_text_model" and before.get("eos_token_id") == 2:
-            # With this value, CLIP takes the highest id of a text for its end.
+        is_sinusoidal = kind == "trocr" and before.get("use_learned_position_embeddings") is False
+        padding = before.get("pad_token_id", self.old_roles.get("pad"))
+        if padding is not None and (is_sinusoidal or _POSITIONS_FOLLOW_PADDING.fullmatch(kind)):
+            new_padding = after.get("pad_token_id", self.new_ids.get(padding))
+            if new_padding != padding:
+                raise TokTrainError(
+                    f"{place}a {kind} model counts positions from pad_token_id, which would change "
+                    f"from {padding} to {new_padding}. Give the pad token id {padding}."
+                )
+        if _LIKE_CLIP.fullmatch(kind) and before.get("eos_token_id") == 2:
             after["eos_token_id"] = self.new_roles.get("eos", after["eos_token_id"])
-        last = after.get("no_timestamps_token_id")
-        if isinstance(last, int) and any(self.new.ids[token] > last for token in self.new.ordinary):
-            raise TokTrainError(
-                f"{place}this model reads every id after no_timestamps_token_id as a timestamp, "
-                "and the new tokenizer has text there. Extend it with `base.replace` instead."
-            )
+        by_name = self.new.ids.get("<|notimestamps|>") if kind == "whisper" else None
+        if isinstance(last := after.get("no_timestamps_token_id", by_name), int):
+            later = (token for token, id_ in self.new.ids.items() if id_ > last)
+            if others := [token for token in later if not _TIMESTAMP.fullmatch(token)]:
+                raise TokTrainError(
+                    f"{place}this model reads every id after {last} as a timestamp, and the new "
+                    f"tokenizer has {some_of(others, 3)} there. Make room with `base.replace`, "
+                    "or rename a token that you do not need."
+                )
+
+
+def _numbers(value: Any) -> Iterator[int]:
+    """The whole numbers in a JSON value."""
+    if isinstance(value, list | dict):
+        for part in value.values() if isinstance(value, dict) else value:
+            yield from _numbers(part)
+    elif type(value) is int:
+        yield value

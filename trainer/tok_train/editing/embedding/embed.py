@@ -2,6 +2,7 @@
 
 import math
 import os
+import re
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -17,12 +18,19 @@ from tok_train.editing.embedding.weights import (
     Weights,
     resized,
 )
+from tok_train.formats.registry import FORMATS, render_format
 from tok_train.runtime.errors import RecipeError, TokTrainError
 from tok_train.runtime.json_files import Json, json_bytes, read_json
 from tok_train.runtime.reporting import Reporter
 from tok_train.runtime.results import CommandResult
 from tok_train.runtime.text import some_of
-from tok_train.storage.file_names import LICENCES, MODEL_CONFIG, MODEL_CONFIGS, files_with_ids
+from tok_train.storage.file_names import (
+    LICENCES,
+    MANIFEST,
+    MODEL_CONFIG,
+    MODEL_CONFIGS,
+    files_with_ids,
+)
 from tok_train.storage.folder import TokenizerFolder, files_matching
 from tok_train.storage.locating import download_tokenizer
 from tok_train.storage.output_folder import claim_folder, left_out
@@ -31,10 +39,11 @@ from tok_train.verification.findings import Findings
 from tok_train.verification.ids import require_sound_ids
 from tok_train.verification.loaders import check_transformers
 
+_PROCESSORS = "*processor_config.json"
 # The model's other files that are copied: they hold no ids, and it may need them to load.
 _CARRIED = (
     "*.py",
-    "*processor_config.json",
+    _PROCESSORS,
     "normalizer.json",
     "modules.json",
     "sentence_bert_config.json",
@@ -44,6 +53,8 @@ _CARRIED = (
     *LICENCES,
 )
 _LARGEST_MULTIPLE = 128
+# Names of slots whose rows were never trained: <unused7>, <|dummy_3|>, <|extra_0|>.
+_UNUSED = re.compile(r"(reserved|unused|place.?holder|dummy_|\|extra_)\D*\d", re.IGNORECASE)
 
 
 @dataclass
@@ -100,7 +111,10 @@ def embed_tokenizer(
         {role: after.ids[token] for role, token in new_roles.items()},
         reporter,
     )
-    files = files_matching(path, _CARRIED) | new.standalone_files()
+    change.write_out_defaults(configs[MODEL_CONFIG])
+    files = files_matching(path, _CARRIED) | _tokenizer_files(new, reporter)
+    for file in sorted(path.glob(_PROCESSORS)):
+        change.warn_of_moved_ids(read_json(file), f"{file.name}: ")
     files |= {name: json_bytes(change.applied(one, f"{name}: ")) for name, one in configs.items()}
     if weights.index:
         files[INDEX] = json_bytes(_resized_index(weights.index, tensors, old_rows, rows))
@@ -144,6 +158,11 @@ def _model_folder(model: str) -> Path:
     if not model or path.is_file():
         raise RecipeError(f"--model {model!r} is not a folder. Name the model's folder.")
     if path.is_dir():
+        if (path / "adapter_config.json").is_file() and not (path / MODEL_CONFIG).is_file():
+            raise TokTrainError(
+                f"{model} is an adapter, such as LoRA, and not a whole model. Merge it into its "
+                "base model with peft's merge_and_unload, and save that with its tokenizer."
+            )
         if not (path / MODEL_CONFIG).is_file():
             raise TokTrainError(f"{model} has no config.json. Name a model's folder.")
         return path
@@ -151,6 +170,20 @@ def _model_folder(model: str) -> Path:
         raise RecipeError(f"{model}: no such folder.")
     extra_files = [WEIGHTS, INDEX, "model*.safetensors", *_CARRIED]
     return download_tokenizer(model, [MODEL_CONFIG], extra_files).parent
+
+
+def _tokenizer_files(new: TokenizerFolder, reporter: Reporter) -> dict[str, bytes]:
+    """Its own files, and each format that it lacks and that some program silently needs."""
+    files, needed, config = new.standalone_files(), dict[str, bytes](), new.format_config
+    for name, one in FORMATS.items():
+        if name not in new.formats and (warning := one.absence_warning(new.tokenizer, config)):
+            try:
+                needed |= render_format(name, new.tokenizer, config, new.title)
+            except TokTrainError:
+                reporter.warn(warning)
+    if needed and new.manifest:
+        files[MANIFEST] = json_bytes(new.manifest.listing(needed).to_dict())
+    return files | needed
 
 
 def _padded(ids: int, old_ids: int, old_rows: int, multiple: int | None) -> int:
@@ -184,13 +217,15 @@ def _successors(
 
 
 def _warn_of_lost_tokens(old: TokenizerFolder, matching: Matching, reporter: Reporter) -> None:
-    specials = old.tokenizer.specials.items()
-    lost = [token for token, id_ in specials if id_ not in matching.new_ids]
-    if lost := [token for token in lost if token not in old.reserved]:
-        reporter.warn(
-            f"the new tokenizer lacks the model's special tokens {some_of(lost)}, so their rows "
-            "are dropped. To keep one, give a new token its name or its role."
-        )
+    tokenizer = old.tokenizer
+    gone = (token for token, id_ in tokenizer.added_ids.items() if id_ not in matching.new_ids)
+    lost = [token for token in gone if token not in old.reserved and not _UNUSED.search(token)]
+    for kind, is_special in ("special", True), ("added", False):
+        if tokens := [token for token in lost if (token in tokenizer.specials) == is_special]:
+            reporter.warn(
+                f"the new tokenizer lacks the model's {kind} tokens {some_of(tokens, 20)}, so "
+                "their rows are dropped. To keep one, give a new token its name or its role."
+            )
 
 
 def _resized_index(index: Json, tensors: list[Tensor], old_rows: int, rows: int) -> Json:

@@ -7,7 +7,7 @@ So both must fit, and a model with a tensor that fits only one of them is refuse
 import re
 from collections.abc import Sequence
 
-from tok_train.editing.embedding.configs import sections
+from tok_train.editing.embedding.configs import declared_sizes, sections, sections_without_size
 from tok_train.editing.embedding.weights import FLOAT_SIZES, Tensor
 from tok_train.runtime.errors import TokTrainError
 from tok_train.runtime.json_files import Json
@@ -39,14 +39,16 @@ def token_tensors(
     if any(part.get(key) for part in parts for key in ("quantization_config", "quantization")):
         raise TokTrainError(f"{name} is quantized. {_UNQUANTIZED}")
     named = [one for one in tensors if _PER_TOKEN.fullmatch(one.name) and one.shape]
-    sizes = {part["vocab_size"] for part in parts if isinstance(part.get("vocab_size"), int)}
-    if sizes and max(sizes) < least_rows:
+    sizes, has_default_size = declared_sizes(config), bool(sections_without_size(config))
+    if not has_default_size and sizes and max(sizes) < least_rows:
         raise TokTrainError(
             f"{name} has vocab_size {max(sizes):,} in config.json, but its tokenizer needs "
             f"{least_rows:,} rows. Give --model a folder with the tokenizer it was trained with."
         )
     found = [one for one in named if _rows(one) >= least_rows]
-    fitting = {_rows(one) for one in found if len(one.shape) == 2} & sizes
+    fitting = {_rows(one) for one in found if len(one.shape) == 2}
+    if fitting & sizes or not has_default_size:
+        fitting &= sizes
     if len(fitting) != 1:
         listed = ", ".join(f"{size:,}" for size in sorted(sizes)) or "not set"
         problem = "more than one vocabulary" if fitting else "no embedding that embed recognizes"
@@ -56,10 +58,13 @@ def token_tensors(
         )
     rows = fitting.pop()
     resized = [one for one in found if _rows(one) == rows]
+    rewritten = {one.file for one in resized}
     for tensor in tensors:
+        # A file with a resized tensor is written again, and numpy cannot read the small floats.
+        is_unreadable = tensor.dtype.startswith(("F4", "F6", "F8")) and tensor.file in rewritten
+        if is_unreadable or (tensor in resized and tensor.dtype not in FLOAT_SIZES):
+            raise TokTrainError(f"{name}: {_described(tensor)} is quantized. {_UNQUANTIZED}")
         if tensor in resized:
-            if tensor.dtype not in FLOAT_SIZES:
-                raise TokTrainError(f"{name}: {_described(tensor)} is quantized. {_UNQUANTIZED}")
             # A layer's own `output.weight` may have this size by chance.
             is_unclear = _is_in_layer(tensor) and _has_other_cause(tensor, rows, parts)
         else:

@@ -24,8 +24,10 @@ from tok_train.recipe.steps import check_regex
 from tok_train.runtime.errors import Key, KeyProblem, OutageError, RecipeError, TokTrainError
 from tok_train.runtime.json_files import Json, json_bytes
 from tok_train.runtime.resources import Resources
+from tok_train.runtime.text import some_of
 from tok_train.storage.file_names import NEW_TOKENS
 from tok_train.storage.folder import TokenizerFolder
+from tok_train.tokenizer.chat_checks import template_texts
 from tok_train.tokenizer.config import GENERIC_CLASS, GENERIC_CLASSES, carried_config
 from tok_train.tokenizer.finished import FinishedTokenizer
 from tok_train.tokenizer.transformers_classes import (
@@ -34,6 +36,7 @@ from tok_train.tokenizer.transformers_classes import (
     class_named,
     decoder_without_class,
 )
+from tok_train.tokenizer.usefulness import tokens_of
 
 _KEY = ("base",)
 # How much of `old_text` is compared line by line.
@@ -88,6 +91,7 @@ class Continued(Method):
         config, class_warning = _inherited_config(folder, self._recipe)
         self._warnings = [*folder.import_warnings, class_warning]
         self._replacement = Replacement(base, count, folder.reserved) if count else None
+        self._template_tokens = tokens_of(base, template_texts(folder.config) if count else ())
         added = {
             token: {key: value for key, value in entry.items() if key != "id"}
             for token, entry in base.added.items()
@@ -159,6 +163,11 @@ class Continued(Method):
         summary = {"vocab_size": len(base.ids), "old_text": change.to_dict()}
         if self._replacement:
             summary["replaced"] = len(base.ids) - ids.kinds.count("base")
+            if lost := sorted(self._template_tokens - result.ids.keys()):
+                self._reporter.warn(
+                    f"`base.replace` removed {some_of(lost)}, which the base's chat template "
+                    "writes. Add a rendered chat to `base.old_text`, or lower `base.replace`."
+                )
         return Extras(
             {NEW_TOKENS: json_bytes(_old_ids_of_new_tokens(base, vocabulary, ids))},
             {"base": summary},
