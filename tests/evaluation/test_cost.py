@@ -38,8 +38,8 @@ def test_a_minimum_at_the_end_and_a_tokenizer_without_a_curve(cli, byte_tokenize
     model = "--model-size", "1B", "--hidden-size", "2048"
     outcome = cli("eval", *tokenizers, "--corpus", write("a", "abab"), *model)
     assert [line.split() for line in outcome.out.splitlines()[-2:]] == [
-        ["t1.json", "1,000.53", "0.5M", "257", "257", "to", "257"],
-        ["words.json", "500.00", "-50.0%", "0.0M", "-", "-"],
+        ["t1.json", "1,000.53", "526,336", "257", "257", "to", "257"],
+        ["words.json", "500.00", "-50.0%", "2,048", "-", "-"],
     ]
     assert "t1.json: the cheapest size is at the end of the curve" in outcome.err
 

@@ -77,7 +77,7 @@ def test_the_table_the_page_and_the_json(cli, counts):
     arguments = "sweep", "recipe.yaml", "-o", "out", "--corpus", "en=en.txt"
     vary = "--vary", "vocab_size=280,3_00", "--vary", "model.max_token_length=2,null"
     printed = cli(*arguments, *vary, "--html", "out/page.html").out
-    assert [line.split()[:-1] for line in printed.splitlines()[-6:-2]] == [
+    assert [line.split()[:-1] for line in printed.splitlines()[-7:-3]] == [
         ["1", "280", "2", "280"],
         ["2", "*", "280", "null", "280"],
         ["3", "300", "2", "300"],

@@ -110,5 +110,5 @@ def _figure_warnings(results: Results, curves: Mapping[str, SizeCurve | NoCurve]
     if names := [corpus for corpus, one in differences.items() if one and not one.interval]:
         yield (
             f"{listed(names)}: fewer than {FEWEST_DOCUMENTS} documents, so the bigram differences "
-            "get no interval. Give more files, or `--documents paragraph` or `line`."
+            "get no interval. Give more files, or a finer `--documents`, such as `line`."
         )

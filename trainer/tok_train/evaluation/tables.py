@@ -74,7 +74,7 @@ def cost_rows(results: Results) -> Rows | None:
         cells = [
             f"{cost.flops_per_byte / 1e6:,.2f}",
             "" if cost is first else f"{cost.flops_per_byte / first.flops_per_byte - 1:+.1%}",
-            f"{cost.embedding_parameters / 1e6:,.1f}M",
+            f"{cost.embedding_parameters:,}",
             optional(cost.cheapest_size, ","),
             "{:,} to {:,}".format(*near) if near else "-",
         ]
@@ -92,7 +92,7 @@ def bigram_rows(results: Results, by_corpus: bool) -> Rows | None:
         for name, score in zip(results.tokenizers, scores, strict=True):
             bits = optional(score.bigram_bits_per_byte, ".4f")
             rows.append([corpus, name, bits, *_difference_cells(score.bigram_difference)])
-    return rows if len(results.tokenizers) > 1 else [row[:3] for row in rows]
+    return [row[0 if by_corpus else 1 : None if len(results.tokenizers) > 1 else 3] for row in rows]
 
 
 def _difference_cells(difference: Difference | None) -> list[str]:
@@ -126,8 +126,9 @@ def evaluation_tables(results: Results, with_corpora: bool = True, details: bool
         parts.append(_parallel_table(results.parallel))
     if costs := cost_rows(results):
         parts.append(fitted(costs))
-    if bigrams := bigram_rows(results, by_corpus=details or is_alone):
-        parts.append(fitted(bigrams, name_columns=2))
+    by_corpus = details or is_alone
+    if bigrams := bigram_rows(results, by_corpus):
+        parts.append(fitted(bigrams, name_columns=2 if by_corpus else 1))
     return "\n\n".join(parts)
 
 

@@ -3,6 +3,7 @@
 import json
 from collections.abc import Mapping
 from dataclasses import dataclass
+from os.path import commonprefix
 from pathlib import Path
 from textwrap import fill
 from typing import Any
@@ -10,6 +11,7 @@ from typing import Any
 from tok_train.evaluation.metrics import Results
 from tok_train.evaluation.tables import WIDTH, Rows, evaluation_tables, fitted, numbered
 from tok_train.runtime.results import CommandResult
+from tok_train.runtime.text import printable
 
 # A variant's value for each varied key.
 Settings = dict[str, Any]
@@ -53,10 +55,9 @@ def _figures(results: Results) -> list[_Figure]:
         figures = [_Figure("MFLOPs/\nbyte", ",.2f", flops)]
     else:
         figures = [_Figure("ids", ",", [each.vocab_size for each in scores])]
-    for corpus in results.corpora:
+    for corpus, name in zip(results.corpora, _distinct_texts([*results.corpora]), strict=True):
         values = [each.corpora[corpus].bytes_per_token for each in scores]
-        heading = f"{_value_text(corpus)}\nbytes/token"
-        figures.append(_Figure(heading, ".3f", values, more_is_better=True))
+        figures.append(_Figure(f"{name}\nbytes/token", ".3f", values, more_is_better=True))
     bits = [each.overall.bigram_bits_per_byte for each in scores]
     if known := [value for value in bits if value is not None]:
         figures.append(_Figure("bigram\nbits/byte", ".4f", known))
@@ -89,9 +90,10 @@ def variant_rows(variants: Mapping[str, Settings], results: Results) -> Rows:
     figures, marked = _figures(results), unbeaten(results)
     keys = list(next(iter(variants.values())))
     rows = [["variant", "", *keys, *(figure.heading for figure in figures)]]
-    for place, (name, settings) in enumerate(variants.items()):
-        cells = [format(figure.values[place], figure.form) for figure in figures]
-        rows.append([name, "*" * (name in marked), *map(_value_text, settings.values()), *cells])
+    columns = [_distinct_texts([settings[key] for settings in variants.values()]) for key in keys]
+    columns += [[format(value, figure.form) for value in figure.values] for figure in figures]
+    for name, *cells in zip(variants, *columns, strict=True):
+        rows.append([name, "*" * (name in marked), *cells])
     return rows
 
 
@@ -103,11 +105,23 @@ def sweep_summary(result: SweepResult, with_corpora: bool, details: bool) -> str
     rows = [[f"{name.partition(' ')[0]} {mark}", *cells] for name, mark, *cells in rows]
     return (
         f"{evaluation_tables(result.evaluation, with_corpora, details)}\n\n"
-        f"{fitted([['variant', *heads[2:]], *rows])}\n{fill(LEGEND, WIDTH)}"
+        f"{fitted([['variant', *heads[2:]], *rows])}\n{fill(LEGEND, WIDTH)}\n"
+        f"Each variant is a folder in {result.variants[0].output.parent}, named as above."
     )
 
 
-def _value_text(value: object) -> str:
-    text = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
-    text = text.replace("\n", r"\n")
-    return text if len(text) <= _LONGEST_VALUE else f"{text[:9]}…{text[10 - _LONGEST_VALUE :]}"
+def _distinct_texts(values: list[Any]) -> list[str]:
+    """Values as short texts. Long ones are shown from just before the place where they differ.
+
+    >>> _distinct_texts([None, "a" * 40 + "b", "a" * 40 + "c"])
+    ['null', '…aaaaaaaaaaaab', '…aaaaaaaaaaaac']
+    """
+    texts = [one if isinstance(one, str) else json.dumps(one, ensure_ascii=False) for one in values]
+    long = [text for text in dict.fromkeys(texts) if len(text) > _LONGEST_VALUE]
+    shared = len(commonprefix(long)) if len(long) > 1 else 0  # noqa: RUF071
+    start = max(shared - _LONGEST_VALUE // 2, 0)
+    end = start + _LONGEST_VALUE
+    short = {text: "…" * bool(start) + text[start:end] + "…" * (len(text) > end) for text in long}
+    if len(set(short.values())) < len(short):
+        short = {text: f"{cut} #{number}" for number, (text, cut) in enumerate(short.items(), 1)}
+    return [printable(short.get(text, text)) for text in texts]
