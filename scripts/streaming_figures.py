@@ -22,7 +22,8 @@ sys.path.append(str(Path(__file__).parents[1] / "tests"))
 from helpers import servers
 from helpers.corpora import as_jsonl, checked_zstd
 
-COPIES, DOCUMENT_CHARACTERS, ROUNDS = 4, 4000, 3
+COPIES, DOCUMENT_CHARACTERS = 4, 4000
+ROUNDS = int(os.environ.get("ROUNDS", 3))
 LIMIT = {"limit": "600MB"}
 
 
@@ -51,23 +52,30 @@ def main(corpus: Path, wanted: list[str], stack: ExitStack) -> None:
     for server in (hub, site):
         server.latency, server.rate = 0.04, 25e6
     hub.signature, site.files = "1", files
+    datasets = {}
     for name, folder in (("web", "data/"), ("lines", "lines/")):
-        hub.publish(f"datasets/mock/{name}", {n: files[n] for n in files if n.startswith(folder)})
+        own = {path: files[path] for path in files if path.startswith(folder)}
+        # Without a revision, `datasets` would also ask a second host, which has no stand-in.
+        commit = hub.publish(f"datasets/mock/{name}", own)
+        datasets[name] = {"dataset": f"mock/{name}", "revision": commit}
     for name, data in files.items():
         s3.put_object(Bucket="bucket", Key=name, Body=data)
     os.environ.update(
-        HF_ENDPOINT=hub.url, HF_HOME=str(scratch / "hub"), HF_UPDATE_DOWNLOAD_COUNTS="0"
+        HF_ENDPOINT=hub.url,
+        HF_HOME=str(scratch / "hub"),
+        HF_UPDATE_DOWNLOAD_COUNTS="0",
+        HF_HUB_DISABLE_TELEMETRY="1",
     )
 
     parquet, lines = "data/*.parquet", "lines/*.jsonl.zst"
     on_hub = {"path": f"hf://datasets/mock/web/{parquet}"}
     # Each with the pattern of the same files on disk.
     sources: dict[str, tuple[dict[str, Any], str]] = {
-        "`dataset:`": ({"dataset": "mock/web"}, parquet),
-        "`dataset:` with `limit`": ({"dataset": "mock/web"} | LIMIT, parquet),
+        "`dataset:`": (datasets["web"], parquet),
+        "`dataset:` with `limit`": (datasets["web"] | LIMIT, parquet),
         "`hf://`": (on_hub, parquet),
         "`hf://` with `limit`": (on_hub | LIMIT, parquet),
-        "`dataset:` of `.jsonl.zst`": ({"dataset": "mock/lines"}, lines),
+        "`dataset:` of `.jsonl.zst`": (datasets["lines"], lines),
         "HTTP, Parquet": ({"path": f"{site.url}/{parquet}"}, parquet),
         "HTTP, `.jsonl.zst`": ({"path": f"{site.url}/{lines}"}, lines),
         "HTTP, `.jsonl.zst` with `limit`": ({"path": f"{site.url}/{lines}"} | LIMIT, lines),

@@ -1,4 +1,4 @@
-"""The commands that start from a recipe: train, check, init, count and schema."""
+"""The commands that start from a recipe: train, check, init, count, rebuild and schema."""
 
 import json
 import os
@@ -7,7 +7,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Annotated
 
-from typer import Argument, Option
+from typer import Argument, Exit, Option
 
 from tok_train import api
 from tok_train.cli.options import AsJson, Force, Strict, print_result
@@ -135,9 +135,49 @@ def count(
         print_result(result, f"{table}\nWrote {result.rows:,} word counts to {output}.", as_json)
 
 
+def rebuild(
+    folder: Annotated[Path, Argument(metavar="FOLDER", help="A folder that tok-train trained.")],
+    output: Annotated[
+        Path | None, Option("--output", "-o", metavar="DIR", help="Keep the rebuilt folder here.")
+    ] = None,
+    recipe_dir: Annotated[
+        Path, Option(metavar="DIR", help="The folder that the recipe was in, for its paths.")
+    ] = Path(),
+    settings: Settings = None,
+    run_generators: Annotated[
+        bool, Option("--run-generators", help="Let the recipe's Python code run.")
+    ] = False,
+    threads: Threads = None,
+    memory: Memory = None,
+    force: Force = False,
+    as_json: AsJson = False,
+) -> None:
+    """Make a folder again from its manifest, and compare the two."""
+    _limit_library_threads(threads)
+    result = api.rebuild(
+        folder,
+        output,
+        recipe_dir=recipe_dir,
+        set=settings or (),
+        run_generators=run_generators,
+        threads=threads,
+        memory=memory,
+        force=force,
+    )
+    lines = [
+        f"the same, byte for byte: {', '.join(result.same) or 'no file'}",
+        *(f"not checked: {one}" for one in result.unchecked),
+        *(f"differs: {one}" for one in result.differences),
+        f"{folder} {'follows' if result.ok else 'does not follow'} from its manifest.",
+    ]
+    print_result(result, "\n".join(map(printable, lines)), as_json)
+    if not result.ok:
+        raise Exit(1)
+
+
 def schema() -> None:
     """Print the JSON Schema of recipes, for editors."""
     print(json.dumps(api.recipe_schema(), indent=2))
 
 
-COMMANDS: list[Callable[..., None]] = [train, check, init, count, schema]
+COMMANDS: list[Callable[..., None]] = [train, check, init, count, rebuild, schema]

@@ -1,9 +1,12 @@
 """The interface that every training method implements."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field
+from pathlib import Path
 
+from tok_train.corpus.files import StoredFile
 from tok_train.counting.counted import Counted
 from tok_train.methods.learner.vocabulary import Learned, Vocabulary
 from tok_train.planning.job import Job
@@ -11,6 +14,7 @@ from tok_train.planning.layout import Arrangement
 from tok_train.planning.starting_point import StartingPoint
 from tok_train.recipe.origin import Origin
 from tok_train.recipe.schema import Recipe
+from tok_train.runtime.errors import Key
 from tok_train.runtime.json_files import Json
 from tok_train.runtime.resources import Resources
 from tok_train.tokenizer.finished import FinishedTokenizer
@@ -42,6 +46,10 @@ class Method(ABC):
 
     def prepare(self, job: Job) -> None:  # noqa: B027
         """Refuse or warn before any text is read, and find the files that the method needs."""
+
+    def input_files(self) -> Sequence[tuple[Key, Path | StoredFile]]:
+        """The files that the method reads beside the corpus, by key, for the manifest."""
+        return ()
 
     def count(
         self, job: Job, earlier: Counted, resources: Resources

@@ -23,7 +23,7 @@ from tok_train.methods.method import Method
 from tok_train.planning.job import Job
 from tok_train.recipe import schema
 from tok_train.recipe.origin import Origin
-from tok_train.runtime.errors import KeyProblem, TokTrainError
+from tok_train.runtime.errors import Key, KeyProblem, TokTrainError
 from tok_train.runtime.reporting import Reporter
 from tok_train.runtime.resources import Resources
 
@@ -64,6 +64,11 @@ class Parity(Method):
                 f"{', '.join(others)}: no {'dev file' if dev else '`ratio`'}, so this text counts "
                 f"only in the first {self._settings.after:,} merges (`parity.after`)."
             )
+
+    def input_files(self) -> list[tuple[Key, Path]]:
+        folder = self._origin.folder(*_DEV_KEY) / Path(self._settings.dev or "").expanduser()
+        files = language_files(folder) if self._dev_lines else {}
+        return [(_DEV_KEY, files[name]) for name in self._dev_lines]
 
     def learn(
         self, job: Job, vocabulary: Vocabulary, counted: Counted, resources: Resources

@@ -39,14 +39,23 @@ class _Term(NamedTuple):
 
 
 class Required(Method):
-    def __init__(self, terms: list[_Term]) -> None:
+    def __init__(self, terms: list[_Term], files: dict[Key, Path]) -> None:
+        self._files = files
         self._terms = terms
         # Each term, by the word that the pipeline turns it into.
         self._words: dict[str, _Term] = {}
 
     @classmethod
     def for_recipe(cls, recipe: Recipe, origin: Origin) -> Method | None:
-        return cls(list(_terms(recipe, origin))) if recipe.required_tokens else None
+        files: dict[Key, Path] = {
+            (*_KEY, n): origin.folder(*_KEY, n, "file") / Path(entry.file).expanduser()
+            for n, entry in enumerate(recipe.required_tokens)
+            if entry.file
+        }
+        return cls(list(_terms(recipe, files)), files) if recipe.required_tokens else None
+
+    def input_files(self) -> list[tuple[Key, Path]]:
+        return list(self._files.items())
 
     def adjust(self, start: StartingPoint) -> StartingPoint:
         pipeline = start.pipeline.for_learning()
@@ -137,7 +146,7 @@ class Required(Method):
         return result
 
 
-def _terms(recipe: Recipe, origin: Origin) -> Iterator[_Term]:
+def _terms(recipe: Recipe, files: dict[Key, Path]) -> Iterator[_Term]:
     most = recipe.vocab_size + recipe.vocab_multiple
     for number, entry in enumerate(recipe.required_tokens):
         key = (*_KEY, number)
@@ -148,7 +157,7 @@ def _terms(recipe: Recipe, origin: Origin) -> Iterator[_Term]:
         if entry.numbers:
             texts = range(entry.numbers[0], entry.numbers[1] + 1)
         else:
-            texts = _lines(origin.folder(*key, "file") / Path(str(entry.file)).expanduser(), key)
+            texts = _lines(files[key], key)
         if len(texts if entry.numbers else set(texts)) > most:
             raise KeyProblem(key, f"{len(texts):,} tokens are more than `vocab_size`. List fewer.")
         for line, text in enumerate(map(str, texts), 1):

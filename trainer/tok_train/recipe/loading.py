@@ -64,6 +64,16 @@ def load_recipe(given: RecipeLike, settings: Sequence[str] = ()) -> LoadedRecipe
         raise RecipeError(f"a recipe is a path, a dict or a Recipe, not {type(given).__name__}.")
     for setting in settings:
         apply_setting(setting, origin)
+    return checked_recipe(origin)
+
+
+def checked_recipe(origin: Origin) -> LoadedRecipe:
+    """Validate the values that `origin` holds."""
+    if origin.path and origin.document.value.keys() >= {"special_token_ids", "files"}:
+        raise RecipeError(
+            f"{origin.path} is a manifest, not a recipe. To train from it, run: "
+            f"tok-train rebuild {origin.path.parent}"
+        )
     with origin.locating():
         _check_spelling(origin)
     recipe = _validated(origin)

@@ -33,6 +33,8 @@ class Manifest(BaseModel):
     fillers: int = 0
     reserved_free: dict[str, int] = {}
     recipe: Json = {}
+    path_folders: dict[str, str | None] = {}
+    inputs: list[Json] = []
     sources: list[Json] = []
     superword_sources: list[Json] = []
     bytes_per_token: float | None = None

@@ -34,6 +34,7 @@ from tok_train.storage.file_names import CONFIG, MANIFEST, TOKENIZER
 from tok_train.storage.output_folder import OutputFolder, claim_folder, with_manifest, workspace
 from tok_train.tokenizer.finished import FinishedTokenizer
 from tok_train.training import writing
+from tok_train.training.provenance import provenance
 from tok_train.training.results import CountResult, Result
 
 # Disk space for the standard files, for each id.
@@ -84,6 +85,7 @@ class Run:
             with suppress(OverBudget):
                 context = ReadContext.of(job.reporter, Allowance(_REVIEW_MEMORY))
                 review_corpus(plan, self._inputs, context)
+            inputs = provenance(job, self._methods)
             vocabulary = Vocabulary.at_start(plan)
             resources.budget.require(
                 writing.memory_for_ids(plan), "to write a vocabulary of this size"
@@ -91,7 +93,7 @@ class Run:
             with first_pass(job, resources) as counted:
                 vocabulary, measured = self._learn(vocabulary, counted, resources)
             ids = self._lay_out(vocabulary, resources)
-            files = self._files(vocabulary, ids, measured)
+            files = self._files(vocabulary, ids, inputs | measured)
             del vocabulary, counted
             release_memory()
             tokenizer = writing.load_checked(files[TOKENIZER], ids)

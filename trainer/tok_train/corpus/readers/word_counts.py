@@ -55,10 +55,10 @@ def _parse(on_error: str, encoding: str, delimiter: bytes, data: Bytes, place: P
 
     for number, line in enumerate(io.BytesIO(data.data)):  # noqa: B007  (`where` uses it)
         end += len(line)
-        text, found, count = (line.rstrip() if delimiter == b" " else line).rpartition(delimiter)
-        if not found or not _COUNT.fullmatch(count):
+        text, cut, count = (line.rstrip() if delimiter == b" " else line).rpartition(delimiter)
+        if not cut or not _COUNT.fullmatch(count):
             if line.strip():
-                log.bad_record(where(), _bad_count(count) if found else _no_count(delimiter))
+                log.bad_record(where(), _bad_count(count) if cut else _no_count(delimiter))
             continue
         try:
             text.decode()

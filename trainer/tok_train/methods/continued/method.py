@@ -1,10 +1,12 @@
 """`base`: continue the merges of an existing tokenizer (arXiv 2512.03989)."""
 
 import re
+from pathlib import Path
 
 import numpy as np
 
 from tok_train.corpus.batch import SourcePlan
+from tok_train.corpus.files import StoredFile
 from tok_train.corpus.sources.opening import plan_source
 from tok_train.counting.counted import Counted
 from tok_train.counting.words import Words
@@ -25,7 +27,7 @@ from tok_train.runtime.errors import Key, KeyProblem, OutageError, RecipeError, 
 from tok_train.runtime.json_files import Json, json_bytes
 from tok_train.runtime.resources import Resources
 from tok_train.runtime.text import some_of
-from tok_train.storage.file_names import NEW_TOKENS
+from tok_train.storage.file_names import MANIFEST, MODEL_CONFIG, NEW_TOKENS, loaded_files
 from tok_train.storage.folder import TokenizerFolder
 from tok_train.tokenizer.chat_checks import template_texts
 from tok_train.tokenizer.config import GENERIC_CLASS, GENERIC_CLASSES, carried_config
@@ -87,6 +89,7 @@ class Continued(Method):
                 f"`base.replace` keeps the base's size. Set {len(base.ids)} or more, "
                 "or shrink the base first with `tok-train prune`.",
             )
+        self._files = _files_of(folder)
         self._base, count = base, self._settings.replace
         config, class_warning = _inherited_config(folder, self._recipe)
         self._warnings = [*folder.import_warnings, class_warning]
@@ -114,6 +117,11 @@ class Continued(Method):
         for warning in filter(None, self._warnings):
             job.reporter.warn(warning)
         self._old_sample = self._plan_old_text(_OLD_TEXT_BYTES)
+
+    def input_files(self) -> list[tuple[Key, Path | StoredFile]]:
+        files: list[tuple[Key, Path | StoredFile]] = [(_KEY, path) for path in self._files]
+        old_text = self._old_sample.files if self._old_sample else ()
+        return files + [((*_KEY, "old_text"), file) for file in old_text if not file.is_pipe]
 
     def _plan_old_text(self, limit: int | None) -> SourcePlan | None:
         if not self._settings.old_text:
@@ -174,6 +182,14 @@ class Continued(Method):
         )
 
 
+def _files_of(folder: TokenizerFolder) -> list[Path]:
+    """The user's files that decide what the base is."""
+    beside = [*loaded_files(), MODEL_CONFIG, MANIFEST]
+    is_alone = folder.source_file.name not in beside
+    others = [] if is_alone else [folder.origin / name for name in beside]
+    return [path for path in dict.fromkeys([folder.source_file, *others]) if path.is_file()]
+
+
 def _check_scripts(names: list[str]) -> None:
     for number, name in enumerate(names):
         key = ("base", "scripts", number)
@@ -221,7 +237,7 @@ def _inherited_config(base: TokenizerFolder, recipe: Recipe) -> tuple[Json, str 
             f"they cannot use new ids, and the class becomes {GENERIC_CLASS}. To keep both, set "
             f"`vocab_size: {old_size}` and make room with `base.replace`."
         )
-    if changed := [key for key in _FRAMING_KEYS if key in recipe.model_fields_set]:
+    if changed := [key for key in _FRAMING_KEYS if key in recipe.model_dump(exclude_defaults=True)]:
         reason = f"that class may not follow `{changed[0]}`"
     elif not known or not (known.split or known is LLAMA):
         reason = "that class is not known to follow tokenizer.json"

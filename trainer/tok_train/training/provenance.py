@@ -1,0 +1,92 @@
+"""The manifest's account of a recipe's paths and input files, and the recipe read back from it."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from hashlib import file_digest
+from pathlib import Path
+
+from tok_train.corpus.files import StoredFile
+from tok_train.methods.method import Method
+from tok_train.planning.job import Job
+from tok_train.recipe.origin import Origin
+from tok_train.runtime.errors import Key, dotted
+from tok_train.runtime.json_files import Json
+
+_TEMPLATE_KEY = ("output", "chat_template")
+
+
+@dataclass
+class RecordedOrigin(Origin):
+    """For the recipe in a manifest, whose relative paths start where they did in training."""
+
+    # The manifest, for messages; and the folder that the recipe's file was in.
+    manifest: Path = Path()
+    home: Path = Path()
+    # The manifest's `path_folders`.
+    folders: dict[str, str | None] = field(default_factory=dict)
+
+    def relative_folder(self, key: Key) -> str | None:
+        return None if self.is_overridden(key) else self.folders.get(dotted(key), ".")
+
+    def folder(self, *key: str | int) -> Path:
+        relative = self.relative_folder(key)
+        return Path() if relative is None else self.home / relative
+
+    def place(self, key: Key) -> str:
+        return "--set" if self.is_overridden(key) else f"{self.manifest}: recipe"
+
+
+def provenance(job: Job, methods: Sequence[Method]) -> Json:
+    """Keys for the manifest. Each is there only if it has something to tell."""
+    files = [file for method in methods for file in method.input_files()]
+    template = job.plan.recipe.output.chat_template
+    if isinstance(template, str):
+        path = job.plan.origin.folder(*_TEMPLATE_KEY) / Path(template).expanduser()
+        files += [(_TEMPLATE_KEY, path)] if path.is_file() else []  # Or it names a built-in one.
+    inputs = [{"key": dotted(key), **_described(file)} for key, file in files]
+    folders = {dotted(key): folder for key, folder in _path_folders(job) if folder != "."}
+    keys = {"path_folders": folders, "inputs": inputs}
+    return {key: value for key, value in keys.items() if value}
+
+
+def _described(file: Path | StoredFile) -> Json:
+    with file.open("rb") if isinstance(file, Path) else file.open() as opened:
+        digest = file_digest(opened, "sha256")  # type: ignore[arg-type]
+    return {"file": file.name.rpartition("/")[2], "sha256": digest.hexdigest()}
+
+
+def _path_folders(job: Job) -> Iterator[tuple[Key, str | None]]:
+    """For each key with a relative path: where the path starts, as `_relative_folder` tells it."""
+    recipe, origin = job.plan.recipe, job.plan.origin
+    for number, given in enumerate(job.given):
+        key: Key = ("corpus", number, given.keys.kind)
+        places = getattr(given.keys, given.keys.kind, [])
+        if any(map(_is_relative, [places] if isinstance(places, str) else places)):
+            is_from_python = given.origin is None and origin.path is not None
+            yield key, None if is_from_python else _relative_folder(origin, key)
+    paths: dict[Key, object] = {
+        ("base", "tokenizer"): recipe.base and recipe.base.tokenizer,
+        ("base", "old_text"): recipe.base and recipe.base.old_text,
+        ("parity", "dev"): recipe.parity and recipe.parity.dev,
+        _TEMPLATE_KEY: recipe.output.chat_template,
+    }
+    for number, entry in enumerate(recipe.required_tokens):
+        paths["required_tokens", number, "file"] = entry.file
+    for key, path in paths.items():
+        if isinstance(path, str) and _is_relative(path):
+            yield key, _relative_folder(origin, key)
+
+
+def _relative_folder(origin: Origin, key: Key) -> str | None:
+    """Relative to the recipe's own folder; or None for the working folder, as with --set."""
+    if isinstance(origin, RecordedOrigin):
+        return origin.relative_folder(key)
+    if origin.path and origin.is_overridden(key):
+        return None
+    folder, home = origin.folder(*key), origin.path.parent if origin.path else Path()
+    # An `extends` is joined to its recipe's folder, so this gives it back as it was written.
+    return (folder.relative_to(home) if folder.is_relative_to(home) else folder).as_posix()
+
+
+def _is_relative(path: str) -> bool:
+    return "://" not in path and not Path(path).expanduser().is_absolute()

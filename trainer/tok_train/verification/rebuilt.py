@@ -1,0 +1,106 @@
+"""Compares a folder with the one that `rebuild` made from its manifest, and names the causes."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from json import loads
+from pathlib import Path
+
+from tok_train.runtime.json_files import Json, read_json
+from tok_train.runtime.results import CommandResult
+from tok_train.runtime.text import some_of
+from tok_train.storage.file_names import CONFIG, MANIFEST, MODEL_CARD
+from tok_train.storage.manifest import Manifest, file_hashes, has_hash
+
+
+@dataclass
+class RebuildResult(CommandResult):
+    # True if nothing is in `differences`.
+    ok: bool = True
+    output: Path | None = None
+    # The files that came back byte for byte.
+    same: list[str] = field(default_factory=list)
+    # Each file, input or library version that differs.
+    differences: list[str] = field(default_factory=list)
+    # What the manifest does not allow to be compared, and why.
+    unchecked: list[str] = field(default_factory=list)
+
+
+def compare_rebuilt(
+    folder: Path, old: Manifest, files: Mapping[str, bytes], has_settings: bool
+) -> RebuildResult:
+    """`files` are the rebuilt ones. `has_settings` is true if --set changed the recipe."""
+    new, hashes = Manifest.model_validate_json(files[MANIFEST]), file_hashes(files)
+    versions = {name: old.versions.get(name) for name in new.versions}
+    is_same_release = versions["tok-train"] == new.versions["tok-train"]
+    result = RebuildResult()
+    for name, listed in old.files.items():
+        if not has_hash(folder, name, old.files):
+            result.differences.append(f"{name} was changed or removed after it was written.")
+        elif hashes.get(name) == listed:
+            result.same.append(name)
+        elif name == MODEL_CARD and (has_settings or not is_same_release):
+            result.unchecked.append(f"{name}: its text follows the recipe's paths and the release.")
+        elif name == CONFIG and not is_same_release and (keys := _gained_keys(folder, files)):
+            result.unchecked.append(f"{name}: its keys agree, and this release adds {keys}.")
+        else:
+            fate = "comes back with other bytes" if name in hashes else "is not made again"
+            result.differences.append(f"{name} {fate}.")
+    has_other_files = len(result.same) + len(result.unchecked) < len(old.files)
+    result.differences += _changed_inputs(old, new, result.unchecked)
+
+    other_versions = [
+        f"{name} is {new.versions[name]} here, and was {version or 'not recorded'}"
+        for name, version in versions.items()
+        if version != new.versions[name]
+    ]
+    if has_other_files:
+        result.differences += (f"{one}." for one in other_versions)
+    if has_hash(folder, MANIFEST, hashes):
+        result.same.append(MANIFEST)
+    elif other_versions or has_settings:
+        why = "; ".join(other_versions) or "it records the values of --set"
+        result.unchecked.append(f"{MANIFEST}, apart from its inputs: {why}.")
+    elif not result.differences:
+        before, after = old.to_dict(), new.to_dict()
+        changed = [key for key in before | after if before.get(key) != after.get(key)]
+        result.differences.append(f"{MANIFEST} differs in {some_of(changed) or 'its layout'}.")
+    result.ok = not result.differences
+    return result
+
+
+def _gained_keys(folder: Path, files: Mapping[str, bytes]) -> str:
+    """The config's new keys, if nothing else in it has changed."""
+    old, new = read_json(folder / CONFIG), loads(files[CONFIG])
+    is_kept = all(key in new and new[key] == value for key, value in old.items())
+    return some_of(key for key in new if key not in old) if is_kept else ""
+
+
+def _changed_inputs(old: Manifest, new: Manifest, unchecked: list[str]) -> Iterator[str]:
+    """The sources and files that differ. Adds to `unchecked` those that the manifest lacks."""
+    if len(old.sources) != len(new.sources):
+        yield f"the corpus has {len(new.sources)} sources now, and had {len(old.sources)}."
+    for before, now in zip(old.sources, new.sources, strict=False):
+        label = f"the source {now['source']}"
+        if "digest" not in before:
+            unchecked.append(f"the words of {label}: the manifest has only its size.")
+        if changes := _changes(before, now, ("digest", "documents", "bytes")):
+            advice = f" It was read at commit {before['commit']}." if "commit" in before else ""
+            yield f"{label} has changed: {changes}.{advice}"
+    recorded, found = (
+        {f"{one.get('file')} ({one.get('key')})": one.get("sha256") for one in manifest.inputs}
+        for manifest in (old, new)
+    )
+    if not any("digest" in source for source in old.sources):
+        unchecked += (f"{name}: the manifest has no SHA-256 for it." for name in found)
+        return
+    for name in recorded | found:
+        if recorded.get(name) != found.get(name):
+            fate = (
+                "is gone" if name not in found else "has changed" if name in recorded else "is new"
+            )
+            yield f"the input {name} {fate}."
+
+
+def _changes(before: Json, now: Json, keys: tuple[str, ...]) -> str:
+    changed = (key for key in keys if key in before and before[key] != now[key])
+    return ", ".join(f"{key} {before[key]} became {now[key]}" for key in changed)
