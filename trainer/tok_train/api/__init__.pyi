@@ -13,6 +13,7 @@ from .evaluation import diff_summary as diff_summary
 from .evaluation import evaluate as evaluate
 from .evaluation import evaluation_tables as evaluation_tables
 from .evaluation import show as show
+from .rebuilding import rebuild as rebuild
 from .recipes import Recipe as Recipe
 from .recipes import init as init
 from .recipes import load_recipe as load_recipe

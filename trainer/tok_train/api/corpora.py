@@ -6,7 +6,11 @@ from typing import Any
 
 from tok_train.corpus.batch import SourcePlan
 from tok_train.corpus.sources.arguments import CommandLineCorpus as CommandLineCorpus
-from tok_train.corpus.sources.arguments import GivenSource, resolve_corpus
+from tok_train.corpus.sources.arguments import (
+    GivenSource,
+    refuse_splits_and_columns,
+    resolve_corpus,
+)
 from tok_train.corpus.sources.opening import joined_plans, open_sources
 from tok_train.recipe.loading import RecipeLike, load_recipe
 from tok_train.recipe.source import TRAINING_KEYS
@@ -51,9 +55,9 @@ def open_corpus(
 ) -> list[SourcePlan]:
     """The sources of the recipe and of all `corpora`, for a command that ignores names."""
     given = _given(None, recipe, reporter, tolerated, options)
-    given += [
-        one for corpus in corpora for one in _given(corpus, None, reporter, tolerated, options)
-    ]
+    for corpus in corpora:
+        refuse_splits_and_columns(corpus)
+        given += _given(corpus, None, reporter, tolerated, options)
     return _opened(given, reporter)
 
 

@@ -64,7 +64,7 @@ class Base(Section):
 
 
 class Mixing(Section):
-    temperature: Annotated[float, Field(ge=0.1)] = 1
+    temperature: Annotated[float, Field(ge=0.1)] = 1.0
     """Each name's share follows its bytes to the power 1/temperature. Above 1, small ones gain."""
 
 
@@ -86,7 +86,7 @@ class Parity(Section):
     """A folder of parallel text, NAME.txt for each source's name. Without it, `ratio` decides."""
     window: Annotated[int, Field(ge=0, lt=2**62)] = 100
     """How many of the latest merges `alpha` applies to. 0 turns that limit off."""
-    alpha: Annotated[float, Field(ge=1)] = 2
+    alpha: Annotated[float, Field(ge=1)] = 2.0
     """With 20 languages and `alpha: 2`, one is skipped while it has over 10 of 100 merges."""
 
 

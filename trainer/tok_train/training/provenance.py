@@ -51,7 +51,7 @@ def provenance(job: Job, methods: Sequence[Method]) -> Json:
 
 def _described(file: Path | StoredFile) -> Json:
     with file.open("rb") if isinstance(file, Path) else file.open() as opened:
-        digest = file_digest(opened, "sha256")  # type: ignore[arg-type]
+        digest = file_digest(opened, "sha256")  # type: ignore[call-overload]
     return {"file": file.name.rpartition("/")[2], "sha256": digest.hexdigest()}
 
 

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from tok_train.corpus.context import ReadContext
-from tok_train.corpus.sources.arguments import resolve_corpus
+from tok_train.corpus.sources.arguments import refuse_splits_and_columns, resolve_corpus
 from tok_train.counting.corpus_count import counting
 from tok_train.counting.counted import Counted
 from tok_train.counting.scheduling.division import Shard
@@ -59,6 +59,7 @@ class Run:
         output: Path | None = None,
         is_only_checked: bool = False,
     ) -> None:
+        refuse_splits_and_columns(corpus)
         given, origin = resolve_corpus(corpus, loaded), loaded.origin
         recipe = loaded.recipe.model_copy(update={"corpus": [one.keys for one in given]})
         with origin.locating():

@@ -106,6 +106,19 @@ def resolve_corpus(
     ]
 
 
+def refuse_splits_and_columns(corpus: Any) -> None:
+    """For a command that pools its sources, where a test split or a label would go unnoticed."""
+    if not isinstance(corpus, Mapping) or not {*SOURCE_KINDS, "texts"}.isdisjoint(corpus):
+        return
+    lengths = [len(one) for one in corpus.values() if is_batch(one)]
+    is_table = "text" in corpus or (len(lengths) > 1 and len(set(lengths)) == 1)
+    if is_table or type(corpus).__module__.startswith("datasets."):
+        raise RecipeError(
+            "`corpus` is a mapping that looks like a table's columns or a dataset's splits. Give "
+            "the one value that holds the text, or a list of sources: [{'texts': ...}, ...]."
+        )
+
+
 def _declared(recipe: LoadedRecipe, defaults: Keys) -> list[GivenSource]:
     given = []
     for number, keys in enumerate(recipe.recipe.corpus):
