@@ -59,11 +59,16 @@ def test_edits_and_exports_are_replayed(cli, trained):
     tok_train.rename(
         "b", "c", {"<r0>": "<end>", "<x0>": "<t>"}, roles={"eos": "<end>"}, ordinary=["<t>"]
     )
-    tok_train.prune("c", "d", corpus={"path": "common/en.txt", "documents": "line"}, size=350)
+    save("keep.txt", "the mill\n")
+    recipe = write_recipe("recipes/prune.yaml", vocab_size=300, corpus="terms.txt")
+    corpus = {"path": "common/en.txt", "documents": "line"}
+    tok_train.prune("c", "d", corpus=corpus, recipe=recipe, size=350, keep="keep.txt")
     tok_train.export("d", "d", "vocab-merges")
     for folder in "cd":
         assert tok_train.rebuild(folder, "again", recipe_dir="recipes", force=True).ok
         assert files_in("again") == files_in(folder)
+    save("keep.txt", "a mill\n")
+    assert "keep.txt (prune --keep) has changed" in cli("rebuild", "d", *trained[2:]).out
 
 
 @pytest.mark.parametrize(

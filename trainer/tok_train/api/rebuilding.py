@@ -5,11 +5,11 @@ import tempfile
 from collections.abc import Sequence
 from contextlib import AbstractContextManager, ExitStack
 from pathlib import Path
-from typing import Any
 
 from tok_train.api.adapting import prune
 from tok_train.api.arguments import CorpusLike, PathLike, as_path, file_errors
 from tok_train.api.editing import export, rename, reserve
+from tok_train.corpus.files import names_files
 from tok_train.formats.registry import FORMATS
 from tok_train.recipe.loading import LoadedRecipe, checked_recipe, plain_values
 from tok_train.recipe.settings import apply_setting
@@ -82,9 +82,9 @@ def rebuild(
         for name, content in run.train(RunOptions(threads=threads, memory=memory))._files.items():
             (step / name).write_bytes(content)
         for number, edit in enumerate(edits, 1):
-            step = _replayed(
-                edit, step, scratch / str(number), f"{source / MANIFEST}: edits", quiet
-            )
+            before, step = step, scratch / str(number)
+            with _damaged_edit(f"edits.{number - 1}"):
+                _replay(edit, before, step, home, quiet)
         for name, one in FORMATS.items():
             if one.files[0] in manifest.files and not (step / one.files[0]).exists():
                 export(step, step, name)
@@ -164,24 +164,37 @@ def _prune_sources(record: Json) -> list[Json]:
     return list(map(dict, record.get("sources") or ({"path": one} for one in record["corpus"])))
 
 
-def _replayed(edit: Json, before: Path, after: Path, place: str, quiet: bool) -> Path:
-    with _damaged_edit(place):
-        if "reserve" in edit:
-            keys: dict[str, Any] = {key: edit["reserve"][key] for key in ("pattern", "first")}
-            count = edit["reserve"]["count"]
-            # A count of 0 comes from --to-multiple, on a size that was a multiple already.
-            reserve(before, after, **keys, count=count or None, to_multiple=None if count else 1)
-        elif "prune" in edit:
-            record = edit["prune"]
-            prune(before, after, size=record["size"], corpus=_prune_sources(record), quiet=quiet)
-        else:
-            kinds = edit.get("special", {})
-            rename(
-                before,
-                after,
-                edit["rename"],
-                roles=edit["roles"],
-                special=[token for token in kinds if kinds[token]],
-                ordinary=[token for token in kinds if not kinds[token]],
-            )
-    return after
+def _replay(edit: Json, before: Path, after: Path, home: Path, quiet: bool) -> None:
+    if "reserve" in edit:
+        record = edit["reserve"]
+        # A count of 0 comes from --to-multiple, on a size that was a multiple already.
+        amount: Json = {"count": record["count"]} if record["count"] else {"to_multiple": 1}
+        reserve(before, after, pattern=record["pattern"], first=record["first"], **amount)
+    elif "prune" in edit:
+        record = edit["prune"]
+        recipe = _recipe_of(_prune_sources(record), home)
+        prune(
+            before, after, size=record["size"], keep=record.get("keep"), recipe=recipe, quiet=quiet
+        )
+    else:
+        kinds = edit.get("special", {})
+        rename(
+            before,
+            after,
+            edit["rename"],
+            roles=edit["roles"],
+            special=[token for token in kinds if kinds[token]],
+            ordinary=[token for token in kinds if not kinds[token]],
+            **{key: edit[key] for key in ("chat_template", "tokenizer_class") if key in edit},
+        )
+
+
+def _recipe_of(sources: list[Json], home: Path) -> LoadedRecipe:
+    """For `prune`, whose paths started in the working folder, or in that of its --recipe."""
+    origin = RecordedOrigin(None, YamlDocument({"vocab_size": 1, "corpus": sources}), home=home)
+    loaded = checked_recipe(origin)
+    for number, source in enumerate(loaded.recipe.corpus):
+        place = [*source.paths, source.dataset or str(source.generator).rpartition(":")[0]][0]
+        if names_files(place):
+            origin.folders[f"corpus.{number}.{source.kind}"] = None
+    return loaded

@@ -11,6 +11,7 @@ from tok_train.planning.job import Job
 from tok_train.recipe.origin import Origin
 from tok_train.runtime.errors import Key, dotted
 from tok_train.runtime.json_files import Json
+from tok_train.storage.file_names import MANIFEST
 
 _TEMPLATE_KEY = ("output", "chat_template")
 
@@ -20,7 +21,7 @@ class RecordedOrigin(Origin):
     """For the recipe in a manifest, whose relative paths start where they did in training."""
 
     # The manifest, for messages; and the folder that the recipe's file was in.
-    manifest: Path = Path()
+    manifest: Path = Path(MANIFEST)
     home: Path = Path()
     # The manifest's `path_folders`.
     folders: dict[str, str | None] = field(default_factory=dict)

@@ -55,6 +55,8 @@ def compare_rebuilt(
     ]
     if has_other_files:
         result.differences += (f"{one}." for one in other_versions)
+        if any("prune" in edit for edit in old.edits):
+            result.unchecked.append("the text that `prune` read: the manifest has no digest of it.")
     if has_hash(folder, MANIFEST, hashes):
         result.same.append(MANIFEST)
     elif other_versions or has_settings:
@@ -86,6 +88,9 @@ def _changed_inputs(old: Manifest, new: Manifest, unchecked: list[str]) -> Itera
         if changes := _changes(before, now, ("digest", "documents", "bytes")):
             advice = f" It was read at commit {before['commit']}." if "commit" in before else ""
             yield f"{label} has changed: {changes}.{advice}"
+    for before, now in zip(old.edits, new.edits, strict=False):
+        if _changes(before.get("prune", {}), now.get("prune", {}), ("keep_sha256",)):
+            yield f"the input {before['prune'].get('keep')} (prune --keep) has changed."
     recorded, found = (
         {f"{one.get('file')} ({one.get('key')})": one.get("sha256") for one in manifest.inputs}
         for manifest in (old, new)
@@ -102,5 +107,5 @@ def _changed_inputs(old: Manifest, new: Manifest, unchecked: list[str]) -> Itera
 
 
 def _changes(before: Json, now: Json, keys: tuple[str, ...]) -> str:
-    changed = (key for key in keys if key in before and before[key] != now[key])
-    return ", ".join(f"{key} {before[key]} became {now[key]}" for key in changed)
+    changed = (key for key in keys if key in before and before[key] != now.get(key))
+    return ", ".join(f"{key} {before[key]} became {now.get(key)}" for key in changed)
