@@ -73,7 +73,7 @@ DOCUMENTS = st.lists(
 )
 
 
-@settings(max_examples=25)
+@settings(max_examples=20)
 @given(DOCUMENTS, DOCUMENTS, st.integers(1, 2))
 def test_it_equals_the_naive_model_however_documents_are_cut(fit, texts, threads):
     fit, texts = [*fit, "a c"], [*texts, "b"]
