@@ -65,6 +65,7 @@ def test_stale_keys_are_dropped(cli, command):
     write_folder(Path("toy"), byte_level(), extra_special_tokens=named, **stale)
     REWRITING[command]("toy")
     config = read(Path("out/tokenizer_config.json"))
+    assert config.pop("add_bos_token") is False  # It now follows tokenizer.json.
     assert stale.keys().isdisjoint(config)
     assert config["extra_special_tokens"] == {"boi_token": "<|slot_1|>"}
 

@@ -4,6 +4,9 @@ In each, `tokenizer` is as for `verify`, and is never changed.
 """
 
 from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+from pydantic import ValidationError
 
 from tok_train.api.arguments import (
     PathLike,
@@ -19,9 +22,11 @@ from tok_train.editing.export import ExportResult, export_format
 from tok_train.editing.importing import ImportResult, import_folder, read_special_tokens
 from tok_train.editing.rename import rename_tokens
 from tok_train.editing.reserve import reserve_slots
+from tok_train.recipe.schema import ChatTemplate
 from tok_train.runtime.errors import RecipeError
 from tok_train.runtime.reporting import Reporter
 from tok_train.storage.folder import TokenizerFolder
+from tok_train.tokenizer.chat import load_template
 
 
 @file_errors()
@@ -69,11 +74,14 @@ def reserve(
 def rename(
     tokenizer: TokenizerLike,
     output: PathLike,
-    names: Mapping[str, str],
+    names: Mapping[str, str] | None = None,
     *,
+    fill: PathLike | None = None,
     roles: Mapping[str, str] | None = None,
     ordinary: Sequence[str] = (),
     special: Sequence[str] = (),
+    chat_template: PathLike | Mapping[str, object] | None = None,
+    tokenizer_class: str | None = None,
     force: bool = False,
 ) -> EditResult:
     """Give special or added tokens new names in every file. No id moves.
@@ -82,15 +90,20 @@ def rename(
         tokenizer: A folder, a file, a model id, a `tokenizers.Tokenizer` or a `Result`.
         output: The folder to write.
         names: {old: new}. All apply at once, so names can be swapped.
+        fill: A file of names, one a line, for the lowest free reserved slots.
         roles: Such as {"eos": "<|end|>"}, by the new names.
         ordinary: Tokens, by their new names, that `skip_special_tokens=True` is to keep.
         special: Added tokens, by their new names, that become special.
+        chat_template: As `output.chat_template` in a recipe, or {"text": JINJA}. It uses the
+            new names.
+        tokenizer_class: A class of transformers that gives the ids of tokenizer.json.
         force: Replace an existing output.
 
     Returns:
         `.output`, `.renamed`, `.roles`, `.special`, `.warnings`, and `.tokens`: the new names
         with their ids.
     """
+    names = {} if names is None else names
     for given in (names, roles or {}):
         if not isinstance(given, Mapping) or not all(
             isinstance(text, str) for pair in given.items() for text in pair
@@ -107,9 +120,30 @@ def rename(
         roles or {},
         ordinary=ordinary,
         special=special,
+        fill=None if fill is None else as_path("fill", fill),
+        template=None if chat_template is None else _template_text(chat_template),
+        class_name=None if tokenizer_class is None else as_text("tokenizer_class", tokenizer_class),
         force=force,
         reporter=reporter,
     )
+
+
+def _template_text(given: object) -> str:
+    if not isinstance(given, Mapping):
+        text = load_template(as_text("chat_template", given), Path())
+    elif given.keys() == {"text"}:
+        text = given["text"]
+    else:
+        try:
+            text = load_template(ChatTemplate.model_validate(dict(given)).model_dump(), Path())
+        except ValidationError:
+            raise RecipeError(
+                "give the chat template as {name: chatml or chatml-tools, bos: true or false, "
+                "assistant_mask: true or false}. Only `name` is required."
+            ) from None
+    if not isinstance(text, str) or not text.strip():
+        raise RecipeError("the chat template holds no text. Name a built-in one or a Jinja file.")
+    return text
 
 
 @file_errors()

@@ -1,7 +1,7 @@
 """The commands that write a changed copy of a finished tokenizer."""
 
 from collections.abc import Callable, Collection
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -51,6 +51,10 @@ def rename(
     pairs: Annotated[
         list[str] | None, typer.Argument(metavar="OLD=NEW...", help="A slot and its real name.")
     ] = None,
+    fill: Annotated[
+        str | None,
+        typer.Option(metavar="FILE", help="Names, one a line, for the lowest free slots."),
+    ] = None,
     role: Annotated[
         list[str] | None,
         typer.Option(metavar="ROLE=TOKEN", help="Give a token a role, such as 'eos=<|end|>'."),
@@ -62,6 +66,16 @@ def rename(
     special: Annotated[
         list[str] | None, typer.Option(metavar="TOKEN", help="Make an added token special.")
     ] = None,
+    chat_template: Annotated[
+        str | None,
+        typer.Option(
+            metavar="NAME|FILE",
+            help="chatml, chatml-tools, '{name: chatml, bos: true}' or a Jinja file.",
+        ),
+    ] = None,
+    tokenizer_class: Annotated[
+        str | None, typer.Option(metavar="NAME", help="The class that transformers is to load.")
+    ] = None,
     force: Force = False,
     as_json: AsJson = False,
 ) -> None:
@@ -69,13 +83,21 @@ def rename(
     folder = api.open_folder(tokenizer)
     names = _old_and_new(pairs or [], folder.tokenizer.added)
     roles = dict(assignment.partition("=")[::2] for assignment in role or [])
+    template: Any = chat_template
+    if template and template.startswith("{"):
+        from tok_train.recipe.yaml_reader import read_yaml  # Only this needs YAML.
+
+        template = read_yaml(template, "--chat-template").value
     result = api.rename(
         folder,
         output,
         names,
+        fill=fill,
         roles=roles,
         ordinary=ordinary or [],
         special=special or [],
+        chat_template=template,
+        tokenizer_class=tokenizer_class,
         force=force,
     )
     changes = [(new, f"{quoted(old)} is now {quoted(new)}") for old, new in result.renamed.items()]
@@ -84,6 +106,8 @@ def rename(
     for token, is_special in result.special.items():
         changes.append((token, f"{quoted(token)} is {'special' if is_special else 'ordinary'}"))
     lines = [f"id {result.tokens[token]}: {change}" for token, change in changes]
+    settings = {"chat template": chat_template, "class": tokenizer_class}
+    lines += [f"the {name} is now {quoted(value)}" for name, value in settings.items() if value]
     print_result(result, "\n".join([*lines, f"wrote {output}: no id moved"]), as_json)
 
 

@@ -1,6 +1,7 @@
 """One change to a tokenizer's tokens, written into every file that names them."""
 
 import re
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
@@ -17,15 +18,18 @@ from tok_train.storage.file_names import (
     MODEL_CARD,
     SETTINGS,
     SPECIALS_MAP,
+    TEMPLATE,
     TOKENIZER,
 )
 from tok_train.storage.folder import TokenizerFolder
 from tok_train.storage.manifest import unchanged_outputs
 from tok_train.storage.output_folder import with_manifest
+from tok_train.tokenizer.chat import response_entry, template_entry, templates_in
 from tok_train.tokenizer.chat_checks import renamed_template
-from tok_train.tokenizer.config import SPECIAL_LISTS, content_of, role_keys, roles_of
+from tok_train.tokenizer.config import SPECIAL_LISTS, content_of, framing_keys, role_keys, roles_of
 from tok_train.tokenizer.finished import FinishedTokenizer
 from tok_train.tokenizer.pipeline import added_token, flattened, joined
+from tok_train.tokenizer.transformers_classes import class_named
 
 
 @dataclass(kw_only=True)
@@ -37,6 +41,10 @@ class Edit(TokenChange):
     record: Json
     # Only `prune` removes tokens. The others then move down to close the gaps.
     removed: set[str] = field(default_factory=set)
+    # The text of a new default chat template.
+    template: str | None = None
+    # Keys to set in tokenizer_config.json. None removes a key.
+    config_keys: Json = field(default_factory=dict)
 
     @cached_property
     def expected_ids(self) -> dict[str, int]:
@@ -55,17 +63,24 @@ class Edit(TokenChange):
         """The tokenizer's files after the edit, with the manifest if the source has one."""
         source, files = self.source, self._starting_files()
         old = {name: source.json(name) for name in SETTINGS if source.has(name)}
-        if self.removed or (self.roles and CONFIG not in old):
+        needs_config = self.roles or self.template or self.config_keys
+        if self.removed or (needs_config and CONFIG not in old):
             old[CONFIG] = source.standalone_config()
-        edited = {name: self._settings(before) for name, before in old.items()}
+        edited = {
+            name: self._config(before) if name == CONFIG else self._settings(before)
+            for name, before in old.items()
+        }
         for name in edited.keys() & {CONFIG, SPECIALS_MAP}:
             edited[name] |= self._special_lists(edited[name], may_create=name == CONFIG)
         if source.has(ADDED_TOKENS):
             added = self.applied_to_ids(source.json(ADDED_TOKENS)).keys() - self.removed
             edited[ADDED_TOKENS] = {token: self.expected_ids[token] for token in sorted(added)}
         files |= {name: json_bytes(new) for name, new in edited.items() if new != source.json(name)}
+        if self.template and source.template_files:  # transformers prefers them to the config.
+            files[TEMPLATE] = self.template.encode()
         for name, text in source.template_files.items():
-            files[name] = self._template(text).encode()
+            if name != TEMPLATE or not self.template:
+                files[name] = self._template(text).encode()
         for name in source.formats:
             files |= self._format_files(name)
         if not source.manifest:
@@ -73,7 +88,7 @@ class Edit(TokenChange):
         keys = source.manifest.to_dict() | {"edits": [*source.manifest.edits, self.record]}
         # A model card that the user has edited is theirs, and is not written again.
         has_our_card = MODEL_CARD in unchanged_outputs(source.path)
-        card_config = self._settings(source.config) if has_our_card else None
+        card_config = self._config(source.config) if has_our_card else None
         return with_manifest(files, self._after, self._free_slots, keys, card_config)
 
     def _starting_files(self) -> dict[str, bytes]:
@@ -104,7 +119,12 @@ class Edit(TokenChange):
     @cached_property
     def _format_config(self) -> Json:
         """The roles and templates after the edit."""
-        return self._settings(self.source.format_config)
+        return self._config(self.source.format_config)
+
+    @property
+    def result(self) -> tuple[FinishedTokenizer, Json]:
+        """The tokenizer and its config after the edit, to check before any file is written."""
+        return self._after, self._format_config
 
     @cached_property
     def _free_slots(self) -> set[str]:
@@ -177,12 +197,38 @@ class Edit(TokenChange):
             document["model"]["unk_token"] = self._replaced(unknown)
         return FinishedTokenizer(document)
 
+    def _config(self, before: Json) -> Json:
+        """tokenizer_config.json after the edit."""
+        if self.template and not self.source.template_files:
+            before = {"chat_template": None} | before
+        config = self._settings(before)
+        known = class_named(self.source.class_name)
+        if not known or not known.adds_bos:  # Such a class needs the flags as they are.
+            for role in self.roles.keys() & {"bos", "eos"}:
+                config.pop(f"add_{role}_token", None)
+        if self.template:
+            config.pop("response_template", None)
+            config |= response_entry(self.template)
+        elif "response_template" in config:
+            config["response_template"] = self._response_template(config["response_template"])
+        config |= self.config_keys
+        for key in self.config_keys:
+            if config[key] is None:
+                del config[key]
+        with_class = {"tokenizer_class": self.source.class_name} | config
+        return framing_keys(self._after.document, with_class) | config
+
     def _settings(self, before: Json) -> Json:
         """One of the SETTINGS files after the edit. Keys that we do not know are kept."""
         settings = {
             key: self._replaced(value) if "token" in key else value for key, value in before.items()
         }
-        if "chat_template" in settings:
+        if "chat_template" in settings and self.template:
+            others = {
+                name: text for name, text in templates_in(before).items() if name != "default"
+            }
+            settings |= template_entry({"default": self.template} | self._templates(others))
+        elif "chat_template" in settings:
             settings["chat_template"] = self._templates(settings["chat_template"])
         if "added_tokens_decoder" in settings:
             entries = settings["added_tokens_decoder"].items()
@@ -211,14 +257,28 @@ class Edit(TokenChange):
     def _template(self, template: str) -> str:
         if not self.renamed:
             return template
+        return renamed_template(template, self._renamer(str), self.source.config)
+
+    def _response_template(self, value: Any, key: str = "") -> Any:
+        """A part of transformers' `response_template`, with the new names in its delimiters."""
+        if isinstance(value, dict):
+            return {name: self._response_template(part, name) for name, part in value.items()}
+        if isinstance(value, list):
+            return [self._response_template(part, key) for part in value]
+        if self.renamed and isinstance(value, str):
+            if key.endswith("_pattern"):
+                return self._renamer(re.escape)(value)
+            if key in ("open", "close", "start_anchor"):
+                return self._renamer(str)(value)
+        return value
+
+    def _renamer(self, spelled: Callable[[str], str]) -> Callable[[str], str]:
+        """A function that renames the tokens in a text, which has each as `spelled` gives it."""
         # An old name inside a longer token's name does not count as a use of it.
-        names = [t for t in self.before.added if any(old in t for old in self.renamed)]
+        tokens = [t for t in self.before.added if any(old in t for old in self.renamed)]
+        names = {spelled(token): spelled(self.new_name(token)) for token in tokens}
         pattern = re.compile("|".join(map(re.escape, sorted(names, key=len, reverse=True))))
-
-        def rename(text: str) -> str:
-            return pattern.sub(lambda match: self.new_name(match[0]), text)
-
-        return renamed_template(template, rename, self.source.config)
+        return lambda text: pattern.sub(lambda match: names[match[0]], text)
 
 
 def _renumber(document: Json, ids: dict[str, int]) -> None:

@@ -17,7 +17,7 @@ from tok_train.runtime.reporting import Reporter, SilentReporter
 from tok_train.runtime.text import printable, quoted
 from tok_train.storage.folder import TokenizerFolder
 from tok_train.tokenizer.byte_alphabet import FALLBACK_TOKENS
-from tok_train.tokenizer.chat import built_in_name
+from tok_train.tokenizer.chat import built_in_form, response_entry
 from tok_train.tokenizer.config import GENERIC_CLASSES, carried_config, roles_of
 from tok_train.tokenizer.finished import FinishedTokenizer
 from tok_train.tokenizer.pipeline import TO_BYTES, flattened, split_step
@@ -75,6 +75,7 @@ def _drop_refused_keys(recipe: Json, name: str) -> Iterator[str]:
             has_template = "chat_template" in {*output, *output.get("tokenizer_config", ())}
             if problem.key[0] == "output" and has_template:
                 output.pop("chat_template", None) or output["tokenizer_config"].pop("chat_template")
+                output.get("tokenizer_config", {}).pop("response_template", None)
             elif problem.key[:2] == ("output", "tokenizer_config"):
                 del output["tokenizer_config"]
             elif problem.key[0] == "post_processor":
@@ -138,9 +139,10 @@ def _pre_tokenizer(tokenizer: FinishedTokenizer) -> Any:
 def _output(source: TokenizerFolder) -> Json:
     carried = carried_config(source.config, source.tokenizer.added)
     settings, output = {key: value for key, value in carried.items() if value is not None}, {}
-    if name := built_in_name(settings.get("chat_template")):
-        del settings["chat_template"]
-        output["chat_template"] = name
+    if form := built_in_form(settings.get("chat_template")):
+        implied = response_entry(settings.pop("chat_template")).items()
+        settings = {key: value for key, value in settings.items() if (key, value) not in implied}
+        output["chat_template"] = form if len(form) > 1 else form["name"]
     return output | ({"tokenizer_config": settings} if settings else {})
 
 

@@ -105,7 +105,10 @@ class Plan:
     def config(self, document: Json) -> Json:
         """tokenizer_config.json."""
         # A base's config may say null for a role that the recipe sets.
-        keys = self.start.config | role_keys(self.roles) | self._given_config
+        keys = self.start.config | role_keys(self.roles)
+        if "chat_template" in self._given_config:
+            keys.pop("response_template", None)  # It describes the base's template.
+        keys |= self._given_config
         return tokenizer_config(document, self.roles, self.free_slots, keys)
 
     def _check_model(self) -> None:
@@ -164,9 +167,8 @@ class Plan:
         if output.chat_template:
             key = ("output", "chat_template")
             try:
-                keys["chat_template"] = load_template(
-                    output.chat_template, self.origin.folder(*key)
-                )
+                given = output.model_dump()["chat_template"]
+                keys["chat_template"] = load_template(given, self.origin.folder(*key))
             except TokTrainError as error:
                 raise KeyProblem(key, str(error)) from None
         return keys
@@ -199,7 +201,7 @@ def _check_config(document: Json, config: Json, given: Json) -> None:
                 f"transformers would give {token or entry!r} a new id. Put it in special_tokens.",
             )
     for key, adds in framing_flags(document).items():
-        if config.get(key, adds) != adds:
+        if given.get(key, adds) != adds:
             setting = key.removesuffix("_token")
             raise KeyProblem(
                 (*_CONFIG_KEY, key),

@@ -2,7 +2,7 @@
 
 import json
 import re
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, suppress
 
 from tokenizers import Tokenizer
 
@@ -68,7 +68,17 @@ def _review(plan: Plan, reporter: Reporter) -> None:
             "Leave one of the steps out if the tokenizer must load there."
         )
     _warn_of_lost_text(plan, reporter)
+    _warn_of_bos_mismatch(plan, reporter)
     _check_formats(plan, reporter)
+
+
+def _warn_of_bos_mismatch(plan: Plan, reporter: Reporter) -> None:
+    if "chat_template" in (config := plan.config(plan.outline())):
+        from tok_train.tokenizer.chat_checks import bos_mismatch  # Jinja is slow to import.
+
+        with suppress(TokTrainError):  # A base's template may be faulty, which `verify` reports.
+            if warning := bos_mismatch(config):
+                reporter.warn(warning)
 
 
 def _unloadable_in_version_1(steps: list[Json]) -> str | None:

@@ -2,7 +2,7 @@
 
 from typing import Annotated, Any, Literal
 
-from pydantic import AfterValidator, BeforeValidator, Field
+from pydantic import AfterValidator, BeforeValidator, Field, TypeAdapter
 
 from tok_train.recipe.section import Count, Fraction, Id, Section, Text, Texts, listed, under
 from tok_train.recipe.source import Source
@@ -90,13 +90,28 @@ class Parity(Section):
     """With 20 languages and `alpha: 2`, one is skipped while it has over 10 of 100 merges."""
 
 
+class ChatTemplate(Section):
+    name: Literal["chatml", "chatml-tools"]
+    """The built-in template."""
+    bos: bool = False
+    """Starts each chat with the bos token, as `add_bos` does for other text."""
+    assistant_mask: bool | None = None
+    """Marks the replies with transformers' `generation` tag. By default only chatml-tools does."""
+
+
+def _text_or_template(value: Any) -> Any:
+    """Picks the form first, so that an error speaks only of the one that was written."""
+    form: Any = ChatTemplate if isinstance(value, dict) else Text | None
+    return TypeAdapter(form).validate_python(value, strict=True)
+
+
 class Output(Section):
     dir: Text | None = None
     """The folder to write, unless -o names one. By default out/NAME."""
     formats: Texts = []
     """Other formats to write beside tokenizer.json."""
-    chat_template: Text | None = None
-    """The name of a built-in chat template, chatml or chatml-tools, or a Jinja file's path."""
+    chat_template: Annotated[Text | ChatTemplate | None, BeforeValidator(_text_or_template)] = None
+    """chatml, chatml-tools, a mapping with one of those and its options, or a Jinja file."""
     tokenizer_config: dict[str, Any] = {}
     """Keys to merge over the defaults of tokenizer_config.json."""
     model_card: bool = False

@@ -1,25 +1,63 @@
 """Chat templates: the built-in ones, and those of a config."""
 
+import re
+from functools import cache
+from itertools import product
 from pathlib import Path
 
-from tok_train.runtime.json_files import Json
+from tok_train.runtime.json_files import Json, read_json
 from tok_train.runtime.text_files import read_text
 
-_BUILT_IN = Path(__file__).with_name("templates")
+BUILT_IN = ("chatml", "chatml-tools")
+_FOLDER = Path(__file__).with_name("templates")
+_CHATML_TURN = r"""
+    {{- '<|im_start|>' + message['role'] + '\n' + message['content'] + '<|im_end|>\n' }}"""
+_MASKED_CHATML_TURN = r"""
+    {{- '<|im_start|>' + message['role'] + '\n' }}
+    {%- if message['role'] == 'assistant' %}
+        {%- generation %}{{- message['content'] + '<|im_end|>' }}{%- endgeneration %}
+    {%- else %}
+        {{- message['content'] + '<|im_end|>' }}
+    {%- endif %}
+    {{- '\n' }}"""
 
 
-def load_template(name_or_path: str, folder: Path) -> str:
-    """A built-in template by name, or a Jinja file relative to `folder`."""
-    built_in = {path.stem: path for path in _BUILT_IN.glob("*.jinja")}
-    path = built_in.get(name_or_path, folder / Path(name_or_path).expanduser())
-    return read_text(
-        path, f"Name a Jinja file, or a built-in template: {', '.join(sorted(built_in))}."
-    )
+def load_template(given: str | Json, folder: Path) -> str:
+    """A built-in template by its name or its mapping form, or a Jinja file relative to `folder`."""
+    if not isinstance(given, str):
+        return _built_in(**given)
+    if given in BUILT_IN:
+        return _built_in(given)
+    advice = f"Name a Jinja file, or a built-in template: {', '.join(BUILT_IN)}."
+    return read_text(folder / Path(given).expanduser(), advice)
 
 
-def built_in_name(template: object) -> str | None:
-    paths = _BUILT_IN.glob("*.jinja")
-    return next((path.stem for path in paths if path.read_text(encoding="utf-8") == template), None)
+@cache
+def _built_in(name: str, bos: bool = False, assistant_mask: bool | None = None) -> str:
+    text = read_text(_FOLDER / f"{name}.jinja")
+    if assistant_mask is False:
+        text = re.sub(r" *\{%- (end)?generation %\}\n", "", text)
+    elif assistant_mask and name == "chatml":
+        text = text.replace(_CHATML_TURN, _MASKED_CHATML_TURN)
+    return "{{- bos_token }}\n" + text if bos else text
+
+
+def built_in_form(template: object) -> Json | None:
+    """The shortest mapping form that gives this text, if it is that of a built-in template."""
+    options = product(BUILT_IN, ({}, {"bos": True}), (None, True, False))
+    for name, bos, mask in options:
+        form: Json = {"name": name} | bos | ({} if mask is None else {"assistant_mask": mask})
+        if _built_in(**form) == template:
+            return form
+    return None
+
+
+def response_entry(template: object) -> Json:
+    """The config's `response_template` key, by which transformers parses a reply, if we know it."""
+    form = built_in_form(template)
+    if not form or form["name"] != "chatml-tools":
+        return {}
+    return {"response_template": read_json(_FOLDER / "chatml-tools.response.json")}
 
 
 def templates_in(config: Json) -> dict[str, str]:

@@ -14,7 +14,7 @@ from jinja2.sandbox import ImmutableSandboxedEnvironment
 from tok_train.runtime.errors import TokTrainError
 from tok_train.runtime.json_files import Json
 from tok_train.runtime.text import quoted, some_of
-from tok_train.tokenizer.chat import templates_in
+from tok_train.tokenizer.chat import built_in_form, templates_in
 from tok_train.tokenizer.config import ROLES, roles_of
 
 # Shapes that are control tokens wherever they occur. Tags such as <tools> are often meant as text.
@@ -51,6 +51,25 @@ def template_texts(config: Json) -> Iterator[str]:
         # A template that cannot be rendered writes nothing, and `verify` reports it.
         with suppress(TokTrainError):
             yield from _written(template, config)
+
+
+def bos_mismatch(config: Json) -> str | None:
+    """A warning, if only one of a chat and a plain text starts with the bos token."""
+    bos, template = roles_of(config).get("bos"), templates_in(config).get("default")
+    if not bos or not template or not (chats := _sample_chats(template, config)):
+        return None
+    # Only a class that adds BOS itself leaves the key out.
+    in_texts, in_chats = config.get("add_bos_token", True), chats[0].startswith(bos)
+    if in_texts == in_chats:
+        return None
+    if in_chats:
+        return (
+            f"each chat starts with {quoted(bos)}, but other text does not. Add it to the "
+            "pre-training text, as `add_bos: true` does, or take it out of the chat template."
+        )
+    name = (built_in_form(template) or {}).get("name")
+    fix = f"Use the template {{name: {name}, bos: true}}" if name else "Start it with bos_token"
+    return f"each text starts with {quoted(bos)}, but the chat template leaves it out. {fix}."
 
 
 def renamed_template(template: str, rename: Callable[[str], str], config: Json) -> str:

@@ -3,7 +3,8 @@
 from collections.abc import Collection, Iterator, Mapping
 
 from tok_train.runtime.json_files import Json
-from tok_train.tokenizer.chat import template_entry, templates_in
+from tok_train.tokenizer.chat import response_entry, template_entry, templates_in
+from tok_train.tokenizer.pipeline import flattened
 from tok_train.tokenizer.transformers_classes import LLAMA, class_named
 
 ROLES = ("bos", "eos", "pad", "unk", "sep", "cls", "mask")
@@ -85,6 +86,32 @@ def carried_config(config: Json, added: Collection[str]) -> Json:
     return kept | template_entry(templates_in(config))
 
 
+def framing_keys(document: Json, config: Json) -> Json:
+    """`add_bos_token`, and `add_eos_token` if it is true, for loaders that go by the config."""
+    tokens, roles = _outer_tokens(document), roles_of(config)
+    name = config.get("tokenizer_class")
+    known = class_named(name)
+    # Every loader takes a missing key as true for Llama's class. And for a class that adds BOS
+    # itself, false would change its ids.
+    if known and known.adds_bos and (name == LLAMA.name or "bos" not in tokens):
+        return {}
+    # A loader adds the role's token, which may not be the one that the post-processor adds.
+    added = [role for role, token in tokens.items() if roles.get(role, token) == token]
+    return {"add_bos_token": False} | {f"add_{role}_token": True for role in added}
+
+
+def _outer_tokens(document: Json) -> dict[str, str]:
+    """The tokens that the post-processor puts first and last, if any, under "bos" and "eos"."""
+    tokens = {}
+    for step in flattened(document.get("post_processor")):
+        for role, other, end in (("bos", "cls", 0), ("eos", "sep", -1)):
+            if other in step:
+                tokens[role] = step[other][0]
+            elif piece := (step.get("single") or [{}])[end].get("SpecialToken"):
+                tokens[role] = (step["special_tokens"][piece["id"]]["tokens"] or [""])[end]
+    return tokens
+
+
 def tokenizer_config(
     document: Json, roles: Mapping[str, str], free_slots: Collection[str], keys: Json
 ) -> Json:
@@ -108,4 +135,5 @@ def tokenizer_config(
         config["additional_special_tokens"] = listed
     if class_named(keys.get("tokenizer_class")) is not LLAMA:
         config |= GENERIC_INPUTS
-    return dict(sorted((config | keys).items()))
+    config |= response_entry(templates_in(keys).get("default")) | keys
+    return dict(sorted((framing_keys(document, config) | config).items()))
