@@ -17,8 +17,6 @@ class Origin:
     path: Path | None = None
     document: YamlDocument = field(default_factory=YamlDocument)
     overridden: list[Key] = field(default_factory=list)
-    # The keys that `folder` was asked for, which are those that may name a file.
-    path_keys: set[Key] = field(default_factory=set)
 
     def as_written(self, key: Key) -> Key:
         """`key` as the user wrote it: corpus.0.path is just `corpus` in `corpus: a.txt`."""
@@ -38,7 +36,6 @@ class Origin:
 
     def folder(self, *key: str | int) -> Path:
         """The folder that a relative path at `key` starts from: that of the file that set it."""
-        self.path_keys.add(key)
         written = None if self.is_overridden(key) else self._nearest(key)
         return written.file.parent if written and written.file else Path()
 

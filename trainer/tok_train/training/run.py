@@ -11,7 +11,9 @@ from tok_train.corpus.context import ReadContext
 from tok_train.corpus.sources.arguments import refuse_splits_and_columns, resolve_corpus
 from tok_train.counting.corpus_count import counting
 from tok_train.counting.counted import Counted
+from tok_train.counting.scheduling.checkpoint import digest
 from tok_train.counting.scheduling.division import Shard
+from tok_train.counting.shared import counting_key
 from tok_train.merging.merger import compile_kernels
 from tok_train.methods.learner.passes import first_pass
 from tok_train.methods.learner.vocabulary import Vocabulary
@@ -30,6 +32,7 @@ from tok_train.runtime.kernels.compiled_cache import compiling_beside
 from tok_train.runtime.machine import release_memory
 from tok_train.runtime.reporting import Reporter
 from tok_train.runtime.resources import Resources, RunOptions
+from tok_train.runtime.versions import library_versions
 from tok_train.storage.file_names import CONFIG, MANIFEST, TOKENIZER
 from tok_train.storage.output_folder import OutputFolder, claim_folder, with_manifest, workspace
 from tok_train.tokenizer.finished import FinishedTokenizer
@@ -108,6 +111,19 @@ class Run:
             job.reporter.warn(failure)
         manifest = json.loads(files[MANIFEST])
         return Result(tokenizer, manifest, job.output, job.reporter.warnings, files)
+
+    def identity(self) -> str | None:
+        """A hash of all that decides the trained files; None if a source could change unnoticed."""
+        job, plan = self.job, self.job.plan
+        if not all(source.identity for source in self._inputs.plans.values()):
+            return None
+        return digest(
+            plan.recipe.resolved(),
+            counting_key(self._inputs, plan.learning),
+            provenance(job, self._methods),
+            plan.config(plan.outline()),
+            library_versions(),
+        )
 
     def count(self, path: Path, shard: Shard, options: RunOptions) -> CountResult:
         """Count the words of one `shard` of the corpus into the count file `path`."""

@@ -8,16 +8,12 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
-from functools import reduce
 from hashlib import sha256
 from itertools import combinations, product
-from operator import getitem
 from pathlib import Path
 from typing import Any
 
-from tok_train.counting.scheduling.checkpoint import digest
 from tok_train.counting.shared import SharedCounts, counting_key
-from tok_train.planning.job import Job
 from tok_train.recipe.loading import RecipeLike, load_recipe, plain_values
 from tok_train.recipe.yaml_reader import read_yaml
 from tok_train.runtime.errors import RecipeError, TokTrainError
@@ -26,7 +22,6 @@ from tok_train.runtime.redaction import redacted
 from tok_train.runtime.reporting import Reporter
 from tok_train.runtime.resources import RunOptions
 from tok_train.runtime.text import listed, quoted
-from tok_train.runtime.versions import library_versions
 from tok_train.storage.manifest import file_hashes, has_hash
 from tok_train.storage.output_folder import workspace
 from tok_train.training.run import Run
@@ -105,25 +100,6 @@ def _name_of(value: Any) -> str:
         return text
     words = "-".join(re.findall(r"[A-Za-z0-9][A-Za-z0-9.]*", redacted(text)))
     return f"{words[:16]}-{sha256(json.dumps(value).encode()).hexdigest()[:6]}".lstrip("-")
-
-
-def _identity(job: Job) -> str | None:
-    """A hash of all that decides a run's files; None if an input could change unnoticed."""
-    plan, origin = job.plan, job.plan.origin
-    if not all(source.identity for source in job.inputs.plans.values()):
-        return None
-    recipe: Any = plan.recipe.model_dump()
-    versions = []
-    # The config holds the chat template, which is the only file that `output` reads.
-    for key in sorted((k for k in origin.path_keys if k[0] not in ("corpus", "output")), key=str):
-        path = origin.folder(*key) / Path(str(reduce(getitem, key, recipe))).expanduser()
-        if not path.exists():  # A model on the Hub, a URL or a glob.
-            return None
-        for file in sorted(path.rglob("*")) if path.is_dir() else [path]:
-            status = file.stat()
-            versions.append((str(file), status.st_ino, status.st_mtime_ns, status.st_ctime_ns))
-    config, words = plan.config(plan.outline()), counting_key(job.inputs, plan.learning)
-    return digest(plan.recipe.resolved(), config, words, versions, library_versions())
 
 
 class _VariantReporter(Reporter):
@@ -216,7 +192,7 @@ class Sweep:
 
         folder = scratch.parent / variant.name
         with self._run(variant) as run:
-            identity = _identity(run.job)
+            identity = run.identity()
             match record.get(variant.name):
                 case {"identity": str(earlier), "files": dict(files), "warnings": list(warnings)}:
                     is_intact = all(has_hash(folder, name, files) for name in files)
@@ -230,7 +206,7 @@ class Sweep:
             run.job.counting = shared.counting
             result = run.train(replace(self.options, force=True))
         files = file_hashes(result._files)
-        if _identity(run.job) != identity:  # An input changed while it trained.
+        if run.identity() != identity:  # An input changed while it trained.
             identity = None
         note_in_record({"identity": identity, "files": files, "warnings": variant.warnings})
 
