@@ -48,7 +48,7 @@ rules = st.builds(
 
 
 @contextmanager
-def limits(kept=20_000, segment=2**28, few_tokens=360, spare=2**18, shared=0):
+def limits(kept=20_000, segment=2**28, few_tokens=360, spare=2**18):
     """Lower the limits, so that toy words take the paths of large corpora."""
     with (
         mock.patch.multiple(
@@ -57,7 +57,6 @@ def limits(kept=20_000, segment=2**28, few_tokens=360, spare=2**18, shared=0):
             _KEPT_PER_MERGE=0,
             _FEW_TOKENS=few_tokens,
             _LEAST_SPARE=spare,
-            _FEWEST_TALLIES_TO_SHARE=shared,
         ),
         mock.patch.multiple(
             intake,
@@ -104,7 +103,6 @@ low_limits = st.fixed_dictionaries(
         "segment": st.sampled_from([2**28, 30, 10, 2]),
         "few_tokens": st.sampled_from([360, 0]),
         "spare": st.sampled_from([2**18, 0]),
-        "shared": st.sampled_from([0, 4, 128]),
     }
 )
 

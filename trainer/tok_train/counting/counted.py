@@ -68,7 +68,7 @@ class Counted:
         Unless `is_reused`, the counts in memory are dropped once the block has succeeded.
         """
         if self.store.held_bytes > resources.budget.free() // 4:
-            self.store.spill()
+            self.store.spill(resources.threads)
         yield resources.budget.free() + (0 if self.is_reused else self.store.held_bytes)
         if not self.is_reused:
             self.store.clear()

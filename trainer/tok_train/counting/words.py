@@ -8,6 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tok_train.runtime.arrays import Bytes, Int64s
+from tok_train.runtime.kernels.intrinsics import at
+from tok_train.runtime.kernels.jit import kernel
 
 
 class Words(NamedTuple):
@@ -61,8 +63,20 @@ class Words(NamedTuple):
 
     def slices(self, size: int) -> Iterator["Words"]:
         """Consecutive parts of about `size` bytes of text."""
+        if 0 < len(self.text) <= size:
+            yield self  # `between` would copy the ends.
+            return
         first = 0
         while first < len(self.ends):
             last = int(np.searchsorted(self.ends, self.ends[first] + size, side="right"))
             yield self.between(first, last)
             first = last
+
+
+@kernel
+def weighted_length(ends: Int64s, counts: Int64s) -> int:
+    """The sum of each word's length times its count. numpy would make two copies of `ends`."""
+    total = start = 0
+    for word in range(len(ends)):
+        total, start = total + (at(ends, word) - start) * at(counts, word), at(ends, word)
+    return total

@@ -23,6 +23,8 @@ from tok_train.runtime.parallel import in_order
 from tok_train.splitting.pieces import decode
 
 GAP = -1
+# For its end and its count.
+_BYTES_PER_WORD = 16
 
 
 class Spelled(NamedTuple):
@@ -44,25 +46,29 @@ def code_points(words: Words) -> Spelled:
 
 
 class Stretches(NamedTuple):
-    """The distinct counts of some words, ascending, and how many cells each count's words take."""
+    """The distinct counts of some words, ascending, and the room that each count's words take."""
 
     weights: Int64s
+    # In cells, and in bytes as `Spelled`.
     sizes: Int64s
+    nbytes: Int64s
 
     @classmethod
     def of(cls, words: Spelled) -> "Stretches":
         weights = _distinct(words.counts)
-        stretches = cls(weights, np.zeros_like(weights))
-        _add_sizes(words.ends, words.counts, *stretches)
+        stretches = cls(weights, np.zeros_like(weights), np.zeros_like(weights))
+        _add_sizes(words.ends, words.counts, words.symbols.itemsize, *stretches)
         return stretches
 
     @classmethod
     def joined(cls, several: Iterable["Stretches"]) -> "Stretches":
-        nothing = cls(np.empty(0, np.int64), np.empty(0, np.int64))
-        weights, sizes = map(np.concatenate, zip(nothing, *several, strict=True))
+        weights, *sizes = map(
+            np.concatenate, zip(np.empty((3, 0), np.int64), *several, strict=True)
+        )
         distinct = _distinct(weights)
-        totals = np.bincount(np.searchsorted(distinct, weights), sizes, len(distinct))
-        return cls(distinct, totals.astype(np.int64))
+        places = np.searchsorted(distinct, weights)
+        totals = (np.bincount(places, size, len(distinct)).astype(np.int64) for size in sizes)
+        return cls(distinct, *totals)
 
 
 class Part(NamedTuple):
@@ -113,7 +119,7 @@ def lay_out(segments: Sequence[list[Part]], groups: int, ids: Int32s | None, thr
             by_group[segments[segment][-1].group].append(segments[segment].pop())
         layouts = []
         for group, parts in enumerate(by_group):
-            weights, lengths = Stretches.joined(part.stretches for part in parts)
+            weights, lengths, _ = Stretches.joined(part.stretches for part in parts)
             ends = end + lengths.cumsum()
             cursors, end = 1 + ends - lengths, end + lengths.sum()
             while parts:
@@ -159,14 +165,16 @@ def _decode_words(text: Bytes, ends: Int64s, codes: Int32s, code_ends: Int64s) -
 
 
 @kernel
-def _add_sizes(ends: Int64s, counts: Int64s, weights: Int64s, sizes: Int64s) -> None:
+def _add_sizes(
+    ends: Int64s, counts: Int64s, symbol_bytes: int, weights: Int64s, sizes: Int64s, nbytes: Int64s
+) -> None:
     """A word takes one cell more than its symbols, or none if it is too short to hold a pair."""
     end = 0
     for word in range(len(ends)):
         start, end = end, at(ends, word)
-        if end - start > 1:
-            stretch = first_at_least(weights, at(counts, word), 0)
-            put(sizes, stretch, at(sizes, stretch) + end - start + 1)
+        stretch = first_at_least(weights, at(counts, word), 0)
+        put(sizes, stretch, at(sizes, stretch) + (end - start + 1) * (end - start > 1))
+        put(nbytes, stretch, at(nbytes, stretch) + symbol_bytes * (end - start) + _BYTES_PER_WORD)
 
 
 @kernel

@@ -56,8 +56,6 @@ _FEW_TOKENS = 360
 _LEAST_SPARE = 2**18
 # For that pool, and for the table of all pairs.
 _BYTES_PER_SEGMENT = 2**21
-# The leader sums fewer tallies than this by itself, which saves a round.
-_FEWEST_TALLIES_TO_SHARE = 128
 # The floor's key while a ranking has lost no pair to its floor.
 _ANY_KEY = 2**63 - 1
 
@@ -68,14 +66,14 @@ def pairs_to_keep(merges: int, languages: int = 1) -> int:
     return max(kept * min(languages, _SHARES_PER_LANGUAGE) // languages, 1)
 
 
-def memory_needed(cells: int, tokens: int, segments: int, rankings: int) -> int:
+def memory_needed(cells: int, ranked_cells: int, tokens: int, segments: int, rankings: int) -> int:
     """The bytes that merging takes, up to a vocabulary of `tokens`."""
     kept, tokens = rankings * pairs_to_keep(tokens, rankings), min(tokens, cells)
-    records = min(2 * kept, 3 * cells)
     # A cell has 4 bytes, 5 in the pool, and up to 2 in the notes of the largest step.
     for_cells = 11 * cells
-    # A record has 32 bytes, 16 in a heap and up to 16 in the lookup table. `keep_best` copies it.
-    for_records = (100 + 4 * segments) * records
+    # A record has 32 bytes, 16 in a heap and about 12 in the lookup table. The rest is for
+    # `keep_best`, and for the bounds of its slice.
+    for_records = (80 + 4 * segments) * min(2 * kept, ranked_cells)
     return for_cells + for_records + 170 * tokens + segments * (80 * tokens + _BYTES_PER_SEGMENT)
 
 
@@ -117,9 +115,9 @@ def build_index(
     for_each(lambda number: sort(number, sizes[number], np.empty(0, np.uint32)), numbers, threads)
     found = np.flatnonzero(sizes.any(axis=0)) if by_pair else np.empty(0, np.int64)
 
-    # A cell starts one pair, and all merges together make at most two more for each cell.
+    # A cell starts at most one pair at a time, so `keep_best` always leaves fewer than the cells.
     ranked_cells = np.r_[cells.by_group[: picker.languages], cells.by_group[: picker.pooled].sum()]
-    capacities = np.maximum(np.minimum(2 * kept, 3 * ranked_cells[: len(kept)]), len(found))
+    capacities = np.maximum(np.minimum(2 * kept, ranked_cells[: len(kept)]), len(found))
     index = _empty_index(capacities, lowest_count)
     arrays, starts = _allocate_segments(cells, sizes, picker, len(index.is_gone), goal)
     posted = len(arrays.outbox) // POSTED
@@ -154,7 +152,6 @@ def build_index(
     records[:, COUNT], records[:, SLICE] = counts[:, found].sum(axis=0), np.arange(len(found))
     _load(index, records, len(found))
     step[[loop.PHASE, loop.FIRST_NEW]] = loop.CHOOSING, len(found)
-    step[[loop.OWNERS, loop.FEWEST_TO_SHARE]] = len(numbers), _FEWEST_TALLIES_TO_SHARE
     step[[loop.NEXT_TO_INDEX, loop.END_TO_INDEX]] = 0, 0 if by_pair else size
     return work
 
@@ -185,7 +182,12 @@ def keep_best(work: Work, kept: Int64s, threads: int) -> bool:
     _raise_floors(
         floors,
         kept,
-        rankings=np.r_[records[:, RANKING], waiting[:, segments.TAG] >> 32],
+        # numpy sorts the smallest integers by radix, in linear time.
+        rankings=np.concatenate(
+            [records[:, RANKING], waiting[:, segments.TAG] >> 32],
+            dtype=np.min_scalar_type(len(floors)),
+            casting="unsafe",
+        ),
         keys=np.r_[records[:, KEY], waiting[:, tally_sums.NEW_KEY]],
         counts=np.r_[records[:, COUNT], waiting[:, segments.COUNT]],
     )
@@ -214,8 +216,7 @@ def has_lost_pairs(work: Work, ranking: int) -> bool:
 
 def _waiting_pairs(work: Work) -> Int64s:
     """The rows of `work.sums` that hold the present step's new pairs."""
-    totals = work.segments.totals.reshape(-1, SPACING)[: work.step[loop.OWNERS]]
-    ranges = totals[:, [segments.FIRST_SUM, segments.END_SUM]]
+    ranges = work.segments.totals.reshape(-1, SPACING)[:, [segments.FIRST_SUM, segments.END_SUM]]
     return np.concatenate([work.sums[first:end] for first, end in ranges]).reshape(-1, SUM)
 
 

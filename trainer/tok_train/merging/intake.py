@@ -8,7 +8,7 @@ from functools import partial
 
 import numpy as np
 
-from tok_train.counting.words import Words
+from tok_train.counting.words import Words, weighted_length
 from tok_train.merging.cells import Cells, Part, Spelled, Stretches, lay_out
 from tok_train.merging.indexing import memory_needed
 from tok_train.runtime.arrays import Int32s, Int64s
@@ -17,8 +17,10 @@ from tok_train.runtime.errors import TokTrainError
 from tok_train.runtime.machine import usable_cores
 from tok_train.runtime.parallel import in_order
 
-# Shards are made of whole parts, so small parts give even segments.
+# Segments are made of whole parts, so small parts give even segments. Each part holds the GIL for a
+# while, so parts grow with the words taken so far, and a large corpus has only a few hundred.
 _PART_BYTES = 2**18
+_PARTS_SO_FAR = 32
 # With fewer cells than this for each thread, threads cost more than they save.
 _CELLS_PER_THREAD = 2**19
 # A segment passes this by at most one part. Positions would fit in 32 bits with far larger
@@ -51,13 +53,21 @@ class Intake:
         return lay_out(self.segments, len(self.symbols), ids, self.threads)
 
 
+@dataclass
+class _Size:
+    """Of some words: their cells, and their bytes as parts."""
+
+    cells: int = 0
+    nbytes: int = 0
+
+
 def take_in(
     groups: Sequence[Iterable[Words]],
     spell: Callable[[Words], Spelled],
     memory: int,
     tokens: int,
     threads: int,
-    rankings: int = 1,
+    ranked: int = 1,
 ) -> Intake:
     """Spell the words and divide them into segments.
 
@@ -67,39 +77,55 @@ def take_in(
         memory: The bytes that merging may use.
         tokens: The size of the finished vocabulary.
         threads: The most threads to use, now and for merging.
-        rankings: The most rankings that merging will keep at once.
+        ranked: How many of the groups are learned from. The others, which come last, are only
+            merged along, and no `min_word_count` makes them smaller.
 
     Raises TooLarge, without having used more than `memory`, if merging would need more.
     """
     threads = min(threads, usable_cores())
 
-    def needed(cells: int, threads: int = 1) -> int:
-        return memory_needed(cells, tokens, _segment_count(cells, threads), rankings)
+    def needed(learned: _Size, held_out: _Size, threads: int = 1) -> int:
+        cells = learned.cells + held_out.cells
+        merging = memory_needed(
+            cells, learned.cells, tokens, _segment_count(cells, threads), ranked
+        )
+        # Before merging, the parts are in memory beside the tables that they were summed from.
+        return max(merging, 2 * (learned.nbytes + held_out.nbytes))
 
-    def prepare(group: int, words: Words) -> tuple[Part, int]:
-        spelled = spell(words)
-        symbols = int(np.diff(spelled.ends, prepend=0) @ spelled.counts)
-        return Part(spelled, Stretches.of(spelled), group), symbols
+    def slices() -> Iterator[tuple[int, Words]]:
+        so_far = 0
+        for number, group in enumerate(groups):
+            for words in group:
+                for one in words.slices(max(_PART_BYTES, so_far // _PARTS_SO_FAR)):
+                    yield number, one
+                so_far += len(words.text)
 
-    lay_out([[prepare(0, Words.of({}))[0]]], 1, None, 1)  # Compile before threads start.
+    def prepare(numbered: tuple[int, Words]) -> tuple[Part, int]:
+        spelled = spell(numbered[1])
+        symbols = weighted_length(spelled.ends, spelled.counts)
+        return Part(spelled, Stretches.of(spelled), numbered[0]), symbols
+
+    lay_out([[prepare((0, Words.of({})))[0]]], 1, None, 1)  # Compile before threads start.
     kept: list[Part] = []
     symbols, stretches = np.zeros(len(groups), np.int64), []
-    cells = held = 0
-    for number, group in enumerate(groups):
-        slices = (one for words in group for one in words.slices(_PART_BYTES))
-        for part, part_symbols in in_order(partial(prepare, number), slices, threads):
-            symbols[number] += part_symbols
+    learned, held_out = _Size(), _Size()
+    for part, part_symbols in in_order(prepare, slices(), threads):
+        symbols[part.group] += part_symbols
+        size = learned if part.group < ranked else held_out
+        size.cells += _cells_in(part)
+        size.nbytes += int(part.stretches.nbytes.sum())
+        if part.group < ranked:
             stretches.append(part.stretches)
-            cells += _cells_in(part)
-            held += sum(array.nbytes for array in part.words)
-            kept.append(part)
-            if max(needed(cells), 2 * held) > memory:
-                kept = []  # Go on measuring, to say what would fit.
-    if (least := max(needed(cells), 2 * held)) > memory:
-        raise TooLarge(least, memory, _fitting_count(Stretches.joined(stretches), needed, memory))
+        kept.append(part)
+        if needed(learned, held_out) > memory:
+            kept = []  # Go on measuring, to say what would fit.
+    if (least := needed(learned, held_out)) > memory:
+        fitting = partial(_fitting_count, stretches, lambda size: needed(size, held_out))
+        raise TooLarge(least, memory, fitting)
 
+    cells = learned.cells + held_out.cells
     threads = max(min(threads, cells // _CELLS_PER_THREAD), 1)
-    while needed(cells, threads) > memory:
+    while needed(learned, held_out, threads) > memory:
         threads -= 1
     return Intake(_divided(kept, _segment_count(cells, threads)), symbols, threads)
 
@@ -120,21 +146,24 @@ def _segment_count(cells: int, threads: int) -> int:
 
 
 def _divided(parts: list[Part], count: int) -> list[list[Part]]:
-    """Give each part to the segment that is smallest so far, which spreads every large group."""
+    """Give each part, largest first, to the segment that is smallest so far."""
     segments: list[list[Part]] = [[] for _ in range(count)]
     sizes = [(0, number) for number in range(count)]
-    for part in parts:
+    for part in sorted(parts, key=_cells_in, reverse=True):
         size, number = sizes[0]
         segments[number].append(part)
         heapq.heapreplace(sizes, (size + _cells_in(part), number))
     return segments
 
 
-def _fitting_count(stretches: Stretches, needed: Callable[[int], int], memory: int) -> int | None:
+def _fitting_count(
+    stretches: list[Stretches], needed: Callable[[_Size], int], memory: int
+) -> int | None:
     """The lowest count such that the words with at least that count fit, if there is one."""
-    remaining = stretches.sizes[::-1].cumsum()[::-1].tolist()
-    for count, cells in zip(stretches.weights.tolist(), remaining[1:], strict=False):
+    counts, *sizes = Stretches.joined(stretches)
+    cells, nbytes = (size[::-1].cumsum()[::-1].tolist() for size in sizes)
+    for count, *above in zip(counts.tolist(), cells[1:], nbytes[1:], strict=False):
         # With a margin: the next run will not have exactly the same memory free.
-        if needed(cells) <= 0.9 * memory:
+        if needed(_Size(*above)) <= 0.9 * memory:
             return int(count) + 1
     return None

@@ -34,11 +34,9 @@ from tok_train.merging.segments import (
     COUNT,
     END_SUM,
     FIRST_SUM,
-    LAST_TALLY,
     NOTES,
     POOL_USED,
     TAG,
-    TALLY,
     Segment,
     note_followers,
     replace_pair,
@@ -69,10 +67,7 @@ TOKENS, NEXT_TO_INDEX, END_TO_INDEX, RANKING = range(5, 9)
 # Python asks for GOAL tokens, and lets the pair with the key APPROVED merge. EFFORT measures the
 # work done since the leader last paused.
 GOAL, APPROVED, EFFORT = range(9, 12)
-# OWNERS is how many threads sum the step's tallies: all of them, or only the leader if the step
-# before had fewer tallies than FEWEST_TO_SHARE.
-OWNERS, FEWEST_TO_SHARE = range(12, 14)
-STEP_FIELDS = 14
+STEP_FIELDS = 12
 
 CHOOSING, REPLACING, SUMMING = range(3)
 
@@ -132,7 +127,7 @@ def do_share(work: Work, number: int) -> None:
         note_followers(segment, spans, token)
     else:
         replace_pair(segment, spans, at(step, SLICE), key, token)
-    post_tallies(segment, at(step, OWNERS), picker.languages, picker.pooled, key, token)
+    post_tallies(segment, segment_count(work.starts), picker.languages, picker.pooled, key, token)
 
 
 @helper
@@ -141,9 +136,8 @@ def _reserve_room(work: Work) -> bool:
     index, sums, fits = work.pairs, work.sums, True
     for number in range(segment_count(work.starts)):
         segment = segment_at(work.segments, work.starts, number)
-        fits &= at(segment.totals, POOL_USED) + at(segment.totals, NOTES) <= len(segment.pool)
-    for owner in range(at(work.step, OWNERS)):
-        totals = segment_at(work.segments, work.starts, owner).totals
+        totals = segment.totals
+        fits &= at(totals, POOL_USED) + at(totals, NOTES) <= len(segment.pool)
         for row in range(at(totals, FIRST_SUM), at(totals, END_SUM), SUM):
             ranking, key = at(sums, row + TAG) >> 32, at(sums, row + NEW_KEY)
             if is_above_floor(index, ranking, at(sums, row + COUNT), key):
@@ -159,8 +153,9 @@ def _add_new_pairs(work: Work) -> None:
     """Give each new pair one slice, and a record in each ranking that keeps it."""
     index, sums, step = work.pairs, work.sums, work.step
     first_slice, new_slices = at(index.sizes, SLICES), 0
-    for owner in range(at(step, OWNERS)):
+    for owner in range(segment_count(work.starts)):
         totals = segment_at(work.segments, work.starts, owner).totals
+        put(step, EFFORT, at(step, EFFORT) + at(totals, NOTES) + _NOTES_PER_STEP)
         for row in range(at(totals, FIRST_SUM), at(totals, END_SUM), SUM):
             ranking, code = at(sums, row + TAG) >> 32, at(sums, row + TAG) & RIGHT_BITS
             key, count = at(sums, row + NEW_KEY), at(sums, row + COUNT)
@@ -173,17 +168,6 @@ def _add_new_pairs(work: Work) -> None:
                 add_record(index, ranking, key, count, first_slice + place)
     put(step, FIRST_NEW, first_slice)
     put(index.sizes, SLICES, first_slice + new_slices)
-
-
-@helper
-def _gauge_step(work: Work) -> None:
-    """Add the finished step to the effort, and guess from its size who should sum the next."""
-    step, segments, tallies = work.step, segment_count(work.starts), 0
-    for number in range(segments):
-        totals = segment_at(work.segments, work.starts, number).totals
-        put(step, EFFORT, at(step, EFFORT) + at(totals, NOTES) + _NOTES_PER_STEP)
-        tallies += at(totals, LAST_TALLY) // TALLY
-    put(step, OWNERS, segments if tallies >= at(step, FEWEST_TO_SHARE) else 1)
 
 
 @helper
@@ -229,14 +213,11 @@ def lead(work: Work) -> int:
     step = work.step
     if at(step, PHASE) == REPLACING:
         put(step, PHASE, SUMMING)
-        if at(step, OWNERS) > 1:
-            return GO_ON
-        _sum_share(work, 0)
+        return GO_ON
     if at(step, PHASE) == SUMMING:
         if not _reserve_room(work):
             return NO_ROOM
         _add_new_pairs(work)
-        _gauge_step(work)
         put(step, PHASE, CHOOSING)
     if at(step, EFFORT) > _NOTES_PER_CALL * segment_count(work.starts):
         put(step, EFFORT, 0)

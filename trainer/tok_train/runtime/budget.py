@@ -21,10 +21,12 @@ class OverBudget(TokTrainError):
 class TooLarge(Exception):
     """Merging needs more memory than is available. The catcher knows what to advise."""
 
-    def __init__(self, needed: int, available: int, fitting_count: int | None) -> None:
+    def __init__(
+        self, needed: int, available: int, fitting_count: Callable[[int], int | None]
+    ) -> None:
         self.needed = needed
         self.available = available
-        # Leaving out the words with a lower count would make the rest fit.
+        # Given some free memory, the lowest word count to keep for the words to fit, if any does.
         self.fitting_count = fitting_count
 
 

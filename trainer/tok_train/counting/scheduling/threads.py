@@ -83,7 +83,7 @@ class ThreadedCount:
             is_done = not self._waiting
             saves = checkpoint and (checkpoint.exists or (checkpoint.is_due and not is_done))
             if saves:
-                self.store.spill()
+                self.store.spill(threads)
             if self.store.needs_compacting and not is_done:
                 self.store.compact(threads * self.table_memory, threads)
             if checkpoint and saves:

@@ -11,6 +11,7 @@ import tempfile
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
+from io import FileIO
 from pathlib import Path
 from typing import NamedTuple
 
@@ -78,7 +79,7 @@ class SpilledTable(PackedTable):
         for row, checksum in zip(self.index[rows].tolist(), self.checksums[rows], strict=True):
             data = np.empty(row[SIZE], np.uint8)
             try:
-                with self.path.open("rb") as file:
+                with FileIO(self.path) as file:
                     file.seek(row[START])
                     size = file.readinto(data.data)
             except OSError as error:

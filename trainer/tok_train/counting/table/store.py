@@ -16,7 +16,7 @@ from tok_train.counting.table.packed import (
 )
 from tok_train.counting.table.summing import WeightedTables, partition_ranges, sum_partitions
 from tok_train.counting.table.word_table import WordTable
-from tok_train.runtime.parallel import in_order
+from tok_train.runtime.parallel import for_each, in_order
 from tok_train.runtime.sizes import MEGABYTE
 
 # Less than this on disk is not worth compacting.
@@ -63,13 +63,16 @@ class TableStore:
             self.spilled.append((source, packed))
             self._disk_bytes += packed.nbytes
 
-    def spill(self) -> None:
-        """Move all the tables to disk."""
+    def spill(self, threads: int = 1) -> None:
+        """Move all the tables to disk. Each is freed as soon as it is written."""
         with self._lock:
             held, self._held, self.held_bytes = self._held, [], 0
-        while held:
+
+        def write_one(_: int) -> None:
             source, packed = held.pop()
             self.add_spilled(source, write_tables([packed], self.folder))
+
+        for_each(write_one, range(len(held)), threads)
 
     def clear(self) -> None:
         """Drop the tables that are in memory."""

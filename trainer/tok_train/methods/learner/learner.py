@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from tok_train.counting.counted import Counted
 from tok_train.counting.mixing import WeightedSource, whole_weights
-from tok_train.counting.words import Words
+from tok_train.counting.words import Words, weighted_length
 from tok_train.formats.registry import FORMATS
 from tok_train.merging.cells import Spelled
 from tok_train.merging.intake import Intake, take_in
@@ -134,9 +134,9 @@ class _TrainingWords:
     def words(self, sources: list[int] | None) -> Iterator[Words]:
         for words in self._counted.words(self._resources, sources):
             kept = self._pick(words.where(words.counts >= self._least))
-            size = int(words.lengths @ words.counts)
+            size = weighted_length(words.ends, words.counts)
             self._seen_bytes += size
-            self._kept_bytes += size if kept is words else int(kept.lengths @ kept.counts)
+            self._kept_bytes += size if kept is words else weighted_length(kept.ends, kept.counts)
             yield kept
 
     def require_words(self) -> None:

@@ -16,10 +16,12 @@ from tok_train.runtime.budget import TooLarge
 from tok_train.runtime.errors import TokTrainError
 from tok_train.runtime.reporting import Reporter
 from tok_train.runtime.resources import Resources
-from tok_train.runtime.sizes import byte_size
+from tok_train.runtime.sizes import MEGABYTE, byte_size
 
 # Larger than nearly any book.
 _HUGE_DOCUMENT_BYTES = 1_000_000
+# A run that starts from a count file has this much less memory free, since it loads pyarrow.
+_COUNT_FILE_MEMORY = 100 * MEGABYTE
 
 
 @contextmanager
@@ -56,19 +58,23 @@ def explain_excess(excess: TooLarge, resources: Resources) -> str:
 
 def _keep_counts(job: Job, counted: Counted, excess: TooLarge, resources: Resources) -> str:
     """Save the counts beside the output folder, if there is one, and say how to resume."""
+    saves = job.inputs.plans and not job.plan.start.reads_text_twice
+    direct = excess.fitting_count(excess.available)
+    resumed = excess.fitting_count(excess.available - _COUNT_FILE_MEMORY)
     flags = []
-    if excess.fitting_count:
-        least = max(math.ceil(excess.fitting_count / whole_weights(counted.sources)[1]), 2)
+    if fitting := (job.output and saves and resumed) or direct:
+        least = max(math.ceil(fitting / whole_weights(counted.sources)[1]), 2)
         flags.append(f"--set model.min_word_count={least}")
         advice = f"With `min_word_count: {least}`, which leaves rarer words out, they would fit."
     else:
         advice = "No `min_word_count` would make them fit: give it more memory."
-    if job.output and job.inputs.plans and not job.plan.start.reads_text_twice:
+    if job.output and saves:
         output = job.output.expanduser().absolute()
         path = _unused(output.with_name(f"{output.name}.counts.parquet"))
         counted.save(path, resources)
         source = f"corpus={{counts: {json.dumps(str(path), ensure_ascii=False)}}}"
-        flags.append(f"--set {shlex.quote(source)}")
+        if resumed or not direct:  # Otherwise the budget is enough only to count the text again.
+            flags.append(f"--set {shlex.quote(source)}")
         advice += f"\nThe counts are kept in {path}."
     how = f"\nTo resume, run the same command with: {' '.join(flags)}" if flags else ""
     return f"the corpus is too large: {explain_excess(excess, resources)}\n{advice}{how}"
