@@ -2,6 +2,7 @@
 
 import json
 import random
+import re
 from collections import Counter
 from itertools import pairwise
 from unittest import mock
@@ -22,9 +23,12 @@ from helpers.training import (
     write_recipe,
 )
 from tok_train import RecipeError
+from tok_train.counting.words import Words
 from tok_train.merging import indexing, intake, naive, naive_parity
+from tok_train.merging.cells import byte_values
 from tok_train.merging.naive_parity import Language
 from tok_train.merging.rules import Rules
+from tok_train.runtime.budget import TooLarge
 
 WORDS = {"pre_tokenizer": "WhitespaceSplit", "model": {"alphabet": "characters"}}
 
@@ -79,37 +83,50 @@ parity_keys = st.fixed_dictionaries(
 )
 
 
-@settings(max_examples=60)
-@given(
-    some_languages,
-    st.none() | word_counts,
-    parity_keys,
-    st.sampled_from([(1, None), (1, None), (3, None), (1, 3)]),
-    st.sampled_from([(20_000, 2**28), (1, 2**28), (4, 12), (2, 3)]),
-)
-def test_parity_equals_naive(tmp_path_factory, languages, other, keys, limits, sizes):
+some_limits = st.sampled_from([(1, None), (1, None), (3, None), (1, 3)])
+# The pairs that a ranking keeps, and the cells of a segment. Low ones imitate a large corpus.
+some_sizes = st.sampled_from([(20_000, 2**28), (1, 2**28), (4, 12), (2, 3)])
+
+
+def check_against(naive_learn, folder, languages, other, limits, sizes, keys, naive_keys):
     (least, longest), (kept, segment) = limits, sizes
     model = {"min_frequency": least, "max_token_length": longest}
     with (
-        mock.patch.multiple(
-            indexing,
-            _FEWEST_KEPT=kept,
-            _KEPT_PER_MERGE=0,
-            _LEAST_SPARE=0,
-            _FEWEST_TALLIES_TO_SHARE=4,
-        ),
+        mock.patch.multiple(indexing, _FEWEST_KEPT=kept, _KEPT_PER_MERGE=0, _LEAST_SPARE=0),
         mock.patch.multiple(intake, _CELLS_PER_SEGMENT=segment, _PART_BYTES=4),
     ):
-        ours, letters = trained(tmp_path_factory.mktemp("dev"), languages, 25, other, model, **keys)
-    expected = naive_parity.learn(
+        ours, letters = trained(folder, languages, 25, other, model, **keys)
+    expected = naive_learn(
         [Language(spelled(w), dev and spelled(dev), ratio) for w, dev, ratio in languages],
         spelled(other or {}),
         [letter.encode() for letter in letters],
         25,
         Rules(min_frequency=least, max_length=longest, characters=True),
-        **keys,
+        **naive_keys,
     )
     assert ours == [(left.decode(), right.decode()) for left, right in expected]
+
+
+@settings(max_examples=60)
+@given(some_languages, st.none() | word_counts, some_limits, some_sizes, parity_keys)
+def test_parity_equals_naive(tmp_path_factory, languages, other, limits, sizes, keys):
+    folder = tmp_path_factory.mktemp("dev")
+    check_against(naive_parity.learn, folder, languages, other, limits, sizes, keys, keys)
+
+
+@settings(max_examples=50)
+@given(
+    st.lists(st.builds(Language, word_counts, word_counts), min_size=2, max_size=4),
+    st.none() | word_counts,
+    some_limits,
+    some_sizes,
+    st.sampled_from([1, 1.25, 2]),
+    st.integers(0, 1),
+)
+def test_a_target_equals_naive(tmp_path_factory, languages, other, limits, sizes, target, number):
+    keys = ({"target": target, "reference": one} for one in (f"l{number}", number))
+    folder = tmp_path_factory.mktemp("dev")
+    check_against(naive_parity.learn_to_target, folder, languages, other, limits, sizes, *keys)
 
 
 def has_tie(languages, merges):
@@ -199,7 +216,66 @@ def test_the_language_that_is_worst_off_gains(recipe):
     assert fair.manifest["bytes_per_token"] == round(size / tokens, 3)
 
 
-def test_threads_give_the_same_model(recipe):
+def test_a_target_is_met_and_reported_as_eval_measures_it(recipe, cli, tmp_path):
+    (tmp_path / "dev/de.txt").unlink()
+    recipe["corpus"].reverse()  # English is the reference, although it does not come first.
+    write_recipe(**recipe | {"parity": None})
+    assert cli("recipe.yaml", "-o", "plain").status == 0
+    write_recipe(**recipe | {"parity": {"dev": "dev", "target": 2.25}})
+    done = cli("recipe.yaml", "-o", "out")
+    measured = json.loads(cli("eval", "plain", "out", "--parallel", "dev", "--json").out)[
+        "parallel"
+    ]
+    plain, ours = (one["tokens"] for one in measured["tokenizers"].values())
+    relative, parity = ours["vi"] / ours["en"], read_json(tmp_path / "out/manifest.json")["parity"]
+    assert relative <= 2.25 < plain["vi"] / plain["en"]
+    assert parity["reference"] == measured["reference"] == "en"
+    assert parity["relative"] == {"vi": round(relative, 4), "en": 1}
+    assert parity["exhausted"] == []
+    assert parity["merges"]["en"] == 0 < parity["merges"]["vi"] < 400 - 256
+    assert re.search(rf"^vi +{parity['merges']['vi']} +{relative:.2f}$", done.out, re.MULTILINE)
+    assert "making en worse" in done.err
+    assert "warning" not in done.err
+
+
+def test_a_language_that_runs_out_and_a_missed_target_are_warned_of(recipe, tmp_path):
+    (tmp_path / "vi.txt").write_text("Cảm ơn", encoding="utf-8")
+    recipe["parity"] = {"dev": recipe["parity"]["dev"], "target": 1.1}
+    result = tok_train.train(recipe, quiet=True)
+    assert result.manifest["parity"]["exhausted"] == ["vi"]
+    assert result.tokenizer.get_vocab_size() == 400
+    ran_out, missed = result.warnings
+    assert ran_out.startswith("vi ran out of pairs")
+    assert f"vi {result.manifest['parity']['relative']['vi']:.2f}" in missed
+
+
+@pytest.mark.parametrize("window", [0, 10])
+def test_a_note_says_when_the_window_held_a_language_back(recipe, capsys, window):
+    recipe["parity"] |= {"window": window, "alpha": 1}
+    tok_train.train(recipe)
+    assert ("the window held back vi" in capsys.readouterr().err) == bool(window)
+
+
+def test_the_advised_min_word_count_allows_for_the_dev_set():
+    corpus = {b"word%05d" % number: 1 + number // 100 for number in range(3000)}
+    dev = Words.of({b"held%05d" % number: 1 for number in range(3000)})
+
+    def refusal(least, memory):
+        words = Words.of({word: count for word, count in corpus.items() if count >= least})
+        try:
+            intake.take_in([[words], [dev]], byte_values, memory, 300, threads=1, ranked=1)
+        except TooLarge as excess:
+            return excess
+
+    memory = int(0.95 * refusal(1, 0).needed)
+    assert refusal(refusal(1, memory).fitting_count(memory), memory) is None
+    # This leaves no room for any word beside the dev set.
+    assert refusal(1, 0).fitting_count(refusal(99, 0).needed) is None
+
+
+@pytest.mark.parametrize("keys", [{}, {"after": 0, "target": 1.5}])
+def test_threads_give_the_same_model(recipe, keys):
+    recipe["parity"] |= keys
     expected = model_of(tok_train.train(recipe, threads=1, quiet=True))
     lowered = {"_CELLS_PER_THREAD": 1, "_PART_BYTES": 50, "usable_cores": lambda: 8}
     with mock.patch.multiple(intake, **lowered):
@@ -270,13 +346,22 @@ def never_read():
         ({}, {"parity": {"dev": "nowhere"}}, "nowhere is not a folder"),
         ({}, {"parity": {}}, "give each language's source a `ratio`"),
         ({}, {"parity": {"alpha": 0.5}}, r"parity\.alpha"),
+        ({}, {"parity": {"target": 2}}, r"parity\.target: .* Set `parity.dev`"),
+        ({}, {"parity": {"target": 0.9, "dev": "."}}, r"parity\.target"),
+        ({"a": "x", "b": "x"}, {"parity": {"reference": "c"}}, "c is not the name of a source"),
+        (
+            {"a": "x", "en": "x"},
+            {"parity": {"target": 2}},
+            "default reference is en, but no source",
+        ),
         ({}, {"base": "gpt2"}, "cannot be combined with `base`"),
     ],
 )
 def test_faults_are_refused_before_counting(tmp_path, dev, keys, message):
     corpus = [{"name": name, "texts": never_read()} for name in "ab"]
+    parity = {"dev": write_dev(tmp_path, **dev)} if dev or "parity" not in keys else {}
     with pytest.raises(RecipeError, match=message):
-        train(corpus, **{"parity": {"dev": write_dev(tmp_path, **dev)}} | keys)
+        train(corpus, **keys | {"parity": parity | keys.get("parity", {})})
 
 
 def test_a_language_has_one_ratio():
@@ -289,6 +374,7 @@ def test_a_language_has_one_ratio():
     ("parity", "second", "warning"),
     [
         ({"after": 1000}, {}, "Lower `parity.after`"),
+        ({"target": 2}, {}, "`parity.after` is not used"),
         ({}, {"ratio": 2}, "`ratio` is not used"),
         (None, {"ratio": 2}, "Add `parity: {}`"),
         ({}, {"name": "code"}, "has one language, en"),

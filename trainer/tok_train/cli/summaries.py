@@ -29,12 +29,22 @@ def _fields(names: list[str]) -> str:
     return f" (field{'s' * (len(names) > 1)} {some_of(names)})" if names else ""
 
 
+def _parity_table(parity: Json) -> str:
+    rows = [["language", "merges"], *([name, f"{n:,}"] for name, n in parity["merges"].items())]
+    if "relative" in parity:
+        rows[0].append(f"dev tokens over {parity['reference']}")
+        for row in rows[1:]:
+            row.append(f"{parity['relative'][row[0]]:.2f}")
+    return table(rows, align="lrr")
+
+
 def training_summary(result: "Result", seconds: float) -> str:
     manifest, folder = result.manifest, result.output
     fillers = f", {manifest['fillers']:,} fillers" if manifest["fillers"] else ""
     lines = [
         sources_table(manifest["sources"]),
         "",
+        *([_parity_table(manifest["parity"]), ""] if "parity" in manifest else []),
         f"{manifest['name']}: {manifest['vocab_size']:,} ids "
         f"({len(manifest['special_token_ids']):,} special{fillers}), "
         f"{manifest['bytes_per_token']:.2f} bytes per token on its training words, {seconds:.1f} s",

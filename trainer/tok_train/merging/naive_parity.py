@@ -1,4 +1,4 @@
-"""The rule of parity-aware training, stated as simply as possible, on top of naive.py.
+"""The rules of parity-aware training, stated as simply as possible, on top of naive.py.
 
 The first language has more text, but the second needs more tokens for the dev set:
 
@@ -38,15 +38,12 @@ def learn(
     pooled = sum((Counter(language.words) for language in languages), Counter(other_words))
     merges = naive.learn(pooled, tokens, min(after, count), rules)
 
-    def encoded(words: Mapping[Word, int]) -> dict[Word, int]:
-        return {naive.encode(word, merges): times for word, times in words.items()}
-
     def standing(number: int) -> float:
         """The lower, the worse off."""
         words, dev, ratio = languages[number]
         if dev is not None:
-            return -_length(encoded(dev))
-        return _length(words) / max(_length(encoded(words)), 1) / ratio
+            return -_length(_encoded(dev, merges))
+        return _length(words) / max(_length(_encoded(words, merges)), 1) / ratio
 
     remaining = list(range(len(languages)))
     picks: list[int] = []
@@ -56,12 +53,51 @@ def learn(
             n for n in remaining if recent.count(n) / max(window, 1) <= alpha / len(languages)
         ]
         picks.append(min(within_share or remaining, key=standing))  # Ties go to the first.
-        known = [*tokens, *(left + right for left, right in merges)]
-        if best := naive.learn(encoded(languages[picks[-1]].words), known, 1, rules):
-            merges += best
+        if best := _best_pair(languages[picks[-1]].words, tokens, merges, rules):
+            merges.append(best)
         else:
             remaining.remove(picks[-1])
     return merges
+
+
+def learn_to_target(
+    languages: Sequence[Language],
+    other_words: Mapping[Word, int],
+    tokens: Sequence[bytes],
+    count: int,
+    rules: Rules,
+    target: float,
+    reference: int,
+) -> list[Pair]:
+    """Learn up to `count` merges. Every language has a dev text, and `reference` is a number.
+
+    A merge goes to the worst off of the languages that are above the target and have a pair left.
+    If there is none, it goes to the best pair of all the words, `other_words` included.
+    """
+    pooled = sum((Counter(language.words) for language in languages), Counter(other_words))
+    merges: list[Pair] = []
+    while len(merges) < count:
+        lengths = [_length(_encoded(language.dev or {}, merges)) for language in languages]
+        worst_first = sorted(range(len(languages)), key=lambda number: -lengths[number])
+        above = [
+            languages[n].words for n in worst_first if lengths[n] / lengths[reference] > target
+        ]
+        offers = (_best_pair(words, tokens, merges, rules) for words in [*above, pooled])
+        if not (best := next(filter(None, offers), None)):
+            break
+        merges.append(best)
+    return merges
+
+
+def _best_pair(
+    words: Mapping[Word, int], tokens: Sequence[bytes], merges: Sequence[Pair], rules: Rules
+) -> Pair | None:
+    known = [*tokens, *(left + right for left, right in merges)]
+    return next(iter(naive.learn(_encoded(words, merges), known, 1, rules)), None)
+
+
+def _encoded(words: Mapping[Word, int], merges: Sequence[Pair]) -> dict[Word, int]:
+    return {naive.encode(word, merges): times for word, times in words.items()}
 
 
 def _length(words: Mapping[Word, int]) -> int:

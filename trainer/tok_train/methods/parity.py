@@ -1,14 +1,15 @@
 """`parity`: each merge goes to the language that is worst off (arXiv 2508.04796).
 
-merging/naive_parity.py states the rule in its simplest form.
+merging/naive_parity.py states the rules in their simplest form, and merging/picking.py runs them.
 """
 
-from collections.abc import Mapping, Sequence
-from dataclasses import replace
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, replace
+from itertools import compress
 from pathlib import Path
 
 from tok_train.corpus.sources.arguments import resolve_corpus
-from tok_train.corpus.sources.parallel_text import language_files, read_parallel
+from tok_train.corpus.sources.parallel_text import default_reference, language_files, read_parallel
 from tok_train.counting.corpus_count import counting
 from tok_train.counting.counted import Counted
 from tok_train.counting.inputs import find_inputs
@@ -16,7 +17,7 @@ from tok_train.counting.mixing import WeightedSource
 from tok_train.counting.words import Words
 from tok_train.merging.intake import Intake
 from tok_train.merging.merger import Advance, Merger
-from tok_train.merging.picking import MERGES, new_picker
+from tok_train.merging.picking import HELD_BACK, IS_EXHAUSTED, MERGES, new_picker
 from tok_train.methods.learner.learner import Schedule, learn_merges
 from tok_train.methods.learner.vocabulary import Learned, Vocabulary
 from tok_train.methods.method import Method
@@ -24,11 +25,15 @@ from tok_train.planning.job import Job
 from tok_train.recipe import schema
 from tok_train.recipe.origin import Origin
 from tok_train.runtime.errors import Key, KeyProblem, TokTrainError
+from tok_train.runtime.json_files import Json
 from tok_train.runtime.reporting import Reporter
 from tok_train.runtime.resources import Resources
+from tok_train.runtime.text import nearest
 
 _KEY = ("parity",)
 _DEV_KEY = ("parity", "dev")
+# The last merges can leave a language above the target by less than the printed table shows.
+_TOLERANCE = 0.005
 
 
 class Parity(Method):
@@ -38,6 +43,7 @@ class Parity(Method):
         # By language, in the order of the corpus. One of the two stays empty.
         self._dev_lines: dict[str, list[str]] = {}
         self._ratios: dict[str, float] = {}
+        self._reference = ""
 
     @classmethod
     def for_recipe(cls, recipe: schema.Recipe, origin: Origin) -> Method | None:
@@ -46,23 +52,34 @@ class Parity(Method):
         return cls(recipe.parity, origin) if recipe.parity else None
 
     def prepare(self, job: Job) -> None:
-        sources, reporter = job.inputs.sources, job.reporter
-        if dev := self._settings.dev:
-            folder = self._origin.folder(*_DEV_KEY) / Path(dev).expanduser()
+        settings, sources, reporter = self._settings, job.inputs.sources, job.reporter
+        if settings.dev:
+            folder = self._origin.folder(*_DEV_KEY) / Path(settings.dev).expanduser()
             self._dev_lines = _read_dev_set(folder, [one.name for one in sources], reporter)
+            self._reference = _reference(settings, list(language_files(folder)), self._dev_lines)
             if any(one.ratio for one in sources):
                 reporter.warn("`parity.dev` is set, so the sources' `ratio` is not used.")
+        elif settings.target or settings.reference:
+            raise KeyProblem(
+                (*_KEY, "target" if settings.target else "reference"),
+                "this compares the languages on parallel text. Set `parity.dev` to a folder of it.",
+            )
         else:
             self._ratios = _ratios_of(sources)
 
         languages = list(self._dev_lines or self._ratios)
         if len(languages) == 1:
-            reporter.warn(f"`parity` has one language, {languages[0]}, which gets all its merges.")
-        if others := dict.fromkeys(n for n in map(_language, sources) if n not in languages):
+            reporter.warn(f"`parity` has one language, {languages[0]}, so it can balance nothing.")
+        if settings.target:
+            unused = {"after", "window", "alpha"}
+            for key in settings.model_dump(include=unused, exclude_defaults=True):
+                reporter.warn(f"`parity.target` is set, so `parity.{key}` is not used.")
+        elif others := dict.fromkeys(n for n in map(_language, sources) if n not in languages):
+            lacking = "dev file" if settings.dev else "`ratio`"
             # Without a pooled start, their text would be read for nothing.
-            (reporter.note if self._settings.after else reporter.warn)(
-                f"{', '.join(others)}: no {'dev file' if dev else '`ratio`'}, so this text counts "
-                f"only in the first {self._settings.after:,} merges (`parity.after`)."
+            (reporter.note if settings.after else reporter.warn)(
+                f"{', '.join(others)}: no {lacking}, so this text counts only in the first "
+                f"{settings.after:,} merges (`parity.after`)."
             )
 
     def input_files(self) -> list[tuple[Key, Path]]:
@@ -73,14 +90,11 @@ class Parity(Method):
     def learn(
         self, job: Job, vocabulary: Vocabulary, counted: Counted, resources: Resources
     ) -> Learned:
-        schedule = _WorstOffFirst(self._settings, self._dev_words(job, resources), self._ratios)
+        dev = self._dev_words(job, resources)
+        schedule = _WorstOffFirst(self._settings, dev, self._ratios, self._reference)
         learned = learn_merges(vocabulary, counted, resources, schedule=schedule)
-        if not any(schedule.merges.values()):
-            job.reporter.warn(
-                "the pooled start made all the merges, so `parity` changed nothing. "
-                "Lower `parity.after`."
-            )
-        return learned.reporting({"parity": {"merges": schedule.merges}})
+        schedule.outcome.tell(self._settings, job.reporter)
+        return learned.reporting({"parity": schedule.outcome.for_manifest()})
 
     def _dev_words(self, job: Job, resources: Resources) -> dict[str, Words]:
         if not self._dev_lines:
@@ -95,18 +109,83 @@ class Parity(Method):
             }
 
 
+@dataclass(frozen=True)
+class _Outcome:
+    """What parity did, by language."""
+
+    merges: dict[str, int]
+    # The merges that were taken from the whole corpus.
+    pooled_merges: int
+    # The languages that ran out of pairs, and those that the window made wait.
+    exhausted: list[str]
+    held_back: list[str]
+    # With a dev set: each language's tokens over those of the reference.
+    reference: str
+    relative: dict[str, float]
+
+    def for_manifest(self) -> Json:
+        keys: Json = {"merges": self.merges, "exhausted": self.exhausted}
+        if self.relative:
+            relative = {name: round(value, 4) for name, value in self.relative.items()}
+            keys |= {"reference": self.reference, "relative": relative}
+        return keys
+
+    def tell(self, settings: schema.Parity, reporter: Reporter) -> None:
+        if self.exhausted:
+            reporter.warn(
+                f"{', '.join(self.exhausted)} ran out of pairs to merge, and got no more merges "
+                "from then on. Add text, or lower `model.min_word_count` or `model.min_frequency`."
+            )
+        if settings.target:
+            self._tell_of_target(settings.target, reporter)
+        elif not any(self.merges.values()):
+            reporter.warn(
+                "the pooled start made all the merges, so `parity` changed nothing. "
+                "Lower `parity.after`."
+            )
+        if self.held_back:
+            reporter.note(
+                f"the window held back {', '.join(self.held_back)}: some merges went to languages "
+                "that were better off. To prevent that, set `parity.window: 0`."
+            )
+
+    def _tell_of_target(self, target: float, reporter: Reporter) -> None:
+        reference, given = self.reference, sum(self.merges.values())
+        missed = [
+            f"{name} {value:.2f}"
+            for name, value in self.relative.items()
+            if value > target + _TOLERANCE
+        ]
+        if missed:
+            reporter.warn(
+                f"`parity.target: {target:g}` was missed. Dev tokens over those of {reference}: "
+                f"{', '.join(missed)}. Raise the target, or add text in these languages."
+            )
+        if given:
+            reporter.note(
+                f"`parity.target` gave {given:,} of {given + self.pooled_merges:,} merges to "
+                f"single languages. That leaves fewer for {reference}, so part of the gain comes "
+                f"from making {reference} worse. `eval` beside plain training shows by how much."
+            )
+
+
 class _WorstOffFirst(Schedule):
-    """The groups of words are each language, the sources of none, and each language's dev text."""
+    """The groups of words are: each language, all other sources, and each language's dev text."""
+
+    outcome: _Outcome
 
     def __init__(
-        self, settings: schema.Parity, dev: Mapping[str, Words], ratios: Mapping[str, float]
+        self,
+        settings: schema.Parity,
+        dev: Mapping[str, Words],
+        ratios: Mapping[str, float],
+        reference: str,
     ) -> None:
         self._settings = settings
         self._languages = list(dev or ratios)
         self._ratios = list(ratios.values())
+        self._reference = reference
         self.held_out = list(dev.values())
-        # How many merges each language has been given.
-        self.merges = dict.fromkeys(self._languages, 0)
 
     def groups(self, sources: Sequence[WeightedSource]) -> list[list[int]]:
         members: dict[str, list[int]] = {language: [] for language in self._languages}
@@ -116,22 +195,58 @@ class _WorstOffFirst(Schedule):
         return [*members.values(), others]
 
     def run(self, merger: Merger, intake: Intake, count: int, advance: Advance) -> None:
-        settings, languages = self._settings, len(self._languages)
-        merger.rank_by(new_picker(pooled=languages + 1))
-        count -= merger.learn(min(settings.after, count), advance)
+        settings, names = self._settings, self._languages
+        corpus_groups = len(names) + 1
+        if not settings.target:
+            merger.rank_by(new_picker(pooled=corpus_groups))
+            count -= merger.learn(min(settings.after, count), advance)
 
-        first_judged = languages + 1 if self.held_out else 0
+        judged = slice(corpus_groups, None) if self.held_out else slice(0, len(names))
+        reference = names.index(self._reference) if self.held_out else 0
         picker = new_picker(
-            first_judged=first_judged,
-            symbols=intake.symbols[first_judged:][:languages].tolist(),
+            pooled=corpus_groups if settings.target else 0,
+            first_judged=judged.start,
+            symbols=intake.symbols[judged].tolist(),
             ratios=self._ratios,
+            target=settings.target or 0,
+            reference=reference,
             window=settings.window,
             alpha=settings.alpha,
             merges=max(count, 0),
         )
         merger.rank_by(picker)
         merger.learn(count, advance)
-        self.merges = dict(zip(self._languages, picker.column(MERGES).tolist(), strict=False))
+
+        merges = picker.column(MERGES)[: len(names)].tolist()
+        tokens = intake.lengths(merger.saved)[judged].tolist()
+        relative = [one / max(tokens[reference], 1) for one in tokens]
+        self.outcome = _Outcome(
+            merges=dict(zip(names, merges, strict=True)),
+            pooled_merges=len(merger.merges()) - sum(merges),
+            exhausted=list(compress(names, picker.column(IS_EXHAUSTED))),
+            held_back=list(compress(names, picker.column(HELD_BACK))),
+            reference=self._reference,
+            relative=dict(zip(names, relative, strict=True)) if self.held_out else {},
+        )
+
+
+def _reference(settings: schema.Parity, in_folder: list[str], languages: Collection[str]) -> str:
+    """By default the one that `eval --parallel` picks in the dev folder, if that has a source."""
+    wanted = settings.reference or default_reference(in_folder)
+    if wanted in languages:
+        return wanted
+    if settings.reference:
+        raise KeyProblem(
+            (*_KEY, "reference"),
+            f"{wanted} is not the name of a source with a dev file. {nearest(wanted, languages)}",
+        )
+    if settings.target:
+        raise KeyProblem(
+            (*_KEY, "target"),
+            f"the default reference is {wanted}, but no source has that name. Add one, or set "
+            f"`parity.reference` to one of {', '.join(languages)}.",
+        )
+    return default_reference(name for name in in_folder if name in languages)
 
 
 def _language(source: WeightedSource) -> str:

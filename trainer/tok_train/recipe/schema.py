@@ -88,6 +88,10 @@ class Parity(Section):
     """How many of the latest merges `alpha` applies to. 0 turns that limit off."""
     alpha: Annotated[float, Field(ge=1)] = 2.0
     """With 20 languages and `alpha: 2`, one is skipped while it has over 10 of 100 merges."""
+    target: Annotated[float, Field(ge=1, allow_inf_nan=False)] | None = None
+    """The most tokens that a language's dev text should take, over those of the reference."""
+    reference: Text | None = None
+    """The language that the others are compared with. By default English, or else the first."""
 
 
 class ChatTemplate(Section):
