@@ -1,5 +1,6 @@
 """What the benchmarks share: whole processes, timed, with their peak memory."""
 
+import compileall
 import json
 import os
 import statistics
@@ -8,6 +9,8 @@ import sys
 import tempfile
 import time
 from collections.abc import Iterable, Mapping, Sequence
+from functools import cache
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -54,7 +57,14 @@ def line_recipe(corpus: Path, **keys: Any) -> dict[str, Any]:
     return {"vocab_size": 50_000, "pre_tokenizer": "gpt2", "corpus": source} | keys
 
 
+@cache
+def write_bytecode() -> None:
+    """As pip does for an installed package. Under PYTHONDONTWRITEBYTECODE, a checkout has none."""
+    compileall.compile_dir(Path(find_spec("tok_train").origin).parent, quiet=2)
+
+
 def training(recipe: dict[str, Any], output: Path, *flags: str) -> Command:
+    write_bytecode()
     path = output.with_suffix(".yaml")
     path.write_text(json.dumps(recipe, ensure_ascii=False), encoding="utf-8")
     return [sys.executable, "-m", "tok_train", path, "-o", output, "--force", *flags]
