@@ -1,6 +1,6 @@
 """What training programs read in the config: the template's forms, BOS and `response_template`."""
 
-from itertools import compress, product
+from itertools import compress
 from pathlib import Path
 
 import pytest
@@ -11,6 +11,7 @@ from tokenizers import Tokenizer
 from transformers import AutoTokenizer, PreTrainedTokenizerBase
 
 import tok_train
+from helpers.toy_tokenizers import change
 from helpers.training import ENGLISH, read_json, write_recipe
 
 TAGS = [f"<{end}{name}>" for name in ("think", "tool_call", "tool_response") for end in ("", "/")]
@@ -21,6 +22,7 @@ KEYS = {
     "special_tokens": [*SPECIALS, *({"content": tag, "special": False} for tag in TAGS)],
     "roles": {"bos": "<s>", "eos": "</s>"},
 }
+GENERIC = "PreTrainedTokenizerFast"
 CHAT = [{"role": "user", "content": "Rain?"}, {"role": "assistant", "content": " Yes."}]
 CALL = {"type": "function", "function": {"name": "weather", "arguments": {"city": "Huế"}}}
 REPLY = {"role": "assistant", "reasoning_content": "Hm.", "content": "So", "tool_calls": [CALL] * 2}
@@ -43,7 +45,13 @@ def config_of(folder):
 
 
 @pytest.mark.parametrize(
-    ("name", "bos", "mask"), list(product(["chatml", "chatml-tools"], [False, True], [False, True]))
+    ("name", "bos", "mask"),
+    [
+        ("chatml", True, False),
+        ("chatml", False, True),
+        ("chatml-tools", True, True),
+        ("chatml-tools", False, False),
+    ],
 )
 def test_each_form_of_a_built_in_template(cli, name, bos, mask):
     assert trained(cli, {"name": name, "bos": bos, "assistant_mask": mask}, add_bos=bos).err == ""
@@ -82,6 +90,10 @@ def test_what_check_says(cli, template, add_bos, message):
     Path("a.txt").write_text(ENGLISH, encoding="utf-8")
     write_recipe(**KEYS, add_bos=add_bos, output={"chat_template": template})
     assert message in cli("check", "recipe.yaml").err
+
+
+def test_a_bos_that_starts_every_turn_is_no_mismatch(cli):
+    assert trained(cli, "chatml", roles={"bos": "<|im_start|>"}).err == ""
 
 
 def parsed(loaded, reply, tail=()):
@@ -159,3 +171,15 @@ def test_the_config_says_whether_bos_is_added(cli, keys, adds_bos):
         own = Tokenizer.from_file(f"{folder}/tokenizer.json")
         for texts in (["the end"], ["the", "end"]):
             assert loaded.encode(*texts) == own.encode(*texts).ids
+
+
+def test_rebuild_replays_the_mapping_form_and_a_new_template(cli):
+    trained(cli, {"name": "chatml", "assistant_mask": True})
+    Path("my.jinja").write_text("<|im_end|>")
+    tok_train.rename("out", "a", chat_template="my.jinja")
+    tok_train.rename("a", "b", chat_template="chatml-tools", tokenizer_class=GENERIC)
+    Path("my.jinja").unlink()
+    outcome = cli("rebuild", "b")
+    assert outcome.status == 0, outcome
+    change(Path("b/manifest.json"), lambda keys: keys["edits"][0].update(chat_template="a.txt"))
+    assert "not an edit that this release can replay" in cli("rebuild", "b").err

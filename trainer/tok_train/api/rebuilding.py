@@ -185,7 +185,9 @@ def _replay(edit: Json, before: Path, after: Path, home: Path, quiet: bool) -> N
             roles=edit["roles"],
             special=[token for token in kinds if kinds[token]],
             ordinary=[token for token in kinds if not kinds[token]],
-            **{key: edit[key] for key in ("chat_template", "tokenizer_class") if key in edit},
+            # Always a mapping: a string could name any file on this machine.
+            chat_template={**edit["chat_template"]} if "chat_template" in edit else None,
+            tokenizer_class=edit.get("tokenizer_class"),
         )
 
 

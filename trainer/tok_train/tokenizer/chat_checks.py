@@ -60,7 +60,8 @@ def bos_mismatch(config: Json) -> str | None:
         return None
     # Only a class that adds BOS itself leaves the key out.
     in_texts, in_chats = config.get("add_bos_token", True), chats[0].startswith(bos)
-    if in_texts == in_chats:
+    starts_every_turn = in_chats and chats[0].count(bos) > 1  # As in SmolLM2: no mismatch.
+    if in_texts == in_chats or starts_every_turn:
         return None
     if in_chats:
         return (
