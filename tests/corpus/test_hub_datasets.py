@@ -7,11 +7,12 @@ from unittest import mock
 import datasets
 import pyarrow as pa
 import pytest
+from distributed import LocalCluster
 
 import tok_train
 from helpers import servers
 from helpers.corpora import as_csv, as_jsonl, as_parquet, read, read_plan, rows_of, sentences
-from helpers.servers import drop, shorten, status
+from helpers.servers import LOOPBACK, drop, shorten, status
 from helpers.training import merges_of
 from tok_train.corpus.sources.opening import plan_iterable, plan_source
 from tok_train.counting.scheduling.checkpoint import Checkpoint
@@ -219,3 +220,14 @@ def test_the_token_wins_over_netrc(hub, tmp_path, monkeypatch):
 def test_check_does_not_contact_the_hub(hub):
     assert tok_train.check({"vocab_size": 300, "corpus": {"dataset": "org/none"}}).ok
     assert not hub.requests
+
+
+@pytest.mark.parametrize("form", ["parquet", "jsonl.gz"])
+def test_cluster_workers_share_the_files(hub, unit_for_each_file, form):
+    _, texts = many_files(hub, form)
+    recipe = {"vocab_size": 300, "corpus": {"dataset": "org/mill"}}
+    expected = tok_train.train(recipe).manifest
+    # The workers are threads of this process, so that they see the mock in place of the Hub.
+    with LocalCluster(n_workers=2, processes=False, protocol="tcp://", **LOOPBACK) as cluster:
+        result = tok_train.train(recipe, scheduler=cluster.scheduler_address)
+    assert (result.manifest, expected["sources"][0]["documents"]) == (expected, len(texts))

@@ -8,6 +8,7 @@ import pytest
 from distributed import LocalCluster
 
 from helpers import servers
+from helpers.servers import LOOPBACK
 from helpers.training import ENGLISH, files_in, random_text, read_json, write_recipe
 
 # The first worker that runs this is killed in the middle of its task.
@@ -22,12 +23,6 @@ def texts():
     except FileNotFoundError:
         yield "after the kill"
 """
-LOOPBACK = {
-    "host": "127.0.0.1",
-    "dashboard_address": None,
-    "worker_dashboard_address": "127.0.0.1:0",
-    "scheduler_kwargs": {"dashboard": False, "dashboard_address": "127.0.0.1:0"},
-}
 
 
 @pytest.fixture(scope="module")

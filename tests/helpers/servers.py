@@ -18,6 +18,13 @@ from urllib.parse import quote, unquote, urlsplit
 from tok_train.runtime import retries
 
 ATTEMPTS = 3
+# For Dask's LocalCluster.
+LOOPBACK = {
+    "host": "127.0.0.1",
+    "dashboard_address": None,
+    "worker_dashboard_address": "127.0.0.1:0",
+    "scheduler_kwargs": {"dashboard": False, "dashboard_address": "127.0.0.1:0"},
+}
 
 
 @dataclass
