@@ -99,7 +99,8 @@ def _name_of(value: Any) -> str:
     if _PLAIN_VALUE.fullmatch(text):
         return text
     words = "-".join(re.findall(r"[A-Za-z0-9][A-Za-z0-9.]*", redacted(text)))
-    return f"{words[:16]}-{sha256(json.dumps(value).encode()).hexdigest()[:6]}".lstrip("-")
+    suffix = sha256(json.dumps(value).encode()).hexdigest()[:6]
+    return f"{words[:16].rstrip('-')}-{suffix}".lstrip("-")
 
 
 class _VariantReporter(Reporter):
