@@ -11,9 +11,9 @@ from distributed import LocalCluster
 
 import tok_train
 from helpers import servers
-from helpers.corpora import as_csv, as_jsonl, as_parquet, read, read_plan, rows_of, sentences
+from helpers.corpora import as_csv, as_jsonl, as_parquet, read, read_plan, rows_of, save, sentences
 from helpers.servers import LOOPBACK, drop, shorten, status
-from helpers.training import merges_of
+from helpers.training import merges_of, read_json
 from tok_train.corpus.sources.opening import plan_iterable, plan_source
 from tok_train.counting.scheduling.checkpoint import Checkpoint
 from tok_train.counting.scheduling.threads import ThreadedCount
@@ -231,3 +231,27 @@ def test_cluster_workers_share_the_files(hub, unit_for_each_file, form):
     with LocalCluster(n_workers=2, processes=False, protocol="tcp://", **LOOPBACK) as cluster:
         result = tok_train.train(recipe, scheduler=cluster.scheduler_address)
     assert (result.manifest, expected["sources"][0]["documents"]) == (expected, len(texts))
+
+
+def test_superwords_sample_even_a_small_dataset_as_earlier_releases_did(hub):
+    publish(hub, "parquet")
+    recipe = {"vocab_size": 330, "corpus": {"dataset": "org/mill"}, "if_short": "pad"}
+    tok_train.train(recipe | {"superwords": {"merges": 5, "sample": 0.2}}, output="out")
+    (source,) = read_json("out/manifest.json")["superword_sources"]
+    assert 0 < source["documents"] < len(LINES) / 2
+
+
+def test_shards_of_a_local_dataset_that_changed_are_not_added_up(hub):
+    recipe = {"vocab_size": 260, "corpus": {"dataset": "mill"}}
+    for number, name in enumerate("ba"):
+        save(f"mill/{name}.jsonl", as_jsonl(rows_of(LINES[number::2])))
+        tok_train.count(recipe, f"{number}.parquet", shard=f"{number}/2")
+    with pytest.raises(TokTrainError, match="shards that go with"):
+        tok_train.train({"vocab_size": 260, "corpus": {"counts": "*.parquet"}})
+
+
+def test_a_damaged_row_is_placed_in_its_file(hub):
+    for name, texts in {"a": ["one", "two"], "b": ["three", None]}.items():
+        save(f"mill/{name}.jsonl", as_jsonl(rows_of(texts)))
+    with pytest.raises(TokTrainError, match=r"mill \(file 2\), row 2"):
+        read(dataset="mill")

@@ -24,7 +24,7 @@ def languages():
 
 
 def test_a_list_of_paths_is_read_in_its_order_and_each_file_once(languages):
-    found = read(["ru", "cs/a.txt", "*/a.txt"])
+    found = read(["ru", "cs/a.txt", "*/a.txt", "cs/../ru"])
     assert [text[:2] for text in found.texts] == ["ru", "cs", "pl"]
     assert Source(path=["cs"]).path == Source(path="cs").path == "cs"
 

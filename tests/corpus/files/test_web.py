@@ -226,6 +226,14 @@ def test_a_chained_url(site):
     assert read(f"zip://*.txt::{site.url}/a.zip").texts == ["one"]
 
 
+def test_a_list_keeps_files_that_differ_only_in_their_archive_or_query(site):
+    site.files |= {f"{word}.zip": as_zip({"a.txt": word.encode()}) for word in ("one", "two")}
+    archives = [f"zip://{name}::{site.url}/one.zip" for name in ("*.txt", "a.txt")]
+    assert read([*archives, f"zip://a.txt::{site.url}/two.zip"]).texts == ["one", "two"]
+    site.answer = lambda path, request: site.file(request.path[-3:].encode(), request)
+    assert read([f"{site.url}/get?skip={n}" for n in (100, 200)]).texts == ["100", "200"]
+
+
 def test_an_outage_while_planning_exits_with_status_1(site, cli):
     site.fail(status(503), ALWAYS, "GET|HEAD")
     outcome = cli("check", write_recipe(vocab_size=300, corpus=f"{site.url}/a.txt"))

@@ -309,6 +309,9 @@ class SourcePlan:
     commit: str | None = None
     # A digest of bytes from all over the source. Unlike `identity`, it is equal for a copy.
     content_digest: Callable[[], str] = str
+    # `superwords.sample` reads a small source whole. Not so a dataset: earlier releases did not
+    # know its size, and a recipe must keep its vocabulary.
+    is_always_sampled: bool = False
 
     def __post_init__(self) -> None:
         self.units = self.divide(self.keys)

@@ -41,7 +41,8 @@ class Inputs:
         """The same files, of which this fraction of each large source is read."""
         plans = dict(self.plans)
         for number, plan in self.plans.items():
-            if fraction < 1 and (plan.size is None or plan.size > _READ_WHOLE):
+            is_large = plan.size is None or plan.size > _READ_WHOLE
+            if fraction < 1 and (is_large or plan.is_always_sampled):
                 limit = plan.keys.limit and max(int(plan.keys.limit * fraction), 1)
                 changes = {"sample": (plan.keys.sample or 1) * fraction, "limit": limit}
                 plans[number] = plan.with_keys(plan.keys.model_copy(update=changes))

@@ -41,5 +41,5 @@ def find_files(pattern: str, folder: Path) -> list[StoredFile]:
             f"{pattern} holds no files, other than hidden and marker files. Name one that does."
         )
     # A glob such as `data/**` finds a file both by itself and through its folder.
-    unique = {file.location: file for file in files}
+    unique = {file.address: file for file in files}
     return sorted(unique.values(), key=attrgetter("name", "location"))

@@ -86,8 +86,8 @@ class ReadAhead:
         self.text_wanted: int | None = None
         self.text_read = 0
         self.stored_read = 0
-        # Files whose download began before their turn, by location.
-        self.opened_early: dict[str, RangedFile] = {}
+        # Files whose download began before their turn.
+        self.opened_early: dict[Hashable, RangedFile] = {}
 
     @property
     def room(self) -> int:

@@ -4,6 +4,7 @@ import sys
 from contextlib import AbstractContextManager, nullcontext
 from typing import IO, NamedTuple, cast
 
+from tok_train.corpus.files.names import is_web
 from tok_train.corpus.files.read_ahead import Downloads, RangedFile, ReadAhead
 from tok_train.runtime.reporting import Reporter
 
@@ -30,6 +31,16 @@ class StoredFile(NamedTuple):
     commit: str | None = None
 
     @property
+    def address(self) -> tuple[str, str]:
+        """Tells files apart, which `location` does only within one server or archive."""
+        if self.url is None:
+            return "", self.location
+        if is_web(self.url):
+            return self.url, ""
+        archive = self.url.partition("::")[2]
+        return archive or "/".join(self.url.split("/")[:3]), self.location
+
+    @property
     def identity(self) -> tuple[str | None, ...]:
         """Equal for two names of one file. A local file's version holds its inode."""
         return (self.version,) if self.version and not self.url else (self.location, self.version)
@@ -44,7 +55,7 @@ class StoredFile(NamedTuple):
             from tok_train.corpus.files.remote import open_remote  # fsspec is slow to import.
 
             ahead = ahead or ReadAhead(Downloads(Reporter()))
-            opened = ahead.opened_early.pop(self.location, None) or open_remote(self, ahead)
+            opened = ahead.opened_early.pop(self, None) or open_remote(self, ahead)
             return cast(AbstractContextManager[IO[bytes]], opened)
         if self.location == "-":
             return nullcontext(sys.stdin.buffer)
@@ -53,5 +64,5 @@ class StoredFile(NamedTuple):
 
     def open_early(self, ahead: ReadAhead) -> None:
         """Begin to download a file that `has_ranges`, for a later `open`."""
-        if self.location not in ahead.opened_early:
-            ahead.opened_early[self.location] = cast(RangedFile, self.open(ahead))
+        if self not in ahead.opened_early:
+            ahead.opened_early[self] = cast(RangedFile, self.open(ahead))

@@ -111,7 +111,9 @@ class DatasetReader:
     def chunks(self, context: ReadContext) -> Iterator[Chunk]:
         with _dataset_errors(self.source.label):
             rows = self.rows.shard(self.rows.num_shards, self.number, contiguous=True)
-            chunks = IterableReader(self.source, rows, self.source.label).chunks(context)
+            # Rows are numbered from the start of their file.
+            name = self.source.label + (f" (file {self.number + 1})" if self.number else "")
+            chunks = IterableReader(self.source, rows, name).chunks(context)
             while True:
                 # Each chunk may be asked for by another thread.
                 previous = _read_ahead.set(context.ahead)

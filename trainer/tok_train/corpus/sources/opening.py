@@ -1,9 +1,11 @@
 """Turns a source of the recipe, or texts given in Python, into a plan for reading it."""
 
 import hashlib
+import os
 import re
 import sys
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -90,13 +92,25 @@ def plan_source(
     if source.dataset:
         return _plan_dataset(source, folder, loads_datasets)
     _check_options(source)
-    # A file that two of the paths name is read once.
-    found = {file.location: file for path in source.paths for file in find_files(path, folder)}
-    files = _without_binaries(list(found.values()), source, reporter)
+    files = _without_binaries(_files_of(source.paths, folder), source, reporter)
     _warn_of_mixed_formats(files, source, reporter)
     if warning := file_formats.fasta_warning((file.name for file in files), source):
         reporter.warn(warning)
     return _plan_files(source, files)
+
+
+def _files_of(paths: Sequence[str], folder: Path) -> list[StoredFile]:
+    """In the order of `paths`. A file that two of them name, however they spell it, comes once."""
+    if len(paths) == 1:
+        return find_files(paths[0], folder)
+    files: list[StoredFile] = []
+    seen: set[object] = set()
+    for path in paths:
+        found = find_files(path, folder)
+        keys = [file.address if file.url else os.path.realpath(file.location) for file in found]
+        files += (file for file, key in zip(found, keys, strict=True) if key not in seen)
+        seen.update(keys)
+    return files
 
 
 def plan_iterable(texts: object, source: Source | None = None, label: str = "corpus") -> SourcePlan:
@@ -143,22 +157,23 @@ def _plan_dataset(source: Source, folder: Path, loads: bool) -> SourcePlan:
 
     dataset = Dataset(source, str(path) if is_local else label)
     if dataset.parquet_files:
-        return _plan_files(source, dataset.parquet_files, dataset.schema)
+        plan = _plan_files(source, dataset.parquet_files, dataset.schema)
+        return replace(plan, is_always_sampled=source.limit is None)
 
     def divide(keys: Source) -> list[Unit]:
         readers = [DatasetReader(keys, dataset.rows, n) for n in range(dataset.rows.num_shards)]
         is_in_order = keys.limit is not None or keys.sample is not None
         return [ReadingUnit(keys, some) for some in ([readers] if is_in_order else zip(readers))]
 
-    identity = _identity(find_files(label, folder)) if is_local else dataset.commit
+    files = find_files(label, folder) if is_local else []
     return SourcePlan(
         label,
         source,
         divide,
-        identity=identity,
+        identity=_identity(files) if is_local else dataset.commit,
         is_remote=not is_local,
         commit=dataset.commit,
-        content_digest=lambda: dataset.commit or "",
+        content_digest=lambda: dataset.commit or _content_digest(files),
     )
 
 

@@ -115,15 +115,15 @@ class SavedCounts:
 
 
 def _find(entries: Mapping[int, GivenSource]) -> list[CountFile]:
-    files: dict[str, CountFile] = {}
+    files: dict[object, CountFile] = {}
     for number, given in entries.items():
         if not given.keys.counts:
             raise RecipeError("name at least one count file.")
         for pattern in given.keys.counts:
             for file in find_files(pattern, given.folder):
-                if file.location not in files:
-                    files[file.location] = CountFile(file, read_metadata(file))
-                files[file.location].named_by.append(number)
+                if file.address not in files:
+                    files[file.address] = CountFile(file, read_metadata(file))
+                files[file.address].named_by.append(number)
     return list(files.values())
 
 
