@@ -103,9 +103,19 @@ def test_a_library_version_is_blamed_only_if_a_file_differs(cli, trained):
     assert "differs: tokenizers is" in outcome.out and "and was 0.1" in outcome.out
 
 
+def test_another_library_version_does_not_excuse_wrong_ids(cli, trained):
+    edit_manifest("out", lambda manifest: manifest["versions"].update(numpy="0.1"))
+    save("out/vocab.json", "{}")
+    assert "'vocab.json': not listed in the manifest" in cli(*trained).out
+    edit_manifest("out", lambda manifest: manifest["special_token_ids"].update({"<s>": 9}))
+    outcome = cli(*trained)
+    assert (outcome.status, "differs in 'special_token_ids'" in outcome.out) == (1, True)
+
+
 def test_a_corpus_that_has_moved_is_found_with_set(cli, trained):
     Path("common/en.txt").rename("moved.txt")
     assert "--set" in cli(*trained).err
+    assert "name one key" in cli(*trained, "--set", "edits=3").err
     assert cli(*trained, "--set", "corpus.0.path=moved.txt").status == 0
 
 
@@ -162,6 +172,8 @@ def test_a_folder_of_the_first_release(cli):
         (lambda manifest: manifest.pop("recipe"), "has no recipe"),
         (lambda manifest: manifest.update(edits=[{"shuffle": 1}]), "not an edit that"),
         (lambda manifest: manifest.update(edits=[{"prune": 1}]), "not an edit that"),
+        (lambda manifest: manifest.update(edits=[{"rename": 1, "roles": {}}]), "edits.0: `names`"),
+        (lambda manifest: manifest.update(files={}, versions={}), "nothing to compare"),
         (lambda manifest: manifest["recipe"].update(vocab=1), "manifest.json: recipe: vocab"),
         (lambda manifest: manifest["recipe"].update(corpus="https://***@h/a"), "secret was hidden"),
     ],

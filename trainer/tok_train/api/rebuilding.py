@@ -2,8 +2,8 @@
 
 import json
 import tempfile
-from collections.abc import Sequence
-from contextlib import AbstractContextManager, ExitStack
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 from tok_train.api.adapting import prune
@@ -20,7 +20,7 @@ from tok_train.runtime.json_files import Json
 from tok_train.runtime.reporting import Reporter
 from tok_train.runtime.resources import RunOptions
 from tok_train.runtime.text import quoted
-from tok_train.storage.file_names import MANIFEST
+from tok_train.storage.file_names import MANIFEST, TOKENIZER
 from tok_train.storage.manifest import Manifest, read_manifest
 from tok_train.storage.output_folder import claim_folder
 from tok_train.training.provenance import RecordedOrigin
@@ -70,7 +70,7 @@ def rebuild(
         claimed = target and stack.enter_context(claim_folder(target, force, 0, reporter, [source]))
         place = claimed.workspace if claimed else None
         scratch = Path(stack.enter_context(tempfile.TemporaryDirectory(dir=place)))
-        step = scratch / "0"
+        step = scratch / "trained"
         try:
             run = Run(loaded, reporter, corpus)
         except RecipeError as error:
@@ -81,9 +81,9 @@ def rebuild(
         step.mkdir()
         for name, content in run.train(RunOptions(threads=threads, memory=memory))._files.items():
             (step / name).write_bytes(content)
-        for number, edit in enumerate(edits, 1):
-            before, step = step, scratch / str(number)
-            with _damaged_edit(f"edits.{number - 1}"):
+        for number, edit in enumerate(edits):
+            before, step = step, scratch / f"edit-{number}"
+            with _edit_errors(number):
                 _replay(edit, before, step, home, quiet)
         for name, one in FORMATS.items():
             if one.files[0] in manifest.files and not (step / one.files[0]).exists():
@@ -105,6 +105,11 @@ def _manifest_of(folder: Path) -> Manifest:
             f"{folder} was not trained by tok-train, so its manifest has no recipe to rebuild it "
             "from. `tok-train verify` checks its files against the manifest."
         )
+    if TOKENIZER not in manifest.files:
+        raise TokTrainError(
+            f"{folder / MANIFEST}: `files` lacks {TOKENIZER}, so there is nothing to compare. "
+            "Restore the manifest."
+        )
     return manifest
 
 
@@ -116,7 +121,8 @@ def _recorded_work(
     origin = RecordedOrigin(None, document, manifest=path, home=home, folders=manifest.path_folders)
     for setting in settings:
         apply_setting(setting, origin)
-    edits = document.value.pop("edits")
+    if not isinstance(edits := document.value.pop("edits"), list):
+        raise RecipeError("--set edits: name one key, as in edits.0.prune.sources.0.path=PATH.")
     return checked_recipe(origin), edits
 
 
@@ -130,7 +136,7 @@ def _require_runnable(
     elif not sources:
         sources = {"corpus": {}}
     for number, edit in enumerate(edits):
-        with _damaged_edit(f"edits.{number}"):
+        with _edit_errors(number):
             pruned_on = _prune_sources(edit["prune"]) if "prune" in edit else []
         sources |= {f"edits.{number}.prune.sources.{n}": one for n, one in enumerate(pruned_on)}
     for key, keys in sources.items():
@@ -150,13 +156,22 @@ def _require_runnable(
             )
 
 
-def _damaged_edit(place: str) -> AbstractContextManager[None]:
-    return library_errors(
-        lambda reason: TokTrainError(
-            f"{place}: this is not an edit that this release can replay ({reason}). "
+@contextmanager
+def _edit_errors(number: int) -> Iterator[None]:
+    """Say which of the manifest's edits an error comes from."""
+
+    def explain(reason: str) -> TokTrainError:
+        return TokTrainError(
+            f"this is not an edit that this release can replay ({reason}). "
             "Restore the manifest, or upgrade tok-train."
         )
-    )
+
+    try:
+        with library_errors(explain):
+            yield
+    except TokTrainError as error:
+        error.args = (f"{MANIFEST}: edits.{number}: {error}",)
+        raise
 
 
 def _prune_sources(record: Json) -> list[Json]:

@@ -11,6 +11,9 @@ from tok_train.runtime.text import some_of
 from tok_train.storage.file_names import CONFIG, MANIFEST, MODEL_CARD
 from tok_train.storage.manifest import Manifest, file_hashes, has_hash
 
+# What a manifest says of the tokenizer itself, which no release or setting may change.
+_FACTS = ("vocab_size", "special_token_ids", "reserved_free", "fillers")
+
 
 @dataclass
 class RebuildResult(CommandResult):
@@ -47,6 +50,9 @@ def compare_rebuilt(
             result.differences.append(f"{name} {fate}.")
     has_other_files = len(result.same) + len(result.unchecked) < len(old.files)
     result.differences += _changed_inputs(old, new, result.unchecked)
+    names = sorted(path.name for path in folder.iterdir() if path.is_file())
+    if unlisted := [name for name in names if name not in (*old.files, MANIFEST)]:
+        result.unchecked.append(f"{some_of(unlisted)}: not listed in the manifest.")
 
     other_versions = [
         f"{name} is {new.versions[name]} here, and was {version or 'not recorded'}"
@@ -57,14 +63,15 @@ def compare_rebuilt(
         result.differences += (f"{one}." for one in other_versions)
         if any("prune" in edit for edit in old.edits):
             result.unchecked.append("the text that `prune` read: the manifest has no digest of it.")
+    before, after = old.to_dict(), new.to_dict()
+    changed = [key for key in before | after if before.get(key) != after.get(key)]
+    has_other_facts = any(key in before for key in changed if key in _FACTS)
     if has_hash(folder, MANIFEST, hashes):
         result.same.append(MANIFEST)
-    elif other_versions or has_settings:
+    elif (other_versions or has_settings) and not has_other_facts:
         why = "; ".join(other_versions) or "it records the values of --set"
-        result.unchecked.append(f"{MANIFEST}, apart from its inputs: {why}.")
+        result.unchecked.append(f"{MANIFEST}, apart from its inputs and ids: {why}.")
     elif not result.differences:
-        before, after = old.to_dict(), new.to_dict()
-        changed = [key for key in before | after if before.get(key) != after.get(key)]
         result.differences.append(f"{MANIFEST} differs in {some_of(changed) or 'its layout'}.")
     result.ok = not result.differences
     return result
