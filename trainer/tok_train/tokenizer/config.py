@@ -4,8 +4,7 @@ from collections.abc import Collection, Iterator, Mapping
 
 from tok_train.runtime.json_files import Json
 from tok_train.tokenizer.chat import response_entry, template_entry, templates_in
-from tok_train.tokenizer.pipeline import flattened
-from tok_train.tokenizer.transformers_classes import LLAMA, class_named
+from tok_train.tokenizer.transformers_classes import LLAMA, class_named, outer_tokens
 
 ROLES = ("bos", "eos", "pad", "unk", "sep", "cls", "mask")
 # The class for which transformers 4 and 5 both follow tokenizer.json.
@@ -88,7 +87,7 @@ def carried_config(config: Json, added: Collection[str]) -> Json:
 
 def framing_keys(document: Json, config: Json) -> Json:
     """`add_bos_token`, and `add_eos_token` if it is true, for loaders that go by the config."""
-    tokens, roles = _outer_tokens(document), roles_of(config)
+    tokens, roles = outer_tokens(document), roles_of(config)
     name = config.get("tokenizer_class")
     known = class_named(name)
     # Every loader takes a missing key as true for Llama's class. And for a class that adds BOS
@@ -98,18 +97,6 @@ def framing_keys(document: Json, config: Json) -> Json:
     # A loader adds the role's token, which may not be the one that the post-processor adds.
     added = [role for role, token in tokens.items() if roles.get(role, token) == token]
     return {"add_bos_token": False} | {f"add_{role}_token": True for role in added}
-
-
-def _outer_tokens(document: Json) -> dict[str, str]:
-    """The tokens that the post-processor puts first and last, if any, under "bos" and "eos"."""
-    tokens = {}
-    for step in flattened(document.get("post_processor")):
-        for role, other, end in (("bos", "cls", 0), ("eos", "sep", -1)):
-            if other in step:
-                tokens[role] = step[other][0]
-            elif piece := (step.get("single") or [{}])[end].get("SpecialToken"):
-                tokens[role] = (step["special_tokens"][piece["id"]]["tokens"] or [""])[end]
-    return tokens
 
 
 def tokenizer_config(

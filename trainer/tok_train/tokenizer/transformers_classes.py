@@ -68,15 +68,21 @@ def class_name(config: Json, model_config: Json) -> str | None:
     return next((one.name for one in CLASSES if one.name.lower() == by_type), None)
 
 
+def outer_tokens(document: Json) -> dict[str, str]:
+    """The tokens that the post-processor puts first and last, if any, under "bos" and "eos"."""
+    tokens = {}
+    for step in flattened(document.get("post_processor")):
+        for role, other, end in (("bos", "cls", 0), ("eos", "sep", -1)):
+            if other in step:
+                tokens[role] = step[other][0]
+            elif piece := (step.get("single") or [{}])[end].get("SpecialToken"):
+                tokens[role] = (step["special_tokens"][piece["id"]]["tokens"] or [""])[end]
+    return tokens
+
+
 def framing_flags(document: Json) -> dict[str, bool]:
     """The config's `add_bos_token` and `add_eos_token` that agree with the post-processor."""
-    steps = flattened(document["post_processor"])
-    single: list[Json] = next((step["single"] for step in steps if "single" in step), [{}])
-    both = any("cls" in step for step in steps)
-    return {
-        "add_bos_token": both or "SpecialToken" in single[0],
-        "add_eos_token": both or "SpecialToken" in single[-1],
-    }
+    return {f"add_{role}_token": role in outer_tokens(document) for role in ("bos", "eos")}
 
 
 def unmet_llama_needs(document: Json, config: Json) -> list[str]:
