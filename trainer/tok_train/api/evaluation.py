@@ -91,7 +91,7 @@ def evaluate(
         documents=documents,
         limit=limit,
     )
-    return evaluation.run(_named_folders(tokenizers, reporter))
+    return evaluation.run([_named_folders(tokenizers, reporter)])
 
 
 def prepare_evaluation(

@@ -30,6 +30,9 @@ _AHEAD = 16
 # Stands for the token before the first of a document.
 _NO_TOKEN = -1
 
+# By corpus, the bits of each group of documents.
+Bits = dict[str, Floats]
+
 
 class DocumentIds(NamedTuple):
     """A batch's ids, divided by document. The first and the last document may be incomplete."""
@@ -165,8 +168,7 @@ class Scorer:
     def __init__(self, model: BigramModel) -> None:
         self._model = model
         self._seams = _Seams()
-        # By corpus, the bits of each group of documents.
-        self.bits: dict[str, Floats] = {}
+        self.bits: Bits = {}
         model.bits(DocumentIds(np.empty(0, np.int32), np.empty(0, np.int64)))
 
     def score(self, batch: Batch, encoded: Encoded, documents: Int64s) -> tuple[Floats, Edges]:

@@ -115,12 +115,8 @@ class _Axes:
         return [Dot(self.x(size), self.y(value), size, value) for size, value in pairs]
 
     def points(self, curve: SizeCurve, values: Floats, is_drawn: NDArray[np.bool_]) -> str:
-        """A polyline through at most 200 of the points to be drawn, evenly spaced across."""
-        merges = np.flatnonzero(is_drawn)
-        if not len(merges):
-            return ""
-        wanted = np.geomspace(merges[0] + 1, merges[-1] + 1, 200).round() - 1
-        chosen = np.unique(merges[np.searchsorted(merges, wanted)]).tolist()
+        """A polyline through the points to be drawn."""
+        chosen = np.flatnonzero(is_drawn).tolist()
         return " ".join(f"{dot.x},{dot.y}" for dot in self.dots(curve, values, chosen))
 
     def plot(self, title: str, unit: str, lines: list[Line]) -> Plot:

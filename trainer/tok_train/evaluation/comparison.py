@@ -13,7 +13,7 @@ import numpy as np
 from tok_train.corpus.batch import Batch, SourcePlan
 from tok_train.encoding.round_trips import RoundTrips
 from tok_train.encoding.text_encoder import TextEncoder
-from tok_train.evaluation.bigram import Edges, PairCounter, Scorer, by_group
+from tok_train.evaluation.bigram import Bits, Edges, PairCounter, Scorer, by_group
 from tok_train.evaluation.corpus_stats import CorpusStats, Texts
 from tok_train.evaluation.token_documents import (
     Numbered,
@@ -82,6 +82,11 @@ class Measurement:
         self.documents = TokenDocuments(self.tokenizer.id_limit) if follows_documents else None
         # Set by `fit_bigrams`.
         self.bigram: Scorer | None = None
+
+    @property
+    def bits(self) -> Bits:
+        """Empty without a bigram model."""
+        return self.bigram.bits if self.bigram else {}
 
     @cached_property
     def token_bytes(self) -> dict[int, bytes]:

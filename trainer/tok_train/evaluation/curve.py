@@ -20,6 +20,7 @@ from tok_train.runtime.arrays import Int64s
 from tok_train.tokenizer.finished import FinishedTokenizer
 
 ROUND_SIZES = [1000 << power for power in range(15)]
+_DRAWN_POINTS = 200
 
 
 class NoCurve(Exception):
@@ -46,6 +47,15 @@ class SizeCurve:
         marked = [*map(self.merges_within, ROUND_SIZES), len(self.vocab_sizes) - 1]
         return list(dict.fromkeys(merges for merges in marked if merges is not None))
 
+    def thinned(self, vocab_size: int | None) -> "SizeCurve":
+        """Enough entries to draw it: those at `vocab_size`, at the marks, and evenly between."""
+        spread = np.geomspace(self.vocab_sizes[0], self.vocab_sizes[-1], _DRAWN_POINTS).round()
+        last_within = np.searchsorted(self.vocab_sizes, spread, side="right") - 1
+        at_size = np.flatnonzero(self.vocab_sizes == vocab_size)
+        kept = np.unique(np.concatenate([last_within, at_size, self.marked_merges()]))
+        tokens = {corpus: counts[kept] for corpus, counts in self.tokens.items()}
+        return SizeCurve(self.vocab_sizes[kept], tokens)
+
 
 def size_curves(comparison: Comparison) -> dict[str, SizeCurve | NoCurve]:
     """Each tokenizer's curve, or the reason why it has none, by name."""
@@ -54,7 +64,8 @@ def size_curves(comparison: Comparison) -> dict[str, SizeCurve | NoCurve]:
         try:
             curves[measurement.name] = size_curve(measurement)
         except NoCurve as reason:
-            curves[measurement.name] = reason
+            # Its traceback would keep the whole measurement in memory.
+            curves[measurement.name] = reason.with_traceback(None)
     return curves
 
 

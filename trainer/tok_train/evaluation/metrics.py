@@ -9,7 +9,7 @@ from itertools import filterfalse
 
 import numpy as np
 
-from tok_train.evaluation.bigram import resampled
+from tok_train.evaluation.bigram import Bits, resampled
 from tok_train.evaluation.comparison import Comparison, Measurement
 from tok_train.evaluation.corpus_stats import CorpusStats
 from tok_train.evaluation.cost import Cost, ModelShape
@@ -130,9 +130,13 @@ def renyi_efficiency(counts: Int64s, vocab_size: int) -> float:
 
 
 def measure(
-    comparison: Comparison, curves: Mapping[str, SizeCurve | NoCurve], model: ModelShape | None
+    comparison: Comparison,
+    curves: Mapping[str, SizeCurve | NoCurve],
+    model: ModelShape | None,
+    baseline: Bits,
 ) -> Results:
-    corpora, bigrams = comparison.corpora, _Bigrams(comparison)
+    """`baseline` has the bigram bits of the first tokenizer, which may be of another comparison."""
+    corpora, bigrams = comparison.corpora, _Bigrams(comparison, baseline)
     return Results(
         {each.name: CorpusSize(each.bytes, each.words, each.texts) for each in corpora},
         {
@@ -213,7 +217,9 @@ def _score(
         round_trip_failures=sum(usage.round_trip_failures for usage in usage_by_corpus),
         joined_punctuation=joined_punctuation / punctuation if punctuation else None,
         joined_line_ends=joined_line_ends / line_ends if line_ends else None,
-        bigram_bits_per_byte=_bits_per_byte(measurement, corpora),
+        bigram_bits_per_byte=_bits_per_byte(measurement.bits, corpora)
+        if measurement.bits
+        else None,
         bigram_difference=bigrams.difference(measurement, corpora),
     )
 
@@ -232,37 +238,37 @@ def _joins(measurement: Measurement) -> Int64s:
     return joins
 
 
-def _bits_per_byte(measurement: Measurement, corpora: list[CorpusStats]) -> float | None:
-    if not measurement.bigram:
-        return None
-    bits = sum(float(measurement.bigram.bits[corpus.name].sum()) for corpus in corpora)
-    return bits / sum(corpus.bytes for corpus in corpora)
+def _bits_per_byte(bits: Bits, corpora: list[CorpusStats]) -> float:
+    total = sum(float(bits[corpus.name].sum()) for corpus in corpora)
+    return total / sum(corpus.bytes for corpus in corpora)
 
 
 class _Bigrams:
-    """Sets each tokenizer's bigram bits against the first's, on the same resampled documents."""
+    """Sets each tokenizer's bigram bits against the baseline, on the same resampled documents."""
 
-    def __init__(self, comparison: Comparison) -> None:
-        self._measurements = comparison.measurements
-        scorers = [each.bigram for each in comparison.measurements if each.bigram]
+    def __init__(self, comparison: Comparison, baseline: Bits) -> None:
+        self._baseline = baseline
+        self._others = [
+            each for each in comparison.measurements if each.bits and each.bits is not baseline
+        ]
         self._resamples = {
             corpus.name: resampled(
-                corpus.bootstrap_bytes, [scorer.bits[corpus.name] for scorer in scorers], seed
+                corpus.bootstrap_bytes,
+                [each.bits[corpus.name] - baseline[corpus.name] for each in self._others],
+                seed,
             )
             for seed, corpus in enumerate(comparison.corpora)
-            if len(scorers) > 1
+            if self._others
         }
 
     def difference(self, measurement: Measurement, corpora: list[CorpusStats]) -> Difference | None:
-        place = self._measurements.index(measurement)
-        own, first = (
-            _bits_per_byte(each, corpora) for each in (measurement, self._measurements[0])
-        )
-        if not place or own is None or first is None:
+        if measurement not in self._others:
             return None
+        change = _bits_per_byte(measurement.bits, corpora) - _bits_per_byte(self._baseline, corpora)
         resamples = [one for each in corpora if (one := self._resamples[each.name]) is not None]
         if len(resamples) < len(corpora):
-            return Difference(own - first, None)
-        sizes, *bits = np.sum(resamples, axis=0).T
-        low, high = np.quantile((bits[place] - bits[0]) / sizes, [0.025, 0.975]).tolist()
-        return Difference(own - first, (low, high))
+            return Difference(change, None)
+        sizes, *extra_bits = np.sum(resamples, axis=0).T
+        changes = extra_bits[self._others.index(measurement)] / sizes
+        low, high = np.quantile(changes, [0.025, 0.975]).tolist()
+        return Difference(change, (low, high))

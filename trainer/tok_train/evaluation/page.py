@@ -4,16 +4,18 @@ import heapq
 import os
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from itertools import chain
 from pathlib import Path
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from tok_train.evaluation import charts, tables
 from tok_train.evaluation.audit.detectors import audit_of
-from tok_train.evaluation.audit.results import OTHER_TEXT_NOTE, by_place
+from tok_train.evaluation.audit.results import OTHER_TEXT_NOTE, AuditFinding, AuditResult, by_place
 from tok_train.evaluation.comparison import Comparison, Measurement
-from tok_train.evaluation.cost import ModelShape
+from tok_train.evaluation.corpus_stats import CorpusStats
+from tok_train.evaluation.cost import Cost, ModelShape
 from tok_train.evaluation.curve import ROUND_SIZES, NoCurve, SizeCurve
 from tok_train.evaluation.metrics import Results
 from tok_train.evaluation.variants import LEGEND, Settings, variant_rows
@@ -34,16 +36,55 @@ class Shown:
     ids: list[int]
 
 
+@dataclass(frozen=True)
+class PagePart:
+    """What the page shows of one tokenizer. It is small, since a sweep keeps up to 200."""
+
+    curve: SizeCurve | NoCurve
+    audit: AuditResult
+    bands: list[charts.Band]
+    longest: list[Shown]
+    # By corpus.
+    samples: dict[str, list[Shown]]
+
+    @classmethod
+    def of(
+        cls,
+        measurement: Measurement,
+        comparison: Comparison,
+        curve: SizeCurve | NoCurve,
+        cost: Cost | None,
+    ) -> "PagePart":
+        """The measurement must have been made with `follows_documents`, for its audit."""
+        if isinstance(curve, SizeCurve):
+            curve = curve.thinned(cost.cheapest_size if cost else None)
+        audit = audit_of(measurement, comparison)
+        return cls(
+            curve,
+            replace(audit, findings=list(map(_shortened, audit.findings))),
+            charts.layout_bands(charts.id_ranges(measurement.folder)),
+            _longest_tokens(measurement),
+            {
+                corpus.name: list(_shown_tokens(measurement, corpus.excerpt))
+                for corpus in comparison.corpora
+            },
+        )
+
+
+def _shortened(finding: AuditFinding) -> AuditFinding:
+    """With only the first tokens of its first three places."""
+    groups = (tokens[: 8 if place else 20] for place, tokens in by_place(finding)[:3])
+    return replace(finding, tokens=list(chain.from_iterable(groups)))
+
+
 def render_page(
-    comparison: Comparison,
+    corpora: list[CorpusStats],
     results: Results,
-    all_curves: Mapping[str, SizeCurve | NoCurve],
+    parts: Mapping[str, PagePart],
     model: ModelShape | None,
     variants: Mapping[str, Settings] | None,
 ) -> str:
-    """The measurements must have been made with `follows_documents`, for their audits."""
-    measurements, corpora = comparison.measurements, comparison.corpora
-    curves = {name: curve for name, curve in all_curves.items() if isinstance(curve, SizeCurve)}
+    curves = {name: one.curve for name, one in parts.items() if isinstance(one.curve, SizeCurve)}
     environment = Environment(
         loader=PackageLoader("tok_train.evaluation"),
         autoescape=True,
@@ -61,7 +102,7 @@ def render_page(
     return environment.get_template("report.html").render(
         results=results,
         charts=charts,
-        colour={each.name: place % _COLOURS for place, each in enumerate(measurements)},
+        colour={name: place % _COLOURS for place, name in enumerate(parts)},
         tokenizer_rows=tables.tokenizer_rows(results),
         corpus_rows=tables.corpus_rows(results),
         evenness_rows=tables.evenness_rows(results),
@@ -80,21 +121,11 @@ def render_page(
             for score in scores.corpora.values()
         ),
         plots=[charts.size_plot(corpus, curves) for corpus in corpora if curves],
-        size_rows=_size_rows(comparison, curves),
-        no_curve={name: why for name, why in all_curves.items() if name not in curves},
+        size_rows=_size_rows(corpora, curves),
+        no_curve={name: part.curve for name, part in parts.items() if name not in curves},
         parallel_chart=results.parallel and charts.parallel_chart(results.parallel),
         other_text_note=OTHER_TEXT_NOTE,
-        audits={each.name: audit_of(each, comparison) for each in measurements},
-        layouts={
-            each.name: charts.layout_bands(charts.id_ranges(each.folder)) for each in measurements
-        },
-        longest={each.name: _longest_tokens(each) for each in measurements},
-        samples={
-            corpus.name: {
-                each.name: list(_shown_tokens(each, corpus.excerpt)) for each in measurements
-            }
-            for corpus in corpora
-        },
+        parts=parts,
     )
 
 
@@ -104,14 +135,14 @@ def _visible(text: bytes | str) -> str:
     return printable(text.replace("\n", "↵").replace("\t", "⇥"))
 
 
-def _size_rows(comparison: Comparison, curves: dict[str, SizeCurve]) -> tables.Rows:
+def _size_rows(corpora: list[CorpusStats], curves: dict[str, SizeCurve]) -> tables.Rows:
     sizes = [
         size
         for size in ROUND_SIZES
         if any(curve.merges_within(size) is not None for curve in curves.values())
     ]
     rows = [["corpus", "tokenizer", *(f"{size:,}" for size in sizes), "all merges"]]
-    for corpus in comparison.corpora:
+    for corpus in corpora:
         for name, curve in curves.items():
             tokens = curve.tokens[corpus.name]
             places = [*map(curve.merges_within, sizes), -1]

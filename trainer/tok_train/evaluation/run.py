@@ -1,21 +1,59 @@
 """One `eval` from end to end: fit, measure, warn, and write the page."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 
 from tok_train.corpus.batch import SourcePlan
 from tok_train.corpus.sources.opening import plan_iterable
-from tok_train.evaluation.bigram import FEWEST_DOCUMENTS
-from tok_train.evaluation.comparison import Comparison, Measurement, compare, fit_bigrams
+from tok_train.evaluation.bigram import FEWEST_DOCUMENTS, Bits
+from tok_train.evaluation.comparison import Measurement, compare, fit_bigrams
+from tok_train.evaluation.corpus_stats import CorpusStats
 from tok_train.evaluation.cost import ModelShape, is_cheapest_at_the_end
-from tok_train.evaluation.curve import NoCurve, SizeCurve, size_curves
+from tok_train.evaluation.curve import size_curves
 from tok_train.evaluation.metrics import Results, measure, measure_parallel
-from tok_train.evaluation.page import PageFile, render_page
+from tok_train.evaluation.page import PageFile, PagePart, render_page
 from tok_train.evaluation.variants import Settings
+from tok_train.runtime.errors import TokTrainError
 from tok_train.runtime.kernels.compiled_cache import compiling_for
 from tok_train.runtime.reporting import Reporter
 from tok_train.runtime.text import listed, quoted, some_of
 from tok_train.storage.folder import TokenizerFolder
+
+
+@dataclass
+class _Gathered:
+    """What is kept of the tokenizers that have been measured. The dicts are by their names."""
+
+    results: Results = field(default_factory=lambda: Results({}, {}))
+    corpora: list[CorpusStats] = field(default_factory=list)
+    # The bigram bits of the first tokenizer.
+    baseline: Bits = field(default_factory=dict)
+    page_parts: dict[str, PagePart] = field(default_factory=dict)
+    # For each with round-trip failures: the first that NFC does not explain, or else "".
+    failures: dict[str, str] = field(default_factory=dict)
+    cheapest_at_the_end: list[str] = field(default_factory=list)
+
+    def add_results(self, later: Results) -> None:
+        results = self.results
+        if results.corpora and results.corpora != later.corpora:
+            raise TokTrainError(
+                "the text to compare on changed between two readings, so the figures would not be "
+                "comparable. Save it to a file that stays as it is."
+            )
+        results.corpora = later.corpora
+        results.tokenizers |= later.tokenizers
+        if results.parallel and later.parallel:
+            results.parallel.tokenizers.update(later.parallel.tokenizers)
+        results.parallel = results.parallel or later.parallel
+
+    def add_failures(self, measurements: list[Measurement]) -> None:
+        for each in measurements:
+            for corpus, usage in each.usage_by_corpus.items():
+                if usage.round_trip_failures:
+                    self.failures.setdefault(each.name, "")
+                if usage.first_failure and not self.failures[each.name]:
+                    text, decoded = map(quoted, usage.first_failure)
+                    self.failures[each.name] = f"In {corpus}, {text} returns as {decoded}"
 
 
 @dataclass
@@ -31,34 +69,62 @@ class Evaluation:
     model: ModelShape | None = None
     page_file: PageFile | None = None
 
+    @property
+    def can_read_twice(self) -> bool:
+        return all(plan.can_read_twice for plan in (*self.corpora.values(), *self.fit.values()))
+
     def run(
-        self, folders: list[TokenizerFolder], variants: Mapping[str, Settings] | None = None
+        self,
+        groups: Iterable[list[TokenizerFolder]],
+        variants: Mapping[str, Settings] | None = None,
     ) -> Results:
-        """`variants` has the settings of a sweep's tokenizers by name, for the page."""
+        """Measure the tokenizers. No figure depends on how they are grouped.
+
+        Args:
+            groups: The text is read once for each group, and only that group is held in memory.
+            variants: The settings of a sweep's tokenizers by name, for the page.
+        """
+        self._warn_of_shared_files()
+        gathered = _Gathered()
+        for folders in groups:
+            self._measure(folders, gathered)
+        results = gathered.results
+        for warning in (*_round_trip_warnings(gathered.failures), *_figure_warnings(gathered)):
+            self.reporter.warn(warning)
+        results.warnings = self.reporter.warnings
+        if self.page_file:
+            page = render_page(gathered.corpora, results, gathered.page_parts, self.model, variants)
+            self.page_file.write(page)
+            self.reporter.note(f"wrote {self.page_file.name}")
+        return results
+
+    def _measure(self, folders: list[TokenizerFolder], gathered: _Gathered) -> None:
         reporter, threads = self.reporter, self.threads
         sentences = (line for lines in self.languages.values() for line in lines)
         corpora = self.corpora or {"parallel": plan_iterable(sentences)}
         with compiling_for(reporter):
             measurements = [Measurement(folder, bool(self.page_file)) for folder in folders]
             if self.fit:
-                self._warn_of_shared_files()
                 fit_bigrams(measurements, self.fit, reporter, threads)
             comparison = compare(measurements, corpora, reporter, threads)
             curves = size_curves(comparison)
-        results = measure(comparison, curves, self.model)
-        comparisons = [comparison] if self.corpora else []
+        gathered.corpora = comparison.corpora
+        gathered.baseline = gathered.baseline or measurements[0].bits
+        results = measure(comparison, curves, self.model, gathered.baseline)
+        if self.corpora:
+            gathered.add_failures(measurements)
         if self.languages:
             plans = {name: plan_iterable(lines) for name, lines in self.languages.items()}
             fresh = [measurement.fresh_copy() for measurement in measurements]
-            comparisons.append(compare(fresh, plans, Reporter(quiet=True), threads=1))
-            results.parallel = measure_parallel(comparisons[-1])
-        for warning in (*_round_trip_warnings(comparisons), *_figure_warnings(results, curves)):
-            reporter.warn(warning)
-        results.warnings = reporter.warnings
-        if self.page_file:
-            self.page_file.write(render_page(comparison, results, curves, self.model, variants))
-            reporter.note(f"wrote {self.page_file.name}")
-        return results
+            results.parallel = measure_parallel(compare(fresh, plans, Reporter(quiet=True), 1))
+            gathered.add_failures(fresh)
+        gathered.add_results(results)
+        for each in measurements:
+            curve, cost = curves[each.name], results.tokenizers[each.name].cost
+            if is_cheapest_at_the_end(cost, curve):
+                gathered.cheapest_at_the_end.append(each.name)
+            if self.page_file:
+                gathered.page_parts[each.name] = PagePart.of(each, comparison, curve, cost)
 
     def _warn_of_shared_files(self) -> None:
         fitted, scored = (
@@ -72,40 +138,29 @@ class Evaluation:
             )
 
 
-def _round_trip_warnings(comparisons: list[Comparison]) -> Iterator[str]:
+def _round_trip_warnings(failures: Mapping[str, str]) -> Iterator[str]:
     """At most two warnings, each of which names all the tokenizers that it is about."""
-    examples: dict[str, str] = {}
-    failing: dict[str, None] = {}
-    for measurement in (each for comparison in comparisons for each in comparison.measurements):
-        for corpus, usage in measurement.usage_by_corpus.items():
-            if usage.round_trip_failures:
-                failing[measurement.name] = None
-            if usage.first_failure:
-                text, decoded = map(quoted, usage.first_failure)
-                examples.setdefault(measurement.name, f"In {corpus}, {text} returns as {decoded}")
+    examples = {name: example for name, example in failures.items() if example}
     if examples:
         name, example = next(iter(examples.items()))
         yield (
             f"{listed(list(examples))}: some text does not come back, which can flatter the "
             f"compression. {example}{f' from {name}' if len(examples) > 1 else ''}."
         )
-    if normalizing := [name for name in failing if name not in examples]:
+    if normalizing := [name for name in failures if name not in examples]:
         yield (
             f"{listed(normalizing)}: some text comes back in another Unicode normal form, "
             "which counts as a round-trip failure."
         )
 
 
-def _figure_warnings(results: Results, curves: Mapping[str, SizeCurve | NoCurve]) -> Iterator[str]:
-    tokenizers = results.tokenizers.items()
-    if names := [
-        name for name, one in tokenizers if is_cheapest_at_the_end(one.cost, curves[name])
-    ]:
+def _figure_warnings(gathered: _Gathered) -> Iterator[str]:
+    if names := gathered.cheapest_at_the_end:
         yield (
             f"{listed(names)}: the cheapest size is at the end of the curve, so a larger "
             "vocabulary may be cheaper still. Train a larger one to find out."
         )
-    scores = list(results.tokenizers.values())[-1].corpora.items()
+    scores = list(gathered.results.tokenizers.values())[-1].corpora.items()
     differences = {corpus: score.bigram_difference for corpus, score in scores}
     if names := [corpus for corpus, one in differences.items() if one and not one.interval]:
         yield (
