@@ -3,6 +3,7 @@ import os
 import signal
 import subprocess
 import sys
+import weakref
 from pathlib import Path
 
 import pytest
@@ -10,6 +11,7 @@ import pytest
 import tok_train
 from helpers.training import files_in, random_text, write_recipe
 from tok_train.counting import shared
+from tok_train.evaluation import run as evaluation_run
 from tok_train.training.run import Run
 
 
@@ -185,6 +187,9 @@ def test_a_warning_names_its_variants_and_outlasts_a_resume(counts):
         (["--vary", "corpus.1.path=vi.txt,gone.txt"], "gone.txt"),
         (["--vary", "vocab_sise=300"], "Did you mean `vocab_size`"),
         (["--vary", "vocab_size"], "write it like"),
+        (["--vary", "corpus=*.txt,vi.txt"], "quote each token, glob or regex"),
+        (["--vary", r'forbidden_tokens=["\bx"]'], "Use 'single quotes'"),
+        (["--vary", "name=a,b,c,d,e,f,g,h,i", "--fit", "-"], "all 9 variants"),
         (["--vary", "vocab_size=300,3_00"], "given twice"),
         (["--vary", "digits=single", "--vary", "digits=threes"], "given twice"),
         (["--vary", "model={}", "--vary", "model.min_word_count=2"], "is a part of"),
@@ -208,3 +213,63 @@ def test_any_value_gives_a_plain_folder_name(counts):
     result = sweep({"name": ["../up", "/", "a_b", "a b", "é" * 300]})
     assert {variant.output.resolve().parent for variant in result.variants} == {Path.cwd() / "out"}
     assert len(names_in("out")) == 6
+
+
+def test_a_value_is_read_as_set_reads_it(cli, counts):
+    vary = "--vary", "corpus.1.name=no,1.10", "--vary", "added_tokens=[007]"
+    printed = cli("sweep", "recipe.yaml", "-o", "out", "--corpus", "test.txt", *vary, "--json")
+    first, second = json.loads(printed.out)["variants"]
+    assert first["settings"] == {"corpus.1.name": "no", "added_tokens": ["007"]}
+    assert first["name"].startswith("no_") and second["name"].startswith("1.10_")
+    cli("recipe.yaml", "-o", "direct", "--set=corpus.1.name=no", "--set=added_tokens=[007]")
+    assert files_in(first["output"]) == files_in("direct")
+
+
+def test_a_value_from_python_keeps_every_character(counts):
+    tokens = ["a\x85b", "c\x7f", "d\u2028 e", "🙂"]
+    vary = {"special_tokens": [tokens], "forbidden_tokens": [[r"\bx"]]}
+    (variant,) = sweep(vary).variants
+    manifest = json.loads((variant.output / "manifest.json").read_bytes())
+    assert list(manifest["special_token_ids"]) == tokens
+
+
+def test_no_variant_trains_on_the_files_of_another(counts):
+    write_recipe(corpus={"path": "dev", "format": "text"})
+    with pytest.raises(tok_train.TokTrainError, match="If -o is inside the corpus"):
+        tok_train.sweep("recipe.yaml", "dev/out", vary={"vocab_size": [260, 270]}, corpora=["a b"])
+
+
+def test_one_variant_is_in_memory_at_a_time_and_no_figure_shows_it(counts, monkeypatch):
+    alive, most, compare = weakref.WeakSet(), [], evaluation_run.compare
+
+    def watch(measurements, *arguments):
+        alive.update(each.tokenizer for each in measurements)
+        most.append(len(alive))
+        return compare(measurements, *arguments)
+
+    monkeypatch.setattr(evaluation_run, "compare", watch)
+    keys = {"fit": "vi.txt", "documents": "line", "parallel": "dev"}
+    keys |= {"model_size": "20k", "hidden_size": 32}
+    result = sweep({"vocab_size": [280, 290, 300]}, html="apart.html", **keys)
+    assert set(most) == {1}
+    folders = {variant.name: variant.output for variant in result.variants}
+    together = tok_train.evaluate(folders, {"t": "test.txt"}, html="together.html", **keys)
+    assert result.evaluation.to_dict() == together.to_dict()
+    assert together.tokenizers["300"].overall.bigram_difference.interval
+    apart, whole = (Path(f"{name}.html").read_text() for name in ("apart", "together"))
+    assert apart.split('id="summary"')[1] == whole.split('id="summary"')[1]
+
+
+def test_held_out_text_is_the_same_for_every_variant(counts):
+    class Growing:
+        texts = ()
+
+        def __iter__(self):
+            self.texts += ("a b",)
+            return iter(self.texts)
+
+    arguments = {"recipe": "recipe.yaml", "output": "out", "vary": {"vocab_size": [260, 270]}}
+    scores = tok_train.sweep(**arguments, corpora=iter(["a b"])).evaluation.tokenizers
+    assert list(scores) == ["260", "270"]
+    with pytest.raises(tok_train.TokTrainError, match="changed between two readings"):
+        tok_train.sweep(**arguments, corpora=Growing())

@@ -8,10 +8,14 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
+from functools import reduce
 from hashlib import sha256
 from itertools import combinations, product
+from operator import getitem
 from pathlib import Path
 from typing import Any
+
+import yaml
 
 from tok_train.counting.shared import SharedCounts, counting_key
 from tok_train.recipe.loading import RecipeLike, load_recipe, plain_values
@@ -30,31 +34,82 @@ MOST_VARIANTS = 200
 # For each folder that a sweep wrote: the identity of its run, its files' hashes, and its warnings.
 _RECORD = ".sweep.json"
 _PLAIN_VALUE = re.compile(r"[A-Za-z0-9][A-Za-z0-9.-]{0,23}")
+# JSON leaves these as they are, but YAML refuses them or takes them for line ends.
+_UNSAFE_IN_YAML = re.compile("[\x7f-\x9f\u2028\u2029\ufeff\ufffe\uffff]")
+
+
+@dataclass(frozen=True)
+class Choice:
+    """One value of a varied key, and its YAML. Only the recipe knows whether `no` is text."""
+
+    value: Any
+    text: str
+
+    @classmethod
+    def of(cls, value: Any) -> "Choice":
+        if isinstance(value, Choice):
+            return value
+        try:
+            text = json.dumps(plain_values(value), ensure_ascii=False)
+        except TypeError:
+            raise RecipeError(f"--vary: {value!r} is not a value that a recipe can hold.") from None
+        escaped = _UNSAFE_IN_YAML.sub(lambda match: f"\\u{ord(match[0]):04x}", text)
+        return cls(plain_values(value), escaped)
+
+    @property
+    def name(self) -> str:
+        """As a part of a folder's name. It does not depend on the other values.
+
+        >>> [Choice.of(value).name for value in (32000, None, {"target": 1.8})]
+        ['32000', 'null', 'target-1.8-2d3af2']
+        """
+        text = self.value if isinstance(self.value, str) else Choice.of(self.value).text
+        if plain := next(filter(_PLAIN_VALUE.fullmatch, (self.text, text)), None):
+            return plain
+        words = "-".join(re.findall(r"[A-Za-z0-9][A-Za-z0-9.]*", redacted(text)))
+        suffix = sha256(json.dumps(self.value).encode()).hexdigest()[:6]
+        return f"{words[:16].rstrip('-')}-{suffix}".lstrip("-")
 
 
 @dataclass
 class Variant:
     name: str
-    # By dotted key.
-    settings: dict[str, Any]
+    # By dotted key: each value as it was given, and as the recipe has read it.
+    choices: dict[str, Choice]
+    settings: dict[str, Any] = field(default_factory=dict)
     warnings: list[str] = field(default_factory=list)
 
 
-def parse_vary(arguments: Sequence[str]) -> dict[str, list[Any]]:
+def parse_vary(arguments: Sequence[str]) -> dict[str, list[Choice]]:
     """The values of `--vary` by key. They are the entries of a YAML list.
 
-    >>> parse_vary(["vocab_size=8_000,16_000", "parity=null,{after: 9, alpha: 2}"])
-    {'vocab_size': [8000, 16000], 'parity': [None, {'after': 9, 'alpha': 2}]}
+    >>> parse_vary(["parity=null,{after: 9_000}"])["parity"]
+    [Choice(value=None, text='null'), Choice(value={'after': 9000}, text='{after: 9_000}')]
     """
-    vary: dict[str, list[Any]] = {}
+    vary: dict[str, list[Choice]] = {}
     for argument in arguments:
         key, _, values = argument.partition("=")
         if not (key and values):
             raise RecipeError(f"--vary {quoted(argument)}: write it like vocab_size=32000,64000.")
         if key in vary:
             raise RecipeError(f"--vary {key} is given twice. List all its values in one.")
-        vary[key] = read_yaml(f"[{values}]", f"--vary {key}").value
+        vary[key] = _entries(key, f"[{values}]")
     return vary
+
+
+def _entries(key: str, text: str) -> list[Choice]:
+    try:
+        values = read_yaml(text, key).value
+    except RecipeError:
+        values = None
+    if not isinstance(values, list):
+        raise RecipeError(
+            f"--vary {key}: {quoted(redacted(text[1:-1]))} is not a list of YAML values. Separate "
+            f"them with commas, and quote each token, glob or regex: --vary \"{key}='a,b','*.c'\"."
+        )
+    parsed: Any = yaml.compose(text, Loader=yaml.SafeLoader)
+    texts = (text[node.start_mark.index : node.end_mark.index] for node in parsed.value)
+    return list(map(Choice, values, texts))
 
 
 def variants_of(vary: Mapping[str, Sequence[Any]]) -> list[Variant]:
@@ -73,34 +128,13 @@ def variants_of(vary: Mapping[str, Sequence[Any]]) -> list[Variant]:
             "keys or values. The size curve of `eval` gives the smaller sizes without training."
         )
     variants: dict[str, Variant] = {}
-    for values in product(*vary.values()):
-        name = "_".join(map(_name_of, plain_values(values)))
+    for choices in product(*(map(Choice.of, values) for values in vary.values())):
+        name = "_".join(choice.name for choice in choices)
         # Some file systems ignore letter case.
         if name.lower() in variants:
             raise RecipeError(f"the variant {name} is given twice. List each value once.")
-        variants[name.lower()] = Variant(name, dict(zip(vary, plain_values(values), strict=True)))
+        variants[name.lower()] = Variant(name, dict(zip(vary, choices, strict=True)))
     return list(variants.values())
-
-
-def _as_yaml(value: Any) -> str:
-    try:
-        return json.dumps(value, ensure_ascii=False)
-    except TypeError:
-        raise RecipeError(f"--vary: {value!r} is not a value that a recipe can hold.") from None
-
-
-def _name_of(value: Any) -> str:
-    """A value as a part of a folder's name. It does not depend on the other values.
-
-    >>> _name_of(32000), _name_of(None), _name_of({"target": 1.8})
-    ('32000', 'null', 'target-1.8-2d3af2')
-    """
-    text = value if isinstance(value, str) else _as_yaml(value)
-    if _PLAIN_VALUE.fullmatch(text):
-        return text
-    words = "-".join(re.findall(r"[A-Za-z0-9][A-Za-z0-9.]*", redacted(text)))
-    suffix = sha256(json.dumps(value).encode()).hexdigest()[:6]
-    return f"{words[:16].rstrip('-')}-{suffix}".lstrip("-")
 
 
 class _VariantReporter(Reporter):
@@ -134,19 +168,22 @@ class Sweep:
         self._warn()
         with workspace(self.output.expanduser().resolve(), inside=True) as scratch:
             record = self._read_record(scratch.parent)
-            for variants in groups:
+            for key, variants in groups.items():
                 with SharedCounts(scratch / "counts", self.reporter) as shared:
                     for variant in variants:
-                        self._train(variant, shared, record, scratch)
+                        self._train(variant, key, shared, record, scratch)
             shutil.rmtree(scratch / "counts", ignore_errors=True)
         self._warn()
 
     @contextmanager
     def _run(self, variant: Variant) -> Iterator[Run]:
         """A new run, whose errors name the variant. Keeping 200 could take much memory."""
-        own = [f"{key}={_as_yaml(value)}" for key, value in variant.settings.items()]
+        own = [f"{key}={choice.text}" for key, choice in variant.choices.items()]
         try:
             loaded = load_recipe(self.recipe, [*self.settings, *own])
+            document, places = loaded.origin.document, loaded.origin.overridden[-len(own) :]
+            values = (reduce(getitem, place, document.value) for place in places)
+            variant.settings = dict(zip(variant.choices, values, strict=True))
             reporter = _VariantReporter(self.reporter, variant)
             yield Run(loaded, reporter, output=self.output / variant.name)
         except TokTrainError as error:
@@ -154,8 +191,8 @@ class Sweep:
             reason = str(error).removeprefix("--set: ")
             raise kind(f"the variant with {redacted(', '.join(own))}: {reason}") from None
 
-    def _checked_groups(self) -> list[list[Variant]]:
-        """The variants, grouped by how they count."""
+    def _checked_groups(self) -> dict[str, list[Variant]]:
+        """The variants, by their `counting_key`."""
         groups: dict[str, list[Variant]] = defaultdict(list)
         reads_a_pipe = False
         for variant in self.variants:
@@ -168,7 +205,7 @@ class Sweep:
                 f"these variants count the text in {len(groups)} ways, but stdin or a pipe can be "
                 "read only once. Save the text to a file."
             )
-        return list(groups.values())
+        return groups
 
     def _read_record(self, folder: Path) -> Json:
         """Also refuses to replace a variant's folder that no sweep wrote."""
@@ -185,7 +222,9 @@ class Sweep:
                 )
         return record
 
-    def _train(self, variant: Variant, shared: SharedCounts, record: Json, scratch: Path) -> None:
+    def _train(
+        self, variant: Variant, key: str, shared: SharedCounts, record: Json, scratch: Path
+    ) -> None:
         def note_in_record(entry: Json) -> None:
             record[variant.name] = entry
             (scratch / _RECORD).write_bytes(json_bytes(record))
@@ -193,6 +232,11 @@ class Sweep:
 
         folder = scratch.parent / variant.name
         with self._run(variant) as run:
+            if counting_key(run.job.inputs, run.job.plan.learning) != key:
+                raise TokTrainError(
+                    "the corpus has changed since the sweep began, so the variants would not be "
+                    "comparable. If -o is inside the corpus, move it out. Then run the sweep again."
+                )
             identity = run.identity()
             match record.get(variant.name):
                 case {"identity": str(earlier), "files": dict(files), "warnings": list(warnings)}:
