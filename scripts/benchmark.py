@@ -88,7 +88,11 @@ def main() -> None:
             )
     names = next(iter(results.values()))
     rows = ([name, *(costs[name] for costs in results.values())] for name in names)
-    print_table([["trainer", *results], *rows])
+    table: list[list[object]] = [["trainer", *results], *rows]
+    if "gigabpe" in names:
+        ratios = (costs["gigabpe"].seconds / costs[OURS].seconds for costs in results.values())
+        table.append(["gigabpe's time over ours", *(f"{ratio:.1f}" for ratio in ratios)])
+    print_table(table)
     if options.json:
         options.json.write_text(json.dumps(results, indent=2))
     if options.chart:

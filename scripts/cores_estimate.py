@@ -29,7 +29,7 @@ from typing import Any
 
 from measuring import line_recipe, measure, print_table, require_same_merges, training
 
-# For the threads to meet. Two cores take under 1 microsecond.
+# An assumption: the time that many threads need to meet after a round of the merge loop.
 SECONDS_PER_ROUND = 5e-6
 
 
@@ -96,9 +96,9 @@ def sample_the_gil(accounts: Accounts) -> Any:
     libc, interval, main = ctypes.CDLL(None), 0.01, threading.get_ident()
     this_thread = ctypes.CFUNCTYPE(ctypes.c_ulong)(("pthread_self", libc))
     holds_gil = ctypes.CFUNCTYPE(ctypes.c_int)(("PyGILState_Check", ctypes.pythonapi))
-    total = ctypes.c_void_p(accounts.gil_seconds.ctypes.data).value
+    total = accounts.gil_seconds.ctypes.data
     pointer = ctypes.CFUNCTYPE(ctypes.POINTER(ctypes.c_double), *[ctypes.c_size_t] * 3)
-    as_pointer = pointer(("memset", libc))  # It returns its first argument.
+    as_pointer = pointer(("memset", libc))  # With a length of 0, it only casts its argument.
 
     @numba.cfunc("void(int32)")
     def handler(_: int) -> None:

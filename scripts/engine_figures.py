@@ -8,25 +8,32 @@ import json
 import os
 import random
 import statistics
+import string
 import subprocess
 import sys
 import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 
-from measuring import in_turn, line_recipe, measure, print_table, require_same_merges, training
+from measuring import (
+    in_turn,
+    line_recipe,
+    measure,
+    print_table,
+    require_same_merges,
+    training,
+    write_bytecode,
+)
 
 Rows = Iterator[list[object]]
 
 
-def phases(
-    corpus: Path, scratch: Path, runs: int, thread_counts: tuple[str, ...] = ("2", "1")
-) -> list[dict[str, float]]:
-    """The median seconds of each phase, for each thread count. They take turns."""
+def phases(corpus: Path, scratch: Path, runs: int) -> list[dict[str, float]]:
+    """The median seconds of each phase, on two threads and on one. They take turns."""
     recipe = training(line_recipe(corpus), scratch / "phases")[3]
     command = [sys.executable, Path(__file__).with_name("phases.py"), recipe]
     rounds = [
-        [json.loads(subprocess.check_output([*command, threads])) for threads in thread_counts]
+        [json.loads(subprocess.check_output([*command, threads])) for threads in ("2", "1")]
         for _ in range(runs)
     ]
     return [
@@ -45,6 +52,7 @@ def phase_rows(files: list[Path], scratch: Path, runs: int) -> Rows:
 
 
 def start_rows(scratch: Path, runs: int) -> Rows:
+    write_bytecode()
     recipe = Path(__file__).parents[1] / "configs/quickstart.yaml"
     command = [sys.executable, "-m", "tok_train", recipe, "-o", scratch / "quickstart", "--force"]
     yield [
@@ -66,6 +74,11 @@ def pipeline_rows(corpus: Path, scratch: Path, runs: int) -> Rows:
             line_recipe(corpus), scratch / "tight", "--memory=400MB"
         ),
     }
+    rng = random.Random(0)
+    words = ["".join(rng.choices(string.ascii_lowercase, k=rng.randint(4, 9))) for _ in range(1000)]
+    for count in (1, 1000):
+        recipe = line_recipe(corpus, forbidden_tokens=words[:count])
+        commands[f"gpt2, {count:,} `forbidden_tokens`"] = training(recipe, scratch / f"no{count}")
     yield from map(list, in_turn(commands, runs).items())
     require_same_merges(scratch / "gpt2", scratch / "tight")
 

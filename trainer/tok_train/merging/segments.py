@@ -28,7 +28,7 @@ TALLY = 5
 NOTES, LAST_TALLY, POOL_USED, FIRST_SUM, END_SUM = range(5)
 
 # How many positions ahead the cells are fetched into the cache.
-_AHEAD = 8
+_AHEAD = 16
 
 
 class Segment(NamedTuple):
