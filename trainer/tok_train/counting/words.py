@@ -52,6 +52,7 @@ class Words(NamedTuple):
             start = end
 
     def between(self, first: int, last: int) -> "Words":
+        """The words with the numbers from `first` up to, but not including, `last`."""
         start, end = (self.ends[index - 1] if index else 0 for index in (first, last))
         return Words(self.text[start:end], self.ends[first:last] - start, self.counts[first:last])
 

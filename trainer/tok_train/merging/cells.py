@@ -36,7 +36,7 @@ class Spelled(NamedTuple):
 
 
 def byte_values(words: Words) -> Spelled:
-    """The words as they are. Their symbols stay 8 bits wide, which lay_out accepts."""
+    """The words with their bytes as symbols. Those stay 8 bits wide, which `lay_out` accepts."""
     return Spelled._make(words)
 
 
@@ -139,9 +139,10 @@ def _distinct(values: Int64s) -> Int64s:
 
 @helper
 def first_at_least(values: Int64s, value: int, start: int) -> int:
-    """The index of the first such value from `start` on, or the length. `values` are ascending.
+    """From `start` on, the index of the first of the ascending `values` that is at least `value`.
 
-    The stride doubles until it overshoots, so an answer near `start` is found at once.
+    If there is none, it is their length. The stride doubles until it overshoots, so an answer near
+    `start` is found at once.
     """
     stride = 1
     while start < len(values) and at(values, start) < value:

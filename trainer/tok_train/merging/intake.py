@@ -1,4 +1,4 @@
-"""Takes the summed counts in for merging, or finds out what would fit in the memory budget."""
+"""Collects the summed words for merging, and checks that merging them fits the memory budget."""
 
 import heapq
 import math
@@ -49,7 +49,7 @@ class Intake:
         return self.symbols - saved
 
     def cells(self, ids: Int32s | None = None) -> Cells:
-        """Empties the intake. `ids` translates symbols that are still bytes or code points."""
+        """Move the words into cells. `ids` translates symbols that are bytes or code points."""
         return lay_out(self.segments, len(self.symbols), ids, self.threads)
 
 
@@ -141,7 +141,7 @@ def _cells_in(part: Part) -> int:
 
 
 def _segment_count(cells: int, threads: int) -> int:
-    """The same number for each thread."""
+    """How many segments to make: the same number for each thread."""
     return threads * max(math.ceil(cells / (threads * _CELLS_PER_SEGMENT)), 1)
 
 

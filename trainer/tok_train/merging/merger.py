@@ -180,7 +180,7 @@ class Merger:
         self._helpers = None
 
     def _judge(self, work: Work, slice_: int, key: int) -> None:
-        """Approve or remove a pair, by the rules that need its text."""
+        """Let the chosen pair merge, or remove it, by the rules that need the new token's text."""
         texts, rules = self._texts, self._rules
         for left, right in self.merges(len(texts)):
             texts.append(texts[left] + texts[right])

@@ -39,7 +39,10 @@ BROKEN = -2
 
 
 def missing_bytes(token: bytes) -> int:
-    """1 to 3 for the first bytes of one character; otherwise WHOLE, CONTINUATION or BROKEN."""
+    """How many bytes a token lacks, 1 to 3, if it is the start of one UTF-8 character.
+
+    Otherwise WHOLE for valid text, CONTINUATION for one byte from inside a character, or BROKEN.
+    """
     token = without_edges(token)
     try:
         token.decode()

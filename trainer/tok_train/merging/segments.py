@@ -27,7 +27,8 @@ TALLY = 5
 # the pool's last slice. Then the range of `Work.sums` with the new pairs that its thread summed.
 NOTES, LAST_TALLY, POOL_USED, FIRST_SUM, END_SUM = range(5)
 
-# How many positions ahead the cells are fetched into the cache.
+# How many positions ahead the cells are fetched into the cache. With 16 in place of 8, merging
+# tail.txt takes 13% less time; with no prefetching at all, at least two thirds more.
 _AHEAD = 16
 
 

@@ -3,6 +3,9 @@
 Each neighbour has one *owner*, numbered like the segments and chosen by a hash. A segment sorts its
 tallies by owner. In the next round, each owner sums its neighbours over all segments, lowers the
 counts of the pairs that the merge broke, and lists the new pairs that are worth keeping.
+
+On tail.txt this is an eighth of the merge loop's work, so on one thread it would limit the gain
+from any number of cores to 8.
 """
 
 from tok_train.merging import pair_index

@@ -1,4 +1,4 @@
-"""What the kernels know of each token, without its text: enough to apply the rules."""
+"""A few numbers about each token, from which the kernels apply the rules without its text."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -62,6 +62,7 @@ def _traits(token: bytes, rules: Rules) -> tuple[int, ...]:
 
 @helper
 def _joint_words(traits: Int64s, left: int, right: int) -> int:
+    """The number of words in the token that two others make."""
     share_a_word = at(traits, left + EDGES) >> 1 & at(traits, right + EDGES)
     return at(traits, left + WORDS) + at(traits, right + WORDS) - share_a_word
 
@@ -82,7 +83,7 @@ def is_allowed(tokens: TokenTable, key: int) -> bool:
 
 @helper
 def describe(tokens: TokenTable, token: int, key: int) -> None:
-    """Enter `token` as the merge of a pair."""
+    """Fill in the traits of `token`, as the merge of the pair `key`."""
     traits, spans = tokens.traits, tokens.spans
     put(spans, token, at(spans, key >> 32) + at(spans, key & RIGHT_BITS))
     new, left, right = token * TRAITS, (key >> 32) * TRAITS, (key & RIGHT_BITS) * TRAITS
@@ -98,7 +99,7 @@ def describe(tokens: TokenTable, token: int, key: int) -> None:
 
 @helper
 def must_ask(tokens: TokenTable, token: int) -> bool:
-    """Whether only its text can tell if `token` is allowed."""
+    """Whether Python must look at the text of `token` to tell if it is allowed."""
     taken, wanted = tokens.taken_hashes, at(tokens.traits, token * TRAITS + HASH)
     place = first_at_least(taken, wanted, 0)
     return tokens.always_ask or (place < len(taken) and at(taken, place) == wanted)

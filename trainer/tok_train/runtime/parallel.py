@@ -1,4 +1,4 @@
-"""A map over threads that stays only a little ahead of its reader."""
+"""Runs a function over items on several threads."""
 
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
@@ -12,6 +12,10 @@ Outcome = TypeVar("Outcome")
 def in_order(
     function: Callable[[Item], Outcome], items: Iterable[Item], threads: int
 ) -> Iterator[Outcome]:
+    """Yield `function(item)` for each item, in order.
+
+    Only about `threads` items are started ahead of the caller, so results do not pile up in memory.
+    """
     if threads == 1:
         yield from map(function, items)
         return
@@ -26,4 +30,5 @@ def in_order(
 
 
 def for_each(function: Callable[[Item], object], items: Iterable[Item], threads: int) -> None:
+    """Call `function` on each item, and wait for all the calls."""
     deque(in_order(function, items, threads), maxlen=0)

@@ -135,7 +135,7 @@ def number_size(number: int) -> int:
 
 @helper
 def write_number(data: Bytes, position: int, number: int) -> int:
-    """Returns the position after it."""
+    """Write a number in LEB128, and return the position after it."""
     while number >= 0x80:
         put(data, position, number | 0x80)
         position, number = position + 1, number >> 7
@@ -145,7 +145,7 @@ def write_number(data: Bytes, position: int, number: int) -> int:
 
 @helper
 def read_number(data: Bytes, position: int) -> tuple[int, int]:
-    """The number, and the position after it."""
+    """Read a number in LEB128. Returns it, and the position after it."""
     number = shift = 0
     while at(data, position) >= 0x80:
         number |= (at(data, position) & 0x7F) << shift

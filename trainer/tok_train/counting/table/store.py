@@ -23,10 +23,10 @@ from tok_train.runtime.sizes import MEGABYTE
 _LEAST_TO_COMPACT = 16 * MEGABYTE
 # A source is compacted if its files hold each of its words more often than this, on average.
 _MOST_COPIES = 1.5
-# More are allowed while the files would fit in memory, and are on disk only for a checkpoint:
-# compacting takes about as long as counting did.
+# The limit is higher while the files would fit in memory and are on disk only for a checkpoint,
+# because compacting takes about as long as counting did.
 _MOST_COPIES_WHILE_SMALL = 3
-# The disk is looked at again when it holds this many times what it held after the last look.
+# Compacting is considered again once the files have grown to this many times their size.
 _GROWTH = 1.5
 
 
@@ -90,7 +90,7 @@ class TableStore:
     def compact(self, memory: int, threads: int = 1) -> None:
         """Replace each source's files by their sum, where that saves enough.
 
-        Only while no thread is adding. Files that a checkpoint names stay until the next one.
+        Call it only while no thread is adding. Files that a checkpoint lists stay until the next.
         """
         most = _MOST_COPIES if self._disk_bytes > self._memory else _MOST_COPIES_WHILE_SMALL
         for source in {source for source, _ in self.spilled}:
@@ -104,7 +104,7 @@ class TableStore:
         self._disk_limit = max(int(_GROWTH * self._disk_bytes), _LEAST_TO_COMPACT)
 
     def protect_files(self) -> None:
-        """A checkpoint now names the present files, and no others."""
+        """Keep the present files until the next call, since a checkpoint has just listed them."""
         self._protected = {packed.path for _, packed in self.spilled}
         self._remove_unused_files()
 

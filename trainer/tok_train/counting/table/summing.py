@@ -23,15 +23,16 @@ from tok_train.runtime.kernels.intrinsics import at, prefetch, put, shift_down
 from tok_train.runtime.kernels.jit import kernel
 from tok_train.runtime.parallel import in_order
 
-# Packed tables, each with what its counts are multiplied by.
+# Packed tables, each with the weight that its counts are multiplied by.
 WeightedTables = Sequence[tuple[PackedTable, int]]
 
 # Small partitions are summed together, up to about this many words: the sum then still fits in the
 # processor's caches.
 _WORDS_AT_ONCE = 60_000
-# A word's end and count, in the sum and in its copy, and up to four slots. Its text comes on top.
+# For a word's end and count, in the sum and in its copy, and up to four slots. Its text is extra.
 _BYTES_PER_WORD = 64
-# Words are added in groups of this many, so that their slots can be fetched together.
+# Words are added in groups of this many, so that their slots can be prefetched together. That saves
+# about a seventh of the CPU time of summing tail.txt.
 _GROUP = 64
 
 
@@ -55,7 +56,7 @@ def summed(
 
 
 def partition_ranges(tables: WeightedTables, partitions: range = EVERY_PARTITION) -> list[range]:
-    """Divide the partitions into ranges that are worth one sum each."""
+    """Divide the partitions into ranges of about _WORDS_AT_ONCE words, where they allow it."""
     words = np.zeros(PARTITIONS, np.int64)
     for packed, _ in tables:
         np.add.at(words, packed.index[:, PARTITION], packed.index[:, WORDS])

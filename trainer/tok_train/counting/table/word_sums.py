@@ -1,4 +1,4 @@
-"""A hash table for kernels that lays each distinct word out once, as `Words` has them."""
+"""A hash table for summing: it stores each distinct word once, in the three arrays of `Words`."""
 
 from typing import NamedTuple
 

@@ -42,7 +42,7 @@ class WordTable:
     """
 
     def __init__(self, memory: int, overflow: Callable[[HeldTable], None]) -> None:
-        """It takes at most about `memory` bytes."""
+        """The table takes at most about `memory` bytes."""
         self._memory = memory
         self._overflow = overflow
         seed = sha256(str(next(_table_numbers)).encode()).digest()
@@ -84,7 +84,7 @@ class WordTable:
         return packed
 
     def take_words(self) -> Words:
-        """As `drain`, but unpacked."""
+        """Take all the words out, as `Words`."""
         return Words.joined(list(summed([(self.drain(), 1)])))
 
     def _add(self, pieces: Pieces, counts: Int64s, stop: int) -> None:
@@ -94,7 +94,7 @@ class WordTable:
             self._make_room((int(marks[min(index + GROUP, stop) - 1]) >> FLAG_BITS) - start)
 
     def _make_room(self, size: int) -> None:
-        """Take one step toward room for a group of words with `size` bytes."""
+        """Grow the slots or the arena, or empty the table, for a group of words of `size` bytes."""
         table = self._table
         used = int(table.used[USED_ARENA])
         bits, arena = self._bits, len(table.arena)
@@ -158,7 +158,7 @@ class WordTable:
 
 
 def compile_kernels() -> None:
-    """Call it before threads start: numba cannot compile on two at once."""
+    """Call it before threads start, because numba cannot compile on two threads at once."""
     table = WordTable(1 << 20, overflow=lambda packed: None)
     table.reserve(1 << _FIRST_BITS)
     table.add_counted(Words.of({b"a": 1}))

@@ -29,7 +29,6 @@ from tok_train.runtime.resources import Resources
 from tok_train.runtime.text import some_of
 from tok_train.storage.file_names import MANIFEST, MODEL_CONFIG, NEW_TOKENS, loaded_files
 from tok_train.storage.folder import TokenizerFolder
-from tok_train.tokenizer.chat_checks import template_texts
 from tok_train.tokenizer.config import GENERIC_CLASS, GENERIC_CLASSES, carried_config
 from tok_train.tokenizer.finished import FinishedTokenizer
 from tok_train.tokenizer.transformers_classes import (
@@ -94,6 +93,8 @@ class Continued(Method):
         config, class_warning = _inherited_config(folder, self._recipe)
         self._warnings = [*folder.import_warnings, class_warning]
         self._replacement = Replacement(base, count, folder.reserved) if count else None
+        from tok_train.tokenizer.chat_checks import template_texts  # Jinja is slow to import.
+
         self._template_tokens = tokens_of(base, template_texts(folder.config) if count else ())
         added = {
             token: {key: value for key, value in entry.items() if key != "id"}

@@ -28,7 +28,7 @@ _PACKAGE_PARENT = Path(__file__).parents[3]
 _IMPORT = re.compile(r"^from (tok_train[\w.]*) import (\([^)]*\)|.*)", re.MULTILINE)
 _COMPILER = (sys.version, sys.prefix, numba.__version__, numba.config.BOUNDSCHECK)
 
-# The runs in progress: whom to tell of a compilation, and whether it needs another process.
+# For each run in progress: its reporter, and whether it must compile in another process.
 _runs: list[tuple[Reporter, bool]] = []
 # The processes of `compiling_beside`, by the package whose kernels they compile.
 _compilers: dict[str, subprocess.Popen[bytes]] = {}
@@ -52,7 +52,7 @@ def compiling_for(reporter: Reporter, in_subprocess: bool = False) -> Iterator[N
 def compiling_beside(compile_kernels: Callable[[], None]) -> Iterator[None]:
     """On a first run, let another process compile a package's kernels while the block works.
 
-    A kernel of that package which the block needs waits for the process, and loads from the cache.
+    If the block needs one of those kernels, it waits for the process and then loads from the cache.
     """
     module = compile_kernels.__module__
     marker = entry_path("started", repr((source_digest(module), _COMPILER)))

@@ -11,7 +11,7 @@ _WORD = ir.IntType(64)
 
 
 def _address(context: Any, builder: Any, signature: Any, arguments: Any, reach: int | None) -> Any:
-    """Of array[index]. With NUMBA_BOUNDSCHECK, `reach` more elements must follow it."""
+    """The address of array[index]. NUMBA_BOUNDSCHECK also checks `reach` elements after it."""
     array = context.make_array(signature.args[0])(context, builder, arguments[0])
     if context.enable_boundscheck and reach is not None:
         for index in (arguments[1], builder.add(arguments[1], _WORD(reach))):

@@ -20,9 +20,9 @@ _OPTIONS = {"nogil": True, "error_model": "numpy", "_nrt": False, "no_cfunc_wrap
 def kernel(function: Function) -> Function:
     """Compile a function that Python calls. It runs without the GIL."""
     dispatcher = numba.njit(**_OPTIONS)(function)
-    if dispatcher is not function:  # It is the same under NUMBA_DISABLE_JIT.
+    if dispatcher is not function:  # Under NUMBA_DISABLE_JIT, numba returns the function.
         dispatcher._cache = KernelCache(function)
-        # This would import every installed package that extends numba.
+        # The original hook would import every installed package that extends numba.
         dispatcher._compilation_chain_init_hook = lambda: None
     return cast(Function, dispatcher)
 
@@ -33,7 +33,7 @@ def helper(function: Function) -> Function:
 
 
 class _Helper:
-    """Stands in for numba's dispatcher, which takes time to make and is needed only to compile."""
+    """Makes numba's dispatcher only if the helper is compiled, which saves time at start-up."""
 
     def __init__(self, function: Callable[..., Any]) -> None:
         self._function = function
