@@ -176,6 +176,7 @@ def test_a_folder_of_the_first_release(cli):
         (lambda manifest: manifest.update(files={}, versions={}), "nothing to compare"),
         (lambda manifest: manifest["recipe"].update(vocab=1), "manifest.json: recipe: vocab"),
         (lambda manifest: manifest["recipe"].update(corpus="https://***@h/a"), "secret was hidden"),
+        (lambda manifest: manifest["recipe"].update(corpus={"counts": "s3://***@a"}), "counts=URL"),
     ],
 )
 def test_a_manifest_that_cannot_be_followed(cli, trained, change, message):

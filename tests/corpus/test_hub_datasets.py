@@ -255,3 +255,11 @@ def test_a_damaged_row_is_placed_in_its_file(hub):
         save(f"mill/{name}.jsonl", as_jsonl(rows_of(texts)))
     with pytest.raises(TokTrainError, match=r"mill \(file 2\), row 2"):
         read(dataset="mill")
+
+
+def test_rebuild_names_the_commit_that_gives_the_folder_back(hub):
+    commit, _ = many_files(hub, "parquet")
+    tok_train.train({"vocab_size": 260, "corpus": {"dataset": "org/mill"}}, output="out")
+    publish(hub, "parquet")
+    assert f"at commit {commit}" in " ".join(tok_train.rebuild("out").differences)
+    assert tok_train.rebuild("out", set=[f"corpus.0.revision={commit}"]).ok

@@ -1,6 +1,7 @@
 """Which files a source reads, and how a `limit` falls on them."""
 
 import gzip
+import os
 from collections import Counter
 
 import pytest
@@ -103,3 +104,9 @@ def test_generators_each_get_the_modules_beside_them():
         save(f"{language}/make.py", lines + "    yield from (wordlist.WORD, late.WORD)\n")
     for language, word in ("en", "hello"), ("de", "zwiebel"), ("en", "hello"):
         assert read(generator=f"{language}/make.py:texts").texts == [word, word]
+
+
+def test_spread_refuses_a_pipe_that_it_might_read_twice(languages):
+    os.mkfifo("pipe")
+    with pytest.raises(RecipeError, match="a source of its own"):
+        read(["pipe", "cs"], limit=9000, spread=True)

@@ -1,6 +1,5 @@
 """`rebuild`: makes a folder again from its manifest, with the other commands, and compares."""
 
-import json
 import tempfile
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
@@ -150,9 +149,9 @@ def _require_runnable(
                 f"{key} was text that Python gave, so the manifest cannot say where it is. Name "
                 f"it with --set {key}.path=PATH, or give `corpus=` to `rebuild` in Python."
             )
-        if "***" in json.dumps(keys):
+        if kind := next((kind for kind in SOURCE_KINDS if "***" in str(keys.get(kind))), None):
             raise RecipeError(
-                f"{key} has a URL whose secret was hidden. Give it again: --set {key}.path=URL."
+                f"{key} has a URL whose secret was hidden. Give it again: --set {key}.{kind}=URL."
             )
 
 

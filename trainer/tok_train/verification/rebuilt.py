@@ -13,6 +13,10 @@ from tok_train.storage.manifest import Manifest, file_hashes, has_hash
 
 # What a manifest says of the tokenizer itself, which no release or setting may change.
 _FACTS = ("vocab_size", "special_token_ids", "reserved_free", "fillers")
+_COMMIT_ADVICE = (
+    " It was read at commit {}. Name that with --set: as a dataset's `revision`, or in an hf:// "
+    "path as REPOSITORY@COMMIT."
+)
 
 
 @dataclass
@@ -93,7 +97,7 @@ def _changed_inputs(old: Manifest, new: Manifest, unchecked: list[str]) -> Itera
         if "digest" not in before:
             unchecked.append(f"the words of {label}: the manifest has only its size.")
         if changes := _changes(before, now, ("digest", "documents", "bytes")):
-            advice = f" It was read at commit {before['commit']}." if "commit" in before else ""
+            advice = _COMMIT_ADVICE.format(before["commit"]) if "commit" in before else ""
             yield f"{label} has changed: {changes}.{advice}"
     for before, now in zip(old.edits, new.edits, strict=False):
         if _changes(before.get("prune", {}), now.get("prune", {}), ("keep_sha256",)):

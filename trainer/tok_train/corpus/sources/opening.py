@@ -93,6 +93,11 @@ def plan_source(
         return _plan_dataset(source, folder, loads_datasets)
     _check_options(source)
     files = _without_binaries(_files_of(source.paths, folder), source, reporter)
+    if source.spread and len(files) > 1 and any(file.is_pipe for file in files):
+        raise RecipeError(
+            f"{source.label}: `spread` may read a file twice, which a pipe does not allow. "
+            "Give each pipe a source of its own, with its own `limit`."
+        )
     _warn_of_mixed_formats(files, source, reporter)
     if warning := file_formats.fasta_warning((file.name for file in files), source):
         reporter.warn(warning)
