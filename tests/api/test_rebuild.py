@@ -1,5 +1,6 @@
 """`rebuild` gives a folder back from its manifest, or names what has changed."""
 
+import io
 import json
 import shutil
 from pathlib import Path
@@ -157,6 +158,13 @@ def test_texts_from_python_must_be_given_again(cli):
     tok_train.train({"vocab_size": 300}, [ENGLISH], "out")
     assert "text that Python gave" in cli("rebuild", "out").err
     assert tok_train.rebuild("out", corpus=[ENGLISH]).ok
+
+
+def test_waiting_for_stdin_is_explained(cli, monkeypatch):
+    for command in ([write_recipe(vocab_size=300, corpus="-"), "-o", "out"], ["rebuild", "out"]):
+        monkeypatch.setattr("sys.stdin", io.TextIOWrapper(io.BytesIO(ENGLISH.encode())))
+        outcome = cli(*command)
+    assert (outcome.status, "a source was stdin" in outcome.err) == (0, True)
 
 
 def test_a_folder_of_the_first_release(cli):

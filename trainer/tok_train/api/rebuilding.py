@@ -64,6 +64,8 @@ def rebuild(
     home = as_path("recipe_dir", recipe_dir).expanduser()
     loaded, edits = _recorded_work(source / MANIFEST, manifest, home, set)
     _require_runnable(loaded, edits, run_generators, corpus)
+    if corpus is None and any(one.path == "-" for one in loaded.recipe.corpus):
+        reporter.note("a source was stdin, so its text is read from there again.")
     target = None if output is None else as_path("output", output)
     with ExitStack() as stack:
         claimed = target and stack.enter_context(claim_folder(target, force, 0, reporter, [source]))
