@@ -1,4 +1,6 @@
 import json
+from pathlib import Path
+from shutil import copytree
 
 import pytest
 from tokenizers import AddedToken, normalizers
@@ -96,6 +98,20 @@ def test_expect_passes_named_slots_and_appended_tokens(cli):
     outcome = cli("diff", "new", "old", "--expect", "compatible")
     assert outcome.status == 1 and "'<pad>'" in outcome.err
     assert cli("diff", "old", "new", "--expect", "equal").status == 2
+
+
+@pytest.mark.parametrize(("split", "is_compatible"), [("gpt2", True), ("o200k", False)])
+def test_a_class_that_splits_otherwise_is_not_compatible(cli, split, is_compatible):
+    recipe = {"vocab_size": 300, "pre_tokenizer": split, "special_tokens": ["<|endoftext|>"]}
+    tok_train.train(recipe, mixed_texts(0, 20), "old")
+    config = copytree(Path("old"), Path("new")) / "tokenizer_config.json"
+    config.write_text(config.read_text().replace("PreTrainedTokenizerFast", "GPT2Tokenizer"))
+    assert tok_train.diff("old", "new").compatible == is_compatible
+    assert tok_train.diff("new", "old").compatible == is_compatible
+    assert tok_train.diff("new", "new").compatible
+    config.unlink()
+    assert "new has no tokenizer_config.json" in cli("diff", "old", "new").err
+    assert not cli("diff", "old", "new/tokenizer.json").err
 
 
 def swap_two_ids(document):

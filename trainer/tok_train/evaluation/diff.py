@@ -15,6 +15,7 @@ from tok_train.runtime.text import counted, printable, some_of
 from tok_train.storage.folder import CONFIG, TokenizerFolder
 from tok_train.tokenizer.finished import FinishedTokenizer
 from tok_train.tokenizer.pipeline import SEQUENCE_KEYS, flattened
+from tok_train.tokenizer.transformers_classes import class_named
 
 _TOKENS_SHOWN = 8
 _SETTING_WIDTH = 90
@@ -131,13 +132,18 @@ def diff_of(old: TokenizerFolder, new: TokenizerFolder) -> DiffResult:
     )
     result.incompatibilities = list(_incompatibilities(result, old, new))
     result.compatible = not result.incompatibilities
+    for one, other in ((old, new), (new, old)):
+        if one.is_whole_folder and not one.has(CONFIG) and other.has(CONFIG):
+            result.warnings.append(
+                f"{one.name} has no {CONFIG}, so roles and chat templates are not compared."
+            )
     return result
 
 
 def _incompatibilities(
     result: DiffResult, old: TokenizerFolder, new: TokenizerFolder
 ) -> Iterator[str]:
-    """Every change but appended tokens, named reserved slots, padding and the config."""
+    """Every change but appended tokens, named reserved slots, padding and most of the config."""
     before, after = old.tokenizer, new.tokenizer
     free = old.reserved | before.fillers
     # How a slot is matched may change, since the model has never seen it.
@@ -145,6 +151,8 @@ def _incompatibilities(
     for change in result.settings:
         if change.name not in harmless and not change.name.startswith("config."):
             yield f"a setting has changed: {change.name}"
+    if old.has(CONFIG) and new.has(CONFIG) and _class_may_change_ids(old, new):
+        yield "transformers may give other ids: `tokenizer_class` or one of its settings differs"
     if before.merges != after.merges:
         yield "the merges differ"
     if changed := [
@@ -153,6 +161,17 @@ def _incompatibilities(
         if after.tokens.get(id_) != token and not (token in free and id_ in after.tokens)
     ]:
         yield f"not reserved, but moved, removed or renamed: {some_of(changed)}"
+
+
+def _class_may_change_ids(old: TokenizerFolder, new: TokenizerFolder) -> bool:
+    """For a named class, transformers 5 builds a pipeline of its own, and ignores the file's."""
+    classes = {one: known for one in (old, new) if (known := class_named(one.class_name))}
+    setups = {
+        one: (known.name, [one.config.get(key) for key in known.settings])
+        for one, known in classes.items()
+    }
+    follow_their_files = (one.exact_class_keys() for one in classes)
+    return setups.get(old) != setups.get(new) and not all(follow_their_files)
 
 
 def matching_ids(old: FinishedTokenizer, new: FinishedTokenizer) -> dict[int, int]:
