@@ -38,13 +38,14 @@ def naive_model(documents, vocab_size):
     followers = {}
     for (first, _), count in pairs.items():
         followers.setdefault(first, []).append(count)
+    lost = {first: sum(map(discount, counts)) for first, counts in followers.items()}
 
     def probability(first, second):
         lower = (predecessors[second] - lower_discount(predecessors[second]) + shared) / len(pairs)
         if first not in followers:
             return lower
-        own, lost = pairs[first, second], sum(map(discount, followers[first]))
-        return (own - discount(own) + lost * lower) / sum(followers[first])
+        own = pairs[first, second]
+        return (own - discount(own) + lost[first] * lower) / sum(followers[first])
 
     return probability
 
@@ -163,6 +164,14 @@ def test_fitting_on_the_scored_files_is_warned_of(cli, byte_tokenizer, write, tm
     arguments = "eval", byte_tokenizer(), "--corpus", "data/a.txt", "--fit"
     assert "the same files" in cli(*arguments, fit).err
     assert cli(*arguments, "other").err == ""
+
+
+def test_so_is_fitting_on_the_parallel_text_if_it_is_scored(cli, byte_tokenizer, write):
+    write("both/en.txt", "abab")
+    write("both/vi.txt", "baba")
+    arguments = "eval", byte_tokenizer(), "--parallel", "both", "--fit", "both"
+    assert "the same files" in cli(*arguments).err
+    assert cli(*arguments, "--corpus", write("a.txt", "ab")).err == ""
 
 
 @pytest.mark.parametrize(

@@ -14,6 +14,7 @@ from tok_train.api.arguments import (
     whole_number,
 )
 from tok_train.api.corpora import open_corpora
+from tok_train.corpus.batch import SourcePlan
 from tok_train.corpus.sources.arguments import ByName
 from tok_train.corpus.sources.iterables import refuse_file_names
 from tok_train.corpus.sources.parallel_text import default_reference, language_files, read_parallel
@@ -36,6 +37,7 @@ from tok_train.runtime.errors import RecipeError
 from tok_train.runtime.kernels.compiled_cache import compiling_for
 from tok_train.runtime.machine import usable_cores
 from tok_train.runtime.reporting import Reporter
+from tok_train.runtime.text import some_of
 from tok_train.storage.folder import TokenizerFolder
 
 
@@ -120,7 +122,12 @@ def prepare_evaluation(
     fitted = open_corpora(fit, None, reporter, **source_keys)
     if all(any(plan.label == "-" for plan in one.values()) for one in (scored, fitted)):
         raise RecipeError("stdin can be read only once. Give - to --corpus or to --fit.")
-    languages = {} if parallel is None else _languages(as_path("parallel", parallel), reporter)
+    files = {} if parallel is None else _language_files(as_path("parallel", parallel))
+    languages = read_parallel(files, reporter) if files else {}
+    if fitted:
+        _warn_of_shared_files(
+            fitted, scored or open_corpora(ByName(files), None, reporter), reporter
+        )
     page_file = PageFile(as_path("html", html)) if html else None
     return Evaluation(reporter, threads, scored, languages, fitted, model, page_file)
 
@@ -199,6 +206,8 @@ def diff(
     plans = open_corpora(corpus, recipe, reporter, field=field, documents=documents, limit=limit)
     before, after = (open_folder(one, reporter).require_bpe() for one in (old, new))
     result = diff_of(before, after)
+    for warning in result.warnings:
+        reporter.warn(warning)
     if plans:
         with compiling_for(reporter):
             comparer = LineComparer(
@@ -224,13 +233,25 @@ def _thread_count(threads: int | None) -> int:
     return threads or usable_cores()
 
 
-def _languages(folder: Path, reporter: Reporter) -> dict[str, list[str]]:
+def _language_files(folder: Path) -> dict[str, Path]:
     """The reference language comes first."""
     files = language_files(folder.expanduser())
     if len(files) < 2:
         raise RecipeError(f"{folder} needs a NAME.txt file for each of two or more languages.")
     order = [default_reference(files), *files]
-    return read_parallel({name: files[name] for name in order}, reporter)
+    return {name: files[name] for name in order}
+
+
+def _warn_of_shared_files(
+    fitted: Mapping[str, SourcePlan], scored: Mapping[str, SourcePlan], reporter: Reporter
+) -> None:
+    seen = {file.identity for plan in fitted.values() for file in plan.files}
+    files = (file for plan in scored.values() for file in plan.files)
+    if shared := dict.fromkeys(file.name for file in files if file.identity in seen):
+        reporter.warn(
+            f"--fit and the scored text have the same files: {some_of(list(shared))}. The bigram "
+            "model has seen the text that it scores, which favours long tokens. Fit on other text."
+        )
 
 
 def _named_folders(

@@ -16,7 +16,7 @@ from tok_train.evaluation.variants import Settings
 from tok_train.runtime.errors import TokTrainError
 from tok_train.runtime.kernels.compiled_cache import compiling_for
 from tok_train.runtime.reporting import Reporter
-from tok_train.runtime.text import listed, quoted, some_of
+from tok_train.runtime.text import listed, quoted
 from tok_train.storage.folder import TokenizerFolder
 
 
@@ -84,7 +84,6 @@ class Evaluation:
             groups: The text is read once for each group, and only that group is held in memory.
             variants: The settings of a sweep's tokenizers by name, for the page.
         """
-        self._warn_of_shared_files()
         gathered = _Gathered()
         for folders in groups:
             self._measure(folders, gathered)
@@ -125,17 +124,6 @@ class Evaluation:
                 gathered.cheapest_at_the_end.append(each.name)
             if self.page_file:
                 gathered.page_parts[each.name] = PagePart.of(each, comparison, curve, cost)
-
-    def _warn_of_shared_files(self) -> None:
-        fitted, scored = (
-            {file.identity: file.name for plan in plans.values() for file in plan.files}
-            for plans in (self.fit, self.corpora)
-        )
-        if shared := [name for identity, name in scored.items() if identity in fitted]:
-            self.reporter.warn(
-                f"--fit and --corpus name the same files: {some_of(shared)}. The bigram model has "
-                "seen the text that it scores, which favours long tokens. Fit on other text."
-            )
 
 
 def _round_trip_warnings(failures: Mapping[str, str]) -> Iterator[str]:
