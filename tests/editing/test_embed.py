@@ -237,6 +237,7 @@ def test_slots_that_were_reserved_in_the_models_folder_get_rows(tmp_path):
         ({"model_type": "kosmos-2", "text_config": {"pad_token_id": 1}}, "pad token id 1"),
         ({"decoder": TROCR | {"use_learned_position_embeddings": False}}, "pad token id 1"),
         ({"generation": {"no_timestamps_token_id": 300}}, "as a timestamp"),
+        ({"model_type": "owlvit"}, "must stay the last token"),
         ({"rows": 576, "decoder_start_token_id": 570}, "decoder_start_token_id needs id 570"),
         ({"generation": {"forced_decoder_ids": 3}}, "forced_decoder_ids"),
     ],

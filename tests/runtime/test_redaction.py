@@ -60,6 +60,8 @@ def test_a_fresh_signature_is_the_same_file_and_another_id_is_not():
     url = "https://ann:{0}@h/get?id={1}&X-Amz-Date={0}&X-Amz-Signature={0}&se={0}&token={0}"
     assert unsigned(url.format("a", 1)) == unsigned(url.format("b", 1))
     assert unsigned(url.format("a", 1)) != unsigned(url.format("a", 2))
+    query = "https://h/get?skip=5&author=ann"
+    assert unsigned(f"{query}&skoid=1&skt=2&authorization=3") == query
 
 
 @pytest.fixture

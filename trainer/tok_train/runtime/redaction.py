@@ -36,8 +36,8 @@ _HARMLESS = re.compile(
 )
 # What changes when a URL is signed again by S3, Google Cloud, Azure or CloudFront.
 _SIGNATURE = re.compile(
-    r"x-(amz|goog)-.*|.*(sig|token|secret|passw|credential|auth|expir|policy|hmac).*"
-    r"|.*(api|access).?(key|id).*|key-pair-id|s[etpvr]|spr|sip|sk[a-z]+",
+    r"x-(amz|goog)-.*|.*(sig|token|secret|passw|credential|auth(?!or(?!iz))|expir|policy|hmac).*"
+    r"|.*(api|access).?(key|id).*|key-pair-id|s[etpvr]|spr|sip|sk([estv]|\w*id)",
     re.IGNORECASE,
 )
 

@@ -23,6 +23,8 @@ _POSITIONS_FOLLOW_PADDING = re.compile(
 )
 # With an eos_token_id of 2, these take the highest id of a text for its end.
 _LIKE_CLIP = re.compile(r"(clip|clipseg|groupvit)(_text_model)?")
+# These always do, whatever their config says.
+_END_IS_HIGHEST = re.compile(r"(xclip|owlvit|owlv2|sam3_lite_text)(_text_model)?")
 _TIMESTAMP = re.compile(r"<\|\d+\.\d+\|>")
 _MAIN_ROLES = ("bos", "eos", "pad")
 # Where a multimodal model has its text model. CLIP's `text_config_dict` overrides the other.
@@ -209,6 +211,13 @@ class ConfigChange:
                 )
         if _LIKE_CLIP.fullmatch(kind) and before.get("eos_token_id") == 2:
             after["eos_token_id"] = self.new_roles.get("eos", after["eos_token_id"])
+        if _END_IS_HIGHEST.fullmatch(kind):
+            last_token = self.old.tokens[max(self.old.tokens)]
+            if self.new.ids.get(last_token) != max(self.new.tokens):
+                raise TokTrainError(
+                    f"{place}a {kind} model takes the highest id of a text for its end, so "
+                    f"{quoted(last_token)} must stay the last token. Make room with `base.replace`."
+                )
         by_name = self.new.ids.get("<|notimestamps|>") if kind == "whisper" else None
         if isinstance(last := after.get("no_timestamps_token_id", by_name), int):
             later = (token for token, id_ in self.new.ids.items() if id_ > last)
