@@ -16,7 +16,7 @@ CHATML = "<|im_start|>user\nthe<|im_end|>\n"
 @pytest.fixture
 def toy(cli):
     Path("names.txt").write_bytes(b"\xef\xbb\xbf<|im_start|>\r\n \r\n<|im_end|>\r\n")
-    return write_folder(Path("toy"), byte_level("gpt2"), ["gguf"])
+    return write_folder(Path("toy"), byte_level("gpt2"))
 
 
 def chat_text(folder):
@@ -53,6 +53,7 @@ def test_refused_files(cli, toy, text, flag, reason):
     [("chatml", CHATML), ("{name: chatml, bos: true}", "<s>" + CHATML), ("my.jinja", "<|im_end|>")],
 )
 def test_the_record_repeats_the_edit_without_the_files(cli, toy, template, expected):
+    toy = write_folder(Path("with_gguf"), byte_level("gpt2"), ["gguf"])
     Path("my.jinja").write_text("<|im_end|>")
     flags = ("--fill", "names.txt", "--chat-template", template, "--role", "unk=<unk>")
     assert cli("rename", toy, "-o", "a", *flags, "--tokenizer-class", "GPT2Tokenizer").status == 0
@@ -70,6 +71,7 @@ def test_the_record_repeats_the_edit_without_the_files(cli, toy, template, expec
 
 @pytest.mark.parametrize("name", ["chat_template.jinja", "additional_chat_templates/rag.jinja"])
 def test_the_new_template_wins_over_template_files(cli, toy, name):
+    toy = write_folder(Path("with_gguf"), byte_level("gpt2"), ["gguf"])
     (toy / name).parent.mkdir(exist_ok=True)
     (toy / name).write_text("old")
     result = tok_train.rename(toy, "a", fill="names.txt", chat_template="chatml")
@@ -77,8 +79,13 @@ def test_the_new_template_wins_over_template_files(cli, toy, name):
     assert any("'rag'" in warning for warning in result.warnings) == ("rag" in name)
 
 
+def test_tags_of_a_new_template_that_are_no_tokens_are_warned_of(toy):
+    (warning,) = tok_train.rename(toy, "a", chat_template={"text": "<call></s>"}).warnings
+    assert "writes '<call>' as ordinary text" in warning
+
+
 def test_a_bare_tokenizer_gains_a_config_for_its_template(cli, toy):
-    for name in ("tokenizer_config.json", "manifest.json", "tokenizer.gguf"):
+    for name in ("tokenizer_config.json", "manifest.json"):
         (toy / name).unlink()
     tok_train.rename(toy, "a", chat_template={"text": "</s>"})
     assert chat_text("a") == "</s>"

@@ -18,7 +18,7 @@ from tok_train.runtime.text_files import read_lines
 from tok_train.storage.file_names import CONFIG
 from tok_train.storage.folder import TokenizerFolder
 from tok_train.tokenizer.chat import built_in_form, templates_in
-from tok_train.tokenizer.chat_checks import bos_mismatch, check_template
+from tok_train.tokenizer.chat_checks import bos_mismatch, check_template, plain_tags
 from tok_train.tokenizer.config import GENERIC_CLASS, GENERIC_INPUTS, ROLES, role_keys, roles_of
 from tok_train.tokenizer.finished import FinishedTokenizer
 from tok_train.tokenizer.transformers_classes import LLAMA, class_named, framing_flags
@@ -100,6 +100,8 @@ def _filled(source: TokenizerFolder, path: Path, taken: Collection[str]) -> dict
 def _check_template(edit: Edit, template: str, reporter: Reporter) -> None:
     tokenizer, config = edit.result
     check_template(template, config, tokenizer.added)
+    if tags := plain_tags(template, config, tokenizer.added):
+        reporter.warn(f"the chat template writes {some_of(tags)} as ordinary text, not as tokens.")
     if warning := bos_mismatch(config):
         reporter.warn(warning)
     if others := [name for name in templates_in(config) if name != "default"]:
