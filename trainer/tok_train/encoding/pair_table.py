@@ -28,7 +28,9 @@ def pair_table(entries: ArrayLike) -> Int64s:
 
 def empty_table(slot_count: int) -> Int64s:
     """`slot_count` is a power of two."""
-    return np.tile(np.array([FREE, ABSENT]), slot_count)
+    slots = np.full(2 * slot_count, FREE, np.int64)  # `np.tile` takes several times as long.
+    slots[1::2] = ABSENT
+    return slots
 
 
 @helper

@@ -26,7 +26,7 @@ FEWEST_DOCUMENTS = 5
 _RESAMPLES = 1000
 _FIRST_SLOTS = 1 << 16
 # Slots are fetched from memory this many tokens ahead, which saves a quarter of counting's time.
-_AHEAD = 16
+_AHEAD = 64
 # Stands for the token before the first of a document.
 _NO_TOKEN = -1
 
