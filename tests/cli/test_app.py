@@ -9,6 +9,7 @@ from pathlib import Path
 import pytest
 
 from helpers.training import ENGLISH, ROOT, write_recipe
+from tok_train.cli.app import COMMANDS, GROUPS
 
 
 def run_after(setup, *arguments):
@@ -26,6 +27,22 @@ def test_help_loads_no_heavy_library(arguments):
     block = "sys.modules |= dict.fromkeys(['numba', 'numpy', 'tokenizers', 'pyarrow'])"
     done = run_after(block, *arguments)
     assert (done.returncode, done.stderr) == (0, "")
+
+
+def test_an_ordinary_run_does_not_import_rich():
+    report = "import atexit; atexit.register(lambda: print('rich' in sys.modules))"
+    done = run_after(report, "check", str(ROOT / "configs/quickstart.yaml"))
+    assert (done.returncode, done.stdout.splitlines()[-1]) == (0, "False")
+
+
+def test_help_lists_each_command_in_its_group_with_its_whole_description(cli, monkeypatch):
+    monkeypatch.setenv("COLUMNS", "50")
+    paragraphs = [" ".join(part.split()) for part in cli("--help").out.split("\n\n")]
+    names = {command: name for name, command in COMMANDS.items()}
+    for heading, commands in GROUPS.items():
+        rows = " ".join(f"{names[command]} {command.__doc__}" for command in commands)
+        assert f"{heading}: {rows}" in paragraphs
+    assert any(part.startswith("Options: --version") for part in paragraphs)
 
 
 @pytest.mark.parametrize("library", ["typer", "numpy"])

@@ -1,6 +1,5 @@
 """The commands that adapt an existing model to other text."""
 
-from collections.abc import Callable
 from pathlib import Path
 from typing import Annotated
 
@@ -37,7 +36,7 @@ def prune(
     force: Force = False,
     as_json: AsJson = False,
 ) -> None:
-    """Shrink a tokenizer to the tokens that a corpus needs most; ids move."""
+    """Keep only the tokens that a corpus needs most; ids move."""
     result = api.prune(
         tokenizer,
         output,
@@ -92,6 +91,3 @@ def embed(
 
 def _left_out(names: list[str]) -> list[str]:
     return [f"left out: {', '.join(names)}"] if names else []
-
-
-COMMANDS: list[Callable[..., None]] = [prune, embed]

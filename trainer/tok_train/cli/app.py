@@ -4,9 +4,12 @@ import gc
 import io
 import re
 import sys
+from collections.abc import Callable
 from pathlib import Path
+from typing import Annotated, Any
 
 import typer
+from typer.core import TyperGroup
 
 from tok_train.cli import adapting, editing, evaluation, training, verification
 from tok_train.cli.options import spread_corpora
@@ -15,21 +18,67 @@ from tok_train.runtime.redaction import redacted
 from tok_train.runtime.text import nearest, printable
 from tok_train.runtime.versions import __version__
 
+# The commands by job, as `--help` lists them.
+GROUPS: dict[str, list[Callable[..., None]]] = {
+    "Train": [training.train, training.init, training.check, training.count, training.schema],
+    "Measure and choose": [
+        evaluation.show,
+        evaluation.eval,
+        evaluation.sweep,
+        evaluation.audit,
+    ],
+    "Check before shipping": [verification.verify, evaluation.diff, training.rebuild],
+    "Edit and convert": [editing.reserve, editing.rename, editing.export, editing.import_],
+    "Adapt an existing model": [adapting.prune, adapting.embed],
+}
+
+
+def _name_of(command: Callable[..., None]) -> str:
+    return command.__name__.removesuffix("_")  # `import` is a Python keyword.
+
+
+class _GroupedHelp(TyperGroup):
+    """Lists the commands under headings. Typer's own panels need rich, which is slow to import."""
+
+    def format_commands(self, ctx: Any, formatter: Any) -> None:
+        width = max(map(len, COMMANDS))
+        for heading, commands in GROUPS.items():
+            rows = [
+                (name.ljust(width), self.commands[name].help) for name in map(_name_of, commands)
+            ]
+            with formatter.section(heading):
+                formatter.write_dl(rows)
+
+
 app = typer.Typer(
-    help="Train BPE tokenizers from a recipe. `tok-train RECIPE` is short for `tok-train train`.",
+    cls=_GroupedHelp,
+    help="Train BPE tokenizers from a YAML recipe.\n\n"
+    "`tok-train RECIPE` is short for `tok-train train RECIPE`.",
+    epilog="`tok-train COMMAND --help` lists a command's options.",
     add_completion=False,
     no_args_is_help=True,
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-COMMANDS = {
-    command.__name__.removesuffix("_"): command  # `import` is a Python keyword.
-    for module in (training, verification, editing, adapting, evaluation)
-    for command in module.COMMANDS
-}
+COMMANDS = {_name_of(command): command for group in GROUPS.values() for command in group}
 for name, command in COMMANDS.items():
     app.command(name)(command)
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        print(f"tok-train {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _program_options(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, help="Print the version and exit.")
+    ] = False,
+) -> None:
+    """Declares the options that come before a command."""
 
 
 def _refuse_unknown_command(word: str) -> None:
@@ -40,11 +89,8 @@ def _refuse_unknown_command(word: str) -> None:
 
 def run(arguments: list[str]) -> int:
     """Run one command line and return its exit status."""
-    if arguments == ["--version"]:
-        print(f"tok-train {__version__}")
-        return 0
     try:
-        if arguments and arguments[0] not in (*COMMANDS, "-h", "--help"):
+        if arguments and arguments[0] not in (*COMMANDS, "-h", "--help", "--version"):
             _refuse_unknown_command(arguments[0])
             arguments = ["train", *arguments]
         app(spread_corpora(arguments), prog_name="tok-train")

@@ -1,6 +1,6 @@
 """The commands that write a changed copy of a finished tokenizer."""
 
-from collections.abc import Callable, Collection
+from collections.abc import Collection
 from typing import Annotated, Any
 
 import typer
@@ -15,12 +15,16 @@ from tok_train.runtime.text import quoted
 def reserve(
     tokenizer: Reference,
     output: Folder,
-    pattern: Annotated[str, typer.Option(help="The names, such as '<|extra_{i}|>'.")],
+    pattern: Annotated[
+        str, typer.Option(metavar="PATTERN", help="The names, such as '<|extra_{i}|>'.")
+    ],
     count: Annotated[int | None, typer.Option(min=1, metavar="N", help="Add N tokens.")] = None,
     to_multiple: Annotated[
         int | None, typer.Option(min=1, metavar="M", help="Add up to the next multiple of M.")
     ] = None,
-    first: Annotated[int, typer.Option(min=0, metavar="I", help="The first {i}.")] = 0,
+    first: Annotated[
+        int, typer.Option(min=0, metavar="I", help="The number that {i} starts from.")
+    ] = 0,
     force: Force = False,
     as_json: AsJson = False,
 ) -> None:
@@ -49,7 +53,7 @@ def rename(
     tokenizer: Reference,
     output: Folder,
     pairs: Annotated[
-        list[str] | None, typer.Argument(metavar="OLD=NEW...", help="A slot and its real name.")
+        list[str] | None, typer.Argument(metavar="OLD=NEW", help="A slot and its real name.")
     ] = None,
     fill: Annotated[
         str | None,
@@ -61,7 +65,7 @@ def rename(
     ] = None,
     ordinary: Annotated[
         list[str] | None,
-        typer.Option(metavar="TOKEN", help="Make it a token that decoding never skips."),
+        typer.Option(metavar="TOKEN", help="Make a token ordinary: decoding never skips it."),
     ] = None,
     special: Annotated[
         list[str] | None, typer.Option(metavar="TOKEN", help="Make an added token special.")
@@ -172,6 +176,3 @@ def import_(
     )
     sizes = f"{result.vocab_size:,} ids ({len(result.special_token_ids):,} special)"
     print_result(result, f"wrote {output}: {sizes}, read as {result.format}", as_json)
-
-
-COMMANDS: list[Callable[..., None]] = [reserve, rename, export, import_]

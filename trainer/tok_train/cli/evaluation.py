@@ -2,7 +2,6 @@
 
 import os
 import sys
-from collections.abc import Callable
 from enum import StrEnum
 from pathlib import Path
 from typing import Annotated
@@ -27,7 +26,9 @@ from tok_train.cli.options import (
 from tok_train.cli.training import Memory, Quiet, RecipePath, Scheduler, Settings
 from tok_train.runtime.errors import RecipeError
 
-Threads = Annotated[int | None, Option(metavar="N", help="By default, one for each core.")]
+Threads = Annotated[
+    int | None, Option(metavar="N", help="How many threads. Default: one for each core.")
+]
 Parallel = Annotated[
     Path | None,
     Option(metavar="DIR", help="The same sentences in several languages, as NAME.txt files."),
@@ -40,7 +41,10 @@ ModelSize = Annotated[
     str | None,
     Option(metavar="N", help="Give the cost for a model of this many parameters, such as 1B."),
 ]
-HiddenSize = Annotated[int | None, Option(metavar="N", min=1, help="The width of that model.")]
+HiddenSize = Annotated[
+    int | None,
+    Option(metavar="N", min=1, help="The width of the model that --model-size describes."),
+]
 Details = Annotated[
     bool, Option("--details", help="Print every figure for each corpus and tokenizer.")
 ]
@@ -166,14 +170,15 @@ def audit(
 
 def diff(
     old: Annotated[str, Argument(metavar="OLD", help="A folder, a tokenizer file or a model id.")],
-    new: Annotated[str, Argument(metavar="NEW", help="Another.")],
+    new: Annotated[str, Argument(metavar="NEW", help="The tokenizer to compare with OLD.")],
     corpus: Corpus = None,
     recipe: CorpusRecipe = None,
     field: Fields = None,
     documents: Documents = None,
     limit: Limit = None,
     expect: Annotated[
-        Expectation | None, Option(help="Exit with status 1 unless the two are so.")
+        Expectation | None,
+        Option(help="Exit with status 1 unless NEW is the same as OLD, or compatible with it."),
     ] = None,
     as_json: AsJson = False,
     threads: Threads = None,
@@ -195,7 +200,7 @@ def diff(
 
 def show(
     tokenizer: Reference,
-    text: Annotated[list[str], Argument(metavar="TEXT")],
+    text: Annotated[list[str], Argument(metavar="TEXT", help="The text to encode, in quotes.")],
     ids: Annotated[
         bool, Option("--ids", help="TEXT lists ids to look up, such as 17 300-305.")
     ] = False,
@@ -205,6 +210,3 @@ def show(
         raise RecipeError("put the text in quotes, or add --ids to look up ids.")
     coloured = sys.stdout.isatty() and not os.environ.get("NO_COLOR")
     print(api.show(tokenizer, " ".join(text), coloured, as_ids=ids))
-
-
-COMMANDS: list[Callable[..., None]] = [show, eval, sweep, audit, diff]

@@ -3,7 +3,6 @@
 import json
 import os
 import time
-from collections.abc import Callable
 from pathlib import Path
 from typing import Annotated
 
@@ -21,11 +20,14 @@ Settings = Annotated[
     Option("--set", metavar="KEY=VALUE", help="Change a dotted key of the recipe to a YAML value."),
 ]
 Threads = Annotated[
-    int | None, Option(metavar="N", min=1, help="Default: the cores that it may use.")
+    int | None, Option(metavar="N", min=1, help="How many threads. Default: one for each core.")
 ]
 Memory = Annotated[
     str | None,
-    Option(metavar="SIZE", help="For the whole process, such as 8GB. Default: what is free."),
+    Option(
+        metavar="SIZE",
+        help="Memory for the whole process, such as 8GB. Default: 85% of what is free.",
+    ),
 ]
 Scheduler = Annotated[str | None, Option(metavar="ADDRESS", help="Count on this Dask cluster.")]
 Quiet = Annotated[bool, Option("--quiet", "-q", help="Print only warnings and errors.")]
@@ -42,7 +44,12 @@ def train(
     recipe: RecipePath,
     output: Annotated[
         Path | None,
-        Option("--output", "-o", metavar="DIR", help="Default: output.dir, or out/<name>."),
+        Option(
+            "--output",
+            "-o",
+            metavar="DIR",
+            help="Where to write. Default: output.dir, or out/<name>.",
+        ),
     ] = None,
     settings: Settings = None,
     threads: Threads = None,
@@ -73,7 +80,7 @@ def train(
 def check(
     recipe: RecipePath, settings: Settings = None, as_json: AsJson = False, strict: Strict = False
 ) -> None:
-    """Validate a recipe, and print its id layout, its files and any warnings."""
+    """Validate a recipe, and print its id layout and input files."""
     result = api.check(api.load_recipe(recipe, settings or ()))
     print_result(result, check_summary(result), as_json, strict)
 
@@ -88,7 +95,7 @@ def init(
         Option("--from", metavar="TOKENIZER", help="Copy this tokenizer's pipeline and layout."),
     ] = None,
     output: Annotated[
-        Path, Option("--output", "-o", metavar="RECIPE", help="- for stdout.")
+        Path, Option("--output", "-o", metavar="RECIPE", help="The file to write, or - for stdout.")
     ] = Path("recipe.yaml"),
     force: Force = False,
 ) -> None:
@@ -106,7 +113,9 @@ def init(
 
 def count(
     recipe: RecipePath,
-    output: Annotated[Path, Option("--output", "-o", metavar="FILE.parquet")],
+    output: Annotated[
+        Path, Option("--output", "-o", metavar="FILE.parquet", help="The count file to write.")
+    ],
     shard: Annotated[
         str, Option(metavar="I/N", help="Count one part of N; I counts from 0.")
     ] = "0/1",
@@ -118,7 +127,7 @@ def count(
     quiet: Quiet = False,
     as_json: AsJson = False,
 ) -> None:
-    """Count a recipe's words into a file, for `counts:` sources to train from."""
+    """Save a recipe's word counts, to train from them many times."""
     _limit_library_threads(threads)
     result = api.count(
         api.load_recipe(recipe, settings or ()),
@@ -152,7 +161,7 @@ def rebuild(
     force: Force = False,
     as_json: AsJson = False,
 ) -> None:
-    """Make a folder again from its manifest, and compare the two."""
+    """Train a folder again from its manifest, and compare the files."""
     _limit_library_threads(threads)
     result = api.rebuild(
         folder,
@@ -178,6 +187,3 @@ def rebuild(
 def schema() -> None:
     """Print the JSON Schema of recipes, for editors."""
     print(json.dumps(api.recipe_schema(), indent=2))
-
-
-COMMANDS: list[Callable[..., None]] = [train, check, init, count, rebuild, schema]

@@ -1,7 +1,5 @@
 """The command that checks a finished tokenizer."""
 
-from collections.abc import Callable
-
 from typer import Exit
 
 from tok_train import api
@@ -49,6 +47,3 @@ def verify(
     print_result(findings, "\n".join(map(printable, lines)), as_json, strict)
     if not findings.ok:
         raise Exit(1)
-
-
-COMMANDS: list[Callable[..., None]] = [verify]
