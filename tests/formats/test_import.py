@@ -1,9 +1,9 @@
 """Importing each format, against its own loader and against the tokenizer that was exported."""
 
-import io
 import json
 from base64 import b64encode
 from pathlib import Path
+from unittest import mock
 
 import gguf
 import pytest
@@ -12,10 +12,12 @@ import tiktoken
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from sentencepiece.sentencepiece_model_pb2 import ModelProto
+from tiktoken_ext import openai_public
 from tokenizers import Tokenizer, models, pre_tokenizers, processors, trainers
 from transformers import AutoTokenizer
 
 import tok_train
+from helpers.foreign_files import RANKS, sentencepiece_file, train_sentencepiece, write_ranks
 from helpers.toy_tokenizers import (
     ROLES,
     SPECIALS,
@@ -30,16 +32,15 @@ from helpers.toy_tokenizers import (
     write_folder,
 )
 from helpers.training import ENGLISH, ROOT, train
+from tok_train.formats.parts import split_steps
 from tok_train.formats.ranks import merges_from_ranks
 from tok_train.formats.registry import check_format, render_format
 from tok_train.tokenizer.finished import FinishedTokenizer
 from tok_train.tokenizer.hard_texts import HARD_TEXTS
+from tok_train.tokenizer.pipeline import bare_tokenizer, pre_tokenized
 from tok_train.tokenizer.presets import PATTERNS
 
 TEXTS = [*mixed_texts(5, 30), *HARD_TEXTS, *(" " * n + "a" + " " * n for n in range(20))]
-BYTES = [bytes([byte]) for byte in range(256)]
-# No two tokens spell "xyz", so only a look-up of the whole word finds it.
-RANKS = {data: n for n, data in enumerate([*BYTES, b"he", b" t", b" the", b"th", b"  ", b"xyz"])}
 
 
 def exported(document, name, folder="in", config=ROLES):
@@ -57,27 +58,6 @@ def imported(cli, *arguments):
 
 def ids_of(tokenizer, texts=TEXTS):
     return [tokenizer.encode(text).ids for text in texts]
-
-
-def write_ranks(path):
-    Path(path).write_bytes(b"".join(b"%s %d\n" % (b64encode(t), n) for t, n in RANKS.items()))
-    return path
-
-
-def train_sentencepiece(**options):
-    model = io.BytesIO()
-    plain = {"model_type": "bpe", "normalization_rule_name": "identity", "byte_fallback": True}
-    sentencepiece.SentencePieceTrainer.train(
-        sentence_iterator=iter(mixed_texts(0, 100)),
-        model_writer=model,
-        vocab_size=420,
-        hard_vocab_limit=False,
-        minloglevel=2,
-        num_threads=1,
-        **plain | options,
-    )
-    Path("a.bin").write_bytes(model.getvalue())
-    return sentencepiece.SentencePieceProcessor("a.bin")
 
 
 @pytest.mark.parametrize(
@@ -203,6 +183,50 @@ def test_refused_flags(cli, options, reason):
     assert not Path("out").exists()
 
 
+def test_special_tokens_follow_an_empty_last_token_as_in_whisper(cli):
+    path = write_ranks("a.tiktoken", RANKS | {b"": len(RANKS)})
+    result = tok_train.import_tokenizer(path, "out", split="gpt2", special_tokens=["<a>", "<b>"])
+    assert result.special_token_ids == {"<a>": len(RANKS) + 1, "<b>": len(RANKS) + 2}
+    assert tok_train.import_tokenizer(path, "bare", split="gpt2").vocab_size == len(RANKS) + 1
+
+
+def test_the_first_of_two_names_for_an_id_is_kept(cli):
+    names = {"<end>": 270, "<spare_270>": 270, "<spare_271>": 271}
+    result = tok_train.import_tokenizer(
+        write_ranks("a"), "out", split="o200k", special_tokens=names
+    )
+    assert result.special_token_ids == {"<end>": 270, "<spare_271>": 271}
+    assert "'<spare_270>' is left out" in result.warnings[0]
+
+
+def tiktokens_pattern(name):
+    """From tiktoken's own definition, without the download of its ranks."""
+    with mock.patch.object(openai_public, "load_tiktoken_bpe"):
+        return getattr(openai_public, name)()["pat_str"]
+
+
+@pytest.mark.parametrize("name", ["r50k_base", "cl100k_base", "o200k_base"])
+def test_tiktokens_own_patterns_as_the_split(cli, name):
+    ranks = {data: n for n, data in enumerate([*RANKS, b"\n ", b"34"])}
+    pattern, texts = tiktokens_pattern(name), [*TEXTS, "a\n ", "a\n b", "12345"]
+    back = imported(cli, write_ranks("a.tiktoken", ranks), "--split", pattern)
+    encoding = tiktoken.Encoding("", pat_str=pattern, mergeable_ranks=ranks, special_tokens={})
+    assert ids_of(back, texts) == [encoding.encode(text) for text in texts]
+    assert cli("export", "out", "--format", "tiktoken", "-o", "again").status == 0
+
+
+@settings(max_examples=60)
+@given(st.sampled_from(["r50k_base", "cl100k_base"]), st.text("a'sLl1. \n\r\t", max_size=14))
+def test_tiktokens_own_patterns_cut_the_same_words(name, text):
+    pattern = tiktokens_pattern(name)
+    # With every substring a token, tiktoken gives one id for each word.
+    spans = sorted({text[a : b + 1] for b in range(len(text)) for a in range(b + 1)} | {"a"})
+    ranks = {span.encode(): n for n, span in enumerate(spans)}
+    encoding = tiktoken.Encoding("", pat_str=pattern, mergeable_ranks=ranks, special_tokens={})
+    ours = bare_tokenizer(pre_tokenizer=split_steps(pattern)[0])
+    assert pre_tokenized(ours, text) == [spans[n] for n in encoding.encode(text)]
+
+
 @settings(max_examples=50)
 @given(st.lists(st.text("ab", min_size=2, max_size=5), unique=True, max_size=14), st.text("ab"))
 def test_merges_encode_as_any_ranks_do(tokens, text):
@@ -248,6 +272,16 @@ def test_a_model_that_sentencepiece_trained(cli, options):
     texts = [*TEXTS, "[R.]the [R.] x<sep><sep>", " ", "a▁"]
     assert ids_of(back, texts) == processor.encode(texts)
     assert back.get_vocab() == {processor.id_to_piece(n): n for n in range(len(processor))}
+
+
+@pytest.mark.parametrize(
+    ("pieces", "trims"),
+    [(["▁▁"], True), (["▁▁", "b▁"], True), (["▁▁", "▁▁▁"], False), (["  ", "   "], False)],
+)
+def test_user_defined_pieces_of_spaces(cli, pieces, trims):
+    processor = sentencepiece_file("a.bin", pieces, trims=trims)
+    texts = [*TEXTS, " a   b  ", "a▁▁b a▁▁", "ab a b "]
+    assert ids_of(imported(cli, "a.bin"), texts) == processor.encode(texts)
 
 
 def test_user_defined_pieces_survive_a_renaming_and_an_export(cli):
@@ -312,6 +346,17 @@ def test_a_gguf_split_that_we_do_not_know_must_be_given_and_is_checked(cli):
     assert ids_of(imported(cli, path, "--split", "qwen2")) == ids_of(
         as_tokenizer(byte_level("qwen2"))
     )
+
+
+def test_a_gguf_called_phi_3_strips_spaces_after_its_special_tokens(cli, monkeypatch):
+    document = llama_style()
+    for token in ("<|endoftext|>", "<|user|>"):
+        append(document, token, special=True)
+    # Our own exports have no name.
+    monkeypatch.setattr(gguf.GGUFWriter, "add_tokenizer_pre", lambda self, _: self.add_name("Phi3"))
+    back = imported(cli, exported(document, "gguf"))
+    assert back.encode("<|user|>\n the").ids == back.encode("<|user|>the").ids
+    assert back.encode("<s> the").ids != back.encode("<s>the").ids
 
 
 def test_a_unigram_gguf_is_named(cli):

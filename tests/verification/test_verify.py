@@ -1,11 +1,15 @@
 """Each check of `verify`, tripped by a file that is broken in that way."""
 
 import json
+import logging
+import os
 
 import pytest
 from tokenizers import Tokenizer, models
+from transformers import AutoTokenizer
 
 import tok_train
+from helpers.foreign_files import clip_folder
 from helpers.toy_tokenizers import (
     ROBERTA,
     ROLES,
@@ -317,3 +321,65 @@ def test_a_warning_about_the_corpus_shows_once(cli, tmp_path):
     outcome = cli("verify", write_folder(tmp_path / "toy", byte_level()), "--corpus", "a.fa")
     assert (outcome.out + outcome.err).count("format: fasta") == 1
     assert list(tok_train.verify("toy", "a.fa").to_dict())[-1] == "skipped"
+
+
+def test_logging_is_left_as_it_was(tmp_path, monkeypatch):
+    monkeypatch.delenv("TRANSFORMERS_VERBOSITY", raising=False)
+    assert "transformers" in tok_train.verify(write_folder(tmp_path / "a", byte_level())).checked
+    assert "TRANSFORMERS_VERBOSITY" not in os.environ
+    assert logging.root.manager.disable == logging.NOTSET
+
+
+@pytest.mark.parametrize("pad", ["<|endoftext|>", "!"])
+def test_clip_has_warnings_and_no_error(cli, pad):
+    AutoTokenizer.from_pretrained(clip_folder("in", pad)).save_pretrained("saved")
+    outcome = cli("verify", "saved")
+    assert outcome.status == 0, outcome.out
+    assert said(outcome, "warning", "leaves </w>") and said(outcome, "warning", "whitespace")
+    assert said(outcome, "warning", "'!' is ordinary text") == (pad == "!")
+
+
+def test_a_role_given_to_an_ordinary_token(cli, tmp_path):
+    outcome = cli("verify", write_folder(tmp_path / "toy", byte_level(), pad_token="the"))
+    assert said(outcome, "warning", "'the' is ordinary text")
+
+
+@pytest.mark.parametrize(("text", "warns"), [(r"\p{L}+", True), ("[0-9]", True), (".", False)])
+def test_a_regex_stored_as_a_string(verify, text, warns):
+    document = byte_level()
+    document["pre_tokenizer"]["pretokenizers"][0]["pattern"] = {"String": text}
+    assert said(verify(document), "warning", "looks like a regex") == warns
+
+
+@pytest.mark.parametrize(
+    "part",
+    [
+        {"normalizer": ["NFC"]},
+        {"normalizer": {"type": "Sequence", "normalizers": [["NFC"]]}},
+        {"normalizer": {"strip_left": True, "strip_right": True}},
+        {"pre_tokenizer": ["Whitespace"]},
+        {"decoder": ["Fuse"]},
+        {"post_processor": [["</s>", 2], ["<s>", 1]]},
+        {"added_tokens": [[0, "<unk>", False, False, False, False, True]]},
+        {"truncation": ["Right", 5, "LongestFirst", 0]},
+        {"model": None},
+    ],
+)
+def test_a_malformed_tokenizer_json_is_named_by_every_command(cli, tmp_path, part):
+    (tmp_path / "bad.json").write_bytes(json_bytes(byte_level() | part))
+    (tmp_path / "a.txt").write_text("text")
+    for command in (
+        ["verify", "bad.json"],
+        ["show", "bad.json", "a"],
+        ["eval", "bad.json", "--corpus", "a.txt"],
+        ["audit", "bad.json", "--corpus", "a.txt"],
+        ["diff", "bad.json", "bad.json"],
+        ["import", "bad.json", "-o", "out"],
+        ["export", "bad.json", "--format", "gguf", "-o", "out"],
+        ["rename", "bad.json", "<s>=<x>", "-o", "out"],
+        ["reserve", "bad.json", "--pattern", "<{i}>", "--count", 1, "-o", "out"],
+        ["prune", "bad.json", "--corpus", "a.txt", "--size", 400, "-o", "out"],
+        ["init", "--from", "bad.json"],
+    ):
+        outcome = cli(*command)
+        assert outcome.status == 1 and "bad.json: `" in outcome.err, command

@@ -10,7 +10,8 @@ from tokenizers import Tokenizer
 
 from tok_train.runtime.errors import RecipeError, TokTrainError, is_callers, library_errors
 from tok_train.runtime.reporting import Reporter
-from tok_train.storage.folder import TOKENIZER, TokenizerFolder
+from tok_train.storage.file_names import TOKENIZER
+from tok_train.storage.folder import TokenizerFolder
 from tok_train.training.results import Result
 
 PathLike = str | os.PathLike[str]
@@ -20,24 +21,29 @@ CorpusLike = PathLike | Mapping[str, Any] | Iterable[Any]
 
 
 def open_folder(
-    tokenizer: TokenizerLike, reporter: Reporter | None = None, name: str | None = None
+    tokenizer: TokenizerLike,
+    reporter: Reporter | None = None,
+    name: str | None = None,
+    *,
+    inexact: bool = False,
 ) -> TokenizerFolder:
     """Open a tokenizer. `reporter` gets the warnings from reading another format.
 
     `name` stands for the tokenizer in messages and results; by default, its path or recipe's name.
+    `inexact` accepts the closest tokenizer to another format's file, for commands that only look.
     """
-    folder = _as_folder(tokenizer, name)
+    folder = _as_folder(tokenizer, name, inexact)
     if reporter:
         for warning in folder.import_warnings:
             reporter.warn(warning)
     return folder
 
 
-def _as_folder(tokenizer: TokenizerLike, name: str | None) -> TokenizerFolder:
+def _as_folder(tokenizer: TokenizerLike, name: str | None, inexact: bool) -> TokenizerFolder:
     if isinstance(tokenizer, TokenizerFolder):
         return tokenizer
     if isinstance(tokenizer, str | os.PathLike):
-        folder = TokenizerFolder.find(os.fspath(tokenizer))
+        folder = TokenizerFolder.find(os.fspath(tokenizer), inexact=inexact)
         folder.name = name or folder.name
         return folder
     if isinstance(tokenizer, Result):

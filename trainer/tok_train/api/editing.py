@@ -174,11 +174,13 @@ def import_tokenizer(
     *,
     split: str | None = None,
     special_tokens: PathLike | Mapping[str, int] | Sequence[str] | None = None,
+    inexact: bool = False,
     force: bool = False,
 ) -> ImportResult:
     """Write the standard folder for a tokenizer in another format, with the same ids.
 
-    Raises TokTrainError if it would encode any text differently from the format's own loader.
+    Raises TokTrainError if it would encode any text differently from the format's own loader,
+    unless `inexact` is set.
 
     Args:
         path: A file, a folder or a model id, with a tokenizer.json or in any format that
@@ -187,13 +189,17 @@ def import_tokenizer(
         split: A preset such as "llama3", or a regex, for a format that holds none.
         special_tokens: {token: id}; or a list of tokens, which follow the last id; or a file that
             holds either as JSON, or one token a line.
+        inexact: Write the closest tokenizer if there is no exact one, and say where it differs.
         force: Replace an existing output.
 
     Returns:
-        `.output`, `.format`, `.vocab_size`, `.special_token_ids`, `.roles` and `.warnings`.
+        `.output`, `.format`, `.vocab_size`, `.special_token_ids`, `.roles`, `.warnings`, and
+        `.differences`, which is empty if the import is exact.
     """
     reporter = Reporter()
     split = None if split is None else as_text("split", split)
     tokens = None if special_tokens is None else read_special_tokens(special_tokens)
-    source = TokenizerFolder.find(as_text("path", path), split=split, special_tokens=tokens)
+    source = TokenizerFolder.find(
+        as_text("path", path), split=split, special_tokens=tokens, inexact=inexact
+    )
     return import_folder(open_folder(source, reporter), as_path("output", output), force, reporter)

@@ -163,7 +163,7 @@ def audit(
     if not plans:
         raise RecipeError("there is no text to audit on. Give --corpus or --recipe.")
     with compiling_for(reporter):
-        folder = open_folder(tokenizer, reporter).require_bpe()
+        folder = open_folder(tokenizer, reporter, inexact=True).require_bpe()
         measurement = Measurement(folder, follows_documents=True)
         result = audit_of(measurement, compare([measurement], plans, reporter, threads))
     for warning in result.warnings:
@@ -204,7 +204,7 @@ def diff(
         raise RecipeError(f"expect={expect!r}: give 'same' or 'compatible'.")
     reporter, threads = Reporter(quiet), _thread_count(threads)
     plans = open_corpora(corpus, recipe, reporter, field=field, documents=documents, limit=limit)
-    before, after = (open_folder(one, reporter).require_bpe() for one in (old, new))
+    before, after = (open_folder(one, reporter, inexact=True).require_bpe() for one in (old, new))
     result = diff_of(before, after)
     for warning in result.warnings:
         reporter.warn(warning)
@@ -224,7 +224,7 @@ def diff(
 
 def show(tokenizer: str, text: str, coloured: bool, as_ids: bool = False) -> str:
     """The tokens and ids of a text, as a table. With `as_ids`, the text lists ids to look up."""
-    finished = open_folder(tokenizer, Reporter()).require_bpe().tokenizer
+    finished = open_folder(tokenizer, Reporter(), inexact=True).require_bpe().tokenizer
     return (show_ids if as_ids else show_text)(finished, text, coloured)
 
 
@@ -259,11 +259,13 @@ def _named_folders(
     reporter: Reporter,
 ) -> list[TokenizerFolder]:
     if isinstance(tokenizers, Mapping):
-        folders = [open_folder(one, reporter, name) for name, one in tokenizers.items()]
+        folders = [
+            open_folder(one, reporter, name, inexact=True) for name, one in tokenizers.items()
+        ]
     else:
         is_one = isinstance(tokenizers, str) or not isinstance(tokenizers, Iterable)
         several: Any = [tokenizers] if is_one else tokenizers
-        folders = [open_folder(one, reporter) for one in several]
+        folders = [open_folder(one, reporter, inexact=True) for one in several]
     if not folders:
         raise RecipeError("give at least one tokenizer.")
     seen: dict[str, Path] = {}

@@ -167,12 +167,16 @@ def import_(
             metavar="FILE", help="JSON of tokens and ids; or one a line, to follow the last id."
         ),
     ] = None,
+    inexact: Annotated[
+        bool,
+        typer.Option("--inexact", help="Write the closest tokenizer, and say where it differs."),
+    ] = False,
     force: Force = False,
     as_json: AsJson = False,
 ) -> None:
     """Write the standard folder for a tokenizer in another format."""
     result = api.import_tokenizer(
-        path, output, split=split, special_tokens=special_tokens, force=force
+        path, output, split=split, special_tokens=special_tokens, inexact=inexact, force=force
     )
     sizes = f"{result.vocab_size:,} ids ({len(result.special_token_ids):,} special)"
     print_result(result, f"wrote {output}: {sizes}, read as {result.format}", as_json)

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from tok_train.runtime.errors import RecipeError
-from tok_train.runtime.json_files import json_bytes
+from tok_train.runtime.json_files import Json, json_bytes
 from tok_train.runtime.reporting import Reporter
 from tok_train.runtime.results import CommandResult
 from tok_train.runtime.text_files import read_lines
@@ -17,9 +17,11 @@ from tok_train.storage.file_names import ADDED_TOKENS, CONFIG, TOKENIZER
 from tok_train.storage.folder import TokenizerFolder
 from tok_train.storage.output_folder import claim_folder, with_manifest
 from tok_train.tokenizer.config import carried_config, role_keys, tokenizer_config
+from tok_train.tokenizer.transformers_classes import decoder_without_class
 from tok_train.verification.files import check_files
 from tok_train.verification.findings import WRONG_RESULT, Findings
 from tok_train.verification.ids import require_sound_ids
+from tok_train.verification.loaders import origin_warnings
 from tok_train.verification.tokens import check_added
 
 
@@ -31,6 +33,8 @@ class ImportResult(CommandResult):
     vocab_size: int
     special_token_ids: dict[str, int]
     roles: dict[str, str]
+    # With `inexact`: where the tokenizer differs from the format's own loader.
+    differences: list[str]
 
 
 def read_special_tokens(given: Any) -> Mapping[str, int] | Sequence[str]:
@@ -70,7 +74,12 @@ def import_folder(
         CONFIG: json_bytes(tokenizer_config(tokenizer.document, roles, source.reserved, carried)),
         ADDED_TOKENS: json_bytes(tokenizer.added_ids, sort_keys=True),
     }
-    origin = {"format": source.format, "file": source.source_file.name}
+    # The config names the generic class, so the file must do all that the source's class did.
+    if (decoder := decoder_without_class(tokenizer)) != tokenizer.document["decoder"]:
+        files[TOKENIZER] = json_bytes(tokenizer.document | {"decoder": decoder})
+    origin: Json = {"format": source.format, "file": source.source_file.name}
+    if source.differences:
+        origin |= {"inexact": True, "differences": source.differences}
     files = with_manifest(
         files, tokenizer, source.reserved, {"name": source.title, "imported": origin}
     )
@@ -86,9 +95,15 @@ def import_folder(
     # Only warn of the source's own faults, such as a special token that plain text can spell.
     findings = Findings()
     check_added(source.tokenizer, tokenizer.added, findings)
-    for message in findings.errors:
+    for message in findings.errors + origin_warnings(source):
         reporter.warn(message)
     size = len(tokenizer.ids)
     return ImportResult(
-        output, source.format, size, tokenizer.specials, roles, warnings=reporter.warnings
+        output,
+        source.format,
+        size,
+        tokenizer.specials,
+        roles,
+        source.differences,
+        warnings=reporter.warnings,
     )

@@ -12,7 +12,8 @@ from tok_train.runtime.errors import TokTrainError
 from tok_train.runtime.json_files import Json
 from tok_train.runtime.results import CommandResult
 from tok_train.runtime.text import counted, printable, some_of
-from tok_train.storage.folder import CONFIG, TokenizerFolder
+from tok_train.storage.file_names import CONFIG
+from tok_train.storage.folder import TokenizerFolder
 from tok_train.tokenizer.finished import FinishedTokenizer
 from tok_train.tokenizer.pipeline import SEQUENCE_KEYS, flattened
 from tok_train.tokenizer.transformers_classes import class_named
@@ -75,9 +76,15 @@ class DiffResult(CommandResult):
     compatible: bool = False
     incompatibilities: list[str] = field(default_factory=list)
     corpora: dict[str, CorpusChange] = field(default_factory=dict)
+    # Those of the two that have no exact tokenizer.json, so that the closest one was compared.
+    inexact: list[str] = field(default_factory=list)
 
     def require(self, expectation: str | None) -> None:
         """Raise TokTrainError unless the two tokenizers are as `--expect` says."""
+        if expectation and self.inexact:
+            raise TokTrainError(
+                f"{self.inexact[0]} cannot be imported exactly, so --expect cannot be checked."
+            )
         if expectation == "same" and not self.same:
             raise TokTrainError(f"{self.new} is not the same as {self.old}.")
         if expectation == "compatible" and not self.compatible:
@@ -129,6 +136,7 @@ def diff_of(old: TokenizerFolder, new: TokenizerFolder) -> DiffResult:
         gained=[each for each in ordinary if each.old_id is None],
         lost=[each for each in ordinary if each.new_id is None],
         same=not (settings or renamed or special or ordinary) and before.merges == after.merges,
+        inexact=[one.name for one in (old, new) if one.differences],
     )
     result.incompatibilities = list(_incompatibilities(result, old, new))
     result.compatible = not result.incompatibilities

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from itertools import zip_longest
 
 from tok_train.formats import exactness, scored_tokens
-from tok_train.formats.exactness import Inexact, Loader
+from tok_train.formats.exactness import Loader
 from tok_train.runtime.json_files import Json
 from tok_train.runtime.text import quoted
 from tok_train.tokenizer.finished import FinishedTokenizer
@@ -12,13 +12,14 @@ from tok_train.tokenizer.hard_texts import probe_texts, texts_with_added_tokens
 from tok_train.tokenizer.pipeline import bare_tokenizer
 
 
-def require_same_encoding(
+def first_difference(
     loader: Loader, tokenizer: FinishedTokenizer, texts: Sequence[str]
-) -> None:
+) -> list[str]:
+    """A description of the first text that the two encode differently, or an empty list."""
     for text, found in zip(texts, loader(texts), strict=True):
-        expected = tokenizer.encode(text)
-        if found != expected:
-            raise Inexact(difference(tokenizer, found, expected))
+        if found != (expected := tokenizer.encode(text)):
+            return [difference(tokenizer, found, expected)]
+    return []
 
 
 def import_texts(tokenizer: FinishedTokenizer) -> list[str]:

@@ -10,7 +10,7 @@ from tempfile import TemporaryDirectory
 from typing import Any
 
 from tok_train.formats import exactness, scored_tokens
-from tok_train.formats.agreement import import_texts, require_same_encoding
+from tok_train.formats.agreement import first_difference, import_texts
 from tok_train.formats.exactness import Inexact, Loader, OtherAlgorithm
 from tok_train.formats.interface import Format
 from tok_train.formats.parts import Hints, Parts, byte_level_steps, numbered, split_steps
@@ -57,6 +57,8 @@ _SPECIAL_BY_NAME = re.compile(
 _OTHER_MODELS = {"t5": "Unigram", "bert": "WordPiece"}
 # The presets that llama.cpp only approximates, each with a text on which it differs.
 _APPROXIMATED = {"o200k": "TẬP", "deepseek3": "& ~511"}
+# For an inexact import: the preset closest to each of these splits of llama.cpp.
+_CLOSEST = {"gpt-4o": "o200k", "llama4": "o200k", "deepseek-v3": "deepseek3"}
 _ROLE_KEYS = {
     "bos": "bos",
     "eos": "eos",
@@ -159,6 +161,8 @@ class Gguf(Format):
             parts.warnings.append(
                 f"{quoted(token)} becomes special, as llama.cpp makes it by name."
             )
+        if re.search("phi-?3", fields.get("general.name", "").lower()):
+            _strip_as_phi_3(parts)
 
         try:
             loader = _llama_cpp(path)
@@ -168,7 +172,7 @@ class Gguf(Format):
             tokenizer = parts.tokenizer()
             texts += [*import_texts(tokenizer), *texts_with_added_tokens(tokenizer)]
             # One text, because llama-tokenize starts and loads the file again for each.
-            require_same_encoding(loader, tokenizer, ["\n".join(texts)])
+            parts.differences += first_difference(loader, tokenizer, ["\n".join(texts)])
         return parts
 
     def split_name(self, tokenizer: FinishedTokenizer) -> str:
@@ -254,9 +258,9 @@ def _llama_cpp(path: Path) -> Loader:
 
 
 def _fields(path: Path) -> Json:
-    """The file's `tokenizer.*` entries, without that prefix. Weights are not read."""
+    """The file's name and its `tokenizer.*` entries, without that prefix. No weights are read."""
     fields = import_extra("gguf", "export").GGUFReader(path).fields
-    names = (name for name in fields if name.startswith("tokenizer."))
+    names = (name for name in fields if name.startswith(("tokenizer.", "general.name")))
     return {name.removeprefix("tokenizer."): fields[name].contents() for name in names}
 
 
@@ -270,14 +274,17 @@ def _ids_printed(run: subprocess.CompletedProcess[bytes]) -> list[int]:
 def _read_byte_level(fields: Json, split: str | None) -> Parts:
     name: str = fields.get("ggml.pre", "default")
     known = {name: key for key, name in _SPLIT_NAMES.items()}.get(_ALIASES.get(name, name))
+    differences = []
     if split is not None:
         steps = split_steps(split)
     elif known:
         steps = [split_step(pattern) for pattern in known[0]]
     else:
-        raise Inexact(
-            f"it names llama.cpp's split {quoted(name)}, for which no exact regex is known. Use "
-            "the model's tokenizer.json, or give the regex to `tok-train import --split`"
+        steps = split_steps(preset := _CLOSEST.get(name, "gpt2"))
+        differences.append(
+            f"it names llama.cpp's split {quoted(name)}, for which no exact regex is known, so "
+            f"{preset} stands in (use the model's tokenizer.json, or give the regex to "
+            "`tok-train import --split`)"
         )
     merges = [
         (left, right) for left, right in (merge.split(" ") for merge in fields["ggml.merges"])
@@ -286,7 +293,18 @@ def _read_byte_level(fields: Json, split: str | None) -> Parts:
     is_llama_3 = bool(known and known[1])
     options, framing = {"ignore_merges": is_llama_3}, {"bos": is_llama_3}
     ids = numbered(fields["ggml.tokens"])
-    return Parts(ids, merges, byte_level_steps(steps), options, framing=framing)
+    pipeline = byte_level_steps(steps)
+    return Parts(ids, merges, pipeline, options, framing=framing, differences=differences)
+
+
+def _strip_as_phi_3(parts: Parts) -> None:
+    """llama.cpp does this for a model that is called Phi-3; the file does not record it."""
+    for token in parts.added.keys() - {"<unk>", "<s>", "<|endoftext|>"}:
+        parts.added[token]["rstrip"] = True
+    parts.warnings.append(
+        "its added tokens get `rstrip`, as llama.cpp drops the whitespace after them in Phi-3. "
+        "tokenizer.json also drops whitespace outside ASCII there, and llama.cpp does not."
+    )
 
 
 def _read_settings(fields: Json, parts: Parts) -> None:

@@ -54,7 +54,7 @@ class Reader:
         return False
 
     def read(self, path: Path, hints: Hints) -> Parts:
-        """The tokenizer in a file, checked against the format's own loader."""
+        """The closest tokenizer to a file, with its `differences` from the format's own loader."""
         raise Inexact("this format can only be written")
 
 

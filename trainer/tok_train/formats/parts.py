@@ -6,6 +6,7 @@ from itertools import count
 from typing import NamedTuple
 
 from tok_train.formats.exactness import Inexact
+from tok_train.formats.regexes import TIKTOKEN_SPLITS
 from tok_train.runtime.errors import RecipeError
 from tok_train.runtime.json_files import Json
 from tok_train.runtime.text import nearest, quoted, some_of
@@ -30,7 +31,7 @@ from tok_train.tokenizer.pipeline import (
     split_step,
 )
 from tok_train.tokenizer.presets import PRESETS
-from tok_train.tokenizer.transformers_classes import TokenizerClass
+from tok_train.tokenizer.transformers_classes import TokenizerClass, class_post_processor
 
 
 class Original(NamedTuple):
@@ -65,6 +66,7 @@ def split_steps(split: str) -> list[Json]:
     """The pre-tokenizer steps of a preset or a regex."""
     if split in PRESETS:
         return PRESETS[split]
+    split = TIKTOKEN_SPLITS.get(split, split)
     if not split or split.replace("_", "").replace("-", "").isalnum():
         raise RecipeError(f"--split: unknown preset {quoted(split)}. {nearest(split, PRESETS)}")
     try:
@@ -109,6 +111,8 @@ class Parts:
     framing: dict[str, bool] = field(default_factory=dict)
     templates: dict[str, str] = field(default_factory=dict)
     warnings: list[str] = field(default_factory=list)
+    # Why a text can get other ids than in the format's own loader. Empty if the import is exact.
+    differences: list[str] = field(default_factory=list)
     # Fillers follow the last token up to this size.
     least_size: int = 0
 
@@ -148,6 +152,8 @@ class Parts:
         for role in ("bos", "eos"):
             if isinstance(wanted := config.get(f"add_{role}_token"), bool):
                 self.framing[role] = wanted
+        if step := class_post_processor(hints.tokenizer_class, config, self.roles, self.ids):
+            self.steps.setdefault("post_processor", step)
 
     def _declare(self, entry: Json | str, id_: int, **overrides: bool) -> None:
         """Add a config's token. If the reader added it already, its `normalized` stays."""
@@ -160,12 +166,22 @@ class Parts:
 
     def _add_special_tokens(self, tokens: Mapping[str, int] | Sequence[str]) -> None:
         if not isinstance(tokens, Mapping):
-            free = count(max(self.ids.values()) + 1)
+            free = count(self._size())
             tokens = {
                 token: self.ids[token] if token in self.ids else next(free) for token in tokens
             }
+        names: dict[int, str] = {}
         for token, id_ in tokens.items():
-            self.add(token, id_, special=True)
+            if names.setdefault(id_, token) == token:
+                self.add(token, id_, special=True)
+            else:
+                self.warnings.append(
+                    f"{quoted(token)} is left out: its id {id_} belongs to {quoted(names[id_])}, "
+                    "and tokenizer.json has one name for each id."
+                )
+
+    def _size(self) -> int:
+        return max(max(self.ids.values()) + 1, self.least_size)
 
     def config(self, hints: Hints) -> Json:
         """The tokenizer_config.json that goes with `tokenizer()`."""
@@ -201,5 +217,4 @@ class Parts:
             if by_id.setdefault(id_, token) != token:
                 raise Inexact(f"{some_of([by_id[id_], token])} would both have the id {id_}")
         fillers = (name for name in map(FILLER.format, count()) if name not in self.ids)
-        size = max(max(by_id) + 1, self.least_size)
-        return [by_id[id_] if id_ in by_id else next(fillers) for id_ in range(size)]
+        return [by_id[id_] if id_ in by_id else next(fillers) for id_ in range(self._size())]

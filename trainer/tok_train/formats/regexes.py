@@ -4,7 +4,7 @@ import re
 
 from tok_train.formats.exactness import Inexact
 from tok_train.runtime.text import quoted
-from tok_train.tokenizer.presets import is_preset
+from tok_train.tokenizer.presets import PATTERNS, is_preset
 
 _SHARED_PROPERTIES = (
     "L[ultmo]?|M[nce]?|N[dlo]?|P[cdseifo]?|S[mcko]?|Z[slp]?|C[cf]|Latin|Greek|Cyrillic|Arabic|"
@@ -22,6 +22,18 @@ _SHARED_SYNTAX = re.compile(
     r"|(?P<look>\(\?[=!])|(?P<open>\(\?[:>]|\((?!\?))|(?P<close>\))|(?P<choice>\|)"
     r"|(?P<repeat>(?:[*+?][?+]?|\{\d+,\d*\}\??|\{\d+\})(?![*+?{]))"
 )
+
+# tiktoken's own patterns for r50k and cl100k hold `$` and `{1,3}+`, which Oniguruma reads in other
+# ways. Each maps to a regex that splits alike. Unlike Llama 3, cl100k keeps final whitespace whole.
+TIKTOKEN_SPLITS = {
+    r"'(?:[sdmt]|ll|ve|re)| ?\p{L}++| ?\p{N}++| ?[^\s\p{L}\p{N}]++|\s++$|\s+(?!\S)|\s": (
+        PATTERNS["gpt2"][0]
+    ),
+    r"'(?i:[sdmt]|ll|ve|re)|[^\r\n\p{L}\p{N}]?+\p{L}++|\p{N}{1,3}+| ?[^\s\p{L}\p{N}]++[\r\n]*+"
+    r"|\s++$|\s*[\r\n]|\s+(?!\S)|\s": PATTERNS["llama3"][0].replace(
+        r"|\s*[\r\n]+", r"|\s++(?![\s\S])|\s*[\r\n]+"
+    ),
+}
 
 
 def tiktoken_pattern(patterns: list[str]) -> str:
@@ -51,9 +63,7 @@ def split_patterns(pattern: str) -> list[str]:
     if pattern == tiktoken_pattern([]):
         return []
     wrapped = re.fullmatch(r"\(\?:(.+)\)\|\(\?:\(\?!\1\)\[\\s\\S\]\)\+", pattern, re.DOTALL)
-    patterns = [wrapped[1] if wrapped else pattern]
-    tiktoken_pattern(patterns)  # Refuses syntax that the two engines read differently.
-    return patterns
+    return [wrapped[1] if wrapped else pattern]
 
 
 def _skeleton(pattern: str) -> str:

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from tok_train.formats import READ_ONLY, WRITABLE
-from tok_train.formats.agreement import require_same_encoding, within_caveats
+from tok_train.formats.agreement import first_difference, within_caveats
 from tok_train.formats.exactness import Inexact, OtherAlgorithm, step_names
 from tok_train.formats.interface import Format, Reader
 from tok_train.formats.parts import Hints, Original, Parts
@@ -53,8 +53,13 @@ def tokenizer_files_in(folder: Path) -> list[Path]:
     ]
 
 
-def read_format(name: str, path: Path, hints: Hints) -> tuple[Parts, FinishedTokenizer]:
-    """Read a tokenizer that gives the ids of the format's own loader, or raise the reason."""
+def read_format(
+    name: str, path: Path, hints: Hints, inexact: bool
+) -> tuple[Parts, FinishedTokenizer]:
+    """Read a tokenizer that gives the ids of the format's own loader, or raise the reason.
+
+    With `inexact`, the closest tokenizer will do, and a warning says where it differs.
+    """
     try:
         with library_errors(lambda reason: TokTrainError(_unreadable(name, reason))):
             parts = readers()[name].read(path, hints)
@@ -63,6 +68,12 @@ def read_format(name: str, path: Path, hints: Hints) -> tuple[Parts, FinishedTok
             _ = tokenizer.loaded
             if hints.original:
                 parts.warnings += _lost_steps(hints.original, tokenizer)
+        if reasons := "; ".join(parts.differences):
+            if not inexact:
+                raise Inexact(
+                    f"{reasons}. `tok-train import --inexact` writes the closest tokenizer"
+                )
+            parts.warnings.append(f"the closest tokenizer is used, which is not exact: {reasons}.")
     except OtherAlgorithm as algorithm:
         raise TokTrainError(f"{path} is a {algorithm} tokenizer; this works on BPE only.") from None
     except Inexact as reason:
@@ -149,7 +160,8 @@ def try_loader(
             tokenizer, texts = within_caveats(tokenizer, texts)
         if FORMATS[name].has_external_loader:
             texts = ["\n".join(texts)]  # The program starts again for each text.
-        require_same_encoding(loader, tokenizer, texts)
+        if found := first_difference(loader, tokenizer, texts):
+            raise Inexact(*found)
 
 
 @contextmanager

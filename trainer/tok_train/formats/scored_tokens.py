@@ -57,6 +57,12 @@ def unprefixing_step(tokens: Iterable[str]) -> Json:
     return removing(rf"\A{SPACE}(?=(?:{'|'.join(map(_escaped, tokens))})\z)")
 
 
+def trimming_step(tokens: Iterable[str]) -> Json:
+    """The normalizer step that drops final spaces. It spares `tokens`, for the same reason."""
+    spared = "|".join(rf"\A{_escaped(token)}" for token in tokens if token.endswith(SPACE))
+    return removing(rf"(?<!{SPACE}){SPACE}+\z" + (f"(?<!{spared})" if spared else ""))
+
+
 def _escaped(token: str) -> str:
     return re.sub(r"[!-/:-@\[-^`{-~]", r"\\\g<0>", token)
 
@@ -166,10 +172,8 @@ def read_pieces(
         {piece: -score for piece, score, kind in entries if kind in mergeable}
     )
     normal = {piece for piece, _, kind in entries if kind == TokenType.NORMAL}
-    if odd := [left + right for left, right in merges if not {left, right, left + right} <= normal]:
-        raise Inexact(
-            f"{some_of(odd, 3)} needs intermediate pieces that are missing or marked unused"
-        )
+    odd = [left + right for left, right in merges if not {left, right, left + right} <= normal]
+    merges = [(left, right) for left, right in merges if left in ids and right in ids]
     unknown = next((piece for piece, _, kind in entries if kind == TokenType.UNKNOWN), None)
     options = {"unk_token": unknown, "fuse_unk": True, "byte_fallback": TokenType.BYTE in types}
     steps = {
@@ -178,6 +182,10 @@ def read_pieces(
     }
     parts = Parts(ids, merges, steps, options, roles={"unk": unknown} if unknown else {})
     add_typed_tokens(parts, pieces, types)
+    if odd:
+        parts.differences.append(
+            f"{some_of(odd, 3)} needs intermediate pieces that are missing or marked unused"
+        )
     return parts
 
 

@@ -1,20 +1,23 @@
 """tokenizer.model, a SentencePiece BPE model."""
 
 import re
+from base64 import b64encode
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 from tok_train.formats import exactness, scored_tokens, tiktoken_format
-from tok_train.formats.agreement import import_texts, require_same_encoding
+from tok_train.formats.agreement import first_difference, import_texts
 from tok_train.formats.exactness import Inexact, Loader, OtherAlgorithm
 from tok_train.formats.interface import Format, TokenChange
 from tok_train.formats.parts import Hints, Parts
 from tok_train.formats.scored_tokens import PREPEND, REPLACE, SPACE, TokenType, removing
 from tok_train.runtime.errors import RecipeError, import_extra
 from tok_train.runtime.json_files import Json
-from tok_train.tokenizer.config import roles_of
+from tok_train.tokenizer.config import content_of, roles_of
 from tok_train.tokenizer.finished import FinishedTokenizer
-from tok_train.tokenizer.pipeline import joined
+from tok_train.tokenizer.pipeline import joined, replace_step, space_decoder
+from tok_train.tokenizer.transformers_classes import LLAMA, metaspace_step, prepend_scheme
 
 MODEL = "tokenizer.model"
 _ROLES = ("unk", "bos", "eos", "pad")
@@ -65,7 +68,7 @@ class SentencePiece(Format):
         return {MODEL: model.SerializeToString(deterministic=True)}
 
     def load(self, folder: Path, tokenizer: FinishedTokenizer) -> Loader:
-        processor = _processor(folder / MODEL)
+        processor = _processor((folder / MODEL).read_bytes())
         found = {processor.id_to_piece(id_): id_ for id_ in range(len(processor))}
         exactness.require_same_ids(found, exactness.expected_in(found, tokenizer))
         return lambda texts: [processor.encode(text) for text in texts]
@@ -76,9 +79,12 @@ class SentencePiece(Format):
 
     def read(self, path: Path, hints: Hints) -> Parts:
         hints.require_no_split()
-        model, processor = _empty_model(), _processor(path)
+        model = _empty_model()
         model.ParseFromString(path.read_bytes())
-        _require_plain_bpe(model)
+        if (kind := model.trainer_spec.ModelType.Name(model.trainer_spec.model_type)) != "BPE":
+            raise OtherAlgorithm(f"SentencePiece {kind.title()}")
+        _rename_unused_pieces(model, hints.config)
+        processor = _processor(model.SerializeToString())
         piece_scores = [piece.score for piece in model.pieces]
         parts = scored_tokens.read_pieces(
             [piece.piece for piece in model.pieces],
@@ -90,25 +96,35 @@ class SentencePiece(Format):
             if (id_ := getattr(processor, f"{role}_id")()) >= 0:
                 parts.roles[role] = processor.id_to_piece(id_)
         parts.framing["bos"] = bool(hints.tokenizer_class and hints.tokenizer_class.adds_bos)
-        # SentencePiece finds its user-defined pieces after it has normalized the text.
+        # SentencePiece finds its user-defined pieces after it has normalized the text, so it never
+        # finds one that holds a real space.
+        parts.added = {t: one for t, one in parts.added.items() if one["special"] or " " not in t}
         user_defined = [token for token, entry in parts.added.items() if not entry["special"]]
         for token in user_defined:
             parts.added[token]["normalized"] = True
-        parts.steps["normalizer"] = _normalizer(model.normalizer_spec, user_defined)
-        if user_defined and model.normalizer_spec.add_dummy_prefix:
-            parts.warnings.append(
-                f"SentencePiece puts {SPACE} before a text that is only one user-defined piece, "
-                f"such as {user_defined[0]}, and tokenizer.json does not. Longer texts agree."
-            )
+        parts.steps["normalizer"] = joined("normalizer", _normalizers(model, user_defined))
+        parts.differences += _inexact_settings(model)
 
         tokenizer = parts.tokenizer()
         texts = [*import_texts(tokenizer), *scored_tokens.tie_texts(parts, piece_scores)]
         texts += [f"{token}a {token} b{token}{token}" for token in user_defined]
         # SentencePiece never reads a special token from text.
         texts = [text for text in texts if not any(token in text for token in tokenizer.specials)]
-        require_same_encoding(
+        parts.differences += first_difference(
             lambda texts: processor.encode(texts, num_threads=1), tokenizer, texts
         )
+        if not model.normalizer_spec.add_dummy_prefix:
+            return parts
+        if scheme := prepend_scheme(hints.tokenizer_class, hints.config):
+            kept = (
+                [] if hints.tokenizer_class is LLAMA else _normalizers(model, user_defined, False)
+            )
+            _use_metaspace(parts, scheme, kept)
+        elif user_defined:
+            parts.warnings.append(
+                f"SentencePiece puts {SPACE} before a text that is only one user-defined piece, "
+                f"such as {user_defined[0]}, and tokenizer.json does not. Longer texts agree."
+            )
         return parts
 
     def edit(self, folder: Path, change: TokenChange) -> dict[str, bytes]:
@@ -165,29 +181,66 @@ def _set_roles(model: Any, roles: dict[str, str]) -> None:
             setattr(model.trainer_spec, f"{role}_piece", roles[role])
 
 
-def _processor(path: Path) -> Any:
-    sentencepiece = import_extra("sentencepiece", "export")
-    return sentencepiece.SentencePieceProcessor(model_proto=path.read_bytes())
+def _processor(content: bytes) -> Any:
+    return import_extra("sentencepiece", "export").SentencePieceProcessor(model_proto=content)
 
 
-def _require_plain_bpe(model: Any) -> None:
-    trainer, normalizer = model.trainer_spec, model.normalizer_spec
-    if trainer.model_type != trainer.BPE:
-        raise OtherAlgorithm(f"SentencePiece {trainer.ModelType.Name(trainer.model_type).title()}")
-    if normalizer.precompiled_charsmap:
-        raise Inexact(
-            f"`tokenizers` applies its normalization rules ({normalizer.name}) differently to "
-            "letters with combining marks. Only the rule `identity` can be imported"
+def _rename_unused_pieces(model: Any, config: Json) -> None:
+    """A config may give a new name to a piece that no merge builds, as InternLM2's does."""
+    names = {piece.piece for piece in model.pieces}
+    entries = config.get("added_tokens_decoder", {})
+    for id_, piece in enumerate(model.pieces):
+        old, new = piece.piece, content_of(entries.get(str(id_)))
+        if not new or new in names or piece.type in (TokenType.UNKNOWN, TokenType.BYTE):
+            continue
+        is_built = len(old) == 1 or any({old[:n], old[n:]} <= names for n in range(1, len(old)))
+        if not is_built or piece.type in (TokenType.CONTROL, TokenType.USER_DEFINED):
+            piece.piece, piece.type = new, int(TokenType.CONTROL)
+            names.add(new)
+
+
+def _inexact_settings(model: Any) -> Iterator[str]:
+    if model.normalizer_spec.precompiled_charsmap:
+        yield (
+            f"`tokenizers` applies its normalization rules ({model.normalizer_spec.name}) "
+            "differently to letters with combining marks"
         )
-    if trainer.treat_whitespace_as_suffix or not normalizer.escape_whitespaces:
-        raise Inexact(f"it does not mark a space by a {SPACE} at the start of the next word")
+    if (
+        model.trainer_spec.treat_whitespace_as_suffix
+        or not model.normalizer_spec.escape_whitespaces
+    ):
+        yield f"it does not mark a space by a {SPACE} at the start of the next word"
 
 
-def _normalizer(spec: Any, user_defined: list[str]) -> Json | None:
-    steps: list[Json] = [PREPEND] if spec.add_dummy_prefix else []
-    if steps and user_defined:
-        steps.append(scored_tokens.unprefixing_step(user_defined))
-    steps.append(REPLACE)
+def _normalizers(model: Any, user_defined: list[str], may_add_space: bool = True) -> list[Json]:
+    spec = model.normalizer_spec
+    steps = [REPLACE]
     if spec.remove_extra_whitespaces:
-        steps = [removing(r"\A +|(?<= ) +"), *steps, removing(rf"(?<!{SPACE}){SPACE}+\z")]
-    return joined("normalizer", steps)
+        steps.append(scored_tokens.trimming_step(user_defined))
+    if spec.add_dummy_prefix and may_add_space:
+        if model.trainer_spec.treat_whitespace_as_suffix:
+            steps.append(replace_step(r"(?<=[\s\S])\z", SPACE, "Regex"))
+        elif user_defined:
+            steps = [PREPEND, scored_tokens.unprefixing_step(user_defined), *steps]
+        else:
+            steps = [PREPEND, *steps]
+    if spec.remove_extra_whitespaces:
+        steps.insert(0, removing(r"\A +|(?<= ) +"))
+    if rules := b64encode(spec.precompiled_charsmap).decode():
+        steps.insert(0, {"type": "Precompiled", "precompiled_charsmap": rules})
+    return steps
+
+
+def _use_metaspace(parts: Parts, scheme: str, normalizers: list[Json]) -> None:
+    """Mark spaces as transformers does, where the config asks for that."""
+    parts.steps = {
+        "normalizer": joined("normalizer", [step for step in normalizers if step != REPLACE]),
+        "pre_tokenizer": metaspace_step(scheme),
+        "decoder": space_decoder(SPACE, prepended=scheme != "never"),
+    }
+    for entry in parts.added.values():
+        entry["normalized"] = False
+    parts.warnings.append(
+        f"its config makes transformers use Metaspace with `prepend_scheme: {scheme}`, and so does "
+        f"the import. SentencePiece itself puts {SPACE} before every text, even before a space."
+    )

@@ -6,7 +6,7 @@ from itertools import pairwise
 from pathlib import Path
 
 from tok_train.formats import exactness
-from tok_train.formats.agreement import import_texts, require_same_encoding
+from tok_train.formats.agreement import first_difference, import_texts
 from tok_train.formats.exactness import Inexact, Loader
 from tok_train.formats.interface import Format, TokenChange
 from tok_train.formats.parts import Hints, Parts, byte_level_steps, split_steps
@@ -16,7 +16,7 @@ from tok_train.runtime.errors import RecipeError, import_extra
 from tok_train.runtime.json_files import Json, json_bytes, read_json
 from tok_train.runtime.text import quoted, some_of
 from tok_train.tokenizer.byte_alphabet import from_stand_ins, to_stand_ins
-from tok_train.tokenizer.finished import FinishedTokenizer
+from tok_train.tokenizer.finished import MOST_IDS, FinishedTokenizer
 from tok_train.tokenizer.pipeline import split_step
 
 RANKS, SETTINGS = "tokenizer.tiktoken", "tiktoken.json"
@@ -64,7 +64,7 @@ class Tiktoken(Format):
 
     def load(self, folder: Path, tokenizer: FinishedTokenizer) -> Loader:
         tiktoken = import_extra("tiktoken", "export")
-        ranks = _read_ranks(folder / RANKS)
+        ranks, _ = _read_ranks(folder / RANKS)
         settings = read_json(folder / SETTINGS)
         expected = {from_stand_ins(token): id_ for token, id_ in tokenizer.vocab.items()}
         needed = {from_stand_ins(token) for token in tokenizer.reachable} - {None}
@@ -102,7 +102,9 @@ class Tiktoken(Format):
                 f"{SETTINGS} beside it. Give them to `tok-train import PATH -o DIR --split "
                 "PRESET|REGEX --special-tokens FILE`, then use DIR. Llama 3 needs `--split llama3`."
             )
-        parts = parts_of(_read_ranks(path), pattern)
+        ranks, size = _read_ranks(path)
+        parts = parts_of(ranks, pattern)
+        parts.least_size = size
         if hints.special_tokens is None:
             if hints.original:
                 parts.restore(hints.original)
@@ -131,15 +133,20 @@ def _require_every_byte(tokenizer: FinishedTokenizer) -> None:
         )
 
 
-def _read_ranks(path: Path) -> dict[bytes, int]:
-    """Not tiktoken's own reader, which caches by path and so may return an older file."""
+def _read_ranks(path: Path) -> tuple[dict[bytes, int], int]:
+    """The ranks, and the id that follows the file's last one.
+
+    Not tiktoken's own reader, which caches by path and so may return an older file.
+    """
     lines = [line.split() for line in path.read_bytes().splitlines() if line.strip()]
     # Whisper's file ends with an empty token, spelled "=", which only holds an id.
     entries = [(b64decode(data, validate=True), int(rank)) for data, rank in lines if data != b"="]
     ranks = dict(entries)
     if len(ranks) < len(entries):
         raise Inexact("it lists a token twice")
-    return ranks
+    if (size := max(int(rank) for _, rank in lines) + 1) > MOST_IDS:
+        raise Inexact(f"it has the id {size - 1}, outside 0 to {MOST_IDS - 1:,}")
+    return ranks, size
 
 
 def parts_of(ranks: dict[bytes, int], pattern: str) -> Parts:
@@ -149,12 +156,17 @@ def parts_of(ranks: dict[bytes, int], pattern: str) -> Parts:
     merges = merges_from_ranks(ids)
     # tiktoken looks a whole word up first. That matters only for tokens that no merge builds.
     ignore_merges = len(merges) < sum(len(token) > 1 for token in ids)
-    steps = byte_level_steps([split_step(regex) for regex in split_patterns(pattern)])
+    patterns = split_patterns(pattern)
+    steps = byte_level_steps([split_step(regex) for regex in patterns])
     parts = Parts(ids, merges, steps, {"ignore_merges": ignore_merges})
+    try:
+        tiktoken_pattern(patterns)
+    except Inexact as unsafe_syntax:
+        parts.differences.append(str(unsafe_syntax))
     encoding = tiktoken.Encoding("", pat_str=pattern, mergeable_ranks=ranks, special_tokens={})
     tokenizer = parts.tokenizer()
     _require_every_byte(tokenizer)
-    require_same_encoding(
+    parts.differences += first_difference(
         lambda texts: [encoding.encode_ordinary(text) for text in texts],
         tokenizer,
         import_texts(tokenizer),

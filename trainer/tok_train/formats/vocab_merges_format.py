@@ -18,6 +18,7 @@ from tok_train.tokenizer.byte_alphabet import BYTE_ALPHABET, FALLBACK_TOKENS, ST
 from tok_train.tokenizer.config import role_keys, roles_of
 from tok_train.tokenizer.finished import FinishedTokenizer, load_repeatable
 from tok_train.tokenizer.pipeline import SEQUENCE_KEYS, TO_BYTES, joined, space_decoder
+from tok_train.tokenizer.transformers_classes import CLIP, CLIP_STEPS, CLIP_SUFFIX, TokenizerClass
 
 VOCAB, MERGES = "vocab.json", "merges.txt"
 
@@ -95,6 +96,11 @@ class VocabMerges(Format):
         ids, merges = BPE.read_file(*map(str, _both_files(path)))
         if hints.original:
             return _as_exported(Parts(ids, merges, {}), hints.original, hints.split)
+        if hints.tokenizer_class is CLIP:
+            hints.require_no_split()
+            roles = _roles(CLIP, hints.config, ids)
+            options = {"end_of_word_suffix": CLIP_SUFFIX, "unk_token": roles.get("unk")}
+            return Parts(ids, merges, dict(CLIP_STEPS), options, roles=roles)
         if any(right.endswith("</w>") or left + right not in ids for left, right in merges):
             raise Inexact(
                 "its tokens seem to have word markers such as </w> or ##, and these two files do "
@@ -112,12 +118,7 @@ class VocabMerges(Format):
             parts.steps["normalizer"] = joined(
                 "normalizer", [{"type": n} for n in known.normalizers]
             )
-        named = roles_of(role_keys(known.roles if known else {}) | hints.config)
-        parts.roles = roles = {role: token for role, token in named.items() if token in ids}
-        if known and known.post_processor == "RobertaProcessing" and {"sep", "cls"} <= roles.keys():
-            ends = {role: [roles[role], ids[roles[role]]] for role in ("sep", "cls")}
-            offsets = {"trim_offsets": True, "add_prefix_space": False}
-            parts.steps["post_processor"] = {"type": "RobertaProcessing"} | ends | offsets
+        parts.roles = roles = _roles(known, hints.config, ids)
         if not byte_level:
             fallback = ids.keys() >= set(FALLBACK_TOKENS)
             parts.options = {"unk_token": roles.get("unk"), "byte_fallback": fallback}
@@ -144,6 +145,11 @@ FORMAT = VocabMerges()
 def _word_with_separator(tokenizer: FinishedTokenizer) -> str | None:
     words = tokenizer.words("a b  c.\n\nd\r\n")
     return next((word for word in words if len(word) > 1 and set(word) & set(_SEPARATORS)), None)
+
+
+def _roles(known: TokenizerClass | None, config: Json, ids: dict[str, int]) -> dict[str, str]:
+    named = roles_of(role_keys(known.roles if known else {}) | config)
+    return {role: token for role, token in named.items() if token in ids}
 
 
 def _as_exported(parts: Parts, original: Original, split: str | None) -> Parts:

@@ -5,7 +5,7 @@ import re
 import shutil
 import tempfile
 import weakref
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
@@ -39,10 +39,8 @@ from tok_train.storage.manifest import Manifest, has_hash, read_export_record, r
 from tok_train.tokenizer.chat import templates_in
 from tok_train.tokenizer.config import GENERIC_CLASS, GENERIC_INPUTS, ROLES, role_keys, roles_of
 from tok_train.tokenizer.finished import FinishedTokenizer
-from tok_train.tokenizer.pipeline import flattened
+from tok_train.tokenizer.pipeline import SEQUENCE_KEYS, flattened
 from tok_train.tokenizer.transformers_classes import class_name, class_named
-
-__all__ = ["CONFIG", "TOKENIZER", "TokenizerFolder", "files_matching"]
 
 # How published tokenizers name spare slots: <|reserved_special_token_3|>, [unused12], <SPECIAL_20>.
 _SPARE_SLOT = re.compile(
@@ -54,6 +52,24 @@ def files_matching(folder: Path, patterns: Iterable[str]) -> dict[str, bytes]:
     """The content of each file that matches a glob, by its path inside `folder`."""
     found = (file for pattern in patterns for file in sorted(folder.glob(pattern)))
     return {f.relative_to(folder).as_posix(): f.read_bytes() for f in found if f.is_file()}
+
+
+def _misshapen_parts(document: Json) -> Iterator[tuple[str, str]]:
+    """`tokenizers` also takes a list for an object, or a step without a type, and guesses."""
+
+    def is_step(step: object) -> bool:
+        if not isinstance(step, dict) or "type" not in step:
+            return False
+        return all(is_step(one) for key in SEQUENCE_KEYS.values() for one in step.get(key, []))
+
+    for key in SEQUENCE_KEYS:
+        if document.get(key) is not None and not is_step(document[key]):
+            yield key, 'must be null, or a JSON object with a "type", as must each step in it'
+    for key in ("model", "padding", "truncation"):
+        if not isinstance(document.get(key), dict | None):
+            yield key, "must be a JSON object"
+    if not all(isinstance(entry, dict) for entry in document.get("added_tokens") or []):
+        yield "added_tokens", "must be a list of JSON objects"
 
 
 class TokenizerFolder:
@@ -73,6 +89,8 @@ class TokenizerFolder:
         self.format = TOKENIZER
         # What the import had to assume.
         self.import_warnings: list[str] = []
+        # Where it differs from the format's own loader, if it was opened with `inexact`.
+        self.differences: list[str] = []
 
     @property
     def origin(self) -> Path:
@@ -87,6 +105,7 @@ class TokenizerFolder:
         *,
         split: str | None = None,
         special_tokens: Mapping[str, int] | Sequence[str] | None = None,
+        inexact: bool = False,
     ) -> Self:
         """Open a tokenizer in any format that we read.
 
@@ -95,6 +114,7 @@ class TokenizerFolder:
             relative_to: The folder that a relative path starts from.
             split: A preset or a regex, for a format that holds none.
             special_tokens: For a format that holds none: with their ids, or to follow the last id.
+            inexact: Accept the closest tokenizer, with a warning, if there is no exact one.
         """
         is_folder = (relative_to / Path(reference).expanduser()).is_dir()
         file = locate(reference, relative_to)
@@ -117,14 +137,14 @@ class TokenizerFolder:
         if name in FORMATS and file.name in FORMATS[name].files:
             original, doubts = beside._original(FORMATS[name].files)
             hints = replace(hints, original=original)
-        parts, tokenizer = read_format(name, file, hints)
+        parts, tokenizer = read_format(name, file, hints, inexact)
         parts.warnings += doubts
         files = {
             TOKENIZER: tokenizer.loaded.to_str(pretty=True).encode(),
             CONFIG: json_bytes(parts.config(hints)),
         }
         folder = cls.of_files(reference, files)
-        folder.source_file, folder.format = file, name
+        folder.source_file, folder.format, folder.differences = file, name, parts.differences
         folder.import_warnings = [f"{file.name}: {warning}" for warning in parts.warnings]
         return folder
 
@@ -192,6 +212,8 @@ class TokenizerFolder:
             )
         ):
             loaded: Tokenizer = Tokenizer.from_file(str(self.file))
+        for key, fault in _misshapen_parts(self.document):
+            raise TokTrainError(f"{self.file}: `{key}` {fault}. Restore it from its source.")
         return loaded
 
     def has(self, name: str) -> bool:

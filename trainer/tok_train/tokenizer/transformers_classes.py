@@ -4,11 +4,22 @@ For a named class, transformers 5 ignores the pipeline in tokenizer.json and bui
 table stands in for transformers, so that we write the same files whether or not it is installed.
 """
 
+import json
 from dataclasses import dataclass, field
 
+from tokenizers.processors import TemplateProcessing
+
 from tok_train.runtime.json_files import Json
+from tok_train.tokenizer.affixes import Affixes
 from tok_train.tokenizer.finished import FinishedTokenizer
-from tok_train.tokenizer.pipeline import flattened, joined
+from tok_train.tokenizer.pipeline import (
+    FROM_BYTES,
+    TO_BYTES,
+    flattened,
+    joined,
+    replace_step,
+    split_step,
+)
 
 
 @dataclass(frozen=True)
@@ -36,7 +47,24 @@ LLAMA = TokenizerClass(
     "LlamaTokenizer", adds_bos=True, settings=("legacy", "add_bos_token", "add_eos_token")
 )
 WHISPER = TokenizerClass("WhisperTokenizer", "gpt2", (), _GPT2_ROLES, "TemplateProcessing")
+CLIP = TokenizerClass(
+    "CLIPTokenizer",
+    roles=_GPT2_ROLES | {"bos": "<|startoftext|>", "pad": _END},
+    post_processor="RobertaProcessing",
+)
+CLIP_SUFFIX = "</w>"
+_CLIP_WORDS = split_step(
+    r"<\|startoftext\|>|<\|endoftext\|>|'s|'t|'re|'ve|'m|'ll|'d|[\p{L}]+|[\p{N}]|[^\s\p{L}\p{N}]+"
+) | {"behavior": "Removed", "invert": True}
+CLIP_STEPS = {
+    "normalizer": joined(
+        "normalizer", [{"type": "NFC"}, replace_step(r"\s+", " ", "Regex"), {"type": "Lowercase"}]
+    ),
+    "pre_tokenizer": joined("pre_tokenizer", [_CLIP_WORDS, TO_BYTES | {"use_regex": True}]),
+    "decoder": joined("decoder", [FROM_BYTES, *Affixes(suffix=CLIP_SUFFIX).suffix_to_spaces()]),
+}
 CLASSES = (
+    CLIP,
     TokenizerClass("GPT2Tokenizer", "gpt2", (), _GPT2_ROLES),
     TokenizerClass("CodeGenTokenizer", "gpt2", (), _GPT2_ROLES),
     TokenizerClass("GPTNeoXTokenizer", "gpt2", ("NFC",), _GPT2_ROLES | {"pad": "<|padding|>"}),
@@ -80,6 +108,46 @@ def outer_tokens(document: Json) -> dict[str, str]:
     return tokens
 
 
+def class_post_processor(
+    known: TokenizerClass | None, config: Json, roles: dict[str, str], ids: dict[str, int]
+) -> Json | None:
+    """The post-processor that a class builds for itself, if the tokens for it exist."""
+    if known and known.post_processor == "RobertaProcessing":
+        first, last = map(roles.get, ("bos", "eos") if known is CLIP else ("cls", "sep"))
+        if first and last:
+            ends = {"sep": [last, ids[last]], "cls": [first, ids[first]]}
+            offsets = {"trim_offsets": known is not CLIP, "add_prefix_space": False}
+            return {"type": "RobertaProcessing"} | ends | offsets
+    if known is WHISPER:
+        timing = None if config.get("predict_timestamps") else "notimestamps"
+        names = ("startoftranscript", config.get("language"), config.get("task"), timing)
+        prompt, end = [f"<|{name}|>" for name in names if name], roles.get("eos", "")
+        if ids.keys() >= {*prompt, end}:
+            step = TemplateProcessing(
+                single=[*prompt, "$A", end],
+                pair=[*prompt, "$A", "$B:1", f"{end}:1"],
+                special_tokens=[(token, ids[token]) for token in (*prompt, end)],
+            )
+            return dict(json.loads(step.__getstate__()))
+    return None
+
+
+def prepend_scheme(known: TokenizerClass | None, config: Json) -> str | None:
+    """The scheme of the Metaspace step that a config asks for, beside a SentencePiece model.
+
+    Without `legacy`, transformers 4 follows SentencePiece and 5 does not, so that gives None.
+    """
+    if known is LLAMA and config.get("add_prefix_space") is False:
+        return "never"
+    if config.get("legacy") is False:
+        return "first"
+    return "always" if known is LLAMA and config.get("legacy") else None
+
+
+def metaspace_step(scheme: str) -> Json:
+    return {"type": "Metaspace", "replacement": "▁", "prepend_scheme": scheme, "split": False}
+
+
 def framing_flags(document: Json) -> dict[str, bool]:
     """The config's `add_bos_token` and `add_eos_token` that agree with the post-processor."""
     return {f"add_{role}_token": role in outer_tokens(document) for role in ("bos", "eos")}
@@ -88,13 +156,12 @@ def framing_flags(document: Json) -> dict[str, bool]:
 def unmet_llama_needs(document: Json, config: Json) -> list[str]:
     """What must change for LlamaTokenizer to give the ids of `document`, in a recipe's words."""
     scheme = "always" if config.get("legacy") else "first"
-    metaspace = {"type": "Metaspace", "replacement": "▁", "prepend_scheme": scheme, "split": False}
     adds = framing_flags(document)
     needs = {
         "no normalizer": document["normalizer"] is None,
         "`legacy` set to true or false": isinstance(config.get("legacy"), bool),
         f"`pre_tokenizer: {{type: Metaspace, prepend_scheme: {scheme}, split: false}}`": (
-            document["pre_tokenizer"] == metaspace
+            document["pre_tokenizer"] == metaspace_step(scheme)
         ),
         "`model.byte_fallback: true`": document["model"]["byte_fallback"],
         "the roles unk, bos and eos": all(
@@ -114,7 +181,7 @@ def decoder_without_class(tokenizer: FinishedTokenizer) -> Json | None:
 
     CLIP's class, and not its decoder, turns the suffix `</w>` into a space.
     """
-    decoder: Json | None = tokenizer.document["decoder"]
+    decoder: Json | None = tokenizer.document.get("decoder")
     if not tokenizer.suffix or not decoder or decoder["type"] != "ByteLevel":
         return decoder
     return joined("decoder", [decoder, *tokenizer.affixes.suffix_to_spaces()])

@@ -7,12 +7,14 @@ from tok_train.corpus.batch import SourcePlan
 from tok_train.runtime.errors import TokTrainError
 from tok_train.runtime.reporting import Reporter
 from tok_train.storage.folder import TokenizerFolder
+from tok_train.tokenizer.finished import FinishedTokenizer
+from tok_train.tokenizer.transformers_classes import decoder_without_class
 from tok_train.verification.files import check_files, check_hashes, check_templates
 from tok_train.verification.findings import Findings
 from tok_train.verification.ids import check_ids, check_merges
 from tok_train.verification.loaders import absence_warnings, check_formats, check_transformers
 from tok_train.verification.round_trips import check_corpus, check_hard_texts, check_pairs
-from tok_train.verification.tokens import check_added, check_reach
+from tok_train.verification.tokens import check_added, check_patterns, check_reach
 
 # Documents are checked in passages of this many characters, so that memory stays bounded.
 _PASSAGE = 10_000
@@ -39,6 +41,15 @@ def verify(folder: TokenizerFolder, corpus: SourcePlan | None, reporter: Reporte
     if tokenizer.model.get("unk_token") not in (None, *tokenizer.vocab):
         findings.skipped.append("the other checks: encoding fails without the unknown token.")
         return findings
+    if (decoder := decoder_without_class(tokenizer)) != tokenizer.document.get("decoder"):
+        findings.warnings.append(
+            f"its decoder leaves {tokenizer.suffix} in the text. Only transformers' CLIPTokenizer "
+            "turns that into a space; `tok-train import` writes a decoder that does."
+        )
+        tokenizer = FinishedTokenizer(tokenizer.document | {"decoder": decoder})
+    if folder.manifest and (differences := folder.manifest.imported.get("differences")):
+        findings.warnings.append(f"it was imported with --inexact: {'; '.join(differences)}.")
+    check_patterns(tokenizer, findings)
     check_reach(tokenizer, findings)
     check_added(tokenizer, tokenizer.added, findings)
     check_pairs(tokenizer, findings)

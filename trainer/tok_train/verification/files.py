@@ -31,6 +31,7 @@ def check_files(folder: TokenizerFolder, findings: Findings) -> None:
     findings.errors += _stale_manifest(folder)
     findings.warnings += _other_flags(folder)
     findings.warnings += _hidden_ordinary_tokens(folder)
+    findings.warnings += _text_as_special(folder)
     findings.warnings += _model_disagrees(folder)
 
 
@@ -102,6 +103,18 @@ def _hidden_ordinary_tokens(folder: TokenizerFolder) -> Iterator[str]:
                 f"{name} lists {some_of(listed)} as special, and tokenizer.json does not, so "
                 "loaders differ on whether decoding skips them."
             )
+
+
+def _text_as_special(folder: TokenizerFolder) -> Iterator[str]:
+    """Such as `!`, which Stable Diffusion 2 pads with."""
+    tokenizer = folder.tokenizer
+    named = {*tokenizer.specials, *named_tokens(folder.config)} - {tokenizer.unknown}
+    in_vocab = sorted(tokenizer.vocab.keys() & named)
+    if plain := [token for token in in_vocab if len(token) == 1 or token in tokenizer.first_merge]:
+        yield (
+            f"{some_of(plain)} is ordinary text, but serves as a special token, so transformers "
+            "cuts words at it, and `skip_special_tokens` drops it. Use a token of its own."
+        )
 
 
 def _model_disagrees(folder: TokenizerFolder) -> Iterator[str]:

@@ -1,9 +1,11 @@
 """Checks that other programs, where they are installed, read the folder as `tokenizers` does."""
 
-import os
+import logging
 import warnings
 from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
 from importlib.util import find_spec
+from pathlib import Path
 from typing import Any
 
 from tok_train.formats.agreement import difference
@@ -11,8 +13,9 @@ from tok_train.formats.exactness import Inexact, differing
 from tok_train.formats.registry import FORMATS, try_loader
 from tok_train.runtime.errors import RecipeError
 from tok_train.runtime.text import some_of
-from tok_train.storage.file_names import CONFIG, MODEL_CONFIG, TOKENIZER
+from tok_train.storage.file_names import CONFIG, MODEL_CONFIG, TOKENIZER, main_files
 from tok_train.storage.folder import TokenizerFolder
+from tok_train.tokenizer.finished import FinishedTokenizer
 from tok_train.tokenizer.hard_texts import probe_texts, texts_with_added_tokens
 from tok_train.verification.findings import Findings
 from tok_train.verification.round_trips import PAIR
@@ -49,52 +52,82 @@ def absence_warnings(folder: TokenizerFolder) -> Iterator[str]:
 
 
 def check_transformers(folder: TokenizerFolder, texts: Sequence[str], findings: Findings) -> None:
+    if reason := _why_not_transformers(folder):
+        findings.skipped.append(f"transformers: {reason}.")
+        return
+    findings.checked.append("transformers")
+    try:
+        with _auto_tokenizer(folder.path) as auto:
+            if found := _disagreement(folder.tokenizer, auto, texts):
+                findings.errors.append(" ".join(found).strip())
+    except Exception as error:
+        reason = str(error).strip().partition("\n")[0]
+        findings.errors.append(f"AutoTokenizer fails: {type(error).__name__}: {reason}")
+
+
+def origin_warnings(source: TokenizerFolder) -> list[str]:
+    """A warning if transformers reads the file that was imported, and gives other ids."""
+    beside = TokenizerFolder(source.name, source.origin / TOKENIZER)
+    is_passed_over = source.format != TOKENIZER and beside.has(TOKENIZER)
+    if source.source_file.name not in main_files() or is_passed_over:
+        return []
+    # A folder that transformers cannot load has no ids to compare with.
+    with suppress(Exception):
+        if not _why_not_transformers(beside):
+            with _auto_tokenizer(source.origin) as auto:
+                reads_it = source.source_file.name in (TOKENIZER, *auto.vocab_files_names.values())
+                if reads_it and (found := _disagreement(source.tokenizer, auto, [])):
+                    return [f"transformers reads {source.name} differently. {found[0]}"]
+    return []
+
+
+def _why_not_transformers(folder: TokenizerFolder) -> str | None:
     if not folder.has(CONFIG) and not folder.has(MODEL_CONFIG):
-        findings.skipped.append(f"transformers: there is no {CONFIG}.")
-    elif not find_spec("transformers"):
-        findings.skipped.append("transformers: it is not installed.")
-    elif folder.config.get("auto_map"):
-        findings.skipped.append("transformers: the folder's own code (auto_map) is never run.")
-    else:
-        findings.checked.append("transformers")
-        try:
-            with warnings.catch_warnings(action="ignore"):
-                findings.errors += _disagreements(folder, _auto_tokenizer(folder), texts)
-        except Exception as error:
-            reason = str(error).strip().partition("\n")[0]
-            findings.errors.append(f"AutoTokenizer fails: {type(error).__name__}: {reason}")
-
-
-def _auto_tokenizer(folder: TokenizerFolder) -> Any:
-    os.environ.setdefault("TRANSFORMERS_VERBOSITY", "error")
-    from transformers import AutoTokenizer
-
-    return AutoTokenizer.from_pretrained(
-        str(folder.path), local_files_only=True, trust_remote_code=False
+        return f"there is no {CONFIG}"
+    if not find_spec("transformers"):
+        return "it is not installed"
+    return (
+        "the folder's own code (auto_map) is never run" if folder.config.get("auto_map") else None
     )
 
 
-def _disagreements(folder: TokenizerFolder, auto: Any, texts: Sequence[str]) -> Iterator[str]:
-    tokenizer = folder.tokenizer
+@contextmanager
+def _auto_tokenizer(path: Path) -> Iterator[Any]:
+    """transformers' log and warnings are silenced inside the block, and only there."""
+    disabled = logging.root.manager.disable
+    logging.disable(max(disabled, logging.WARNING))
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            from transformers import AutoTokenizer
+
+            yield AutoTokenizer.from_pretrained(
+                str(path), local_files_only=True, trust_remote_code=False
+            )
+    finally:
+        logging.disable(disabled)
+
+
+def _disagreement(
+    tokenizer: FinishedTokenizer, auto: Any, texts: Sequence[str]
+) -> tuple[str, str] | None:
+    """The first difference, and advice on it."""
     name = f"AutoTokenizer ({type(auto).__name__})"
     if tokens := differing(auto.get_vocab(), tokenizer.ids):
-        yield (
-            f"{name} adds, drops or moves {some_of(tokens)}. A named class brings back its "
-            "default token for each role that is not set; `tok-train rename --role` sets one."
+        return f"{name} adds, drops or moves {some_of(tokens)}.", (
+            "A named class brings back its default token for each role that is not set; "
+            "`tok-train rename --role` sets one."
         )
-        return
     texts = [*probe_texts(tokenizer), *texts]
-    if not folder.config.get("split_special_tokens"):
+    if not auto.split_special_tokens:
         texts += texts_with_added_tokens(tokenizer)
     for text in texts:
         found, expected = auto.encode(text), tokenizer.loaded.encode(text).ids
         if found != expected:
-            yield (
-                f"{name}: {difference(tokenizer, found, expected)}. A named tokenizer_class, or "
-                "the model_type in config.json, can replace the file's pipeline; "
-                "PreTrainedTokenizerFast keeps it."
+            return f"{name}: {difference(tokenizer, found, expected)}.", (
+                "A named tokenizer_class, or the model_type in config.json, can replace the "
+                "file's pipeline; PreTrainedTokenizerFast keeps it."
             )
-            return
     found, expected = auto.encode(*PAIR), tokenizer.loaded.encode(*PAIR).ids
     if found != expected:
-        yield f"{name}, on a pair of texts: {difference(tokenizer, found, expected)}."
+        return f"{name}, on a pair of texts: {difference(tokenizer, found, expected)}.", ""
+    return None

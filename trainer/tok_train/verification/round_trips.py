@@ -20,6 +20,7 @@ class Change(Enum):
     UNKNOWN = "characters become the unknown token"
     NORMALIZED = "the normalizer changes text"
     SPACE = f"a leading space comes or goes, or {SPACE} becomes a space"
+    WORD_GAPS = "whitespace is not kept, and each word is decoded with a space after it"
 
 
 class _CannotEncode(Exception):
@@ -94,6 +95,9 @@ def _change(tokenizer: FinishedTokenizer, text: str, ids: list[int], back: str) 
         # NFC changes only the spelling of a character.
         only_nfc = [step["type"] for step in tokenizer.normalizers] == ["NFC"]
         return None if only_nfc else Change.NORMALIZED
+    drops_spaces = tokenizer.suffix and tokenizer.words("a a") == tokenizer.words("a") * 2
+    if drops_spaces and "".join(back.split()) == "".join(tokenizer.normalized(text).split()):
+        return Change.WORD_GAPS
     if tokenizer.vocab.get(tokenizer.model.get("unk_token") or "") in ids:
         return Change.UNKNOWN
     return Change.LOST

@@ -1,16 +1,19 @@
 """Checks that text can encode to each ordinary token, and that special tokens behave."""
 
+import re
 from collections.abc import Collection
 from itertools import product
 
 from tokenizers import Tokenizer
 
-from tok_train.runtime.text import counted, some_of
+from tok_train.runtime.text import counted, quoted, some_of
 from tok_train.tokenizer.finished import FinishedTokenizer, load_repeatable
 from tok_train.verification.findings import Findings
 
 # A token may be only the middle of a word: "'l" needs a letter before it and an l after it.
 _SURROUNDINGS = list(product(("", "a", ".", " ", "\n", "1", "a'"), ("", "a", "s", "e", "l", "\n")))
+# \p{L}, \s, [^...], [a-z] or (?...), which are rarely meant as plain text.
+_REGEX_SYNTAX = re.compile(r"\\[pP]\{|\\[sdwSDW]|\[\^|\[\w-\w|\(\?[:=!<>i]")
 
 
 def plain_text_tokenizer(tokenizer: FinishedTokenizer) -> Tokenizer:
@@ -18,6 +21,16 @@ def plain_text_tokenizer(tokenizer: FinishedTokenizer) -> Tokenizer:
     plain = load_repeatable(tokenizer.document)
     plain.encode_special_tokens = True
     return plain
+
+
+def check_patterns(tokenizer: FinishedTokenizer, findings: Findings) -> None:
+    for step in tokenizer.normalizers + tokenizer.pre_tokenizers:
+        if _REGEX_SYNTAX.search(literal := step.get("pattern", {}).get("String", "")):
+            findings.warnings.append(
+                f"the {step['type']} pattern {quoted(literal, 30)} looks like a regex, but is "
+                'stored as a "String", so it matches only that very text. Store it as a "Regex", '
+                "unless a model was trained with this file."
+            )
 
 
 def check_reach(tokenizer: FinishedTokenizer, findings: Findings) -> None:
