@@ -1,4 +1,4 @@
-# Three languages and code, at toy size; docs/how-to-multilingual.md goes through it.
+# Three languages and code, at toy size; docs/guides/multilingual.md goes through it.
 # The comments give values for a real corpus.
 vocab_size: 896                         # 131_072
 normalizer: NFC

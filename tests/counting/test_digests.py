@@ -15,7 +15,7 @@ from tok_train.counting.words import Words
 
 
 def naive_digest(counts):
-    """As docs/provenance.md defines it."""
+    """As the docstring of counting/digests.py defines it."""
     total = 0
     for word, count in counts.items():
         state = 0x243F6A8885A308D3 + len(word)

@@ -7,7 +7,8 @@ from helpers.training import ENGLISH
 def test_the_snippets_work_as_written(cli, monkeypatch):
     monkeypatch.setenv("TIKTOKEN_CACHE_DIR", "")  # It caches by path.
     Path("corpus.txt").write_text(ENGLISH, encoding="utf-8")
-    _, names = follow("hand-over.md", cli, {"yaml": "model.yaml"})
+    outputs, names = follow("guides/hand-over.md", cli, {"yaml": "model.yaml"})
+    assert outputs["verify"].endswith("0 errors, 0 warnings\n")
     text = "the <think>answer: 中文\n"
     ids = names["tokenizer"].encode(text)
     assert ids == [0, *names["encoding"].encode(text, allowed_special="all")]

@@ -10,7 +10,7 @@ def test_it_works_as_written_and_leads_to_a_fairer_tokenizer(cli):
     shutil.copytree(ROOT / "corpora", "corpora")
     Path("tests").mkdir()
     shutil.copy(ROOT / "tests/conftest.py", "tests")
-    outputs, _ = follow("how-to-choose.md", cli, {"yaml": "choose.yaml"})
+    outputs, _ = follow("guides/choose.md", cli, {"yaml": "choose.yaml"})
     assert "worst" in outputs["sweep"] and "en tokens" in outputs["sweep"]
     assert "within 1%" in outputs["eval"]
     assert "95% interval" in Path("out/patterns.html").read_text(encoding="utf-8")

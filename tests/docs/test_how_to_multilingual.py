@@ -9,7 +9,7 @@ from helpers.training import ROOT, merges_of, read_json
 def test_it_works_as_written_and_the_counts_give_the_direct_result(cli):
     for folder in ("configs", "corpora"):
         shutil.copytree(ROOT / folder, folder)
-    outputs, _ = follow("how-to-multilingual.md", cli, {"yaml": "out/parity.yaml"})
+    outputs, _ = follow("guides/multilingual.md", cli, {"yaml": "out/parity.yaml"})
     assert outputs["verify"].endswith("0 errors, 0 warnings\n")
     assert "Devanagari" in outputs["audit"]
 

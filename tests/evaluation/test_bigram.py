@@ -30,7 +30,7 @@ def naive_discount(counts):
 
 
 def naive_model(documents, vocab_size):
-    """The probability of an id after another, or after None, as docs/evaluation.md defines it."""
+    """P(id | previous id or None), as docs/reference/evaluation.md defines it."""
     pairs = Counter(pair for ids in documents for pair in pairwise(ids))
     predecessors = Counter(second for _, second in pairs)
     discount, lower_discount = naive_discount(pairs.values()), naive_discount(predecessors.values())

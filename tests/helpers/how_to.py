@@ -34,4 +34,4 @@ def follow(page, cli, saved_as, python=True, replacing=None):
 def adapt_a_model(cli, **options):
     for name in ("english.txt", "vietnamese.txt"):
         shutil.copy(ROOT / "corpora" / name, name)
-    return follow("how-to-adapt-a-model.md", cli, {"yaml": "extend.yaml"}, **options)
+    return follow("guides/adapt-a-model.md", cli, {"yaml": "extend.yaml"}, **options)

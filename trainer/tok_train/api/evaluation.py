@@ -76,7 +76,8 @@ def evaluate(
         quiet: Print warnings only, without notes or progress bars.
 
     Returns:
-        `.corpora` and `.tokenizers` by name, `.parallel` and `.warnings`: see docs/evaluation.md.
+        `.corpora` and `.tokenizers` by name, `.parallel` and `.warnings`.
+        See docs/reference/evaluation.md.
     """
     reporter = Reporter(quiet)
     evaluation = prepare_evaluation(
@@ -156,7 +157,7 @@ def audit(
         quiet: Print warnings only, without notes or progress bars.
 
     Returns:
-        `.findings`, the worst kind first, `.scripts` and `.warnings`: see docs/audit.md.
+        `.findings`, the worst kind first, `.scripts` and `.warnings`: see docs/reference/checks.md.
     """
     reporter, threads = Reporter(quiet), _thread_count(threads)
     plans = open_corpora(corpus, recipe, reporter, field=field, documents=documents, limit=limit)
@@ -198,7 +199,8 @@ def diff(
         quiet: Print warnings only, without notes or progress bars.
 
     Returns:
-        `.same`, `.compatible`, `.settings`, `.moved`, `.corpora` and more: see docs/audit.md.
+        `.same`, `.compatible`, `.settings`, `.moved`, `.corpora` and more.
+        See docs/reference/checks.md.
     """
     if expect not in (None, "same", "compatible"):
         raise RecipeError(f"expect={expect!r}: give 'same' or 'compatible'.")

@@ -56,7 +56,7 @@ def sweep(
     The other arguments are those of `evaluate` and `train`.
 
     Returns:
-        `.variants`, `.evaluation` and `.warnings`: see docs/evaluation.md.
+        `.variants`, `.evaluation` and `.warnings`: see docs/reference/evaluation.md.
     """
     reporter, folder, variants = Reporter(quiet), as_path("output", output), variants_of(vary)
     options = RunOptions(threads=threads, memory=memory, scheduler=scheduler, force=force)

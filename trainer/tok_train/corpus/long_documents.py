@@ -2,6 +2,16 @@
 
 So threads can read parts of one file, and a document gets the same cuts in any format. A place is
 "safe" if no preset pre-tokenizer has a word that spans it.
+
+The cut goes to the first safe place in the 64 KiB after the multiple, trying these kinds in order:
+
+1. before a space that follows an ASCII letter or digit;
+2. before a space that follows any other character that is neither white space nor a control;
+3. after a line feed between two such characters, the second not `/`.
+
+If there is none, there is no cut, except that every 16th multiple is cut at the next character
+boundary. Offsets count UTF-8 bytes after CRLF has become LF, with one exception: in a file with no
+CRLF in its first MiB, later CRs are counted.
 """
 
 import re

@@ -3,6 +3,10 @@
 A sum does not depend on how the words were divided among threads, shards, workers or files. It
 shows that a corpus has changed, but anyone can forge it. Manifests hold digests, so the hash must
 never change.
+
+The hash starts as _START plus the word's length. Each 8 bytes, little-endian, and the last ones
+with zeros in front, are xored in; the result is multiplied by _FACTOR, and the two halves of the
+product are xored. Last, the lowest bit is set.
 """
 
 from collections import Counter

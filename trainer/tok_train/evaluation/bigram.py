@@ -1,7 +1,8 @@
 """Bigram bits per byte: a model of the ids is fitted on one text, and scores another.
 
-The model is interpolated modified Kneser-Ney; docs/evaluation.md defines it. No pair crosses the
-border of a document. Only the distinct pairs are stored, in one hash table for each tokenizer.
+The model is interpolated modified Kneser-Ney; docs/reference/evaluation.md defines it. No pair
+crosses the border of a document. Only the distinct pairs are stored, in one hash table for each
+tokenizer.
 """
 
 import math

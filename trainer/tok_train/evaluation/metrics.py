@@ -1,4 +1,4 @@
-"""The figures of a comparison. docs/evaluation.md defines each; `--json` prints them as here."""
+"""A comparison's figures, as `--json` prints them. docs/reference/evaluation.md defines each."""
 
 import math
 import re

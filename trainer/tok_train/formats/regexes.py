@@ -76,7 +76,8 @@ def _skeleton(pattern: str) -> str:
         if not match or (match["close"] and not closers):
             raise Inexact(
                 f"tiktoken and `tokenizers` may read the split pattern differently from "
-                f"{quoted(pattern[place:], 20)} on. docs/formats.md lists the syntax that is safe"
+                f"{quoted(pattern[place:], 20)} on. "
+                "docs/reference/formats.md lists the syntax that is safe"
             )
         place = match.end()
         if match["look"] or match["open"]:

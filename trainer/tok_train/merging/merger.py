@@ -1,4 +1,4 @@
-"""Learns merges from words that are laid out in cells. docs/merging.md explains how."""
+"""Learns merges from words that are laid out in cells. docs/internals/merging.md explains how."""
 
 from collections.abc import Callable, Sequence
 from functools import partial

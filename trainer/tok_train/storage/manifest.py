@@ -20,7 +20,7 @@ FORMAT_VERSION = 1
 
 
 class Manifest(BaseModel):
-    """docs/output.md describes the keys. Those that are not listed here are kept as they are."""
+    """docs/reference/files.md describes the keys. Any other key is kept as it is."""
 
     model_config = ConfigDict(extra="allow", strict=True, frozen=True, defer_build=True)
 

@@ -1,4 +1,4 @@
-"""An audit's result, as JSON and as text for the terminal. docs/audit.md defines each kind."""
+"""An audit's result, as JSON and as text. docs/reference/checks.md defines each kind."""
 
 from dataclasses import dataclass
 from textwrap import wrap
