@@ -16,7 +16,7 @@ from tok_train.evaluation.metrics import gini, renyi_efficiency
 NOT_MEASURED = "joined_punctuation", "joined_line_ends", "bigram_bits_per_byte", "bigram_difference"
 
 
-def test_the_worked_example_of_the_docs(byte_tokenizer, write, eval_json):
+def test_each_figure_on_a_worked_example(byte_tokenizer, write, eval_json):
     tokenizer = byte_tokenizer([(b"a", b"b"), (b" ", b"ab")])
     write("one", "ab ab ab")  # ab|_ab|_ab
     write("two", "é ab")  # C3|A9|_ab
