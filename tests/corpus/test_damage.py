@@ -22,7 +22,7 @@ from helpers.corpora import (
     checked_zstd,
     read,
     read_bytes,
-    read_plan,
+    read_source,
     rows_of,
     save,
     sentences,
@@ -31,7 +31,7 @@ from helpers.corpora import (
 from tok_train.corpus import damage
 from tok_train.corpus.containers.streams import zstd
 from tok_train.corpus.readers import json as json_values
-from tok_train.corpus.sources.opening import plan_iterable
+from tok_train.corpus.sources.opening import open_iterable
 from tok_train.runtime.errors import TokTrainError
 
 LINES = sentences(9000)
@@ -295,7 +295,7 @@ def test_tsv_that_was_written_without_quoting():
 )
 def test_a_bad_item_of_an_iterable(item, what):
     with pytest.raises(TokTrainError, match=f"corpus, item 2: {what}"):
-        read_plan(plan_iterable(["a", item]))
+        read_source(open_iterable(["a", item]))
 
 
 def test_the_command_stops_or_warns_once_and_counts(cli):

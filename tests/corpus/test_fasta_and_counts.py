@@ -9,9 +9,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import tok_train
-from helpers.corpora import as_tar, read, read_bytes, read_plan, save, small_sizes
+from helpers.corpora import as_tar, read, read_bytes, read_source, save, small_sizes
 from tok_train.corpus.containers import streams
-from tok_train.corpus.sources.opening import plan_iterable, plan_source
+from tok_train.corpus.sources.opening import open_iterable, open_source
 from tok_train.recipe.source import Source
 from tok_train.runtime.errors import RecipeError, TokTrainError
 from tok_train.runtime.reporting import Reporter
@@ -31,7 +31,7 @@ def test_each_fasta_record_is_a_document(sequences, width, end, block):
     with small_sizes(), pytest.MonkeyPatch.context() as patch:
         patch.setattr(streams, "BLOCK_BYTES", block)
         found = read_bytes("a.fa.gz", gzip.compress(end.join(lines).encode()), format="fasta")
-        expected = read_plan(plan_iterable(list(filter(None, sequences))))
+        expected = read_source(open_iterable(list(filter(None, sequences))))
     assert (found.texts, found.stats) == (expected.texts, expected.stats)
 
 
@@ -70,7 +70,7 @@ def test_fasta_read_as_plain_text_gets_a_warning(name):
 
 
 def counted(**keys):
-    plan = plan_source(Source(path="a.tsv", format="word-counts", **keys), Path(), Reporter())
+    plan = open_source(Source(path="a.tsv", format="word-counts", **keys), Path(), Reporter())
     batches = [batch for batch in plan.batches() if len(batch.ends)]
     return [pair for batch in batches for pair in zip(batch.texts(), batch.counts, strict=True)]
 

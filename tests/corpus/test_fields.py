@@ -19,10 +19,10 @@ from helpers.corpora import (
     as_parquet,
     read,
     read_bytes,
-    read_plan,
+    read_source,
     save,
 )
-from tok_train.corpus.sources.opening import plan_iterable
+from tok_train.corpus.sources.opening import open_iterable
 from tok_train.recipe.source import Source
 from tok_train.runtime.errors import TokTrainError
 
@@ -81,9 +81,9 @@ def test_a_key_of_a_map_can_be_named():
 @pytest.mark.parametrize("wrap", [str.encode, lambda t: np.array([t]), lambda t: {1: t}])
 def test_python_values_that_hold_text(wrap):
     with pytest.raises(TokTrainError) as error:
-        read_plan(plan_iterable(rows(wrap)))
+        read_source(open_iterable(rows(wrap)))
     path = offered(str(error.value))[-1]
-    assert read_plan(plan_iterable(rows(wrap), Source(field=[path]))).texts == TEXTS
+    assert read_source(open_iterable(rows(wrap), Source(field=[path]))).texts == TEXTS
 
 
 @pytest.mark.parametrize("column", ["id", "doc_id", "UUID", "docId"])
@@ -137,7 +137,7 @@ VALUES = st.recursive(
 @given(st.lists(st.fixed_dictionaries({"p": st.just("p"), "q": VALUES}), min_size=1, max_size=3))
 def test_every_path_that_is_offered_reads_text(records):
     try:
-        assert read_plan(plan_iterable(records)).texts == ["p"] * len(records)
+        assert read_source(open_iterable(records)).texts == ["p"] * len(records)
         assert not re.search('"(a b|c)"', json.dumps(records))
     except TokTrainError as error:
         always, _, sometimes = str(error).partition("Set `field:`")[2].partition("on_error")

@@ -6,9 +6,9 @@ import datasets
 import pytest
 
 import tok_train
-from helpers.corpora import as_jsonl, read_plan, rows_of, save, sentences
+from helpers.corpora import as_jsonl, read_source, rows_of, save, sentences
 from tok_train.corpus.sources.arguments import resolve_corpus
-from tok_train.corpus.sources.opening import plan_iterable
+from tok_train.corpus.sources.opening import open_iterable
 from tok_train.recipe.source import Source
 from tok_train.runtime.errors import RecipeError, TokTrainError
 
@@ -121,9 +121,9 @@ def test_whatever_a_dataset_yields_is_read(form):
     dataset = datasets.Dataset.from_list(rows_of(LINES)).with_format(form)
     streamed = dataset.to_iterable_dataset().with_format(form)
     for texts in (dataset, streamed, dataset["text"]):
-        assert read_plan(plan_iterable(texts)).texts == LINES
+        assert read_source(open_iterable(texts)).texts == LINES
     for items in (iter(dataset), iter(streamed), dataset.iter(7), streamed.iter(7)):
-        assert read_plan(plan_iterable(items)).texts == LINES
+        assert read_source(open_iterable(items)).texts == LINES
 
 
 def test_a_source_on_the_command_line_is_read_as_in_a_recipe():

@@ -11,10 +11,19 @@ from distributed import LocalCluster
 
 import tok_train
 from helpers import servers
-from helpers.corpora import as_csv, as_jsonl, as_parquet, read, read_plan, rows_of, save, sentences
+from helpers.corpora import (
+    as_csv,
+    as_jsonl,
+    as_parquet,
+    read,
+    read_source,
+    rows_of,
+    save,
+    sentences,
+)
 from helpers.servers import LOOPBACK, drop, shorten, status
 from helpers.training import merges_of, read_json
-from tok_train.corpus.sources.opening import plan_iterable, plan_source
+from tok_train.corpus.sources.opening import open_iterable, open_source
 from tok_train.counting.scheduling.checkpoint import Checkpoint
 from tok_train.counting.scheduling.threads import ThreadedCount
 from tok_train.recipe.source import Source
@@ -57,7 +66,7 @@ def publish(hub, form):
 def test_the_rows_of_the_library_arrive_through_passing_faults(hub, form):
     publish(hub, form)
     streamed = datasets.load_dataset("org/mill", split="train", streaming=True)
-    sample = read_plan(plan_iterable(streamed, source=Source(sample=0.5))).texts
+    sample = read_source(open_iterable(streamed, source=Source(sample=0.5))).texts
     assert read(dataset="org/mill", sample=0.5).texts == sample
     hub.fail(status(503), path="/api/")
     hub.fail(status(429, Retry_After="9"), path="train-0")
@@ -105,7 +114,7 @@ def test_only_the_named_columns_are_downloaded(hub):
 
 def test_a_row_group_is_not_held_whole(hub, tmp_path):
     hub.publish("datasets/org/mill", one_row_group(text=["word " * 2000] * 4000))
-    plan = plan_source(Source(dataset="org/mill"), tmp_path, Reporter())
+    plan = open_source(Source(dataset="org/mill"), tmp_path, Reporter())
     before = pa.total_allocated_bytes()
     held = [(pa.total_allocated_bytes() - before, len(batch.text)) for batch in plan.batches()]
     assert sum(size for _, size in held) == 40_000_000
@@ -152,9 +161,9 @@ def test_shards_share_the_files_and_the_manifest_has_the_commit(hub, unit_for_ea
 @pytest.mark.parametrize("keys", [{"dataset": "org/mill"}, {"path": "hf://datasets/org/mill/*"}])
 def test_a_push_during_the_run_changes_nothing(hub, tmp_path, keys):
     commit, texts = many_files(hub, "parquet")
-    plan = plan_source(Source(**keys), tmp_path, Reporter())
+    plan = open_source(Source(**keys), tmp_path, Reporter())
     hub.publish("datasets/org/mill", {"train-0.parquet": as_parquet(rows_of(["new"]))})
-    assert (read_plan(plan).texts, plan.commit) == (texts, commit)
+    assert (read_source(plan).texts, plan.commit) == (texts, commit)
     assert plan.files[0].name == "hf://datasets/org/mill/train-0.parquet"
 
 

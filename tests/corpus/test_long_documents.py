@@ -9,9 +9,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from tokenizers import Regex, pre_tokenizers
 
-from helpers.corpora import as_jsonl, as_parquet, read_bytes, read_plan, rows_of, small_sizes
+from helpers.corpora import as_jsonl, as_parquet, read_bytes, read_source, rows_of, small_sizes
 from tok_train.corpus.parsing import utf8
-from tok_train.corpus.sources.opening import plan_iterable
+from tok_train.corpus.sources.opening import open_iterable
 from tok_train.tokenizer.presets import PATTERNS
 
 
@@ -23,7 +23,7 @@ def texts_of(*bits, most=300):
 
 
 def cut(*documents):
-    return read_plan(plan_iterable(documents)).texts
+    return read_source(open_iterable(documents)).texts
 
 
 def splitter(name):

@@ -8,7 +8,7 @@ import pytest
 from helpers.corpora import as_arrow, as_parquet, read, save
 from tok_train.corpus.batch import BATCH_BYTES
 from tok_train.corpus.containers.streams import zstd
-from tok_train.corpus.sources.opening import plan_source
+from tok_train.corpus.sources.opening import open_source
 from tok_train.recipe.source import Source
 from tok_train.runtime.budget import Allowance, MemoryClaim
 from tok_train.runtime.errors import TokTrainError
@@ -78,5 +78,5 @@ def test_a_value_that_a_dictionary_repeats_is_not_unpacked_all_at_once(tmp_path)
     repeated = pa.DictionaryArray.from_arrays([0] * 1000, ["mill " * 20_000])
     save("a.parquet", as_parquet(pa.table({"text": repeated}), store_schema=False))
     before = pa.total_allocated_bytes()
-    for _ in plan_source(Source(path="a.parquet"), tmp_path, Reporter()).batches():
+    for _ in open_source(Source(path="a.parquet"), tmp_path, Reporter()).batches():
         assert pa.total_allocated_bytes() - before < 8 * BATCH_BYTES

@@ -9,7 +9,7 @@ import pytest
 
 from helpers.corpora import as_jsonl, rows_of, save, small_sizes
 from tok_train.corpus import long_documents
-from tok_train.corpus.sources.opening import plan_source
+from tok_train.corpus.sources.opening import open_source
 from tok_train.counting.batch_counter import BatchCounter
 from tok_train.recipe.source import Source
 from tok_train.runtime.reporting import Reporter
@@ -59,7 +59,7 @@ def counted(counter, name):
         small_sizes(piece=200, reach=3, forced_every=3, batch=500),
         mock.patch.object(long_documents, "CONTEXT_BYTES", 150),
     ):
-        for batch in plan_source(Source(path=name), Path(), Reporter()).batches():
+        for batch in open_source(Source(path=name), Path(), Reporter()).batches():
             counter.count(batch, table, Scratch())
     return table
 

@@ -86,7 +86,7 @@ def test_a_new_key_turns_every_shortcut_off(monkeypatch, tmp_path):
 
     def readers(**keys):
         with small_sizes():
-            plan = opening.plan_source(ToySource(path="data", **keys), tmp_path, Reporter())
+            plan = opening.open_source(ToySource(path="data", **keys), tmp_path, Reporter())
         return [reader for unit in plan.units for reader in unit.readers]
 
     assert isinstance(readers()[-1], small_files.SmallFiles) and len(readers()) > 2

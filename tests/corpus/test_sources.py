@@ -22,18 +22,18 @@ from helpers.corpora import (
     as_tar,
     read,
     read_bytes,
-    read_plan,
+    read_source,
     rows_of,
     save,
     sentences,
     small_sizes,
 )
-from tok_train.corpus.batch import BATCH_BYTES, SourcePlan
+from tok_train.corpus.batch import BATCH_BYTES, TextSource
 from tok_train.corpus.containers.unwrapping import FileReader
 from tok_train.corpus.context import ReadContext
 from tok_train.corpus.detection.file_formats import LFS_POINTER
 from tok_train.corpus.files import find_files
-from tok_train.corpus.sources.opening import plan_iterable, plan_source
+from tok_train.corpus.sources.opening import open_iterable, open_source
 from tok_train.corpus.sources.selection import ReadingUnit
 from tok_train.corpus.sources.small_files import SmallFiles
 from tok_train.recipe.source import Source
@@ -51,7 +51,7 @@ COPIES = {
 
 
 def plan(folder=".", **keys):
-    return plan_source(Source(**keys), Path(folder), Reporter())
+    return open_source(Source(**keys), Path(folder), Reporter())
 
 
 def test_a_folder_is_sorted_without_hidden_files_and_tells_of_binary_ones():
@@ -77,7 +77,7 @@ def test_names_stay_relative_and_units_work_from_any_folder(monkeypatch):
     assert (found.label, found.size) == ("data/*.txt", 3)
     assert [(file.name, file.size) for file in found.files] == [("data/a.txt", 3)]
     monkeypatch.chdir("recipes/data")
-    assert read_plan(found).texts == ["abc"]
+    assert read_source(found).texts == ["abc"]
 
 
 def test_identity_follows_the_files():
@@ -93,7 +93,7 @@ def test_a_pipe_is_read_once():
     found = plan(path="pipe")
     assert (found.repeatable, found.identity, found.size) == (False, None, None)
     threading.Thread(target=save, args=("pipe", "abc"), daemon=True).start()
-    assert read_plan(found).texts == ["abc"]
+    assert read_source(found).texts == ["abc"]
 
 
 @pytest.mark.parametrize("size", [999, 999_999])
@@ -102,7 +102,7 @@ def test_a_file_that_changes_after_planning_is_refused(size):
     with small_sizes(piece=1000), pytest.raises(TokTrainError, match=r"a\.txt changed"):
         found = plan(path="a.txt")
         os.truncate("a.txt", size)
-        read_plan(found)
+        read_source(found)
 
 
 @pytest.mark.parametrize(
@@ -155,12 +155,12 @@ def test_many_small_files_make_few_chunks():
         save(f"data/{number:04}.txt", LINES[number])
     found = plan(path="data")
     assert sum(1 for unit in found.units for _ in unit.chunks(ReadContext.of())) == 2
-    assert read_plan(found).texts == LINES[:1500]
+    assert read_source(found).texts == LINES[:1500]
     save("data/0007.txt", LINES[7] + "more")
-    assert read_plan(found).texts[6:9] == [LINES[6], LINES[7] + "more", LINES[8]]
+    assert read_source(found).texts[6:9] == [LINES[6], LINES[7] + "more", LINES[8]]
     Path("data/0008.txt").unlink()
     with pytest.raises(TokTrainError, match=r"data/0008\.txt: cannot be read"):
-        read_plan(found)
+        read_source(found)
 
 
 @pytest.mark.parametrize("name", ["a.txt", "a.jsonl", "a.parquet"])
@@ -169,16 +169,16 @@ def test_a_large_file_is_shared_by_units(name):
     with small_sizes(piece=1000, batch=1000):
         found = plan(path=name, documents="line")
         assert len(found.units) > 3
-        assert read_plan(found).texts == LINES
+        assert read_source(found).texts == LINES
 
 
 def test_planning_loads_no_kernel_and_plain_text_no_other_reader():
     save("a.txt", "abc")
     script = """
 import pathlib, sys
-from tok_train.corpus.sources.opening import Reporter, Source, plan_source
+from tok_train.corpus.sources.opening import Reporter, Source, open_source
 from tok_train.corpus.context import ReadContext
-(unit,) = plan_source(Source(path="a.txt"), pathlib.Path(), Reporter()).units
+(unit,) = open_source(Source(path="a.txt"), pathlib.Path(), Reporter()).units
 assert "numba" not in sys.modules
 assert [list(chunk().texts()) for chunk in unit.chunks(ReadContext.of())] == [["abc"]]
 assert not {"pyarrow", "datasets", "fsspec", "tok_train.corpus.readers.jsonl"} & set(sys.modules)
@@ -246,7 +246,7 @@ def test_planning_does_not_run_a_generator_and_its_failure_names_the_line():
     found = plan(generator="make.py:lines")
     assert not Path("ran").exists()
     with pytest.raises(TokTrainError, match="lines failed at line 3: ZeroDivisionError"):
-        read_plan(found)
+        read_source(found)
     with pytest.raises(RecipeError, match="defines no `other`"):
         read(generator="make.py:other")
 
@@ -265,12 +265,12 @@ def test_a_row_that_is_filled_again_and_again():
         for row["body"] in LINES:
             yield row
 
-    assert read_plan(plan_iterable(rows())).texts == LINES
+    assert read_source(open_iterable(rows())).texts == LINES
 
 
 def test_an_iterable_is_streamed():
     numbers = count()
-    (unit,) = plan_iterable("x" * 1000 for _ in numbers).units
+    (unit,) = open_iterable("x" * 1000 for _ in numbers).units
     assert (
         next(unit.chunks(ReadContext.of()))().stats.documents
         == next(numbers)
@@ -281,7 +281,7 @@ def test_an_iterable_is_streamed():
 @pytest.mark.parametrize("texts", ["a text", Path("a.txt"), {"text": ["a"]}, pa.table({}), 5])
 def test_what_would_not_yield_texts_is_refused(texts):
     with pytest.raises(RecipeError, match="`corpus` is"):
-        plan_iterable(texts)
+        open_iterable(texts)
 
 
 @pytest.mark.parametrize("keys", [{}, {"sample": 0.5}, {"limit": 198}])
@@ -320,7 +320,7 @@ def test_small_files_read_together_give_what_each_gives_alone(contents, keys):
 
     def outcome(readers):
         try:
-            return read_plan(SourcePlan("data", source, lambda _: [ReadingUnit(source, readers)]))
+            return read_source(TextSource("data", source, lambda _: [ReadingUnit(source, readers)]))
         except TokTrainError as error:
             return str(error)
 

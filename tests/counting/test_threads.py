@@ -13,9 +13,9 @@ from hypothesis import strategies as st
 
 from helpers.corpora import as_jsonl, as_parquet, rows_of, save
 from helpers.training import merges_of, train
-from tok_train.corpus.batch import Batch, Chunk, SourcePlan
+from tok_train.corpus.batch import Batch, Chunk, TextSource
 from tok_train.corpus.context import ReadContext
-from tok_train.corpus.sources.opening import plan_source
+from tok_train.corpus.sources.opening import open_source
 from tok_train.counting.batch_counter import BatchCounter
 from tok_train.counting.scheduling.checkpoint import FINISHED, Progress
 from tok_train.counting.scheduling.division import DIVISION_VERSION, CountingRules, divide
@@ -52,7 +52,7 @@ def counter():
 def count(counter, folder, sources, threads, shard=0, shards=1, progress=None, after=None):
     """The words of each source, which is a list of units."""
     plans = {
-        number: SourcePlan(
+        number: TextSource(
             "toy", Source(), lambda _, units=units: list(map(ToyUnit, units)), identity=""
         )
         for number, units in enumerate(sources)
@@ -136,7 +136,7 @@ def test_the_division_is_that_of_its_version(tmp_path, monkeypatch):
     save("data/d.parquet", as_parquet(rows_of(lines), compression="none", row_group_size=9000))
     for number in range(1100):
         save(f"data/e{number}.txt", lines[number])
-    plan = plan_source(Source(path="data"), tmp_path, Reporter())
+    plan = open_source(Source(path="data"), tmp_path, Reporter())
     sizes = [
         sum(
             len(chunk().text)

@@ -21,7 +21,7 @@ from helpers.toy_tokenizers import (
     mixed_texts,
 )
 from tok_train.corpus.batch import Batch
-from tok_train.corpus.sources.opening import plan_iterable
+from tok_train.corpus.sources.opening import open_iterable
 from tok_train.encoding import word_cache
 from tok_train.encoding.round_trips import RoundTrips
 from tok_train.encoding.text_encoder import TextEncoder, count_tokens
@@ -230,6 +230,6 @@ def test_other_models_go_through_the_library(model):
 def test_token_counts(threads, monkeypatch):
     monkeypatch.setattr("tok_train.corpus.batch.BATCH_BYTES", 500)
     tokenizer, texts = FinishedTokenizer(byte_level()), [*mixed_texts(2, 100), "a<s>"]
-    counts = count_tokens(tokenizer, plan_iterable(texts), Reporter(), threads)
+    counts = count_tokens(tokenizer, open_iterable(texts), Reporter(), threads)
     ids = [id_ for text in texts for id_ in tokenizer.encode(text)]
     assert counts.tolist() == np.bincount(ids, minlength=tokenizer.id_limit).tolist()

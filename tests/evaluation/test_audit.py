@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 import tok_train
 from helpers.toy_tokenizers import byte_level, mixed_texts
 from tok_train.corpus import batch
-from tok_train.corpus.sources.opening import plan_iterable
+from tok_train.corpus.sources.opening import open_iterable
 from tok_train.evaluation import token_documents
 from tok_train.evaluation.audit.detectors import _DESCRIPTIONS, _FROM_LONG_DOCUMENTS
 from tok_train.evaluation.audit.secrets import SecretFinder
@@ -172,7 +172,7 @@ def test_documents_equal_those_of_the_library(seed, threads):
     texts, measurement = mixed_texts(seed, 12), Measurement(folder, follows_documents=True)
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(batch, "BATCH_BYTES", 300)
-        compare([measurement], {"a": plan_iterable(texts)}, Reporter(), threads)
+        compare([measurement], {"a": open_iterable(texts)}, Reporter(), threads)
     expected = {}
     for number, text in enumerate(texts, 1):
         for id_ in set(folder.tokenizer.encode(text)):

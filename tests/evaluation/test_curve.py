@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from tokenizers import Tokenizer, models, pre_tokenizers, trainers
 
 from helpers.toy_tokenizers import from_hub
-from tok_train.corpus.sources.opening import plan_iterable
+from tok_train.corpus.sources.opening import open_iterable
 from tok_train.evaluation.comparison import Measurement, compare
 from tok_train.evaluation.curve import NoCurve, size_curve
 from tok_train.runtime.reporting import Reporter
@@ -22,7 +22,7 @@ REAL_TEXT = Path(json.__file__).read_text() + "Tiếng Việt, 日本語のテ�
 def curve_of(document, texts):
     folder = TokenizerFolder.of_files("toy", {"tokenizer.json": json.dumps(document).encode()})
     measurement = Measurement(folder)
-    compare([measurement], {"corpus": plan_iterable([*texts, "a"])}, Reporter(), threads=1)
+    compare([measurement], {"corpus": open_iterable([*texts, "a"])}, Reporter(), threads=1)
     curve = size_curve(measurement)
     curve.tokens["corpus"] -= 1  # The added `a`, since a corpus without tokens is refused.
     return curve

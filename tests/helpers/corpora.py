@@ -20,7 +20,7 @@ from tok_train.corpus import long_documents
 from tok_train.corpus.batch import ReadStats
 from tok_train.corpus.containers.streams import zstd
 from tok_train.corpus.context import ReadContext
-from tok_train.corpus.sources.opening import plan_source
+from tok_train.corpus.sources.opening import open_source
 from tok_train.recipe.source import Source
 from tok_train.runtime.budget import Allowance
 from tok_train.runtime.reporting import Reporter
@@ -44,7 +44,7 @@ class Read:
     units: int = field(default=0, compare=False)
 
 
-def read_plan(plan, context=None):
+def read_source(plan, context=None):
     """Read as far out of order as a trainer may, and hold the plan to its contract."""
     context = context or ReadContext.of()
     units = pickle.loads(pickle.dumps(plan.units)) if plan.repeatable else plan.units
@@ -67,7 +67,7 @@ def read(path=None, memory=None, **keys):
     """Read a source, with paths relative to the working folder."""
     reporter = Reporter()
     context = ReadContext.of(reporter, memory or Allowance())
-    result = read_plan(plan_source(Source(path=path, **keys), Path(), reporter), context)
+    result = read_source(open_source(Source(path=path, **keys), Path(), reporter), context)
     result.warnings = reporter.warnings
     return result
 

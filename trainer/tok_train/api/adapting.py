@@ -61,13 +61,13 @@ def prune(
     """
     whole_number("size", size, 1)
     reporter = Reporter(quiet)
-    plans = open_corpus(
+    corpora = open_corpus(
         [corpus, *more_corpora], recipe, reporter, (), field=field, documents=documents, limit=limit
     )
-    if not plans:
+    if not corpora:
         raise RecipeError("there is no text to keep tokens for. Give --corpus or --recipe.")
     source, target = open_folder(tokenizer, reporter), as_path("output", output)
-    return prune_tokenizer(source, target, plans, size, _kept(keep), force, reporter)
+    return prune_tokenizer(source, target, corpora, size, _kept(keep), force, reporter)
 
 
 def _kept(keep: object) -> Path | list[str]:

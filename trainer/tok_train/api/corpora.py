@@ -4,14 +4,14 @@ import re
 from collections import defaultdict
 from typing import Any
 
-from tok_train.corpus.batch import SourcePlan
+from tok_train.corpus.batch import TextSource
 from tok_train.corpus.sources.arguments import CommandLineCorpus as CommandLineCorpus
 from tok_train.corpus.sources.arguments import (
     GivenSource,
     refuse_splits_and_columns,
     resolve_corpus,
 )
-from tok_train.corpus.sources.opening import joined_plans, open_sources
+from tok_train.corpus.sources.opening import joined_sources, open_sources
 from tok_train.recipe.loading import RecipeLike, load_recipe
 from tok_train.recipe.source import TRAINING_KEYS
 from tok_train.runtime.errors import RecipeError
@@ -26,7 +26,7 @@ _RECIPE_START = re.compile(rb"^(vocab_size|extends):", re.MULTILINE)
 
 def open_corpora(
     corpus: Any, recipe: RecipeLike | None, reporter: Reporter, **options: Any
-) -> dict[str, SourcePlan]:
+) -> dict[str, TextSource]:
     """The corpora by name. Sources with the same `name` are one corpus."""
     given = _given(corpus, recipe, reporter, _TOLERATED_KEYS, options)
     is_single = len(given) == 1 and not recipe and not isinstance(corpus, CommandLineCorpus)
@@ -35,14 +35,14 @@ def open_corpora(
         typed = names[len(names) - len(corpus) :]
         if twice := next((name for name in typed if names.count(name) > 1), None):
             raise RecipeError(f"two corpora are called {quoted(twice)}. Name them: NAME=PATH.")
-    members: dict[tuple[str, int | None], list[SourcePlan]] = defaultdict(list)
-    for number, plan in enumerate(_opened(given, reporter)):
-        members[names[number], None if plan.keys.name else number].append(plan)
-    corpora: dict[str, SourcePlan] = {}
-    for number, ((name, _), plans) in enumerate(members.items(), 1):
+    members: dict[tuple[str, int | None], list[TextSource]] = defaultdict(list)
+    for number, source in enumerate(_opened(given, reporter)):
+        members[names[number], None if source.keys.name else number].append(source)
+    corpora: dict[str, TextSource] = {}
+    for number, ((name, _), sources) in enumerate(members.items(), 1):
         # Names can coincide once the secrets of their URLs are hidden.
         shown = redacted(name)
-        corpora[f"{shown} {number}" if shown in corpora else shown] = joined_plans(plans)
+        corpora[f"{shown} {number}" if shown in corpora else shown] = joined_sources(sources)
     return corpora
 
 
@@ -52,7 +52,7 @@ def open_corpus(
     reporter: Reporter,
     tolerated: tuple[str, ...] = _TOLERATED_KEYS,
     **options: Any,
-) -> list[SourcePlan]:
+) -> list[TextSource]:
     """The sources of the recipe and of all `corpora`, for a command that ignores names."""
     given = _given(None, recipe, reporter, tolerated, options)
     for corpus in corpora:
@@ -95,15 +95,15 @@ def _require_running_text(
             raise RecipeError(f"{given.label}: `{key}` {why}. Remove the key.")
 
 
-def _opened(given: list[GivenSource], reporter: Reporter) -> list[SourcePlan]:
-    plans = open_sources(given, reporter)
-    for plan in plans:
-        if plan.label.lower().endswith((".yaml", ".yml")) and not plan.keys.format:
-            for file in (file for file in plan.files if not file.is_swept and file.size):
+def _opened(given: list[GivenSource], reporter: Reporter) -> list[TextSource]:
+    sources = open_sources(given, reporter)
+    for source in sources:
+        if source.label.lower().endswith((".yaml", ".yml")) and not source.keys.format:
+            for file in (file for file in source.files if not file.is_swept and file.size):
                 with file.open() as opened:
                     if _RECIPE_START.search(opened.read(1 << 16)):
                         raise RecipeError(
                             f"{file.name} is a recipe. To read its sources, give it as --recipe. "
                             f"To read the YAML itself: '{{path: {file.name}, format: text}}'."
                         )
-    return plans
+    return sources

@@ -14,7 +14,7 @@ from tok_train.api.arguments import (
     whole_number,
 )
 from tok_train.api.corpora import open_corpora
-from tok_train.corpus.batch import SourcePlan
+from tok_train.corpus.batch import TextSource
 from tok_train.corpus.sources.arguments import ByName
 from tok_train.corpus.sources.iterables import refuse_file_names
 from tok_train.corpus.sources.parallel_text import default_reference, language_files, read_parallel
@@ -121,7 +121,7 @@ def prepare_evaluation(
     if not scored and parallel is None:
         raise RecipeError("there is no text to compare on. Give --corpus, --recipe or --parallel.")
     fitted = open_corpora(fit, None, reporter, **source_keys)
-    if all(any(plan.label == "-" for plan in one.values()) for one in (scored, fitted)):
+    if all(any(source.label == "-" for source in one.values()) for one in (scored, fitted)):
         raise RecipeError("stdin can be read only once. Give - to --corpus or to --fit.")
     files = {} if parallel is None else _language_files(as_path("parallel", parallel))
     languages = read_parallel(files, reporter) if files else {}
@@ -160,13 +160,13 @@ def audit(
         `.findings`, the worst kind first, `.scripts` and `.warnings`: see docs/reference/checks.md.
     """
     reporter, threads = Reporter(quiet), _thread_count(threads)
-    plans = open_corpora(corpus, recipe, reporter, field=field, documents=documents, limit=limit)
-    if not plans:
+    sources = open_corpora(corpus, recipe, reporter, field=field, documents=documents, limit=limit)
+    if not sources:
         raise RecipeError("there is no text to audit on. Give --corpus or --recipe.")
     with compiling_for(reporter):
         folder = open_folder(tokenizer, reporter, inexact=True).require_bpe()
         measurement = Measurement(folder, follows_documents=True)
-        result = audit_of(measurement, compare([measurement], plans, reporter, threads))
+        result = audit_of(measurement, compare([measurement], sources, reporter, threads))
     for warning in result.warnings:
         reporter.warn(warning)
     result.warnings = reporter.warnings
@@ -205,20 +205,20 @@ def diff(
     if expect not in (None, "same", "compatible"):
         raise RecipeError(f"expect={expect!r}: give 'same' or 'compatible'.")
     reporter, threads = Reporter(quiet), _thread_count(threads)
-    plans = open_corpora(corpus, recipe, reporter, field=field, documents=documents, limit=limit)
+    sources = open_corpora(corpus, recipe, reporter, field=field, documents=documents, limit=limit)
     before, after = (open_folder(one, reporter, inexact=True).require_bpe() for one in (old, new))
     result = diff_of(before, after)
     for warning in result.warnings:
         reporter.warn(warning)
-    if plans:
+    if sources:
         with compiling_for(reporter):
             comparer = LineComparer(
                 TextEncoder(before.tokenizer, before.name),
                 TextEncoder(after.tokenizer, after.name),
                 matching_ids(before.tokenizer, after.tokenizer),
             )
-        for name, plan in plans.items():
-            result.corpora[name] = comparer.compare(name, plan, reporter, threads)
+        for name, source in sources.items():
+            result.corpora[name] = comparer.compare(name, source, reporter, threads)
     result.warnings = reporter.warnings
     result.require(expect)
     return result
@@ -245,10 +245,10 @@ def _language_files(folder: Path) -> dict[str, Path]:
 
 
 def _warn_of_shared_files(
-    fitted: Mapping[str, SourcePlan], scored: Mapping[str, SourcePlan], reporter: Reporter
+    fitted: Mapping[str, TextSource], scored: Mapping[str, TextSource], reporter: Reporter
 ) -> None:
-    seen = {file.identity for plan in fitted.values() for file in plan.files}
-    files = (file for plan in scored.values() for file in plan.files)
+    seen = {file.identity for source in fitted.values() for file in source.files}
+    files = (file for source in scored.values() for file in source.files)
     if shared := dict.fromkeys(file.name for file in files if file.identity in seen):
         reporter.warn(
             f"--fit and the scored text have the same files: {some_of(list(shared))}. The bigram "

@@ -2,7 +2,7 @@
 
 from tok_train.api.arguments import CorpusLike, TokenizerLike, file_errors, open_folder
 from tok_train.api.corpora import open_corpus
-from tok_train.corpus.sources.opening import joined_plans
+from tok_train.corpus.sources.opening import joined_sources
 from tok_train.recipe.loading import RecipeLike
 from tok_train.runtime.reporting import Reporter
 from tok_train.verification import checks
@@ -35,9 +35,9 @@ def verify(
         true if there is no error. Only a tokenizer or corpus that cannot be opened raises.
     """
     reporter = Reporter(quiet)
-    plans = open_corpus([corpus], recipe, reporter, field=field, documents=documents, limit=limit)
-    plan = joined_plans(plans) if plans else None
-    findings = checks.verify(open_folder(tokenizer), plan, reporter)
+    sources = open_corpus([corpus], recipe, reporter, field=field, documents=documents, limit=limit)
+    source = joined_sources(sources) if sources else None
+    findings = checks.verify(open_folder(tokenizer), source, reporter)
     findings.warnings += reporter.warnings
     findings._printed = reporter.warnings
     return findings

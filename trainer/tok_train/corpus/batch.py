@@ -1,6 +1,6 @@
 """Units, chunks and batches: the steps from any source to its text.
 
-A source is planned as units, which can be read independently. A unit yields chunks, in order.
+A source is divided into units, which can be read independently. A unit yields chunks, in order.
 Calling a chunk does the rest of the reading, on any thread, and returns a batch of documents.
 """
 
@@ -113,7 +113,7 @@ class Batch:
     damage: str | None = None
     # In the batch that reaches a `limit` before the last file: see `ReadStats.files_read`.
     files_read_and_found: tuple[int, int] = (0, 0)
-    # This batch's part of `SourcePlan.size`, for the progress bar.
+    # This batch's part of `TextSource.size`, for the progress bar.
     progress: int = 0
 
     @classmethod
@@ -285,7 +285,7 @@ class Unit(Protocol):
 
 
 @dataclass
-class SourcePlan:
+class TextSource:
     """A source whose files have been found and divided into units, but not read."""
 
     # The source as the recipe names it.
@@ -321,7 +321,7 @@ class SourcePlan:
         """The sum of all `Batch.progress`, if it is known."""
         return self.keys.limit or self.stored_size
 
-    def with_keys(self, keys: Source) -> "SourcePlan":
+    def with_keys(self, keys: Source) -> "TextSource":
         return replace(self, keys=keys)
 
     def batches(self, context: ReadContext | None = None) -> Iterator[Batch]:

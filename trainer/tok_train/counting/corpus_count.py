@@ -53,7 +53,7 @@ def counting(
             "--shard divides text. Remove the `counts` sources, and add them when training."
         )
     reporter = resources.reporter
-    caps = {n: cap for n, plan in inputs.plans.items() if (cap := plan.keys.max_repeats)}
+    caps = {n: cap for n, one in inputs.text_sources.items() if (cap := one.keys.max_repeats)}
     rules = CountingRules(caps, finds_markers=to_save)
     counter = BatchCounter(pipeline)
     memory = MemoryShares(resources)
@@ -64,17 +64,17 @@ def counting(
     try:
         progress = checkpoint.restore(reporter)
         _tell_if_resumed(progress, reporter)
-        sizes = [plan.size for plan in inputs.plans.values()]
+        sizes = [one.size for one in inputs.text_sources.values()]
         total = None if None in sizes else sum(filter(None, sizes)) // shard.of
         _tell_if_slow(counter, reporter)
         with reporter.progress(f"counting {name}", total, "B") as advance:
-            if resources.scheduler and inputs.plans:
+            if resources.scheduler and inputs.text_sources:
                 from tok_train.counting.scheduling.cluster import count_on_cluster
 
                 count_on_cluster(
                     resources.scheduler,
                     pipeline,
-                    inputs.plans,
+                    inputs.text_sources,
                     rules,
                     store,
                     progress,
@@ -93,7 +93,7 @@ def counting(
                     memory.is_short,
                     advance,
                 )
-                count.start(divide(inputs.plans, shard.of)[shard.number])
+                count.start(divide(inputs.text_sources, shard.of)[shard.number])
                 count.run(memory.threads, checkpoint)
         _tell_if_slow(counter, reporter)
         del counter
@@ -101,7 +101,7 @@ def counting(
         if inputs.saved:
             size = sum(one.file.size or 0 for one in inputs.saved.files)
             with reporter.progress("reading counts", size, "B") as advance:
-                numbers = [n for n in range(len(inputs.sources)) if n not in inputs.plans]
+                numbers = [n for n in range(len(inputs.sources)) if n not in inputs.text_sources]
                 inputs.saved.load(numbers, store, memory.each_table, advance)
         markers = inputs.saved.markers if inputs.saved else Markers()
         markers = reduce(Markers.joined, progress.markers.values(), markers)
@@ -133,7 +133,7 @@ def _tell_if_slow(counter: BatchCounter, reporter: Reporter) -> None:
 
 def _warn_of_sources(inputs: Inputs, progress: Progress, shard: Shard, reporter: Reporter) -> None:
     """Warn of damaged records, and of sources that gave no text."""
-    for number, source in inputs.plans.items():
+    for number, source in inputs.text_sources.items():
         progress.stats[number].warn(source.label, reporter)
         is_empty = shard.of == 1 and not progress.stats[number].bytes
         if is_empty and source.keys.sample:

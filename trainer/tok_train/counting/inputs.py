@@ -4,7 +4,7 @@ from collections.abc import Collection
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
-from tok_train.corpus.batch import SourcePlan
+from tok_train.corpus.batch import TextSource
 from tok_train.corpus.sources.arguments import GivenSource
 from tok_train.corpus.sources.opening import open_sources
 from tok_train.counting.mixing import WeightedSource, check_shares
@@ -28,7 +28,7 @@ class Inputs:
     # In that order: each source of text, and each source that a `counts:` source takes.
     sources: list[WeightedSource]
     # The sources of text.
-    plans: dict[int, SourcePlan]
+    text_sources: dict[int, TextSource]
     saved: "SavedCounts | None" = None
     # The recipe's `mixing.temperature`.
     temperature: float = 1
@@ -39,14 +39,14 @@ class Inputs:
 
     def sampled(self, fraction: float) -> "Inputs":
         """The same files, of which this fraction of each large source is read."""
-        plans = dict(self.plans)
-        for number, plan in self.plans.items():
-            is_large = plan.size is None or plan.size > _READ_WHOLE
-            if fraction < 1 and (is_large or plan.is_always_sampled):
-                limit = plan.keys.limit and max(int(plan.keys.limit * fraction), 1)
-                changes = {"sample": (plan.keys.sample or 1) * fraction, "limit": limit}
-                plans[number] = plan.with_keys(plan.keys.model_copy(update=changes))
-        return replace(self, plans=plans)
+        sampled = dict(self.text_sources)
+        for number, opened in self.text_sources.items():
+            is_large = opened.size is None or opened.size > _READ_WHOLE
+            if fraction < 1 and (is_large or opened.is_always_sampled):
+                limit = opened.keys.limit and max(int(opened.keys.limit * fraction), 1)
+                changes = {"sample": (opened.keys.sample or 1) * fraction, "limit": limit}
+                sampled[number] = opened.with_keys(opened.keys.model_copy(update=changes))
+        return replace(self, text_sources=sampled)
 
 
 def find_inputs(
@@ -72,23 +72,23 @@ def find_inputs(
         if saved and entry.entry in counts:
             inputs.sources.extend(one for one in saved.sources if one.entry == entry.entry)
         else:
-            plan = inputs.plans[len(inputs.sources)] = next(texts)
-            inputs.sources.append(replace(entry, commit=plan.commit))
-    _warn_of_shared_files(inputs.plans.values(), reporter)
+            opened = inputs.text_sources[len(inputs.sources)] = next(texts)
+            inputs.sources.append(replace(entry, commit=opened.commit))
+    _warn_of_shared_files(inputs.text_sources.values(), reporter)
     return inputs
 
 
-def _warn_of_shared_files(plans: Collection[SourcePlan], reporter: Reporter) -> None:
+def _warn_of_shared_files(text_sources: Collection[TextSource], reporter: Reporter) -> None:
     """A file under two names is counted for both languages or domains, which is rarely meant."""
-    if len({plan.keys.name for plan in plans}) < 2:
+    if len({opened.keys.name for opened in text_sources}) < 2:
         return
-    readers: dict[object, SourcePlan] = {}
-    for plan in (plan for plan in plans if not plan.keys.generator):
-        for file in plan.files:
+    readers: dict[object, TextSource] = {}
+    for opened in (one for one in text_sources if not one.keys.generator):
+        for file in opened.files:
             # The fields of one record may well be in different languages.
-            first = readers.setdefault((file.identity, *(plan.keys.field or ())), plan)
-            if first.keys.name != plan.keys.name:
-                names = " and ".join(one.keys.name or one.label for one in (first, plan))
+            first = readers.setdefault((file.identity, *(opened.keys.field or ())), opened)
+            if first.keys.name != opened.keys.name:
+                names = " and ".join(one.keys.name or one.label for one in (first, opened))
                 reporter.warn(
                     f"{file.name} is in the sources {names}, so its text counts in both. If that "
                     "is not meant, use a glob that leaves the file out of one."

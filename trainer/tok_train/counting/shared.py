@@ -21,11 +21,11 @@ def counting_key(inputs: Inputs, pipeline: Pipeline) -> str:
     """Equal for two runs that count the same words, however they then mix their sources."""
     sources = [
         (
-            unsigned(plan.keys.model_dump(exclude=MIXING_KEYS)),
-            plan.identity or [file.location for file in plan.files],
-            plan.content_digest(),
+            unsigned(source.keys.model_dump(exclude=MIXING_KEYS)),
+            source.identity or [file.location for file in source.files],
+            source.content_digest(),
         )
-        for plan in inputs.plans.values()
+        for source in inputs.text_sources.values()
     ]
     # A `name` selects from what a count file holds, so here the mixing keys matter.
     saved = inputs.saved and (

@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 from pydantic_core import to_json
 
-from tok_train.corpus.batch import SourcePlan
+from tok_train.corpus.batch import TextSource
 from tok_train.editing.apply import check_written, require_consistent
 from tok_train.editing.edit import Edit
 from tok_train.editing.held_out import CorpusSample
@@ -88,7 +88,7 @@ class _Pruning(Edit):
 def prune_tokenizer(
     source: TokenizerFolder,
     output: Path,
-    corpora: Sequence[SourcePlan],
+    corpora: Sequence[TextSource],
     size: int,
     keep: Path | list[str],
     force: bool,
@@ -111,7 +111,7 @@ def prune_tokenizer(
 
     with claim_folder(output, force, reporter=reporter, inputs=[source.origin]) as target:
         sample = CorpusSample()
-        each = [count_tokens(tokenizer, plan, reporter, watch=sample.watch) for plan in corpora]
+        each = [count_tokens(tokenizer, corpus, reporter, watch=sample.watch) for corpus in corpora]
         counts = np.sum(each, axis=0)
         if not counts.any():
             raise TokTrainError("the corpus holds no text. Check its paths and `field`.")
@@ -150,14 +150,14 @@ def prune_tokenizer(
 
 
 def _record(
-    old_size: int, size: int, corpora: Sequence[SourcePlan], keep: Path | list[str]
+    old_size: int, size: int, corpora: Sequence[TextSource], keep: Path | list[str]
 ) -> Json:
     """For the manifest: `sources` and `keep` are the arguments that prune in the same way again."""
-    given = (plan.keys.as_given() for plan in corpora)
+    given = (corpus.keys.as_given() for corpus in corpora)
     record: Json = {
         "from": old_size,
         "size": size,
-        "corpus": [plan.label for plan in corpora],
+        "corpus": [corpus.label for corpus in corpora],
         "sources": [{key: one[key] for key in one if key not in TRAINING_KEYS} for one in given],
     }
     if isinstance(keep, Path):

@@ -12,7 +12,7 @@ import numpy as np
 from tokenizers import Tokenizer
 from tokenizers.models import BPE
 
-from tok_train.corpus.batch import Batch, SourcePlan
+from tok_train.corpus.batch import Batch, TextSource
 from tok_train.encoding.exact_cuts import with_exact_cuts
 from tok_train.encoding.word_cache import WordCache
 from tok_train.encoding.word_model import WordModel
@@ -172,7 +172,7 @@ def _count_whole_words(ids: Int32s, bounds: Int32s, counts: Int64s) -> None:
 
 def count_tokens(
     tokenizer: FinishedTokenizer,
-    plan: SourcePlan,
+    corpus: TextSource,
     reporter: Reporter,
     threads: int | None = None,
     watch: Callable[[Iterator[Batch]], Iterator[Batch]] = iter,
@@ -181,7 +181,7 @@ def count_tokens(
 
     Args:
         tokenizer: Any tokenizer. Its added tokens are counted too.
-        plan: The corpus, which is read once.
+        corpus: The corpus, which is read once.
         reporter: Gets the progress bar, and warnings of damaged records.
         threads: By default, one for each core.
         watch: The batches pass through it, in order, before they are encoded.
@@ -190,7 +190,7 @@ def count_tokens(
         encoder = TextEncoder(tokenizer)
 
     def count(batch: Batch) -> Int64s:
-        return encoder.encode(batch, plan.label).counts
+        return encoder.encode(batch, corpus.label).counts
 
-    counts = in_order(count, watch(plan.read(plan.label, reporter)), threads or usable_cores())
+    counts = in_order(count, watch(corpus.read(corpus.label, reporter)), threads or usable_cores())
     return sum(counts, np.zeros(tokenizer.id_limit, np.int64))

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tok_train.corpus.batch import Batch, SourcePlan
+from tok_train.corpus.batch import Batch, TextSource
 from tok_train.encoding.round_trips import RoundTrips
 from tok_train.encoding.text_encoder import TextEncoder
 from tok_train.evaluation.bigram import Bits, Edges, PairCounter, Scorer, by_group
@@ -149,7 +149,7 @@ class Comparison:
 
 def compare(
     measurements: list[Measurement],
-    corpora: Mapping[str, SourcePlan],
+    corpora: Mapping[str, TextSource],
     reporter: Reporter,
     threads: int,
 ) -> Comparison:
@@ -157,22 +157,22 @@ def compare(
 
     Args:
         measurements: One for each tokenizer.
-        corpora: The planned sources, by name.
+        corpora: The sources, by name.
         reporter: Gets progress bars, notes, and warnings of damaged records.
         threads: How many batches are encoded at a time. The result does not depend on it.
     """
     _note_slow_encoders(measurements, reporter)
     Texts.of(Batch())  # Compile before threads start.
     stats = [
-        _read(name, numbered(plan.read(name, reporter), name, number), measurements, threads)
-        for number, (name, plan) in enumerate(corpora.items())
+        _read(name, numbered(corpus.read(name, reporter), name, number), measurements, threads)
+        for number, (name, corpus) in enumerate(corpora.items())
     ]
     return Comparison(stats, measurements)
 
 
 def fit_bigrams(
     measurements: list[Measurement],
-    corpora: Mapping[str, SourcePlan],
+    corpora: Mapping[str, TextSource],
     reporter: Reporter,
     threads: int,
 ) -> None:
@@ -186,8 +186,8 @@ def fit_bigrams(
             for each, counter in zip(measurements, counters, strict=True)
         ]
 
-    for name, plan in corpora.items():
-        batches = (batch for batch in plan.read(name, reporter) if len(batch.ends))
+    for name, corpus in corpora.items():
+        batches = (batch for batch in corpus.read(name, reporter) if len(batch.ends))
         for all_edges in in_order(partial(count, name), batches, threads):
             for counter, edges in zip(counters, all_edges, strict=True):
                 counter.join(edges)

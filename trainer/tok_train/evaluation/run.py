@@ -3,8 +3,8 @@
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 
-from tok_train.corpus.batch import SourcePlan
-from tok_train.corpus.sources.opening import plan_iterable
+from tok_train.corpus.batch import TextSource
+from tok_train.corpus.sources.opening import open_iterable
 from tok_train.evaluation.bigram import FEWEST_DOCUMENTS, Bits
 from tok_train.evaluation.comparison import Measurement, compare, fit_bigrams
 from tok_train.evaluation.corpus_stats import CorpusStats
@@ -62,16 +62,16 @@ class Evaluation:
 
     reporter: Reporter
     threads: int
-    corpora: Mapping[str, SourcePlan]
+    corpora: Mapping[str, TextSource]
     # The sentences of `--parallel` by language, the reference first.
     languages: Mapping[str, list[str]] = field(default_factory=dict)
-    fit: Mapping[str, SourcePlan] = field(default_factory=dict)
+    fit: Mapping[str, TextSource] = field(default_factory=dict)
     model: ModelShape | None = None
     page_file: PageFile | None = None
 
     @property
     def can_read_twice(self) -> bool:
-        return all(plan.can_read_twice for plan in (*self.corpora.values(), *self.fit.values()))
+        return all(source.can_read_twice for source in (*self.corpora.values(), *self.fit.values()))
 
     def run(
         self,
@@ -100,7 +100,7 @@ class Evaluation:
     def _measure(self, folders: list[TokenizerFolder], gathered: _Gathered) -> None:
         reporter, threads = self.reporter, self.threads
         sentences = (line for lines in self.languages.values() for line in lines)
-        corpora = self.corpora or {"parallel": plan_iterable(sentences)}
+        corpora = self.corpora or {"parallel": open_iterable(sentences)}
         with compiling_for(reporter):
             measurements = [Measurement(folder, bool(self.page_file)) for folder in folders]
             if self.fit:
@@ -113,9 +113,9 @@ class Evaluation:
         if self.corpora:
             gathered.add_failures(measurements)
         if self.languages:
-            plans = {name: plan_iterable(lines) for name, lines in self.languages.items()}
+            sources = {name: open_iterable(lines) for name, lines in self.languages.items()}
             fresh = [measurement.fresh_copy() for measurement in measurements]
-            results.parallel = measure_parallel(compare(fresh, plans, Reporter(quiet=True), 1))
+            results.parallel = measure_parallel(compare(fresh, sources, Reporter(quiet=True), 1))
             gathered.add_failures(fresh)
         gathered.add_results(results)
         for each in measurements:

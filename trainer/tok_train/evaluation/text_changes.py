@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from tok_train.corpus.batch import Batch, SourcePlan
+from tok_train.corpus.batch import Batch, TextSource
 from tok_train.encoding.text_encoder import Encoded, TextEncoder
 from tok_train.runtime.arrays import Int32s, Int64s
 from tok_train.runtime.errors import TokTrainError
@@ -64,10 +64,10 @@ class LineComparer:
         self._compare(Batch(), "")  # Compile before threads start.
 
     def compare(
-        self, name: str, plan: SourcePlan, reporter: Reporter, threads: int
+        self, name: str, corpus: TextSource, reporter: Reporter, threads: int
     ) -> CorpusChange:
         """Read a corpus once, and encode each of its lines by itself."""
-        total, batches = CorpusChange(), plan.read(name, reporter)
+        total, batches = CorpusChange(), corpus.read(name, reporter)
         for change in in_order(lambda batch: self._compare(batch, name), batches, threads):
             total.add(change)
         if not total.lines:

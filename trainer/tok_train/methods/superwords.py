@@ -58,7 +58,7 @@ class Superwords(Method):
         for given in job.inputs.given:
             if given.keys.counts:
                 raise given.error("`superwords` splits the text again. Name the text itself.")
-        if not all(one.can_read_twice for one in job.inputs.plans.values()):
+        if not all(one.can_read_twice for one in job.inputs.text_sources.values()):
             raise KeyProblem(
                 _KEY,
                 "this reads the corpus twice, and stdin, a pipe or an iterator can be read "

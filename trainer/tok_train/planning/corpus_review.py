@@ -25,7 +25,7 @@ def review_corpus(plan: Plan, inputs: Inputs, context: ReadContext) -> dict[int,
     """
     if not plan.recipe.parity and any(source.ratio for source in inputs.sources):
         context.reporter.warn("only `parity` uses a source's `ratio`. Add `parity: {}` to use it.")
-    read = {number: ReadStats() for number in inputs.plans}
+    read = {number: ReadStats() for number in inputs.text_sources}
     cutter = bare_tokenizer(**plan.learning.parts())
 
     def is_cut(word: str) -> bool:
@@ -33,7 +33,7 @@ def review_corpus(plan: Plan, inputs: Inputs, context: ReadContext) -> dict[int,
             return _cuts_at_marks(cutter, word)
 
     cuts_marks = is_cut("किताब")
-    for number, source in inputs.plans.items():
+    for number, source in inputs.text_sources.items():
         if not source.keys.path or not source.repeatable or source.is_remote:
             continue
         for unit in source.units[:: len(source.units) // 4 + 1]:

@@ -47,13 +47,13 @@ def _blocks(plan: Plan) -> Iterator[IdBlock]:
 
 
 def _sources(inputs: Inputs, read: dict[int, ReadStats]) -> Iterator[FoundSource]:
-    numbers = {inputs.sources[number].entry: number for number in inputs.plans}
+    numbers = {inputs.sources[number].entry: number for number in inputs.text_sources}
     for entry, given in enumerate(inputs.given):
         keys, fields = given.keys, []
         if keys.counts and inputs.saved:
             files = [one.file for one in inputs.saved.files if entry in one.named_by]
         else:
-            files = [] if keys.path == "-" else list(inputs.plans[numbers[entry]].files)
+            files = [] if keys.path == "-" else list(inputs.text_sources[numbers[entry]].files)
             fields = read[numbers[entry]].fields
         found = [FoundFile(file.name, file.size or 0) for file in files]
         yield FoundSource(given.label, keys.kind, found, fields, keys.name, keys.limit)

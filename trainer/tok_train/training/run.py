@@ -115,7 +115,7 @@ class Run:
     def identity(self) -> str | None:
         """A hash of all that decides the trained files; None if a source could change unnoticed."""
         job, plan = self.job, self.job.plan
-        if not all(source.identity for source in self._inputs.plans.values()):
+        if not all(source.identity for source in self._inputs.text_sources.values()):
             return None
         return digest(
             plan.recipe.resolved(),

@@ -199,7 +199,7 @@ class Sweep:
             with self._run(variant) as run:
                 inputs = run.job.inputs
                 groups[counting_key(inputs, run.job.plan.learning)].append(variant)
-                reads_a_pipe |= not all(plan.can_read_twice for plan in inputs.plans.values())
+                reads_a_pipe |= not all(one.can_read_twice for one in inputs.text_sources.values())
         if reads_a_pipe and len(groups) > 1:
             raise RecipeError(
                 f"these variants count the text in {len(groups)} ways, but stdin or a pipe can be "

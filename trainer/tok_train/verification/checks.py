@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from itertools import islice
 
-from tok_train.corpus.batch import SourcePlan
+from tok_train.corpus.batch import TextSource
 from tok_train.runtime.errors import TokTrainError
 from tok_train.runtime.reporting import Reporter
 from tok_train.storage.folder import TokenizerFolder
@@ -21,7 +21,7 @@ _PASSAGE = 10_000
 _PASSAGES_AT_ONCE = 200
 
 
-def verify(folder: TokenizerFolder, corpus: SourcePlan | None, reporter: Reporter) -> Findings:
+def verify(folder: TokenizerFolder, corpus: TextSource | None, reporter: Reporter) -> Findings:
     """Run every check. A fault of the tokenizer is a finding, and raises no error."""
     findings = Findings(warnings=list(folder.import_warnings))
     check_merges(folder.document, findings)
@@ -66,7 +66,7 @@ def verify(folder: TokenizerFolder, corpus: SourcePlan | None, reporter: Reporte
     return findings
 
 
-def _batches(corpus: SourcePlan, sample: list[str], reporter: Reporter) -> Iterator[list[str]]:
+def _batches(corpus: TextSource, sample: list[str], reporter: Reporter) -> Iterator[list[str]]:
     """The corpus in passages. The first batch is kept in `sample`, for the slower loaders."""
     passages = _passages(corpus, reporter)
     while batch := list(islice(passages, _PASSAGES_AT_ONCE)):
@@ -75,7 +75,7 @@ def _batches(corpus: SourcePlan, sample: list[str], reporter: Reporter) -> Itera
         yield batch
 
 
-def _passages(corpus: SourcePlan, reporter: Reporter) -> Iterator[str]:
+def _passages(corpus: TextSource, reporter: Reporter) -> Iterator[str]:
     for batch in corpus.read(corpus.label, reporter):
         for text in batch.texts():
             yield from (text[at : at + _PASSAGE] for at in range(0, len(text), _PASSAGE))

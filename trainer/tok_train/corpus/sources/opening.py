@@ -1,4 +1,4 @@
-"""Turns a source of the recipe, or texts given in Python, into a plan for reading it."""
+"""Opens a source of the recipe, or texts given in Python: finds its files and its units."""
 
 import hashlib
 import os
@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from tok_train.corpus import long_documents
-from tok_train.corpus.batch import SourcePlan, Unit
+from tok_train.corpus.batch import TextSource, Unit
 from tok_train.corpus.containers.unwrapping import FileReader, is_divisible
 from tok_train.corpus.detection import file_formats
 from tok_train.corpus.files import StoredFile, find_files
@@ -46,51 +46,51 @@ _HUB_ID = re.compile(r"\w[\w.-]*(/\w[\w.-]*)?")
 
 def open_sources(
     given: Sequence[GivenSource], reporter: Reporter, loads_datasets: bool = True
-) -> list[SourcePlan]:
+) -> list[TextSource]:
     """Find the files of sources of text. An error names the recipe's file and line, if any."""
-    plans: list[SourcePlan] = []
+    text_sources: list[TextSource] = []
     for one in given:
         with one.locating():
-            if one.keys.path == "-" and any(plan.keys.path == "-" for plan in plans):
+            if one.keys.path == "-" and any(opened.keys.path == "-" for opened in text_sources):
                 raise RecipeError("stdin can be read only once. Give - for one source only.")
             if one.texts is None:
-                plans.append(plan_source(one.keys, one.folder, reporter, loads_datasets))
+                text_sources.append(open_source(one.keys, one.folder, reporter, loads_datasets))
             else:
-                plans.append(plan_iterable(one.texts, one.keys, one.label))
-    return plans
+                text_sources.append(open_iterable(one.texts, one.keys, one.label))
+    return text_sources
 
 
-def joined_plans(plans: Sequence[SourcePlan]) -> SourcePlan:
+def joined_sources(text_sources: Sequence[TextSource]) -> TextSource:
     """Several sources as one, to be read in turn."""
-    if len(plans) == 1:
-        return plans[0]
-    sizes = [plan.size for plan in plans]
-    return SourcePlan(
-        ", ".join(plan.label for plan in plans),
+    if len(text_sources) == 1:
+        return text_sources[0]
+    sizes = [opened.size for opened in text_sources]
+    return TextSource(
+        ", ".join(opened.label for opened in text_sources),
         Source(),
-        lambda _: [unit for plan in plans for unit in plan.units],
-        [file for plan in plans for file in plan.files],
+        lambda _: [unit for opened in text_sources for unit in opened.units],
+        [file for opened in text_sources for file in opened.files],
         None if None in sizes else sum(filter(None, sizes)),
     )
 
 
-def plan_source(
+def open_source(
     source: Source, folder: Path, reporter: Reporter, loads_datasets: bool = True
-) -> SourcePlan:
+) -> TextSource:
     """Find a source's files and divide them into units. It runs no generator and loads no kernel.
 
     Args:
         source: A `path`, `dataset` or `generator` source.
         folder: Where relative paths start.
         reporter: Gets warnings about files that may not be meant.
-        loads_datasets: If false, the Hub is not contacted, and a dataset's plan has no units.
+        loads_datasets: If false, the Hub is not contacted, and a dataset has no units.
     """
     if source.kind == "texts":
         raise RecipeError(f"{NO_PLACE}, unless Python gives its texts with `corpus=`.")
     if source.generator:
-        return _plan_generator(source, folder)
+        return _open_generator(source, folder)
     if source.dataset:
-        return _plan_dataset(source, folder, loads_datasets)
+        return _open_dataset(source, folder, loads_datasets)
     _check_options(source)
     files = _without_binaries(_files_of(source.paths, folder), source, reporter)
     if source.spread and len(files) > 1 and any(file.is_pipe for file in files):
@@ -101,7 +101,7 @@ def plan_source(
     _warn_of_mixed_formats(files, source, reporter)
     if warning := file_formats.fasta_warning((file.name for file in files), source):
         reporter.warn(warning)
-    return _plan_files(source, files)
+    return _source_of_files(source, files)
 
 
 def _files_of(paths: Sequence[str], folder: Path) -> list[StoredFile]:
@@ -118,10 +118,10 @@ def _files_of(paths: Sequence[str], folder: Path) -> list[StoredFile]:
     return files
 
 
-def plan_iterable(texts: object, source: Source | None = None, label: str = "corpus") -> SourcePlan:
-    """Plan strings, rows, lists of either, or a dataset. `source` has their keys, if any."""
+def open_iterable(texts: object, source: Source | None = None, label: str = "corpus") -> TextSource:
+    """A source of strings, rows, lists of either, or a dataset. `source` has their keys, if any."""
     check_iterable(texts, f"`{label}`")
-    return SourcePlan(
+    return TextSource(
         label,
         source or Source(),
         _one_unit(IterableReader, texts, label),
@@ -134,7 +134,7 @@ def _one_unit(reader: Callable[..., Unit], *arguments: object) -> Callable[[Sour
     return lambda source: [ReadingUnit(source, [reader(source, *arguments)])]
 
 
-def _plan_generator(source: Source, folder: Path) -> SourcePlan:
+def _open_generator(source: Source, folder: Path) -> TextSource:
     name, _, function = str(source.generator).rpartition(":")
     if not name or not function.isidentifier():
         raise RecipeError(f"{source.label}: write a generator as FILE.py:FUNCTION.")
@@ -142,28 +142,28 @@ def _plan_generator(source: Source, folder: Path) -> SourcePlan:
     if not path.is_file():
         raise RecipeError(f"{name}: no such file (looked for {path}).")
     file = StoredFile(name, str(path), path.stat().st_size, None)
-    return SourcePlan(source.label, source, _one_unit(GeneratorReader, path, function), [file])
+    return TextSource(source.label, source, _one_unit(GeneratorReader, path, function), [file])
 
 
-def _plan_dataset(source: Source, folder: Path, loads: bool) -> SourcePlan:
+def _open_dataset(source: Source, folder: Path, loads: bool) -> TextSource:
     label = source.label
     path = (folder / Path(label).expanduser()).absolute()
     if is_local := path.is_dir():
         entries = [entry.name for entry in path.iterdir()]
         if saved := saved_dataset(label, entries, lambda n: (path / n).read_bytes()):
-            return _plan_files(source, find_files(_saved_split(source, saved, path), folder))
+            return _source_of_files(source, find_files(_saved_split(source, saved, path), folder))
     elif path.exists():
         raise RecipeError(f"{label} is a file, not a dataset's folder. Name it with `path:`.")
     elif not _HUB_ID.fullmatch(label):
         raise RecipeError(f"{label}: no such folder (looked for {path}), and it is not a Hub id.")
     if not loads:
-        return SourcePlan(label, source, lambda _: [])
+        return TextSource(label, source, lambda _: [])
     from tok_train.corpus.sources.datasets import Dataset, DatasetReader  # It is slow to import.
 
     dataset = Dataset(source, str(path) if is_local else label)
     if dataset.parquet_files:
-        plan = _plan_files(source, dataset.parquet_files, dataset.schema)
-        return replace(plan, is_always_sampled=source.limit is None)
+        opened = _source_of_files(source, dataset.parquet_files, dataset.schema)
+        return replace(opened, is_always_sampled=source.limit is None)
 
     def divide(keys: Source) -> list[Unit]:
         readers = [DatasetReader(keys, dataset.rows, n) for n in range(dataset.rows.num_shards)]
@@ -171,7 +171,7 @@ def _plan_dataset(source: Source, folder: Path, loads: bool) -> SourcePlan:
         return [ReadingUnit(keys, some) for some in ([readers] if is_in_order else zip(readers))]
 
     files = find_files(label, folder) if is_local else []
-    return SourcePlan(
+    return TextSource(
         label,
         source,
         divide,
@@ -256,11 +256,11 @@ def _is_documentation(name: str) -> bool:
     return has_other_extension or stem in ("README", "LICENSE", "SHA256SUMS", "MD5SUMS")
 
 
-def _plan_files(source: Source, files: Sequence[StoredFile], schema: Any = None) -> SourcePlan:
+def _source_of_files(source: Source, files: Sequence[StoredFile], schema: Any = None) -> TextSource:
     """`schema` is given for the Parquet files of a dataset."""
     is_sized = all(file.size is not None for file in files)
     has_pipe = any(file.is_pipe for file in files)
-    return SourcePlan(
+    return TextSource(
         source.label,
         source,
         lambda keys: [ReadingUnit(keys, readers) for readers in _grouped(keys, files, schema)],

@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 
-from tok_train.corpus.sources.opening import plan_source
+from tok_train.corpus.sources.opening import open_source
 from tok_train.recipe.source import Source
 from tok_train.runtime.errors import RecipeError
 from tok_train.runtime.reporting import Reporter
@@ -57,7 +57,7 @@ def _sentences(path: Path, reporter: Reporter) -> list[str]:
     """A file's lines, without line ends and blank lines, which would distort the token counts."""
     # Damage is reported here, since the usual advice names keys that these files cannot be given.
     source = Source(path=path.name, format="text", documents="line", on_error="skip")
-    batches = list(plan_source(source, path.parent, reporter).batches())
+    batches = list(open_source(source, path.parent, reporter).batches())
     if damage := next(filter(None, (batch.damage for batch in batches)), None):
         raise RecipeError(f"in {path.parent}, {damage}. Save the file as UTF-8 text.")
     lines = [line for batch in batches for line in batch.texts() if line.strip()]

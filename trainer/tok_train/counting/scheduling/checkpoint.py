@@ -57,8 +57,8 @@ def corpus_identity(inputs: Inputs) -> str:
     """A hash that is equal for the shards of one corpus, even if they read copies of it."""
     keys = [unsigned(one.keys.model_dump(exclude_defaults=True)) for one in inputs.given]
     contents = [
-        ([(file.name, file.size) for file in plan.files], plan.content_digest())
-        for plan in inputs.plans.values()
+        ([(file.name, file.size) for file in source.files], source.content_digest())
+        for source in inputs.text_sources.values()
     ]
     return digest(keys, contents)
 
@@ -68,11 +68,11 @@ def source_identities(
 ) -> dict[int, str | None]:
     """For each source of text, a hash of all that decides its counts. None if it is unknown."""
     shared = (pipeline.description(), library_versions()["tokenizers"], shard, finds_markers)
-    identities: dict[int, str | None] = dict.fromkeys(inputs.plans)
-    for number, plan in inputs.plans.items():
-        if plan.identity:
-            keys = unsigned(plan.keys.model_dump())
-            identities[number] = digest(plan.identity, plan.content_digest(), keys, shared)
+    identities: dict[int, str | None] = dict.fromkeys(inputs.text_sources)
+    for number, source in inputs.text_sources.items():
+        if source.identity:
+            keys = unsigned(source.keys.model_dump())
+            identities[number] = digest(source.identity, source.content_digest(), keys, shared)
     return identities
 
 

@@ -15,7 +15,7 @@ from concurrent.futures import wait
 from pathlib import Path
 from typing import Any
 
-from tok_train.corpus.batch import SourcePlan
+from tok_train.corpus.batch import TextSource
 from tok_train.corpus.context import ReadContext
 from tok_train.counting.batch_counter import BatchCounter
 from tok_train.counting.scheduling.checkpoint import Progress
@@ -51,19 +51,19 @@ _compiling = threading.Lock()
 def count_on_cluster(
     address: str,
     pipeline: Pipeline,
-    plans: Mapping[int, SourcePlan],
+    text_sources: Mapping[int, TextSource],
     rules: CountingRules,
     store: TableStore,
     progress: Progress,
     reporter: Reporter,
     advance: Callable[[int], None],
 ) -> None:
-    """Count `plans` on the workers of the scheduler at `address`.
+    """Count `text_sources` on the workers of the scheduler at `address`.
 
     Args:
         address: Such as `tcp://node1:8786`.
         pipeline: Splits the text into words.
-        plans: The sources, by their number in the recipe.
+        text_sources: The sources, by their number in the recipe.
         rules: What to do besides counting every word.
         store: Receives the counts.
         progress: Receives what was read of each source.
@@ -71,10 +71,10 @@ def count_on_cluster(
         advance: Called with the bytes that each finished task has read.
     """
     distributed = import_extra("distributed", "cluster")
-    for plan in plans.values():
-        if not plan.repeatable:
+    for opened in text_sources.values():
+        if not opened.repeatable:
             raise RecipeError(
-                f"workers cannot read {plan.label}. Save it to a file that they share."
+                f"workers cannot read {opened.label}. Save it to a file that they share."
             )
     try:
         client = distributed.Client(address, timeout=10, set_as_default=False)
@@ -85,7 +85,7 @@ def count_on_cluster(
     try:
         with client:
             _require_worker(client, reporter)
-            reports, bundles = _submit(client, pipeline, plans, rules)
+            reports, bundles = _submit(client, pipeline, text_sources, rules)
             for report in _results(client, reports, reporter):
                 for source, stats in report.stats.items():
                     progress.add(source, stats, report.markers[source])
@@ -132,16 +132,16 @@ def _require_worker(client: Any, reporter: Reporter) -> None:
 
 
 def _submit(
-    client: Any, pipeline: Pipeline, plans: Mapping[int, SourcePlan], rules: CountingRules
+    client: Any, pipeline: Pipeline, text_sources: Mapping[int, TextSource], rules: CountingRules
 ) -> tuple[list[Any], list[Any]]:
-    size = sum(plan.size or 0 for plan in plans.values())
+    size = sum(opened.size or 0 for opened in text_sources.values())
     shards = max(_TASKS_PER_THREAD * sum(client.nthreads().values()), size // _BYTES_PER_TASK)
 
     def submit(function: Callable[..., Any], *arguments: Any) -> Any:
         key = f"{function.__name__.strip('_')}-{uuid.uuid4().hex}"
         return client.submit(function, *arguments, key=key)
 
-    divided = divide(plans, shards, download_once=True)
+    divided = divide(text_sources, shards, download_once=True)
     orders = [_WorkOrder(pipeline, rules, stripes) for stripes in divided if stripes]
     counted = [submit(_count, order) for order in orders]
     reports = [submit(operator.getitem, future, _BUNDLES) for future in counted]

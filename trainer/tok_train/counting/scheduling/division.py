@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from itertools import groupby, islice
 from typing import NamedTuple
 
-from tok_train.corpus.batch import Chunk, SourcePlan, Unit
+from tok_train.corpus.batch import Chunk, TextSource, Unit
 from tok_train.runtime.errors import RecipeError
 
 # Shards, checkpoints and cluster workers pick their text by the numbers of units and chunks, so
@@ -90,7 +90,7 @@ def _linked(chunks: Group, first: int) -> Iterator[tuple[int, Group]]:
 
 
 def divide(
-    plans: Mapping[int, SourcePlan], shards: int, download_once: bool = False
+    text_sources: Mapping[int, TextSource], shards: int, download_once: bool = False
 ) -> list[list[Stripe]]:
     """The stripes of each shard.
 
@@ -99,11 +99,13 @@ def divide(
     a remote source are never shared, even if that leaves shards idle.
     """
     every = []
-    for source, plan in plans.items():
-        is_shared = not (download_once and plan.is_remote)
-        parts = math.ceil(shards / max(len(plan.units), 1)) if is_shared else 1
-        for number, unit in enumerate(plan.units):
-            on_caller = not plan.repeatable or (plan.identity is None and len(plan.units) == 1)
+    for source, opened in text_sources.items():
+        is_shared = not (download_once and opened.is_remote)
+        parts = math.ceil(shards / max(len(opened.units), 1)) if is_shared else 1
+        for number, unit in enumerate(opened.units):
+            on_caller = not opened.repeatable or (
+                opened.identity is None and len(opened.units) == 1
+            )
             every += [
                 Stripe(source, number, unit, Shard(n, parts), on_caller) for n in range(parts)
             ]

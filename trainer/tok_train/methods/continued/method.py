@@ -5,9 +5,9 @@ from pathlib import Path
 
 import numpy as np
 
-from tok_train.corpus.batch import SourcePlan
+from tok_train.corpus.batch import TextSource
 from tok_train.corpus.files import StoredFile
-from tok_train.corpus.sources.opening import plan_source
+from tok_train.corpus.sources.opening import open_source
 from tok_train.counting.counted import Counted
 from tok_train.counting.words import Words
 from tok_train.methods.continued.old_text import measure_change
@@ -117,19 +117,19 @@ class Continued(Method):
         self._reporter = job.reporter
         for warning in filter(None, self._warnings):
             job.reporter.warn(warning)
-        self._old_sample = self._plan_old_text(_OLD_TEXT_BYTES)
+        self._old_sample = self._open_old_text(_OLD_TEXT_BYTES)
 
     def input_files(self) -> list[tuple[Key, Path | StoredFile]]:
         files: list[tuple[Key, Path | StoredFile]] = [(_KEY, path) for path in self._files]
         old_text = self._old_sample.files if self._old_sample else ()
         return files + [((*_KEY, "old_text"), file) for file in old_text if not file.is_pipe]
 
-    def _plan_old_text(self, limit: int | None) -> SourcePlan | None:
+    def _open_old_text(self, limit: int | None) -> TextSource | None:
         if not self._settings.old_text:
             return None
         key, source = ("base", "old_text"), Source(path=self._settings.old_text, limit=limit)
         try:
-            return plan_source(source, self._origin.folder(*key), self._reporter)
+            return open_source(source, self._origin.folder(*key), self._reporter)
         except RecipeError as error:
             raise KeyProblem(key, str(error)) from None
 
@@ -137,7 +137,7 @@ class Continued(Method):
         self, job: Job, vocabulary: Vocabulary, counted: Counted, resources: Resources
     ) -> Learned:
         if self._replacement:
-            words, old_text = counted.words(resources), self._plan_old_text(limit=None)
+            words, old_text = counted.words(resources), self._open_old_text(limit=None)
             replaced = self._replacement.choose(words, vocabulary, old_text, job.reporter)
             vocabulary = vocabulary.without(replaced)
         return learn_merges(vocabulary, counted, resources, self._restrictions(vocabulary))

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from itertools import chain
 from pathlib import Path
 
-from tok_train.corpus.batch import SourcePlan
+from tok_train.corpus.batch import TextSource
 from tok_train.runtime.json_files import Json
 from tok_train.runtime.text import some_of
 from tok_train.tokenizer.finished import FinishedTokenizer
@@ -62,11 +62,11 @@ def _commonest(lines: Counter[str]) -> str:
 
 
 def measure_change(
-    base: FinishedTokenizer, result: FinishedTokenizer, plan: SourcePlan | None
+    base: FinishedTokenizer, result: FinishedTokenizer, old_text: TextSource | None
 ) -> Change:
-    """Encode the lines of `plan`, or of the built-in sample, with both tokenizers."""
-    change = Change(plan.label if plan else "built-in sample")
-    for lines in _batches(plan):
+    """Encode the lines of `old_text`, or of the built-in sample, with both tokenizers."""
+    change = Change(old_text.label if old_text else "built-in sample")
+    for lines in _batches(old_text):
         encoded = (_encode(tokenizer, lines) for tokenizer in (base, result))
         for before, after in zip(*encoded, strict=True):
             change.lines += 1
@@ -89,10 +89,10 @@ def _shown(tokenizer: FinishedTokenizer, token: str) -> str:
     return tokenizer.bytes_of(token).decode(errors="backslashreplace")
 
 
-def _batches(plan: SourcePlan | None) -> Iterator[list[str]]:
-    if plan is None:
+def _batches(old_text: TextSource | None) -> Iterator[list[str]]:
+    if old_text is None:
         yield built_in_lines()
         return
-    for batch in plan.batches():
+    for batch in old_text.batches():
         lines = list(chain.from_iterable(text.splitlines(True) for text in batch.texts()))
         yield from (lines[start : start + 2000] for start in range(0, len(lines), 2000))

@@ -5,7 +5,7 @@ from itertools import chain, islice
 
 import numpy as np
 
-from tok_train.corpus.batch import SourcePlan
+from tok_train.corpus.batch import TextSource
 from tok_train.counting.words import Words
 from tok_train.encoding.text_encoder import count_tokens
 from tok_train.methods.continued.old_text import built_in_lines
@@ -38,7 +38,7 @@ class Replacement:
         self,
         corpus: Iterable[Words],
         vocabulary: Vocabulary,
-        old_text: SourcePlan | None,
+        old_text: TextSource | None,
         reporter: Reporter,
     ) -> set[str]:
         """The least useful tokens. The corpus and the old text weigh the same, whatever their size.
@@ -63,8 +63,8 @@ class Replacement:
         merged = vocabulary.token_counts(parts)
         return (merged + whole)[: vocabulary.inherited]
 
-    def _in_old_text(self, plan: SourcePlan | None, reporter: Reporter) -> Int64s:
-        if plan:
-            return count_tokens(self._base, plan, reporter)
+    def _in_old_text(self, old_text: TextSource | None, reporter: Reporter) -> Int64s:
+        if old_text:
+            return count_tokens(self._base, old_text, reporter)
         ids = np.fromiter(chain.from_iterable(map(self._base.encode, built_in_lines())), np.int64)
         return np.bincount(ids, minlength=self._base.id_limit)

@@ -58,7 +58,7 @@ def explain_excess(excess: TooLarge, resources: Resources) -> str:
 
 def _keep_counts(job: Job, counted: Counted, excess: TooLarge, resources: Resources) -> str:
     """Save the counts beside the output folder, if there is one, and say how to resume."""
-    saves = job.inputs.plans and not job.plan.start.reads_text_twice
+    saves = job.inputs.text_sources and not job.plan.start.reads_text_twice
     direct = excess.fitting_count(excess.available)
     resumed = excess.fitting_count(excess.available - _COUNT_FILE_MEMORY)
     flags = []
