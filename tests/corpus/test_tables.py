@@ -57,3 +57,16 @@ def test_a_row_under_a_full_row_is_no_header(first):
     rows = "image,a photo of the harbour at dawn\ntext,the river runs past the mill\n" * 20
     with pytest.raises(TokTrainError, match="Content" if first else "no header row"):
         read_bytes("a.csv", first + rows)
+
+
+@pytest.mark.parametrize(
+    "rows",
+    [
+        "\nimage,harbour\n\ntext,river\n\ncode,loop\n",
+        "\nimage,harbour\ntext,river\ntext,mill\n",
+        "\ntext,the river runs past the old mill.\nimage,harbour\n",
+    ],
+)
+def test_empty_lines_make_no_header_of_a_labelled_row(rows):
+    with pytest.raises(TokTrainError, match="'Content Type', 'Content'"):
+        read_bytes("a.csv", "Content Type,Content\n" + rows)

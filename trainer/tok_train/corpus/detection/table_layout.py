@@ -102,7 +102,10 @@ def _candidates(head: str, names: set[str], delimiter: str, quotes: bool) -> Ite
         has_spaces = any(" " in cell for cell in cells)
         if is_named:
             # A row under a full row of the same width belongs to that row's table.
-            is_header = width not in header_widths | full_widths and (not has_numbers or not index)
+            is_data = width in full_widths and not (
+                looks_like_names and _is_under_title(head, rows, index, names)
+            )
+            is_header = width not in header_widths and not is_data and not (has_numbers and index)
         elif width == 1:
             is_header = looks_like_names and not has_spaces and not index
         else:
@@ -117,6 +120,16 @@ def _candidates(head: str, names: set[str], delimiter: str, quotes: bool) -> Ite
         widths.add(width)
         if width > 1 and all(cells[:width]):
             full_widths.add(width)
+
+
+def _is_under_title(
+    head: str, rows: list[tuple[int, list[str]]], index: int, names: set[str]
+) -> bool:
+    """True if an empty line sets a title off above the row, and the row's name is no label."""
+    lines = io.StringIO(head, newline="").readlines()
+    has_gap = [end < len(lines) and not lines[end].strip(DELIMITERS + " \r\n") for end, _ in rows]
+    named = sum(any(cell.strip().casefold() in names for cell in row) for _, row in rows)
+    return any(has_gap[:index]) and not has_gap[index] and named == 1
 
 
 def _rows(head: str, delimiter: str, quotes: bool) -> Iterator[tuple[int, list[str]]]:
