@@ -79,7 +79,7 @@ def cost_rows(results: Results) -> Rows | None:
             "{:,} to {:,}".format(*near) if near else "-",
         ]
         rows.append([name, *cells])
-    return rows
+    return rows if len(costs) > 1 else [row[:2] + row[3:] for row in rows]  # Without `change`.
 
 
 def bigram_rows(results: Results, by_corpus: bool) -> Rows | None:
