@@ -3,18 +3,21 @@
     streaming_figures.py prose.txt [FORM ...]
 
 The servers are on this machine. The Hub and the web server are the tests' stand-ins, slowed to
-40 ms for each request and 25 MB/s for each connection. S3 is moto, which is not slowed.
+40 ms for each request and 25 MB/s for each connection. S3 is moto, which is not slowed. moto
+reads a whole object from disk for every range; here it keeps each in memory, unless PLAIN_MOTO=1.
 """
 
 import os
 import sys
 import tempfile
 from contextlib import ExitStack
+from functools import cache
 from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
 import pyarrow.parquet as pq
+from moto.s3.models import FakeKey
 
 from measuring import measure, print_table, require_same_merges, training
 
@@ -60,6 +63,8 @@ def main(corpus: Path, wanted: list[str], stack: ExitStack) -> None:
         datasets[name] = {"dataset": f"mock/{name}", "revision": commit}
     for name, data in files.items():
         s3.put_object(Bucket="bucket", Key=name, Body=data)
+    if not os.environ.get("PLAIN_MOTO"):
+        FakeKey.value = property(cache(FakeKey.value.fget))
     os.environ.update(
         HF_ENDPOINT=hub.url,
         HF_HOME=str(scratch / "hub"),
