@@ -32,7 +32,7 @@ class Toy(Format):
         require_same_ids(content["ids"], tokenizer.ids)
         model = tokenizer.model | {"vocab": content["ids"], "merges": content["merges"]}
         loaded = as_tokenizer(tokenizer.document | {"model": model})
-        return lambda texts: [loaded.encode(text).ids for text in texts]
+        return lambda text: loaded.encode(text).ids
 
 
 @pytest.fixture

@@ -5,19 +5,19 @@ from itertools import zip_longest
 
 from tok_train.formats import exactness, scored_tokens
 from tok_train.formats.exactness import Loader
-from tok_train.runtime.json_files import Json
 from tok_train.runtime.text import quoted
 from tok_train.tokenizer.finished import FinishedTokenizer
 from tok_train.tokenizer.hard_texts import probe_texts, texts_with_added_tokens
-from tok_train.tokenizer.pipeline import bare_tokenizer
+from tok_train.tokenizer.pipeline import bare_tokenizer, joined
 
 
 def first_difference(
     loader: Loader, tokenizer: FinishedTokenizer, texts: Sequence[str]
 ) -> list[str]:
     """A description of the first text that the two encode differently, or an empty list."""
-    for text, found in zip(texts, loader(texts), strict=True):
-        if found != (expected := tokenizer.encode(text)):
+    for text in texts:
+        found, expected = loader(text), tokenizer.encode(text)
+        if found != expected:
             return [difference(tokenizer, found, expected)]
     return []
 
@@ -49,7 +49,7 @@ def within_caveats(
     spaces = None if tokenizer.byte_level else scored_tokens.spaces_of(tokenizer)
     left_out = spaces.other_normalizers if spaces else tokenizer.normalizers
     if left_out:
-        normalizer = bare_tokenizer(**_normalizing(left_out)).normalizer
+        normalizer = bare_tokenizer(normalizer=joined("normalizer", left_out)).normalizer
         texts = [normalizer.normalize_str(text) for text in texts]
     avoided = exactness.stripping_tokens(tokenizer)
     if spaces:
@@ -60,10 +60,6 @@ def within_caveats(
         texts = [text.lstrip(" " + scored_tokens.SPACE) for text in texts]
     texts = [text for text in texts if text and not any(token in text for token in avoided)]
     if left_out:
-        kept = tokenizer.normalizers[len(left_out) :]
-        tokenizer = FinishedTokenizer(tokenizer.document | _normalizing(kept))
+        kept = joined("normalizer", tokenizer.normalizers[len(left_out) :])
+        tokenizer = FinishedTokenizer(tokenizer.document | {"normalizer": kept})
     return tokenizer, texts
-
-
-def _normalizing(steps: list[Json]) -> Json:
-    return {"normalizer": {"type": "Sequence", "normalizers": steps}}

@@ -11,8 +11,8 @@ from tok_train.tokenizer.pipeline import flattened
 from tok_train.tokenizer.presets import PATTERNS, is_preset
 from tok_train.tokenizer.transformers_classes import LLAMA, TokenizerClass, unmet_llama_needs
 
-# A format's own loader: the ids of each text, with no BOS or EOS.
-Loader = Callable[[Sequence[str]], list[list[int]]]
+# A format's own loader: the ids of a text, with no BOS or EOS.
+Loader = Callable[[str], list[int]]
 
 
 class Inexact(TokTrainError):
@@ -20,7 +20,7 @@ class Inexact(TokTrainError):
 
 
 class OtherAlgorithm(TokTrainError):
-    """A healthy file whose model is not BPE. The message is the name of its algorithm."""
+    """A valid file whose model is not BPE. The message is the name of its algorithm."""
 
 
 def step_names(steps: list[Json]) -> str:
@@ -75,7 +75,7 @@ def _pattern_of(step: Json) -> str:
 
 
 def require_no_shortcut(tokenizer: FinishedTokenizer, tokens: Sequence[str]) -> None:
-    """Refuse tokens that no merge builds, but that a format which only ranks tokens would build."""
+    """Refuse tokens that no merge builds, but that a format with ranks and no merges would."""
     unreachable = (token for token in tokens if token not in tokenizer.reachable)
     if joined := [token for token in unreachable if len(tokenizer.subwords(token)) == 2]:
         raise Inexact(f"it would build {some_of(joined)}, which the merges never do")
@@ -150,10 +150,10 @@ def require_same_ids(found: Mapping[str, int], expected: Mapping[str, int]) -> N
         raise Inexact(f"it disagrees with tokenizer.json on {some_of(tokens)}")
 
 
-def expected_in(found: Mapping[str, int], tokenizer: FinishedTokenizer) -> dict[str, int]:
-    """The ids that a vocabulary file should have. It may leave added tokens to other files."""
-    ids = tokenizer.ids.items()
-    return {token: id_ for token, id_ in ids if token in found or token not in tokenizer.added}
+def require_same_vocabulary(found: Mapping[str, int], tokenizer: FinishedTokenizer) -> None:
+    """The same for a vocabulary file, which may leave added tokens to other files."""
+    left_out = tokenizer.added.keys() - found.keys()
+    require_same_ids(found, {t: id_ for t, id_ in tokenizer.ids.items() if t not in left_out})
 
 
 def class_is_exact(known: TokenizerClass, tokenizer: FinishedTokenizer, config: Json) -> bool:

@@ -4,7 +4,7 @@ import json
 import re
 import shutil
 import subprocess
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -19,7 +19,7 @@ from tok_train.runtime.json_files import Json
 from tok_train.runtime.text import quoted, some_of
 from tok_train.tokenizer.chat import templates_in
 from tok_train.tokenizer.config import roles_of
-from tok_train.tokenizer.finished import FinishedTokenizer
+from tok_train.tokenizer.finished import FinishedTokenizer, merge_pairs
 from tok_train.tokenizer.hard_texts import texts_with_added_tokens
 from tok_train.tokenizer.pipeline import split_step
 from tok_train.tokenizer.presets import PATTERNS
@@ -78,7 +78,7 @@ class Gguf(Format):
     def check(self, tokenizer: FinishedTokenizer, config: Json) -> list[str]:
         import_extra("gguf", "export")
         if tokenizer.byte_level:
-            _split_name(tokenizer)
+            self.split_name(tokenizer)
             exactness.require_plain_model(tokenizer)
             caveats = exactness.normalizer_caveats(tokenizer.normalizers)
             caveats += exactness.strip_caveats(tokenizer)
@@ -116,6 +116,8 @@ class Gguf(Format):
             path = Path(scratch, GGUF)
             # No title is written: llama.cpp tokenizes differently for some values of general.name.
             writer = gguf.GGUFWriter(path, "llama")
+            writer.add_tokenizer_model("gpt2" if tokenizer.byte_level else "llama")
+            writer.add_tokenizer_pre(self.split_name(tokenizer))
             _add_vocabulary(writer, tokenizer, config)
             _add_roles(writer, tokenizer, config)
             if templates := templates_in(config):
@@ -176,24 +178,20 @@ class Gguf(Format):
         return parts
 
     def split_name(self, tokenizer: FinishedTokenizer) -> str:
-        return _split_name(tokenizer)
+        """The value of `tokenizer.ggml.pre`."""
+        if not tokenizer.byte_level:
+            return "default"
+        patterns = exactness.byte_level_patterns(tokenizer)
+        if name := _SPLIT_NAMES.get((tuple(patterns), tokenizer.ignore_merges)):
+            return name
+        reason = "has only its built-in splits, and this is not one of them"
+        for preset, example in _APPROXIMATED.items():
+            if patterns == PATTERNS[preset]:
+                reason = f"only approximates the {preset} split: it differs on {example!r}"
+        raise Inexact(f"llama.cpp {reason}. Use the pre_tokenizer qwen35, qwen2, llama3 or gpt2")
 
 
 FORMAT = Gguf()
-
-
-def _split_name(tokenizer: FinishedTokenizer) -> str:
-    """The value of `tokenizer.ggml.pre`."""
-    if not tokenizer.byte_level:
-        return "default"
-    patterns = exactness.byte_level_patterns(tokenizer)
-    if name := _SPLIT_NAMES.get((tuple(patterns), tokenizer.ignore_merges)):
-        return name
-    reason = "llama.cpp has only its built-in splits, and this is not one of them"
-    for preset, example in _APPROXIMATED.items():
-        if patterns == PATTERNS[preset]:
-            reason = f"llama.cpp only approximates the {preset} split: it differs on {example!r}"
-    raise Inexact(f"{reason}. Use the pre_tokenizer qwen35, qwen2, llama3 or gpt2")
 
 
 def _special_by_name(tokens: Iterable[str]) -> list[str]:
@@ -204,12 +202,8 @@ def _add_vocabulary(writer: Any, tokenizer: FinishedTokenizer, config: Json) -> 
     if tokenizer.byte_level:
         if not tokenizer.merges:
             raise Inexact("llama.cpp needs at least one merge")
-        writer.add_tokenizer_model("gpt2")
-        writer.add_tokenizer_pre(_split_name(tokenizer))
         writer.add_token_merges([" ".join(pair) for pair in tokenizer.merges])
     else:
-        writer.add_tokenizer_model("llama")
-        writer.add_tokenizer_pre("default")
         writer.add_token_scores(scored_tokens.scores(tokenizer))
         writer.add_add_space_prefix(scored_tokens.spaces_of(tokenizer).prepend != "never")
     writer.add_token_list(exactness.tokens_by_id(tokenizer))
@@ -250,9 +244,12 @@ def _llama_cpp(path: Path) -> Loader:
         raise RecipeError(f"this needs {PROGRAM}, from llama.cpp, on the PATH.")
     command = [program, "-m", str(path), "--stdin", "--ids", "--no-bos", "--no-escape"]
 
-    def encode(texts: Sequence[str]) -> list[list[int]]:
-        runs = (subprocess.run(command, input=text.encode(), capture_output=True) for text in texts)
-        return [_ids_printed(run) for run in runs]
+    def encode(text: str) -> list[int]:
+        run = subprocess.run(command, input=text.encode(), capture_output=True)
+        if run.returncode:
+            last_lines = run.stderr.decode(errors="replace").strip().splitlines()[-3:]
+            raise Inexact(f"{PROGRAM} failed: {' '.join(last_lines)}")
+        return list(json.loads(run.stdout))
 
     return encode
 
@@ -262,13 +259,6 @@ def _fields(path: Path) -> Json:
     fields = import_extra("gguf", "export").GGUFReader(path).fields
     names = (name for name in fields if name.startswith(("tokenizer.", "general.name")))
     return {name.removeprefix("tokenizer."): fields[name].contents() for name in names}
-
-
-def _ids_printed(run: subprocess.CompletedProcess[bytes]) -> list[int]:
-    if run.returncode:
-        last_words = run.stderr.decode(errors="replace").strip().splitlines()[-3:]
-        raise Inexact(f"{PROGRAM} failed: {' '.join(last_words)}")
-    return list(json.loads(run.stdout))
 
 
 def _read_byte_level(fields: Json, split: str | None) -> Parts:
@@ -286,9 +276,7 @@ def _read_byte_level(fields: Json, split: str | None) -> Parts:
             f"{preset} stands in (use the model's tokenizer.json, or give the regex to "
             "`tok-train import --split`)"
         )
-    merges = [
-        (left, right) for left, right in (merge.split(" ") for merge in fields["ggml.merges"])
-    ]
+    merges = merge_pairs({"model": {"merges": fields["ggml.merges"]}})
     # Only `llama-bpe` has ignore_merges. It also adds BOS, unless the file says otherwise.
     is_llama_3 = bool(known and known[1])
     options, framing = {"ignore_merges": is_llama_3}, {"bos": is_llama_3}

@@ -156,7 +156,7 @@ class Parts:
             self.steps.setdefault("post_processor", step)
 
     def _declare(self, entry: Json | str, id_: int, **overrides: bool) -> None:
-        """Add a config's token. If the reader added it already, its `normalized` stays."""
+        """Add a token of a config. One that was added already keeps its `normalized` flag."""
         token = content_of(entry) or ""
         given = entry if isinstance(entry, dict) else {}
         flags = {flag: given[flag] for flag in TOKEN_FLAGS if flag in given} | overrides

@@ -60,8 +60,14 @@ def read_format(
 
     With `inexact`, the closest tokenizer will do, and a warning says where it differs.
     """
+
+    def unreadable(reason: str) -> TokTrainError:
+        return TokTrainError(
+            f"it starts like a {name} file, but cannot be read as one ({reason}). Fetch it again."
+        )
+
     try:
-        with library_errors(lambda reason: TokTrainError(_unreadable(name, reason))):
+        with library_errors(unreadable):
             parts = readers()[name].read(path, hints)
             parts.follow(hints)
             tokenizer = parts.tokenizer()
@@ -86,7 +92,7 @@ def read_format(
 
 
 def _lost_steps(original: Original, tokenizer: FinishedTokenizer) -> Iterator[str]:
-    """A warning if the export lost steps: an import encodes as the format's own loader does."""
+    """A warning if the imported `tokenizer` lacks pipeline steps of the one that was exported."""
     source = FinishedTokenizer(original.outline | {"model": tokenizer.model})
     kept = {step["type"] for step in tokenizer.normalizers}
     lost = []
@@ -101,10 +107,6 @@ def _lost_steps(original: Original, tokenizer: FinishedTokenizer) -> Iterator[st
             f"it lacks the {' and the '.join(lost)} of the tokenizer that it was exported from, so "
             "a text can get other ids than there. That tokenizer's own tokenizer.json is exact."
         )
-
-
-def _unreadable(name: str, reason: str) -> str:
-    return f"it starts like a {name} file, but cannot be read as one ({reason}). Fetch it again."
 
 
 def check_format(name: str, tokenizer: FinishedTokenizer, config: Json) -> list[str]:

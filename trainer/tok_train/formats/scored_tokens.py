@@ -58,7 +58,7 @@ def unprefixing_step(tokens: Iterable[str]) -> Json:
 
 
 def trimming_step(tokens: Iterable[str]) -> Json:
-    """The normalizer step that drops final spaces. It spares `tokens`, for the same reason."""
+    """The normalizer step that drops final spaces, except from the added `tokens` themselves."""
     spared = "|".join(rf"\A{_escaped(token)}" for token in tokens if token.endswith(SPACE))
     return removing(rf"(?<!{SPACE}){SPACE}+\z" + (f"(?<!{spared})" if spared else ""))
 
@@ -101,7 +101,8 @@ def spaces_of(tokenizer: FinishedTokenizer) -> Spaces:
 def check_pieces(tokenizer: FinishedTokenizer, sensitive: Iterable[str]) -> list[str]:
     """Refuse what scored pieces cannot express, and return the caveats.
 
-    `sensitive` are the added tokens that only one of the two loaders finds before it marks spaces.
+    `sensitive` are the added tokens that `tokenizers` and the format's loader look for at different
+    times: one before spaces become ▁, and the other after.
     """
     spaces = spaces_of(tokenizer)
     exactness.require_plain_model(tokenizer)
@@ -127,7 +128,7 @@ def check_pieces(tokenizer: FinishedTokenizer, sensitive: Iterable[str]) -> list
 
 
 def unknown_token(tokenizer: FinishedTokenizer, config: Json) -> str | None:
-    """transformers 5 saves a model with byte fallback without its unk_token, but keeps the role."""
+    """The unk_token or, with byte fallback, the unk role: transformers 5 saves only that."""
     token = tokenizer.unknown or (roles_of(config).get("unk") if tokenizer.byte_fallback else None)
     return token if token in tokenizer.vocab and not tokenizer.byte_level else None
 

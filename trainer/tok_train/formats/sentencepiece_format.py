@@ -29,7 +29,7 @@ class SentencePiece(Format):
     holds_nul = False
 
     def check(self, tokenizer: FinishedTokenizer, config: Json) -> list[str]:
-        _empty_model()
+        _model()  # Raises if the `export` extra is not installed.
         found_alike = scored_tokens.unprefixed_tokens(tokenizer)
         sensitive = [token for token in tokenizer.added if token not in found_alike]
         caveats = scored_tokens.check_pieces(tokenizer, sensitive)
@@ -45,7 +45,7 @@ class SentencePiece(Format):
         return caveats + exactness.framing_caveats(tokenizer)
 
     def render(self, tokenizer: FinishedTokenizer, config: Json, title: str) -> dict[str, bytes]:
-        model = _empty_model()
+        model = _model()
         entries = zip(
             tokenizer.ids,
             scored_tokens.scores(tokenizer),
@@ -60,18 +60,17 @@ class SentencePiece(Format):
         spec.byte_fallback = tokenizer.byte_fallback
         unknown = scored_tokens.unknown_token(tokenizer, config) or ""
         _set_roles(model, dict.fromkeys(_ROLES, "") | roles_of(config) | {"unk": unknown})
-        model.normalizer_spec.name = "identity"
-        model.normalizer_spec.add_dummy_prefix = (
-            scored_tokens.spaces_of(tokenizer).prepend != "never"
-        )
-        model.normalizer_spec.remove_extra_whitespaces = False
+        normalizer = model.normalizer_spec
+        normalizer.name = "identity"
+        normalizer.add_dummy_prefix = scored_tokens.spaces_of(tokenizer).prepend != "never"
+        normalizer.remove_extra_whitespaces = False
         return {MODEL: model.SerializeToString(deterministic=True)}
 
     def load(self, folder: Path, tokenizer: FinishedTokenizer) -> Loader:
         processor = _processor((folder / MODEL).read_bytes())
         found = {processor.id_to_piece(id_): id_ for id_ in range(len(processor))}
-        exactness.require_same_ids(found, exactness.expected_in(found, tokenizer))
-        return lambda texts: [processor.encode(text) for text in texts]
+        exactness.require_same_vocabulary(found, tokenizer)
+        return lambda text: processor.encode(text)
 
     def recognizes(self, head: bytes) -> bool:
         """The protobuf opens with its first piece: field 1, a length, then the text and a score."""
@@ -79,8 +78,7 @@ class SentencePiece(Format):
 
     def read(self, path: Path, hints: Hints) -> Parts:
         hints.require_no_split()
-        model = _empty_model()
-        model.ParseFromString(path.read_bytes())
+        model = _model(path.read_bytes())
         if (kind := model.trainer_spec.ModelType.Name(model.trainer_spec.model_type)) != "BPE":
             raise OtherAlgorithm(f"SentencePiece {kind.title()}")
         _rename_unused_pieces(model, hints.config)
@@ -110,16 +108,12 @@ class SentencePiece(Format):
         texts += [f"{token}a {token} b{token}{token}" for token in user_defined]
         # SentencePiece never reads a special token from text.
         texts = [text for text in texts if not any(token in text for token in tokenizer.specials)]
-        parts.differences += first_difference(
-            lambda texts: processor.encode(texts, num_threads=1), tokenizer, texts
-        )
+        parts.differences += first_difference(processor.encode, tokenizer, texts)
         if not model.normalizer_spec.add_dummy_prefix:
             return parts
         if scheme := prepend_scheme(hints.tokenizer_class, hints.config):
-            kept = (
-                [] if hints.tokenizer_class is LLAMA else _normalizers(model, user_defined, False)
-            )
-            _use_metaspace(parts, scheme, kept)
+            kept = _normalizers(model, user_defined, may_add_space=False)
+            _use_metaspace(parts, scheme, [] if hints.tokenizer_class is LLAMA else kept)
         elif user_defined:
             parts.warnings.append(
                 f"SentencePiece puts {SPACE} before a text that is only one user-defined piece, "
@@ -128,8 +122,7 @@ class SentencePiece(Format):
         return parts
 
     def edit(self, folder: Path, change: TokenChange) -> dict[str, bytes]:
-        model = _empty_model()
-        model.ParseFromString((folder / MODEL).read_bytes())
+        model = _model((folder / MODEL).read_bytes())
         spec = model.trainer_spec
         for piece in model.pieces:
             piece.piece = change.new_name(piece.piece)
@@ -169,8 +162,9 @@ class SentencePiece(Format):
 FORMAT = SentencePiece()
 
 
-def _empty_model() -> Any:
-    return import_extra("sentencepiece.sentencepiece_model_pb2", "export").ModelProto()
+def _model(content: bytes = b"") -> Any:
+    protobuf = import_extra("sentencepiece.sentencepiece_model_pb2", "export")
+    return protobuf.ModelProto.FromString(content)
 
 
 def _set_roles(model: Any, roles: dict[str, str]) -> None:
@@ -200,15 +194,13 @@ def _rename_unused_pieces(model: Any, config: Json) -> None:
 
 
 def _inexact_settings(model: Any) -> Iterator[str]:
-    if model.normalizer_spec.precompiled_charsmap:
+    spec = model.normalizer_spec
+    if spec.precompiled_charsmap:
         yield (
-            f"`tokenizers` applies its normalization rules ({model.normalizer_spec.name}) "
+            f"`tokenizers` applies its normalization rules ({spec.name}) "
             "differently to letters with combining marks"
         )
-    if (
-        model.trainer_spec.treat_whitespace_as_suffix
-        or not model.normalizer_spec.escape_whitespaces
-    ):
+    if model.trainer_spec.treat_whitespace_as_suffix or not spec.escape_whitespaces:
         yield f"it does not mark a space by a {SPACE} at the start of the next word"
 
 

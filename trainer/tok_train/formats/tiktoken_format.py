@@ -67,10 +67,9 @@ class Tiktoken(Format):
         ranks, _ = _read_ranks(folder / RANKS)
         settings = read_json(folder / SETTINGS)
         expected = {from_stand_ins(token): id_ for token, id_ in tokenizer.vocab.items()}
-        needed = {from_stand_ins(token) for token in tokenizer.reachable} - {None}
-        wrong = [data for data in {*ranks, *needed} if ranks.get(data or b"") != expected.get(data)]
-        if wrong:
-            names = sorted((data or b"").decode(errors="backslashreplace") for data in wrong)
+        needed = filter(None, map(from_stand_ins, tokenizer.reachable))
+        if wrong := [data for data in {*ranks, *needed} if ranks.get(data) != expected.get(data)]:
+            names = sorted(data.decode(errors="backslashreplace") for data in wrong)
             raise Inexact(f"it lacks {some_of(names)}, or has other ids for them")
         encoding = tiktoken.Encoding(
             settings["name"],
@@ -79,7 +78,7 @@ class Tiktoken(Format):
             special_tokens=settings["special_tokens"],
         )
         exactness.require_same_ids(settings["special_tokens"], tokenizer.added_ids)
-        return lambda texts: [encoding.encode(text, allowed_special="all") for text in texts]
+        return lambda text: encoding.encode(text, allowed_special="all")
 
     def recognizes(self, head: bytes) -> bool:
         return bool(re.match(rb"[A-Za-z0-9+/=]+ \d+\r?\n", head))
@@ -127,10 +126,8 @@ FORMAT = Tiktoken()
 
 
 def _require_every_byte(tokenizer: FinishedTokenizer) -> None:
-    if tokenizer.missing_bytes:
-        raise Inexact(
-            f"tiktoken needs every byte, and {len(tokenizer.missing_bytes)} have no token"
-        )
+    if missing := len(tokenizer.missing_bytes):
+        raise Inexact(f"tiktoken needs every byte, and there is no token for {missing} of them")
 
 
 def _read_ranks(path: Path) -> tuple[dict[bytes, int], int]:
@@ -166,9 +163,6 @@ def parts_of(ranks: dict[bytes, int], pattern: str) -> Parts:
     encoding = tiktoken.Encoding("", pat_str=pattern, mergeable_ranks=ranks, special_tokens={})
     tokenizer = parts.tokenizer()
     _require_every_byte(tokenizer)
-    parts.differences += first_difference(
-        lambda texts: [encoding.encode_ordinary(text) for text in texts],
-        tokenizer,
-        import_texts(tokenizer),
-    )
+    texts = import_texts(tokenizer)
+    parts.differences += first_difference(encoding.encode_ordinary, tokenizer, texts)
     return parts

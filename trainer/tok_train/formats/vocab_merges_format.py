@@ -74,7 +74,7 @@ class VocabMerges(Format):
 
     def load(self, folder: Path, tokenizer: FinishedTokenizer) -> Loader:
         vocab, merges = BPE.read_file(str(folder / VOCAB), str(folder / MERGES))
-        exactness.require_same_ids(vocab, exactness.expected_in(vocab, tokenizer))
+        exactness.require_same_vocabulary(vocab, tokenizer)
         if merges != tokenizer.merges:
             found, expected = (
                 {" ".join(pair): rank for rank, pair in enumerate(pairs)}
@@ -84,7 +84,7 @@ class VocabMerges(Format):
             raise Inexact(f"it disagrees with tokenizer.json on the merges {some_of(changed)}")
         model = tokenizer.model | {"vocab": tokenizer.vocab | vocab, "merges": merges}
         loaded = load_repeatable(tokenizer.document | {"model": model})
-        return lambda texts: [loaded.encode(text, add_special_tokens=False).ids for text in texts]
+        return lambda text: loaded.encode(text, add_special_tokens=False).ids
 
     def recognizes(self, head: bytes) -> bool:
         """Either file: the header of the merges, or a JSON object that opens with two ids."""
@@ -108,16 +108,14 @@ class VocabMerges(Format):
             )
         symbols = {token for token in ids if len(token) == 1}
         byte_level = STAND_IN[ord(" ")] in symbols and symbols <= set(BYTE_ALPHABET)
-        known = (
-            hints.tokenizer_class if hints.tokenizer_class and hints.tokenizer_class.split else None
-        )
+        named = hints.tokenizer_class
+        known = named if named and named.split else None
         split = hints.split if hints.split is not None else (known and known.split) or "gpt2"
         adds_space = bool(hints.config.get("add_prefix_space"))
         parts = Parts(ids, merges, _steps(split, byte_level, adds_space))
         if known:
-            parts.steps["normalizer"] = joined(
-                "normalizer", [{"type": n} for n in known.normalizers]
-            )
+            normalizers = [{"type": name} for name in known.normalizers]
+            parts.steps["normalizer"] = joined("normalizer", normalizers)
         parts.roles = roles = _roles(known, hints.config, ids)
         if not byte_level:
             fallback = ids.keys() >= set(FALLBACK_TOKENS)
@@ -163,9 +161,8 @@ def _as_exported(parts: Parts, original: Original, split: str | None) -> Parts:
 
 
 def _unexplained_tokens(tokenizer: FinishedTokenizer) -> Iterator[str]:
-    if spare := [
-        tokenizer.tokens[n] for n, kind in tokenizer.kinds.items() if kind == "unreachable"
-    ]:
+    kinds = tokenizer.kinds.items()
+    if spare := [tokenizer.tokens[id_] for id_, kind in kinds if kind == "unreachable"]:
         yield (
             f"no merge builds {some_of(spare, 3)}, and no config calls them special. "
             "If they are, give them to `tok-train import --special-tokens`."
