@@ -4,7 +4,7 @@ import json
 
 import pytest
 import sentencepiece
-from tokenizers import Tokenizer, processors
+from tokenizers import Tokenizer, models, processors
 from transformers import AutoTokenizer
 
 from helpers.toy_tokenizers import (
@@ -153,6 +153,15 @@ def test_refusals_write_nothing(cli, toy, tmp_path, arguments, status, reason):
     outcome = cli(arguments[0], toy, "-o", "out", *arguments[1:])
     assert (outcome.status, reason in outcome.err) == (status, True), outcome.err
     assert [path.name for path in tmp_path.iterdir()] == ["toy"]
+
+
+def test_a_learned_token_is_not_renamed_in_a_vocabulary_with_a_prefix(cli, tmp_path):
+    vocab = {"a": 0, "b": 1, "##a": 2, "##b": 3, "ab": 4}
+    tokenizer = Tokenizer(models.BPE(vocab, [("a", "##b")], continuing_subword_prefix="##"))
+    tokenizer.add_tokens(["ab"])
+    tokenizer.save(str(tmp_path / "prefix.json"))
+    outcome = cli("rename", "prefix.json", "-o", "out", "ab=<x>")
+    assert (outcome.status, "is also a symbol or a learned token" in outcome.err) == (2, True)
 
 
 def test_the_input_and_an_earlier_output_are_safe(cli, toy):

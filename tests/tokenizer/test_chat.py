@@ -17,7 +17,7 @@ from helpers.toy_tokenizers import (
 )
 from tok_train.runtime.errors import TokTrainError
 from tok_train.tokenizer.chat import load_template
-from tok_train.tokenizer.chat_checks import check_template, plain_tags
+from tok_train.tokenizer.chat_checks import check_template
 
 CHATML = ["<|im_start|>", "<|im_end|>"]
 
@@ -68,18 +68,20 @@ def test_refused_templates(template, reason):
 
 
 @pytest.mark.parametrize(
-    ("template", "tags"),
+    ("template", "warning"),
     [
-        ("{# <|unused|> #}{{ eos_token }}", []),
-        ("{% if bos_token is defined %}{{ bos_token }}{% endif %}", []),
-        ("{% generation %}{{ messages | tojson(indent=1) }}{% endgeneration %}", []),
-        ("{{ raise_exception('no') }}<|im_start|><tools>", ["<tools>"]),
+        ("{# <|unused|> #}{{ eos_token }}", None),
+        ("{% if bos_token is defined %}{{ bos_token }}{% endif %}", None),
+        ("{% generation %}{{ messages | tojson(indent=1) }}{% endgeneration %}", None),
+        (
+            "{{ raise_exception('no') }}<|im_start|><tools>",
+            "the chat template writes '<tools>' as ordinary text, not as tokens.",
+        ),
     ],
 )
-def test_accepted_templates(template, tags):
+def test_accepted_templates(template, warning):
     config = {"eos_token": {"content": "<|im_end|>"}}
-    check_template(template, config, CHATML)
-    assert plain_tags(template, config, CHATML) == tags
+    assert check_template(template, config, CHATML) == warning
 
 
 TAGS = [f"<{end}{name}>" for name in ("think", "tool_call", "tool_response") for end in ("", "/")]

@@ -110,10 +110,8 @@ def _carry(path: Path, copy: Path) -> None:
 def _mentions(path: Path, edit: Edit) -> list[str]:
     """The old token names in a text file that is copied without being edited."""
     gone = [old for old in edit.renamed if old not in edit.expected_ids]
-    is_text = (
-        path.suffix in _TEXT_SUFFIXES and path.name not in maintained_files() and path.is_file()
-    )
-    if not gone or not is_text or path.stat().st_size > _LARGEST_COPY:
+    is_text = path.suffix in _TEXT_SUFFIXES and path.name not in maintained_files()
+    if not gone or not is_text or not path.is_file() or path.stat().st_size > _LARGEST_COPY:
         return []
     content = path.read_bytes()
     return [old for old in gone if old.encode() in content]

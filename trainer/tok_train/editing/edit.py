@@ -48,9 +48,8 @@ class Edit(TokenChange):
 
     @cached_property
     def expected_ids(self) -> dict[str, int]:
-        kept = (
-            token for token in self.applied_to_ids(self.before.ids) if token not in self.removed
-        )
+        tokens = self.applied_to_ids(self.before.ids)
+        kept = (token for token in tokens if token not in self.removed)
         return {token: id_ for id_, token in enumerate(kept)}
 
     @cached_property
@@ -80,7 +79,7 @@ class Edit(TokenChange):
             files[TEMPLATE] = self.template.encode()
         for name, text in source.template_files.items():
             if name != TEMPLATE or not self.template:
-                files[name] = self._template(text).encode()
+                files[name] = self._templates(text).encode()
         for name in source.formats:
             files |= self._format_files(name)
         if not source.manifest:
@@ -89,17 +88,17 @@ class Edit(TokenChange):
         # A model card that the user has edited is theirs, and is not written again.
         has_our_card = MODEL_CARD in unchanged_outputs(source.path)
         card_config = self._config(source.config) if has_our_card else None
-        return with_manifest(files, self._after, self._free_slots, keys, card_config)
+        return with_manifest(files, self.after, self._free_slots, keys, card_config)
 
     def _starting_files(self) -> dict[str, bytes]:
         """The new tokenizer.json, and the files to keep unless the edit changes them."""
         files = self.source.read(name for name in self.source.listed_files if name != MODEL_CARD)
-        return files | {TOKENIZER: json_bytes(self._after.document)}
+        return files | {TOKENIZER: json_bytes(self.after.document)}
 
     def _format_files(self, name: str) -> dict[str, bytes]:
         source, one = self.source, FORMATS[name]
         if not all(self.special.values()):  # Some formats treat ordinary added tokens differently.
-            check_format(name, self._after, self._format_config)
+            check_format(name, self.after, self.format_config)
         if (files := one.edit(source.path, self)) is not None:
             return files
         # Rendering again would lose what another program has put in the files. So they must be
@@ -114,17 +113,12 @@ class Edit(TokenChange):
                     f"{source.path / one.files[0]} is not what tok-train exports from this folder, "
                     "so it cannot be updated. Export it again, or move it away."
                 )
-        return render_format(name, self._after, self._format_config, source.title)
+        return render_format(name, self.after, self.format_config, source.title)
 
     @cached_property
-    def _format_config(self) -> Json:
+    def format_config(self) -> Json:
         """The roles and templates after the edit."""
         return self._config(self.source.format_config)
-
-    @property
-    def result(self) -> tuple[FinishedTokenizer, Json]:
-        """The tokenizer and its config after the edit, to check before any file is written."""
-        return self._after, self._format_config
 
     @cached_property
     def _free_slots(self) -> set[str]:
@@ -142,10 +136,8 @@ class Edit(TokenChange):
         keys = [key for key in SPECIAL_LISTS if isinstance(settings.get(key), list)]
         old_roles = (self._replaced(self.source.roles.get(role)) for role in self.roles)
         touched = {*self.renamed.values(), *self.special, *old_roles}
-        exempt = {*self._free_slots, *roles_of(self._format_config).values()}
-        wanted = [
-            token for token in self._after.specials if token in touched and token not in exempt
-        ]
+        to_list = touched - {*self._free_slots, *roles_of(self.format_config).values()}
+        wanted = [token for token in self.after.specials if token in to_list]
         if wanted and may_create and not keys:
             return {SPECIAL_LISTS[0]: wanted}
         lists = {}
@@ -158,20 +150,20 @@ class Edit(TokenChange):
     def _replaced(self, value: Any) -> Any:
         """A copy of a JSON value, with each old token name replaced by the new one."""
         if isinstance(value, dict):
-            return {
+            copy = {
                 key: part if key in ("type", "__type", "Sequence") else self._replaced(part)
                 for key, part in value.items()
-            } | {
-                key: {self.new_name(token): one for token, one in self._replaced(part).items()}
-                for key, part in value.items()
-                if key == "special_tokens" and isinstance(part, dict)
             }
+            if isinstance(by_token := copy.get("special_tokens"), dict):
+                copy["special_tokens"] = {self.new_name(t): one for t, one in by_token.items()}
+            return copy
         if isinstance(value, list):
             return [self._replaced(part) for part in value]
         return self.new_name(value) if isinstance(value, str) else value
 
     @cached_property
-    def _after(self) -> FinishedTokenizer:
+    def after(self) -> FinishedTokenizer:
+        """The edited tokenizer."""
         before = self.before
         document = dict(before.document)
         for key in document.keys() & {"added_tokens", "post_processor", "padding"}:
@@ -216,7 +208,7 @@ class Edit(TokenChange):
             if config[key] is None:
                 del config[key]
         with_class = {"tokenizer_class": self.source.class_name} | config
-        return framing_keys(self._after.document, with_class) | config
+        return framing_keys(self.after.document, with_class) | config
 
     def _settings(self, before: Json) -> Json:
         """One of the SETTINGS files after the edit. Keys that we do not know are kept."""
@@ -224,9 +216,8 @@ class Edit(TokenChange):
             key: self._replaced(value) if "token" in key else value for key, value in before.items()
         }
         if "chat_template" in settings and self.template:
-            others = {
-                name: text for name, text in templates_in(before).items() if name != "default"
-            }
+            others = templates_in(before)
+            others.pop("default", None)
             settings |= template_entry({"default": self.template} | self._templates(others))
         elif "chat_template" in settings:
             settings["chat_template"] = self._templates(settings["chat_template"])
@@ -235,9 +226,8 @@ class Edit(TokenChange):
             decoder = {self.new_ids.get(int(id_)): self._with_kind(one) for id_, one in entries}
             for token, id_ in self.appended.items():
                 decoder[id_] = dict(sorted(added_token(token).items()))
-            settings["added_tokens_decoder"] = {
-                str(n): decoder[n] for n in decoder if n is not None
-            }
+            decoder.pop(None, None)  # The removed tokens.
+            settings["added_tokens_decoder"] = {str(id_): one for id_, one in decoder.items()}
         for key, value in before.items():
             if key.endswith("_token_id") and type(value) is int and value in self.before.tokens:
                 settings[key] = self.new_ids.get(value)
@@ -248,16 +238,14 @@ class Edit(TokenChange):
         return settings
 
     def _templates(self, entry: Any) -> Any:
+        """A chat template, or a config's list or mapping of them, with the new names."""
         if isinstance(entry, list):
             return [self._templates(part) for part in entry]
         if isinstance(entry, dict):
             return {k: part if k == "name" else self._templates(part) for k, part in entry.items()}
-        return self._template(entry) if isinstance(entry, str) else entry
-
-    def _template(self, template: str) -> str:
-        if not self.renamed:
-            return template
-        return renamed_template(template, self._renamer(str), self.source.config)
+        if self.renamed and isinstance(entry, str):
+            return renamed_template(entry, self._renamer(str), self.source.config)
+        return entry
 
     def _response_template(self, value: Any, key: str = "") -> Any:
         """A part of transformers' `response_template`, with the new names in its delimiters."""
@@ -273,7 +261,7 @@ class Edit(TokenChange):
         return value
 
     def _renamer(self, spelled: Callable[[str], str]) -> Callable[[str], str]:
-        """A function that renames the tokens in a text, which has each as `spelled` gives it."""
+        """A function that renames tokens in a text. For a regex, `spelled` is `re.escape`."""
         # An old name inside a longer token's name does not count as a use of it.
         tokens = [t for t in self.before.added if any(old in t for old in self.renamed)]
         names = {spelled(token): spelled(self.new_name(token)) for token in tokens}

@@ -32,7 +32,7 @@ class CorpusSample:
             yield batch
 
     def hold_out(self, encoder: TextEncoder, counts: Int64s) -> tuple[list[Batch], Int64s]:
-        """A tenth of the sample; and `counts`, the corpus's, as they would be without that text."""
+        """A tenth of the sample, and the corpus's token `counts` without that tenth."""
         held = []
         for batch in self._batches:
             rest, tenth = _divided(batch)

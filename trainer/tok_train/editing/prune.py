@@ -36,7 +36,6 @@ from tok_train.storage.folder import TokenizerFolder, files_matching
 from tok_train.storage.output_folder import claim_folder, left_out
 from tok_train.tokenizer.chat_checks import template_texts
 from tok_train.tokenizer.config import named_tokens
-from tok_train.tokenizer.finished import FinishedTokenizer
 from tok_train.tokenizer.usefulness import MergeTree, tokens_of
 
 _KEPT_ENDINGS = (".jinja", ".py", "normalizer.json", ADDED_TOKENS, *SETTINGS)
@@ -67,19 +66,15 @@ class _Pruning(Edit):
 
     reporter: Reporter
 
-    @property
-    def tokenizer(self) -> FinishedTokenizer:
-        return self._after
-
     def _starting_files(self) -> dict[str, bytes]:
         own = self.source.standalone_files()
         files = {name: own[name] for name in own if name.endswith(_KEPT_ENDINGS)}
-        files[TOKENIZER] = to_json(self._after.document, indent=2)
+        files[TOKENIZER] = to_json(self.after.document, indent=2)
         return files | {ID_MAP: json_bytes(self.new_ids)}
 
     def _format_files(self, name: str) -> dict[str, bytes]:
         try:
-            return render_format(name, self._after, self._format_config, self.source.title)
+            return render_format(name, self.after, self.format_config, self.source.title)
         except TokTrainError as reason:
             self.reporter.warn(f"the output has no {' or '.join(FORMATS[name].files)}: {reason}")
             return {}
@@ -117,10 +112,10 @@ def prune_tokenizer(
             raise TokTrainError("the corpus holds no text. Check its paths and `field`.")
         edit = pruning_for(counts)
         removed = edit.removed
-        # The output is chosen from all the text. Only this trial goes without a part of it.
+        # To measure the cost on unseen text, prune again without the counts of a held-out part.
         encoder = TextEncoder(tokenizer)
         held_out, other_counts = sample.hold_out(encoder, counts)
-        trial = TextEncoder(pruning_for(other_counts).tokenizer)
+        trial = TextEncoder(pruning_for(other_counts).after)
         before, after = (
             sum(len(one.encode(batch).ids) for batch in held_out) for one in (encoder, trial)
         )

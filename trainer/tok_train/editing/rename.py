@@ -18,7 +18,7 @@ from tok_train.runtime.text_files import read_lines
 from tok_train.storage.file_names import CONFIG
 from tok_train.storage.folder import TokenizerFolder
 from tok_train.tokenizer.chat import built_in_form, templates_in
-from tok_train.tokenizer.chat_checks import bos_mismatch, check_template, plain_tags
+from tok_train.tokenizer.chat_checks import bos_mismatch, check_template
 from tok_train.tokenizer.config import GENERIC_CLASS, GENERIC_INPUTS, ROLES, role_keys, roles_of
 from tok_train.tokenizer.finished import FinishedTokenizer
 from tok_train.tokenizer.transformers_classes import LLAMA, class_named, framing_flags
@@ -67,13 +67,17 @@ def rename_tokens(
         record["tokenizer_class"] = class_name
     result = apply_edit(edit, output, force, reporter)
 
-    added_to_texts = {id_ for ids in tokenizer.framing for id_ in ids}
     for role, token in roles_of(source.config).items():
         id_ = tokenizer.ids[token]
-        in_use = id_ in added_to_texts or token == tokenizer.model.get("unk_token")
-        if in_use and role in new_roles and edit.expected_ids[new_roles[role]] != id_:
+        has_moved = role in new_roles and edit.expected_ids[new_roles[role]] != id_
+        if has_moved and token in _added_by_encoding(tokenizer):
             reporter.warn(f"the {role} role has moved, but encoding still gives id {id_} for it.")
     return result
+
+
+def _added_by_encoding(tokenizer: FinishedTokenizer) -> set[str | None]:
+    """The unknown token, and those that the post-processor puts around a text."""
+    return {tokenizer.unknown, *(tokenizer.tokens[n] for ids in tokenizer.framing for n in ids)}
 
 
 def _filled(source: TokenizerFolder, path: Path, taken: Collection[str]) -> dict[str, str]:
@@ -98,10 +102,9 @@ def _filled(source: TokenizerFolder, path: Path, taken: Collection[str]) -> dict
 
 
 def _check_template(edit: Edit, template: str, reporter: Reporter) -> None:
-    tokenizer, config = edit.result
-    check_template(template, config, tokenizer.added)
-    if tags := plain_tags(template, config, tokenizer.added):
-        reporter.warn(f"the chat template writes {some_of(tags)} as ordinary text, not as tokens.")
+    config = edit.format_config
+    if warning := check_template(template, config, edit.after.added):
+        reporter.warn(warning)
     if warning := bos_mismatch(config):
         reporter.warn(warning)
     if others := [name for name in templates_in(config) if name != "default"]:
@@ -112,7 +115,7 @@ def _check_template(edit: Edit, template: str, reporter: Reporter) -> None:
 
 def _class_keys(edit: Edit, name: str) -> Json:
     """The config's keys for this class. Raises unless it gives the ids of tokenizer.json."""
-    after, config = edit.result
+    after, config = edit.after, edit.format_config
     tokenizer = FinishedTokenizer(json.loads(after.loaded.to_str()))  # With every default key.
     # The old class may have supplied roles, which the config must now name itself.
     old_class = class_named(edit.source.class_name)
@@ -142,7 +145,7 @@ def _class_keys(edit: Edit, name: str) -> Json:
 def _check_names(renamed: dict[str, str], tokenizer: FinishedTokenizer) -> None:
     if twice := [name for name, times in Counter(renamed.values()).items() if times > 1]:
         raise RecipeError(f"{some_of(twice)} is given twice. Give each name once.")
-    in_merges = {token for pair in tokenizer.merges for token in (*pair, "".join(pair))}
+    in_merges = {token for pair in tokenizer.merges for token in (*pair, tokenizer.joined(*pair))}
     for old, new in renamed.items():
         if old not in tokenizer.ids:
             raise RecipeError(f"there is no token {quoted(old)}.{_nearest(old, tokenizer.added)}")
@@ -170,10 +173,6 @@ def _check_kinds(
     tokenizer = source.tokenizer
     old_names = {renamed.get(token, token): token for token in tokenizer.added}
     kept_roles = {token: role for role, token in source.roles.items() if role not in roles}
-    in_pipeline = {
-        tokenizer.unknown,
-        *(tokenizer.tokens[n] for ids in tokenizer.framing for n in ids),
-    }
     for token, is_special in kinds.items():
         flag = "--special" if is_special else "--ordinary"
         if (old := old_names.get(token)) is None:
@@ -186,7 +185,7 @@ def _check_kinds(
                 f"{flag}: {quoted(token)} is the {kept_roles[old]} token, which transformers "
                 "always treats as special. Give that role to another token with --role."
             )
-        if not is_special and old in in_pipeline:
+        if not is_special and old in _added_by_encoding(tokenizer):
             raise RecipeError(f"{flag}: encoding itself adds {quoted(token)}, so it stays special.")
 
 

@@ -98,5 +98,5 @@ class Format(Reader, ABC):
         return None
 
     def absence_warning(self, tokenizer: FinishedTokenizer, config: Json) -> str | None:
-        """For a folder without this format: a warning, if some program silently needs it."""
+        """For a folder without this format: a warning, if a program then gives wrong ids."""
         return None

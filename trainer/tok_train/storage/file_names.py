@@ -23,7 +23,7 @@ MODEL_CONFIG = "config.json"
 MODEL_CONFIGS = (MODEL_CONFIG, "generation_config.json")
 # Tokenizers that are usually not BPE. They are opened so that the error can say what they are.
 OTHER_TOKENIZERS = ("spiece.model", "sentencepiece.bpe.model", "vocab.txt")
-# Patterns for what a tokenizer's class may load, and for what must go with any copy.
+# Patterns for files that a tokenizer's class may load, and for licences, which every copy keeps.
 CLASS_FILES = ("tokenization*.py", "normalizer.json")
 LICENCES = ("LICENSE*", "NOTICE*")
 

@@ -74,7 +74,7 @@ class HubDownload:
             # With a usable cache, do not retry during an outage.
             commit = newest_commit() if cached else retried(newest_commit, self.failure)
         except OutageError as error:
-            if not self._foreign_folder(_SETTINGS_FILES[:1]):
+            if not self._foreign_folder([CONFIG]):
                 raise
             raise OutageError(
                 f"{error} To use the cached files, which may not be all, set HF_HUB_OFFLINE=1."
@@ -95,7 +95,7 @@ class HubDownload:
         return folder
 
     def _offline(self) -> Path:
-        if folder := self._complete_folder() or self._foreign_folder(_SETTINGS_FILES[:1]):
+        if folder := self._complete_folder() or self._foreign_folder([CONFIG]):
             return folder
         raise OutageError(
             f"{self.model_id} is not a file or folder here, and the Hugging Face cache does not "

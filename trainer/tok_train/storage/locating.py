@@ -20,8 +20,8 @@ from tok_train.storage.file_names import (
 _MODEL_ID = re.compile(r"\w[\w.-]*(/\w[\w.-]*)?")
 
 
-def locate(reference: str, folder: Path = Path()) -> Path:
-    """The main file: one in a format that we read, or one that is meant as a tokenizer.json."""
+def locate(reference: str, folder: Path) -> Path:
+    """The tokenizer's main file. A relative `reference` starts from `folder`."""
     path = folder / Path(reference).expanduser()
     usual_names = [*main_files(), *OTHER_TOKENIZERS]
     if path.is_dir():

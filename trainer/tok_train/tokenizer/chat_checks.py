@@ -15,7 +15,7 @@ from tok_train.runtime.errors import TokTrainError
 from tok_train.runtime.json_files import Json
 from tok_train.runtime.text import quoted, some_of
 from tok_train.tokenizer.chat import built_in_form, templates_in
-from tok_train.tokenizer.config import ROLES, roles_of
+from tok_train.tokenizer.config import ROLES, role_keys, roles_of
 
 # Shapes that are control tokens wherever they occur. Tags such as <tools> are often meant as text.
 _MARKER = re.compile(
@@ -25,24 +25,26 @@ _TAG = re.compile(r"</?[A-Za-z_][\w-]*>|\[/?[A-Z][A-Z_]+\]")
 _TURNS = [{"role": role, "content": "x"} for role in ("system", "user", "assistant", "user")]
 
 
-def check_template(template: str, config: Json, tokens: Collection[str]) -> None:
-    """Refuse a template that does not parse, or that needs a token that is not in `tokens`."""
+def check_template(template: str, config: Json, tokens: Collection[str]) -> str | None:
+    """Refuse a template that does not parse, or that needs a token that is not in `tokens`.
+
+    Returns a warning if it writes tags, such as <tools>, that are not tokens.
+    """
     tree = _parsed(template)
     if unset := sorted(_printed_roles(tree) - roles_of(config).keys()):
         raise TokTrainError(
             f"the chat template uses {unset[0]}_token, but no token has that role. "
             f"Set roles.{unset[0]}."
         )
-    if missing := _unknown(_MARKER, template, config, tokens):
+    text = "\n".join(_written(template, config))
+    if missing := _unknown(_MARKER, text, tokens):
         raise TokTrainError(
             f"the chat template uses {some_of(missing)}, which the vocabulary lacks and would cut "
             "up like ordinary text. Add each to special_tokens, or rename a reserved slot."
         )
-
-
-def plain_tags(template: str, config: Json, tokens: Collection[str]) -> list[str]:
-    """Tags such as <tools> that the template writes, and that are not tokens."""
-    return _unknown(_TAG, template, config, tokens)
+    if tags := _unknown(_TAG, text, tokens):
+        return f"the chat template writes {some_of(tags)} as ordinary text, not as tokens."
+    return None
 
 
 def template_texts(config: Json) -> Iterator[str]:
@@ -82,7 +84,7 @@ def renamed_template(template: str, rename: Callable[[str], str], config: Json) 
     for constant in expected.find_all(nodes.Const):
         if isinstance(constant.value, str):
             constant.value = rename(constant.value)
-    new_roles = {f"{role}_token": rename(token) for role, token in roles_of(config).items()}
+    new_roles = role_keys({role: rename(token) for role, token in roles_of(config).items()})
     chats = [rename(chat) for chat in _sample_chats(template, config)]
     with suppress(TokTrainError):
         if _parsed(result) == expected and _sample_chats(result, new_roles) == chats:
@@ -93,10 +95,8 @@ def renamed_template(template: str, rename: Callable[[str], str], config: Json) 
     )
 
 
-def _unknown(
-    shape: re.Pattern[str], template: str, config: Json, tokens: Collection[str]
-) -> list[str]:
-    text = "\n".join(_written(template, config))
+def _unknown(shape: re.Pattern[str], text: str, tokens: Collection[str]) -> list[str]:
+    """The matches of `shape` in `text` that are not among `tokens`."""
     for token in sorted((token for token in tokens if shape.search(token)), key=len, reverse=True):
         text = text.replace(token, "\n")
     return list(dict.fromkeys(shape.findall(text)))
@@ -147,12 +147,10 @@ def _literals(tree: nodes.Template) -> Iterator[str]:
 def _printed_roles(tree: nodes.Template) -> set[str]:
     """The roles whose variables a template uses without setting them or testing for them."""
     names = list(tree.find_all(nodes.Name))
-    asked: list[nodes.Node] = [node.node for node in tree.find_all(nodes.Test)]
+    asked: list[nodes.Node | None] = [node.node for node in tree.find_all(nodes.Test)]
     asked += [node.test for node in tree.find_all(nodes.If)]
     asked += [node.test for node in tree.find_all(nodes.CondExpr)]
-    asked += [
-        node.node for node in tree.find_all(nodes.Filter) if node.name == "default" and node.node
-    ]
+    asked += [node.node for node in tree.find_all(nodes.Filter) if node.name == "default"]
     safe = {node.name for node in asked if isinstance(node, nodes.Name)}
     safe |= {node.name for node in names if node.ctx != "load"}
     used = {node.name for node in names} - safe
@@ -161,7 +159,7 @@ def _printed_roles(tree: nodes.Template) -> set[str]:
 
 def _sample_chats(template: str, config: Json) -> list[str]:
     compiled = _sandbox().from_string(template)
-    variables = {f"{role}_token": token for role, token in roles_of(config).items()}
+    variables = role_keys(roles_of(config))
     chats = []
     # A template may refuse a system turn, or want another kind of message altogether.
     for messages in (_TURNS, _TURNS[1:]):

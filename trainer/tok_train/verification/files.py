@@ -1,7 +1,6 @@
 """Checks that the files of a folder say the same as its tokenizer.json."""
 
 from collections.abc import Iterator
-from pathlib import Path
 
 from tok_train.formats.exactness import differing
 from tok_train.runtime.errors import TokTrainError
@@ -17,7 +16,7 @@ from tok_train.storage.file_names import (
 from tok_train.storage.folder import TokenizerFolder
 from tok_train.storage.manifest import has_hash
 from tok_train.tokenizer.chat import templates_in
-from tok_train.tokenizer.chat_checks import check_template, plain_tags
+from tok_train.tokenizer.chat_checks import check_template
 from tok_train.tokenizer.config import content_of, named_tokens, roles_of
 from tok_train.tokenizer.pipeline import TOKEN_FLAGS
 from tok_train.verification.findings import Findings
@@ -106,7 +105,7 @@ def _hidden_ordinary_tokens(folder: TokenizerFolder) -> Iterator[str]:
 
 
 def _text_as_special(folder: TokenizerFolder) -> Iterator[str]:
-    """Such as `!`, which Stable Diffusion 2 pads with."""
+    """Warn of ordinary text used as a special token, as Stable Diffusion 2 pads with `!`."""
     tokenizer = folder.tokenizer
     named = {*tokenizer.specials, *named_tokens(folder.config)} - {tokenizer.unknown}
     in_vocab = sorted(tokenizer.vocab.keys() & named)
@@ -144,7 +143,7 @@ def check_hashes(folder: TokenizerFolder, findings: Findings) -> None:
     for name in hashes:
         if name == MODEL_CARD:
             continue  # Users may edit it. Its hash only tells edits not to write it again.
-        if Path(name).name != name or not folder.has(name):
+        if name not in folder.listed_files or not folder.has(name):
             findings.errors.append(f"{name} is listed in {MANIFEST}, but is not in the folder.")
         elif not has_hash(folder.path, name, hashes):
             findings.errors.append(f"{name} has changed: its SHA-256 is not the manifest's.")
@@ -163,11 +162,7 @@ def check_templates(folder: TokenizerFolder, findings: Findings) -> None:
                 "which transformers prefers."
             )
         try:
-            check_template(template, folder.config, tokens)
+            if warning := check_template(template, folder.config, tokens):
+                findings.warnings.append(f"{label}{warning}")
         except TokTrainError as error:
             findings.errors.append(f"{label}{error}")
-            continue
-        if tags := plain_tags(template, folder.config, tokens):
-            findings.warnings.append(
-                f"{label}the chat template writes {some_of(tags)} as ordinary text, not as tokens."
-            )

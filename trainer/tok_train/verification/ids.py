@@ -48,13 +48,9 @@ def check_ids(folder: TokenizerFolder, findings: Findings) -> None:
     unknown = tokenizer.model.get("unk_token")
     if unknown is not None and unknown not in tokenizer.vocab:
         findings.errors.append(f"model.unk_token {quoted(unknown)} is not in model.vocab.")
-    for key, value in (
-        ("dropout", tokenizer.model.get("dropout")),
-        ("truncation", tokenizer.document.get("truncation")),
-        ("padding", tokenizer.document.get("padding")),
-    ):
-        if value:
-            findings.warnings.append(f"tokenizer.json turns {key} on for everyone who loads it.")
+    settings = tokenizer.document | {"dropout": tokenizer.model.get("dropout")}
+    for key in filter(settings.get, ("dropout", "truncation", "padding")):
+        findings.warnings.append(f"tokenizer.json turns {key} on for everyone who loads it.")
 
 
 def require_sound_ids(folder: TokenizerFolder) -> None:

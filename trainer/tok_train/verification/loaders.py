@@ -44,7 +44,7 @@ def check_formats(folder: TokenizerFolder, texts: Sequence[str], findings: Findi
 
 
 def absence_warnings(folder: TokenizerFolder) -> Iterator[str]:
-    """Warnings about formats that the folder lacks, and that some program silently needs."""
+    """A warning for each missing format without which some program gives wrong ids."""
     if folder.format == TOKENIZER and folder.has(CONFIG):
         absent = (one for one in FORMATS.values() if not any(map(folder.has, one.files)))
         found = (one.absence_warning(folder.tokenizer, folder.format_config) for one in absent)
@@ -86,9 +86,9 @@ def _why_not_transformers(folder: TokenizerFolder) -> str | None:
         return f"there is no {CONFIG}"
     if not find_spec("transformers"):
         return "it is not installed"
-    return (
-        "the folder's own code (auto_map) is never run" if folder.config.get("auto_map") else None
-    )
+    if folder.config.get("auto_map"):
+        return "the folder's own code (auto_map) is never run"
+    return None
 
 
 @contextmanager

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from tok_train.runtime.json_files import Json, read_json
 from tok_train.runtime.results import CommandResult
-from tok_train.runtime.text import some_of
+from tok_train.runtime.text import counted, some_of
 from tok_train.storage.file_names import CONFIG, MANIFEST, MODEL_CARD
 from tok_train.storage.manifest import Manifest, file_hashes, has_hash
 
@@ -91,7 +91,8 @@ def _gained_keys(folder: Path, files: Mapping[str, bytes]) -> str:
 def _changed_inputs(old: Manifest, new: Manifest, unchecked: list[str]) -> Iterator[str]:
     """The sources and files that differ. Adds to `unchecked` those that the manifest lacks."""
     if len(old.sources) != len(new.sources):
-        yield f"the corpus has {len(new.sources)} sources now, and had {len(old.sources)}."
+        sources = counted(len(new.sources), "source")
+        yield f"the corpus has {sources} now, and had {len(old.sources)}."
     for before, now in zip(old.sources, new.sources, strict=False):
         label = f"the source {now['source']}"
         if "digest" not in before:

@@ -23,10 +23,6 @@ class Change(Enum):
     WORD_GAPS = "whitespace is not kept, and each word is decoded with a space after it"
 
 
-class _CannotEncode(Exception):
-    pass
-
-
 def check_hard_texts(tokenizer: FinishedTokenizer, findings: Findings) -> None:
     # Giving the unknown token is no error here: such a tokenizer need not cover every script.
     _check(tokenizer, [HARD_TEXTS], "built-in texts", {Change.LOST}, findings)
@@ -56,9 +52,9 @@ def _check(
     for texts in batches:
         total += len(texts)
         try:
-            with library_errors(_CannotEncode):
+            with library_errors(TokTrainError):
                 encodings = plain.encode_batch_fast(list(texts), add_special_tokens=False)
-        except _CannotEncode as reason:
+        except TokTrainError as reason:
             findings.errors.append(
                 f"`tokenizers` fails on one of the {label}: {reason}. If it names a retry limit, "
                 "the regex backtracks too much: look for a repeat inside a repeat."

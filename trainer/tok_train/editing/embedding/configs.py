@@ -21,7 +21,7 @@ _POSITIONS_FOLLOW_PADDING = re.compile(
     r"|kosmos.2.*|layoutlmv3|lilt|longformer|luke|m2m_100|markuplm|mpnet|nllb-moe|seamless_m4t.*"
     r"|speech_to_text|speecht5|xmod"
 )
-# With an eos_token_id of 2, these take the highest id of a text for its end.
+# With an eos_token_id of 2, these model types treat the highest id in a text as its end token.
 _LIKE_CLIP = re.compile(r"(clip|clipseg|groupvit)(_text_model)?")
 # These always do, whatever their config says.
 _END_IS_HIGHEST = re.compile(r"(xclip|owlvit|owlv2|sam3_lite_text)(_text_model)?")
@@ -72,7 +72,7 @@ class ConfigChange:
     reporter: Reporter
 
     def write_out_defaults(self, config: Json) -> None:
-        """Put into config.json's content the values that it leaves to defaults, to be changed."""
+        """Write into `config` the size and ids that it leaves to defaults, so they can change."""
         for section in sections_without_size(config):
             section["vocab_size"] = self.old_rows
             for role, id_ in self.old_roles.items():
@@ -97,7 +97,7 @@ class ConfigChange:
         return changed
 
     def warn_of_moved_ids(self, value: Any, where: str, key: str = "", least: int = 0) -> None:
-        """Name each key in `value`, which stays as it is, that seems to hold an id that moved.
+        """Warn of each key in `value` that seems to hold an id that moved. Nothing is changed.
 
         Numbers below `least` belong to another vocabulary.
         """
@@ -149,7 +149,7 @@ class ConfigChange:
         return value
 
     def _is_for_text(self, section: Json) -> bool:
-        """False if it has a vocabulary of its own, as a model that speaks has for its sounds."""
+        """False for a section with another vocabulary, such as a speech model's audio codes."""
         text = section.get("text_config")
         own = section if "vocab_size" in section or not isinstance(text, dict) else text
         return bool(own.get("vocab_size", self.old_rows) == self.old_rows)
@@ -184,8 +184,8 @@ class ConfigChange:
             # Until it is fine-tuned, the model ends its text with the old eos token.
             keeps_old = isinstance(value, list) or where == "generation_config.json: eos_token_id"
             after = list(dict.fromkeys([*after, holder])) if keeps_old else [holder]
-        for id_ in filter(self._is_gone, before):
-            if holder is None:
+        if holder is None:
+            for id_ in filter(self._is_gone, before):
                 self.reporter.warn(
                     f"{where} loses {self._described(id_)}: the new tokenizer lacks it, "
                     f"and has no {role} token."

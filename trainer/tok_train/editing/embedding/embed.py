@@ -173,7 +173,7 @@ def _model_folder(model: str) -> Path:
 
 
 def _tokenizer_files(new: TokenizerFolder, reporter: Reporter) -> dict[str, bytes]:
-    """Its own files, and each format that it lacks and that some program silently needs."""
+    """The tokenizer's files, and any missing format without which a program gives wrong ids."""
     files, needed, config = new.standalone_files(), dict[str, bytes](), new.format_config
     for name, one in FORMATS.items():
         if name not in new.formats and (warning := one.absence_warning(new.tokenizer, config)):
