@@ -142,6 +142,13 @@ def test_a_token_listed_twice(cli, tmp_path):
     assert said(cli("verify", "twice.json"), "error", "'a' twice")
 
 
+@pytest.mark.parametrize(("lines", "passages"), [(1, "1 corpus passage"), (2, "2 corpus passages")])
+def test_the_passages_are_counted(verify, tmp_path, lines, passages):
+    (tmp_path / "text.jsonl").write_text('{"text": "the"}\n' * lines)
+    outcome = verify(byte_level(), "--corpus", "text.jsonl", "--json")
+    assert f"round trips of {passages}" in json.loads(outcome.out)["checked"]
+
+
 def test_text_lost_only_in_the_corpus(verify, tmp_path):
     document = byte_level()
     vocab = document["model"]["vocab"]

@@ -6,7 +6,7 @@ from enum import Enum
 
 from tok_train.formats.scored_tokens import SPACE
 from tok_train.runtime.errors import TokTrainError, library_errors
-from tok_train.runtime.text import quoted, some_of
+from tok_train.runtime.text import counted, quoted, some_of
 from tok_train.tokenizer.finished import FinishedTokenizer
 from tok_train.tokenizer.hard_texts import HARD_TEXTS
 from tok_train.verification.findings import Findings
@@ -25,7 +25,7 @@ class Change(Enum):
 
 def check_hard_texts(tokenizer: FinishedTokenizer, findings: Findings) -> None:
     # Giving the unknown token is no error here: such a tokenizer need not cover every script.
-    _check(tokenizer, [HARD_TEXTS], "built-in texts", {Change.LOST}, findings)
+    _check(tokenizer, [HARD_TEXTS], "built-in text", {Change.LOST}, findings)
     covers_bytes = tokenizer.byte_level or tokenizer.byte_fallback
     if covers_bytes and (missing := tokenizer.missing_bytes):
         listed = " ".join(f"{byte:02X}" for byte in missing[:16]) + " …" * (len(missing) > 16)
@@ -35,13 +35,13 @@ def check_hard_texts(tokenizer: FinishedTokenizer, findings: Findings) -> None:
 def check_corpus(
     tokenizer: FinishedTokenizer, batches: Iterable[Sequence[str]], findings: Findings
 ) -> None:
-    _check(tokenizer, batches, "corpus passages", {Change.LOST, Change.UNKNOWN}, findings)
+    _check(tokenizer, batches, "corpus passage", {Change.LOST, Change.UNKNOWN}, findings)
 
 
 def _check(
     tokenizer: FinishedTokenizer,
     batches: Iterable[Sequence[str]],
-    label: str,
+    noun: str,
     faults: set[Change],
     findings: Findings,
 ) -> None:
@@ -56,7 +56,7 @@ def _check(
                 encodings = plain.encode_batch_fast(list(texts), add_special_tokens=False)
         except TokTrainError as reason:
             findings.errors.append(
-                f"`tokenizers` fails on one of the {label}: {reason}. If it names a retry limit, "
+                f"`tokenizers` fails on one of the {noun}s: {reason}. If it names a retry limit, "
                 "the regex backtracks too much: look for a repeat inside a repeat."
             )
             return
@@ -66,11 +66,11 @@ def _check(
             if back != text and (change := _change(tokenizer, text, text_ids, back)):
                 counts[change] += 1
                 examples.setdefault(change, _example(text, back))
-    findings.checked.append(f"round trips of {total:,} {label}")
+    findings.checked.append(f"round trips of {counted(total, noun)}")
     if not total:
         findings.errors.append("the corpus holds no text, so nothing was checked on it.")
     for change, count in counts.items():
-        message = f"{change.value} in {count:,} of {total:,} {label}: {examples[change]}."
+        message = f"{change.value} in {count:,} of {counted(total, noun)}: {examples[change]}."
         (findings.errors if change in faults else findings.warnings).append(message)
 
 
