@@ -18,7 +18,7 @@ from tok_train.corpus.context import ReadContext
 from tok_train.corpus.sources.opening import open_source
 from tok_train.counting.batch_counter import BatchCounter
 from tok_train.counting.scheduling.checkpoint import FINISHED, Progress
-from tok_train.counting.scheduling.division import DIVISION_VERSION, CountingRules, divide
+from tok_train.counting.scheduling.division import DIVISION_VERSION, divide
 from tok_train.counting.scheduling.threads import ThreadedCount
 from tok_train.counting.table.store import TableStore
 from tok_train.counting.table.summing import summed
@@ -58,10 +58,10 @@ def count(counter, folder, sources, threads, shard=0, shards=1, progress=None, a
         for number, units in enumerate(sources)
     }
     store, progress = TableStore(Path(folder), 1 << 20), progress or Progress()
-    counting = ThreadedCount(counter, store, progress, CountingRules(), 1 << 20, ReadContext.of())
+    stripes = divide(plans, shards)[shard]
+    counting = ThreadedCount(stripes, counter, store, progress, False, 1 << 20, ReadContext.of())
     if after:
         counting.advance = lambda _: after(counting)
-    counting.start(divide(plans, shards)[shard])
     counting.run(threads)
     tables = (store.tables({number: 1}) for number in plans)
     return [Counter(dict(w for part in summed(one) for w in part.items())) for one in tables]
@@ -101,13 +101,15 @@ def test_counting_resumes_at_the_first_chunk_that_was_not_counted(counter, tmp_p
 
 
 def test_the_earliest_error_is_raised_whichever_thread_fails_first(counter, tmp_path):
-    has_failed = threading.Event()
+    has_begun, has_failed = threading.Event(), threading.Event()
 
     def early():
+        has_begun.set()
         assert has_failed.wait(30)
         raise TokTrainError("early")
 
     def late():
+        assert has_begun.wait(30)  # After an error, no further chunk is begun.
         has_failed.set()
         raise TokTrainError("late")
 
@@ -141,7 +143,7 @@ def test_the_division_is_that_of_its_version(tmp_path, monkeypatch):
         sum(
             len(chunk().text)
             for stripe in stripes
-            for group in stripe.groups(stripe.unit.chunks(ReadContext.of()), 0, False)
+            for group in stripe.groups(stripe.unit.chunks(ReadContext.of()), 0)
             for _, chunk in group
         )
         for stripes in divide({0: plan}, 9)

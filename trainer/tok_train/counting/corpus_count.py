@@ -14,7 +14,7 @@ from tok_train.counting.inputs import Inputs
 from tok_train.counting.mixing import mixed
 from tok_train.counting.saved.markers import Markers
 from tok_train.counting.scheduling.checkpoint import Checkpoint, Progress, source_identities
-from tok_train.counting.scheduling.division import CountingRules, Shard, divide
+from tok_train.counting.scheduling.division import Shard, divide
 from tok_train.counting.scheduling.memory_shares import MemoryShares
 from tok_train.counting.scheduling.threads import ThreadedCount
 from tok_train.counting.table.store import TableStore
@@ -53,14 +53,12 @@ def counting(
             "--shard divides text. Remove the `counts` sources, and add them when training."
         )
     reporter = resources.reporter
-    caps = {n: cap for n, one in inputs.text_sources.items() if (cap := one.keys.max_repeats)}
-    rules = CountingRules(caps, finds_markers=to_save)
     counter = BatchCounter(pipeline)
     memory = MemoryShares(resources)
     counter.allow_slow_path(memory.slow_path)
     store = TableStore(resources.workspace / name, memory.store)
-    identities = source_identities(inputs, pipeline, shard, to_save)
-    checkpoint = Checkpoint(store, dict.fromkeys(identities) if resources.scheduler else identities)
+    identities = {} if resources.scheduler else source_identities(inputs, pipeline, shard, to_save)
+    checkpoint = Checkpoint(store, identities)
     try:
         progress = checkpoint.restore(reporter)
         _tell_if_resumed(progress, reporter)
@@ -75,26 +73,24 @@ def counting(
                     resources.scheduler,
                     pipeline,
                     inputs.text_sources,
-                    rules,
+                    to_save,
                     store,
                     progress,
                     reporter,
                     advance,
                 )
             else:
-                context = ReadContext.of(reporter, memory.claims, memory.downloads)
-                count = ThreadedCount(
+                ThreadedCount(
+                    divide(inputs.text_sources, shard.of)[shard.number],
                     counter,
                     store,
                     progress,
-                    rules,
+                    to_save,
                     memory.each_table,
-                    context,
+                    ReadContext.of(reporter, memory.claims, memory.downloads),
                     memory.is_short,
                     advance,
-                )
-                count.start(divide(inputs.text_sources, shard.of)[shard.number])
-                count.run(memory.threads, checkpoint)
+                ).run(memory.threads, checkpoint)
         _tell_if_slow(counter, reporter)
         del counter
         _warn_of_sources(inputs, progress, shard, reporter)

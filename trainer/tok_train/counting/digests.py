@@ -34,11 +34,7 @@ def source_digests(store: TableStore, sources: int, threads: int) -> list[int]:
 
 
 def _of_table(table: PackedTable) -> int:
-    # An array that came over the network is read-only, which to numba is another type.
-    return sum(
-        _of_block(data if data.flags.writeable else data.copy(), words)
-        for words, data in table.blocks()
-    )
+    return sum(_of_block(data, words) for words, data in table.blocks())
 
 
 @kernel

@@ -4,7 +4,6 @@ import shutil
 import threading
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from functools import partial
 from itertools import chain, pairwise
 from pathlib import Path
 
@@ -69,13 +68,13 @@ class DocumentCounter:
     def _words_of(self, pieces: Iterable[Batch]) -> Iterator[Words]:
         """The distinct words of one long document. They spill to disk if they are too many."""
         store = TableStore(self.folder / f"document-{threading.get_ident()}", self.memory // 4)
-        table = WordTable(self.memory // 2, partial(store.add, 0))
+        table = store.new_table(0, self.memory // 2)
         try:
             for piece in pieces:
                 self.counter.count(piece, table, self.scratch)
                 if store.needs_compacting:
                     store.compact(self.memory // 4)
-            store.add(0, table.drain())
+            table.flush()
             yield from summed(store.tables({0: 1}), self.memory)
         finally:
             shutil.rmtree(store.folder, ignore_errors=True)

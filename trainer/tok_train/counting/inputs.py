@@ -45,7 +45,7 @@ class Inputs:
             if fraction < 1 and (is_large or opened.is_always_sampled):
                 limit = opened.keys.limit and max(int(opened.keys.limit * fraction), 1)
                 changes = {"sample": (opened.keys.sample or 1) * fraction, "limit": limit}
-                sampled[number] = opened.with_keys(opened.keys.model_copy(update=changes))
+                sampled[number] = replace(opened, keys=opened.keys.model_copy(update=changes))
         return replace(self, text_sources=sampled)
 
 

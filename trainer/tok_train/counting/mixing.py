@@ -30,7 +30,7 @@ class WeightedSource:
     weight: Fraction = Fraction(1)
     # Its part of all the bytes. `mixed` turns this into a weight.
     share: Fraction | None = None
-    # Stays true after that. The temperature leaves such a source alone.
+    # Whether it was given a share, even after `mixed`. The temperature leaves such a source alone.
     has_share: bool = False
     # Sources with one name are one language or domain.
     name: str | None = None

@@ -51,11 +51,6 @@ class Words(NamedTuple):
             yield data[start:end], count
             start = end
 
-    def between(self, first: int, last: int) -> "Words":
-        """The words with the numbers from `first` up to, but not including, `last`."""
-        start, end = (self.ends[index - 1] if index else 0 for index in (first, last))
-        return Words(self.text[start:end], self.ends[first:last] - start, self.counts[first:last])
-
     def where(self, kept: NDArray[np.bool_]) -> "Words":
         if kept.all():
             return self
@@ -65,13 +60,15 @@ class Words(NamedTuple):
     def slices(self, size: int) -> Iterator["Words"]:
         """Consecutive parts of about `size` bytes of text."""
         if 0 < len(self.text) <= size:
-            yield self  # `between` would copy the ends.
+            yield self  # This saves copying the ends.
             return
-        first = 0
+        first = start = 0
         while first < len(self.ends):
             last = int(np.searchsorted(self.ends, self.ends[first] + size, side="right"))
-            yield self.between(first, last)
-            first = last
+            end = int(self.ends[last - 1])
+            ends = self.ends[first:last] - start
+            yield Words(self.text[start:end], ends, self.counts[first:last])
+            first, start = last, end
 
 
 @kernel

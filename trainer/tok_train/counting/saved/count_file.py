@@ -50,7 +50,8 @@ class CountMetadata:
     content: int = 0
 
     def encoded(self) -> str:
-        start = {"format_version": FORMAT_VERSION, "fingerprint": fingerprint(self.pipeline)}
+        fingerprint = sha256(json.dumps(self.pipeline, sort_keys=True).encode()).hexdigest()
+        start = {"format_version": FORMAT_VERSION, "fingerprint": fingerprint}
         sources = list(map(_source_to_json, self.sources))
         content = start | vars(self) | {"sources": sources, "markers": self.markers.found}
         return json.dumps(content, default=str)  # A Fraction is written as "1/3".
@@ -82,12 +83,8 @@ def _source_from_json(stored: Json) -> WeightedSource:
     )
 
 
-def fingerprint(description: Any) -> str:
-    return sha256(json.dumps(description, sort_keys=True).encode()).hexdigest()
-
-
 def _checksum(source: int, words: Words) -> int:
-    # The source's number, turned so that its low seven bits lie below the sign bit.
+    # The source's number, rotated so that its low seven bits lie just below the sign bit.
     salt = (source & 127) << 56 | source >> 7
     byte_sums = np.add.reduceat(words.text, words.ends - words.lengths, dtype=np.int64)
     mixed = ((byte_sums << 24 ^ words.lengths) + salt) * 0x1E3779B97F4A7C15

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
-from functools import partial, reduce
+from functools import reduce
 
 import tokenizers
 
@@ -14,12 +14,14 @@ from tok_train.counting.mixing import WeightedSource, final_weights
 from tok_train.counting.saved.count_file import CountMetadata, read_counts, read_metadata
 from tok_train.counting.saved.markers import Markers
 from tok_train.counting.table.store import TableStore
-from tok_train.counting.table.word_table import WordTable
 from tok_train.runtime.errors import RecipeError
 from tok_train.runtime.json_files import Json
 from tok_train.runtime.reporting import Reporter
 from tok_train.runtime.text import quoted, some_of
 from tok_train.tokenizer.pipeline import Pipeline
+
+# A key of `Pipeline.description`.
+_TOKENS = "special and added tokens"
 
 
 @dataclass(eq=False)
@@ -64,19 +66,19 @@ class SavedCounts:
         self, numbers: list[int], store: TableStore, memory: int, advance: Callable[[int], None]
     ) -> None:
         """Store the words of `sources` under these `numbers`. `advance` gets each file's size."""
-        current, table = -1, WordTable(0, partial(store.add, -1))
+        current, table = -1, store.new_table(-1, 0)
         for one in self.files:
             for inner, words in read_counts(one.file, one.metadata):
                 if (index := self._indexes.get((one, inner))) is None:
                     continue
                 if (number := numbers[index]) != current:
-                    store.add(current, table.drain())
-                    current, table = number, WordTable(memory, partial(store.add, number))
+                    table.flush()
+                    current, table = number, store.new_table(number, memory)
                 table.add_counted(words)
                 if store.needs_compacting:
                     store.compact(memory)
             advance(one.file.size or 0)
-        store.add(current, table.drain())
+        table.flush()
 
     def _sources_of(
         self, shards: list[CountFile], reporter: Reporter
@@ -177,9 +179,6 @@ def _whole_corpora(files: list[CountFile]) -> list[list[CountFile]]:
     return [list(shards.values()) for shards in corpora.values()]
 
 
-_TOKENS = "special and added tokens"
-
-
 def _refuse_other_releases(shard: CountFile, files: list[CountFile]) -> None:
     """Explain missing shards, if the others come from another release."""
 
@@ -198,7 +197,10 @@ def _refuse_other_releases(shard: CountFile, files: list[CountFile]) -> None:
 def _check_pipeline(
     name: str, saved: CountMetadata, pipeline: Pipeline, allows_tokens: bool, reporter: Reporter
 ) -> None:
-    """Refuse words that `pipeline` would cut differently. `allows_tokens` excuses tokens."""
+    """Refuse words that `pipeline` would cut differently.
+
+    With `allows_tokens`, changed special or added tokens only get a note.
+    """
     now = pipeline.description()
     if parts := [part for part in now if part != _TOKENS and saved.pipeline.get(part) != now[part]]:
         raise RecipeError(

@@ -65,27 +65,26 @@ def corpus_identity(inputs: Inputs) -> str:
 
 def source_identities(
     inputs: Inputs, pipeline: Pipeline, shard: Shard, finds_markers: bool
-) -> dict[int, str | None]:
-    """For each source of text, a hash of all that decides its counts. None if it is unknown."""
+) -> dict[int, str]:
+    """For each source of text that can be resumed, a hash of all that decides its counts."""
     shared = (pipeline.description(), library_versions()["tokenizers"], shard, finds_markers)
-    identities: dict[int, str | None] = dict.fromkeys(inputs.text_sources)
-    for number, source in inputs.text_sources.items():
-        if source.identity:
-            keys = unsigned(source.keys.model_dump())
-            identities[number] = digest(source.identity, source.content_digest(), keys, shared)
-    return identities
+    return {
+        number: digest(one.identity, one.content_digest(), unsigned(one.keys.model_dump()), shared)
+        for number, one in inputs.text_sources.items()
+        if one.identity
+    }
 
 
 class Checkpoint:
     """A file beside the spilled tables that says what they hold.
 
-    A source whose entry in `identities` has changed, or is None, is counted again. So is one whose
-    files fail their checksums.
+    A source whose entry in `identities` has changed, or is missing, is counted again. So is one
+    whose files fail their checksums.
     """
 
-    def __init__(self, store: TableStore, identities: dict[int, str | None]) -> None:
+    def __init__(self, store: TableStore, identities: dict[int, str]) -> None:
         self._store = store
-        self._identities = {source: value for source, value in identities.items() if value}
+        self._identities = identities
         self._path = store.folder / "checkpoint.json"
         self._started = self._last_saved = time.monotonic()
 

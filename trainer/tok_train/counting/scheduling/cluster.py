@@ -12,6 +12,7 @@ import time
 import uuid
 from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import wait
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -19,7 +20,7 @@ from tok_train.corpus.batch import TextSource
 from tok_train.corpus.context import ReadContext
 from tok_train.counting.batch_counter import BatchCounter
 from tok_train.counting.scheduling.checkpoint import Progress
-from tok_train.counting.scheduling.division import DIVISION_VERSION, CountingRules, Stripe, divide
+from tok_train.counting.scheduling.division import DIVISION_VERSION, Stripe, divide
 from tok_train.counting.scheduling.threads import ThreadedCount
 from tok_train.counting.table.packed import PARTITIONS, HeldTable
 from tok_train.counting.table.store import TableStore, merged
@@ -52,7 +53,7 @@ def count_on_cluster(
     address: str,
     pipeline: Pipeline,
     text_sources: Mapping[int, TextSource],
-    rules: CountingRules,
+    finds_markers: bool,
     store: TableStore,
     progress: Progress,
     reporter: Reporter,
@@ -64,7 +65,7 @@ def count_on_cluster(
         address: Such as `tcp://node1:8786`.
         pipeline: Splits the text into words.
         text_sources: The sources, by their number in the recipe.
-        rules: What to do besides counting every word.
+        finds_markers: Whether to list the strings that look like special tokens.
         store: Receives the counts.
         progress: Receives what was read of each source.
         reporter: Is warned if the cluster has no worker.
@@ -85,7 +86,7 @@ def count_on_cluster(
     try:
         with client:
             _require_worker(client, reporter)
-            reports, bundles = _submit(client, pipeline, text_sources, rules)
+            reports, bundles = _submit(client, pipeline, text_sources, finds_markers)
             for report in _results(client, reports, reporter):
                 for source, stats in report.stats.items():
                     progress.add(source, stats, report.markers[source])
@@ -132,36 +133,29 @@ def _require_worker(client: Any, reporter: Reporter) -> None:
 
 
 def _submit(
-    client: Any, pipeline: Pipeline, text_sources: Mapping[int, TextSource], rules: CountingRules
+    client: Any, pipeline: Pipeline, text_sources: Mapping[int, TextSource], finds_markers: bool
 ) -> tuple[list[Any], list[Any]]:
     size = sum(opened.size or 0 for opened in text_sources.values())
     shards = max(_TASKS_PER_THREAD * sum(client.nthreads().values()), size // _BYTES_PER_TASK)
 
-    def submit(function: Callable[..., Any], *arguments: Any) -> Any:
-        key = f"{function.__name__.strip('_')}-{uuid.uuid4().hex}"
-        return client.submit(function, *arguments, key=key)
+    def submit(name: str, function: Callable[..., Any], *arguments: Any) -> Any:
+        return client.submit(function, *arguments, key=f"{name}-{uuid.uuid4().hex}")
 
-    divided = divide(text_sources, shards, download_once=True)
-    orders = [_WorkOrder(pipeline, rules, stripes) for stripes in divided if stripes]
-    counted = [submit(_count, order) for order in orders]
-    reports = [submit(operator.getitem, future, _BUNDLES) for future in counted]
+    # Dask would take the stripes apart if they were arguments, but leaves a `partial` whole.
+    counted = [
+        submit("count", partial(_count, _versions(), pipeline, stripes, finds_markers))
+        for stripes in divide(text_sources, shards, download_once=True)
+        if stripes
+    ]
+    reports = [submit("report", operator.getitem, future, _BUNDLES) for future in counted]
     bundles = []
     for number in range(_BUNDLES):
-        level = [submit(operator.getitem, future, number) for future in counted]
+        level = [submit("bundle", operator.getitem, future, number) for future in counted]
         while len(level) > 1:
-            level = [submit(_add, *level[n : n + _FAN_IN]) for n in range(0, len(level), _FAN_IN)]
+            starts = range(0, len(level), _FAN_IN)
+            level = [submit("add", _add, *level[n : n + _FAN_IN]) for n in starts]
         bundles += level
     return reports, bundles
-
-
-class _WorkOrder:
-    """What one Dask task counts. A plain class, since Dask takes lists and dataclasses apart."""
-
-    def __init__(self, pipeline: Pipeline, rules: CountingRules, stripes: list[Stripe]) -> None:
-        self.pipeline = pipeline
-        self.rules = rules
-        self.stripes = stripes
-        self.versions = _versions()
 
 
 def _versions() -> str:
@@ -169,21 +163,19 @@ def _versions() -> str:
     return f"{' and '.join(libraries)} (division {DIVISION_VERSION})"
 
 
-def _count(order: _WorkOrder) -> list[Any]:
-    """The bundles, followed by what was read."""
-    if order.versions != _versions():
-        raise TokTrainError(f"a worker has {_versions()}. Install {order.versions} on all of them.")
-    with _compiling:
-        counter = BatchCounter(order.pipeline)
+def _count(versions: str, pipeline: Pipeline, stripes: list[Stripe], markers: bool) -> list[Any]:
+    """One worker's task. Returns the bundles, followed by the Progress."""
+    if versions != _versions():
+        raise TokTrainError(f"a worker has {_versions()}. Install {versions} on all of them.")
     progress = Progress()
     bundles: list[Bundle] = [{} for _ in range(_BUNDLES)]
     with tempfile.TemporaryDirectory() as folder:
         store = TableStore(Path(folder), _TABLE_MEMORY)
-        count = ThreadedCount(
-            counter, store, progress, order.rules, _TABLE_MEMORY, ReadContext.of()
-        )
         with _compiling:
-            count.start(order.stripes)
+            counter, context = BatchCounter(pipeline), ReadContext.of()
+            count = ThreadedCount(
+                stripes, counter, store, progress, markers, _TABLE_MEMORY, context
+            )
         count.run(threads=1)
         for source in progress.stats:
             tables = store.tables({source: 1})

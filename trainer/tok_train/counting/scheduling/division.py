@@ -3,7 +3,7 @@
 import math
 import re
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from itertools import groupby, islice
 from typing import NamedTuple
 
@@ -34,16 +34,6 @@ class Shard(NamedTuple):
 
 
 @dataclass(frozen=True)
-class CountingRules:
-    """What to do besides counting every word."""
-
-    # By source, for those that have it.
-    max_repeats: dict[int, int] = field(default_factory=dict)
-    # Whether to list the strings that look like special tokens: see saved/markers.py.
-    finds_markers: bool = False
-
-
-@dataclass(frozen=True)
 class Stripe:
     """The part of a unit that one shard counts: every `place.of`-th chunk."""
 
@@ -53,20 +43,21 @@ class Stripe:
     place: Shard
     # Iterators from the user, such as database cursors, may work only in the calling thread.
     stays_on_caller: bool
+    max_repeats: int | None
 
     @property
     def key(self) -> str:
         return f"{self.source} {self.unit_number} {self.place.number}"
 
-    def groups(self, chunks: Iterator[Chunk], first: int, whole_documents: bool) -> Iterator[Group]:
+    def groups(self, chunks: Iterator[Chunk], first: int) -> Iterator[Group]:
         """This stripe's share of the unit's `chunks`, from number `first` on.
 
-        A group is one chunk, or with `whole_documents` all the chunks that documents link. It must
-        be read to its end before the next is asked for.
+        A group is one chunk. With `max_repeats`, it is extended so that it holds whole documents.
+        Read each group to its end before asking for the next.
         """
         numbered = islice(enumerate(chunks), first, None)
         alone = ((number, iter([(number, chunk)])) for number, chunk in numbered)
-        for number, group in _linked(numbered, first) if whole_documents else alone:
+        for number, group in _linked(numbered, first) if self.max_repeats else alone:
             if number >= first and number % self.place.of == self.place.number:
                 yield group
 
@@ -74,7 +65,8 @@ class Stripe:
 def _linked(chunks: Group, first: int) -> Iterator[tuple[int, Group]]:
     """Group chunks by the number of the latest one that begins with a new document.
 
-    That takes reading them. When resuming, those before the first such chunk have been counted.
+    The chunks must be read to tell. After a resume, the chunks before the first such one get the
+    number -1, since they were counted with their document.
     """
     latest = -1 if first else 0
 
@@ -102,11 +94,10 @@ def divide(
     for source, opened in text_sources.items():
         is_shared = not (download_once and opened.is_remote)
         parts = math.ceil(shards / max(len(opened.units), 1)) if is_shared else 1
-        for number, unit in enumerate(opened.units):
-            on_caller = not opened.repeatable or (
-                opened.identity is None and len(opened.units) == 1
-            )
-            every += [
-                Stripe(source, number, unit, Shard(n, parts), on_caller) for n in range(parts)
-            ]
+        on_caller = not opened.repeatable or (opened.identity is None and len(opened.units) == 1)
+        every += [
+            Stripe(source, number, unit, Shard(n, parts), on_caller, opened.keys.max_repeats)
+            for number, unit in enumerate(opened.units)
+            for n in range(parts)
+        ]
     return [every[shard::shards] for shard in range(shards)]

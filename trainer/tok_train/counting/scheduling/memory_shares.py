@@ -47,7 +47,7 @@ class MemoryShares:
         return f"Give --memory {enough} or more, or set `documents: line`."
 
     def is_short(self) -> bool:
-        """Readers take memory too, and only the process's size tells how much."""
+        """Whether the process has nearly reached the budget. Its size includes what readers use."""
         if time.monotonic() < self._next_check:
             return False
         if self._budget.is_nearly_spent():

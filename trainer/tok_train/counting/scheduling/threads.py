@@ -12,7 +12,6 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
-from functools import partial
 from itertools import chain, islice
 
 from tok_train.corpus.batch import Batch, Chunk
@@ -22,7 +21,7 @@ from tok_train.counting.documents import DocumentCounter
 from tok_train.counting.mixing import MOST_WEIGHTED_BYTES
 from tok_train.counting.saved.markers import Markers
 from tok_train.counting.scheduling.checkpoint import FINISHED, Checkpoint, Progress
-from tok_train.counting.scheduling.division import CountingRules, Group, Stripe
+from tok_train.counting.scheduling.division import Group, Stripe
 from tok_train.counting.table import document_words
 from tok_train.counting.table.store import TableStore
 from tok_train.counting.table.word_table import WordTable
@@ -48,26 +47,26 @@ class _OpenStripe:
 
 @dataclass
 class ThreadedCount:
+    """Counts `stripes` into `store`. The constructor compiles the kernels that they need."""
+
+    stripes: Sequence[Stripe]
     counter: BatchCounter
     store: TableStore
     progress: Progress
-    rules: CountingRules
+    # Whether to list the strings that look like special tokens: see saved/markers.py.
+    finds_markers: bool
     table_memory: int
     context: ReadContext
     is_memory_short: Callable[[], bool] = lambda: False
     advance: Callable[[int], None] = lambda amount: None
 
-    def start(self, stripes: Sequence[Stripe]) -> None:
-        if self.rules.max_repeats or self.rules.finds_markers:
+    def __post_init__(self) -> None:
+        if self.finds_markers or any(stripe.max_repeats for stripe in self.stripes):
             document_words.compile_kernels()
-        firsts = (self.progress.next_chunks.get(stripe.key, 0) for stripe in stripes)
         self._waiting = deque(
-            _OpenStripe(
-                stripe,
-                stripe.groups(self._chunks(stripe), first, stripe.source in self.rules.max_repeats),
-            )
-            for stripe, first in zip(stripes, firsts, strict=True)
-            if first != FINISHED
+            _OpenStripe(stripe, stripe.groups(self._chunks(stripe), first))
+            for stripe in self.stripes
+            if (first := self.progress.next_chunks.get(stripe.key, 0)) != FINISHED
         )
         self._active: deque[_OpenStripe] = deque()
         self._lock = threading.Lock()
@@ -130,6 +129,7 @@ class ThreadedCount:
                     raise
 
     def _dismiss(self, workers: list[threading.Thread]) -> None:
+        """After a failure, give the workers 2 s to stop. Those that ask for a chunk get none."""
         deadline = time.monotonic() + 2
         while any(worker.is_alive() for worker in workers) and time.monotonic() < deadline:
             time.sleep(0.01)
@@ -183,15 +183,15 @@ class ThreadedCount:
         place: tuple[int, ...] = ()
         try:
             scratch, source = Scratch(self.context.memory), -1
-            table = WordTable(0, partial(self.store.add, source))
+            table = self.store.new_table(source, 0)
             while opened := self._take_stripe():
                 stripe = opened.stripe
                 if stripe.source != source:
-                    self.store.add(source, table.drain())
+                    table.flush()
                     source = stripe.source
-                    table = WordTable(self.table_memory, partial(self.store.add, source))
+                    table = self.store.new_table(source, self.table_memory)
                 while not self._pause.is_set():
-                    # A fault in reading further comes after any in the chunks handed out before.
+                    # The earliest error is reported, so one in fetching the next chunk sorts last.
                     place = (source, stripe.unit_number, 2**62)
                     with self._next_group(opened) as numbered:
                         if not numbered:
@@ -200,7 +200,7 @@ class ThreadedCount:
                         self._count(stripe, numbered[1], table, scratch)
             if not self._errors:
                 del scratch
-                self.store.add(source, table.drain())
+                table.flush()
         except BaseException as error:
             self._fail(place, error)
         finally:
@@ -211,15 +211,15 @@ class ThreadedCount:
         counter = DocumentCounter(
             self.counter, table, scratch, self.table_memory, self.store.folder
         )
-        if max_repeats := self.rules.max_repeats.get(stripe.source):
-            left_out = counter.count_capped(batches, max_repeats)
+        if stripe.max_repeats:
+            left_out = counter.count_capped(batches, stripe.max_repeats)
             with self._lock:
                 self.progress.stats[stripe.source].repeated_bytes += left_out
         else:
             counter.count(next(batches))
         if len(table) > _FEWEST_TO_SPILL and self.is_memory_short():
             self.store.spill()
-            self.store.add(stripe.source, table.drain())
+            table.flush()
             self.store.spill()
         if self.store.needs_compacting:
             self._pause.set()
@@ -227,7 +227,7 @@ class ThreadedCount:
     def _read(self, stripe: Stripe, number: int, chunk: Chunk) -> Batch:
         batch, source, progress = chunk(), stripe.source, self.progress
         markers = Markers({})
-        if self.rules.finds_markers:
+        if self.finds_markers:
             markers = progress.markers.get(source, Markers()).search(batch.text)
         with self._lock:
             progress.add(source, batch.stats_at(stripe.unit_number, number), markers)

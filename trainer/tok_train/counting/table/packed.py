@@ -65,7 +65,9 @@ class HeldTable(PackedTable):
 
     def blocks(self, partitions: range = EVERY_PARTITION) -> Iterator[Block]:
         for _, words, start, size in self.index[self.rows(partitions)].tolist():
-            yield Block(words, self.data[start : start + size])
+            data = self.data[start : start + size]
+            # An array that came over the network is read-only, which to numba is another type.
+            yield Block(words, data if data.flags.writeable else data.copy())
 
 
 @dataclass(frozen=True, eq=False)

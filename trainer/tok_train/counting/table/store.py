@@ -2,6 +2,7 @@
 
 import threading
 from collections.abc import Iterator, Mapping
+from functools import partial
 from itertools import chain
 from pathlib import Path
 
@@ -47,6 +48,10 @@ class TableStore:
         self._disk_bytes = 0
         self._disk_limit = _LEAST_TO_COMPACT
         self._lock = threading.Lock()
+
+    def new_table(self, source: int, memory: int) -> WordTable:
+        """A table whose words are added to this store when it is full or flushed."""
+        return WordTable(memory, partial(self.add, source))
 
     def add(self, source: int, packed: HeldTable) -> None:
         if not packed.nbytes:

@@ -97,8 +97,6 @@ def _try_to_sum(
     distinct = 0
     for packed, weight in tables:
         for words, data in packed.blocks(partitions):
-            # An array that came over the network is read-only, which to numba is another type.
-            data = data if data.flags.writeable else data.copy()
             distinct = _add_block(total, bits, distinct, data, words, weight, part, parts, group)
             if distinct == FULL:
                 return None

@@ -83,6 +83,10 @@ class WordTable:
         self._shrink()
         return packed
 
+    def flush(self) -> None:
+        """Pass all the words to `overflow`, and free the table's memory."""
+        self._overflow(self.drain())
+
     def take_words(self) -> Words:
         """Take all the words out, as `Words`."""
         return Words.joined(list(summed([(self.drain(), 1)])))
