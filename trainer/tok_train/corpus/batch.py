@@ -105,14 +105,10 @@ class Batch:
     counts: Int64s | None = None
     # The first entry of each file or archive member, and its name.
     files: Sequence[tuple[int, str]] = ()
-    fields: Sequence[str] = ()
-    warnings: Sequence[str] = ()
-    skipped: int = 0
-    replaced: int = 0
+    # The reader's part of `stats`: fields, warnings, damaged records and unopened files.
+    noted: ReadStats = field(default_factory=ReadStats)
     # Where and what the first skipped or replaced record was.
     damage: str | None = None
-    # In the batch that reaches a `limit` before the last file: see `ReadStats.files_read`.
-    files_read_and_found: tuple[int, int] = (0, 0)
     # This batch's part of `TextSource.size`, for the progress bar.
     progress: int = 0
 
@@ -134,21 +130,15 @@ class Batch:
             counts = self.counts.astype(object)  # Python's integers cannot overflow.
             documents = int(counts[self.starts_document()].sum())
             size = int(counts @ np.diff(self.ends, prepend=0).astype(object))
-        fields, warnings = sorted(self.fields), sorted(self.warnings)[:_MOST_WARNINGS]
-        return ReadStats(
-            documents,
-            size,
-            self.skipped,
-            self.replaced,
-            fields,
-            warnings,
-            *self.files_read_and_found,
-            progress=self.progress,
-        )
+        return ReadStats.total([ReadStats(documents, size, progress=self.progress), self.noted])
 
     def stats_at(self, unit: int, chunk: int) -> ReadStats:
-        """`stats`, with the place of any damage: the batch is that chunk of that unit."""
+        """`stats`, with any damage tagged by the numbers of this batch's unit and chunk."""
         return replace(self.stats, damage=(unit, chunk, self.damage) if self.damage else None)
+
+    def without_damage(self) -> "Batch":
+        """For a part of a batch whose damage another part reports."""
+        return replace(self, noted=replace(self.noted, skipped=0, replaced=0), damage=None)
 
     def texts(self) -> Iterator[str]:
         view, start = self.text.data, 0
@@ -158,7 +148,7 @@ class Batch:
 
     def cut(self) -> "Batch":
         """Cut the long documents into pieces. Every entry must be a whole document."""
-        # A few ends usually rule a long document out.
+        # If a few sampled ends are close together, no document is long. That saves a full pass.
         step = max(len(self.ends) // 4, 1)
         samples = [0, *self.ends[::step].tolist(), len(self.text)]
         if all(end - start <= long_documents.PIECE_BYTES for start, end in pairwise(samples)):
@@ -199,9 +189,7 @@ class Batch:
         borders = np.flatnonzero(np.diff(self.ends // BATCH_BYTES)) + 1
         for first, stop in pairwise([0, *borders.tolist(), len(self.ends)]):
             portion = self.select(np.arange(first, stop))
-            if first:  # Only the first portion reports the damage.
-                portion.skipped, portion.replaced, portion.damage = 0, 0, None
-            yield portion.as_chunk()
+            yield (portion.without_damage() if first else portion).as_chunk()
 
     def select(self, indexes: Int64s) -> "Batch":
         """Only these entries, which are in rising order."""
@@ -239,15 +227,11 @@ def joined(batches: Sequence[Batch]) -> Batch:
             result.continuations += [entries + index for index in batch.continuations]
             result.contexts |= {entries + index: near for index, near in batch.contexts.items()}
         files += [(entries + first, name) for first, name in batch.files]
-        result.skipped += batch.skipped
-        result.replaced += batch.replaced
+        result.noted.add(batch.noted)
         result.damage = result.damage or batch.damage
         size += len(batch.text)
         entries += len(batch.ends)
-    result.files_read_and_found = max(batch.files_read_and_found for batch in batches)
     result.ends, result.files = np.concatenate(ends), files
-    result.fields = sorted({name for batch in batches for name in batch.fields})
-    result.warnings = sorted({warning for batch in batches for warning in batch.warnings})
     if any(batch.counts is not None for batch in batches):
         counts = [np.ones_like(one.ends) if one.counts is None else one.counts for one in batches]
         result.counts = np.concatenate(counts)
@@ -274,6 +258,11 @@ class Chunk(NamedTuple):
         return batch
 
 
+def warning_chunk(warning: str) -> Chunk:
+    """A chunk without text, by which a reader warns the user."""
+    return Batch(noted=ReadStats(warnings=[warning])).as_chunk()
+
+
 class Unit(Protocol):
     """A part of a source that can be read without the others. It can be pickled.
 
@@ -291,7 +280,7 @@ class TextSource:
     # The source as the recipe names it.
     label: str
     keys: Source
-    # Divides the same files for a source with other keys.
+    # Makes the units from the keys, so `replace(source, keys=...)` divides the same files anew.
     divide: Callable[[Source], Sequence[Unit]]
     # In reading order.
     files: Sequence[StoredFile] = ()
@@ -309,8 +298,8 @@ class TextSource:
     commit: str | None = None
     # A digest of bytes from all over the source. Unlike `identity`, it is equal for a copy.
     content_digest: Callable[[], str] = str
-    # `superwords.sample` reads a small source whole. Not so a dataset: earlier releases did not
-    # know its size, and a recipe must keep its vocabulary.
+    # `superwords.sample` reads a small source whole, but samples even a small dataset: earlier
+    # releases did not know a dataset's size, and a recipe must keep its vocabulary.
     is_always_sampled: bool = False
 
     def __post_init__(self) -> None:
@@ -320,9 +309,6 @@ class TextSource:
     def size(self) -> int | None:
         """The sum of all `Batch.progress`, if it is known."""
         return self.keys.limit or self.stored_size
-
-    def with_keys(self, keys: Source) -> "TextSource":
-        return replace(self, keys=keys)
 
     def batches(self, context: ReadContext | None = None) -> Iterator[Batch]:
         """The whole source, in order, on the calling thread."""

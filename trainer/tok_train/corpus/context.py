@@ -1,4 +1,4 @@
-"""What a run lends to the code that reads its corpus."""
+"""The memory and the downloads that a run gives to the code that reads its corpus."""
 
 from dataclasses import dataclass
 

@@ -11,7 +11,7 @@ from tok_train.runtime.sizes import byte_size
 MOST_RECORD_BYTES = 128 << 20
 MOST_NESTING = 200
 
-ENCODING_FIX = "If the file has another encoding, name it, as in `encoding: cp1252`"
+_ENCODING_FIX = "If the file has another encoding, name it, as in `encoding: cp1252`"
 
 
 class Damage(Exception):
@@ -67,9 +67,20 @@ class DamageLog:
         self.skipped += self.on_error == "skip"
         return self.on_error == "replace"
 
+    def bad_bytes(self, place: str, error: UnicodeDecodeError, encoding: str) -> bytes | None:
+        """Stop at, or count, text that failed to decode. Returns it with U+FFFD if it is kept.
+
+        `encoding` is that of the file, or empty if the source has no encoding to set.
+        """
+        what = f"invalid UTF-8 (byte 0x{error.object[error.start]:02x})"
+        if encoding not in ("", "utf-8"):
+            what = f"invalid {encoding.upper()}"
+        is_kept = self.bad_character(place, what, _ENCODING_FIX if encoding else "Fix it")
+        return error.object.decode(errors="replace").encode() if is_kept else None
+
     def move_to(self, batch: Batch) -> Batch:
         """Move the counts to `batch`, and count from zero again."""
-        batch.skipped, batch.replaced = self.skipped, self.replaced
+        batch.noted.skipped, batch.noted.replaced = self.skipped, self.replaced
         batch.damage = self.first if self.skipped or self.replaced else None
         self.skipped = self.replaced = 0
         return batch
@@ -80,9 +91,3 @@ def loss(on_error: str, place: str, what: str, fix: str = "Fix it", records: int
     log = DamageLog(on_error)
     log.bad_record(place, what, fix, records)
     return log.move_to(Batch()).as_chunk()
-
-
-def undecodable(error: UnicodeDecodeError, encoding: str) -> str:
-    if encoding != "utf-8":
-        return f"invalid {encoding.upper()}"
-    return f"invalid UTF-8 (byte 0x{error.object[error.start]:02x})"

@@ -11,6 +11,7 @@ from typing import IO, Any
 from tok_train.corpus import batch
 from tok_train.corpus.containers.streams import BLOCK_BYTES, Stream
 from tok_train.corpus.context import ReadContext
+from tok_train.corpus.detection import file_formats
 from tok_train.corpus.files import StoredFile
 from tok_train.corpus.files.names import is_web
 from tok_train.corpus.files.read_ahead import HEAD_BYTES, RangedFile, ReadAhead
@@ -89,6 +90,10 @@ class Content:
     # For a dataset's Parquet file: the columns and types that the dataset declares.
     schema: Any = None
 
+    def head(self) -> bytes:
+        """The next bytes, enough to tell the format by. They stay in the stream."""
+        return self.stream.peek(file_formats.HEAD_BYTES)
+
     def through(self, stream: Stream) -> "Content":
         """The same file, decompressed or translated by `stream`."""
         return replace(self, stream=stream, opened=None)
@@ -101,11 +106,8 @@ class Content:
     def window(self) -> Iterator[Window]:
         """The text by offset. Threads read the windows of a large local file themselves."""
         opened = self.opened
-        if (
-            opened
-            and not opened.stored.url
-            and (size := opened.stored.size or 0) > batch.BATCH_BYTES
-        ):
+        size = opened.stored.size if opened and not opened.stored.url else None
+        if opened and size and size > batch.BATCH_BYTES:
             stops = self.source.on_error == "stop"
             yield FileWindow(opened.file, self.name, size, self.mark_bytes, stops)
             return
@@ -122,13 +124,12 @@ class Content:
 
         So does a file on a web server, unless its reader announces the ranges that it will read.
         """
-        stored = self.opened and self.opened.stored
-        is_local_or_bucket = stored and (stored.commit or not is_web(stored.url or ""))
-        can_seek = stored and (is_local_or_bucket or (stored.has_ranges and expects_ranges))
-        if self.opened and can_seek and self.opened.stored.size is not None:
-            self.opened.file.seek(0)
-            yield self.opened
-            return
+        if self.opened and (stored := self.opened.stored).size is not None:
+            is_on_web = is_web(stored.url or "") and not stored.commit
+            if not is_on_web or (stored.has_ranges and expects_ranges):
+                self.opened.file.seek(0)
+                yield self.opened
+                return
         with tempfile.TemporaryFile() as copy:
             try:
                 shutil.copyfileobj(self.stream, copy)

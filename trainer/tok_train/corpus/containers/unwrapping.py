@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
-from tok_train.corpus.batch import Batch, Chunk
+from tok_train.corpus.batch import Batch, Chunk, warning_chunk
 from tok_train.corpus.containers import archives
 from tok_train.corpus.containers.content import Content, open_file
 from tok_train.corpus.containers.streams import Stream, decompressed, transcoded
@@ -35,37 +35,33 @@ class FileReader:
         left = None if stored.size is None else min(stored.size, stretch.stop) - stretch.start
         counted = 0
         with open_file(stored, context.ahead) as opened:
-            content = Content(
-                stored.name, Stream(opened.blocks()), self.source, context, opened, stretch
-            )
+            stream = Stream(opened.blocks())
+            content = Content(stored.name, stream, self.source, context, opened, stretch)
             content.schema = self.schema
-            if stored.url and stretch != WHOLE_FILE and not _is_parquet(content):
-                content.stretch = WHOLE_FILE  # Its name misled, so its first unit reads it all.
+            # A remote file was divided on its name alone. If that misled, one unit reads it all.
+            if stored.url and stretch != WHOLE_FILE and _container(content) != "parquet":
+                content.stretch = WHOLE_FILE
             is_left_to_first = stretch.start and content.stretch == WHOLE_FILE
             for chunk in () if is_left_to_first else _read_file(content, stored.is_swept, 0):
                 progress, counted = chunk.progress or opened.bytes_read - counted, opened.bytes_read
                 if left is not None:
                     progress = min(progress, left)
                     left -= progress
-                yield Chunk(
-                    chunk.load, chunk.size, progress, self.number, chunk.name or stored.name
-                )
+                name = chunk.name or stored.name
+                yield Chunk(chunk.load, chunk.size, progress, self.number, name)
         if left:
             yield Chunk(Batch, 0, left, self.number)
 
 
-def _is_parquet(content: Content) -> bool:
-    head = content.stream.peek(file_formats.HEAD_BYTES)
-    return file_formats.container(head, content.name) == "parquet"
+def _container(content: Content) -> str | None:
+    return file_formats.container(content.head(), content.name)
 
 
 def _read_file(content: Content, is_swept: bool, depth: int) -> Iterator[Chunk]:
     """`is_swept`: a folder, a glob or an archive brought it in. `depth`: the layers around it."""
     try:
         while True:
-            container = file_formats.container(
-                content.stream.peek(file_formats.HEAD_BYTES), content.name
-            )
+            container = _container(content)
             if depth > _MOST_LAYERS:
                 raise Damage(f"it is packed in more than {_MOST_LAYERS} layers", "Unpack it")
             if container not in file_formats.COMPRESSIONS:
@@ -92,16 +88,15 @@ def _read_members(
             yield loss("skip", name, "a link inside an archive is left out")
             continue
         if warning := file_formats.fasta_warning([name], archive.source):
-            yield Batch(warnings=[warning]).as_chunk()
-        for chunk in _read_file(
-            Content(name, stream, archive.source, archive.context), True, depth + 1
-        ):
+            yield warning_chunk(warning)
+        content = Content(name, stream, archive.source, archive.context)
+        for chunk in _read_file(content, True, depth + 1):
             yield chunk if chunk.name else chunk._replace(name=name)
 
 
 def _read_text(content: Content, is_swept: bool) -> Iterator[Chunk]:
     """Read a file in any format that is stored as text, such as JSON Lines or CSV."""
-    source, name, head = content.source, content.name, content.stream.peek(file_formats.HEAD_BYTES)
+    source, name, head = content.source, content.name, content.head()
     content.encoding, content.mark_bytes = file_formats.text_encoding(head, source)
     if binary := file_formats.binary_kind(head, content.encoding):
         if is_swept and not file_formats.is_named_as_data(name):
@@ -120,9 +115,7 @@ def _read_text(content: Content, is_swept: bool) -> Iterator[Chunk]:
     content.stream.read(content.mark_bytes)
     if content.encoding != "utf-8":
         content = content.through(transcoded(content.stream, content.encoding))
-    return reader(
-        file_formats.text_format(content.stream.peek(file_formats.HEAD_BYTES), name, source)
-    )(content)
+    return reader(file_formats.text_format(content.head(), name, source))(content)
 
 
 def is_divisible(stored: StoredFile, source: Source) -> bool:
@@ -137,11 +130,9 @@ def is_divisible(stored: StoredFile, source: Source) -> bool:
         if container := file_formats.container(head, stored.name):
             return container == "parquet"
         encoding, mark = file_formats.text_encoding(head, source)
-        is_columns = (source.format or file_formats.named_format(stored.name)) in (
-            "parquet",
-            "arrow",
-        )
-        if is_columns or encoding != "utf-8" or file_formats.binary_kind(head, encoding):
+        if (source.format or file_formats.named_format(stored.name)) in ("parquet", "arrow"):
+            return False
+        if encoding != "utf-8" or file_formats.binary_kind(head, encoding):
             return False
         stream.read(mark)
         head = stream.peek(file_formats.HEAD_BYTES)

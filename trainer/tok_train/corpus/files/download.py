@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from functools import partial
 from typing import IO, Any, NamedTuple
 
-from tok_train.corpus.files.read_ahead import Downloads
+from tok_train.corpus.files.read_ahead import Downloads, RemoteFile
 from tok_train.corpus.files.stored import StoredFile
 from tok_train.runtime.errors import RecipeError, TokTrainError
 from tok_train.runtime.retries import explain, retried, status_of
@@ -36,8 +36,8 @@ Request = Callable[[int, int | None], Reply]
 def open_download(file: StoredFile, request: Request, downloads: Downloads) -> IO[bytes]:
     """A file that returns each byte exactly once, however often it has to reconnect.
 
-    `request` connects, and may raise. Outages are retried, anew after any progress. If the file's
-    size is known, its content must have that size.
+    `request` connects, and may raise. Outages are retried, and any progress resets the count of
+    attempts. If the file's size is known, its content must have that size.
     """
     return io.BufferedReader(_Download(file, request, downloads, None), _BUFFER_BYTES)
 
@@ -61,7 +61,7 @@ def fetch_range(
     return data
 
 
-class _Download(io.RawIOBase):
+class _Download(RemoteFile):
     def __init__(
         self, file: StoredFile, request: Request, downloads: Downloads, stop: int | None
     ) -> None:
@@ -71,28 +71,15 @@ class _Download(io.RawIOBase):
         self._size = file.size
         self._stop = None if stop == file.size else stop
         self._reply: Reply | None = None
-        self._position = 0
         # The bytes just before `_position`.
         self._overlap = b""
 
-    def readable(self) -> bool:
-        return True
-
-    def seekable(self) -> bool:
-        return self._size is not None
-
-    def tell(self) -> int:
-        return self._position
-
     def seek(self, offset: int, whence: int = io.SEEK_SET) -> int:
-        offset += (0, self._position, self._size or 0)[whence]
-        if offset < 0:
-            raise OSError("the offset lies before the start of the file")
-        if offset != self._position:
+        before = self._position
+        if super().seek(offset, whence) != before:
             self._disconnect()
-            self._position = offset
             self._overlap = b""
-        return offset
+        return self._position
 
     def close(self) -> None:
         self._disconnect()

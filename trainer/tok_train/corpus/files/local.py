@@ -11,8 +11,8 @@ from tok_train.corpus.files.listing import entries_to_read
 from tok_train.corpus.files.stored import StoredFile
 from tok_train.runtime.errors import RecipeError, reason
 
-# A folder's device and inode.
-_FolderId = tuple[int, int]
+# The device and inode of each.
+_Folders = tuple[tuple[int, int], ...]
 
 
 def find_local_files(pattern: str, folder: Path) -> list[StoredFile]:
@@ -52,36 +52,23 @@ def _matching(pattern: str, folder: Path) -> Iterator[StoredFile]:
             yield from _files_at(name, location, status, is_swept=True)
 
 
-def _files_at(name: str, location: str, status: os.stat_result, is_swept: bool) -> list[StoredFile]:
+def _files_at(
+    name: str, location: str, status: os.stat_result, is_swept: bool, parents: _Folders = ()
+) -> list[StoredFile]:
     """The file itself, or all files below the folder. A pipe is read only if it is named."""
     if stat.S_ISREG(status.st_mode):
-        return [_regular_file(name, location, status, is_swept)]
-    if stat.S_ISDIR(status.st_mode):
-        return _files_below(name.rstrip("/"), location, status, ())
-    return [] if is_swept else [StoredFile(name, location, None, None)]
-
-
-def _regular_file(name: str, location: str, status: os.stat_result, is_swept: bool) -> StoredFile:
-    # A program can restore the modification time of a file, but not its change time.
-    version = f"{status.st_mtime_ns} {status.st_ctime_ns} {status.st_ino}"
-    return StoredFile(name, location, status.st_size, version, is_swept)
-
-
-def _files_below(
-    name: str, location: str, status: os.stat_result, parents: tuple[_FolderId, ...]
-) -> list[StoredFile]:
+        # A program can restore the modification time of a file, but not its change time.
+        version = f"{status.st_mtime_ns} {status.st_ctime_ns} {status.st_ino}"
+        return [StoredFile(name, location, status.st_size, version, is_swept)]
+    if not stat.S_ISDIR(status.st_mode):
+        return [] if is_swept else [StoredFile(name, location, None, None)]
     if (identity := (status.st_dev, status.st_ino)) in parents:
         return []  # A link leads back to a folder that is being read.
     with os.scandir(location) as listing:
         entries = {entry.name: entry for entry in listing}
-    files = []
+    name, parents, files = name.rstrip("/"), (*parents, identity), []
     for key in entries_to_read(name, entries, lambda key: Path(location, key).read_bytes()):
         entry = entries[key]
-        if names.is_hidden(f"{key}/" if entry.is_dir() else key):
-            continue
-        status = entry.stat()
-        if stat.S_ISREG(status.st_mode):
-            files.append(_regular_file(f"{name}/{key}", entry.path, status, True))
-        elif entry.is_dir():
-            files += _files_below(f"{name}/{key}", entry.path, status, (*parents, identity))
+        if not names.is_hidden(f"{key}/" if entry.is_dir() else key):
+            files += _files_at(f"{name}/{key}", entry.path, entry.stat(), True, parents)
     return files

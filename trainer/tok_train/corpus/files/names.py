@@ -32,8 +32,6 @@ def is_marker(name: str) -> bool:
 
 def is_hidden(name: str) -> bool:
     """Whether to leave out this path, which is relative to the folder or archive being read."""
-    if name[:1] not in "._" and "/" not in name and name[-1] != "$":
-        return False  # Nearly every name, and quick to tell.
     return bool(_HIDDEN.search(f"/{name}")) or is_marker(name)
 
 

@@ -116,15 +116,35 @@ class _Block:
     claimed: int = 0
 
 
-class RangedFile(io.RawIOBase):
-    """A remote file that is fetched in blocks. Its start is on the way as soon as it is made.
+class RemoteFile(io.RawIOBase):
+    """A file whose position is only a number: seeking sends no request."""
+
+    _size: int | None
+    _position = 0
+
+    def readable(self) -> bool:
+        return True
+
+    def seekable(self) -> bool:
+        return self._size is not None
+
+    def seek(self, offset: int, whence: int = io.SEEK_SET) -> int:
+        offset += (0, self._position, self._size or 0)[whence]
+        if offset < 0:
+            raise OSError("the offset lies before the start of the file")
+        self._position = offset
+        return offset
+
+
+class RangedFile(RemoteFile):
+    """A remote file that is fetched in blocks. The constructor requests the first one.
 
     Any part can be read, but only what `expect` has announced is fetched ahead.
     """
 
     def __init__(self, size: int, fetch: Fetch, ahead: ReadAhead) -> None:
-        self._size, self._fetch, self._ahead = size, fetch, ahead
-        self._position = 0
+        self._size: int = size
+        self._fetch, self._ahead = fetch, ahead
         self._started: list[_Block] = []
         # The latest read that was not expected.
         self._stray = _Block(0, 0, 0)
@@ -156,22 +176,6 @@ class RangedFile(io.RawIOBase):
                 else:
                     blocks.append(_Block(start, stop, stop - start, len(blocks)))
         self._plan(blocks)
-
-    def readable(self) -> bool:
-        return True
-
-    def seekable(self) -> bool:
-        return True
-
-    def tell(self) -> int:
-        return self._position
-
-    def seek(self, offset: int, whence: int = io.SEEK_SET) -> int:
-        offset += (0, self._position, self._size)[whence]
-        if offset < 0:
-            raise OSError("the offset lies before the start of the file")
-        self._position = offset
-        return offset
 
     def read(self, size: int = -1) -> bytes:
         stop = self._size if size < 0 else min(self._position + size, self._size)

@@ -174,13 +174,14 @@ def _listed_at_once(system: Any, root: str, url: str) -> Callable[[str], list[En
 
     def list_folder(folder: str) -> list[Entry]:
         entries = folders[folder.rstrip("/")]
-        return [one for one in entries.values() if f"{one.name}/" not in entries or _size(one)]
+        # Leave out an empty object that only stands for the folder of the same name.
+        return [
+            one
+            for one in entries.values()
+            if f"{one.name}/" not in entries or one.details.get("size")
+        ]
 
     return list_folder
-
-
-def _size(entry: Entry) -> int:
-    return int(entry.details.get("size") or 0)
 
 
 def _stored(

@@ -56,10 +56,11 @@ class ColumnReader:
     def _read(self, table: Any, row: int) -> Batch:
         is_one = len(self._fields) == len(self.columns) == 1
         if is_one and (found := _as_stored(table, self._fields[0])):
-            found.fields = names(self._fields)
+            found.noted.fields = names(self._fields)
             return found.cut()
-        collector = Collector(self._source, lambda index: f"{self._name}, row {row + index + 1}")
-        collector.fields = self._fields
+        collector = Collector(
+            self._source, lambda index: f"{self._name}, row {row + index + 1}", self._fields
+        )
         # As bytes, a string that is not UTF-8 can be reported with its row.
         columns = [_as_bytes(column).to_pylist(maps_as_pydicts="lossy") for column in table.columns]
         for index, values in enumerate(zip(*columns, strict=True)):
@@ -131,15 +132,14 @@ def _example(kind: Any) -> Any:
 class MeteredFile:
     """A file for pyarrow, which reads a page or a record batch whole: claims memory for each."""
 
-    def __init__(self, file: Any, claim: MemoryClaim, purpose: str) -> None:
+    def __init__(self, file: Any, claim: Callable[[int], None]) -> None:
         # The memory that a read of so many bytes takes, once they are unpacked and copied.
         self.memory_for: Callable[[int], int] = lambda size: 3 * size
+        self.claim = claim
         self._file = file
-        self._claim = claim
-        self._purpose = purpose
 
     def read(self, size: int) -> bytes:
-        self._claim.raise_to(self.memory_for(size), self._purpose)
+        self.claim(self.memory_for(size))
         return bytes(self._file.read(size))
 
     def __getattr__(self, name: str) -> Any:
@@ -147,9 +147,9 @@ class MeteredFile:
 
 
 @contextmanager
-def arrow_memory(memory: Allowance) -> Iterator[MemoryClaim]:
-    """pyarrow keeps what it has freed, so after a large claim it is told to give that back."""
+def metered(file: Any, memory: Allowance, purpose: str) -> Iterator[MeteredFile]:
     with MemoryClaim(memory) as claim:
-        yield claim
+        yield MeteredFile(file, partial(claim.raise_to, purpose=purpose))
+        # pyarrow keeps what it has freed, so after a large claim it is told to give that back.
         if claim.size > MemoryClaim.size:
             pa.default_memory_pool().release_unused()

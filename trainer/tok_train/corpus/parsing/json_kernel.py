@@ -13,6 +13,7 @@ from tok_train.corpus.detection.fields import Field
 from tok_train.runtime.arrays import Bytes, Int64s
 from tok_train.runtime.kernels.intrinsics import load64
 from tok_train.runtime.kernels.jit import helper, kernel
+from tok_train.splitting.flag_bits import lowest_bit
 
 _TAB, _LF, _CR, _SPACE, _QUOTE, _BACKSLASH, _COMMA, _COLON = b'\t\n\r "\\,:'
 _OPEN_OBJECT, _CLOSE_OBJECT, _OPEN_ARRAY, _CLOSE_ARRAY = b"{}[]"
@@ -67,18 +68,11 @@ def _stops(word: Any) -> Any:
 
 
 @helper
-def _lowest(flags: Any) -> int:
-    """The number of the lowest flagged byte."""
-    flag = (flags & (~flags + np.uint64(1))) >> np.uint64(7)
-    return int(np.int64(flag * np.uint64(0x0001020304050607) >> np.uint64(56)))
-
-
-@helper
 def _plain_end(data: Bytes, at: int) -> int:
     while True:
         flags = _stops(load64(data, at))
         if flags:
-            return at + _lowest(flags)
+            return at + (lowest_bit(flags) >> 3)
         at += 8
 
 
@@ -202,7 +196,8 @@ def _unescape(data: Bytes, at: int, text: Bytes, size: int) -> int:
         if not flags:
             at, size = at + 8, size + 8
             continue
-        at, size = at + _lowest(flags), size + _lowest(flags)
+        plain = lowest_bit(flags) >> 3
+        at, size = at + plain, size + plain
         if data[at] == _QUOTE:
             return size
         if data[at + 1] != _LOWER_U:

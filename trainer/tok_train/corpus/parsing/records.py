@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from tok_train.corpus import batch
 from tok_train.corpus.batch import Batch, Chunk
-from tok_train.corpus.damage import ENCODING_FIX, Damage, DamageLog, undecodable
+from tok_train.corpus.damage import Damage, DamageLog
 from tok_train.corpus.detection.fields import (
     SAMPLED_RECORDS,
     Field,
@@ -37,8 +37,8 @@ class Broken(NamedTuple):
 class Collector:
     """Gathers records into a batch. `place` turns the number of a record into its file and line."""
 
-    def __init__(self, source: Source, place: Callable[[int], str], encoding: str = "") -> None:
-        self.fields: list[Field] = []
+    def __init__(self, source: Source, place: Callable[[int], str], fields: list[Field]) -> None:
+        self.fields = fields
         self.size = 0
         self.warnings: list[str] = []
         self._has_read_fields = False
@@ -46,7 +46,7 @@ class Collector:
         self._has_named_fields = bool(source.field)
         self._place = place
         # If set, U+DC80..U+DCFF may stand for bytes that were invalid in this encoding.
-        self.encoding = encoding
+        self.encoding = ""
         self._texts: list[bytes] = []
 
     def add_record(self, record: Any, number: int) -> None:
@@ -71,8 +71,8 @@ class Collector:
         """A batch of what was added since the last call."""
         texts, self._texts, self.size = self._texts, [], 0
         found = self._log.move_to(Batch.of(texts).cut())
-        found.fields = names(self.fields) if self._has_read_fields else []
-        found.warnings = list(self.warnings)
+        found.noted.fields = names(self.fields) if self._has_read_fields else []
+        found.noted.warnings = list(self.warnings)
         return found
 
     def _add_value(self, value: Any, number: int, field: Field) -> None:
@@ -84,9 +84,8 @@ class Collector:
         elif isinstance(value, bytes):
             text = self._validated(value, number)
         else:
-            return self._bad_record(
-                number, _not_text(value, field) if self._log.wants_place else ""
-            )
+            text = None
+            self._bad_record(number, _not_text(value, field) if self._log.wants_place else "")
         if text is not None:
             self._texts.append(text)
             self.size += len(text) + 1
@@ -99,9 +98,8 @@ class Collector:
                 return self._validated(error.object, number)
             except UnicodeEncodeError as error:
                 index = error.start
-        if self._log.bad_character(
-            self._at(number), f"a lone surrogate (U+{ord(value[index]):04X})"
-        ):
+        what = f"a lone surrogate (U+{ord(value[index]):04X})"
+        if self._log.bad_character(self._at(number), what):
             return value.encode("utf-16", "surrogatepass").decode("utf-16", "replace").encode()
         return None
 
@@ -109,10 +107,7 @@ class Collector:
         try:
             data.decode()
         except UnicodeDecodeError as error:
-            what = undecodable(error, self.encoding or "utf-8")
-            fix = ENCODING_FIX if self.encoding else "Fix it"
-            keep = self._log.bad_character(self._at(number), what, fix)
-            return data.decode(errors="replace").encode() if keep else None
+            return self._log.bad_bytes(self._at(number), error, self.encoding)
         return data
 
     def _bad_record(self, number: int, what: str) -> None:
@@ -159,8 +154,8 @@ def record_chunks(
 
     rest = until_damage()
     first = list(islice(rest, SAMPLED_RECORDS))
-    collector = Collector(source, lambda line: f"{name}, line {line}")
-    collector.fields = fields or choose_fields((one.value for one in first), source.field, name)
+    fields = fields or choose_fields((one.value for one in first), source.field, name)
+    collector = Collector(source, lambda line: f"{name}, line {line}", fields)
     for value, number, collector.encoding in chain(first, rest):
         collector.add_record(value, number)
         if collector.size >= batch.BATCH_BYTES:

@@ -126,6 +126,6 @@ class StreamWindow:
 
 
 def _count_lines(data: Bytes) -> int:
-    if len(data) < 4096:
+    if len(data) < 4096:  # numpy takes nearly twice as long on a small file.
         return data.tobytes().count(b"\n")
     return int(np.count_nonzero(data == ord("\n")))

@@ -9,23 +9,19 @@ import pyarrow as pa
 from tok_train.corpus.batch import Chunk
 from tok_train.corpus.containers.content import Content
 from tok_train.corpus.damage import Damage
-from tok_train.corpus.parsing.columns import ARROW_ERRORS, ColumnReader, MeteredFile, arrow_memory
-from tok_train.runtime.budget import MemoryClaim
+from tok_train.corpus.parsing.columns import ARROW_ERRORS, ColumnReader, MeteredFile, metered
 from tok_train.runtime.errors import reason
 
 
 def read(content: Content) -> Iterator[Chunk]:
     has_footer = content.stream.peek(6) == b"ARROW1"
     opened = content.seekable() if has_footer else nullcontext(content.stream)
-    with opened as file, arrow_memory(content.context.memory) as claim:
-        yield from _record_batches(file, has_footer, content, claim)
-
-
-def _record_batches(
-    file: Any, has_footer: bool, content: Content, claim: MemoryClaim
-) -> Iterator[Chunk]:
     purpose = f"to read {content.name}, whose record batches are large"
-    file = MeteredFile(file, claim, purpose)
+    with opened as raw, metered(raw, content.context.memory, purpose) as file:
+        yield from _record_batches(file, has_footer, content)
+
+
+def _record_batches(file: MeteredFile, has_footer: bool, content: Content) -> Iterator[Chunk]:
     if has_footer:  # Feather files are usually compressed, to about half.
         file.memory_for = lambda size: 5 * size
     rows = 0
@@ -33,7 +29,7 @@ def _record_batches(
     def checked(batches: Iterable[Any]) -> Iterator[Any]:
         nonlocal rows
         for batch in batches:
-            claim.raise_to(2 * batch.nbytes, purpose)  # It may have been compressed.
+            file.claim(2 * batch.nbytes)  # It may have been compressed.
             # Arrow's files have no checksum, and its readers trust the offsets in them.
             for column in batch.select(reader.columns).columns:
                 column.validate()

@@ -7,7 +7,7 @@ from collections import deque
 from collections.abc import Iterator
 
 from tok_train.corpus import damage
-from tok_train.corpus.batch import Batch, Chunk
+from tok_train.corpus.batch import Chunk, warning_chunk
 from tok_train.corpus.containers.content import Content
 from tok_train.corpus.containers.streams import Stream
 from tok_train.corpus.damage import Damage
@@ -52,7 +52,7 @@ def read(content: Content, usual_delimiter: str = ",") -> Iterator[Chunk]:
     for chunk in record_chunks(rows, source, name, fields):
         yield chunk
         if rows.warning:
-            yield Batch(warnings=[rows.warning]).as_chunk()
+            yield warning_chunk(rows.warning)
 
 
 def _fields(layout: TableLayout, source: Source, name: str) -> list[Field]:

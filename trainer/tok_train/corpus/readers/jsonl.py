@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from tok_train.corpus import batch, damage
-from tok_train.corpus.batch import Batch, Chunk, joined
+from tok_train.corpus.batch import Batch, Chunk, ReadStats, joined
 from tok_train.corpus.containers.content import Content
 from tok_train.corpus.detection import file_formats
 from tok_train.corpus.detection.fields import choose_fields, names
@@ -26,7 +26,7 @@ _ENDING = np.frombuffer(b"\n" + bytes(json_kernel.PADDING), np.uint8)
 
 
 def read(content: Content) -> Iterator[Chunk]:
-    if file_formats.has_only_cr(content.stream.peek(file_formats.HEAD_BYTES)):
+    if file_formats.has_only_cr(content.head()):
         content = content.with_lf_for_cr()
     with content.window() as window:
         parse = _Lines(window, content).parse
@@ -56,8 +56,9 @@ class _Lines:
     def parse(self, lines: Bytes, place: Place) -> Batch:
         array = np.concatenate((lines, _ENDING))
         size, data = len(array) - json_kernel.PADDING, cache(array.tobytes)
-        collector = Collector(self._source, lambda at: place(data().count(b"\n", 0, at), at))
-        collector.fields = self._fields
+        collector = Collector(
+            self._source, lambda at: place(data().count(b"\n", 0, at), at), self._fields
+        )
         found: list[Batch] = []
         at = 0
         for _ in range(_MOST_HANDOVERS if utf8.is_utf8(array) else 0):
@@ -68,7 +69,7 @@ class _Lines:
             if count:
                 text, ends = text[: ends[count - 1]], ends[:count].copy()
                 text = text if at == size else text.copy()
-                found.append(Batch(text, ends, fields=names(self._fields)).cut())
+                found.append(Batch(text, ends, noted=ReadStats(fields=names(self._fields))).cut())
             if at == size:
                 return joined(found)
             end = data().index(b"\n", at) + 1

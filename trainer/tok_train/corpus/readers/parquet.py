@@ -11,7 +11,7 @@ from tok_train.corpus import batch
 from tok_train.corpus.batch import Chunk
 from tok_train.corpus.containers.content import Content
 from tok_train.corpus.damage import Damage, loss
-from tok_train.corpus.parsing.columns import ARROW_ERRORS, ColumnReader, MeteredFile, arrow_memory
+from tok_train.corpus.parsing.columns import ARROW_ERRORS, ColumnReader, MeteredFile, metered
 from tok_train.corpus.parsing.walking import Stretch
 from tok_train.runtime.errors import TokTrainError, library_errors, reason
 
@@ -19,12 +19,9 @@ _FIRST_ROWS, _MOST_ROWS = 16, 1024
 
 
 def read(content: Content) -> Iterator[Chunk]:
-    with (
-        content.seekable(expects_ranges=True) as file,
-        arrow_memory(content.context.memory) as claim,
-    ):
-        purpose = f"to read {content.name}, whose pages are large"
-        yield from _row_groups(MeteredFile(file, claim, purpose), content)
+    memory, purpose = content.context.memory, f"to read {content.name}, whose pages are large"
+    with content.seekable(expects_ranges=True) as raw, metered(raw, memory, purpose) as file:
+        yield from _row_groups(file, content)
 
 
 def _row_groups(file: MeteredFile, content: Content) -> Iterator[Chunk]:

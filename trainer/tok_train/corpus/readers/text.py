@@ -10,7 +10,7 @@ import numpy as np
 from tok_train.corpus.batch import Batch, Chunk
 from tok_train.corpus.containers.content import Content
 from tok_train.corpus.containers.streams import Stream
-from tok_train.corpus.damage import ENCODING_FIX, DamageLog, undecodable
+from tok_train.corpus.damage import DamageLog
 from tok_train.corpus.detection.file_formats import needs_lf_first
 from tok_train.corpus.long_documents import Context
 from tok_train.corpus.parsing import utf8
@@ -69,8 +69,7 @@ class _Parser:
                 repaired += line
             except UnicodeDecodeError as error:
                 where = place(number, offset + error.start) if log.wants_place else ""
-                if log.bad_character(where, undecodable(error, self.encoding), ENCODING_FIX):
-                    repaired += line.decode(errors="replace").encode()
+                repaired += log.bad_bytes(where, error, self.encoding) or b""
             offset += len(line)
         return np.frombuffer(repaired, np.uint8)
 

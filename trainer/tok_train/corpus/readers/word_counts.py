@@ -7,10 +7,9 @@ from functools import partial
 
 import numpy as np
 
-from tok_train.corpus.batch import Batch, Chunk
+from tok_train.corpus.batch import Batch, Chunk, warning_chunk
 from tok_train.corpus.containers.content import Content
-from tok_train.corpus.damage import ENCODING_FIX, DamageLog, undecodable
-from tok_train.corpus.detection.file_formats import HEAD_BYTES
+from tok_train.corpus.damage import DamageLog
 from tok_train.corpus.parsing.walking import walk_records
 from tok_train.corpus.parsing.windows import Place
 from tok_train.runtime.arrays import Bytes
@@ -21,17 +20,16 @@ _COUNT = re.compile(rb" *[0-9]{1,18}\s*")
 
 
 def read(content: Content) -> Iterator[Chunk]:
-    head = content.stream.peek(HEAD_BYTES)
+    head = content.head()
     if b"\r" in head[:-1] and b"\n" not in head:
         content = content.with_lf_for_cr()
     delimiter = (content.source.delimiter or "\t").encode()
-    if content.stretch.start == 0 and _lacks_spaces(head, delimiter):
-        warning = (
+    if _lacks_spaces(head, delimiter):
+        yield warning_chunk(
             f"{content.name}: no word in the list starts with a space, as most words of running "
             "text do. The tokenizer will learn no token with a space, and spend a token on each. "
             "If the words come from running text, put a space before each."
         )
-        yield Batch(warnings=[warning]).as_chunk()
     parse = partial(_parse, content.source.on_error, content.encoding, delimiter)
     with content.window() as window:
         yield from walk_records(
@@ -63,9 +61,9 @@ def _parse(on_error: str, encoding: str, delimiter: bytes, data: Bytes, place: P
         try:
             text.decode()
         except UnicodeDecodeError as error:
-            if not log.bad_character(where(), undecodable(error, encoding), ENCODING_FIX):
+            if (repaired := log.bad_bytes(where(), error, encoding)) is None:
                 continue
-            text = text.decode(errors="replace").encode()
+            text = repaired
         if times := int(count):
             texts.append(text)
             counts.append(times)

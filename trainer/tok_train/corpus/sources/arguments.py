@@ -24,6 +24,7 @@ from tok_train.runtime.redaction import redacted
 from tok_train.runtime.text import nearest, quoted
 
 Keys = Mapping[str, Any]
+_PLACE_KEYS = {*SOURCE_KINDS, "texts"}
 
 
 class CommandLineCorpus(list[str]):
@@ -46,10 +47,6 @@ class GivenSource:
     # The recipe that it stands in, if any, and its number in the list of sources.
     origin: Origin | None = None
     number: int = 0
-
-    @classmethod
-    def of(cls, keys: Source, texts: object = None) -> "GivenSource":
-        return cls(keys, keys.label, texts)
 
     @property
     def folder(self) -> Path:
@@ -107,8 +104,8 @@ def resolve_corpus(
 
 
 def refuse_splits_and_columns(corpus: Any) -> None:
-    """For a command that pools its sources, where a test split or a label would go unnoticed."""
-    if not isinstance(corpus, Mapping) or not {*SOURCE_KINDS, "texts"}.isdisjoint(corpus):
+    """Refuse a dict of splits or columns, whose test split or labels would be read as text."""
+    if not isinstance(corpus, Mapping) or not _PLACE_KEYS.isdisjoint(corpus):
         return
     lengths = [len(one) for one in corpus.values() if is_batch(one)]
     is_table = "text" in corpus or (len(lengths) > 1 and len(set(lengths)) == 1)
@@ -133,7 +130,7 @@ def _entries(corpus: Any, field: list[str] | None) -> list[tuple[str | None, Any
     if isinstance(corpus, CommandLineCorpus):
         return list(map(_name_and_place, corpus))
     if isinstance(corpus, Mapping):
-        is_source = not corpus or not {*SOURCE_KINDS, "texts"}.isdisjoint(corpus)
+        is_source = not corpus or not _PLACE_KEYS.isdisjoint(corpus)
         if isinstance(corpus, ByName) or not is_source:
             return list(corpus.items())
     elif isinstance(corpus, list | tuple) and corpus:

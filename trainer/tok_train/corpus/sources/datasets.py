@@ -7,7 +7,7 @@ what the rows are, so they stream each file, through our downloads.
 import io
 from collections.abc import Iterator
 from contextlib import contextmanager
-from contextvars import ContextVar
+from contextvars import ContextVar, copy_context
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -29,7 +29,7 @@ from tok_train.runtime.retries import retried
 _CHECKED_HUB = "tok-train-hf"
 # The other builders, such as those for folders of images, work with the Hub's own paths.
 _FILE_BUILDERS = ("parquet", "json", "csv", "text", "arrow", "webdataset", "xml")
-# The library opens files by name alone, so the reader that it works for is told in this way.
+# The library opens files by name alone, so the current unit's ReadAhead is passed in this variable.
 _read_ahead: ContextVar[ReadAhead | None] = ContextVar("read_ahead", default=None)
 
 
@@ -114,13 +114,7 @@ class DatasetReader:
             # Rows are numbered from the start of their file.
             name = self.source.label + (f" (file {self.number + 1})" if self.number else "")
             chunks = IterableReader(self.source, rows, name).chunks(context)
-            while True:
-                # Each chunk may be asked for by another thread.
-                previous = _read_ahead.set(context.ahead)
-                try:
-                    chunk = next(chunks, None)
-                finally:
-                    _read_ahead.reset(previous)
-                if chunk is None:
-                    return
-                yield chunk
+            # Each chunk may be asked for by another thread, so the variable travels with them.
+            variables = copy_context()
+            variables.run(_read_ahead.set, context.ahead)
+            yield from iter(lambda: variables.run(next, chunks, None), None)

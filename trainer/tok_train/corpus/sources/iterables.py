@@ -75,7 +75,7 @@ class IterableReader:
 
     def _item_batches(self) -> Iterator[Batch]:
         source, name = self.source, self.name
-        collector = Collector(source, lambda number: f"{name}, item {number}")
+        collector = Collector(source, lambda number: f"{name}, item {number}", fields=[])
         items = _flattened(self.texts, collector.warnings, name)
         texts: list[bytes] = []
         room = batch.BATCH_BYTES

@@ -239,9 +239,8 @@ def _warn_of_mixed_formats(files: Sequence[StoredFile], source: Source, reporter
             f"{source.label}: `documents: {source.documents}` applies to plain text only; "
             "each record's text stays one document."
         )
-    if others := [
-        name for name, format_name in named.items() if not format_name and _is_documentation(name)
-    ]:
+    unnamed = (name for name, format_name in named.items() if not format_name)
+    if others := list(filter(_is_documentation, unnamed)):
         reporter.warn(
             f"{source.label}: beside the records, {some_of(others)} will be trained on as text. "
             "If that is not meant, use a glob that leaves them out."
@@ -250,10 +249,9 @@ def _warn_of_mixed_formats(files: Sequence[StoredFile], source: Source, reporter
 
 def _is_documentation(name: str) -> bool:
     stem = name.rpartition("/")[2].partition(".")[0].upper()
-    has_other_extension = bool(file_formats.extension(name)) and not file_formats.is_named_as_data(
-        name
-    )
-    return has_other_extension or stem in ("README", "LICENSE", "SHA256SUMS", "MD5SUMS")
+    if file_formats.extension(name) and not file_formats.is_named_as_data(name):
+        return True
+    return stem in ("README", "LICENSE", "SHA256SUMS", "MD5SUMS")
 
 
 def _source_of_files(source: Source, files: Sequence[StoredFile], schema: Any = None) -> TextSource:

@@ -3,7 +3,7 @@
 import hashlib
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
@@ -56,14 +56,14 @@ class ReadingUnit:
         yield from part.of(self._sampled(self._in_turn(context, begun)), context.ahead)
         end = Batch()
         if len(begun) < len(self.readers):
-            end.files_read_and_found = (len(begun), len(self.readers))
+            end.noted.files_read, end.noted.files_found = len(begun), len(self.readers)
         yield end.as_chunk(part.room)
 
     def _spread(self, context: ReadContext, limit: int) -> Iterator[Chunk]:
-        """As much text from each file. What a short file lacks comes from the others.
+        """An equal part of `limit` from each file. What a short file lacks comes from the others.
 
-        The smallest files go first, so one round usually does it. A further round, which skips the
-        text that was taken, is needed if a file holds less text than its stored size suggests.
+        The smallest files go first, so one round is usually enough. A further round, which skips
+        the text that was taken, is needed if a file holds less text than its size suggests.
         """
         sizes = [one.stored.size or 0 for one in self.readers if isinstance(one, FileReader)]
         taken = dict.fromkeys(sorted(range(len(sizes)), key=sizes.__getitem__), 0)
@@ -183,8 +183,8 @@ def _after_bytes(found: Batch, size: int) -> Batch:
         rest.text, rest.ends = rest.text[surplus:], rest.ends - surplus
         rest.contexts.pop(0, None)
     # What is left of a document that was cut counts as a document of its own.
-    continuations = [index for index in rest.continuations if index]
-    return replace(rest, continuations=continuations, skipped=0, replaced=0, damage=None)
+    rest.continuations = [index for index in rest.continuations if index]
+    return rest.without_damage()
 
 
 def _first_bytes(found: Batch, size: int) -> Batch:
