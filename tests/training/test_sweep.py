@@ -242,10 +242,10 @@ def test_no_variant_trains_on_the_files_of_another(counts):
 def test_one_variant_is_in_memory_at_a_time_and_no_figure_shows_it(counts, monkeypatch):
     alive, most, compare = weakref.WeakSet(), [], evaluation_run.compare
 
-    def watch(measurements, *arguments):
+    def watch(measurements, *arguments, **keywords):
         alive.update(each.tokenizer for each in measurements)
         most.append(len(alive))
-        return compare(measurements, *arguments)
+        return compare(measurements, *arguments, **keywords)
 
     monkeypatch.setattr(evaluation_run, "compare", watch)
     keys = {"fit": "vi.txt", "documents": "line", "parallel": "dev"}

@@ -4,15 +4,12 @@ import math
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from itertools import compress
 from typing import get_args
 
-import numpy as np
-from numpy.typing import NDArray
-
-from tok_train.evaluation.corpus_stats import CorpusStats
 from tok_train.evaluation.cost import ModelShape, is_within_1_percent
 from tok_train.evaluation.curve import ROUND_SIZES, SizeCurve
-from tok_train.evaluation.metrics import ParallelResults
+from tok_train.evaluation.metrics import CorpusSize, ParallelResults
 from tok_train.runtime.arrays import Floats
 from tok_train.storage.folder import TokenizerFolder
 from tok_train.tokenizer.finished import Kind
@@ -23,51 +20,62 @@ PARALLEL_WIDTH, PARALLEL_HEIGHT = 1060, 190
 # The cost plot reaches this many times the minimum. Small sizes cost more, and would flatten it.
 _COST_SHOWN = 1.15
 
-Tick = tuple[float, str]
-
-
-@dataclass(frozen=True)
-class Dot:
-    x: float
-    y: float
-    vocab_size: int
-    value: float
+# A vocabulary size, and a curve's value there.
+Point = tuple[int, float]
 
 
 @dataclass(frozen=True)
 class Line:
-    tokenizer: str
-    points: str
-    dots: list[Dot]
-    # The points of a stretch that is drawn thicker.
-    highlight: str = ""
+    points: list[Point]
+    dots: list[Point]
+    # A stretch that is drawn thicker.
+    highlight: Sequence[Point] = ()
 
 
-@dataclass(frozen=True)
 class Plot:
-    title: str
-    unit: str
-    x_ticks: list[Tick]
-    y_ticks: list[Tick]
-    lines: list[Line]
+    """A line for each tokenizer, against the logarithm of the vocabulary size."""
+
+    def __init__(self, title: str, unit: str, levels: list[float], lines: dict[str, Line]) -> None:
+        """`levels` are the ticks of the y axis, from its bottom to its top."""
+        self.title, self.unit, self.levels, self.lines = title, unit, levels, lines
+        sizes = [size for line in lines.values() for size, _ in line.points]
+        self._least, self._most = min(sizes), max(sizes)
+
+    def x(self, size: int) -> float:
+        span = math.log(max(self._most, self._least + 1) / self._least)
+        return round(PLOT_WIDTH * math.log(size / self._least) / span, 1)
+
+    def y(self, value: float) -> float:
+        low, high = self.levels[0], self.levels[-1]
+        return round(PLOT_HEIGHT * (high - value) / (high - low), 1)
+
+    def polyline(self, points: Sequence[Point]) -> str:
+        return " ".join(f"{self.x(size)},{self.y(value)}" for size, value in points)
+
+    def x_ticks(self) -> list[tuple[float, str]]:
+        sizes = [size for size in ROUND_SIZES if self._least <= size <= self._most]
+        if len(sizes) < 2:
+            return [(self.x(size), f"{size:,}") for size in (self._least, self._most)]
+        return [(self.x(size), f"{size // 1000:,}k") for size in sizes[:: 1 + len(sizes) // 6]]
 
 
-@dataclass(frozen=True)
-class Column:
-    tokenizer: str
-    language: str
-    x: float
-    y: float
-    width: float
+class ParallelChart:
+    """A group of columns for each language, in the order of the first tokenizer's costs."""
 
+    def __init__(self, parallel: ParallelResults) -> None:
+        costs = [scores.relative for scores in parallel.tokenizers.values()]
+        self.languages = sorted(costs[0], key=costs[0].__getitem__)
+        self.levels = _levels(max(max(relative.values()) for relative in costs))
+        self._step = PARALLEL_WIDTH / len(self.languages)
+        self.column_width = min(0.8 * self._step / len(costs), 40)
 
-@dataclass(frozen=True)
-class ColumnChart:
-    x_ticks: list[Tick]
-    y_ticks: list[Tick]
-    # The height of the reference language.
-    reference_y: float
-    columns: list[Column]
+    def x(self, language: str, columns: float = 0) -> float:
+        """That many columns to the right of the middle of a language's group."""
+        middle = self._step * (self.languages.index(language) + 0.5)
+        return round(middle + self.column_width * columns, 1)
+
+    def y(self, value: float) -> float:
+        return round(PARALLEL_HEIGHT * (1 - value / self.levels[-1]), 1)
 
 
 @dataclass(frozen=True)
@@ -94,107 +102,37 @@ class Band:
         return sum(each.size for each in self.ranges)
 
 
-@dataclass(frozen=True)
-class _Axes:
-    """The logarithm of the vocabulary size across, and a value between two of `levels` upwards."""
-
-    least: int
-    most: int
-    levels: list[float]
-
-    def x(self, size: int) -> float:
-        span = math.log(max(self.most, self.least + 1) / self.least)
-        return round(PLOT_WIDTH * math.log(size / self.least) / span, 1)
-
-    def y(self, value: float) -> float:
-        low, high = self.levels[0], self.levels[-1]
-        return round(PLOT_HEIGHT * (high - value) / (high - low), 1)
-
-    def dots(self, curve: SizeCurve, values: Floats, merges: Sequence[int]) -> list[Dot]:
-        pairs = zip(curve.vocab_sizes[merges].tolist(), values[merges].tolist(), strict=True)
-        return [Dot(self.x(size), self.y(value), size, value) for size, value in pairs]
-
-    def points(self, curve: SizeCurve, values: Floats, is_drawn: NDArray[np.bool_]) -> str:
-        """A polyline through the points to be drawn."""
-        chosen = np.flatnonzero(is_drawn).tolist()
-        return " ".join(f"{dot.x},{dot.y}" for dot in self.dots(curve, values, chosen))
-
-    def plot(self, title: str, unit: str, lines: list[Line]) -> Plot:
-        sizes = [size for size in ROUND_SIZES if self.least <= size <= self.most]
-        x_ticks = [(self.x(size), f"{size // 1000:,}k") for size in sizes[:: 1 + len(sizes) // 6]]
-        if len(x_ticks) < 2:
-            x_ticks = [(self.x(size), f"{size:,}") for size in (self.least, self.most)]
-        y_ticks = [(self.y(level), f"{level:g}") for level in self.levels]
-        return Plot(title, unit, x_ticks, y_ticks, lines)
-
-
-def size_plot(corpus: CorpusStats, curves: Mapping[str, SizeCurve]) -> Plot:
+def size_plot(corpus: str, size: CorpusSize, curves: Mapping[str, SizeCurve]) -> Plot:
     """Bytes per token against the vocabulary size."""
-    values = {name: corpus.bytes / curve.tokens[corpus.name] for name, curve in curves.items()}
-    axes = _Axes(
-        min(int(curve.vocab_sizes[0]) for curve in curves.values()),
-        max(int(curve.vocab_sizes[-1]) for curve in curves.values()),
-        _levels(max(float(each[-1]) for each in values.values())),
-    )
-    lines = [
-        Line(
-            name,
-            axes.points(curve, values[name], values[name] > 0),
-            axes.dots(curve, values[name], curve.marked_merges()),
-        )
-        for name, curve in curves.items()
-    ]
-    return axes.plot(corpus.name, "Bytes per token", lines)
+    lines = {}
+    for name, curve in curves.items():
+        points = _points(curve, size.bytes / curve.tokens[corpus])
+        lines[name] = Line(points, [points[merges] for merges in curve.marked_merges()])
+    highest = max(value for line in lines.values() for _, value in line.points)
+    return Plot(corpus, "Bytes per token", _levels(highest), lines)
 
 
 def cost_plot(
-    model: ModelShape, corpora: list[CorpusStats], curves: Mapping[str, SizeCurve]
+    model: ModelShape, corpora: Mapping[str, CorpusSize], curves: Mapping[str, SizeCurve]
 ) -> Plot:
     """MFLOPs per byte against the vocabulary size, near the minimum of each curve."""
-    size = sum(corpus.bytes for corpus in corpora)
-    values = {name: model.along(curve, size) / 1e6 for name, curve in curves.items()}
-    minima = [float(each.min()) for each in values.values()]
+    size = sum(corpus.bytes for corpus in corpora.values())
+    costs = {name: model.along(curve, size) / 1e6 for name, curve in curves.items()}
+    minima = [float(each.min()) for each in costs.values()]
     levels = _levels(_COST_SHOWN * max(minima), min(minima))
-    shown = {name: each <= levels[-1] for name, each in values.items()}
-    sizes = np.concatenate([curve.vocab_sizes[shown[name]] for name, curve in curves.items()])
-    axes = _Axes(int(sizes.min()), int(sizes.max()), levels)
-    lines = [
-        Line(
-            name,
-            axes.points(curve, values[name], shown[name]),
-            axes.dots(curve, values[name], [int(values[name].argmin())]),
-            axes.points(curve, values[name], is_within_1_percent(values[name])),
+    lines = {}
+    for name, values in costs.items():
+        points = _points(curves[name], values)
+        lines[name] = Line(
+            list(compress(points, values <= levels[-1])),
+            dots=[points[values.argmin()]],
+            highlight=list(compress(points, is_within_1_percent(values))),
         )
-        for name, curve in curves.items()
-    ]
-    return axes.plot("MFLOPs per byte against ids", "MFLOPs per byte", lines)
+    return Plot("MFLOPs per byte against ids", "MFLOPs per byte", levels, lines)
 
 
-def parallel_chart(parallel: ParallelResults) -> ColumnChart:
-    """A group of columns for each language, in the order of the first tokenizer's costs."""
-    costs = {name: scores.relative for name, scores in parallel.tokenizers.items()}
-    first = next(iter(costs.values()))
-    languages = sorted(first, key=first.__getitem__)
-    levels = _levels(max(max(relative.values()) for relative in costs.values()))
-    step = PARALLEL_WIDTH / len(languages)
-    width = min(0.8 * step / len(costs), 40)
-
-    def x(language: int, tokenizer: float) -> float:
-        return round(step * (language + 0.5) + width * (tokenizer - len(costs) / 2), 1)
-
-    def y(value: float) -> float:
-        return round(PARALLEL_HEIGHT * (1 - value / levels[-1]), 1)
-
-    return ColumnChart(
-        [(x(place, len(costs) / 2), language) for place, language in enumerate(languages)],
-        [(y(level), f"{level:g}") for level in levels],
-        y(1),
-        [
-            Column(name, language, x(place, series), y(relative[language]), round(0.9 * width, 1))
-            for series, (name, relative) in enumerate(costs.items())
-            for place, language in enumerate(languages)
-        ],
-    )
+def _points(curve: SizeCurve, values: Floats) -> list[Point]:
+    return list(zip(curve.vocab_sizes.tolist(), values.tolist(), strict=True))
 
 
 def _levels(highest: float, lowest: float = 0) -> list[float]:

@@ -141,19 +141,13 @@ class Measurement:
         return reduce(np.add, (usage.counts for usage in self.usage_by_corpus.values()))
 
 
-@dataclass(frozen=True)
-class Comparison:
-    corpora: list[CorpusStats]
-    measurements: list[Measurement]
-
-
 def compare(
     measurements: list[Measurement],
     corpora: Mapping[str, TextSource],
     reporter: Reporter,
     threads: int,
-) -> Comparison:
-    """Read each corpus once, and add it to every measurement.
+) -> list[CorpusStats]:
+    """Read each corpus once, add it to every measurement, and return the corpora's sizes.
 
     Args:
         measurements: One for each tokenizer.
@@ -163,11 +157,10 @@ def compare(
     """
     _note_slow_encoders(measurements, reporter)
     Texts.of(Batch())  # Compile before threads start.
-    stats = [
+    return [
         _read(name, numbered(corpus.read(name, reporter), name, number), measurements, threads)
         for number, (name, corpus) in enumerate(corpora.items())
     ]
-    return Comparison(stats, measurements)
 
 
 def fit_bigrams(

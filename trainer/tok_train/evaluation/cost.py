@@ -7,7 +7,7 @@ from decimal import Decimal
 import numpy as np
 from numpy.typing import NDArray
 
-from tok_train.evaluation.curve import NoCurve, SizeCurve
+from tok_train.evaluation.curve import SizeCurve
 from tok_train.runtime.arrays import Floats, Int64s
 from tok_train.runtime.errors import RecipeError
 from tok_train.runtime.text import quoted
@@ -63,10 +63,10 @@ class ModelShape:
         tokens: Int64s = np.sum(list(curve.tokens.values()), axis=0)
         return self.flops_per_token(curve.vocab_sizes) * tokens / corpus_bytes
 
-    def cost(self, vocab_size: int, bytes_per_token: float, curve: SizeCurve | NoCurve) -> Cost:
+    def cost(self, vocab_size: int, bytes_per_token: float, curve: SizeCurve | None) -> Cost:
         flops = float(self.flops_per_token(vocab_size)) / bytes_per_token
         embedding = self.hidden_size * vocab_size
-        if isinstance(curve, NoCurve):
+        if curve is None:
             return Cost(flops, embedding, None, None)
         costs = self.along(curve, 1)
         near = curve.vocab_sizes[is_within_1_percent(costs)]
@@ -78,8 +78,6 @@ def is_within_1_percent(costs: Floats) -> NDArray[np.bool_]:
     return costs <= 1.01 * float(costs.min())
 
 
-def is_cheapest_at_the_end(cost: Cost | None, curve: SizeCurve | NoCurve) -> bool:
-    if cost is None or cost.cheapest_size is None or isinstance(curve, NoCurve):
-        return False
+def is_near_the_end(vocab_size: int, curve: SizeCurve) -> bool:
     first, last = curve.vocab_sizes[[0, -1]].tolist()
-    return bool(cost.cheapest_size - first >= _NEAR_THE_END * (last - first))
+    return bool(vocab_size - first >= _NEAR_THE_END * (last - first))

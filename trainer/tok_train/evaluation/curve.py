@@ -15,7 +15,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from tok_train.encoding.word_model import merge_encoder, spell
-from tok_train.evaluation.comparison import Comparison, Measurement
+from tok_train.evaluation.comparison import Measurement
 from tok_train.runtime.arrays import Int64s
 from tok_train.tokenizer.finished import FinishedTokenizer
 
@@ -57,19 +57,8 @@ class SizeCurve:
         return SizeCurve(self.vocab_sizes[kept], tokens)
 
 
-def size_curves(comparison: Comparison) -> dict[str, SizeCurve | NoCurve]:
-    """Each tokenizer's curve, or the reason why it has none, by name."""
-    curves: dict[str, SizeCurve | NoCurve] = {}
-    for measurement in comparison.measurements:
-        try:
-            curves[measurement.name] = size_curve(measurement)
-        except NoCurve as reason:
-            # Its traceback would keep the whole measurement in memory.
-            curves[measurement.name] = reason.with_traceback(None)
-    return curves
-
-
 def size_curve(measurement: Measurement) -> SizeCurve:
+    """Raises NoCurve if the curve would not be exact."""
     tokenizer = measurement.tokenizer
     _require_exact_curve(tokenizer)
     # A step joins two parts of a token. For each: the token's id, and how many merges it needs.

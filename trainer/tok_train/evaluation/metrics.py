@@ -3,17 +3,17 @@
 import math
 import re
 import string
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import filterfalse
 
 import numpy as np
 
 from tok_train.evaluation.bigram import Bits, resampled
-from tok_train.evaluation.comparison import Comparison, Measurement
+from tok_train.evaluation.comparison import Measurement
 from tok_train.evaluation.corpus_stats import CorpusStats
 from tok_train.evaluation.cost import Cost, ModelShape
-from tok_train.evaluation.curve import NoCurve, SizeCurve
+from tok_train.evaluation.curve import SizeCurve
 from tok_train.runtime.arrays import Int64s
 from tok_train.runtime.results import CommandResult
 from tok_train.tokenizer.characters import is_partial, mixes_characters
@@ -129,41 +129,18 @@ def renyi_efficiency(counts: Int64s, vocab_size: int) -> float:
     return math.log(np.sum(shares**RENYI_ORDER)) / (1 - RENYI_ORDER) / math.log(vocab_size)
 
 
-def measure(
-    comparison: Comparison,
-    curves: Mapping[str, SizeCurve | NoCurve],
-    model: ModelShape | None,
-    baseline: Bits,
-) -> Results:
-    """`baseline` has the bigram bits of the first tokenizer, which may be of another comparison."""
-    corpora, bigrams = comparison.corpora, _Bigrams(comparison, baseline)
-    return Results(
-        {each.name: CorpusSize(each.bytes, each.words, each.texts) for each in corpora},
-        {
-            measurement.name: _scores(
-                measurement, corpora, curves[measurement.name], bigrams, model
-            )
-            for measurement in comparison.measurements
-        },
+def parallel_scores(measurement: Measurement) -> ParallelScores:
+    """Each corpus of the measurement is a language, and the first is the reference."""
+    usages = measurement.usage_by_corpus.items()
+    tokens = {language: usage.tokens for language, usage in usages}
+    counts = list(tokens.values())
+    return ParallelScores(
+        worst_to_best=max(counts) / min(counts),
+        gini=gini(counts),
+        tokens=tokens,
+        relative={language: count / counts[0] for language, count in tokens.items()},
+        round_trip_failures={language: usage.round_trip_failures for language, usage in usages},
     )
-
-
-def measure_parallel(comparison: Comparison) -> ParallelResults:
-    """Each corpus is a language, and the first is the reference."""
-    reference, scores = comparison.corpora[0], {}
-    for measurement in comparison.measurements:
-        usages = measurement.usage_by_corpus.items()
-        tokens = {language: usage.tokens for language, usage in usages}
-        scores[measurement.name] = ParallelScores(
-            worst_to_best=max(tokens.values()) / min(tokens.values()),
-            gini=gini(list(tokens.values())),
-            tokens=tokens,
-            relative={
-                language: count / tokens[reference.name] for language, count in tokens.items()
-            },
-            round_trip_failures={language: usage.round_trip_failures for language, usage in usages},
-        )
-    return ParallelResults(reference.name, reference.texts, scores)
 
 
 def _curve_points(curve: SizeCurve, corpora: list[CorpusStats]) -> list[CurvePoint]:
@@ -175,11 +152,11 @@ def _curve_points(curve: SizeCurve, corpora: list[CorpusStats]) -> list[CurvePoi
     return points
 
 
-def _scores(
+def tokenizer_scores(
     measurement: Measurement,
     corpora: list[CorpusStats],
-    curve: SizeCurve | NoCurve,
-    bigrams: "_Bigrams",
+    curve: SizeCurve | None,
+    bigrams: "Bootstrap",
     model: ModelShape | None,
 ) -> TokenizerScores:
     size, joins = len(measurement.tokenizer.tokens), _joins(measurement)
@@ -195,18 +172,18 @@ def _scores(
         gini=gini(costs),
         overall=overall,
         corpora=scores,
-        size_curve=None if isinstance(curve, NoCurve) else _curve_points(curve, corpora),
+        size_curve=_curve_points(curve, corpora) if curve else None,
         cost=model.cost(size, overall.bytes_per_token, curve) if model else None,
     )
 
 
 def _score(
-    measurement: Measurement, corpora: list[CorpusStats], joins: Int64s, bigrams: "_Bigrams"
+    measurement: Measurement, corpora: list[CorpusStats], joins: Int64s, bigrams: "Bootstrap"
 ) -> Score:
     usage_by_corpus = [measurement.usage_by_corpus[corpus.name] for corpus in corpora]
     counts = np.sum([usage.counts for usage in usage_by_corpus], axis=0)
     tokens, size = int(counts.sum()), len(measurement.tokenizer.tokens)
-    words = sum(corpus.words for corpus in corpora)
+    words, bits = sum(corpus.words for corpus in corpora), measurement.bits
     punctuation, joined_punctuation, line_ends, joined_line_ends = (joins @ counts).tolist()
     return Score(
         tokens=tokens,
@@ -217,15 +194,13 @@ def _score(
         round_trip_failures=sum(usage.round_trip_failures for usage in usage_by_corpus),
         joined_punctuation=joined_punctuation / punctuation if punctuation else None,
         joined_line_ends=joined_line_ends / line_ends if line_ends else None,
-        bigram_bits_per_byte=_bits_per_byte(measurement.bits, corpora)
-        if measurement.bits
-        else None,
+        bigram_bits_per_byte=_bits_per_byte(bits, corpora) if bits else None,
         bigram_difference=bigrams.difference(measurement, corpora),
     )
 
 
 def _joins(measurement: Measurement) -> Int64s:
-    """Four rows, by id: a token's punctuation, the joined part of it, and so for its line feeds."""
+    """Four counts for each id: punctuation, joined punctuation, line feeds, joined line feeds."""
     tokenizer = measurement.tokenizer
     joins = np.zeros((4, tokenizer.id_limit), np.int64)
     for id_ in np.flatnonzero(measurement.total_counts()).tolist():
@@ -243,21 +218,21 @@ def _bits_per_byte(bits: Bits, corpora: list[CorpusStats]) -> float:
     return total / sum(corpus.bytes for corpus in corpora)
 
 
-class _Bigrams:
-    """Sets each tokenizer's bigram bits against the baseline, on the same resampled documents."""
+class Bootstrap:
+    """Compares each tokenizer's bigram bits with `baseline`, on the same resampled documents."""
 
-    def __init__(self, comparison: Comparison, baseline: Bits) -> None:
+    def __init__(
+        self, measurements: list[Measurement], corpora: list[CorpusStats], baseline: Bits
+    ) -> None:
         self._baseline = baseline
-        self._others = [
-            each for each in comparison.measurements if each.bits and each.bits is not baseline
-        ]
+        self._others = [each for each in measurements if each.bits and each.bits is not baseline]
         self._resamples = {
             corpus.name: resampled(
                 corpus.bootstrap_bytes,
                 [each.bits[corpus.name] - baseline[corpus.name] for each in self._others],
                 seed,
             )
-            for seed, corpus in enumerate(comparison.corpora)
+            for seed, corpus in enumerate(corpora)
             if self._others
         }
 

@@ -13,10 +13,10 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from tok_train.evaluation import charts, tables
 from tok_train.evaluation.audit.detectors import audit_of
 from tok_train.evaluation.audit.results import OTHER_TEXT_NOTE, AuditFinding, AuditResult, by_place
-from tok_train.evaluation.comparison import Comparison, Measurement
+from tok_train.evaluation.comparison import Measurement
 from tok_train.evaluation.corpus_stats import CorpusStats
-from tok_train.evaluation.cost import Cost, ModelShape
-from tok_train.evaluation.curve import ROUND_SIZES, NoCurve, SizeCurve
+from tok_train.evaluation.cost import ModelShape
+from tok_train.evaluation.curve import ROUND_SIZES, SizeCurve
 from tok_train.evaluation.metrics import Results
 from tok_train.evaluation.variants import LEGEND, Settings, variant_rows
 from tok_train.runtime.errors import RecipeError, TokTrainError
@@ -40,7 +40,7 @@ class Shown:
 class PagePart:
     """What the page shows of one tokenizer. It is small, since a sweep keeps up to 200."""
 
-    curve: SizeCurve | NoCurve
+    curve: SizeCurve | None
     audit: AuditResult
     bands: list[charts.Band]
     longest: list[Shown]
@@ -49,25 +49,16 @@ class PagePart:
 
     @classmethod
     def of(
-        cls,
-        measurement: Measurement,
-        comparison: Comparison,
-        curve: SizeCurve | NoCurve,
-        cost: Cost | None,
+        cls, measurement: Measurement, corpora: list[CorpusStats], curve: SizeCurve | None
     ) -> "PagePart":
         """The measurement must have been made with `follows_documents`, for its audit."""
-        if isinstance(curve, SizeCurve):
-            curve = curve.thinned(cost.cheapest_size if cost else None)
-        audit = audit_of(measurement, comparison)
+        audit = audit_of(measurement, corpora)
         return cls(
             curve,
             replace(audit, findings=list(map(_shortened, audit.findings))),
             charts.layout_bands(charts.id_ranges(measurement.folder)),
             _longest_tokens(measurement),
-            {
-                corpus.name: list(_shown_tokens(measurement, corpus.excerpt))
-                for corpus in comparison.corpora
-            },
+            {corpus.name: list(_shown_tokens(measurement, corpus.excerpt)) for corpus in corpora},
         )
 
 
@@ -78,13 +69,14 @@ def _shortened(finding: AuditFinding) -> AuditFinding:
 
 
 def render_page(
-    corpora: list[CorpusStats],
     results: Results,
     parts: Mapping[str, PagePart],
+    no_curve: Mapping[str, str],
     model: ModelShape | None,
     variants: Mapping[str, Settings] | None,
 ) -> str:
-    curves = {name: one.curve for name, one in parts.items() if isinstance(one.curve, SizeCurve)}
+    """`parts`, `no_curve` (the reasons) and `variants` are by the tokenizers' names."""
+    curves = {name: part.curve for name, part in parts.items() if part.curve}
     environment = Environment(
         loader=PackageLoader("tok_train.evaluation"),
         autoescape=True,
@@ -110,20 +102,18 @@ def render_page(
         variant_legend=LEGEND,
         model=model,
         cost_rows=tables.cost_rows(results),
-        cost_plot=model and curves and charts.cost_plot(model, corpora, curves),
+        cost_plot=model and curves and charts.cost_plot(model, results.corpora, curves),
         bigram_rows=tables.bigram_rows(results, by_corpus=False),
         bigram_corpus_rows=tables.bigram_rows(results, by_corpus=True),
-        warnings=results.warnings,
         has_failures=any(each.overall.round_trip_failures for each in results.tokenizers.values()),
         best=max(
             score.bytes_per_token
             for scores in results.tokenizers.values()
             for score in scores.corpora.values()
         ),
-        plots=[charts.size_plot(corpus, curves) for corpus in corpora if curves],
-        size_rows=_size_rows(corpora, curves),
-        no_curve={name: part.curve for name, part in parts.items() if name not in curves},
-        parallel_chart=results.parallel and charts.parallel_chart(results.parallel),
+        plots=[charts.size_plot(*corpus, curves) for corpus in results.corpora.items() if curves],
+        size_rows=_size_rows(results, curves),
+        no_curve=no_curve,
         other_text_note=OTHER_TEXT_NOTE,
         parts=parts,
     )
@@ -135,19 +125,19 @@ def _visible(text: bytes | str) -> str:
     return printable(text.replace("\n", "↵").replace("\t", "⇥"))
 
 
-def _size_rows(corpora: list[CorpusStats], curves: dict[str, SizeCurve]) -> tables.Rows:
+def _size_rows(results: Results, curves: dict[str, SizeCurve]) -> tables.Rows:
     sizes = [
         size
         for size in ROUND_SIZES
         if any(curve.merges_within(size) is not None for curve in curves.values())
     ]
     rows = [["corpus", "tokenizer", *(f"{size:,}" for size in sizes), "all merges"]]
-    for corpus in corpora:
+    for corpus, text in results.corpora.items():
         for name, curve in curves.items():
-            tokens = curve.tokens[corpus.name]
+            tokens = curve.tokens[corpus]
             places = [*map(curve.merges_within, sizes), -1]
-            cells = ("" if at is None else f"{corpus.bytes / tokens[at]:.3f}" for at in places)
-            rows.append([corpus.name, name, *cells])
+            cells = ("" if at is None else f"{text.bytes / tokens[at]:.3f}" for at in places)
+            rows.append([corpus, name, *cells])
     return rows
 
 

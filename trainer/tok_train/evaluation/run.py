@@ -7,10 +7,16 @@ from tok_train.corpus.batch import TextSource
 from tok_train.corpus.sources.opening import open_iterable
 from tok_train.evaluation.bigram import FEWEST_DOCUMENTS, Bits
 from tok_train.evaluation.comparison import Measurement, compare, fit_bigrams
-from tok_train.evaluation.corpus_stats import CorpusStats
-from tok_train.evaluation.cost import ModelShape, is_cheapest_at_the_end
-from tok_train.evaluation.curve import size_curves
-from tok_train.evaluation.metrics import Results, measure, measure_parallel
+from tok_train.evaluation.cost import ModelShape, is_near_the_end
+from tok_train.evaluation.curve import NoCurve, size_curve
+from tok_train.evaluation.metrics import (
+    Bootstrap,
+    CorpusSize,
+    ParallelResults,
+    Results,
+    parallel_scores,
+    tokenizer_scores,
+)
 from tok_train.evaluation.page import PageFile, PagePart, render_page
 from tok_train.evaluation.variants import Settings
 from tok_train.runtime.errors import TokTrainError
@@ -25,26 +31,14 @@ class _Gathered:
     """What is kept of the tokenizers that have been measured. The dicts are by their names."""
 
     results: Results = field(default_factory=lambda: Results({}, {}))
-    corpora: list[CorpusStats] = field(default_factory=list)
     # The bigram bits of the first tokenizer.
     baseline: Bits = field(default_factory=dict)
     page_parts: dict[str, PagePart] = field(default_factory=dict)
+    # For each without a size curve, the reason.
+    no_curve: dict[str, str] = field(default_factory=dict)
     # For each with round-trip failures: the first that NFC does not explain, or else "".
     failures: dict[str, str] = field(default_factory=dict)
     cheapest_at_the_end: list[str] = field(default_factory=list)
-
-    def add_results(self, later: Results) -> None:
-        results = self.results
-        if results.corpora and results.corpora != later.corpora:
-            raise TokTrainError(
-                "the text to compare on changed between two readings, so the figures would not be "
-                "comparable. Save it to a file that stays as it is."
-            )
-        results.corpora = later.corpora
-        results.tokenizers |= later.tokenizers
-        if results.parallel and later.parallel:
-            results.parallel.tokenizers.update(later.parallel.tokenizers)
-        results.parallel = results.parallel or later.parallel
 
     def add_failures(self, measurements: list[Measurement]) -> None:
         for each in measurements:
@@ -85,45 +79,63 @@ class Evaluation:
             variants: The settings of a sweep's tokenizers by name, for the page.
         """
         gathered = _Gathered()
-        for folders in groups:
-            self._measure(folders, gathered)
+        with compiling_for(self.reporter):
+            for folders in groups:
+                self._measure(folders, gathered)
         results = gathered.results
         for warning in (*_round_trip_warnings(gathered.failures), *_figure_warnings(gathered)):
             self.reporter.warn(warning)
         results.warnings = self.reporter.warnings
         if self.page_file:
-            page = render_page(gathered.corpora, results, gathered.page_parts, self.model, variants)
+            page = render_page(
+                results, gathered.page_parts, gathered.no_curve, self.model, variants
+            )
             self.page_file.write(page)
             self.reporter.note(f"wrote {self.page_file.name}")
         return results
 
     def _measure(self, folders: list[TokenizerFolder], gathered: _Gathered) -> None:
-        reporter, threads = self.reporter, self.threads
+        measurements = [Measurement(folder, bool(self.page_file)) for folder in folders]
+        if self.fit:
+            fit_bigrams(measurements, self.fit, self.reporter, self.threads)
         sentences = (line for lines in self.languages.values() for line in lines)
-        corpora = self.corpora or {"parallel": open_iterable(sentences)}
-        with compiling_for(reporter):
-            measurements = [Measurement(folder, bool(self.page_file)) for folder in folders]
-            if self.fit:
-                fit_bigrams(measurements, self.fit, reporter, threads)
-            comparison = compare(measurements, corpora, reporter, threads)
-            curves = size_curves(comparison)
-        gathered.corpora = comparison.corpora
+        sources = self.corpora or {"parallel": open_iterable(sentences)}
+        corpora = compare(measurements, sources, self.reporter, self.threads)
+        sizes = {each.name: CorpusSize(each.bytes, each.words, each.texts) for each in corpora}
+        if gathered.results.corpora not in ({}, sizes):
+            raise TokTrainError(
+                "the text to compare on changed between two readings, so the figures would not be "
+                "comparable. Save it to a file that stays as it is."
+            )
+        gathered.results.corpora = sizes
         gathered.baseline = gathered.baseline or measurements[0].bits
-        results = measure(comparison, curves, self.model, gathered.baseline)
+        bigrams = Bootstrap(measurements, corpora, gathered.baseline)
+        for each in measurements:
+            try:
+                curve = size_curve(each)
+            except NoCurve as reason:
+                curve, gathered.no_curve[each.name] = None, str(reason)
+            scores = tokenizer_scores(each, corpora, curve, bigrams, self.model)
+            gathered.results.tokenizers[each.name] = scores
+            cheapest = scores.cost.cheapest_size if scores.cost else None
+            if curve and cheapest and is_near_the_end(cheapest, curve):
+                gathered.cheapest_at_the_end.append(each.name)
+            if self.page_file:
+                thinned = curve.thinned(cheapest) if curve else None
+                gathered.page_parts[each.name] = PagePart.of(each, corpora, thinned)
         if self.corpora:
             gathered.add_failures(measurements)
         if self.languages:
-            sources = {name: open_iterable(lines) for name, lines in self.languages.items()}
-            fresh = [measurement.fresh_copy() for measurement in measurements]
-            results.parallel = measure_parallel(compare(fresh, sources, Reporter(quiet=True), 1))
-            gathered.add_failures(fresh)
-        gathered.add_results(results)
+            self._measure_languages([each.fresh_copy() for each in measurements], gathered)
+
+    def _measure_languages(self, measurements: list[Measurement], gathered: _Gathered) -> None:
+        sources = {name: open_iterable(lines) for name, lines in self.languages.items()}
+        reference = compare(measurements, sources, Reporter(quiet=True), threads=1)[0]
+        results = gathered.results
+        results.parallel = results.parallel or ParallelResults(reference.name, reference.texts, {})
         for each in measurements:
-            curve, cost = curves[each.name], results.tokenizers[each.name].cost
-            if is_cheapest_at_the_end(cost, curve):
-                gathered.cheapest_at_the_end.append(each.name)
-            if self.page_file:
-                gathered.page_parts[each.name] = PagePart.of(each, comparison, curve, cost)
+            results.parallel.tokenizers[each.name] = parallel_scores(each)
+        gathered.add_failures(measurements)
 
 
 def _round_trip_warnings(failures: Mapping[str, str]) -> Iterator[str]:

@@ -5,7 +5,7 @@ A line feed in a heading breaks it in the terminal, and is a space on the page.
 """
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from itertools import zip_longest
+from itertools import compress, zip_longest
 from textwrap import fill
 
 from tok_train.evaluation.metrics import Difference, ParallelResults, Results, Score
@@ -79,7 +79,7 @@ def cost_rows(results: Results) -> Rows | None:
             "{:,} to {:,}".format(*near) if near else "-",
         ]
         rows.append([name, *cells])
-    return rows if len(costs) > 1 else [row[:2] + row[3:] for row in rows]  # Without `change`.
+    return _without_empty_columns(rows)
 
 
 def bigram_rows(results: Results, by_corpus: bool) -> Rows | None:
@@ -92,7 +92,13 @@ def bigram_rows(results: Results, by_corpus: bool) -> Rows | None:
         for name, score in zip(results.tokenizers, scores, strict=True):
             bits = optional(score.bigram_bits_per_byte, ".4f")
             rows.append([corpus, name, bits, *_difference_cells(score.bigram_difference)])
-    return [row[0 if by_corpus else 1 : None if len(results.tokenizers) > 1 else 3] for row in rows]
+    return _without_empty_columns(rows if by_corpus else [row[1:] for row in rows])
+
+
+def _without_empty_columns(rows: Rows) -> Rows:
+    """With one tokenizer, the columns that compare it with the first are empty."""
+    is_filled = [any(column) for column in zip(*rows[1:], strict=True)]
+    return [list(compress(row, is_filled)) for row in rows]
 
 
 def _difference_cells(difference: Difference | None) -> list[str]:
@@ -115,7 +121,7 @@ def evaluation_tables(results: Results, with_corpora: bool = True, details: bool
     """`details`: every figure for each corpus, even if there are several tokenizers."""
     is_alone = len(results.tokenizers) == 1
     rows = tokenizer_rows(results)
-    parts = [fitted(rows if is_alone else numbered(rows))]
+    parts = [fitted(rows if is_alone else _numbered(rows))]
     if with_corpora and (details or is_alone):
         parts.append(fitted(corpus_rows(results), name_columns=2))
     elif with_corpora:
@@ -132,7 +138,7 @@ def evaluation_tables(results: Results, with_corpora: bool = True, details: bool
     return "\n\n".join(parts)
 
 
-def numbered(rows: Rows) -> Rows:
+def _numbered(rows: Rows) -> Rows:
     """Numbers before the names, for the tables that have a column for each tokenizer."""
     heads, *body = rows
     return [heads] + [

@@ -9,7 +9,7 @@ from textwrap import fill
 from typing import Any
 
 from tok_train.evaluation.metrics import Results
-from tok_train.evaluation.tables import WIDTH, Rows, evaluation_tables, fitted, numbered
+from tok_train.evaluation.tables import WIDTH, Rows, evaluation_tables, fitted
 from tok_train.runtime.results import CommandResult
 from tok_train.runtime.text import printable
 
@@ -100,9 +100,9 @@ def variant_rows(variants: Mapping[str, Settings], results: Results) -> Rows:
 def sweep_summary(result: SweepResult, with_corpora: bool, details: bool) -> str:
     """The tables of `eval`, and last the table of the variants."""
     settings = {variant.name: variant.settings for variant in result.variants}
-    heads, *rows = numbered(variant_rows(settings, result.evaluation))
-    # The settings repeat the names, so the numbers are enough here.
-    rows = [[f"{name.partition(' ')[0]} {mark}", *cells] for name, mark, *cells in rows]
+    heads, *rows = variant_rows(settings, result.evaluation)
+    # The settings repeat the names, so the numbers of the first table are enough here.
+    rows = [[f"{number} {mark}", *cells] for number, (_, mark, *cells) in enumerate(rows, 1)]
     return (
         f"{evaluation_tables(result.evaluation, with_corpora, details)}\n\n"
         f"{fitted([['variant', *heads[2:]], *rows])}\n{fill(LEGEND, WIDTH)}\n"

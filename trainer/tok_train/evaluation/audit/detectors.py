@@ -12,7 +12,7 @@ import numpy as np
 from tok_train.evaluation.audit.results import AuditedToken, AuditFinding, AuditResult, FindingKind
 from tok_train.evaluation.audit.script_shares import script_shares
 from tok_train.evaluation.audit.secrets import SecretFinder
-from tok_train.evaluation.comparison import Comparison, Measurement
+from tok_train.evaluation.comparison import Measurement
 from tok_train.evaluation.corpus_stats import CorpusStats
 from tok_train.evaluation.token_documents import ENOUGH_DOCUMENTS, NEIGHBOURS, STRETCH_TOKENS, Place
 from tok_train.runtime.redaction import redacted
@@ -101,15 +101,13 @@ _FROM_LONG_DOCUMENTS = _DESCRIPTIONS["few_documents"]._replace(
 _WARNED_OF = ("secrets", "few_documents", "missing_numbers")
 
 
-def audit_of(measurement: Measurement, comparison: Comparison) -> AuditResult:
+def audit_of(measurement: Measurement, corpora: list[CorpusStats]) -> AuditResult:
     """Audit the learned tokens of a tokenizer on all the corpora together.
 
-    Args:
-        measurement: One of those in `comparison`, made with `follows_documents`.
-        comparison: What `compare` returned.
+    `measurement` must be made with `follows_documents`. `corpora` is what `compare` returned.
     """
     auditor = _Auditor(measurement)
-    documents = sum(corpus.documents for corpus in comparison.corpora)
+    documents = sum(corpus.documents for corpus in corpora)
     stretches = int(measurement.total_counts().sum()) // STRETCH_TOKENS
     has_enough_documents = max(documents, stretches) >= _FEWEST_DOCUMENTS
     found: dict[FindingKind, list[AuditedToken]] = {
@@ -121,7 +119,7 @@ def audit_of(measurement: Measurement, comparison: Comparison) -> AuditResult:
         "partial_characters": auditor.partial_characters(),
     }
     descriptions = dict(_DESCRIPTIONS)
-    if auditor.are_mostly_from_long_documents(found["few_documents"], comparison.corpora):
+    if auditor.are_mostly_from_long_documents(found["few_documents"], corpora):
         descriptions["few_documents"] = _FROM_LONG_DOCUMENTS
     findings = [
         AuditFinding(kind, f"{counted(len(tokens), 'token')} {summary}", keys, advice, tokens)
@@ -137,7 +135,7 @@ def audit_of(measurement: Measurement, comparison: Comparison) -> AuditResult:
     return AuditResult(
         tokenizer=measurement.name,
         learned_tokens=len(auditor.learned),
-        bytes=sum(corpus.bytes for corpus in comparison.corpora),
+        bytes=sum(corpus.bytes for corpus in corpora),
         documents=documents,
         covers_vocabulary=len(found["unused"]) <= _MOST_UNUSED * len(auditor.learned),
         findings=findings,
@@ -177,11 +175,7 @@ class _Auditor:
         }
 
     def _credit_parts(self) -> None:
-        tokenizer, counts, documents = (
-            self._tokenizer,
-            self._total_counts,
-            self._total_documents,
-        )
+        tokenizer, counts, documents = self._tokenizer, self._total_counts, self._total_documents
         ids = tokenizer.ids
         for left, right in sorted(tokenizer.merges, key=lambda pair: -len(tokenizer.joined(*pair))):
             whole = ids[tokenizer.joined(left, right)]
