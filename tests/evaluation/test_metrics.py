@@ -10,7 +10,7 @@ from tokenizers import Tokenizer, decoders, models, normalizers, pre_tokenizers,
 
 from helpers.toy_tokenizers import from_hub
 from tok_train.corpus import batch
-from tok_train.evaluation.corpus_stats import Texts
+from tok_train.evaluation.corpus_stats import CorpusStats, count_words
 from tok_train.evaluation.metrics import gini, renyi_efficiency
 
 NOT_MEASURED = "joined_punctuation", "joined_line_ends", "bigram_bits_per_byte", "bigram_difference"
@@ -167,9 +167,21 @@ SPACES = [chr(code) for code in range(0x3100) if chr(code).isspace()]
     st.lists(st.lists(st.sampled_from([*SPACES, *"\0\x1b!é\u200b🙂", "a b\n" * 50])).map("".join))
 )
 def test_words_are_those_of_str_split(texts):
-    measured = Texts.of(batch.Batch.of([text.encode() for text in texts]))
-    assert measured.words == sum(len(text.split()) for text in texts)
-    assert measured.characters.tolist() == [len(text) for text in texts if text]
+    words = count_words(batch.Batch.of([text.encode() for text in texts]))
+    assert words == sum(len(text.split()) for text in texts)
+
+
+def test_the_excerpt_is_whole_lines_from_inside_the_corpus_however_it_is_batched():
+    texts = ["", *("".join(f"{text} é {line}\n" for line in range(99)) for text in range(60))]
+    found = []
+    for size in (1, 7, len(texts)):
+        stats = CorpusStats("a")
+        for first in range(0, len(texts), size):
+            stats.add(batch.Batch.of([text.encode() for text in texts[first : first + size]]), 0)
+        found.append((stats.excerpt, stats.texts, stats.bytes))
+    ((excerpt, count, size),) = set(found)
+    assert (count, size) == (60, len("".join(texts).encode()))
+    assert excerpt.count("\n") == 8 and f"\n{excerpt}" in "".join(texts[2:])
 
 
 def test_joined_punctuation_and_line_ends(byte_tokenizer, write, eval_json):

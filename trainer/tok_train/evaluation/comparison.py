@@ -14,7 +14,7 @@ from tok_train.corpus.batch import Batch, TextSource
 from tok_train.encoding.round_trips import RoundTrips
 from tok_train.encoding.text_encoder import TextEncoder
 from tok_train.evaluation.bigram import Bits, Edges, PairCounter, Scorer, by_group
-from tok_train.evaluation.corpus_stats import CorpusStats, Texts
+from tok_train.evaluation.corpus_stats import CorpusStats, count_words
 from tok_train.evaluation.token_documents import (
     Numbered,
     Occurrences,
@@ -156,7 +156,7 @@ def compare(
         threads: How many batches are encoded at a time. The result does not depend on it.
     """
     _note_slow_encoders(measurements, reporter)
-    Texts.of(Batch())  # Compile before threads start.
+    count_words(Batch())  # Compile before threads start.
     return [
         _read(name, numbered(corpus.read(name, reporter), name, number), measurements, threads)
         for number, (name, corpus) in enumerate(corpora.items())
@@ -205,18 +205,17 @@ def _note_slow_encoders(measurements: list[Measurement], reporter: Reporter) -> 
 def _read(
     name: str, parts: Iterator[Numbered], measurements: list[Measurement], threads: int
 ) -> CorpusStats:
-    def measure(part: Numbered) -> tuple[Numbered, Texts, list[_Outcome]]:
-        return part, Texts.of(part.batch), [each.measure(name, part) for each in measurements]
+    def measure(part: Numbered) -> tuple[Numbered, int, list[_Outcome]]:
+        return part, count_words(part.batch), [each.measure(name, part) for each in measurements]
 
     corpus = CorpusStats(name)
-    for part, texts, outcomes in in_order(measure, parts, threads):
-        corpus.add(texts)
+    for part, words, outcomes in in_order(measure, parts, threads):
+        corpus.add(part.batch, words)
         corpus.documents = int(part.documents[-1])
         if measurements[0].bigram:
             corpus.bootstrap_bytes += by_group(part.documents, np.diff(part.batch.ends, prepend=0))
         for measurement, outcome in zip(measurements, outcomes, strict=True):
             measurement.add(name, part, outcome)
-    corpus.end_group()
     if not corpus.bytes:
         raise TokTrainError(f"the corpus {name} holds no text. Check its path and field.")
     for measurement in measurements:
