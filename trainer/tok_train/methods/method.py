@@ -12,8 +12,6 @@ from tok_train.methods.learner.vocabulary import Learned, Vocabulary
 from tok_train.planning.job import Job
 from tok_train.planning.layout import Arrangement
 from tok_train.planning.starting_point import StartingPoint
-from tok_train.recipe.origin import Origin
-from tok_train.recipe.schema import Recipe
 from tok_train.runtime.errors import Key
 from tok_train.runtime.json_files import Json
 from tok_train.runtime.resources import Resources
@@ -34,11 +32,6 @@ class Method(ABC):
     A step returns what it made, and changes none of its arguments. A step that finds a fault in the
     recipe raises KeyProblem, and the run adds the file and line.
     """
-
-    @classmethod
-    @abstractmethod
-    def for_recipe(cls, recipe: Recipe, origin: Origin) -> "Method | None":
-        """The method with its settings, or None if the recipe does not ask for it."""
 
     def adjust(self, start: StartingPoint) -> StartingPoint:
         """Change the pipeline, or bring tokens and merges to start from."""

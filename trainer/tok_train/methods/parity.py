@@ -40,23 +40,23 @@ class Parity(Method):
     def __init__(self, settings: schema.Parity, origin: Origin) -> None:
         self._settings = settings
         self._origin = origin
-        # By language, in the order of the corpus. One of the two stays empty.
+        # By language, in the order of the corpus. There are either dev files or ratios.
+        self._dev_files: dict[str, Path] = {}
         self._dev_lines: dict[str, list[str]] = {}
         self._ratios: dict[str, float] = {}
         self._reference = ""
-
-    @classmethod
-    def for_recipe(cls, recipe: schema.Recipe, origin: Origin) -> Method | None:
-        if recipe.parity and recipe.base:
-            raise KeyProblem(_KEY, "this cannot be combined with `base`. Remove one of them.")
-        return cls(recipe.parity, origin) if recipe.parity else None
 
     def prepare(self, job: Job) -> None:
         settings, sources, reporter = self._settings, job.inputs.sources, job.reporter
         if settings.dev:
             folder = self._origin.folder(*_DEV_KEY) / Path(settings.dev).expanduser()
-            self._dev_lines = _read_dev_set(folder, [one.name for one in sources], reporter)
-            self._reference = _reference(settings, list(language_files(folder)), self._dev_lines)
+            try:
+                files = language_files(folder)
+                self._dev_files = _matching_files(folder, files, sources, reporter)
+                self._dev_lines = read_parallel(self._dev_files, reporter)
+            except TokTrainError as error:
+                raise KeyProblem(_DEV_KEY, str(error)) from None
+            self._reference = _reference(settings, list(files), self._dev_files)
             if any(one.ratio for one in sources):
                 reporter.warn("`parity.dev` is set, so the sources' `ratio` is not used.")
         elif settings.target or settings.reference:
@@ -83,9 +83,7 @@ class Parity(Method):
             )
 
     def input_files(self) -> list[tuple[Key, Path]]:
-        folder = self._origin.folder(*_DEV_KEY) / Path(self._settings.dev or "").expanduser()
-        files = language_files(folder) if self._dev_lines else {}
-        return [(_DEV_KEY, files[name]) for name in self._dev_lines]
+        return [(_DEV_KEY, path) for path in self._dev_files.values()]
 
     def learn(
         self, job: Job, vocabulary: Vocabulary, counted: Counted, resources: Resources
@@ -94,7 +92,7 @@ class Parity(Method):
         schedule = _WorstOffFirst(self._settings, dev, self._ratios, self._reference)
         learned = learn_merges(vocabulary, counted, resources, schedule=schedule)
         schedule.outcome.tell(self._settings, job.reporter)
-        return learned.reporting({"parity": schedule.outcome.for_manifest()})
+        return replace(learned, manifest={"parity": schedule.outcome.for_manifest()})
 
     def _dev_words(self, job: Job, resources: Resources) -> dict[str, Words]:
         if not self._dev_lines:
@@ -272,33 +270,22 @@ def _ratios_of(sources: Sequence[WeightedSource]) -> dict[str, float]:
     return ratios
 
 
-def _warn_of_misnamed(
-    folder: Path, names: Sequence[str], files: Mapping[str, Path], reporter: Reporter
-) -> None:
-    """Code has no dev file on purpose, but hi beside Hi.txt or hin_Deva.txt has none by mistake."""
-    taken = [files.get(name) for name in names]
-    spare = sorted(path.name for path in folder.iterdir() if path not in taken)
+def _matching_files(
+    folder: Path, files: Mapping[str, Path], sources: Sequence[WeightedSource], reporter: Reporter
+) -> dict[str, Path]:
+    """Those of the dev folder's `files` that have the name of a source."""
+    names = list(dict.fromkeys(source.name for source in sources if source.name))
+    matched = {name: files[name] for name in names if name in files}
+    if not matched:
+        raise TokTrainError(
+            f"no file in {folder} matches a source's `name`. Its .txt files: "
+            f"{', '.join(files) or 'none'}. The names: {', '.join(names) or 'none'}. "
+            "Give each language's source a `name`, and call its dev file NAME.txt."
+        )
+    # A source may have no dev file on purpose, but hi beside Hi.txt or hin_Deva.txt is a mistake.
+    spare = sorted(path.name for path in folder.iterdir() if path not in matched.values())
     for name in names:
         alike = [file for file in spare if file.lower().startswith(name.lower())]
-        if alike and name not in files:
+        if alike and name not in matched:
             reporter.warn(f"if {alike[0]} is the dev file of {name}, rename it {name}.txt.")
-
-
-def _read_dev_set(
-    folder: Path, names: Sequence[str | None], reporter: Reporter
-) -> dict[str, list[str]]:
-    """The sentences of each name that has a file in `folder`."""
-    named = list(dict.fromkeys(filter(None, names)))
-    try:
-        files = language_files(folder)
-        if matched := {name: files[name] for name in named if name in files}:
-            _warn_of_misnamed(folder, named, files, reporter)
-            return read_parallel(matched, reporter)
-    except TokTrainError as error:
-        raise KeyProblem(_DEV_KEY, str(error)) from None
-    raise KeyProblem(
-        _DEV_KEY,
-        f"no file in {folder} matches a source's `name`. Its .txt files: "
-        f"{', '.join(files) or 'none'}. The names: {', '.join(named) or 'none'}. "
-        "Give each language's source a `name`, and call its dev file NAME.txt.",
-    )
+    return matched

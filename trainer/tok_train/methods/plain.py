@@ -5,16 +5,10 @@ from tok_train.methods.learner.learner import learn_merges
 from tok_train.methods.learner.vocabulary import Learned, Vocabulary
 from tok_train.methods.method import Method
 from tok_train.planning.job import Job
-from tok_train.recipe.origin import Origin
-from tok_train.recipe.schema import Recipe
 from tok_train.runtime.resources import Resources
 
 
 class Plain(Method):
-    @classmethod
-    def for_recipe(cls, recipe: Recipe, origin: Origin) -> Method:
-        return cls()
-
     def learn(
         self, job: Job, vocabulary: Vocabulary, counted: Counted, resources: Resources
     ) -> Learned:

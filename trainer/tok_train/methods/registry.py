@@ -1,4 +1,4 @@
-"""Which methods a recipe trains with. A new method is added to one of the two lists."""
+"""Which methods a recipe trains with, in the order in which they run."""
 
 from tok_train.methods.continued.method import Continued
 from tok_train.methods.method import Method
@@ -8,13 +8,20 @@ from tok_train.methods.required_tokens import Required
 from tok_train.methods.superwords import Superwords
 from tok_train.recipe.origin import Origin
 from tok_train.recipe.schema import Recipe
-
-# The first of these that the recipe asks for counts the corpus and learns the first merges.
-_FIRST: list[type[Method]] = [Parity, Continued, Plain]
-# Each of these that it asks for follows, in this order.
-_LATER: list[type[Method]] = [Superwords, Required]
+from tok_train.runtime.errors import KeyProblem
 
 
 def methods_for(recipe: Recipe, origin: Origin) -> list[Method]:
-    first = next(filter(None, (kind.for_recipe(recipe, origin) for kind in _FIRST)))
-    return [first, *filter(None, (kind.for_recipe(recipe, origin) for kind in _LATER))]
+    """The first method learns the first merges, and each later one continues from there."""
+    if recipe.parity and recipe.base:
+        raise KeyProblem(("parity",), "this cannot be combined with `base`. Remove one of them.")
+    methods: list[Method] = [Plain()]
+    if recipe.parity:
+        methods = [Parity(recipe.parity, origin)]
+    elif recipe.base:
+        methods = [Continued(recipe, recipe.base, origin)]
+    if recipe.superwords:
+        methods.append(Superwords(recipe.superwords, recipe.digits))
+    if recipe.required_tokens:
+        methods.append(Required(recipe, origin))
+    return methods

@@ -39,20 +39,15 @@ class _Term(NamedTuple):
 
 
 class Required(Method):
-    def __init__(self, terms: list[_Term], files: dict[Key, Path]) -> None:
-        self._files = files
-        self._terms = terms
-        # Each term, by the word that the pipeline turns it into.
-        self._words: dict[str, _Term] = {}
-
-    @classmethod
-    def for_recipe(cls, recipe: Recipe, origin: Origin) -> Method | None:
-        files: dict[Key, Path] = {
+    def __init__(self, recipe: Recipe, origin: Origin) -> None:
+        self._files: dict[Key, Path] = {
             (*_KEY, n): origin.folder(*_KEY, n, "file") / Path(entry.file).expanduser()
             for n, entry in enumerate(recipe.required_tokens)
             if entry.file
         }
-        return cls(list(_terms(recipe, files)), files) if recipe.required_tokens else None
+        self._terms = list(_terms(recipe, self._files))
+        # Each term, by the word that the pipeline turns it into.
+        self._words: dict[str, _Term] = {}
 
     def input_files(self) -> list[tuple[Key, Path]]:
         return list(self._files.items())
@@ -126,11 +121,9 @@ class Required(Method):
             for word, term in self._words.items()
             if word not in whole
         }
-        room = plan.layout.room(alphabet)
+        room, rules = plan.layout.room(alphabet), token_rules(plan)
         try:
-            result = with_required(list(terms), merges, fixed, fixed + room, token_rules(plan))[
-                fixed:
-            ]
+            result = with_required(list(terms), merges, fixed, fixed + room, rules)[fixed:]
         except Unbuildable as fault:
             raise terms[fault.word].problem(
                 "cannot be built: `model.max_token_length`, `forbidden_tokens`, a word affix or an "

@@ -13,7 +13,6 @@ from tok_train.methods.method import Method
 from tok_train.planning.job import Job
 from tok_train.planning.starting_point import StartingPoint
 from tok_train.recipe import schema
-from tok_train.recipe.origin import Origin
 from tok_train.recipe.pipeline import superwords_pattern_with_digits
 from tok_train.recipe.steps import check_regex
 from tok_train.runtime.budget import TooLarge
@@ -29,10 +28,6 @@ class Superwords(Method):
     def __init__(self, settings: schema.Superwords, digits: str | None) -> None:
         self._settings = settings
         self._digits = digits
-
-    @classmethod
-    def for_recipe(cls, recipe: schema.Recipe, origin: Origin) -> Method | None:
-        return cls(recipe.superwords, recipe.digits) if recipe.superwords else None
 
     def adjust(self, start: StartingPoint) -> StartingPoint:
         steps = start.pipeline.pre_tokenizers
@@ -93,7 +88,7 @@ class Superwords(Method):
         # Most words of this pass occur once, so `min_word_count` would leave nothing.
         restrictions = Restrictions(settings.merges, settings.max_words, min_word_count=1)
         learned = learn_merges(vocabulary, counted, resources, restrictions)
-        return learned.reporting({"superword_sources": counted.describe_sources()})
+        return replace(learned, manifest={"superword_sources": counted.describe_sources()})
 
 
 def _digit_groups(pipeline: Pipeline) -> list[str]:

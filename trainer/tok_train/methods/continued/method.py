@@ -48,21 +48,15 @@ _FRAMING_KEYS = ("add_bos", "add_eos", "post_processor", "roles")
 
 class Continued(Method):
     def __init__(self, recipe: Recipe, settings: Base, origin: Origin) -> None:
-        self._recipe = recipe
-        self._settings = settings
-        self._origin = origin
-
-    @classmethod
-    def for_recipe(cls, recipe: Recipe, origin: Origin) -> Method | None:
-        if not recipe.base:
-            return None
         clashes: list[Key] = [(key,) for key in FIXED_BY_BASE if key in recipe.model_fields_set]
         options = ("byte_fallback", "continuing_subword_prefix", "end_of_word_suffix")
         clashes += [("model", key) for key in options if getattr(recipe.model, key)]
         if clashes:
             raise KeyProblem(clashes[0], "`base` brings its own pipeline. Remove this key.")
-        _check_scripts(recipe.base.scripts)
-        return cls(recipe, recipe.base, origin)
+        _check_scripts(settings.scripts)
+        self._recipe = recipe
+        self._settings = settings
+        self._origin = origin
 
     def adjust(self, start: StartingPoint) -> StartingPoint:
         name = self._settings.tokenizer

@@ -1,1 +1,1 @@
-"""What all methods share: the interface, and the way from word counts to merges."""
+"""What all methods share: the way from word counts to merges."""

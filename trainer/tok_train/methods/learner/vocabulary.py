@@ -1,6 +1,6 @@
 """The tokens and merges so far, which each step of training takes and returns."""
 
-from collections.abc import Callable, Collection, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
@@ -123,6 +123,3 @@ class Learned:
     bytes_per_token: float
     # Keys for the manifest.
     manifest: Json = field(default_factory=dict)
-
-    def reporting(self, keys: Mapping[str, object]) -> "Learned":
-        return replace(self, manifest=self.manifest | dict(keys))
