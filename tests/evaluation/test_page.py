@@ -97,7 +97,7 @@ def test_a_report_replaces_an_earlier_one_with_the_same_bytes(
 
 def layout_of(reference):
     ranges = id_ranges(TokenizerFolder.find(str(reference)))
-    return [(each.kind, each.first, each.last) for each in ranges]
+    return [(kind, ids[0], ids[-1]) for kind, ids in ranges]
 
 
 def test_layout_has_every_kind(tmp_path, write):

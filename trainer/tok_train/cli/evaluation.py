@@ -18,17 +18,19 @@ from tok_train.cli.options import (
     Folder,
     Force,
     Limit,
+    Memory,
+    Quiet,
+    RecipePath,
     Reference,
+    Scheduler,
+    Settings,
     Strict,
+    Threads,
     corpus_argument,
     print_result,
 )
-from tok_train.cli.training import Memory, Quiet, RecipePath, Scheduler, Settings
 from tok_train.runtime.errors import RecipeError
 
-Threads = Annotated[
-    int | None, Option(metavar="N", help="How many threads. Default: one for each core.")
-]
 Parallel = Annotated[
     Path | None,
     Option(metavar="DIR", help="The same sentences in several languages, as NAME.txt files."),

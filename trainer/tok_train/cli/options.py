@@ -20,6 +20,24 @@ Force = Annotated[bool, Option("--force", help="Replace an existing output.")]
 AsJson = Annotated[bool, Option("--json", help="Print the result as JSON.")]
 Strict = Annotated[bool, Option("--strict", help="Exit with status 1 if there is a warning.")]
 
+# The commands that train take these.
+RecipePath = Annotated[Path, Argument(metavar="RECIPE", help="A YAML recipe.")]
+Settings = Annotated[
+    list[str] | None,
+    Option("--set", metavar="KEY=VALUE", help="Change a dotted key of the recipe to a YAML value."),
+]
+Threads = Annotated[
+    int | None, Option(metavar="N", min=1, help="How many threads. Default: one for each core.")
+]
+Memory = Annotated[
+    str | None,
+    Option(
+        metavar="SIZE",
+        help="Memory for the whole process, such as 8GB. Default: 85% of what is free.",
+    ),
+]
+Scheduler = Annotated[str | None, Option(metavar="ADDRESS", help="Count on this Dask cluster.")]
+Quiet = Annotated[bool, Option("--quiet", "-q", help="Print only warnings and errors.")]
 
 # Every command that reads a corpus beside a tokenizer takes these.
 Corpus = Annotated[

@@ -9,28 +9,21 @@ from typing import Annotated
 from typer import Argument, Exit, Option
 
 from tok_train import api
-from tok_train.cli.options import AsJson, Force, Strict, print_result
+from tok_train.cli.options import (
+    AsJson,
+    Force,
+    Memory,
+    Quiet,
+    RecipePath,
+    Scheduler,
+    Settings,
+    Strict,
+    Threads,
+    print_result,
+)
 from tok_train.cli.summaries import check_summary, sources_table, training_summary
 from tok_train.runtime.errors import RecipeError
 from tok_train.runtime.text import printable
-
-RecipePath = Annotated[Path, Argument(metavar="RECIPE", help="A YAML recipe.")]
-Settings = Annotated[
-    list[str] | None,
-    Option("--set", metavar="KEY=VALUE", help="Change a dotted key of the recipe to a YAML value."),
-]
-Threads = Annotated[
-    int | None, Option(metavar="N", min=1, help="How many threads. Default: one for each core.")
-]
-Memory = Annotated[
-    str | None,
-    Option(
-        metavar="SIZE",
-        help="Memory for the whole process, such as 8GB. Default: 85% of what is free.",
-    ),
-]
-Scheduler = Annotated[str | None, Option(metavar="ADDRESS", help="Count on this Dask cluster.")]
-Quiet = Annotated[bool, Option("--quiet", "-q", help="Print only warnings and errors.")]
 
 
 def _limit_library_threads(threads: int | None) -> None:

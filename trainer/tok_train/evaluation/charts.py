@@ -79,27 +79,12 @@ class ParallelChart:
 
 
 @dataclass(frozen=True)
-class IdRange:
-    kind: Kind
-    first: int
-    last: int
-
-    @property
-    def size(self) -> int:
-        return self.last - self.first + 1
-
-
-@dataclass(frozen=True)
 class Band:
-    """All the ids of one kind."""
+    """All the ids of one kind, and their SVG path."""
 
     kind: Kind
-    ranges: list[IdRange]
+    ranges: list[range]
     path: str
-
-    @property
-    def size(self) -> int:
-        return sum(each.size for each in self.ranges)
 
 
 def size_plot(corpus: str, size: CorpusSize, curves: Mapping[str, SizeCurve]) -> Plot:
@@ -143,27 +128,28 @@ def _levels(highest: float, lowest: float = 0) -> list[float]:
     return [step * index for index in range(int(lowest / step), math.ceil(highest / step) + 1)]
 
 
-def id_ranges(folder: TokenizerFolder) -> list[IdRange]:
+def id_ranges(folder: TokenizerFolder) -> list[tuple[Kind, range]]:
     """The ranges of consecutive ids that have the same kind."""
-    ranges: list[IdRange] = []
+    ranges: list[tuple[Kind, range]] = []
     for id_, kind in folder.tokenizer.kinds.items():
         if folder.tokenizer.tokens[id_] in folder.reserved:
             kind = "reserved"
-        extends = ranges and ranges[-1].kind == kind and ranges[-1].last == id_ - 1
-        ranges.append(IdRange(kind, ranges.pop().first if extends else id_, id_))
+        extends = ranges and ranges[-1][0] == kind and ranges[-1][1].stop == id_
+        ranges.append((kind, range(ranges.pop()[1].start if extends else id_, id_ + 1)))
     return ranges
 
 
-def layout_bands(ranges: Sequence[IdRange]) -> list[Band]:
+def layout_bands(folder: TokenizerFolder) -> list[Band]:
     """A strip from id 0 to the last. Short ranges are widened, or one id would not show."""
+    ranges = id_ranges(folder)
     floor = min(7.0, 0.3 * STRIP_WIDTH / len(ranges))
-    per_id = (STRIP_WIDTH - floor * len(ranges)) / (ranges[-1].last + 1)
-    members: dict[Kind, list[IdRange]] = defaultdict(list)
+    per_id = (STRIP_WIDTH - floor * len(ranges)) / folder.tokenizer.id_limit
+    members: dict[Kind, list[range]] = defaultdict(list)
     paths: dict[Kind, list[str]] = defaultdict(list)
-    for index, each in enumerate(ranges):
-        start, width = floor * index + per_id * each.first, floor + per_id * each.size
-        members[each.kind].append(each)
-        paths[each.kind].append(f"M{start:.2f} 0h{width:.2f}v1H{start:.2f}z")
+    for index, (kind, ids) in enumerate(ranges):
+        start, width = floor * index + per_id * ids.start, floor + per_id * len(ids)
+        members[kind].append(ids)
+        paths[kind].append(f"M{start:.2f} 0h{width:.2f}v1H{start:.2f}z")
     return [
         Band(kind, members[kind], "".join(paths[kind])) for kind in get_args(Kind) if kind in paths
     ]

@@ -56,7 +56,7 @@ class PagePart:
         return cls(
             curve,
             replace(audit, findings=list(map(_shortened, audit.findings))),
-            charts.layout_bands(charts.id_ranges(measurement.folder)),
+            charts.layout_bands(measurement.folder),
             _longest_tokens(measurement),
             {corpus.name: list(_shown_tokens(measurement, corpus.excerpt)) for corpus in corpora},
         )

@@ -13,13 +13,13 @@ from tok_train.methods.method import Method
 from tok_train.planning.job import Job
 from tok_train.planning.starting_point import StartingPoint
 from tok_train.recipe import schema
-from tok_train.recipe.pipeline import superwords_pattern_with_digits
 from tok_train.recipe.steps import check_regex
 from tok_train.runtime.budget import TooLarge
 from tok_train.runtime.errors import KeyProblem, TokTrainError
 from tok_train.runtime.resources import Resources
 from tok_train.tokenizer.byte_alphabet import BYTE_ALPHABET
 from tok_train.tokenizer.pipeline import TO_BYTES, Pipeline, bare_tokenizer, split_step
+from tok_train.tokenizer.presets import with_digits
 
 _KEY = ("superwords",)
 
@@ -33,10 +33,15 @@ class Superwords(Method):
         steps = start.pipeline.pre_tokenizers
         if not steps or steps[-1]["type"] != "ByteLevel" or start.pipeline.space_marker():
             raise KeyProblem(_KEY, "this needs `alphabet: bytes`, and no Metaspace.")
-        pattern = self._settings.pattern
-        check_regex(pattern, (*_KEY, "pattern"))
-        if self._digits:
-            pattern = superwords_pattern_with_digits(pattern, self._digits)
+        given = self._settings.pattern
+        check_regex(given, (*_KEY, "pattern"))
+        pattern = with_digits(given, self._digits) if self._digits else given
+        if not pattern:
+            raise KeyProblem(
+                (*_KEY, "pattern"),
+                r"`digits` replaces this regex's option for digits, and needs exactly one. "
+                r"Make \p{N}{1,3} its first option, and remove any other for digits.",
+            )
         return replace(
             start,
             exported_pre_tokenizers=[split_step(pattern), TO_BYTES],

@@ -99,13 +99,3 @@ def steps_with_digits(steps: list[Json], rule: str) -> list[Json]:
             f"{{split: '{DIGIT_RULES[rule]}'}}",
         )
     return [split_step(new) if new else step for step, new in zip(steps, patterns, strict=True)]
-
-
-def superwords_pattern_with_digits(pattern: str, rule: str) -> str:
-    if changed := with_digits(pattern, rule):
-        return changed
-    raise KeyProblem(
-        ("superwords", "pattern"),
-        r"`digits` replaces this regex's option for digits, and needs exactly one. "
-        r"Make \p{N}{1,3} its first option, and remove any other for digits.",
-    )
