@@ -48,7 +48,7 @@ class _Figure:
 
 
 def _figures(results: Results) -> list[_Figure]:
-    """The figures that have a better direction. The joined shares have none: they are a trade."""
+    """The figures that variants are judged on. For the joined shares, no direction is better."""
     scores = list(results.tokenizers.values())
     # More ids always compress better, so their price counts too: in FLOPs, if they are known.
     if flops := [each.cost.flops_per_byte / 1e6 for each in scores if each.cost]:

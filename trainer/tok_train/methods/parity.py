@@ -76,7 +76,7 @@ class Parity(Method):
                 reporter.warn(f"`parity.target` is set, so `parity.{key}` is not used.")
         elif others := dict.fromkeys(n for n in map(_language, sources) if n not in languages):
             lacking = "dev file" if settings.dev else "`ratio`"
-            # Without a pooled start, their text would be read for nothing.
+            # With `after: 0`, these sources are read but never used, so that gets a warning.
             (reporter.note if settings.after else reporter.warn)(
                 f"{', '.join(others)}: no {lacking}, so this text counts only in the first "
                 f"{settings.after:,} merges (`parity.after`)."

@@ -100,7 +100,7 @@ class Required(Method):
         revised = vocabulary.relearned(
             self._merges(vocabulary.plan, merges, fixed, vocabulary.alphabet)
         )
-        # The last merges are the ones to give way, and a later method has learned those.
+        # Required tokens replace the last merges, and with `superwords` those are its merges.
         reserved = job.plan.start.reserved_merges
         if reserved and (lost := set(vocabulary.learned[-reserved:]) - set(revised.learned)):
             job.reporter.warn(

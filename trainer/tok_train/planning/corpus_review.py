@@ -12,7 +12,7 @@ from tok_train.corpus.context import ReadContext
 from tok_train.counting.inputs import Inputs
 from tok_train.planning.plan import Plan
 from tok_train.planning.review import pipeline_panics
-from tok_train.tokenizer.pipeline import bare_tokenizer
+from tok_train.tokenizer.pipeline import bare_tokenizer, normalized
 
 # Of each batch that is read. Every training run pays for this search.
 _SEARCHED_BYTES = 500_000
@@ -64,6 +64,6 @@ def _marked_words(data: bytes) -> Iterable[str]:
 def _cuts_at_marks(cutter: Tokenizer, word: str) -> bool:
     if cutter.pre_tokenizer is None:
         return False
-    word = cutter.normalizer.normalize_str(word) if cutter.normalizer else word
+    word = normalized(cutter, word)
     starts = {start for _, (start, _) in cutter.pre_tokenizer.pre_tokenize_str(word)}
     return any(n in starts and _is_mark(pair[1]) for n, pair in enumerate(pairwise(word), 1))

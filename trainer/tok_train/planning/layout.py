@@ -1,7 +1,7 @@
 """Which token gets which id.
 
-Declared tokens hold their places, and the alphabet, the learned tokens and fillers flow around
-them. Ids are given only after training, so they never change which merges are learned.
+Declared tokens get the ids that the recipe gives them. The alphabet, the learned tokens and fillers
+take the rest, in that order. Ids are given only after training, so they never change a merge.
 """
 
 import itertools
@@ -81,7 +81,7 @@ class Layout:
 
         self.declared: dict[str, Declared] = {}
         for token in [token for _, token in self._pinned] + self._last:
-            self._declare(token, byte_level)
+            self._declare(token)
         self.room(BYTE_ALPHABET if byte_level else [])
         self._places(self.size)
 
@@ -129,13 +129,13 @@ class Layout:
         return self._fill(self.size, alphabet, [])
 
     def added_ids(self) -> dict[str, int]:
-        """As they will be unless the vocabulary shrinks."""
+        """The ids of the added tokens, as they will be unless the vocabulary shrinks."""
         return {token.content: n for n, token in self._places(self.size).items() if token.added}
 
     def _rounded(self, size: int) -> int:
         return -(-size // self._multiple) * self._multiple
 
-    def _declare(self, token: Declared, byte_level: bool) -> None:
+    def _declare(self, token: Declared) -> None:
         shown = quoted(token.content)
         if earlier := self.declared.get(token.content):
             raise KeyProblem(
@@ -148,7 +148,7 @@ class Layout:
             raise KeyProblem(
                 token.key, f"{shown} has a lone surrogate. Write the character itself."
             )
-        if byte_level and from_stand_ins(token.content) not in (None, token.content.encode()):
+        if self._byte_level and from_stand_ins(token.content) not in (None, token.content.encode()):
             raise KeyProblem(
                 token.key,
                 f"{shown} would decode as garbage: a byte-level decoder reads its accented letters "
@@ -248,13 +248,9 @@ def _block(block: Block, number: int) -> Iterator[Declared]:
                 f"there is no such slot. Use {slots.start} to {slots.stop - 1}.",
             )
     for slot in slots:
-        place: Key
-        if slot in reserve.names:
-            content, kind, place = (
-                reserve.names[slot],
-                _named(reserve.special),
-                (*at_reserve, "names", slot),
-            )
+        if name := reserve.names.get(slot):
+            place = (*at_reserve, "names", slot)
+            yield _declared(Token(content=name), _named(reserve.special), place, reserve.special)
         else:
-            content, kind, place = slot_name(reserve.pattern, slot), "reserved", at_reserve
-        yield _declared(Token(content=content), kind, place, reserve.special)
+            name = slot_name(reserve.pattern, slot)
+            yield _declared(Token(content=name), "reserved", at_reserve, reserve.special)

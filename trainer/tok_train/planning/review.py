@@ -133,7 +133,7 @@ def _small_document(plan: Plan) -> Json:
 
 
 def _warn_of_lost_text(plan: Plan, reporter: Reporter) -> None:
-    """A base's own pipeline and tokens are not the recipe's doing, so only new tokens count."""
+    """With a base, only the new tokens are tested: the recipe cannot change the base's pipeline."""
     declared, has_base = plan.layout.declared.values(), bool(plan.start.tokens)
     added = [content for content, kind, _, entry in declared if entry and kind != "base"]
     if has_base and not added:

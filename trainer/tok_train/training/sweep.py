@@ -40,7 +40,7 @@ _UNSAFE_IN_YAML = re.compile("[\x7f-\x9f\u2028\u2029\ufeff\ufffe\uffff]")
 
 @dataclass(frozen=True)
 class Choice:
-    """One value of a varied key, and its YAML. Only the recipe knows whether `no` is text."""
+    """One value of a varied key, and its YAML: the key decides whether `no` is false or text."""
 
     value: Any
     text: str
@@ -177,7 +177,7 @@ class Sweep:
 
     @contextmanager
     def _run(self, variant: Variant) -> Iterator[Run]:
-        """A new run, whose errors name the variant. Keeping 200 could take much memory."""
+        """A new run, whose errors name the variant. Runs are not kept: 200 take much memory."""
         own = [f"{key}={choice.text}" for key, choice in variant.choices.items()]
         try:
             loaded = load_recipe(self.recipe, [*self.settings, *own])
@@ -246,7 +246,7 @@ class Sweep:
                         variant.warnings = warnings
                         return
             self.reporter.note(f"training {variant.name}{' again' * folder.exists()}.")
-            # Claimed first, so that a kill just after the folder appears leaves it ours.
+            # Recorded before training, so that after a kill the next sweep may replace the folder.
             note_in_record({})
             run.job.counting = shared.counting
             result = run.train(replace(self.options, force=True))

@@ -1,4 +1,4 @@
-"""Limits on the tokens that `base` may learn: its `scripts`, and a SentencePiece base's habits.
+"""Limits on the tokens that `base` may learn: its `scripts`, and a SentencePiece base's rules.
 
 The trainer of Llama 2 and Mistral kept digits and line ends apart by options that left no trace in
 the pipeline, so those rules are worked out from the base's tokens.

@@ -29,7 +29,7 @@ def token_rules(plan: Plan, accepts: TokenTest | None = None) -> Rules:
 
 
 def _avoids_affixes(spelling: Spelling) -> TokenTest | None:
-    """Refuses tokens whose text holds an affix, such as `</w>`: they would be taken for marked."""
+    """Refuses tokens whose own text holds an affix, such as `</w>`: it would read as a marker."""
     if not spelling.affixes:
         return None
     prefix, suffix = (
