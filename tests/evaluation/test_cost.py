@@ -44,6 +44,12 @@ def test_a_minimum_at_the_end_and_a_tokenizer_without_a_curve(cli, byte_tokenize
     assert "t1.json: the cheapest size is at the end of the curve" in outcome.err
 
 
+def test_a_tiny_cost_keeps_four_digits(cli, byte_tokenizer, write):
+    model = "--model-size", "1000", "--hidden-size", "8"
+    outcome = cli("eval", byte_tokenizer(), "--corpus", write("a", "abab"), *model)
+    assert outcome.out.splitlines()[-1].split()[1] == "0.006096"
+
+
 @pytest.mark.parametrize("size", ["1.5B", "1500m", " 1.5 b", "1_500_000_000", "1.5e9", 1.5e9])
 def test_ways_to_write_a_model_size(size):
     assert ModelShape.parse(size, 8).parameters == 1_500_000_000

@@ -1,4 +1,5 @@
 import json
+import re
 from html.parser import HTMLParser
 
 import pytest
@@ -78,6 +79,13 @@ def test_the_cost_is_drawn_and_the_bigrams_listed(page, byte_tokenizer, write):
     (stretch,) = (each["points"] for _, each in found.elements if each.get("class") == "highlight")
     assert [float(point.split(",")[0]) for point in stretch.split()] == [0, PLOT_WIDTH]
     assert {"bigram bits/byte", "95% interval", "t2.json"} <= set(found.texts["bigram"])
+
+
+def test_every_tokenizer_has_a_colour_of_its_own(page, byte_tokenizer, write):
+    found = page(*(byte_tokenizer() for _ in range(12)), "--corpus", write("a", "ab"))
+    colours = dict(re.findall(r"\.(series-\d+)[^{]*\{ --colour: ([^;]+)", found.texts[None][1]))
+    bars = [each["class"] for _, each in found.elements if "bar " in each.get("class", "")]
+    assert len({colours[bar.removeprefix("bar ")] for bar in bars}) == 12
 
 
 def test_tokens_that_share_a_character_are_shown_together(page, byte_tokenizer, write):

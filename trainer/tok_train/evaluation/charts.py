@@ -52,6 +52,9 @@ class Plot:
     def polyline(self, points: Sequence[Point]) -> str:
         return " ".join(f"{self.x(size)},{self.y(value)}" for size, value in points)
 
+    def y_ticks(self) -> list[tuple[float, str]]:
+        return [(self.y(level), f"{level:g}") for level in self.levels]
+
     def x_ticks(self) -> list[tuple[float, str]]:
         sizes = [size for size in ROUND_SIZES if self._least <= size <= self._most]
         if len(sizes) < 2:

@@ -25,7 +25,6 @@ from tok_train.runtime.text import printable
 from tok_train.tokenizer.characters import is_partial
 
 _LONGEST_SHOWN = 12
-_COLOURS = 8
 
 
 @dataclass(frozen=True)
@@ -94,7 +93,7 @@ def render_page(
     return environment.get_template("report.html").render(
         results=results,
         charts=charts,
-        colour={name: place % _COLOURS for place, name in enumerate(parts)},
+        colour={name: place for place, name in enumerate(parts)},
         tokenizer_rows=tables.tokenizer_rows(results),
         corpus_rows=tables.corpus_rows(results),
         evenness_rows=tables.evenness_rows(results),

@@ -4,6 +4,7 @@ Every signed figure is a change in cost against the first tokenizer, so a plus i
 A line feed in a heading breaks it in the terminal, and is a space on the page.
 """
 
+import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from itertools import compress, zip_longest
 from textwrap import fill
@@ -27,6 +28,11 @@ _SCORE_COLUMNS: dict[str, Callable[[Score], str]] = {
 
 def optional(value: float | None, form: str) -> str:
     return "-" if value is None else format(value, form)
+
+
+def mflops_form(values: list[float]) -> str:
+    """The format of a column of MFLOPs: two decimals, or enough for four significant digits."""
+    return f",.{max(2, 3 - math.floor(math.log10(min(values))))}f"
 
 
 def _score_cells(score: Score) -> list[str]:
@@ -69,10 +75,11 @@ def cost_rows(results: Results) -> Rows | None:
         return None
     heads = ["MFLOPs/\nbyte", "change", "embedding\nparameters", "cheapest\nsize", "within 1%"]
     rows, first = [["tokenizer", *heads]], next(iter(costs.values()))
+    form = mflops_form([cost.flops_per_byte / 1e6 for cost in costs.values()])
     for name, cost in costs.items():
         near = cost.sizes_within_1_percent
         cells = [
-            f"{cost.flops_per_byte / 1e6:,.2f}",
+            format(cost.flops_per_byte / 1e6, form),
             "" if cost is first else f"{cost.flops_per_byte / first.flops_per_byte - 1:+.1%}",
             f"{cost.embedding_parameters:,}",
             optional(cost.cheapest_size, ","),

@@ -9,7 +9,7 @@ from textwrap import fill
 from typing import Any
 
 from tok_train.evaluation.metrics import Results
-from tok_train.evaluation.tables import WIDTH, Rows, evaluation_tables, fitted
+from tok_train.evaluation.tables import WIDTH, Rows, evaluation_tables, fitted, mflops_form
 from tok_train.runtime.results import CommandResult
 from tok_train.runtime.text import printable
 
@@ -52,7 +52,7 @@ def _figures(results: Results) -> list[_Figure]:
     scores = list(results.tokenizers.values())
     # More ids always compress better, so their price counts too: in FLOPs, if they are known.
     if flops := [each.cost.flops_per_byte / 1e6 for each in scores if each.cost]:
-        figures = [_Figure("MFLOPs/\nbyte", ",.2f", flops)]
+        figures = [_Figure("MFLOPs/\nbyte", mflops_form(flops), flops)]
     else:
         figures = [_Figure("ids", ",", [each.vocab_size for each in scores])]
     for corpus, name in zip(results.corpora, _distinct_texts([*results.corpora]), strict=True):
