@@ -76,7 +76,7 @@ def is_callers(error: BaseException) -> bool:
 
 def reason(error: BaseException) -> str:
     """The first line of another library's error, to put in the middle of a sentence."""
-    text = getattr(error, "strerror", None) or str(error)
+    text = str(getattr(error, "strerror", None) or error)
     return text.strip().partition("\n")[0].rstrip(". ") or type(error).__name__
 
 

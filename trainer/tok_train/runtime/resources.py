@@ -8,11 +8,7 @@ from pathlib import Path
 from tok_train.runtime.budget import MemoryBudget
 from tok_train.runtime.errors import RecipeError
 from tok_train.runtime.kernels.compiled_cache import compiling_for
-from tok_train.runtime.machine import (
-    default_budget,
-    return_large_blocks,
-    usable_cores,
-)
+from tok_train.runtime.machine import default_budget, return_large_blocks, usable_cores
 from tok_train.runtime.reporting import Reporter
 from tok_train.runtime.sizes import parse_size
 

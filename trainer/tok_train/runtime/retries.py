@@ -11,7 +11,7 @@ import tenacity
 from urllib3.exceptions import InvalidHeader
 from urllib3.util import Retry
 
-from tok_train.runtime.errors import OutageError, TokTrainError
+from tok_train.runtime.errors import OutageError, TokTrainError, reason
 from tok_train.runtime.reporting import Reporter
 
 T = TypeVar("T")
@@ -107,9 +107,7 @@ def explain(error: BaseException) -> str:
     if any("Timeout" in type(cause).__name__ for cause in causes):
         return "the connection stalled and timed out"
     # The outer errors of a failed connection only repeat the address.
-    cause = causes[-1] if is_outage(error) else error
-    text = str(getattr(cause, "strerror", None) or cause)
-    return text.strip().partition("\n")[0].rstrip(". ") or type(cause).__name__
+    return reason(causes[-1] if is_outage(error) else error)
 
 
 def _retry_after(error: BaseException) -> float:
