@@ -31,7 +31,7 @@ def test_the_public_names_are_listed_and_documented():
 def test_verify(given):
     findings = tok_train.verify(given, corpus=[VIETNAMESE])
     assert (findings.ok, findings.errors) == (True, [])
-    assert "round trips of 1 corpus passages" in findings.checked
+    assert "round trips of 1 corpus passage" in findings.checked
 
 
 def test_reserve_and_rename(given):
