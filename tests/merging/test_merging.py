@@ -14,11 +14,12 @@ from hypothesis import strategies as st
 from tokenizers import Regex, Tokenizer, models, normalizers, pre_tokenizers, trainers
 
 import tok_train
+from helpers import naive
 from helpers.training import ENGLISH, VIETNAMESE, merges_of, model_of, random_text, train
 from tok_train import RecipeError, TokTrainError
 from tok_train.counting.words import Words
 from tok_train.encoding.encoder import Encoder
-from tok_train.merging import indexing, intake, naive
+from tok_train.merging import indexing, intake
 from tok_train.merging.cells import GAP, byte_values
 from tok_train.merging.merger import Merger
 from tok_train.merging.rules import Rules

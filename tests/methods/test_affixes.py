@@ -10,8 +10,8 @@ from hypothesis import strategies as st
 from tokenizers import Tokenizer, models, pre_tokenizers, trainers
 
 import tok_train
+from helpers import naive
 from helpers.training import ENGLISH, VIETNAMESE, merges_of, model_of, random_text, train
-from tok_train.merging import naive
 from tok_train.merging.rules import WORD_END, WORD_START, Rules
 from tok_train.tokenizer.hard_texts import HARD_TEXTS
 

@@ -10,6 +10,7 @@ from tokenizers import Tokenizer
 from transformers import AutoTokenizer
 
 import tok_train
+from helpers import naive
 from helpers.toy_tokenizers import ROBERTA, from_hub
 from helpers.training import (
     ENGLISH,
@@ -22,7 +23,6 @@ from helpers.training import (
     train,
 )
 from tok_train import RecipeError, TokTrainError
-from tok_train.merging import naive
 from tok_train.merging.rules import Rules
 from tok_train.tokenizer.byte_alphabet import BYTE_ALPHABET, from_stand_ins
 from tok_train.tokenizer.characters import mixes_characters

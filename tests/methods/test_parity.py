@@ -13,6 +13,8 @@ from hypothesis import strategies as st
 from tokenizers import Tokenizer, models, pre_tokenizers, trainers
 
 import tok_train
+from helpers import naive, naive_parity
+from helpers.naive_parity import Language
 from helpers.training import (
     ENGLISH,
     VIETNAMESE,
@@ -24,9 +26,8 @@ from helpers.training import (
 )
 from tok_train import RecipeError
 from tok_train.counting.words import Words
-from tok_train.merging import indexing, intake, naive, naive_parity
+from tok_train.merging import indexing, intake
 from tok_train.merging.cells import byte_values
-from tok_train.merging.naive_parity import Language
 from tok_train.merging.rules import Rules
 from tok_train.runtime.budget import TooLarge
 

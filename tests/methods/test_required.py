@@ -10,8 +10,8 @@ from hypothesis import strategies as st
 from tokenizers import Regex, normalizers
 
 import tok_train
+from helpers import naive
 from helpers.training import ENGLISH, VIETNAMESE, merges_of, model_of, train, write_recipe
-from tok_train.merging import naive
 from tok_train.merging.forced_merges import Unbuildable, with_required
 from tok_train.merging.rules import Rules
 from tok_train.planning.forbidden import forbidden_tests

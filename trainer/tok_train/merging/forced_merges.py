@@ -24,7 +24,7 @@ class Unbuildable(Exception):
 def with_required(
     words: Sequence[Word], merges: Sequence[Pair], fixed: int, most: int, rules: Rules
 ) -> list[Pair]:
-    """A merge list under which each of `words` is one token, exactly as naive.require gives it.
+    """A merge list under which each of `words` is one token, as tests/helpers/naive.py gives it.
 
     Args:
         words: As symbols of the alphabet.
@@ -62,7 +62,7 @@ def with_required(
 
 
 def _is_allowed(left: bytes, right: bytes, rules: Rules) -> bool:
-    """Whether `rules` allow a merge. naive.py has its own version, so tests can compare the two."""
+    """Whether `rules` allow a merge. The tests have their own version, to compare with."""
     token = left + right
     if token in rules.taken:
         return False

@@ -29,7 +29,7 @@ Advance = Callable[[int], None]
 
 
 class Merger:
-    """Learns merges exactly as naive.py does. Use it in a `with` block, which ends its threads.
+    """Learns the merges of tests/helpers/naive.py. Use it in a `with` block, to end its threads.
 
     Args:
         cells: The words. Merging overwrites them.

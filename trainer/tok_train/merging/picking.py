@@ -1,4 +1,4 @@
-"""Picks the ranking whose best pair merges next. naive_parity.py states the rules simply.
+"""Picks the ranking whose best pair merges next. tests/helpers/naive_parity.py has the rules.
 
 It runs inside the merge loop: picking from Python took about 0.1 ms for each merge, which is many
 times what a late merge takes.

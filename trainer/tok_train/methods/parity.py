@@ -1,6 +1,6 @@
 """`parity`: each merge goes to the language that is worst off (arXiv 2508.04796).
 
-merging/naive_parity.py states the rules in their simplest form, and merging/picking.py runs them.
+tests/helpers/naive_parity.py states the rules simply, and merging/picking.py runs them.
 """
 
 from collections.abc import Collection, Mapping, Sequence

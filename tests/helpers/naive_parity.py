@@ -12,8 +12,8 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
-from tok_train.merging import naive
-from tok_train.merging.naive import Pair, Word
+from helpers import naive
+from helpers.naive import Pair, Word
 from tok_train.merging.rules import Rules
 
 
