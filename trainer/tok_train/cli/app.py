@@ -11,7 +11,7 @@ from typing import Annotated, Any
 import typer
 from typer.core import TyperGroup
 
-from tok_train.cli import adapting, editing, evaluation, training, verification
+from tok_train.cli import editing, evaluation, training
 from tok_train.cli.options import spread_corpora
 from tok_train.runtime.errors import RecipeError, TokTrainError
 from tok_train.runtime.redaction import redacted
@@ -27,9 +27,9 @@ GROUPS: dict[str, list[Callable[..., None]]] = {
         evaluation.sweep,
         evaluation.audit,
     ],
-    "Check before shipping": [verification.verify, evaluation.diff, training.rebuild],
+    "Check before shipping": [evaluation.verify, evaluation.diff, training.rebuild],
     "Edit and convert": [editing.reserve, editing.rename, editing.export, editing.import_],
-    "Adapt an existing model": [adapting.prune, adapting.embed],
+    "Adapt an existing model": [editing.prune, editing.embed],
 }
 
 

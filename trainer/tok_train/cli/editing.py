@@ -1,12 +1,25 @@
-"""The commands that write a changed copy of a finished tokenizer."""
+"""The commands that write a changed copy of a finished tokenizer, or of its model."""
 
 from collections.abc import Collection
+from pathlib import Path
 from typing import Annotated, Any
 
-import typer
+from typer import Argument, Option
 
 from tok_train import api
-from tok_train.cli.options import AsJson, Folder, Force, Reference, print_result
+from tok_train.cli.options import (
+    AsJson,
+    Corpus,
+    CorpusRecipe,
+    Documents,
+    Fields,
+    Folder,
+    Force,
+    Limit,
+    Reference,
+    corpus_argument,
+    print_result,
+)
 from tok_train.formats import READ_ONLY, WRITABLE
 from tok_train.runtime.errors import RecipeError
 from tok_train.runtime.text import quoted
@@ -15,16 +28,12 @@ from tok_train.runtime.text import quoted
 def reserve(
     tokenizer: Reference,
     output: Folder,
-    pattern: Annotated[
-        str, typer.Option(metavar="PATTERN", help="The names, such as '<|extra_{i}|>'.")
-    ],
-    count: Annotated[int | None, typer.Option(min=1, metavar="N", help="Add N tokens.")] = None,
+    pattern: Annotated[str, Option(metavar="PATTERN", help="The names, such as '<|extra_{i}|>'.")],
+    count: Annotated[int | None, Option(min=1, metavar="N", help="Add N tokens.")] = None,
     to_multiple: Annotated[
-        int | None, typer.Option(min=1, metavar="M", help="Add up to the next multiple of M.")
+        int | None, Option(min=1, metavar="M", help="Add up to the next multiple of M.")
     ] = None,
-    first: Annotated[
-        int, typer.Option(min=0, metavar="I", help="The number that {i} starts from.")
-    ] = 0,
+    first: Annotated[int, Option(min=0, metavar="I", help="The number that {i} starts from.")] = 0,
     force: Force = False,
     as_json: AsJson = False,
 ) -> None:
@@ -53,32 +62,32 @@ def rename(
     tokenizer: Reference,
     output: Folder,
     pairs: Annotated[
-        list[str] | None, typer.Argument(metavar="OLD=NEW", help="A slot and its real name.")
+        list[str] | None, Argument(metavar="OLD=NEW", help="A slot and its real name.")
     ] = None,
     fill: Annotated[
         str | None,
-        typer.Option(metavar="FILE", help="Names, one a line, for the lowest free slots."),
+        Option(metavar="FILE", help="Names, one a line, for the lowest free slots."),
     ] = None,
     role: Annotated[
         list[str] | None,
-        typer.Option(metavar="ROLE=TOKEN", help="Give a token a role, such as 'eos=<|end|>'."),
+        Option(metavar="ROLE=TOKEN", help="Give a token a role, such as 'eos=<|end|>'."),
     ] = None,
     ordinary: Annotated[
         list[str] | None,
-        typer.Option(metavar="TOKEN", help="Make a token ordinary: decoding never skips it."),
+        Option(metavar="TOKEN", help="Make a token ordinary: decoding never skips it."),
     ] = None,
     special: Annotated[
-        list[str] | None, typer.Option(metavar="TOKEN", help="Make an added token special.")
+        list[str] | None, Option(metavar="TOKEN", help="Make an added token special.")
     ] = None,
     chat_template: Annotated[
         str | None,
-        typer.Option(
+        Option(
             metavar="NAME|FILE",
             help="chatml, chatml-tools, '{name: chatml, bos: true}' or a Jinja file.",
         ),
     ] = None,
     tokenizer_class: Annotated[
-        str | None, typer.Option(metavar="NAME", help="The class that transformers is to load.")
+        str | None, Option(metavar="NAME", help="The class that transformers is to load.")
     ] = None,
     force: Force = False,
     as_json: AsJson = False,
@@ -134,7 +143,7 @@ def export(
     output: Folder,
     format_name: Annotated[
         str,
-        typer.Option("--format", metavar="FORMAT", help=f"One of {', '.join(WRITABLE)}."),
+        Option("--format", metavar="FORMAT", help=f"One of {', '.join(WRITABLE)}."),
     ],
     force: Force = False,
     as_json: AsJson = False,
@@ -150,7 +159,7 @@ def export(
 def import_(
     path: Annotated[
         str,
-        typer.Argument(
+        Argument(
             metavar="PATH",
             help="A file, a folder or a Hugging Face model id, in one of these formats: "
             f"{', '.join((*WRITABLE, *READ_ONLY))}.",
@@ -159,17 +168,17 @@ def import_(
     output: Folder,
     split: Annotated[
         str | None,
-        typer.Option(metavar="PRESET|REGEX", help="How text is split, if the file does not say."),
+        Option(metavar="PRESET|REGEX", help="How text is split, if the file does not say."),
     ] = None,
     special_tokens: Annotated[
         str | None,
-        typer.Option(
+        Option(
             metavar="FILE", help="JSON of tokens and ids; or one a line, to follow the last id."
         ),
     ] = None,
     inexact: Annotated[
         bool,
-        typer.Option("--inexact", help="Write the closest tokenizer, and say where it differs."),
+        Option("--inexact", help="Write the closest tokenizer, and say where it differs."),
     ] = False,
     force: Force = False,
     as_json: AsJson = False,
@@ -180,3 +189,75 @@ def import_(
     )
     sizes = f"{result.vocab_size:,} ids ({len(result.special_token_ids):,} special)"
     print_result(result, f"wrote {output}: {sizes}, read as {result.format}", as_json)
+
+
+def prune(
+    tokenizer: Reference,
+    output: Folder,
+    size: Annotated[int, Option(min=1, metavar="N", help="How many ids to keep.")],
+    corpus: Corpus = None,
+    recipe: CorpusRecipe = None,
+    keep: Annotated[
+        Path | None, Option(metavar="FILE", help="Texts, one a line, that must encode as before.")
+    ] = None,
+    field: Fields = None,
+    documents: Documents = None,
+    limit: Limit = None,
+    force: Force = False,
+    as_json: AsJson = False,
+) -> None:
+    """Keep only the tokens that a corpus needs most; ids move."""
+    result = api.prune(
+        tokenizer,
+        output,
+        size=size,
+        corpus=corpus_argument(corpus),
+        recipe=recipe,
+        keep=keep,
+        field=field,
+        documents=documents,
+        limit=limit,
+        force=force,
+    )
+    share = result.corpus_tokens_removed / result.corpus_tokens
+    lines = [f"removed {result.removed:,} tokens, which made up {share:.2%} of the corpus"]
+    if held_out := result.held_out_tokens:
+        lines.append(
+            f"held-out text of this corpus needs {result.held_out_tokens_after / held_out - 1:.2%} "
+            f"more tokens than its {held_out:,}; other kinds of text may need far more"
+        )
+    lines += [
+        *_left_out(result.left_out),
+        f"wrote {output}: {size:,} ids, of which {result.moved:,} moved; {result.id_map} maps them",
+        "Ids have changed: encode your data again, and fit your model with `tok-train embed`.",
+        "Then fine-tune the model: it has never seen the removed words spelled in pieces.",
+    ]
+    print_result(result, "\n".join(lines), as_json)
+
+
+def embed(
+    tokenizer: Reference,
+    output: Folder,
+    model: Annotated[
+        str, Option(metavar="FOLDER|ID", help="A safetensors model with its own tokenizer.")
+    ],
+    to_multiple: Annotated[
+        int | None, Option(min=1, metavar="M", help="Pad the rows to a multiple of M.")
+    ] = None,
+    force: Force = False,
+    as_json: AsJson = False,
+) -> None:
+    """Fit a model's embeddings and configs to a new tokenizer."""
+    result = api.embed(tokenizer, output, model=model, to_multiple=to_multiple, force=force)
+    lines = [
+        f"{result.kept:,} tokens keep their rows, {result.from_parts:,} get the mean of their "
+        f"parts, and {result.from_mean:,} get the mean of all rows",
+        f"resized to {result.rows:,} rows: {', '.join(result.tensors)}",
+        *_left_out(result.left_out),
+    ]
+    advice = ": fine-tune it to train the new rows" if result.kept < result.vocab_size else ""
+    print_result(result, "\n".join([*lines, f"wrote {output}{advice}"]), as_json)
+
+
+def _left_out(names: list[str]) -> list[str]:
+    return [f"left out: {', '.join(names)}"] if names else []

@@ -1,4 +1,4 @@
-"""The commands that show, audit and compare tokenizers."""
+"""The commands that show, check and compare tokenizers, and change none."""
 
 import os
 import sys
@@ -6,7 +6,7 @@ from enum import StrEnum
 from pathlib import Path
 from typing import Annotated
 
-from typer import Argument, Option
+from typer import Argument, Exit, Option
 
 from tok_train import api
 from tok_train.cli.options import (
@@ -30,6 +30,7 @@ from tok_train.cli.options import (
     print_result,
 )
 from tok_train.runtime.errors import RecipeError
+from tok_train.runtime.text import counted, printable
 
 Parallel = Annotated[
     Path | None,
@@ -144,6 +145,37 @@ def sweep(
         quiet=quiet,
     )
     print_result(result, api.sweep_summary(result, bool(corpus or corpus_recipe), details), as_json)
+
+
+def verify(
+    tokenizer: Reference,
+    corpus: Corpus = None,
+    recipe: CorpusRecipe = None,
+    field: Fields = None,
+    documents: Documents = None,
+    limit: Limit = None,
+    as_json: AsJson = False,
+    strict: Strict = False,
+) -> None:
+    """Check a tokenizer's ids, files, round trips and loaders."""
+    findings = api.verify(
+        tokenizer,
+        corpus_argument(corpus),
+        recipe=recipe,
+        field=field,
+        documents=documents,
+        limit=limit,
+    )
+    lines = [
+        *(f"error: {message}" for message in findings.errors),
+        *(f"warning: {one}" for one in findings.warnings if one not in findings._printed),
+        *(f"skipped: {message}" for message in findings.skipped),
+        f"checked: {', '.join(findings.checked)}",
+        f"{counted(len(findings.errors), 'error')}, {counted(len(findings.warnings), 'warning')}",
+    ]
+    print_result(findings, "\n".join(map(printable, lines)), as_json, strict)
+    if not findings.ok:
+        raise Exit(1)
 
 
 def audit(
