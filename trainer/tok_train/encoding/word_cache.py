@@ -32,7 +32,15 @@ from tok_train.encoding.word_model import (
 from tok_train.runtime.arrays import Bytes, Int32s, Int64s, UInt32s
 from tok_train.runtime.kernels.intrinsics import at, load64, prefetch, put, shift_down, store64
 from tok_train.runtime.kernels.jit import helper, kernel
-from tok_train.splitting.pieces import ADDED, DROPPED, FLAG_BITS, FLAGS, Pieces, Scratch
+from tok_train.splitting.pieces import (
+    ADDED,
+    DROPPED,
+    FLAG_BITS,
+    FLAGS,
+    Pieces,
+    Scratch,
+    piece_start,
+)
 
 _SMALL_BITS, _LARGE_BITS = 14, 19
 # The pool is full when its ids, plus the bytes of its long words, reach this number.
@@ -135,11 +143,6 @@ def _encode(
 
 
 @helper
-def _start(marks: UInt32s, piece: int) -> int:
-    return at(marks, piece - 1) >> FLAG_BITS if piece else 0
-
-
-@helper
 def _short_key(text: Bytes, start: int, mark: int) -> tuple[int, int]:
     """A piece's key, and its slot in the small table."""
     shape = min(mark - (start << FLAG_BITS), _LAST_SHAPE)
@@ -152,7 +155,7 @@ def _find_short(
     tables: _Tables, text: Bytes, marks: UInt32s, first: int, stop: int, group: _Group
 ) -> int:
     """Note the spans that the small table has. List the other pieces, and return how many."""
-    missed, start = 0, _start(marks, first)
+    missed, start = 0, piece_start(marks, first)
     for piece in range(first, stop):
         mark = at(marks, piece)
         key, slot = _short_key(text, start, mark)
@@ -169,7 +172,7 @@ def _prefetch_slots(
 ) -> None:
     for entry in range(missed):
         piece = at(group.missed, entry)
-        start = _start(marks, piece)
+        start = piece_start(marks, piece)
         first, second = word_key(text, start, (at(marks, piece) >> FLAG_BITS) - start)
         slot = 3 * shift_down(key_hash(first, second, _SALT), tables.shift)
         prefetch(tables.large, slot)
@@ -191,7 +194,7 @@ def _find_or_encode(
 ) -> int:
     """The span of a piece that the small table lacks."""
     piece, large = at(group.missed, entry), tables.large
-    start, mark = _start(marks, piece), at(marks, piece)
+    start, mark = piece_start(marks, piece), at(marks, piece)
     end, place = mark >> FLAG_BITS, at(tables.used, _USED_IDS)
     if mark & DROPPED and start < end:
         return _added_token(model, tables, text, start, mark) if mark & ADDED == ADDED else 0

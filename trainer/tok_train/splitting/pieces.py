@@ -77,6 +77,11 @@ Stage = Callable[[Pieces, Scratch], Pieces]
 
 
 @helper
+def piece_start(marks: UInt32s, piece: int) -> int:
+    return at(marks, piece - 1) >> FLAG_BITS if piece else 0
+
+
+@helper
 def decode(text: Bytes, position: int) -> tuple[int, int]:
     """The code point of the valid UTF-8 at `position`, and its length in bytes."""
     first = at(text, position)

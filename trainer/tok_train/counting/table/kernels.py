@@ -26,7 +26,7 @@ from tok_train.counting.table.word_keys import (
 from tok_train.runtime.arrays import Bytes, Int64s, UInt32s
 from tok_train.runtime.kernels.intrinsics import at, prefetch, put, shift_down, store64
 from tok_train.runtime.kernels.jit import helper, kernel
-from tok_train.splitting.pieces import DROPPED, FLAG_BITS
+from tok_train.splitting.pieces import DROPPED, FLAG_BITS, piece_start
 
 SLOT = 3
 FIRST, SECOND, COUNT = range(SLOT)
@@ -80,7 +80,7 @@ def add_words(
     """
     while index < stop:
         group_end = min(index + GROUP, stop)
-        size = _start(marks, group_end) - _start(marks, index)
+        size = piece_start(marks, group_end) - piece_start(marks, index)
         if at(table.used, USED_SLOTS) + GROUP > table.most_words:
             break
         if at(table.used, USED_ARENA) + size + KEY_BYTES > len(table.arena):
@@ -99,11 +99,6 @@ def add_words(
 
 
 @helper
-def _start(marks: UInt32s, piece: int) -> int:
-    return at(marks, piece - 1) >> FLAG_BITS if piece else 0
-
-
-@helper
 def _cache_entry(key: int) -> int:
     return shift_down(key * _CACHE_SALT, 64 - CACHE_BITS)
 
@@ -111,7 +106,7 @@ def _cache_entry(key: int) -> int:
 @helper
 def _count_cached(table: Table, text: Bytes, marks: UInt32s, piece: int, stop: int) -> int:
     """Count the pieces that are in the cache. List the others, and return how many they are."""
-    missed, start = 0, _start(marks, piece)
+    missed, start = 0, piece_start(marks, piece)
     while piece < stop:
         mark = at(marks, piece)
         shape = min(mark - (start << FLAG_BITS), _LAST_SHAPE)
@@ -131,7 +126,7 @@ def _prefetch_slots(table: Table, text: Bytes, marks: UInt32s, missed: int) -> i
     words = 0
     for entry in range(missed):
         piece = at(table.missed, entry)
-        start, mark = _start(marks, piece), at(marks, piece)
+        start, mark = piece_start(marks, piece), at(marks, piece)
         length = (mark >> FLAG_BITS) - start
         first, second = word_key(text, start, length)
         slot = shift_down(key_hash(first, second, table.salt), table.shift) * SLOT
@@ -152,8 +147,8 @@ def _add(table: Table, entry: int, text: Bytes, marks: UInt32s, count: int) -> N
     first, second, slot = at(keys, 3 * entry), at(keys, 3 * entry + 1), at(keys, 3 * entry + 2)
     start = length = 0
     if second < 0:
-        start = _start(marks, at(table.missed, entry))
-        length = _start(marks, at(table.missed, entry) + 1) - start
+        start = piece_start(marks, at(table.missed, entry))
+        length = piece_start(marks, at(table.missed, entry) + 1) - start
     while at(slots, slot + COUNT):
         if at(slots, slot + FIRST) == first:
             stored = at(slots, slot + SECOND)
