@@ -266,9 +266,19 @@ def test_a_damaged_row_is_placed_in_its_file(hub):
         read(dataset="mill")
 
 
-def test_rebuild_names_the_commit_that_gives_the_folder_back(hub):
-    commit, _ = many_files(hub, "parquet")
-    tok_train.train({"vocab_size": 260, "corpus": {"dataset": "org/mill"}}, output="out")
-    publish(hub, "parquet")
-    assert f"at commit {commit}" in " ".join(tok_train.rebuild("out").differences)
-    assert tok_train.rebuild("out", set=[f"corpus.0.revision={commit}"]).ok
+@pytest.mark.parametrize(
+    ("form", "source", "newest"),
+    [
+        ("parquet", {"dataset": "org/mill"}, "revision=main"),
+        ("csv", {"dataset": "org/mill", "revision": "main"}, "revision=main"),
+        ("parquet", {"path": "hf://datasets/org/mill/**"}, "path=hf://datasets/org/mill/**"),
+    ],
+)
+def test_rebuild_reads_the_commit_that_training_read(hub, form, source, newest):
+    commit, _ = many_files(hub, form)
+    tok_train.train({"vocab_size": 260, "corpus": source}, output="out")
+    publish(hub, form)
+    rebuilt = tok_train.rebuild("out")
+    assert rebuilt.ok and "manifest.json" in rebuilt.same
+    changed = tok_train.rebuild("out", set=[f"corpus.0.{newest}"])
+    assert f"commit {commit} became" in " ".join(changed.differences)

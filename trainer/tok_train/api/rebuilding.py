@@ -119,7 +119,14 @@ def _recorded_work(
 ) -> tuple[LoadedRecipe, list[Json]]:
     """The recipe and the edits, after `settings`. Those can reach an edit as `edits.0...`."""
     document = YamlDocument(plain_values(manifest.recipe | {"edits": manifest.edits}))
-    origin = RecordedOrigin(None, document, manifest=path, home=home, folders=manifest.path_folders)
+    origin = RecordedOrigin(
+        None,
+        document,
+        manifest=path,
+        home=home,
+        folders=manifest.path_folders,
+        sources=manifest.sources,
+    )
     for setting in settings:
         apply_setting(setting, origin)
     if not isinstance(edits := document.value.pop("edits"), list):

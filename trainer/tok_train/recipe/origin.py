@@ -39,6 +39,10 @@ class Origin:
         written = None if self.is_overridden(key) else self._nearest(key)
         return written.file.parent if written and written.file else Path()
 
+    def commit(self, number: int) -> str | None:
+        """The Hub commit to read a source at, in place of its branch. Only a manifest has one."""
+        return None
+
     def place(self, key: Key) -> str:
         if self.is_overridden(key):
             return "--set"

@@ -18,13 +18,15 @@ _TEMPLATE_KEY = ("output", "chat_template")
 
 @dataclass
 class RecordedOrigin(Origin):
-    """For the recipe in a manifest, whose relative paths start where they did in training."""
+    """For the recipe in a manifest, whose paths and Hub commits are those of its training."""
 
     # The manifest, for messages; and the folder that the recipe's file was in.
     manifest: Path = Path(MANIFEST)
     home: Path = Path()
     # The manifest's `path_folders`.
     folders: dict[str, str | None] = field(default_factory=dict)
+    # The manifest's `sources`.
+    sources: list[Json] = field(default_factory=list)
 
     def relative_folder(self, key: Key) -> str | None:
         return None if self.is_overridden(key) else self.folders.get(dotted(key), ".")
@@ -32,6 +34,14 @@ class RecordedOrigin(Origin):
     def folder(self, *key: str | int) -> Path:
         relative = self.relative_folder(key)
         return Path() if relative is None else self.home / relative
+
+    def commit(self, number: int) -> str | None:
+        keys = (("corpus", number, key) for key in ("path", "dataset", "revision"))
+        if number >= len(self.sources) or any(map(self.is_overridden, keys)):
+            return None
+        # A list of paths in several repositories has several commits, and is not pinned.
+        commit = str(self.sources[number].get("commit"))
+        return commit if commit.isalnum() and len(commit) == 40 else None
 
     def place(self, key: Key) -> str:
         return "--set" if self.is_overridden(key) else f"{self.manifest}: recipe"

@@ -13,10 +13,6 @@ from tok_train.storage.manifest import Manifest, file_hashes, has_hash
 
 # What a manifest says of the tokenizer itself, which no release or setting may change.
 _FACTS = ("vocab_size", "special_token_ids", "reserved_free", "fillers")
-_COMMIT_ADVICE = (
-    " It was read at commit {}. Name that with --set: as a dataset's `revision`, or in an hf:// "
-    "path as REPOSITORY@COMMIT."
-)
 
 
 @dataclass
@@ -97,9 +93,8 @@ def _changed_inputs(old: Manifest, new: Manifest, unchecked: list[str]) -> Itera
         label = f"the source {now['source']}"
         if "digest" not in before:
             unchecked.append(f"the words of {label}: the manifest has only its size.")
-        if changes := _changes(before, now, ("digest", "documents", "bytes")):
-            advice = _COMMIT_ADVICE.format(before["commit"]) if "commit" in before else ""
-            yield f"{label} has changed: {changes}.{advice}"
+        if changes := _changes(before, now, ("digest", "documents", "bytes", "commit")):
+            yield f"{label} has changed: {changes}."
     for before, now in zip(old.edits, new.edits, strict=False):
         if _changes(before.get("prune", {}), now.get("prune", {}), ("keep_sha256",)):
             yield f"the input {before['prune'].get('keep')} (prune --keep) has changed."

@@ -21,19 +21,20 @@ def names_files(text: str) -> bool:
     return os.path.lexists(text) or any(glob.iglob(text))  # noqa: PTH207
 
 
-def find_files(pattern: str, folder: Path) -> list[StoredFile]:
+def find_files(pattern: str, folder: Path, commit: str | None = None) -> list[StoredFile]:
     """The files that `pattern` names, sorted by name. Finding none is an error.
 
     Args:
         pattern: A path, a glob or a URL as the recipe gives it, or `-` for stdin.
         folder: Where a relative path starts.
+        commit: For an hf:// URL, the commit to read in place of the URL's own revision.
     """
     if pattern == "-":
         return [StoredFile("stdin", "-", None, None)]
     if _URL.match(pattern) and not pattern.startswith("file://"):
         from tok_train.corpus.files.remote import find_remote_files  # fsspec is slow to import.
 
-        files = find_remote_files(pattern)
+        files = find_remote_files(pattern, commit)
     else:
         files = find_local_files(pattern.removeprefix("file://"), folder)
     if not files:

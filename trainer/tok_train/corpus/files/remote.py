@@ -36,13 +36,13 @@ _OBJECT_STORES = ("s3://", "s3a://", "gs://", "gcs://")
 _COMMIT = re.compile(r"[0-9a-f]{40}")
 
 
-def find_remote_files(url: str) -> list[StoredFile]:
+def find_remote_files(url: str, commit: str | None) -> list[StoredFile]:
     """The files of a URL, which may be a glob. A failure of the server is not a RecipeError."""
     with lookup_errors(url):
         if names.is_web(url):
             files = find_web_files(url)
         else:
-            files = _find_on_hub(url) if url.startswith(HUB) else _find_with_fsspec(url)
+            files = _find_on_hub(url, commit) if url.startswith(HUB) else _find_with_fsspec(url)
     if not files and names.WILDCARD.search(url):
         raise RecipeError(f"{url} matches no files. Check the address.")
     return files
@@ -69,7 +69,7 @@ def _hub_headers() -> dict[str, str]:
     return build_hf_headers()
 
 
-def _find_on_hub(url: str) -> list[StoredFile]:
+def _find_on_hub(url: str, commit: str | None) -> list[StoredFile]:
     """The files as they are in one commit, whatever is pushed while the run lasts."""
     import huggingface_hub
 
@@ -77,7 +77,7 @@ def _find_on_hub(url: str) -> list[StoredFile]:
     place = retried(partial(system.resolve_path, path), url)
     if not hasattr(place, "revision"):  # A bucket has no commits.
         return [_on_hub(file, file.name) for file in _find_with_fsspec(url)]
-    commit = place.revision
+    commit = commit or place.revision
     if not _COMMIT.fullmatch(commit):
         describe = getattr(huggingface_hub, f"{place.repo_type}_info")
         commit = retried(partial(describe, place.repo_id, revision=commit, expand=["sha"]), url).sha

@@ -69,10 +69,10 @@ def _dataset_errors(label: str) -> Iterator[None]:
 class Dataset:
     """One split of the dataset at `location`, a Hub id or a local folder, at one commit."""
 
-    def __init__(self, source: Source, location: str) -> None:
+    def __init__(self, source: Source, location: str, revision: str | None) -> None:
         with _dataset_errors(source.label):
             load = partial(
-                datasets.load_dataset_builder, location, source.config, revision=source.revision
+                datasets.load_dataset_builder, location, source.config, revision=revision
             )
             builder = retried(load, source.label)
             by_split = builder.config.data_files

@@ -54,7 +54,10 @@ def open_sources(
             if one.keys.path == "-" and any(opened.keys.path == "-" for opened in text_sources):
                 raise RecipeError("stdin can be read only once. Give - for one source only.")
             if one.texts is None:
-                text_sources.append(open_source(one.keys, one.folder, reporter, loads_datasets))
+                commit = one.origin.commit(one.number) if one.origin else None
+                text_sources.append(
+                    open_source(one.keys, one.folder, reporter, loads_datasets, commit)
+                )
             else:
                 text_sources.append(open_iterable(one.texts, one.keys, one.label))
     return text_sources
@@ -75,7 +78,11 @@ def joined_sources(text_sources: Sequence[TextSource]) -> TextSource:
 
 
 def open_source(
-    source: Source, folder: Path, reporter: Reporter, loads_datasets: bool = True
+    source: Source,
+    folder: Path,
+    reporter: Reporter,
+    loads_datasets: bool = True,
+    commit: str | None = None,
 ) -> TextSource:
     """Find a source's files and divide them into units. It runs no generator and loads no kernel.
 
@@ -84,15 +91,16 @@ def open_source(
         folder: Where relative paths start.
         reporter: Gets warnings about files that may not be meant.
         loads_datasets: If false, the Hub is not contacted, and a dataset has no units.
+        commit: Read the Hub's files at this commit, whichever revision the source names.
     """
     if source.kind == "texts":
         raise RecipeError(f"{NO_PLACE}, unless Python gives its texts with `corpus=`.")
     if source.generator:
         return _open_generator(source, folder)
     if source.dataset:
-        return _open_dataset(source, folder, loads_datasets)
+        return _open_dataset(source, folder, loads_datasets, commit)
     _check_options(source)
-    files = _without_binaries(_files_of(source.paths, folder), source, reporter)
+    files = _without_binaries(_files_of(source.paths, folder, commit), source, reporter)
     if source.spread and len(files) > 1 and any(file.is_pipe for file in files):
         raise RecipeError(
             f"{source.label}: `spread` may read a file twice, which a pipe does not allow. "
@@ -104,14 +112,14 @@ def open_source(
     return _source_of_files(source, files)
 
 
-def _files_of(paths: Sequence[str], folder: Path) -> list[StoredFile]:
+def _files_of(paths: Sequence[str], folder: Path, commit: str | None) -> list[StoredFile]:
     """In the order of `paths`. A file that two of them name, however they spell it, comes once."""
     if len(paths) == 1:
-        return find_files(paths[0], folder)
+        return find_files(paths[0], folder, commit)
     files: list[StoredFile] = []
     seen: set[object] = set()
     for path in paths:
-        found = find_files(path, folder)
+        found = find_files(path, folder, commit)
         keys = [file.address if file.url else os.path.realpath(file.location) for file in found]
         files += (file for file, key in zip(found, keys, strict=True) if key not in seen)
         seen.update(keys)
@@ -145,7 +153,7 @@ def _open_generator(source: Source, folder: Path) -> TextSource:
     return TextSource(source.label, source, _one_unit(GeneratorReader, path, function), [file])
 
 
-def _open_dataset(source: Source, folder: Path, loads: bool) -> TextSource:
+def _open_dataset(source: Source, folder: Path, loads: bool, commit: str | None) -> TextSource:
     label = source.label
     path = (folder / Path(label).expanduser()).absolute()
     if is_local := path.is_dir():
@@ -160,7 +168,7 @@ def _open_dataset(source: Source, folder: Path, loads: bool) -> TextSource:
         return TextSource(label, source, lambda _: [])
     from tok_train.corpus.sources.datasets import Dataset, DatasetReader  # It is slow to import.
 
-    dataset = Dataset(source, str(path) if is_local else label)
+    dataset = Dataset(source, str(path) if is_local else label, commit or source.revision)
     if dataset.parquet_files:
         opened = _source_of_files(source, dataset.parquet_files, dataset.schema)
         return replace(opened, is_always_sampled=source.limit is None)
