@@ -1,9 +1,7 @@
 import re
 from dataclasses import dataclass
-from functools import cache
 
 import pytest
-import typer.main
 from hypothesis import HealthCheck, settings
 
 from tok_train.cli.app import run
@@ -19,9 +17,6 @@ settings.register_profile(
     suppress_health_check=list(HealthCheck),
 )
 settings.load_profile("seeded")
-
-# Typer builds every command again for each command line, which is much of a short test's time.
-typer.main.get_command = cache(typer.main.get_command)
 
 
 @dataclass

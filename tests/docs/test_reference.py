@@ -10,7 +10,7 @@ from pydantic import BaseModel
 
 import tok_train
 from helpers.training import ROOT
-from tok_train.cli.app import app
+from tok_train.cli import app
 
 
 def rows(page):
@@ -65,7 +65,7 @@ def test_each_flag_is_described_once():
         for command in in_backticks(heading) or cells[1].split(", ")
         for flag in in_backticks(cells[0])
     ]
-    program = typer.main.get_command(app)
+    program = typer.main.get_command(app.program())
     existing = [
         (name, flag)
         for name, command in {"tok-train": program, **program.commands}.items()

@@ -4,7 +4,7 @@ import gc
 import io
 import re
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -37,6 +37,9 @@ def _name_of(command: Callable[..., None]) -> str:
     return command.__name__.removesuffix("_")  # `import` is a Python keyword.
 
 
+COMMANDS = {_name_of(command): command for group in GROUPS.values() for command in group}
+
+
 class _GroupedHelp(TyperGroup):
     """Lists the commands under headings. Typer's own panels need rich, which is slow to import."""
 
@@ -50,35 +53,37 @@ class _GroupedHelp(TyperGroup):
                 formatter.write_dl(rows)
 
 
-app = typer.Typer(
-    cls=_GroupedHelp,
-    help="Train BPE tokenizers from a YAML recipe.\n\n"
-    "`tok-train RECIPE` is short for `tok-train train RECIPE`.",
-    epilog="`tok-train COMMAND --help` lists a command's options.",
-    add_completion=False,
-    no_args_is_help=True,
-    pretty_exceptions_enable=False,
-    rich_markup_mode=None,
-    context_settings={"help_option_names": ["-h", "--help"]},
-)
-COMMANDS = {_name_of(command): command for group in GROUPS.values() for command in group}
-for name, command in COMMANDS.items():
-    app.command(name)(command)
-
-
 def _print_version(asked: bool) -> None:
     if asked:
         print(f"tok-train {__version__}")
         raise typer.Exit
 
 
-@app.callback()
 def _program_options(
     version: Annotated[
         bool, typer.Option("--version", callback=_print_version, help="Print the version and exit.")
     ] = False,
 ) -> None:
     """Declares the options that come before a command."""
+
+
+def program(names: Iterable[str] = COMMANDS) -> typer.Typer:
+    """The program with these commands. Typer takes 25 ms to build all of them."""
+    app = typer.Typer(
+        cls=_GroupedHelp,
+        callback=_program_options,
+        help="Train BPE tokenizers from a YAML recipe.\n\n"
+        "`tok-train RECIPE` is short for `tok-train train RECIPE`.",
+        epilog="`tok-train COMMAND --help` lists a command's options.",
+        add_completion=False,
+        no_args_is_help=True,
+        pretty_exceptions_enable=False,
+        rich_markup_mode=None,
+        context_settings={"help_option_names": ["-h", "--help"]},
+    )
+    for name in names:
+        app.command(name)(COMMANDS[name])
+    return app
 
 
 def _refuse_unknown_command(word: str) -> None:
@@ -93,6 +98,7 @@ def run(arguments: list[str]) -> int:
         if arguments and arguments[0] not in (*COMMANDS, "-h", "--help", "--version"):
             _refuse_unknown_command(arguments[0])
             arguments = ["train", *arguments]
+        app = program(COMMANDS.keys() & arguments[:1] or COMMANDS)
         app(spread_corpora(arguments), prog_name="tok-train")
     except SystemExit as stop:
         return int(stop.code or 0)

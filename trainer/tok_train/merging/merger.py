@@ -20,7 +20,7 @@ from tok_train.merging.merge_loop import Work, take_part
 from tok_train.merging.picking import IS_EXHAUSTED, Picker, new_picker
 from tok_train.merging.rounds import Helpers
 from tok_train.merging.rules import Rules
-from tok_train.merging.token_table import KEY, TRAITS, token_table
+from tok_train.merging.token_table import KEY, RIGHT_BITS, TRAITS, token_table
 from tok_train.runtime.arrays import Int64s
 
 Merge = tuple[int, int]
@@ -80,7 +80,7 @@ class Merger:
     def merges(self, first: int | None = None) -> list[Merge]:
         """The pair that made each new token, or each token from `first` on."""
         keys = self._tokens.traits[KEY::TRAITS][first or self._first : self._size]
-        return [divmod(key, 2**32) for key in keys.tolist()]
+        return list(zip((keys >> 32).tolist(), (keys & RIGHT_BITS).tolist(), strict=True))
 
     @property
     def saved(self) -> Int64s:

@@ -204,10 +204,11 @@ class Layout:
             tokens += itertools.islice((name for name in names if name not in used), missing)
             kinds += ["filler"] * missing
         places = self._places(size) | returned
-        flowing = zip(tokens, kinds, strict=True)
-        pairs = [places[n][:2] if n in places else next(flowing) for n in range(size)]
+        flowing_tokens, flowing_kinds = iter(tokens), iter(kinds)
+        tokens = [places[n].content if n in places else next(flowing_tokens) for n in range(size)]
+        kinds = [places[n].kind if n in places else next(flowing_kinds) for n in range(size)]
         added = [{"id": n} | entry for n in sorted(places) if (entry := places[n].added)]
-        return Arrangement([pair[0] for pair in pairs], [pair[1] for pair in pairs], added)
+        return Arrangement(tokens, kinds, added)
 
 
 def _declared(

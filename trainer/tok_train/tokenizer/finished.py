@@ -147,7 +147,7 @@ class FinishedTokenizer:
 
     @cached_property
     def fillers(self) -> set[str]:
-        named = {token for token in self.ids if _FILLER.fullmatch(token)}
+        named = set(filter(_FILLER.fullmatch, self.ids))
         return named and named - self.added.keys() - self.first_merge.keys()
 
     @cached_property

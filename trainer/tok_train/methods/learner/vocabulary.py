@@ -61,10 +61,10 @@ class Vocabulary:
 
     def with_merges(self, pairs: Iterable[tuple[int, int]]) -> "Vocabulary":
         """With a new token for each pair of token numbers."""
-        tokens, merges = list(self.tokens), list(self.merges)
+        tokens, merges, joined = list(self.tokens), list(self.merges), self.plan.affixes.joined
         for left, right in pairs:
             merges.append((left, right, len(tokens)))
-            tokens.append(self.plan.affixes.joined(tokens[left], tokens[right]))
+            tokens.append(joined(tokens[left], tokens[right]))
         return replace(self, tokens=tokens, merges=merges)
 
     def without(self, tokens: Collection[str]) -> "Vocabulary":
