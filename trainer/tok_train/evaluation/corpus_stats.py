@@ -67,7 +67,7 @@ def count_words(batch: Batch) -> int:
 
 @kernel
 def _count_words(text: Bytes, ends: Int64s) -> int:
-    """`ends` are those of the texts that are not empty."""
+    """Count the words of texts stored back to back. `ends` has the end of each non-empty text."""
     words, position, follows_space = 0, 0, 1
     while position < len(text):
         stop = min(position + _BLOCK, len(text))
