@@ -1,3 +1,4 @@
+import os
 import re
 from dataclasses import dataclass
 
@@ -8,6 +9,9 @@ from tok_train.cli.app import run
 
 # .ci/run names this one itself, once it has installed PyTorch.
 collect_ignore = ["docs/with_pytorch.py"]
+
+# On Python before 3.11.12, Dask's profiler can freeze a worker. Dask reads this when imported.
+os.environ["DASK_DISTRIBUTED__WORKER__PROFILE__ENABLED"] = "False"
 
 settings.register_profile(
     "seeded",

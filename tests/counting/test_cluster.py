@@ -4,6 +4,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import dask
 import pytest
 from distributed import LocalCluster
 
@@ -60,6 +61,23 @@ def test_damage_on_a_worker_is_reported_with_its_place(cli, cluster):
     assert outcome.status == 1
     assert "a.txt" in outcome.err
     assert "line 2" in outcome.err
+
+
+@pytest.mark.parametrize(
+    ("is_on", "first_safe", "warns"),
+    [(True, (99,), True), (False, (99,), False), (True, sys.version_info[:3], False)],
+)
+def test_a_profiler_that_can_freeze_workers_is_warned_of(
+    cli, cluster, monkeypatch, is_on, first_safe, warns
+):
+    name = "tok_train.counting.scheduling.cluster._FIRST_PYTHON_SAFE_TO_PROFILE"
+    monkeypatch.setattr(name, first_safe)
+    Path("a.txt").write_text(ENGLISH, encoding="utf-8")
+    recipe = write_recipe(vocab_size=300, corpus="a.txt")
+    with dask.config.set({"distributed.worker.profile.enabled": is_on}):
+        outcome = cli(recipe, "--scheduler", cluster.scheduler_address)
+    assert outcome.status == 0, outcome.err
+    assert ("profiler can freeze a worker" in outcome.err) == warns
 
 
 def test_a_url_is_downloaded_once(cli, cluster):

@@ -6,6 +6,7 @@ Dask runs a lost worker's tasks again, and they give the same counts.
 
 import asyncio
 import operator
+import sys
 import tempfile
 import threading
 import time
@@ -39,6 +40,8 @@ _TABLE_MEMORY = 256_000_000
 # How long the cluster may be without a worker, and how often that is checked.
 _WAIT_SECONDS = 60
 _POLL_SECONDS = 1
+# Dask's profiler calls sys._current_frames, which could deadlock before this (CPython's gh-106883).
+_FIRST_PYTHON_SAFE_TO_PROFILE = (3, 11, 12)
 _BUNDLED = [
     range(n * PARTITIONS // _BUNDLES, (n + 1) * PARTITIONS // _BUNDLES) for n in range(_BUNDLES)
 ]
@@ -68,7 +71,7 @@ def count_on_cluster(
         finds_markers: Whether to list the strings that look like special tokens.
         store: Receives the counts.
         progress: Receives what was read of each source.
-        reporter: Is warned if the cluster has no worker.
+        reporter: Is warned if the cluster has no worker, or if a worker could freeze.
         advance: Called with the bytes that each finished task has read.
     """
     distributed = import_extra("distributed", "cluster")
@@ -85,6 +88,7 @@ def count_on_cluster(
         ) from None
     try:
         with client:
+            _warn_of_profiler(reporter)
             _require_worker(client, reporter)
             reports, bundles = _submit(client, pipeline, text_sources, finds_markers)
             for report in _results(client, reports, reporter):
@@ -115,6 +119,16 @@ def _results(client: Any, futures: list[Any], reporter: Reporter) -> Iterator[An
         while not wait([transfer], _POLL_SECONDS).done:
             _require_worker(client, reporter)
         yield transfer.result()
+
+
+def _warn_of_profiler(reporter: Reporter) -> None:
+    """This process stands in for the workers, since asking a frozen one would never return."""
+    is_on = import_extra("dask", "cluster").config.get("distributed.worker.profile.enabled")
+    if is_on and sys.version_info < _FIRST_PYTHON_SAFE_TO_PROFILE:
+        reporter.warn(
+            "on Python before 3.11.12, Dask's profiler can freeze a worker. Upgrade Python, or set "
+            "DASK_DISTRIBUTED__WORKER__PROFILE__ENABLED=False for the workers and for this command."
+        )
 
 
 def _require_worker(client: Any, reporter: Reporter) -> None:
