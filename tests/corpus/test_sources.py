@@ -32,13 +32,13 @@ from tok_train.corpus.batch import BATCH_BYTES, TextSource
 from tok_train.corpus.containers.unwrapping import FileReader
 from tok_train.corpus.context import ReadContext
 from tok_train.corpus.detection.file_formats import LFS_POINTER
-from tok_train.corpus.files import find_files
 from tok_train.corpus.sources.opening import open_iterable, open_source
 from tok_train.corpus.sources.selection import ReadingUnit
 from tok_train.corpus.sources.small_files import SmallFiles
 from tok_train.recipe.source import Source
 from tok_train.runtime.errors import RecipeError, TokTrainError
 from tok_train.runtime.reporting import Reporter
+from tok_train.transport import find_files
 
 LINES = [f"{number} {line}" for number, line in enumerate(sentences(2000))]
 COPIES = {

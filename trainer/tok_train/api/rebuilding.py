@@ -8,7 +8,6 @@ from pathlib import Path
 from tok_train.api.adapting import prune
 from tok_train.api.arguments import CorpusLike, PathLike, as_path, file_errors
 from tok_train.api.editing import export, rename, reserve
-from tok_train.corpus.files import names_files
 from tok_train.formats.registry import FORMATS
 from tok_train.recipe.loading import LoadedRecipe, checked_recipe, plain_values
 from tok_train.recipe.settings import apply_setting
@@ -24,6 +23,7 @@ from tok_train.storage.manifest import Manifest, read_manifest
 from tok_train.storage.output_folder import claim_folder
 from tok_train.training.provenance import RecordedOrigin
 from tok_train.training.run import Run
+from tok_train.transport import names_files
 from tok_train.verification.rebuilt import RebuildResult, compare_rebuilt
 
 

@@ -14,11 +14,11 @@ from numpy.typing import NDArray
 
 from tok_train.corpus import long_documents
 from tok_train.corpus.context import ReadContext
-from tok_train.corpus.files import StoredFile
 from tok_train.corpus.long_documents import Context
 from tok_train.recipe.source import Source
 from tok_train.runtime.arrays import Bytes, Int64s
 from tok_train.runtime.reporting import Reporter
+from tok_train.transport import StoredFile
 
 # The text that a batch aims at: enough that the GIL is held for a small part of its time.
 BATCH_BYTES = 2 << 20

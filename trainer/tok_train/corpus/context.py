@@ -2,9 +2,9 @@
 
 from dataclasses import dataclass
 
-from tok_train.corpus.files.read_ahead import Downloads, ReadAhead
 from tok_train.runtime.budget import Allowance
 from tok_train.runtime.reporting import Reporter
+from tok_train.transport.read_ahead import Downloads, ReadAhead
 
 
 @dataclass(frozen=True)

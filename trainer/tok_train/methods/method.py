@@ -6,7 +6,6 @@ from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from tok_train.corpus.files import StoredFile
 from tok_train.counting.counted import Counted
 from tok_train.methods.learner.vocabulary import Learned, Vocabulary
 from tok_train.planning.job import Job
@@ -16,6 +15,7 @@ from tok_train.runtime.errors import Key
 from tok_train.runtime.json_files import Json
 from tok_train.runtime.resources import Resources
 from tok_train.tokenizer.finished import FinishedTokenizer
+from tok_train.transport import StoredFile
 
 
 @dataclass

@@ -2,6 +2,7 @@
 
 import sys
 import threading
+import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -20,6 +21,16 @@ class Reporter:
         self._lock = threading.Lock()
         self._write: Callable[..., None] = print
         self._bar: Any = None
+        # The wall time of each phase, without that of the phases inside it.
+        self.seconds: dict[str, float] = {}
+
+    @contextmanager
+    def phase(self, name: str) -> Iterator[None]:
+        """Add the block's time to `seconds[name]`. Only the run's main thread may call this."""
+        start = time.perf_counter() - sum(self.seconds.values())
+        yield
+        spent = time.perf_counter() - sum(self.seconds.values()) - start
+        self.seconds[name] = self.seconds.get(name, 0) + spent
 
     def warn(self, message: str) -> None:
         if self._say(f"warning: {message}"):

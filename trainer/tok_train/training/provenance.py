@@ -5,13 +5,13 @@ from dataclasses import dataclass, field
 from hashlib import file_digest
 from pathlib import Path
 
-from tok_train.corpus.files import StoredFile
 from tok_train.methods.method import Method
 from tok_train.planning.job import Job
 from tok_train.recipe.origin import Origin
 from tok_train.runtime.errors import Key, dotted
 from tok_train.runtime.json_files import Json
 from tok_train.storage.file_names import MANIFEST
+from tok_train.transport import StoredFile
 
 _TEMPLATE_KEY = ("output", "chat_template")
 

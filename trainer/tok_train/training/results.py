@@ -20,12 +20,15 @@ class Result:
     warnings: list[str] = field(default_factory=list)
     # The files as training made them, for the commands that take a Result.
     _files: dict[str, bytes] = field(default_factory=dict, repr=False, compare=False)
+    # The wall time of each phase of training.
+    seconds: dict[str, float] = field(default_factory=dict, repr=False, compare=False)
 
     def to_dict(self) -> Json:
         """The manifest, with `output` and `warnings`: what `--json` prints."""
         return self.manifest | {
             "output": self.output and str(self.output),
             "warnings": self.warnings,
+            "seconds": self.seconds,
         }
 
 

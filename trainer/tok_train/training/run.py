@@ -81,12 +81,13 @@ class Run:
     def train(self, options: RunOptions) -> Result:
         job, plan = self.job, self.job.plan
         with (
+            job.reporter.phase("writing"),
             self._destination(options.force) as (folder, scratch),
             options.resources(scratch, job.reporter) as resources,
             plan.origin.locating(),
             _merge_kernels(resources),
         ):
-            with suppress(OverBudget):
+            with suppress(OverBudget), job.reporter.phase("preparing"):
                 context = ReadContext.of(job.reporter, Allowance(_REVIEW_MEMORY))
                 review_corpus(plan, self._inputs, context)
             inputs = provenance(job, self._methods)
@@ -94,7 +95,7 @@ class Run:
             resources.budget.require(
                 writing.memory_for_ids(plan), "to write a vocabulary of this size"
             )
-            with first_pass(job, resources) as counted:
+            with job.reporter.phase("counting"), first_pass(job, resources) as counted:
                 vocabulary, measured = self._learn(vocabulary, counted, resources)
             ids = self._lay_out(vocabulary, resources)
             files = self._files(vocabulary, ids, inputs | measured)
@@ -110,7 +111,9 @@ class Run:
         for failure in self._failures:
             job.reporter.warn(failure)
         manifest = json.loads(files[MANIFEST])
-        return Result(tokenizer, manifest, job.output, job.reporter.warnings, files)
+        return Result(
+            tokenizer, manifest, job.output, job.reporter.warnings, files, job.reporter.seconds
+        )
 
     def identity(self) -> str | None:
         """A hash of all that decides the trained files; None if a source could change unnoticed."""
@@ -165,7 +168,8 @@ class Run:
         with ExitStack() as passes:
             for method in self._methods:
                 counted = passes.enter_context(method.count(self.job, counted, resources))
-                learned = method.learn(self.job, vocabulary, counted, resources)
+                with self.job.reporter.phase("merging"):
+                    learned = method.learn(self.job, vocabulary, counted, resources)
                 vocabulary = learned.vocabulary
                 measured |= learned.manifest
         return vocabulary, measured | {"bytes_per_token": round(learned.bytes_per_token, 3)}

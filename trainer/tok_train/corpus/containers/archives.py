@@ -8,8 +8,8 @@ from typing import IO, Any, Self
 
 from tok_train.corpus.containers.streams import BLOCK_BYTES, Stream, unpacked
 from tok_train.corpus.damage import Damage
-from tok_train.corpus.files import is_hidden
 from tok_train.runtime.errors import reason
+from tok_train.transport import is_hidden
 
 # A name and its content; None for a link, whose content is elsewhere.
 Member = tuple[str, Stream | None]

@@ -12,13 +12,13 @@ from tok_train.corpus import batch
 from tok_train.corpus.containers.streams import BLOCK_BYTES, Stream
 from tok_train.corpus.context import ReadContext
 from tok_train.corpus.detection import file_formats
-from tok_train.corpus.files import StoredFile
-from tok_train.corpus.files.names import is_web
-from tok_train.corpus.files.read_ahead import HEAD_BYTES, RangedFile, ReadAhead
 from tok_train.corpus.parsing.walking import WHOLE_FILE, Stretch
 from tok_train.corpus.parsing.windows import FileWindow, StreamWindow, Window, changed
 from tok_train.recipe.source import Source
 from tok_train.runtime.errors import TokTrainError, reason
+from tok_train.transport import StoredFile
+from tok_train.transport.names import is_web
+from tok_train.transport.read_ahead import HEAD_BYTES, RangedFile, ReadAhead
 
 
 class OpenFile:

@@ -11,10 +11,10 @@ from tok_train.corpus.containers.streams import Stream, decompressed, transcoded
 from tok_train.corpus.context import ReadContext
 from tok_train.corpus.damage import Damage, loss
 from tok_train.corpus.detection import file_formats
-from tok_train.corpus.files import StoredFile
 from tok_train.corpus.parsing.walking import WHOLE_FILE, Stretch
 from tok_train.corpus.readers import reader
 from tok_train.recipe.source import Source
+from tok_train.transport import StoredFile
 
 _MOST_LAYERS = 8
 

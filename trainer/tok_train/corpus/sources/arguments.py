@@ -13,7 +13,6 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from tok_train.corpus.files import names_files
 from tok_train.corpus.sources.iterables import is_batch, looks_like_source
 from tok_train.recipe.loading import LoadedRecipe, plain_values
 from tok_train.recipe.origin import Origin
@@ -22,6 +21,7 @@ from tok_train.recipe.yaml_reader import YamlDocument, read_yaml
 from tok_train.runtime.errors import KeyProblem, RecipeError
 from tok_train.runtime.redaction import redacted
 from tok_train.runtime.text import nearest, quoted
+from tok_train.transport import names_files
 
 Keys = Mapping[str, Any]
 _PLACE_KEYS = {*SOURCE_KINDS, "texts"}

@@ -18,13 +18,13 @@ import fsspec
 
 from tok_train.corpus.batch import Chunk
 from tok_train.corpus.context import ReadContext
-from tok_train.corpus.files import StoredFile, find_files
-from tok_train.corpus.files.read_ahead import RangedFile, ReadAhead
-from tok_train.corpus.files.remote import HUB, hub_file
 from tok_train.corpus.sources.iterables import IterableReader
 from tok_train.recipe.source import Source
 from tok_train.runtime.errors import TokTrainError, library_errors
 from tok_train.runtime.retries import retried
+from tok_train.transport import StoredFile, find_files
+from tok_train.transport.read_ahead import RangedFile, ReadAhead
+from tok_train.transport.remote import HUB, hub_file
 
 _CHECKED_HUB = "tok-train-hf"
 # The other builders, such as those for folders of images, work with the Hub's own paths.

@@ -17,12 +17,12 @@ from tok_train.corpus import batch
 from tok_train.corpus.batch import Batch, Chunk
 from tok_train.corpus.context import ReadContext
 from tok_train.corpus.detection.fields import SAMPLED_RECORDS, choose_fields, text_fields
-from tok_train.corpus.files import names_files
 from tok_train.corpus.parsing.records import Collector
 from tok_train.recipe.source import SOURCE_KINDS, Source
 from tok_train.runtime.errors import RecipeError, TokTrainError, mark_as_callers
 from tok_train.runtime.redaction import redacted
 from tok_train.runtime.text import quoted
+from tok_train.transport import names_files
 
 # To plain Python, from pyarrow's arrays, tables and scalars, and from polars' tables.
 _CONVERTERS = ("to_pylist", "as_py", "to_dicts")

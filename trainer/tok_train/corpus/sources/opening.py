@@ -14,8 +14,6 @@ from tok_train.corpus import long_documents
 from tok_train.corpus.batch import TextSource, Unit
 from tok_train.corpus.containers.unwrapping import FileReader, is_divisible
 from tok_train.corpus.detection import file_formats
-from tok_train.corpus.files import StoredFile, find_files
-from tok_train.corpus.files.listing import SavedDataset, saved_dataset
 from tok_train.corpus.parsing.walking import WHOLE_FILE, Stretch
 from tok_train.corpus.sources.arguments import GivenSource
 from tok_train.corpus.sources.iterables import GeneratorReader, IterableReader, check_iterable
@@ -25,6 +23,8 @@ from tok_train.recipe.source import NO_PLACE, Source
 from tok_train.runtime.errors import RecipeError, reason
 from tok_train.runtime.reporting import Reporter
 from tok_train.runtime.text import some_of
+from tok_train.transport import StoredFile, find_files
+from tok_train.transport.listing import SavedDataset, saved_dataset
 
 # Small files share a unit until it has this many files or bytes.
 _GROUP_FILES = 1000

@@ -12,9 +12,9 @@ from tok_train.corpus import batch, long_documents
 from tok_train.corpus.batch import Batch, Chunk, Unit, joined
 from tok_train.corpus.containers.unwrapping import FileReader
 from tok_train.corpus.context import ReadContext
-from tok_train.corpus.files.read_ahead import ReadAhead
 from tok_train.corpus.long_documents import Context
 from tok_train.recipe.source import Source
+from tok_train.transport.read_ahead import ReadAhead
 
 _MOST_JOINED = 1000
 _MOST_OPENED_EARLY = 16

@@ -16,8 +16,8 @@ from tok_train.corpus.batch import Batch, Chunk
 from tok_train.corpus.containers.unwrapping import FileReader
 from tok_train.corpus.context import ReadContext
 from tok_train.corpus.detection import file_formats
-from tok_train.corpus.files import StoredFile
 from tok_train.recipe.source import Source
+from tok_train.transport import StoredFile
 
 # Fewer files are not worth compiling a kernel for.
 _FEWEST_FILES = 200

@@ -16,7 +16,6 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from tok_train.corpus.batch import ReadStats
-from tok_train.corpus.files import StoredFile
 from tok_train.counting.mixing import WeightedSource
 from tok_train.counting.saved.markers import Markers
 from tok_train.counting.scheduling.division import DIVISION_VERSION, Shard
@@ -24,6 +23,7 @@ from tok_train.counting.words import Words
 from tok_train.runtime.errors import RecipeError, TokTrainError
 from tok_train.runtime.json_files import Json
 from tok_train.runtime.versions import library_versions
+from tok_train.transport import StoredFile
 
 FORMAT_VERSION = 3
 

@@ -8,7 +8,6 @@ from functools import reduce
 import tokenizers
 
 from tok_train.corpus.batch import ReadStats
-from tok_train.corpus.files import StoredFile, find_files
 from tok_train.corpus.sources.arguments import GivenSource
 from tok_train.counting.mixing import WeightedSource, final_weights
 from tok_train.counting.saved.count_file import CountMetadata, read_counts, read_metadata
@@ -19,6 +18,7 @@ from tok_train.runtime.json_files import Json
 from tok_train.runtime.reporting import Reporter
 from tok_train.runtime.text import quoted, some_of
 from tok_train.tokenizer.pipeline import Pipeline
+from tok_train.transport import StoredFile, find_files
 
 # A key of `Pipeline.description`.
 _TOKENS = "special and added tokens"

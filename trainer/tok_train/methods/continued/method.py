@@ -6,7 +6,6 @@ from pathlib import Path
 import numpy as np
 
 from tok_train.corpus.batch import TextSource
-from tok_train.corpus.files import StoredFile
 from tok_train.corpus.sources.opening import open_source
 from tok_train.counting.counted import Counted
 from tok_train.counting.words import Words
@@ -38,6 +37,7 @@ from tok_train.tokenizer.transformers_classes import (
     decoder_without_class,
 )
 from tok_train.tokenizer.usefulness import tokens_of
+from tok_train.transport import StoredFile
 
 _KEY = ("base",)
 # How much of `old_text` is compared line by line.

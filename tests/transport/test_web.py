@@ -13,9 +13,9 @@ from helpers import servers
 from helpers.corpora import as_arrow, as_csv, as_jsonl, as_parquet, as_zip, read, rows_of, sentences
 from helpers.servers import Answer, drop, shorten, shorten_without_length, stall, status
 from helpers.training import write_recipe
-from tok_train.corpus.files import find_files
 from tok_train.runtime import retries
 from tok_train.runtime.errors import OutageError, RecipeError, TokTrainError
+from tok_train.transport import find_files
 
 LINES = sentences(2000)
 TEXT = "".join(LINES)

@@ -7,8 +7,8 @@ import fsspec
 import pytest
 
 from helpers.corpora import as_parquet, as_tar, as_zip, read, rows_of, save
-from tok_train.corpus.files import find_files
 from tok_train.runtime.errors import RecipeError
+from tok_train.transport import find_files
 
 PARQUET = as_parquet(rows_of(["row"]))
 MARKERS = [

@@ -10,8 +10,12 @@ from typing import IO, Any
 
 from fsspec.core import url_to_fs
 
-from tok_train.corpus.files import names
-from tok_train.corpus.files.download import (
+from tok_train.runtime import retries
+from tok_train.runtime.errors import RecipeError
+from tok_train.runtime.redaction import redacted
+from tok_train.runtime.retries import retried
+from tok_train.transport import names
+from tok_train.transport.download import (
     Reply,
     changed,
     fetch_range,
@@ -19,14 +23,10 @@ from tok_train.corpus.files.download import (
     open_download,
     read_errors,
 )
-from tok_train.corpus.files.listing import Entry, matching_entries
-from tok_train.corpus.files.read_ahead import Downloads, Fetch, RangedFile, ReadAhead
-from tok_train.corpus.files.stored import StoredFile
-from tok_train.corpus.files.web import find_web_files, web_request
-from tok_train.runtime import retries
-from tok_train.runtime.errors import RecipeError
-from tok_train.runtime.redaction import redacted
-from tok_train.runtime.retries import retried
+from tok_train.transport.listing import Entry, matching_entries
+from tok_train.transport.read_ahead import Downloads, Fetch, RangedFile, ReadAhead
+from tok_train.transport.stored import StoredFile
+from tok_train.transport.web import find_web_files, web_request
 
 HUB = "hf://"
 # Where file systems tell a file's version, the most exact first.

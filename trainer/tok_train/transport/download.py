@@ -6,10 +6,10 @@ from contextlib import contextmanager
 from functools import partial
 from typing import IO, Any, NamedTuple
 
-from tok_train.corpus.files.read_ahead import Downloads, RemoteFile
-from tok_train.corpus.files.stored import StoredFile
 from tok_train.runtime.errors import RecipeError, TokTrainError
 from tok_train.runtime.retries import explain, retried, status_of
+from tok_train.transport.read_ahead import Downloads, RemoteFile
+from tok_train.transport.stored import StoredFile
 
 _BUFFER_BYTES = 1 << 16
 # A resumed download reads this much again, to see that the file is still the same.

@@ -13,13 +13,13 @@ from urllib.parse import urldefrag, urljoin, urlsplit
 import requests
 from requests.adapters import HTTPAdapter
 
-from tok_train.corpus.files.download import Reply, Request, changed, lookup_errors
-from tok_train.corpus.files.listing import Entry, matching_entries
-from tok_train.corpus.files.read_ahead import CONNECTIONS, SMALL_FILE_BYTES, Downloads
-from tok_train.corpus.files.stored import StoredFile
 from tok_train.runtime import retries
 from tok_train.runtime.errors import RecipeError
 from tok_train.runtime.redaction import redacted, unsigned
+from tok_train.transport.download import Reply, Request, changed, lookup_errors
+from tok_train.transport.listing import Entry, matching_entries
+from tok_train.transport.read_ahead import CONNECTIONS, SMALL_FILE_BYTES, Downloads
+from tok_train.transport.stored import StoredFile
 
 _PARALLEL_REQUESTS = 8
 _LINK = re.compile(

@@ -8,9 +8,9 @@ from types import MappingProxyType
 from typing import Any, NamedTuple
 from urllib.parse import unquote
 
-from tok_train.corpus.files import names
 from tok_train.runtime.errors import RecipeError, TokTrainError, reason
 from tok_train.runtime.text import some_of
+from tok_train.transport import names
 
 _SPLITS_INDEX, _FILES_INDEX = "dataset_dict.json", "state.json"
 

@@ -6,10 +6,10 @@ import re
 from operator import attrgetter
 from pathlib import Path
 
-from tok_train.corpus.files.local import find_local_files
-from tok_train.corpus.files.names import is_hidden
-from tok_train.corpus.files.stored import StoredFile
 from tok_train.runtime.errors import RecipeError
+from tok_train.transport.local import find_local_files
+from tok_train.transport.names import is_hidden
+from tok_train.transport.stored import StoredFile
 
 __all__ = ["StoredFile", "find_files", "is_hidden", "names_files"]
 
@@ -32,7 +32,7 @@ def find_files(pattern: str, folder: Path, commit: str | None = None) -> list[St
     if pattern == "-":
         return [StoredFile("stdin", "-", None, None)]
     if _URL.match(pattern) and not pattern.startswith("file://"):
-        from tok_train.corpus.files.remote import find_remote_files  # fsspec is slow to import.
+        from tok_train.transport.remote import find_remote_files  # fsspec is slow to import.
 
         files = find_remote_files(pattern, commit)
     else:

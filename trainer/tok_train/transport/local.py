@@ -6,10 +6,10 @@ import stat
 from collections.abc import Iterator
 from pathlib import Path
 
-from tok_train.corpus.files import names
-from tok_train.corpus.files.listing import entries_to_read
-from tok_train.corpus.files.stored import StoredFile
 from tok_train.runtime.errors import RecipeError, reason
+from tok_train.transport import names
+from tok_train.transport.listing import entries_to_read
+from tok_train.transport.stored import StoredFile
 
 # The device and inode of each.
 _Folders = tuple[tuple[int, int], ...]

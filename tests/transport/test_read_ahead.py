@@ -11,11 +11,11 @@ from hypothesis import strategies as st
 from helpers import servers
 from helpers.corpora import as_jsonl, as_parquet, checked_zstd, read, rows_of, save, sentences
 from helpers.servers import drop, status
-from tok_train.corpus.files import read_ahead
-from tok_train.corpus.files.read_ahead import Downloads, RangedFile, ReadAhead
 from tok_train.runtime.budget import Allowance
 from tok_train.runtime.errors import TokTrainError
 from tok_train.runtime.reporting import Reporter
+from tok_train.transport import read_ahead
+from tok_train.transport.read_ahead import Downloads, RangedFile, ReadAhead
 
 CONTENT = random.Random(0).randbytes(5000)
 NOISE = [random.Random(number).randbytes(2000).hex() for number in range(1500)]

@@ -4,9 +4,9 @@ import sys
 from contextlib import AbstractContextManager, nullcontext
 from typing import IO, NamedTuple, cast
 
-from tok_train.corpus.files.names import is_web
-from tok_train.corpus.files.read_ahead import Downloads, RangedFile, ReadAhead
 from tok_train.runtime.reporting import Reporter
+from tok_train.transport.names import is_web
+from tok_train.transport.read_ahead import Downloads, RangedFile, ReadAhead
 
 
 class StoredFile(NamedTuple):
@@ -52,7 +52,7 @@ class StoredFile(NamedTuple):
     def open(self, ahead: ReadAhead | None = None) -> AbstractContextManager[IO[bytes]]:
         """A remote file retries by itself, and raises TokTrainError if it is incomplete."""
         if self.url:
-            from tok_train.corpus.files.remote import open_remote  # fsspec is slow to import.
+            from tok_train.transport.remote import open_remote  # fsspec is slow to import.
 
             ahead = ahead or ReadAhead(Downloads(Reporter()))
             opened = ahead.opened_early.pop(self, None) or open_remote(self, ahead)
