@@ -20,16 +20,15 @@ _OPTIONS = {"nogil": True, "error_model": "numpy", "_nrt": False, "no_cfunc_wrap
 def kernel(function: Function) -> Function:
     """Compile a function that Python calls. It runs without the GIL."""
     dispatcher = numba.njit(**_OPTIONS)(function)
-    if dispatcher is not function:  # Under NUMBA_DISABLE_JIT, numba returns the function.
-        dispatcher._cache = KernelCache(function)
-        # The original hook would import every installed package that extends numba.
-        dispatcher._compilation_chain_init_hook = lambda: None
+    dispatcher._cache = KernelCache(function)
+    # The original hook would import every installed package that extends numba.
+    dispatcher._compilation_chain_init_hook = lambda: None
     return cast(Function, dispatcher)
 
 
 def helper(function: Function) -> Function:
     """Compile a function that only kernels call; LLVM inlines it."""
-    return function if numba.config.DISABLE_JIT else cast(Function, _Helper(function))
+    return cast(Function, _Helper(function))
 
 
 class _Helper:
