@@ -5,12 +5,13 @@ Each entry carries a checksum. One that is absent, damaged or unwritable only co
 
 import json
 import os
-import tempfile
 from collections.abc import Callable
 from contextlib import suppress
 from hashlib import sha256
 from pathlib import Path
 from typing import Any
+
+from tok_train.runtime.atomic import replacing
 
 
 def cache_folder() -> Path:
@@ -33,9 +34,8 @@ def read_entry(path: Path) -> bytes | None:
 def write_entry(path: Path, content: bytes) -> None:
     with suppress(OSError):
         path.parent.mkdir(parents=True, exist_ok=True)
-        with tempfile.NamedTemporaryFile(dir=path.parent, delete=False) as file:
-            file.write(sha256(content).hexdigest().encode() + b"\n" + content)
-        Path(file.name).replace(path)
+        with replacing(path, is_synced=False) as scratch:
+            scratch.write_bytes(sha256(content).hexdigest().encode() + b"\n" + content)
 
 
 def remembered(key: str, compute: Callable[[], Any]) -> Any:
