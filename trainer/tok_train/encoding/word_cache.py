@@ -1,10 +1,13 @@
-"""Encodes the pieces of a batch in order, and remembers the tokens of recent words.
+"""Turns the pieces of a batch into ids, with a cache of the ids of recent words.
 
-A word's ids are stored once, in a pool, and its span, `offset << 32 | count`, says where. Two hash
-tables of fixed size lead from words to spans. Most words of a text are short and common, and the
-small table finds those without a branch; the large one takes words of any length. In both, a word
-has one possible slot, and replaces the word that is there. When the pool is full, the cache is
-emptied, so memory stays bounded.
+Each word's ids are stored once, in an array called the pool. A *span*, `offset << 32 | count`,
+locates them there. Two hash tables of fixed size map words to spans:
+
+- the small table holds words of up to 7 bytes, which are most of a text, and needs no branch;
+- the large table holds words of any length.
+
+In both, a word has one slot, and evicts the word that was there. When the pool is full, the whole
+cache is emptied, so memory stays bounded.
 """
 
 from typing import NamedTuple
@@ -67,11 +70,12 @@ _SHORT_TAGS = np.where(_IS_SHORT, _LENGTHS << LENGTH_SHIFT, -1)
 class _Tables(NamedTuple):
     # Each slot is a key and a span.
     small: Int64s
-    # Each slot is the two halves of a word's key, and a span. For a long word, the second half is
-    # the complement of the span of its text.
+    # Each slot is the two halves of a word's key, and a span. A word that is too long for a key is
+    # copied to `text`, and the second half is then `~(offset << 32 | length)` of that copy.
     large: Int64s
     # A hash shifted down by this is a slot's number in the large table.
     shift: int
+    # The pool, the bytes of long words, and how much of each is in use.
     ids: Int32s
     text: Bytes
     used: Int64s
@@ -80,8 +84,9 @@ class _Tables(NamedTuple):
 class _Group(NamedTuple):
     # The span of each piece of the group.
     spans: Int64s
-    # For each piece that the small table lacks: its index; and its key and slot in the large one.
+    # The indices of the pieces that the small table lacks.
     missed: Int64s
+    # For each of those, three numbers: the halves of its key, and its slot in the large table.
     keys: Int64s
 
 
@@ -94,7 +99,7 @@ class WordCache:
         self._tables = _empty_tables(0)
 
     def encode(self, pieces: Pieces, scratch: Scratch) -> tuple[Int32s, Int32s]:
-        """The ids, and where those of each piece start and end. Both use `scratch`."""
+        """Return `ids` and `bounds`, in `scratch`: piece i has ids[bounds[i] : bounds[i + 1]]."""
         most = self._model.most_symbols(len(pieces.text))
         used = int(self._tables.used.sum())
         if used > _POOL_LIMIT or used + most + _PADDING > len(self._tables.ids):
@@ -130,7 +135,7 @@ def _encode(
     ids: Int32s,
     bounds: Int32s,
 ) -> None:
-    """The pool must have room for all of the text."""
+    """Fill `ids` and `bounds` for the pieces. The pool must have room for all of the text."""
     put(bounds, 0, 0)
     for first in range(0, len(marks), _GROUP):
         stop = min(first + _GROUP, len(marks))
@@ -154,7 +159,7 @@ def _short_key(text: Bytes, start: int, mark: int) -> tuple[int, int]:
 def _find_short(
     tables: _Tables, text: Bytes, marks: UInt32s, first: int, stop: int, group: _Group
 ) -> int:
-    """Note the spans that the small table has. List the other pieces, and return how many."""
+    """Look the pieces up in the small table. Fill `group.missed`, and return its length."""
     missed, start = 0, piece_start(marks, first)
     for piece in range(first, stop):
         mark = at(marks, piece)
@@ -221,7 +226,10 @@ def _find_or_encode(
 
 @helper
 def _holds(tables: _Tables, stored: int, second: int, text: Bytes, start: int, end: int) -> bool:
-    """Whether `stored`, a key's second half, is that of text[start:end], which has `second`."""
+    """Whether a slot holds the word text[start:end], given that the keys' first halves agree.
+
+    `stored` is the second half of the slot's key, and `second` that of the word's key.
+    """
     if second != LONG:
         return stored == second
     if stored >= 0 or ~stored & _LOW != end - start:

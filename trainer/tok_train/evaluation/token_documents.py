@@ -17,11 +17,11 @@ ENOUGH_DOCUMENTS = 3
 # How many tokens are kept on each side of a token's first occurrence.
 NEIGHBOURS = 24
 # A corpus of a few large text files really holds many documents. So in the first documents of a
-# corpus, each stretch of STRETCH_TOKENS tokens counts as a document.
+# corpus, each passage of STRETCH_TOKENS tokens counts as a document.
 _FIRST_DOCUMENTS = 100
 STRETCH_TOKENS = 1 << 15
-# A document's key holds, from the high bits down: its corpus, its number and its stretch.
-_CORPUS_SHIFT, _STRETCH_BITS = 50, 12
+# A document's key holds, from the high bits down: its corpus, its number and its passage.
+_CORPUS_SHIFT, _PASSAGE_BITS = 50, 12
 
 
 class Place(NamedTuple):
@@ -61,7 +61,7 @@ def numbered(batches: Iterable[Batch], corpus: str, corpus_number: int) -> Itera
             if name != sources[-1][1] and entry < len(documents):
                 sources.append((entry, name, int(documents[entry]) - 1))
         yield Numbered(
-            batch, corpus_number << _CORPUS_SHIFT | keys << _STRETCH_BITS, documents, sources
+            batch, corpus_number << _CORPUS_SHIFT | keys << _PASSAGE_BITS, documents, sources
         )
         key, document = int(keys[-1]), int(documents[-1])
 
@@ -144,12 +144,12 @@ def _find(ids: Int32s, ends: Int64s, keys: Int64s, documents: Int64s, search: _S
     count, end = 0, 0
     for entry in range(len(ends)):
         start, end = end, at(ends, entry)
-        has_stretches = at(documents, entry) <= _FIRST_DOCUMENTS
+        has_passages = at(documents, entry) <= _FIRST_DOCUMENTS
         for position in range(start, end):
             id_ = at(ids, position)
             if not at(search.wanted, id_):
                 continue
-            key = at(keys, entry) + has_stretches * ((position - start) // STRETCH_TOKENS)
+            key = at(keys, entry) + has_passages * ((position - start) // STRETCH_TOKENS)
             if at(search.last_keys, id_) != key:
                 put(search.wanted, id_, at(search.wanted, id_) - 1)
                 put(search.last_keys, id_, key)

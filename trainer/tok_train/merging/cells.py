@@ -1,13 +1,16 @@
-"""The words as merging holds them: in the cells of one flat array, divided into segments.
+"""Lays the words out for merging, in one flat array of int32 cells.
 
-A token lies in as many cells as it had symbols at the start. Its first and last cell hold its id;
-the cells between mean nothing. A cell of GAP stands before and after each word.
+Each symbol of a word gets one cell, and a cell of GAP stands before and after each word. Merging
+moves nothing: a merged token keeps its cells, with its id in the first and the last of them.
+
+    at the start         GAP  l    o  w    e  r  GAP
+    after l+o and lo+w   GAP  low  ?  low  e  r  GAP      the cell marked ? is not read again
 
 A *segment* is the set of words that one thread merges. A *group* is a set of words that are counted
 together, such as one language's; each segment has a part of each large group. A segment's words are
 sorted by group and then by count, so one group and one weight serve a whole *stretch* of cells.
 
-A position counts from the start of its segment. It fits 32 bits, however many segments there are.
+A *position* is a cell's index within its segment, so it fits 32 bits even in a huge corpus.
 """
 
 from collections.abc import Iterable, Sequence
@@ -23,7 +26,7 @@ from tok_train.runtime.parallel import in_order
 from tok_train.splitting.pieces import decode
 
 GAP = -1
-# For its end and its count.
+# What a word takes in `Spelled` besides its symbols: an end and a count.
 _BYTES_PER_WORD = 16
 
 
@@ -36,7 +39,7 @@ class Spelled(NamedTuple):
 
 
 def byte_values(words: Words) -> Spelled:
-    """The words with their bytes as symbols. Those stay 8 bits wide, which `lay_out` accepts."""
+    """The words with their bytes as symbols, without a copy: `lay_out` also takes uint8."""
     return Spelled._make(words)
 
 
@@ -46,10 +49,11 @@ def code_points(words: Words) -> Spelled:
 
 
 class Stretches(NamedTuple):
-    """The distinct counts of some words, ascending, and the room that each count's words take."""
+    """How much room some words need, for each count that occurs among them."""
 
+    # The distinct counts, ascending.
     weights: Int64s
-    # In cells, and in bytes as `Spelled`.
+    # For each count: the cells that its words fill, and the bytes that they take in `Spelled`.
     sizes: Int64s
     nbytes: Int64s
 
@@ -79,7 +83,7 @@ class Part(NamedTuple):
     group: int
 
 
-class Layout(NamedTuple):
+class SegmentMap(NamedTuple):
     """The stretches of a segment, in order. The first starts at position 1, after a GAP."""
 
     # The last position of each stretch, the count of each of its words, and their group.
@@ -93,7 +97,7 @@ class Cells(NamedTuple):
     symbols: Int32s
     # Where each segment starts in `symbols`, and where the last one ends.
     starts: Int64s
-    layouts: list[Layout]
+    maps: list[SegmentMap]
     # How many cells each group has, in all segments together.
     by_group: Int64s
 
@@ -111,24 +115,24 @@ def lay_out(segments: Sequence[list[Part]], groups: int, ids: Int32s | None, thr
     symbols = np.empty(starts[-1], np.int32)
     table = np.empty(0, np.int32) if ids is None else ids
 
-    def fill(segment: int) -> Layout:
+    def fill(segment: int) -> SegmentMap:
         own, end = symbols[starts[segment] : starts[segment + 1]], 0
         own[0] = GAP
         by_group: list[list[Part]] = [[] for _ in range(groups)]
         while segments[segment]:
             by_group[segments[segment][-1].group].append(segments[segment].pop())
-        layouts = []
+        maps = []
         for group, parts in enumerate(by_group):
             weights, lengths, _ = Stretches.joined(part.stretches for part in parts)
             ends = end + lengths.cumsum()
             cursors, end = 1 + ends - lengths, end + lengths.sum()
             while parts:
                 _place(*parts.pop().words, table, weights, cursors, own)
-            layouts.append(Layout(ends, weights, np.full(len(ends), group)))
-        return Layout._make(map(np.concatenate, zip(*layouts, strict=True)))
+            maps.append(SegmentMap(ends, weights, np.full(len(ends), group)))
+        return SegmentMap._make(map(np.concatenate, zip(*maps, strict=True)))
 
-    layouts = list(in_order(fill, range(len(segments)), threads))
-    return Cells(symbols, starts, layouts, sizes.sum(axis=0))
+    maps = list(in_order(fill, range(len(segments)), threads))
+    return Cells(symbols, starts, maps, sizes.sum(axis=0))
 
 
 def _distinct(values: Int64s) -> Int64s:
@@ -139,10 +143,9 @@ def _distinct(values: Int64s) -> Int64s:
 
 @helper
 def first_at_least(values: Int64s, value: int, start: int) -> int:
-    """From `start` on, the index of the first of the ascending `values` that is at least `value`.
+    """Like `bisect_left(values, value, start)`, for ascending `values`.
 
-    If there is none, it is their length. The stride doubles until it overshoots, so an answer near
-    `start` is found at once.
+    The stride doubles until it overshoots, so an answer near `start` is found at once.
     """
     stride = 1
     while start < len(values) and at(values, start) < value:
@@ -169,7 +172,10 @@ def _decode_words(text: Bytes, ends: Int64s, codes: Int32s, code_ends: Int64s) -
 def _add_sizes(
     ends: Int64s, counts: Int64s, symbol_bytes: int, weights: Int64s, sizes: Int64s, nbytes: Int64s
 ) -> None:
-    """A word takes one cell more than its symbols, or none if it is too short to hold a pair."""
+    """Add each word to the `sizes` and `nbytes` of its count.
+
+    A word needs a cell for each symbol and one for a GAP. A word without a pair is left out.
+    """
     end = 0
     for word in range(len(ends)):
         start, end = end, at(ends, word)

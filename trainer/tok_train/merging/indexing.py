@@ -104,11 +104,11 @@ def build_index(
     by_pair = picker.rankings == 1 and size <= _FEW_TOKENS and tokens.spans.max(initial=1) == 1
     # With rows of exactly 256 entries, all would compete for the same few lines of the cache.
     width = size + 24 if by_pair else 0
-    numbers = range(len(cells.layouts))
+    numbers = range(len(cells.maps))
 
     def sort(number: int, cursors: UInt32s, pool: UInt32s) -> None:
         symbols = cells.symbols[cells.starts[number] : cells.starts[number + 1]]
-        ends, weights, groups = cells.layouts[number]
+        ends, weights, groups = cells.maps[number]
         ranked = weights * (groups < max(picker.languages, picker.pooled))
         sort_positions(symbols, ends, ranked, tokens.spans, width, cursors, counts[number], pool)
 
@@ -139,7 +139,7 @@ def build_index(
 
     def store(number: int) -> None:
         segment = segment_of(work, number)
-        segment.stretch_ends[:], segment.weights[:], segment.groups[:] = cells.layouts[number]
+        segment.stretch_ends[:], segment.weights[:], segment.groups[:] = cells.maps[number]
         bounds = np.cumsum(np.r_[1, sizes[number, :-1]], dtype=np.uint32)
         segment.bounds[: len(found) + 1] = bounds[np.r_[0, found + 1]]
         if not by_pair:
@@ -284,7 +284,7 @@ def _allocate_segments(
     worst case; the system provides memory only for the part that is used.
     """
     lengths, groups = np.diff(cells.starts), len(cells.by_group)
-    stretches = [len(layout.ends) for layout in cells.layouts]
+    stretches = [len(segment_map.ends) for segment_map in cells.maps]
     # All merges together make at most two new occurrences for each cell.
     spare = np.maximum(lengths // 4, np.minimum(2 * lengths, _LEAST_SPARE))
     # A new pair never has more occurrences than the pair whose merge made it.

@@ -8,7 +8,7 @@ from typing import Self
 import numpy as np
 
 from tok_train.merging import merge_loop as loop
-from tok_train.merging.cells import GAP, Cells, Layout
+from tok_train.merging.cells import GAP, Cells, SegmentMap
 from tok_train.merging.indexing import (
     build_index,
     has_lost_pairs,
@@ -163,7 +163,7 @@ class Merger:
         if self._helpers is None:
             self._helpers = Helpers(partial(take_part, work, *own) for own in self._shares())
             self._helpers.start()
-        while (outcome := take_part(work, 0, len(self._cells.layouts))) == loop.WAITING:
+        while (outcome := take_part(work, 0, len(self._cells.maps))) == loop.WAITING:
             self._helpers.pause()
         return outcome
 
@@ -197,8 +197,8 @@ def compile_kernels() -> None:
 
     Call it before threads start, and before the memory that is left for merging is measured.
     """
-    layout = Layout(ends=np.array([3]), weights=np.array([1]), groups=np.array([0]))
-    cells = Cells(np.array([GAP, 0, 0, GAP], np.int32), np.array([0, 4]), [layout], np.array([3]))
+    one = SegmentMap(ends=np.array([3]), weights=np.array([1]), groups=np.array([0]))
+    cells = Cells(np.array([GAP, 0, 0, GAP], np.int32), np.array([0, 4]), [one], np.array([3]))
     with Merger(cells, [b"a"], 1, Rules()) as merger:
         merger.learn(1)
         if merger._work:

@@ -36,7 +36,7 @@ class Segment(NamedTuple):
     """The arrays of one segment, or those of all segments laid end to end."""
 
     symbols: Int32s
-    # As in cells.Layout.
+    # As in cells.SegmentMap.
     stretch_ends: Int64s
     weights: Int64s
     groups: Int64s

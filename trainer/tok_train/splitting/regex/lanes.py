@@ -2,7 +2,7 @@
 
 On o200k this splits 750 MB/s, where the DFA alone splits 119.
 
-Each lookup must wait for the one before it, so one loop runs eight stretches of the text, the
+Each lookup must wait for the one before it, so one loop runs eight slices of the text, the
 lanes, side by side. The table includes the step "cut here and start a new match", so the loop has
 no branch. Its output is the trace: a byte of flags for each byte of text.
 
