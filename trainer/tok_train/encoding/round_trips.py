@@ -17,7 +17,7 @@ import numpy as np
 
 from tok_train.corpus.batch import Batch
 from tok_train.encoding.spellings import FIRST, LAST, PADDING, Spellings
-from tok_train.encoding.text_encoder import Encoded, TextEncoder
+from tok_train.encoding.text_encoder import Encoded, TextEncoder, saved_steps
 from tok_train.runtime.arrays import Bytes, Int32s, Int64s
 from tok_train.runtime.kernels.intrinsics import at, load64, put, store64
 from tok_train.runtime.kernels.jit import helper, kernel
@@ -107,7 +107,7 @@ def _faithful_lengths(tokenizer: FinishedTokenizer, spellings: Spellings) -> Int
 
     A token that may not decode to its own text gets an impossible length, so the comparison fails.
     """
-    steps = [step["type"] for step in flattened(tokenizer.document.get("decoder"))]
+    steps = [step["type"] for step in flattened(saved_steps(tokenizer.loaded)["decoder"])]
     if steps != ["ByteLevel"] or not tokenizer.byte_level or tokenizer.has_affixes:
         return None
     lengths = np.diff(spellings.starts)
