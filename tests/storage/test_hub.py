@@ -6,7 +6,7 @@ from contextlib import suppress
 
 import huggingface_hub
 import pytest
-from huggingface_hub import constants
+from huggingface_hub import constants, file_download
 
 from helpers import servers
 from helpers.servers import drop, shorten, status
@@ -27,8 +27,11 @@ WEIGHTS = {"model-1.safetensors": b"weights"}
 
 
 @pytest.fixture
-def hub(tmp_path):
+def hub(tmp_path, monkeypatch):
     with servers.serving_hub(tmp_path / "cache") as hub:
+        # huggingface_hub 0.34 keeps a copy of this constant.
+        name = "HUGGINGFACE_CO_URL_TEMPLATE"
+        monkeypatch.setattr(file_download, name, getattr(constants, name), raising=False)
         hub.publish("org/model", FILES | WEIGHTS)
         yield hub
 
@@ -50,10 +53,11 @@ def test_the_first_main_file_that_exists_is_returned(hub):
         fetched()
 
 
-def test_a_mirror_without_listings_or_error_codes(hub):
+def test_a_mirror_without_listings_is_refused(hub):
+    """Nothing would show that `additional_chat_templates/` is missing."""
     hub.fail(status(404), 99, path="/api/")
-    hub.fail(lambda answer: answer.headers.pop("X-Error-Code", None) and None, 99, "HEAD")
-    assert fetched() == {name: FILES[name] for name in FILES if "/" not in name}
+    with pytest.raises(TokTrainError, match=r"(?s)answered 404.*give the folder"):
+        fetched()
 
 
 def test_all_files_come_from_one_commit(hub):
@@ -71,10 +75,9 @@ def test_passing_faults_are_retried(hub, fault, method):
     assert fetched() == FILES
 
 
-@pytest.mark.parametrize("has_listing", [True, False])
-def test_an_outage_after_the_first_file_is_an_error_until_it_ends(hub, has_listing, monkeypatch):
-    hub.fail(status(404), 0 if has_listing else 99, path="/api/")
-    hub.fail(status(503), 999, ".*", "tokenizer.model")
+@pytest.mark.parametrize("name", ["tokenizer_config", "tools.jinja", "tokenizer.tiktoken"])
+def test_an_outage_after_the_first_file_is_an_error_until_it_ends(hub, name, monkeypatch):
+    hub.fail(status(503), 999, ".*", name)
     with pytest.raises(OutageError, match="503"):
         fetched()
     # The half-filled cache must not pass for the model.
@@ -100,14 +103,49 @@ def test_a_complete_cache_works_in_an_outage_and_offline(hub, monkeypatch):
     assert not hub.requests
 
 
-def test_a_cache_that_another_program_filled_works_offline(hub, monkeypatch):
-    for name in FILES:
-        huggingface_hub.hf_hub_download("org/model", name)
-    hub.fail(status(503), 999, ".*")
-    with pytest.raises(OutageError, match="HF_HUB_OFFLINE=1"):
+def test_an_outage_between_two_listings_does_not_pass_for_a_download(hub):
+    """Some versions of `snapshot_download` then return the cached folder, whatever it holds."""
+    huggingface_hub.hf_hub_download("org/model", "tokenizer.json")
+    hub.fail(status(503), 999, path="/api/", after=1)
+    with pytest.raises(OutageError):
+        fetched()
+
+
+def test_a_newer_commit_that_fails_leaves_the_earlier_download_whole(hub, monkeypatch):
+    fetched()
+    hub.publish("org/model", FILES | {"tokenizer.json": b"newer", "chat_template.jinja": b"new"})
+    hub.fail(status(503), 999, ".*", "chat_template.jinja")
+    with pytest.raises(OutageError, match="503"):
         fetched()
     monkeypatch.setattr(constants, "HF_HUB_OFFLINE", True)
     assert fetched() == FILES
+
+
+@pytest.mark.skipif(
+    not hasattr(huggingface_hub, "get_cached_repo_tree"), reason="this version keeps no listing"
+)
+def test_a_snapshot_that_another_program_fetched_works_offline(hub, monkeypatch):
+    huggingface_hub.snapshot_download("org/model", ignore_patterns=list(WEIGHTS))
+    monkeypatch.setattr(constants, "HF_HUB_OFFLINE", True)
+    assert fetched() == FILES
+
+
+@pytest.mark.parametrize("is_snapshot", [True, False])
+@pytest.mark.parametrize("lacking", ["tokenizer_config.json", "chat_template.jinja"])
+def test_a_partial_cache_of_another_program_is_refused(hub, monkeypatch, lacking, is_snapshot):
+    files = FILES | {"chat_template.jinja": b"{{ messages }}", "special_tokens_map.json": b"{}"}
+    hub.publish("org/model", files)
+    if is_snapshot:
+        huggingface_hub.snapshot_download("org/model", ignore_patterns=[lacking])
+    else:
+        for name in files.keys() - {lacking}:
+            huggingface_hub.hf_hub_download("org/model", name)
+    hub.fail(status(503), 999, ".*")
+    with pytest.raises(OutageError, match="503"):
+        fetched()
+    monkeypatch.setattr(constants, "HF_HUB_OFFLINE", True)
+    with pytest.raises(OutageError, match=r"Unset HF_HUB_OFFLINE.*snapshots"):
+        fetched()
 
 
 def test_a_cache_that_knows_which_files_are_absent_works_in_an_outage(hub):
@@ -151,4 +189,5 @@ def test_the_signed_address_of_a_redirect_is_not_logged(hub, caplog, monkeypatch
         hub.fail(redirect, 99, ".*", "tokenizer.model")
         assert fetched() == FILES
     assert "s3cr3t" not in caplog.text
-    assert "Signature=***" in caplog.text
+    if not huggingface_hub.__version__.startswith("0."):  # Those leave this retry to us.
+        assert "Signature=***" in caplog.text

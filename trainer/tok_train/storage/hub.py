@@ -1,32 +1,29 @@
 """Fetches a model's files from the Hugging Face Hub into its cache, all from one commit.
 
-The cache cannot tell a file that the model lacks from one that an outage kept out. So each
-complete download leaves a receipt there, which lets it be used while the Hub is unreachable.
+In an outage, `snapshot_download` may return whatever the cache holds. So each download is checked
+against the model's listing, and leaves a receipt, which lets it open while the Hub is unreachable.
 """
 
 import json
 import logging
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
-from fnmatch import fnmatchcase
-from functools import partial
 from hashlib import sha256
 from pathlib import Path
-from typing import TypeVar
+from typing import Any
 
 import huggingface_hub as hub
 from huggingface_hub import constants
 from huggingface_hub.file_download import repo_folder_name
+from huggingface_hub.utils import filter_repo_objects, tqdm  # type: ignore[attr-defined]
 
 from tok_train.runtime.errors import OutageError, TokTrainError
 from tok_train.runtime.redaction import redacted
 from tok_train.runtime.retries import explain, is_outage, retried, status_of
-from tok_train.storage.file_names import CONFIG, MANIFEST, SPECIALS_MAP, TEMPLATE
-
-T = TypeVar("T")
+from tok_train.storage.file_names import CONFIG, MANIFEST, MORE_TEMPLATES, SPECIALS_MAP, TEMPLATE
 
 # Without these, a tokenizer would open, but silently lack its roles or its chat template.
-_SETTINGS_FILES = (CONFIG, SPECIALS_MAP, TEMPLATE)
+_SETTINGS = (CONFIG, SPECIALS_MAP, TEMPLATE)
 
 
 def _redact_log(record: logging.LogRecord) -> bool:
@@ -39,145 +36,108 @@ for _module in ("file_download", "utils._http"):
     logging.getLogger(f"huggingface_hub.{_module}").addFilter(_redact_log)
 
 
+class _Bar(tqdm):
+    """The library's progress bar, but only on a terminal."""
+
+    def __init__(self, *arguments: Any, **options: Any) -> None:
+        super().__init__(*arguments, **options | {"disable": None, "leave": False})  # type: ignore[no-untyped-call]
+
+
 class HubDownload:
-    """The files of one model that match `patterns`."""
+    """The files of one model that match `patterns`, and those that its manifest.json lists."""
 
     def __init__(self, model_id: str, patterns: list[str]) -> None:
-        self.model_id = model_id
-        self.patterns = list(dict.fromkeys(patterns))
-        self.failure = f"{model_id} is not a file or folder here, and Hugging Face cannot serve it"
-        repository = repo_folder_name(repo_id=model_id, repo_type="model")
-        self.cache = Path(constants.HF_HUB_CACHE, repository)
-        request = sha256(json.dumps(sorted(self.patterns)).encode()).hexdigest()[:16]
+        self.model_id, self.patterns = model_id, sorted(set(patterns))
+        self.cache = Path(
+            constants.HF_HUB_CACHE, repo_folder_name(repo_id=model_id, repo_type="model")
+        )
+        request = sha256(json.dumps(self.patterns).encode()).hexdigest()[:16]
         self.receipt = self.cache / f"tok-train-{request}.json"
 
     def folder(self, main_files: Sequence[str]) -> Path | None:
         """The folder of the newest commit, or None if the model has none of `main_files`."""
+        missing = f"{self.model_id} is not a file or folder here, and"
+        failure = f"{missing} Hugging Face cannot serve it"
+        cached = self._own_download() or self._foreign_download(main_files)
+        if constants.HF_HUB_OFFLINE:
+            if cached:
+                return cached
+            raise OutageError(
+                f"{missing} the Hugging Face cache is not known to hold all its files. Unset "
+                f"HF_HUB_OFFLINE to fetch them, or give a whole folder in {self.cache}/snapshots."
+            )
         try:
-            return self._offline() if constants.HF_HUB_OFFLINE else self._online(main_files)
+            try:
+                # With a whole download at hand, an outage is not worth waiting for.
+                commit, listing = self._newest() if cached else retried(self._newest, failure)
+            except Exception as error:
+                if cached and is_outage(error):
+                    return cached
+                raise
+            if not set(main_files) & set(listing):
+                return None
+            return retried(lambda: self._fetch(commit, listing), failure)
         except TokTrainError:
             raise
         except Exception as error:  # The library's errors have no common base class.
             raise TokTrainError(
-                f"{self.failure}: {explain(error)}.\nCheck the name, log in with `hf auth login` "
+                f"{failure}: {explain(error)}.\nCheck the name, log in with `hf auth login` "
                 "if the model is private or gated, or download it and give the folder."
             ) from None
 
-    def _online(self, main_files: Sequence[str]) -> Path | None:
-        complete = self._complete_folder()
-        cached = complete or self._foreign_folder(_SETTINGS_FILES)
+    def _newest(self) -> tuple[str, list[str]]:
+        """The newest commit, and the names of its files."""
+        model = hub.model_info(self.model_id, timeout=constants.HF_HUB_ETAG_TIMEOUT)
+        if not (model.sha and model.sha.isalnum()):
+            raise ValueError("the reply names no commit, so it is not the Hub's")
+        return model.sha, [file.rfilename for file in model.siblings or ()]
 
-        def newest_commit() -> str | None:
-            return next(filter(None, map(self._commit_of, main_files)), None)
-
-        try:
-            # With a usable cache, do not retry during an outage.
-            commit = newest_commit() if cached else retried(newest_commit, self.failure)
-        except OutageError as error:
-            if not self._foreign_folder([CONFIG]):
-                raise
-            raise OutageError(
-                f"{error} To use the cached files, which may not be all, set HF_HUB_OFFLINE=1."
-            ) from None
-        except Exception as error:
-            if is_outage(error):
-                return cached
-            raise
-        if not commit:
-            return None
+    def _fetch(self, commit: str, listing: list[str]) -> Path:
         folder = self.cache / "snapshots" / commit
-        if folder != complete:
-            self._write_receipt(commit, None)
-            listing = retried(partial(self._listing, commit), self.failure)
-            names = self._fetch(self.patterns, commit, listing)
-            names += self._fetch(_listed_in_manifest(folder), commit, listing)
-            self._write_receipt(commit, names)
+        names = list(filter_repo_objects(listing, allow_patterns=self.patterns))
+        self._download(names, folder)
+        with suppress(OSError, ValueError, KeyError, TypeError):  # Not our kind of manifest.
+            listed = json.loads((folder / MANIFEST).read_bytes())["files"]
+            names += [name for name in listing if name in listed]
+        self._download(names, folder)
+        with suppress(OSError):  # A shared cache may be read-only, and still hold every file.
+            self.receipt.write_text(json.dumps({"commit": commit, "files": names}))
         return folder
 
-    def _offline(self) -> Path:
-        if folder := self._complete_folder() or self._foreign_folder([CONFIG]):
-            return folder
-        raise OutageError(
-            f"{self.model_id} is not a file or folder here, and the Hugging Face cache does not "
-            "hold all its files. Unset HF_HUB_OFFLINE to fetch them."
-        )
-
-    def _foreign_folder(self, names: Sequence[str]) -> Path | None:
-        """A download by another program, if each of `names` is in it or is known not to exist."""
-        known = (hub.try_to_load_from_cache(self.model_id, name) for name in names)
-        if self.receipt.exists() or None in known:
-            return None
-        return self.cache / "snapshots" / (self.cache / "refs" / "main").read_text()
-
-    def _commit_of(self, name: str, revision: str | None = None) -> str | None:
-        """The commit that serves a file, or None if the model does not have it."""
-        url = hub.hf_hub_url(self.model_id, name, revision=revision)
-        found = _unless_absent(partial(hub.get_hf_file_metadata, url))
-        if found and not (found.commit_hash or "").isalnum():
-            raise ValueError("the reply names no commit, so it is not the Hub's")
-        return found.commit_hash if found else None
-
-    def _listing(self, commit: str) -> list[str] | None:
-        """All the model's files. None from a mirror that lists no files."""
-        ask = partial(hub.model_info, self.model_id, revision=commit)
-        found = _unless_absent(partial(ask, timeout=constants.HF_HUB_ETAG_TIMEOUT), (403, 404))
-        return [file.rfilename for file in found.siblings] if found and found.siblings else None
-
-    def _fetch(self, patterns: list[str], commit: str, listing: list[str] | None) -> list[str]:
-        """Download the files that match, and return their names."""
-        candidates = listing or [pattern for pattern in patterns if "*" not in pattern]
-        fetched = []
-        for name in candidates:
-            if not any(fnmatchcase(name, pattern) for pattern in patterns):
-                continue
-            if not (self.cache / "snapshots" / commit / name).is_file():
-                exists = retried(partial(self._commit_of, name, commit), self.failure)
-                if not exists and not listing:
-                    continue
-                retried(partial(self._download, name, commit), self.failure)
-            fetched.append(name)
-        return fetched
-
-    def _download(self, name: str, commit: str) -> None:
-        try:
-            hub.hf_hub_download(self.model_id, name, revision=commit)
-        except OSError as error:
-            # The library checks the size, but has no error class for a mismatch.
-            if not str(error).startswith("Consistency check failed"):
-                raise
-            raise ConnectionError(f"the download of {name} is incomplete") from None
-
-    def _write_receipt(self, commit: str, names: list[str] | None) -> None:
-        """`names` is None when a download starts. Such a receipt never replaces an earlier one."""
-        if names is None and self.receipt.exists():
+    def _download(self, names: list[str], folder: Path) -> None:
+        if _holds(folder, names):
             return
-        # A shared cache may be read-only, and still hold every file.
-        with suppress(OSError):
-            self.cache.mkdir(parents=True, exist_ok=True)
-            self.receipt.write_text(json.dumps({"commit": commit, "files": names}))
-
-    def _complete_folder(self) -> Path | None:
         try:
+            hub.snapshot_download(
+                self.model_id, revision=folder.name, allow_patterns=names, tqdm_class=_Bar
+            )
+        except OSError as error:
+            # A file of the wrong size has no error class. Older versions then resume past its end.
+            if not str(error).startswith("Consistency check failed") and status_of(error) != 416:
+                raise
+        if not _holds(folder, names):
+            raise ConnectionError("the download is incomplete") from None
+
+    def _own_download(self) -> Path | None:
+        with suppress(OSError, ValueError, KeyError, TypeError):
             receipt = json.loads(self.receipt.read_bytes())
             folder: Path = self.cache / "snapshots" / receipt["commit"]
-            return folder if all((folder / name).is_file() for name in receipt["files"]) else None
-        except (OSError, ValueError, KeyError, TypeError):
-            return None
+            return folder if _holds(folder, receipt["files"]) else None
+        return None
+
+    def _foreign_download(self, main_files: Sequence[str]) -> Path | None:
+        """Another program's download, if each file that matters is in it or known not to exist."""
+        needed = [main_files[0], *_SETTINGS]
+        with suppress(Exception):  # Each call raises if the cache cannot vouch for the files.
+            found = hub.snapshot_download(
+                self.model_id, allow_patterns=[*needed, MORE_TEMPLATES], local_files_only=True
+            )
+            if not all(hub.try_to_load_from_cache(self.model_id, name) for name in needed):
+                hub.get_cached_repo_tree(self.model_id)  # Newer versions keep the listing.
+            if any(Path(found, name).is_file() for name in main_files):
+                return Path(found)
+        return None
 
 
-def _unless_absent(request: Callable[[], T], statuses: Sequence[int] = (404,)) -> T | None:
-    try:
-        return request()
-    except Exception as error:
-        if status_of(error) in statuses:
-            return None
-        raise
-
-
-def _listed_in_manifest(folder: Path) -> list[str]:
-    """The files that our manifest.json lists. Another program's file of that name gives none."""
-    try:
-        names = json.loads((folder / MANIFEST).read_bytes())["files"].keys()
-    except (OSError, ValueError, KeyError, TypeError, AttributeError):
-        return []
-    return [name for name in names if not name.startswith("/") and ".." not in name]
+def _holds(folder: Path, names: list[str]) -> bool:
+    return all((folder / name).is_file() for name in names)
