@@ -11,8 +11,9 @@ import sys
 import tempfile
 from pathlib import Path
 
-import tok_train
 from tok_train.storage.folder import TokenizerFolder
+
+import tok_train
 from tok_train.tokenizer.hard_texts import probe_texts, texts_with_added_tokens
 
 ROOT = Path(__file__).resolve().parents[1]

@@ -91,12 +91,13 @@ def test_a_key_for_training_is_never_ignored_silently(trained):
     source = {"path": "data", "max_repeats": 1}
     with pytest.raises(RecipeError, match="`max_repeats` is for training only"):
         tok_train.prune(trained, "pruned", corpus=source, size=280)
-    assert "has no effect" in tok_train.audit(trained, source).warnings[0]
+    with pytest.raises(RecipeError, match="`max_repeats` is for training only"):
+        tok_train.audit(trained, source)
 
 
-def test_command_lines_of_earlier_releases(cli, trained):
+def test_a_corpus_with_an_equals_sign(cli, trained):
     Path("data").rename("lang=en")
-    assert cli("verify", "--corpus", "lang=*/en.txt", "out").status == 0
+    assert cli("verify", "out", "--corpus", "lang=*/en.txt").status == 0
     Path("a.jsonl").write_bytes(as_jsonl(rows_of(["a"])))
     assert list(
         json.loads(cli("diff", "out", "out", "--corpus", "path=a.jsonl", "--json").out)["corpora"]

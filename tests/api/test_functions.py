@@ -1,5 +1,6 @@
 """Each command as a Python function: what it takes, returns and raises."""
 
+import inspect
 import json
 import subprocess
 import sys
@@ -125,3 +126,24 @@ def test_tokenizers_1_is_named_with_a_way_out():
     done = subprocess.run([sys.executable, "-c", code, "r.yaml"], capture_output=True, text=True)
     assert (done.returncode, done.stderr.count("\n")) == (1, 1)
     assert all(words in done.stderr for words in ("tokenizers 1.0.0", "uv tool install", "pipx"))
+
+
+@pytest.mark.parametrize("settings", [{"vocab_size": 290}, ["vocab_size=290"]])
+def test_set_changes_the_recipe(cli, settings):
+    Path("a.txt").write_text(ENGLISH)
+    assert tok_train.train(RECIPE, [ENGLISH], set=settings).manifest["vocab_size"] == 290
+    assert tok_train.check(RECIPE | {"corpus": "a.txt"}, set=settings).vocab_size == 290
+    assert tok_train.count(RECIPE, "a.parquet", set={"corpus.path": "a.txt"}).rows
+
+
+def test_a_result_prints_what_the_command_prints(given, cli):
+    result = tok_train.reserve(given, "longer", pattern="<{i}>", count=2)
+    assert "'<0>' to '<1>' are ids 300..301" in str(result)
+    assert f"{tok_train.verify('longer')}\n" == cli("verify", "longer").out
+
+
+def test_help_lists_the_shared_options():
+    assert {"field", "limit", "quiet"} <= inspect.signature(tok_train.audit).parameters.keys()
+    assert "field, documents, limit: The source keys" in tok_train.audit.__doc__
+    with pytest.raises(TypeError, match="feild"):
+        tok_train.audit("out", feild="text")

@@ -180,7 +180,10 @@ def test_a_folder_of_the_first_release(cli):
         (lambda manifest: manifest.pop("recipe"), "has no recipe"),
         (lambda manifest: manifest.update(edits=[{"shuffle": 1}]), "not an edit that"),
         (lambda manifest: manifest.update(edits=[{"prune": 1}]), "not an edit that"),
-        (lambda manifest: manifest.update(edits=[{"rename": 1, "roles": {}}]), "edits.0: `names`"),
+        (
+            lambda manifest: manifest.update(edits=[{"rename": 1, "roles": {}}]),
+            "edits.0: this is not an edit",
+        ),
         (lambda manifest: manifest.update(files={}, versions={}), "nothing to compare"),
         (lambda manifest: manifest["recipe"].update(vocab=1), "manifest.json: recipe: vocab"),
         (lambda manifest: manifest["recipe"].update(corpus="https://***@h/a"), "secret was hidden"),

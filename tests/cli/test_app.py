@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 from helpers.training import ENGLISH, ROOT, write_recipe
-from tok_train.cli.app import COMMANDS, GROUPS
+from tok_train.cli.commands import GROUPS
 
 
 def run_after(setup, *arguments):
@@ -38,9 +38,8 @@ def test_an_ordinary_run_does_not_import_rich():
 def test_help_lists_each_command_in_its_group_with_its_whole_description(cli, monkeypatch):
     monkeypatch.setenv("COLUMNS", "50")
     paragraphs = [" ".join(part.split()) for part in cli("--help").out.split("\n\n")]
-    names = {command: name for name, command in COMMANDS.items()}
     for heading, commands in GROUPS.items():
-        rows = " ".join(f"{names[command]} {command.__doc__}" for command in commands)
+        rows = " ".join(f"{name} {command.help}" for name, command in commands.items())
         assert f"{heading}: {rows}" in paragraphs
     assert any(part.startswith("Options: --version") for part in paragraphs)
 
@@ -87,3 +86,15 @@ def test_check_says_which_path_splits_the_text(cli):
     outcome = cli("check", recipe, "--set", "normalizer=ByteLevel", "--json")
     splitter = json.loads(outcome.out)["splitter"]
     assert (splitter["path"], "ByteLevel" in splitter["reason"]) == ("tokenizers", True)
+
+
+def test_every_command_takes_json_and_quiet(cli):
+    Path("a.txt").write_text(ENGLISH)
+    recipe = write_recipe(vocab_size=300, corpus="absent.txt")
+    assert cli("train", recipe, "-o", "out", "--corpus", "a.txt", "-q").out == ""
+    assert cli("count", recipe, "-o", "a.parquet", "--corpus", "a.txt", "-q").out == ""
+    assert cli("reserve", "out", "-o", "more", "--pattern", "<{i}>", "--count", 1, "-q").out == ""
+    assert (cli("verify", "more", "-q").out, cli("init", "-o", "new.yaml", "-q").out) == ("", "")
+    assert cli("show", "out", "a", "-q").out == cli("show", "out", "a").out != ""
+    assert json.loads(cli("show", "more", "<0>", "--json").out)["ids"] == [300]
+    assert json.loads(cli("init", "-o", "-", "--json").out)["text"] == cli("init", "-o", "-").out

@@ -62,7 +62,8 @@ def test_each_flag_is_described_once():
     described = [
         (command, flag)
         for heading, cells in rows("commands.md")
-        for command in in_backticks(heading) or cells[1].split(", ")
+        for command in in_backticks(heading)
+        or (app.COMMANDS if cells[1] == "all" else cells[1].split(", "))
         for flag in in_backticks(cells[0])
     ]
     program = typer.main.get_command(app.program())

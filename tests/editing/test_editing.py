@@ -183,16 +183,16 @@ def test_a_marker_built_from_parts_is_not_renamed_silently(cli, tmp_path):
 
 
 def test_the_proof_stops_an_edit_that_moves_an_id(cli, toy, tmp_path, monkeypatch):
-    honest = Edit.files
+    honest = Edit.folder
 
     def swapping(edit):
-        files = honest(edit)
-        document = json.loads(files["tokenizer.json"])
+        folder = honest(edit)
+        document = folder.json("tokenizer.json")
         vocab = document["model"]["vocab"]
         vocab["q"], vocab["z"] = vocab["z"], vocab["q"]
-        return files | {"tokenizer.json": json.dumps(document).encode()}
+        return folder.with_files({"tokenizer.json": json.dumps(document).encode()})
 
-    monkeypatch.setattr(Edit, "files", swapping)
+    monkeypatch.setattr(Edit, "folder", swapping)
     outcome = cli("reserve", toy, "-o", "out", *EXTRA, "--count", 1)
     assert "'z', 'q' would get other ids" in outcome.err
     assert not (tmp_path / "out").exists()
@@ -205,7 +205,7 @@ def test_reserve_leaves_the_config_of_the_weights_and_says_so(cli, toy):
 
 
 def test_rename_on_smollm2_keeps_the_ids_of_a_chat(cli, tmp_path):
-    folder = from_hub(SMOL).path
+    folder = from_hub(SMOL).directory
     assert cli("rename", SMOL, "-o", "out", "<|im_end|>=<|end|>").status == 0
     before, after = map(AutoTokenizer.from_pretrained, (folder, tmp_path / "out"))
     assert (after.eos_token, len(after)) == ("<|end|>", len(before))

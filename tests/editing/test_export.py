@@ -62,22 +62,20 @@ def test_the_next_run_removes_what_a_killed_export_left(cli, toy):
 
 @pytest.mark.parametrize("place", ["output", "temporary"])
 def test_a_full_disk_is_called_that_with_its_path(cli, toy, monkeypatch, tmp_path, place):
-    before, write = contents(toy), output_folder._write
+    before, write = contents(toy), Path.write_bytes
 
     def write_until_full(path, content):
-        if path.name == "tiktoken.json":
+        if path.name == "merges.txt" and (place == "output") == ("staging" in path.parts):
             raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
         write(path, content)
 
     monkeypatch.setattr("tempfile.tempdir", str(tmp_path))
-    if place == "output":
-        monkeypatch.setattr(output_folder, "_write", write_until_full)
-    else:
-        monkeypatch.setattr(Path, "write_bytes", write_until_full)
-    outcome = cli(*EXPORT)
+    monkeypatch.setattr(Path, "write_bytes", write_until_full)
+    outcome = cli(*EXPORT[:3], "vocab-merges", *EXPORT[4:])
     path = toy.resolve() if place == "output" else tmp_path
     assert outcome.status == 1
-    assert outcome.err.startswith(f"error: {path} cannot be written: No space left")
+    assert outcome.err.startswith(f"error: {path}")
+    assert "cannot be written: No space left" in outcome.err
     assert (contents(toy), hidden_files()) == (before, [])
 
 

@@ -24,8 +24,8 @@ from helpers.toy_tokenizers import (
 from tok_train.corpus.batch import Batch
 from tok_train.editing.held_out import CorpusSample
 from tok_train.encoding.text_encoder import TextEncoder
-from tok_train.storage.output_folder import with_manifest
 from tok_train.tokenizer.finished import FinishedTokenizer
+from tok_train.tokenizer.folder import TokenizerFolder
 
 TEXT = "the banana булок then banana"
 
@@ -105,7 +105,8 @@ def test_our_model_card_is_written_again(tmp_path):
     folder = write_folder(tmp_path / "old", byte_level())
     files = {str(name): content for name, content in contents(folder).items()}
     del files["manifest.json"]
-    for name, content in with_manifest(files, FinishedTokenizer(byte_level()), (), {}, {}).items():
+    signed = TokenizerFolder("old", files).with_manifest({}, (), files, has_card=True)
+    for name, content in signed.files.items():
         (folder / name).write_bytes(content)
     tok_train.prune(tmp_path / "old", tmp_path / "new", corpus=[TEXT], size=280)
     assert "with 280 ids" in (tmp_path / "new/README.md").read_text(encoding="utf-8")
@@ -213,7 +214,9 @@ def test_the_record_replays_a_recipe_and_a_keep_file(cli, tmp_path):
     assert contents(tmp_path / "again") == contents(tmp_path / "new")
 
 
-@pytest.mark.parametrize(("keep", "message"), [("no.txt", "no.txt"), ([1], "list"), (3, "path")])
+@pytest.mark.parametrize(
+    ("keep", "message"), [("no.txt", "no.txt"), ([1], "valid string"), (3, "path")]
+)
 def test_a_bad_keep(tmp_path, keep, message):
     with pytest.raises(tok_train.TokTrainError, match=message):
         pruned(tmp_path, byte_level(), keep=keep)

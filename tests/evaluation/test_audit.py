@@ -14,7 +14,7 @@ from tok_train.evaluation.audit.detectors import _DESCRIPTIONS, _FROM_LONG_DOCUM
 from tok_train.evaluation.audit.secrets import SecretFinder
 from tok_train.evaluation.comparison import Measurement, compare
 from tok_train.runtime.reporting import Reporter
-from tok_train.storage.folder import TokenizerFolder
+from tok_train.tokenizer.folder import TokenizerFolder
 
 KEY = "sk-proj-Xq7vTzKwp93RfgHJkd2NcWyuBe81oPs"
 
@@ -168,7 +168,7 @@ def test_one_large_file_stands_for_many_documents(byte_tokenizer, write, tmp_pat
 @settings(max_examples=15)
 @given(st.integers(0, 999), st.integers(1, 3))
 def test_documents_equal_those_of_the_library(seed, threads):
-    folder = TokenizerFolder.of_files("toy", {"tokenizer.json": json.dumps(byte_level()).encode()})
+    folder = TokenizerFolder("toy", {"tokenizer.json": json.dumps(byte_level()).encode()})
     texts, measurement = mixed_texts(seed, 12), Measurement(folder, follows_documents=True)
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(batch, "BATCH_BYTES", 300)

@@ -13,14 +13,14 @@ from tok_train.corpus.sources.opening import open_iterable
 from tok_train.evaluation.comparison import Measurement, compare
 from tok_train.evaluation.curve import NoCurve, size_curve
 from tok_train.runtime.reporting import Reporter
-from tok_train.storage.folder import TokenizerFolder
-from tok_train.tokenizer.finished import merge_pairs
+from tok_train.tokenizer.folder import TokenizerFolder
+from tok_train.tokenizer.parsing import merge_pairs
 
 REAL_TEXT = Path(json.__file__).read_text() + "Tiếng Việt, 日本語のテキスト <|endoftext|> 🙂"
 
 
 def curve_of(document, texts):
-    folder = TokenizerFolder.of_files("toy", {"tokenizer.json": json.dumps(document).encode()})
+    folder = TokenizerFolder("toy", {"tokenizer.json": json.dumps(document).encode()})
     measurement = Measurement(folder)
     compare([measurement], {"corpus": open_iterable([*texts, "a"])}, Reporter(), threads=1)
     curve = size_curve(measurement)
@@ -30,7 +30,7 @@ def curve_of(document, texts):
 
 def assert_exact(document, texts, prefixes=None):
     curve, model = curve_of(document, texts), document["model"]
-    merges = merge_pairs(document)
+    merges = merge_pairs(document["model"]["merges"])
     marker = len(model.get("continuing_subword_prefix") or "")
     spelled = [left + right[marker:] for left, right in merges]
     added = {token["content"] for token in document["added_tokens"]}
@@ -123,7 +123,7 @@ def test_trained_on_characters(affixes):
 
 
 def test_gpt2():
-    document = json.loads(from_hub("openai-community/gpt2").file.read_bytes())
+    document = json.loads(from_hub("openai-community/gpt2").source.read_bytes())
     assert_exact(document, [REAL_TEXT], [0, 1, 777, 20_000, 50_000])
 
 

@@ -7,7 +7,6 @@ import pytest
 from tokenizers import Tokenizer, models, normalizers
 
 import tok_train
-from tok_train.cli.options import spread_corpora
 
 
 @pytest.fixture
@@ -91,11 +90,6 @@ def test_corpora_may_be_listed_or_repeated(cli, tokenizer, write, line):
         write(name, "x" * size)
     outcome = cli("eval", *line.split())
     assert sizes(json.loads(outcome.out)) == [("a", 1), ("b", 2), ("c", 3)]
-
-
-def test_other_commands_keep_their_arguments():
-    line = ["verify", "--corpus", "a.txt", "folder"]
-    assert spread_corpora(line) == line
 
 
 @pytest.mark.parametrize(

@@ -150,7 +150,7 @@ def test_batch_size_changes_nothing(byte_tokenizer, write, eval_json, monkeypatc
     ],
 )
 def test_published_tokenizers(write, eval_json, tmp_path, model, partial, failures):
-    path, text = str(from_hub(model).file), Path(json.__file__).read_text()
+    path, text = str(from_hub(model).source), Path(json.__file__).read_text()
     results = eval_json(path, "--corpus", write("a", text), "--html", "page.html")
     scores = results["tokenizers"][path]
     ids = Tokenizer.from_file(path).encode(text, add_special_tokens=False).ids

@@ -7,7 +7,7 @@ from tokenizers import Tokenizer, models
 
 from helpers.toy_tokenizers import from_hub
 from tok_train.evaluation.charts import PLOT_HEIGHT, PLOT_WIDTH, id_ranges
-from tok_train.storage.folder import TokenizerFolder
+from tok_train.storage.reading import open_tokenizer
 
 
 class Page(HTMLParser):
@@ -104,7 +104,7 @@ def test_a_report_replaces_an_earlier_one_with_the_same_bytes(
 
 
 def layout_of(reference):
-    ranges = id_ranges(TokenizerFolder.find(str(reference)))
+    ranges = id_ranges(open_tokenizer(str(reference)))
     return [(kind, ids[0], ids[-1]) for kind, ids in ranges]
 
 
@@ -135,12 +135,12 @@ def test_a_gap_ends_a_range(tmp_path, write):
 
 
 def test_layouts_of_published_tokenizers():
-    assert layout_of(from_hub("openai-community/gpt2").path) == [
+    assert layout_of(from_hub("openai-community/gpt2").directory) == [
         ("alphabet", 0, 255),
         ("learned", 256, 50255),
         ("special", 50256, 50256),
     ]
-    assert layout_of(from_hub("google-bert/bert-base-uncased").path)[:4] == [
+    assert layout_of(from_hub("google-bert/bert-base-uncased").directory)[:4] == [
         ("special", 0, 0),
         ("reserved", 1, 99),
         ("special", 100, 103),

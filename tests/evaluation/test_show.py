@@ -27,18 +27,18 @@ def test_tokens_are_text_and_not_stand_ins(cli, tmp_path):
 
 
 def test_byte_fallback_is_put_together():
-    assert "completes 'Ω'" in show_text(FinishedTokenizer(llama_style()), "Ω", coloured=False)
+    assert "completes 'Ω'" in str(show_text(FinishedTokenizer(llama_style()), "Ω", coloured=False))
 
 
 def test_the_coloured_line_keeps_characters_whole():
-    line = show_text(vocabulary(), "the Ω 中文\n", coloured=True).split("\n")[0]
+    line = str(show_text(vocabulary(), "the Ω 中文\n", coloured=True)).split("\n")[0]
     assert len(set(re.findall(COLOUR, line))) > 2
     assert re.sub(COLOUR, "", line) == r"the Ω 中文\n"
 
 
 @given(st.text())
 def test_nothing_that_a_terminal_would_obey_is_printed(text):
-    assert show_text(vocabulary(), text, coloured=False).replace("\n", "").isprintable()
+    assert str(show_text(vocabulary(), text, coloured=False)).replace("\n", "").isprintable()
 
 
 @pytest.mark.parametrize("form", ["{0} {1} {2}", "[{0},{1}, {2}]", "{0}-{0} {1},{2}"])

@@ -77,13 +77,13 @@ def test_tiktoken_gives_the_same_ids(exported, split):
 
 def test_tiktoken_from_gpt2(exported):
     tokenizer = from_hub(GPT2).tokenizer.loaded
-    encoding = tiktoken_of(exported(from_hub(GPT2).file, "tiktoken")[0])
+    encoding = tiktoken_of(exported(from_hub(GPT2).source, "tiktoken")[0])
     assert encoding.encode("hello world") == [31373, 995]
     assert [encoding.encode(text) for text in TEXTS] == [tokenizer.encode(t).ids for t in TEXTS]
 
 
 def test_tiktoken_is_refused_where_ids_are_not_in_merge_order(cli, tmp_path):
-    outcome = cli("export", from_hub(ROBERTA).file, "--format", "tiktoken", "-o", "out")
+    outcome = cli("export", from_hub(ROBERTA).source, "--format", "tiktoken", "-o", "out")
     assert (outcome.status, "merges in id order" in outcome.err) == (1, True)
     assert not (tmp_path / "out").exists()
 
@@ -167,7 +167,7 @@ def test_gguf_of_a_llama_style_tokenizer_adds_its_bos(exported):
 def test_gguf_from_smollm2(exported):
     stored, text = from_hub(SMOL), "".join(TEXTS)
     assert (
-        llama_cpp(exported(stored.file, "gguf")[0], text)
+        llama_cpp(exported(stored.source, "gguf")[0], text)
         == stored.tokenizer.loaded.encode(text).ids
     )
 

@@ -6,11 +6,12 @@ from pathlib import Path
 import pytest
 
 import tok_train
-from helpers.toy_tokenizers import as_tokenizer, change, read
+from helpers.toy_tokenizers import change, read
 from helpers.training import ENGLISH, write_recipe
-from tok_train.formats.exactness import Inexact, require_same_ids
+from tok_train.formats.exactness import require_same_ids
 from tok_train.formats.interface import Format
 from tok_train.formats.registry import FORMATS
+from tok_train.runtime.errors import Inexact
 from tok_train.runtime.json_files import json_bytes
 
 
@@ -27,12 +28,11 @@ class Toy(Format):
         content = {"eos": config["eos_token"], "ids": tokenizer.ids, "merges": tokenizer.merges}
         return {"tokens.toy": json_bytes(content)}
 
-    def load(self, folder, tokenizer):
-        content = read(folder / "tokens.toy")
+    def load(self, files, tokenizer):
+        content = json.loads(files["tokens.toy"])
         require_same_ids(content["ids"], tokenizer.ids)
-        model = tokenizer.model | {"vocab": content["ids"], "merges": content["merges"]}
-        loaded = as_tokenizer(tokenizer.document | {"model": model})
-        return lambda text: loaded.encode(text).ids
+        model = {"vocab": content["ids"], "merges": content["merges"]}
+        return tokenizer.changed(model=model).encode
 
 
 @pytest.fixture

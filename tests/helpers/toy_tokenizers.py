@@ -11,10 +11,10 @@ from tokenizers import Regex, Tokenizer, decoders, models, normalizers, pre_toke
 from tok_train.formats.registry import render_format
 from tok_train.runtime.errors import OutageError
 from tok_train.runtime.json_files import json_bytes
-from tok_train.storage.folder import TokenizerFolder
-from tok_train.storage.manifest import file_hashes
+from tok_train.storage.reading import open_tokenizer
 from tok_train.tokenizer.byte_alphabet import FALLBACK_TOKENS
 from tok_train.tokenizer.finished import FinishedTokenizer
+from tok_train.tokenizer.manifest import file_hashes
 from tok_train.tokenizer.presets import PATTERNS
 
 GPT2 = "openai-community/gpt2"
@@ -153,6 +153,6 @@ def contents(folder):
 def from_hub(model):
     """A published tokenizer. Only an outage skips the test; any other error fails it."""
     try:
-        return TokenizerFolder.find(model)
+        return open_tokenizer(model)
     except OutageError as error:
         pytest.skip(f"{model} cannot be fetched: {error}")

@@ -170,7 +170,7 @@ def test_it_warns_when_much_old_text_changes(base, tmp_path):
 
     (tmp_path / "old.txt").write_text(ENGLISH)
     (warning,) = train([VIETNAMESE], 500, base=keys | {"replace": 150}).warnings
-    assert "The replaced tokens that change most lines are '" in warning
+    assert "Its commonest replaced tokens are '" in warning
 
 
 def published(kind):

@@ -23,13 +23,13 @@ from helpers.toy_tokenizers import (
 from tok_train.planning.derived_recipe import recipe_from
 from tok_train.recipe.yaml_writer import to_yaml
 from tok_train.runtime.reporting import Reporter
-from tok_train.storage.folder import TokenizerFolder
+from tok_train.storage.reading import open_tokenizer
 from tok_train.tokenizer.byte_alphabet import FALLBACK_TOKENS
 from tok_train.tokenizer.pipeline import flattened
 
 
 def derived(reference):
-    return yaml.safe_load(recipe_from(TokenizerFolder.find(str(reference)), Reporter()))
+    return yaml.safe_load(recipe_from(open_tokenizer(str(reference)), Reporter()))
 
 
 def shape(path):
@@ -92,7 +92,7 @@ def test_training_on_the_recipe_gives_the_same_shape(cli, tmp_path, make):
 )
 def test_published_tokenizers(cli, tmp_path, model, eos):
     stored = from_hub(model)
-    config = retrained(cli, tmp_path, stored.file)
+    config = retrained(cli, tmp_path, stored.source)
     assert (config["eos_token"], config["tokenizer_class"]) == (eos, "PreTrainedTokenizerFast")
     assert config.get("chat_template") == stored.json("tokenizer_config.json").get("chat_template")
 
@@ -100,9 +100,7 @@ def test_published_tokenizers(cli, tmp_path, model, eos):
 def test_what_is_not_carried_over_is_said(tmp_path):
     document, reporter = byte_level(), Reporter()
     document["model"]["ignore_merges"] = True
-    text = recipe_from(
-        TokenizerFolder.find(str(write_folder(tmp_path / "toy", document))), reporter
-    )
+    text = recipe_from(open_tokenizer(str(write_folder(tmp_path / "toy", document))), reporter)
     assert "# Not carried over: model.ignore_merges" in text
     assert "ignore_merges" in reporter.warnings[0]
 

@@ -7,10 +7,10 @@ import yaml
 from jsonschema import Draft202012Validator
 
 from helpers.training import ROOT
-from tok_train.api import recipe_schema
+from tok_train.api.recipes import schema
 from tok_train.recipe.loading import load_recipe
 
-VALIDATOR = Draft202012Validator(recipe_schema())
+VALIDATOR = Draft202012Validator(schema().to_dict())
 RECIPES = [*ROOT.glob("configs/*.yaml"), *ROOT.glob("trainer/tok_train/recipe/templates/*.yaml")]
 
 

@@ -43,11 +43,11 @@ def test_chatml_gives_the_expected_ids(tmp_path):
     ]
 
 
-def test_a_template_file_is_relative_to_the_folder(tmp_path):
+def test_a_template_file_is_read_from_its_path(tmp_path):
     (tmp_path / "mine.jinja").write_text("é", encoding="utf-8")
-    assert load_template("mine.jinja", tmp_path) == "é"
+    assert load_template("mine.jinja", tmp_path / "mine.jinja") == "é"
     with pytest.raises(TokTrainError, match="built-in template: chatml"):
-        load_template("chatmll", tmp_path)
+        load_template("chatmll")
 
 
 @pytest.mark.parametrize(

@@ -10,6 +10,7 @@ from transformers import AutoTokenizer
 import tok_train
 from helpers.toy_tokenizers import as_tokenizer, byte_level, change, read, write_folder
 from helpers.training import ENGLISH
+from tok_train.api.recipes import init
 
 KEPT = {
     "image_token": "<|slot_0|>",
@@ -31,7 +32,7 @@ def import_vocab_json(source):
 
 
 def train_one_like_it(source):
-    Path("like.yaml").write_text(tok_train.api.init(None, source), encoding="utf-8")
+    init(source=source, output="like.yaml")
     tok_train.train("like.yaml", [ENGLISH], "out", quiet=True)
 
 

@@ -23,7 +23,7 @@ from helpers.training import (
     write_recipe,
 )
 from tok_train.storage import output_folder
-from tok_train.training import writing
+from tok_train.tokenizer import finished
 
 FILES = {"tokenizer.json", "tokenizer_config.json", "added_tokens.json", "manifest.json"}
 
@@ -106,9 +106,9 @@ def test_a_full_disk_leaves_the_old_folder(cli, recipe, monkeypatch, tmp_path):
 
 
 def test_files_that_load_with_other_ids_are_not_put_in_place(cli, recipe, monkeypatch):
-    write = writing.to_json
+    write = finished.to_json
     monkeypatch.setattr(
-        writing,
+        finished,
         "to_json",
         lambda d, indent: write(d, indent=indent).replace(b'"!": 1,', b'"!": 2,'),
     )

@@ -249,7 +249,7 @@ def test_a_model_config_that_disagrees_is_a_warning(cli, tmp_path):
 
 
 def test_roberta_passes_with_a_warning_of_its_padding_words(cli):
-    outcome = cli("verify", from_hub(ROBERTA).file)
+    outcome = cli("verify", from_hub(ROBERTA).source)
     assert outcome.status == 0
     assert said(outcome, "warning", "madeupword0000") and said(outcome, "checked", "transformers")
 

@@ -1,41 +1,46 @@
 """The commands that adapt an existing model to other text."""
 
-from collections.abc import Iterable, Sequence
+import os
+from collections.abc import Iterable
 from pathlib import Path
+from typing import Annotated, Unpack
 
-from tok_train.api.arguments import (
+from pydantic import AfterValidator
+
+from tok_train.api.arguments import open_folder
+from tok_train.api.command import command
+from tok_train.api.options import (
     CorpusLike,
+    Count,
+    MeasuringOptions,
     PathLike,
     TokenizerLike,
-    as_path,
-    as_text,
-    file_errors,
-    open_folder,
-    whole_number,
+    WritingOptions,
 )
-from tok_train.api.corpora import open_corpus
+from tok_train.corpus.sources.arguments import refuse_splits_and_columns
 from tok_train.editing.embedding.embed import EmbedResult, embed_tokenizer
-from tok_train.editing.prune import PruneResult, prune_tokenizer
-from tok_train.recipe.loading import RecipeLike
+from tok_train.editing.prune import PruneResult, pruned
+from tok_train.evaluation.corpora import open_corpora
 from tok_train.runtime.errors import RecipeError
 from tok_train.runtime.reporting import Reporter
+from tok_train.storage.file_groups import files_with_ids
+from tok_train.storage.output_folder import claim_folder
 
 
-@file_errors()
+class _PruningOptions(MeasuringOptions, WritingOptions):
+    pass
+
+
+@command
 def prune(
+    reporter: Reporter,
     tokenizer: TokenizerLike,
     output: PathLike,
     *,
     corpus: CorpusLike | None = None,
-    size: int,
-    more_corpora: Sequence[CorpusLike] = (),
-    keep: PathLike | Iterable[str] | None = None,
-    recipe: RecipeLike | None = None,
-    field: str | list[str] | None = None,
-    documents: str | None = None,
-    limit: int | str | None = None,
-    force: bool = False,
-    quiet: bool = False,
+    size: Count,
+    keep: PathLike | Annotated[Iterable[str], AfterValidator(list)] | None = None,
+    **options: Unpack[_PruningOptions],
 ) -> PruneResult:
     """Shrink a BPE tokenizer to the tokens that a corpus needs most. Ids move.
 
@@ -47,49 +52,28 @@ def prune(
         output: The folder to write.
         corpus: The text to keep tokens for, in any form that `audit` takes.
         size: How many ids to keep, special tokens included.
-        more_corpora: Further corpora, whose counts are added to the first one's.
         keep: Texts that must encode as before: a list, or a file with one on each line.
-        recipe: Also read the sources of this recipe, with their keys.
-        field, documents, limit: The source keys of those names, for every source.
-        force: Replace an existing output.
-        quiet: Show no progress bar.
-
-    Returns:
-        `.output`, `.vocab_size`, `.id_map` (a file), how many tokens were `.removed` and `.moved`,
-        `.corpus_tokens`, `.corpus_tokens_removed`, `.held_out_tokens` and `.held_out_tokens_after`
-        (of text that a trial did not see), the input's files `.left_out`, and `.warnings`.
     """
-    whole_number("size", size, 1)
-    reporter = Reporter(quiet)
-    corpora = open_corpus(
-        [corpus, *more_corpora], recipe, reporter, (), field=field, documents=documents, limit=limit
-    )
-    if not corpora:
+    refuse_splits_and_columns(corpus)
+    if not (sources := open_corpora(corpus, reporter, options).sources):
         raise RecipeError("there is no text to keep tokens for. Give --corpus or --recipe.")
-    source, target = open_folder(tokenizer, reporter), as_path("output", output)
-    return prune_tokenizer(source, target, corpora, size, _kept(keep), force, reporter)
+    source, path = open_folder(tokenizer, reporter), Path(output)
+    kept = Path(keep) if isinstance(keep, str | os.PathLike) else list(keep or ())
+    with claim_folder(path, options.get("force", False), 0, reporter, [source.directory]) as target:
+        folder, result = pruned(source, sources, size, kept, reporter, options.get("threads"), path)
+        target.save(folder, stale=files_with_ids())
+    return result
 
 
-def _kept(keep: object) -> Path | list[str]:
-    if keep is None:
-        return []
-    if isinstance(keep, str) or not isinstance(keep, Iterable):
-        return as_path("keep", keep).expanduser()
-    texts = list(keep)
-    if not all(isinstance(text, str) for text in texts):
-        raise RecipeError("`keep` is a list of strings, or the path of a file of lines.")
-    return texts
-
-
-@file_errors()
+@command
 def embed(
+    reporter: Reporter,
     tokenizer: TokenizerLike,
     output: PathLike,
     *,
-    model: PathLike,
-    to_multiple: int | None = None,
-    force: bool = False,
-    quiet: bool = False,
+    model: str | PathLike,
+    to_multiple: Count | None = None,
+    **options: Unpack[WritingOptions],
 ) -> EmbedResult:
     """Write a copy of a model that uses another tokenizer. It needs no PyTorch.
 
@@ -101,20 +85,6 @@ def embed(
         output: The folder to write.
         model: A folder or a model id, with safetensors weights and the model's own tokenizer.
         to_multiple: Pad the rows to a multiple of this. By default, as the model pads its own.
-        force: Replace an existing output.
-        quiet: Show no progress bar.
-
-    Returns:
-        `.output`, `.vocab_size`, `.rows`; how many tokens were `.kept`, made `.from_parts` or
-        `.from_mean`; the `.tensors` that changed, the model's files `.left_out`, and `.warnings`.
     """
-    whole_number("to_multiple", to_multiple, 1)
-    reporter = Reporter(quiet)
-    return embed_tokenizer(
-        open_folder(tokenizer, reporter),
-        as_text("model", model),
-        as_path("output", output),
-        to_multiple,
-        force,
-        reporter,
-    )
+    new, force = open_folder(tokenizer, reporter), options.get("force", False)
+    return embed_tokenizer(new, os.fspath(model), Path(output), to_multiple, force, reporter)

@@ -1,27 +1,82 @@
 """The commands that write a recipe or describe its keys."""
 
+import json
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Unpack
+
 from tok_train.api.arguments import open_folder
+from tok_train.api.command import command
+from tok_train.api.options import (
+    Options,
+    PathLike,
+    TokenizerLike,
+    WritingOptions,
+)
 from tok_train.formats.registry import FORMATS
 from tok_train.planning.derived_recipe import recipe_from
-from tok_train.recipe import json_schema
-from tok_train.recipe.loading import load_recipe as load_recipe
-from tok_train.recipe.schema import Recipe as Recipe
+from tok_train.recipe.json_schema import recipe_schema
 from tok_train.recipe.starters import starter_recipe
 from tok_train.runtime.errors import RecipeError
 from tok_train.runtime.json_files import Json
 from tok_train.runtime.reporting import Reporter
+from tok_train.runtime.results import Answer, CommandResult
+from tok_train.runtime.text import printable
 
 
-def init(template: str | None, tokenizer: str | None) -> str:
-    """The YAML of a starter recipe, or of one like an existing tokenizer."""
-    if template and tokenizer:
+@dataclass
+class InitResult(CommandResult):
+    # None if the recipe is only printed.
+    output: Path | None
+    text: str
+
+    def __str__(self) -> str:
+        if not self.output:
+            return self.quiet_summary()
+        return printable(
+            f"Wrote {self.output}. Set its `corpus`, then run: tok-train check {self.output}"
+        )
+
+    def quiet_summary(self) -> str:
+        return "" if self.output else self.text.removesuffix("\n")
+
+
+@dataclass
+class SchemaResult(Answer):
+    schema: Json
+
+    def to_dict(self) -> Json:
+        return self.schema
+
+    def summary(self) -> str:
+        return json.dumps(self.schema, indent=2)
+
+
+@command
+def init(
+    reporter: Reporter,
+    template: str | None = None,
+    source: TokenizerLike | None = None,
+    output: PathLike = "recipe.yaml",
+    **options: Unpack[WritingOptions],
+) -> InitResult:
+    """Write a starter recipe, or one like the tokenizer `source`. The output `-` is stdout."""
+    path = None if str(output) == "-" else Path(output)
+    if template and source:
         raise RecipeError("give a template or --from, not both.")
-    if tokenizer:
-        reporter = Reporter()
-        return recipe_from(open_folder(tokenizer, reporter), reporter)
-    return starter_recipe(template or "basic")
+    if path and path.exists() and not options.get("force"):
+        raise RecipeError(f"{path} exists already. Add --force, or use another -o.")
+    if source:
+        text = recipe_from(open_folder(source, reporter), reporter)
+    else:
+        text = starter_recipe(template or "basic")
+    if path:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_bytes(text.encode())
+    return InitResult(path, text)
 
 
-def recipe_schema() -> Json:
+@command
+def schema(reporter: Reporter, **options: Unpack[Options]) -> SchemaResult:
     """The JSON Schema of a recipe."""
-    return json_schema.recipe_schema(FORMATS)
+    return SchemaResult(recipe_schema(FORMATS))

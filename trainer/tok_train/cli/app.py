@@ -1,43 +1,70 @@
-"""The `tok-train` program: its commands, and how errors leave it."""
+"""The `tok-train` program: it calls a command's function, and prints the result or the error."""
 
 import gc
 import io
+import json
+import os
 import re
 import sys
 from collections.abc import Callable, Iterable
+from inspect import Parameter, Signature
 from pathlib import Path
+from pkgutil import resolve_name
 from typing import Annotated, Any
 
 import typer
 from typer.core import TyperGroup
 
-from tok_train.cli import editing, evaluation, training
-from tok_train.cli.options import spread_corpora
+from tok_train.cli.commands import COMMANDS, GROUPS
+from tok_train.cli.options import PRINTING, spread_corpora
 from tok_train.runtime.errors import RecipeError, TokTrainError
 from tok_train.runtime.redaction import redacted
+from tok_train.runtime.results import CommandResult
 from tok_train.runtime.text import nearest, printable
-from tok_train.runtime.versions import __version__
-
-# The commands by job, as `--help` lists them.
-GROUPS: dict[str, list[Callable[..., None]]] = {
-    "Train": [training.train, training.init, training.check, training.count, training.schema],
-    "Measure and choose": [
-        evaluation.show,
-        evaluation.eval,
-        evaluation.sweep,
-        evaluation.audit,
-    ],
-    "Check before shipping": [evaluation.verify, evaluation.diff, training.rebuild],
-    "Edit and convert": [editing.reserve, editing.rename, editing.export, editing.import_],
-    "Adapt an existing model": [editing.prune, editing.embed],
-}
+from tok_train.runtime.versions import __version__, require_supported_tokenizers
 
 
-def _name_of(command: Callable[..., None]) -> str:
-    return command.__name__.removesuffix("_")  # `import` is a Python keyword.
+def _callback(name: str) -> Callable[..., None]:
+    """The function that typer calls for a command, with a parameter for each of its flags."""
+    command = COMMANDS[name]
+    flags = command.flags | PRINTING
+
+    def call(as_json: bool | None, strict: bool | None = None, **typed: Any) -> None:
+        _limit_library_threads(typed.get("threads"))
+        require_supported_tokenizers()
+        function = command.function or f"tok_train:{name}"
+        given = {
+            key: flags[key].convert(one) for key, one in typed.items() if one not in (None, [])
+        }
+        try:
+            result = (resolve_name(function) if isinstance(function, str) else function)(**given)
+        except TokTrainError as error:
+            if error.result:
+                _print(error.result, as_json, typed["quiet"])
+            raise
+        _print(result, as_json, typed["quiet"])
+        if not getattr(result, "ok", True) or (strict and result.warnings):
+            raise typer.Exit(1)
+
+    call.__annotations__ = {key: flag.kind for key, flag in flags.items()}
+    call.__signature__ = Signature(  # type: ignore[attr-defined]
+        [Parameter(key, Parameter.KEYWORD_ONLY, default=flag.info) for key, flag in flags.items()]
+    )
+    return call
 
 
-COMMANDS = {_name_of(command): command for group in GROUPS.values() for command in group}
+def _print(result: CommandResult, as_json: bool | None, quiet: bool | None) -> None:
+    if as_json:
+        print(json.dumps(result.to_dict(), indent=2))
+    elif text := result.quiet_summary() if quiet else str(result):
+        print(text)
+
+
+def _limit_library_threads(threads: int | None) -> None:
+    """Call this before the libraries are imported, which is when they read these variables."""
+    if threads:
+        os.environ["RAYON_NUM_THREADS"] = str(threads)  # Those of `tokenizers`.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # numpy would start idle threads.
 
 
 class _GroupedHelp(TyperGroup):
@@ -46,11 +73,10 @@ class _GroupedHelp(TyperGroup):
     def format_commands(self, ctx: Any, formatter: Any) -> None:
         width = max(map(len, COMMANDS))
         for heading, commands in GROUPS.items():
-            rows = [
-                (name.ljust(width), self.commands[name].help) for name in map(_name_of, commands)
-            ]
             with formatter.section(heading):
-                formatter.write_dl(rows)
+                formatter.write_dl(
+                    [(name.ljust(width), one.help) for name, one in commands.items()]
+                )
 
 
 def _print_version(asked: bool) -> None:
@@ -82,7 +108,7 @@ def program(names: Iterable[str] = COMMANDS) -> typer.Typer:
         context_settings={"help_option_names": ["-h", "--help"]},
     )
     for name in names:
-        app.command(name)(COMMANDS[name])
+        app.command(name, help=COMMANDS[name].help)(_callback(name))
     return app
 
 

@@ -1,99 +1,114 @@
-"""The arguments and options that several commands share."""
+"""How a flag is declared, and the flags that several commands share."""
 
-import json
-from itertools import takewhile
+from collections.abc import Callable
 from pathlib import Path
-from typing import Annotated, Protocol
+from typing import Any, NamedTuple
 
-from typer import Argument, Exit, Option
+from typer import Argument, Option
 
-from tok_train import api
-from tok_train.runtime.json_files import Json
-from tok_train.runtime.text import printable
 
-Reference = Annotated[
-    str,
-    Argument(metavar="TOKENIZER", help="A folder, a tokenizer file or a Hugging Face model id."),
-]
-Folder = Annotated[Path, Option("--output", "-o", metavar="DIR", help="Where to write.")]
-Force = Annotated[bool, Option("--force", help="Replace an existing output.")]
-AsJson = Annotated[bool, Option("--json", help="Print the result as JSON.")]
-Strict = Annotated[bool, Option("--strict", help="Exit with status 1 if there is a warning.")]
+class Flag(NamedTuple):
+    """A flag or an argument. In a table of flags, its key is the keyword of the function."""
 
-# The commands that train take these.
-RecipePath = Annotated[Path, Argument(metavar="RECIPE", help="A YAML recipe.")]
-Settings = Annotated[
-    list[str] | None,
-    Option("--set", metavar="KEY=VALUE", help="Change a dotted key of the recipe to a YAML value."),
-]
-Threads = Annotated[
-    int | None, Option(metavar="N", min=1, help="How many threads. Default: one for each core.")
-]
-Memory = Annotated[
-    str | None,
-    Option(
-        metavar="SIZE",
-        help="Memory for the whole process, such as 8GB. Default: 85% of what is free.",
+    kind: Any
+    # Typer's description of it, which holds its default.
+    info: Any
+    # Turns what was typed into what the function takes.
+    convert: Callable[[Any], Any] = lambda value: value
+
+
+Flags = dict[str, Flag]
+
+
+def argument(metavar: str, help: str, kind: Any = str, is_required: bool = True) -> Flag:
+    return Flag(kind, Argument(... if is_required else None, metavar=metavar, help=help))
+
+
+def option(spelling: str, help: str, kind: Any = str, is_required: bool = False) -> Flag:
+    """`spelling` is as --help shows it: "--count N". Without a value, the flag is a switch."""
+    names = [word for word in spelling.split() if word.startswith("-")]
+    metavar = " ".join(word for word in spelling.split() if word not in names)
+    default = ... if is_required else None
+    return Flag(kind if metavar else bool, Option(default, *names, metavar=metavar, help=help))
+
+
+def _as_corpus(values: list[str]) -> list[str]:
+    from tok_train.corpus.sources.arguments import CommandLineCorpus  # --help needs no numpy.
+
+    return CommandLineCorpus(values)
+
+
+def corpus_option(spelling: str, help: str) -> Flag:
+    return option(spelling, help, list[str])._replace(convert=_as_corpus)
+
+
+def output(help: str = "Where to write.", value: str = "DIR", is_required: bool = True) -> Flags:
+    return {
+        "output": option(f"--output -o {value}", help, Path, is_required),
+        "force": option("--force", "Replace an existing output."),
+    }
+
+
+TOKENIZER = {
+    "tokenizer": argument("TOKENIZER", "A folder, a tokenizer file or a Hugging Face model id.")
+}
+RECIPE = {"recipe": argument("RECIPE", "A YAML recipe.", Path)}
+SET = option("--set KEY=VALUE", "Change a dotted key of the recipe to a YAML value.", list[str])
+STRICT = {"strict": option("--strict", "Exit with status 1 if there is a warning.")}
+PRINTING = {
+    "as_json": option("--json", "Print the result as JSON."),
+    "quiet": option("--quiet -q", "Print no progress, notes or summary of what was written."),
+}
+THREADS = {"threads": option("--threads N", "How many threads. Default: one for each core.", int)}
+TRAINING = THREADS | {
+    "memory": option(
+        "--memory SIZE", "Memory for the whole process, such as 8GB. Default: 85% of what is free."
     ),
-]
-Scheduler = Annotated[str | None, Option(metavar="ADDRESS", help="Count on this Dask cluster.")]
-Quiet = Annotated[bool, Option("--quiet", "-q", help="Print only warnings and errors.")]
+    "scheduler": option("--scheduler ADDRESS", "Count on this Dask cluster."),
+}
 
-# Every command that reads a corpus beside a tokenizer takes these.
-Corpus = Annotated[
-    list[str] | None,
-    Option(
-        metavar="[NAME=]PATH...",
-        help="Files, folders, globs, URLs, - for stdin, or a recipe's source in braces.",
+CORPUS = corpus_option(
+    "--corpus [NAME=]PATH...",
+    "Files, folders, globs, URLs, - for stdin, or a recipe's source in braces.",
+)
+CORPUS_RECIPE = option("--recipe RECIPE", "Read the sources of this recipe.", Path)
+SOURCES = THREADS | {
+    "field": option("--field NAME", "The field of a record that holds its text.", list[str]),
+    "documents": option("--documents file|paragraph|line", "What one document of a text file is."),
+    "limit": option("--limit SIZE", "Read this much of each source, such as 20MB."),
+}
+MEASURING = {"corpus": CORPUS, "recipe": CORPUS_RECIPE} | SOURCES
+COMPARISON = SOURCES | {
+    "parallel": option(
+        "--parallel DIR", "The same sentences in several languages, as NAME.txt files.", Path
     ),
-]
-CorpusRecipe = Annotated[
-    Path | None, Option("--recipe", metavar="RECIPE", help="Read the sources of this recipe.")
-]
-Fields = Annotated[
-    list[str] | None, Option(metavar="NAME", help="The field of a record that holds its text.")
-]
-Documents = Annotated[
-    str | None, Option(metavar="file|paragraph|line", help="What one document of a text file is.")
-]
-Limit = Annotated[
-    str | None, Option(metavar="SIZE", help="Read this much of each source, such as 20MB.")
-]
+    "fit": corpus_option(
+        "--fit PATH...", "Fit a bigram model on this text, and give its bits per byte."
+    ),
+    "model_size": option(
+        "--model-size N", "Give the cost for a model of this many parameters, such as 1B."
+    ),
+    "hidden_size": option(
+        "--hidden-size N", "The width of the model that --model-size describes.", int
+    ),
+    "details": option("--details", "Print every figure for each corpus and tokenizer."),
+    "html": option("--html FILE", "Also write a page with charts.", Path),
+}
+
 # These take several values.
 _LIST_OPTIONS = ("--corpus", "--fit")
 
 
-class Printable(Protocol):
-    @property
-    def warnings(self) -> list[str]: ...
-
-    def to_dict(self) -> Json: ...
-
-
-def print_result(result: Printable, summary: str, as_json: bool, strict: bool = False) -> None:
-    print(json.dumps(result.to_dict(), indent=2) if as_json else printable(summary, keep="\n"))
-    if strict and result.warnings:
-        raise Exit(1)
-
-
 def spread_corpora(arguments: list[str]) -> list[str]:
     """Rewrite `--corpus a b` as `--corpus a --corpus b`, since an option takes one value."""
-    before = takewhile(lambda word: not word.startswith("--corpus"), arguments[1:])
-    if arguments[:1] == ["verify"] and all(word.startswith("-") for word in before):
-        return arguments  # As in `verify --corpus PATH TOKENIZER`.
     spread: list[str] = []
-    option = None
-    for place, argument in enumerate(arguments):
-        if argument == "--":
+    flag = None
+    for place, word in enumerate(arguments):
+        if word == "--":
             return spread + arguments[place:]
-        if argument.startswith("-") and argument != "-":
-            option = argument.partition("=")[0]
-        elif option and option in _LIST_OPTIONS and spread[-1] != option:
-            spread.append(option)
-        spread.append(argument)
+        if word.startswith("-") and word != "-":
+            flag = word.partition("=")[0]
+        elif flag and flag in _LIST_OPTIONS and spread[-1] != flag:
+            spread.append(flag)
+        spread.append(word)
     return spread
-
-
-def corpus_argument(values: list[str] | None) -> list[str] | None:
-    """The values of --corpus, as the functions of `api` take them."""
-    return api.CommandLineCorpus(values) if values else None

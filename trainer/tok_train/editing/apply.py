@@ -1,7 +1,6 @@
-"""Writes an edit to a new folder, and checks on the written files that nothing else changed."""
+"""Applies an edit, checks that nothing else changed, and saves the result."""
 
 import os
-import shutil
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -11,9 +10,10 @@ from tok_train.formats.exactness import differing
 from tok_train.runtime.reporting import Reporter
 from tok_train.runtime.results import CommandResult
 from tok_train.runtime.text import quoted, some_of
-from tok_train.storage.file_names import MODEL_CARD, MODEL_CONFIGS, maintained_files
-from tok_train.storage.folder import TokenizerFolder
-from tok_train.storage.output_folder import claim_folder, link_or_copy
+from tok_train.storage.file_groups import maintained_files
+from tok_train.storage.output_folder import save_folder
+from tok_train.tokenizer.file_names import MODEL_CARD
+from tok_train.tokenizer.folder import TokenizerFolder
 from tok_train.tokenizer.hard_texts import probe_texts
 from tok_train.verification.files import check_files, check_hashes, check_templates
 from tok_train.verification.findings import WRONG_RESULT, Findings
@@ -21,8 +21,7 @@ from tok_train.verification.ids import check_ids
 from tok_train.verification.loaders import check_formats, check_transformers
 from tok_train.verification.tokens import check_added
 
-# Larger files are weights, and are hard-linked. Smaller ones are copied, so they can be edited.
-_LARGEST_COPY = 64 * 1024**2
+_LARGEST_TEXT = 64 * 1024**2
 _TEXT_SUFFIXES = (".json", ".jinja", ".md", ".py", ".txt", ".yaml", ".yml")
 
 
@@ -47,74 +46,56 @@ class EditResult(CommandResult):
     roles: dict[str, str]
     # For each token whose kind was set: whether it is special.
     special: dict[str, bool]
+    # What else has changed, in words.
+    _notes: list[str]
+
+    def summary(self) -> str:
+        changes = [
+            (new, f"{quoted(old)} is now {quoted(new)}") for old, new in self.renamed.items()
+        ]
+        changes += ((token, f"{quoted(token)} is the {r} token") for r, token in self.roles.items())
+        for token, is_special in self.special.items():
+            changes.append((token, f"{quoted(token)} is {'special' if is_special else 'ordinary'}"))
+        lines = [f"id {self.tokens[token]}: {change}" for token, change in changes]
+        last = f"wrote {self.output}: {self.vocab_size} ids, and no id moved"
+        return "\n".join([*lines, *self._notes, last])
 
 
-def apply_edit(edit: Edit, output: Path, force: bool, reporter: Reporter) -> EditResult:
+def save_edit(edit: Edit, output: Path, force: bool, reporter: Reporter) -> EditResult:
     """Write the edited tokenizer and the source's other files to `output`, if the checks pass."""
-    source = edit.source
-    with claim_folder(output, force, reporter=reporter, inputs=[source.origin]) as target:
-        files = edit.files()
-        found = _files_of(source, {target.path, target.workspace})
-        by_name = {path.relative_to(source.path).as_posix(): path for path in found}
-        carried = {name: path for name, path in by_name.items() if name not in files}
-        same_card = source.read(carried.keys() & {MODEL_CARD})
-        target.require_replaceable([*files, *carried], same_card)
-
-        def finish(staging: Path) -> None:
-            for name, path in carried.items():
-                _carry(path, staging / name)
-            check_written(edit, staging, reporter)
-
-        target.publish(files, finish)
-    if same_card and MODEL_CARD in source.listed_files:
+    source, folder = edit.source, apply_edit(edit, reporter)
+    carried = dict(_other_files(source, output.resolve()))
+    save_folder(folder, output, force, reporter, carried)
+    if source.manifest and MODEL_CARD in source.manifest.files.keys() - source.unchanged:
         reporter.warn(f"{MODEL_CARD} was edited by hand, so it is copied as it is. Update it.")
-    for path in carried.values():
-        if old_names := _mentions(path, edit):
-            reporter.warn(f"{path.name} is copied as it is, and still has {some_of(old_names)}.")
+    gone = [old for old in edit.renamed if old not in edit.expected_ids]
+    for name in (*carried, *(name for name in folder.files if name not in maintained_files())):
+        if old_names := _mentions(gone, output / name):
+            reporter.warn(
+                f"{Path(name).name} is copied as it is, and still has {some_of(old_names)}."
+            )
     ids = edit.expected_ids
     names = (*edit.appended, *edit.renamed.values(), *edit.roles.values(), *edit.special)
     touched = {name: ids[name] for name in names}
-    return EditResult(
-        output,
-        len(ids),
-        touched,
-        edit.renamed,
-        edit.roles,
-        edit.special,
-        warnings=reporter.warnings,
-    )
+    return EditResult(output, len(ids), touched, edit.renamed, edit.roles, edit.special, edit.notes)
 
 
-def _files_of(source: TokenizerFolder, skipped: set[Path]) -> Iterator[Path]:
-    """Every file, if the user named the folder. Otherwise only those of the tokenizer."""
-    if not source.is_whole_folder:
-        yield from (source.path / n for n in (*maintained_files(), *MODEL_CONFIGS) if source.has(n))
+def _other_files(source: TokenizerFolder, output: Path) -> Iterator[tuple[str, Path]]:
+    """If the user named a folder, what it holds beside the tokenizer, such as weights."""
+    if not source.is_whole_folder or not (top := source.directory):
         return
-    for parent, folders, names in os.walk(source.path):
-        folders[:] = [name for name in folders if Path(parent, name).resolve() not in skipped]
-        links = [name for name in folders if Path(parent, name).is_symlink()]
-        yield from (Path(parent, name) for name in (*names, *links))
+    for parent, folders, names in os.walk(top):
+        folders[:] = [name for name in folders if Path(parent, name).resolve() != output]
+        for name in (*names, *(name for name in folders if Path(parent, name).is_symlink())):
+            if not source.has(inner := Path(parent, name).relative_to(top).as_posix()):
+                yield inner, Path(parent, name)
 
 
-def _carry(path: Path, copy: Path) -> None:
-    copy.parent.mkdir(parents=True, exist_ok=True)
-    real = path.resolve()
-    if not real.is_file():
-        copy.symlink_to(real)
-    elif real.stat().st_size > _LARGEST_COPY:
-        link_or_copy(real, copy)
-    else:
-        shutil.copy2(real, copy)
-
-
-def _mentions(path: Path, edit: Edit) -> list[str]:
-    """The old token names in a text file that is copied without being edited."""
-    gone = [old for old in edit.renamed if old not in edit.expected_ids]
-    is_text = path.suffix in _TEXT_SUFFIXES and path.name not in maintained_files()
-    if not gone or not is_text or not path.is_file() or path.stat().st_size > _LARGEST_COPY:
-        return []
-    content = path.read_bytes()
-    return [old for old in gone if old.encode() in content]
+def _mentions(tokens: list[str], path: Path) -> list[str]:
+    """Those of `tokens` that a text file holds."""
+    is_text = tokens and path.suffix in _TEXT_SUFFIXES and path.is_file()
+    content = path.read_bytes() if is_text and path.stat().st_size <= _LARGEST_TEXT else b""
+    return [token for token in tokens if token.encode() in content]
 
 
 def _check_consistency(folder: TokenizerFolder, findings: Findings) -> None:
@@ -123,9 +104,9 @@ def _check_consistency(folder: TokenizerFolder, findings: Findings) -> None:
     check_formats(folder, [], findings)
 
 
-def check_written(edit: Edit, staging: Path, reporter: Reporter) -> None:
-    """Raise if the files in `staging` do not match the edit, or have a fault that is new."""
-    source, result = edit.source, TokenizerFolder.find(str(staging))
+def apply_edit(edit: Edit, reporter: Reporter) -> TokenizerFolder:
+    """The edited folder. Raises if it does not match the edit, or has a fault that is new."""
+    source, result = edit.source, edit.folder()
     before, after = source.tokenizer, result.tokenizer
     findings = Findings()
     if moved := differing(after.ids, edit.expected_ids):
@@ -154,3 +135,4 @@ def check_written(edit: Edit, staging: Path, reporter: Reporter) -> None:
     check_templates(result, inherited)
     for message in (*findings.warnings, *inherited.errors):
         reporter.warn(message)
+    return result

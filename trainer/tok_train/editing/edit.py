@@ -1,18 +1,20 @@
 """One change to a tokenizer's tokens, written into every file that names them."""
 
 import re
-from collections.abc import Callable
-from dataclasses import dataclass, field
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
-from tok_train.formats.exactness import Inexact
 from tok_train.formats.interface import TokenChange
-from tok_train.formats.registry import FORMATS, check_format, render_format
+from tok_train.formats.registry import FORMATS, check_format, formats_in, render_format
 from tok_train.formats.scored_tokens import unprefixed_tokens, unprefixing_step
-from tok_train.runtime.errors import TokTrainError
+from tok_train.runtime.errors import Inexact, TokTrainError
 from tok_train.runtime.json_files import Json, json_bytes
-from tok_train.storage.file_names import (
+from tok_train.tokenizer.chat import response_entry, template_entry, templates_in
+from tok_train.tokenizer.chat_checks import renamed_template
+from tok_train.tokenizer.config import SPECIAL_LISTS, content_of, framing_keys, role_keys, roles_of
+from tok_train.tokenizer.file_names import (
     ADDED_TOKENS,
     CONFIG,
     MODEL_CARD,
@@ -21,13 +23,8 @@ from tok_train.storage.file_names import (
     TEMPLATE,
     TOKENIZER,
 )
-from tok_train.storage.folder import TokenizerFolder
-from tok_train.storage.manifest import unchanged_outputs
-from tok_train.storage.output_folder import with_manifest
-from tok_train.tokenizer.chat import response_entry, template_entry, templates_in
-from tok_train.tokenizer.chat_checks import renamed_template
-from tok_train.tokenizer.config import SPECIAL_LISTS, content_of, framing_keys, role_keys, roles_of
 from tok_train.tokenizer.finished import FinishedTokenizer
+from tok_train.tokenizer.folder import TokenizerFolder
 from tok_train.tokenizer.pipeline import added_token, flattened, joined
 from tok_train.tokenizer.transformers_classes import class_named
 
@@ -45,6 +42,8 @@ class Edit(TokenChange):
     template: str | None = None
     # Keys to set in tokenizer_config.json. None removes a key.
     config_keys: Json = field(default_factory=dict)
+    # Lines for the summary.
+    notes: list[str] = field(default_factory=list)
 
     @cached_property
     def expected_ids(self) -> dict[str, int]:
@@ -58,9 +57,9 @@ class Edit(TokenChange):
         kept = (item for item in self.before.ids.items() if item[0] not in self.removed)
         return {id_: self.expected_ids[self.new_name(token)] for token, id_ in kept}
 
-    def files(self) -> dict[str, bytes]:
-        """The tokenizer's files after the edit, with the manifest if the source has one."""
-        source, files = self.source, self._starting_files()
+    def folder(self) -> TokenizerFolder:
+        """The source after the edit. It has a manifest if the source has one."""
+        source, files = self.source, self._new_files()
         old = {name: source.json(name) for name in SETTINGS if source.has(name)}
         needs_config = self.roles or self.template or self.config_keys
         if self.removed or (needs_config and CONFIG not in old):
@@ -80,37 +79,39 @@ class Edit(TokenChange):
         for name, text in source.template_files.items():
             if name != TEMPLATE or not self.template:
                 files[name] = self._templates(text).encode()
-        for name in source.formats:
+        for name in formats_in(source.files):
             files |= self._format_files(name)
-        if not source.manifest:
-            return files
-        keys = source.manifest.to_dict() | {"edits": [*source.manifest.edits, self.record]}
+        result = replace(source, files=self._kept_files()).with_files(files, self.after)
+        if not (manifest := source.manifest):
+            return result
+        keys = manifest.to_dict() | {"edits": [*manifest.edits, self.record]}
+        listed = (manifest.files.keys() & result.files.keys() | files.keys()) - {MODEL_CARD}
         # A model card that the user has edited is theirs, and is not written again.
-        has_our_card = MODEL_CARD in unchanged_outputs(source.path)
-        card_config = self._config(source.config) if has_our_card else None
-        return with_manifest(files, self.after, self._free_slots, keys, card_config)
+        return result.with_manifest(keys, self._free_slots, listed, MODEL_CARD in source.unchanged)
 
-    def _starting_files(self) -> dict[str, bytes]:
-        """The new tokenizer.json, and the files to keep unless the edit changes them."""
-        files = self.source.read(name for name in self.source.listed_files if name != MODEL_CARD)
-        return files | {TOKENIZER: json_bytes(self.after.document)}
+    def _kept_files(self) -> Mapping[str, bytes]:
+        """The source's files that stay, unless the edit writes them again."""
+        return self.source.files
+
+    def _new_files(self) -> dict[str, bytes]:
+        return {TOKENIZER: self.after.content + b"\n"}
 
     def _format_files(self, name: str) -> dict[str, bytes]:
         source, one = self.source, FORMATS[name]
         if not all(self.special.values()):  # Some formats treat ordinary added tokens differently.
             check_format(name, self.after, self.format_config)
-        if (files := one.edit(source.path, self)) is not None:
+        if (files := one.edit(source.files, self)) is not None:
             return files
         # Rendering again would lose what another program has put in the files. So they must be
         # unchanged since the manifest listed them, or be just what we would export today.
-        if not unchanged_outputs(source.path).issuperset(one.files):
+        if not source.unchanged.issuperset(one.files):
             try:
                 ours = one.render(self.before, source.format_config, source.title)
             except Inexact:
                 ours = None
-            if ours != source.read(one.files):
+            if ours != source.matching(one.files):
                 raise TokTrainError(
-                    f"{source.path / one.files[0]} is not what tok-train exports from this folder, "
+                    f"{source.place(one.files[0])} is not what tok-train exports from this folder, "
                     "so it cannot be updated. Export it again, or move it away."
                 )
         return render_format(name, self.after, self.format_config, source.title)
@@ -164,30 +165,26 @@ class Edit(TokenChange):
     @cached_property
     def after(self) -> FinishedTokenizer:
         """The edited tokenizer."""
-        before = self.before
-        document = dict(before.document)
-        for key in document.keys() & {"added_tokens", "post_processor", "padding"}:
-            document[key] = self._replaced(document[key])
-        document["added_tokens"] = [
-            *map(self._with_kind, document.get("added_tokens") or []),
-            *({"id": id_} | added_token(token) for token, id_ in self.appended.items()),
-        ]
+        before, ids = self.before, self.expected_ids
+        added = [self._with_kind(self._replaced(entry)) for entry in before.added.values()]
+        added += ({"id": id_} | added_token(token) for token, id_ in self.appended.items())
+        steps = {"post_processor": self._replaced(before.steps["post_processor"])}
+        if before.padding:
+            steps["padding"] = self._replaced(before.padding)
         if listed := unprefixed_tokens(before):
             old, new = unprefixing_step(listed), unprefixing_step(self._replaced(listed))
-            steps = [new if step == old else step for step in before.normalizers]
-            document["normalizer"] = joined("normalizer", steps)
-        ids, vocab = self.expected_ids, self.applied_to_vocab(before.vocab)
-        document["model"] = before.model | {"vocab": {t: ids[t] for t in ids if t in vocab}}
+            normalizers = [new if step == old else step for step in before.normalizers]
+            steps["normalizer"] = joined("normalizer", normalizers)
+        vocab = self.applied_to_vocab(before.vocab)
+        model: Json = {"vocab": {token: id_ for token, id_ in ids.items() if token in vocab}}
         if self.removed:
-            _renumber(document, ids)
-            document["model"]["merges"] = [
-                as_written
-                for as_written, pair in zip(before.model["merges"], before.merges, strict=True)
-                if self.removed.isdisjoint((*pair, before.joined(*pair)))
-            ]
-        if unknown := before.model.get("unk_token"):
-            document["model"]["unk_token"] = self._replaced(unknown)
-        return FinishedTokenizer(document)
+            added = [entry | {"id": ids[entry["content"]]} for entry in added]
+            _renumber(steps, ids)
+            is_kept = self.removed.isdisjoint
+            model["merges"] = [one for one in before.merges if is_kept((*one, before.joined(*one)))]
+        if unknown := before.model["unk_token"]:
+            model["unk_token"] = self._replaced(unknown)
+        return before.changed(added=added, model=model, **steps)
 
     def _config(self, before: Json) -> Json:
         """tokenizer_config.json after the edit."""
@@ -208,7 +205,7 @@ class Edit(TokenChange):
             if config[key] is None:
                 del config[key]
         with_class = {"tokenizer_class": self.source.class_name} | config
-        return framing_keys(self.after.document, with_class) | config
+        return framing_keys(self.after, with_class) | config
 
     def _settings(self, before: Json) -> Json:
         """One of the SETTINGS files after the edit. Keys that we do not know are kept."""
@@ -269,14 +266,12 @@ class Edit(TokenChange):
         return lambda text: pattern.sub(lambda match: names[match[0]], text)
 
 
-def _renumber(document: Json, ids: dict[str, int]) -> None:
-    """Give the tokens that a tokenizer.json names outside its model their new `ids`, in place."""
-    for entry in document["added_tokens"]:
-        entry["id"] = ids[entry["content"]]
-    for step in flattened(document.get("post_processor")):
+def _renumber(steps: Json, ids: dict[str, int]) -> None:
+    """Give the tokens of the post-processor and of padding their new `ids`, in place."""
+    for step in flattened(steps["post_processor"]):
         for key in step.keys() & {"cls", "sep"}:
             step[key][1] = ids[step[key][0]]
         for entry in step.get("special_tokens", {}).values():
             entry["ids"] = [ids[token] for token in entry["tokens"]]
-    if padding := document.get("padding"):
+    if padding := steps.get("padding"):
         padding["pad_id"] = ids[padding["pad_token"]]

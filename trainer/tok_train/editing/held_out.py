@@ -10,8 +10,8 @@ from tok_train.encoding.text_encoder import TextEncoder
 from tok_train.runtime.arrays import Int64s
 
 _MOST_BATCHES = 16
-# Text is held out in long parts, since neighbouring lines share their rare words.
-_STRETCH_BYTES = 200_000
+# Text is held out in long passages, since neighbouring lines share their rare words.
+_PASSAGE_BYTES = 200_000
 
 
 class CorpusSample:
@@ -42,13 +42,13 @@ class CorpusSample:
 
 
 def _divided(batch: Batch) -> tuple[Batch, Batch]:
-    """The text that stays, and the last tenth of each stretch.
+    """The text that stays, and the last tenth of each passage.
 
     >>> [list(part.texts()) for part in _divided(Batch.of([b"one two", b"three four or"]))]
     [['one two', 'three four '], ['or']]
     """
     size = len(batch.text)
-    ends = np.linspace(0, size, -(-size // _STRETCH_BYTES) + 1).astype(np.int64)
+    ends = np.linspace(0, size, -(-size // _PASSAGE_BYTES) + 1).astype(np.int64)
     cuts = np.sort(np.append(ends[1:], ends[1:] - np.diff(ends) // 10))
     for number, cut in enumerate(cuts):
         while cut < size and is_inside_character(int(batch.text[cut])):

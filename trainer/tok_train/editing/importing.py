@@ -9,14 +9,12 @@ from pathlib import Path
 from typing import Any
 
 from tok_train.runtime.errors import RecipeError
-from tok_train.runtime.json_files import Json, json_bytes
+from tok_train.runtime.json_files import Json
 from tok_train.runtime.reporting import Reporter
 from tok_train.runtime.results import CommandResult
 from tok_train.runtime.text_files import read_lines
-from tok_train.storage.file_names import ADDED_TOKENS, CONFIG, TOKENIZER
-from tok_train.storage.folder import TokenizerFolder
-from tok_train.storage.output_folder import claim_folder, with_manifest
 from tok_train.tokenizer.config import carried_config, role_keys, tokenizer_config
+from tok_train.tokenizer.folder import TokenizerFolder
 from tok_train.tokenizer.transformers_classes import decoder_without_class
 from tok_train.verification.files import check_files
 from tok_train.verification.findings import WRONG_RESULT, Findings
@@ -35,6 +33,10 @@ class ImportResult(CommandResult):
     roles: dict[str, str]
     # With `inexact`: where the tokenizer differs from the format's own loader.
     differences: list[str]
+
+    def summary(self) -> str:
+        sizes = f"{self.vocab_size:,} ids ({len(self.special_token_ids):,} special)"
+        return f"wrote {self.output}: {sizes}, read as {self.format}"
 
 
 def read_special_tokens(given: Any) -> Mapping[str, int] | Sequence[str]:
@@ -62,48 +64,27 @@ def read_special_tokens(given: Any) -> Mapping[str, int] | Sequence[str]:
     return given
 
 
-def import_folder(
-    source: TokenizerFolder, output: Path, force: bool, reporter: Reporter
-) -> ImportResult:
-    """Write the four standard files of a tokenizer that TokenizerFolder.find has opened."""
+def imported(source: TokenizerFolder, reporter: Reporter) -> TokenizerFolder:
+    """The four standard files of a tokenizer that was read from any format."""
     require_sound_ids(source)
-    tokenizer, roles = source.resaved(), source.roles
+    tokenizer, roles = source.tokenizer, source.roles
     carried = carried_config(source.config, tokenizer.added) | role_keys(roles)
-    files = {
-        TOKENIZER: source.file.read_bytes(),
-        CONFIG: json_bytes(tokenizer_config(tokenizer.document, roles, source.reserved, carried)),
-        ADDED_TOKENS: json_bytes(tokenizer.added_ids, sort_keys=True),
-    }
+    config = tokenizer_config(tokenizer, roles, source.reserved, carried)
     # The config names the generic class, so the file must do all that the source's class did.
-    if (decoder := decoder_without_class(tokenizer)) != tokenizer.document["decoder"]:
-        files[TOKENIZER] = json_bytes(tokenizer.document | {"decoder": decoder})
-    origin: Json = {"format": source.format, "file": source.source_file.name}
+    if (decoder := decoder_without_class(tokenizer)) != tokenizer.steps["decoder"]:
+        tokenizer = tokenizer.changed(decoder=decoder)
+    origin: Json = {"format": source.format, "file": source.source and source.source.name}
     if source.differences:
         origin |= {"inexact": True, "differences": source.differences}
-    files = with_manifest(
-        files, tokenizer, source.reserved, {"name": source.title, "imported": origin}
-    )
-
-    def check(staging: Path) -> None:
-        written = Findings()
-        check_files(TokenizerFolder(str(output), staging / TOKENIZER), written)
-        written.raise_errors(WRONG_RESULT)
-
-    with claim_folder(output, force, reporter=reporter, inputs=[source.origin]) as target:
-        target.require_replaceable(files)
-        target.publish(files, check)
+    folder = TokenizerFolder.of(source.name, tokenizer, config, source=source.source)
+    keys = {"name": source.title, "imported": origin}
+    folder = folder.with_manifest(keys, source.reserved, folder.files, has_card=False)
+    written = Findings()
+    check_files(folder, written)
+    written.raise_errors(WRONG_RESULT)
     # Only warn of the source's own faults, such as a special token that plain text can spell.
     findings = Findings()
     check_added(source.tokenizer, tokenizer.added, findings)
     for message in findings.errors + origin_warnings(source):
         reporter.warn(message)
-    size = len(tokenizer.ids)
-    return ImportResult(
-        output,
-        source.format,
-        size,
-        tokenizer.specials,
-        roles,
-        source.differences,
-        warnings=reporter.warnings,
-    )
+    return folder

@@ -7,10 +7,9 @@ from itertools import islice
 from pathlib import Path
 
 import numpy as np
-from pydantic_core import to_json
 
 from tok_train.corpus.batch import TextSource
-from tok_train.editing.apply import check_written, require_consistent
+from tok_train.editing.apply import apply_edit, require_consistent
 from tok_train.editing.edit import Edit
 from tok_train.editing.held_out import CorpusSample
 from tok_train.encoding.text_encoder import TextEncoder, count_tokens
@@ -23,22 +22,21 @@ from tok_train.runtime.reporting import Reporter
 from tok_train.runtime.results import CommandResult
 from tok_train.runtime.text import counted, some_of
 from tok_train.runtime.text_files import read_lines
-from tok_train.storage.file_names import (
+from tok_train.storage.output_folder import left_out
+from tok_train.tokenizer.chat_checks import template_texts
+from tok_train.tokenizer.config import named_tokens
+from tok_train.tokenizer.file_names import (
     ADDED_TOKENS,
-    CONFIG,
+    CLASS_FILES,
     ID_MAP,
     LICENCES,
     SETTINGS,
     TOKENIZER,
-    files_with_ids,
 )
-from tok_train.storage.folder import TokenizerFolder, files_matching
-from tok_train.storage.output_folder import claim_folder, left_out
-from tok_train.tokenizer.chat_checks import template_texts
-from tok_train.tokenizer.config import named_tokens
+from tok_train.tokenizer.folder import TokenizerFolder
 from tok_train.tokenizer.usefulness import MergeTree, tokens_of
 
-_KEPT_ENDINGS = (".jinja", ".py", "normalizer.json", ADDED_TOKENS, *SETTINGS)
+_KEPT = ("*.jinja", *CLASS_FILES, ADDED_TOKENS, *SETTINGS, *LICENCES)
 
 
 @dataclass
@@ -59,6 +57,24 @@ class PruneResult(CommandResult):
     # The files and folders of the input that the output does not have, such as weights.
     left_out: list[str]
 
+    def summary(self) -> str:
+        share = self.corpus_tokens_removed / self.corpus_tokens
+        lines = [f"removed {self.removed:,} tokens, which made up {share:.2%} of the corpus"]
+        if held_out := self.held_out_tokens:
+            growth = self.held_out_tokens_after / held_out - 1
+            lines.append(
+                f"held-out text of this corpus needs {growth:.2%} "
+                f"more tokens than its {held_out:,}; other kinds of text may need far more"
+            )
+        lines += [f"left out: {', '.join(self.left_out)}"] * bool(self.left_out)
+        lines += [
+            f"wrote {self.output}: {self.vocab_size:,} ids, of which {self.moved:,} moved; "
+            f"{self.id_map} maps them",
+            "Ids have changed: encode your data again, and fit your model with `tok-train embed`.",
+            "Then fine-tune the model: it has never seen the removed words spelled in pieces.",
+        ]
+        return "\n".join(lines)
+
 
 @dataclass(kw_only=True)
 class _Pruning(Edit):
@@ -66,11 +82,11 @@ class _Pruning(Edit):
 
     reporter: Reporter
 
-    def _starting_files(self) -> dict[str, bytes]:
-        own = self.source.standalone_files()
-        files = {name: own[name] for name in own if name.endswith(_KEPT_ENDINGS)}
-        files[TOKENIZER] = to_json(self.after.document, indent=2)
-        return files | {ID_MAP: json_bytes(self.new_ids)}
+    def _kept_files(self) -> dict[str, bytes]:
+        return self.source.matching(_KEPT)
+
+    def _new_files(self) -> dict[str, bytes]:
+        return {TOKENIZER: self.after.content, ID_MAP: json_bytes(self.new_ids)}
 
     def _format_files(self, name: str) -> dict[str, bytes]:
         try:
@@ -80,16 +96,16 @@ class _Pruning(Edit):
             return {}
 
 
-def prune_tokenizer(
+def pruned(
     source: TokenizerFolder,
-    output: Path,
     corpora: Sequence[TextSource],
     size: int,
     keep: Path | list[str],
-    force: bool,
     reporter: Reporter,
-) -> PruneResult:
-    """Write `source` to `output` with the `size` tokens that `corpora` need most.
+    threads: int | None = None,
+    output: Path = Path(),
+) -> tuple[TokenizerFolder, PruneResult]:
+    """`source` with the `size` tokens that `corpora` need most, and the figures for `output`.
 
     The texts of `keep`, a list or a file of lines, and of the chat templates encode as before.
     """
@@ -104,32 +120,28 @@ def prune_tokenizer(
         removed = set(islice(tree.least_useful(counts.tolist()), len(tokenizer.ids) - size))
         return _Pruning(tokenizer, source=source, record=record, removed=removed, reporter=reporter)
 
-    with claim_folder(output, force, reporter=reporter, inputs=[source.origin]) as target:
-        sample = CorpusSample()
-        each = [count_tokens(tokenizer, corpus, reporter, watch=sample.watch) for corpus in corpora]
-        counts = np.sum(each, axis=0)
-        if not counts.any():
-            raise TokTrainError("the corpus holds no text. Check its paths and `field`.")
-        edit = pruning_for(counts)
-        removed = edit.removed
-        # To measure the cost on unseen text, prune again without the counts of a held-out part.
-        encoder = TextEncoder(tokenizer)
-        held_out, other_counts = sample.hold_out(encoder, counts)
-        trial = TextEncoder(pruning_for(other_counts).after)
-        before, after = (
-            sum(len(one.encode(batch).ids) for batch in held_out) for one in (encoder, trial)
+    sample = CorpusSample()
+    each = [count_tokens(tokenizer, corpus, reporter, threads, sample.watch) for corpus in corpora]
+    counts = np.sum(each, axis=0)
+    if not counts.any():
+        raise TokTrainError("the corpus holds no text. Check its paths and `field`.")
+    edit = pruning_for(counts)
+    removed = edit.removed
+    # To measure the cost on unseen text, prune again without the counts of a held-out part.
+    encoder = TextEncoder(tokenizer)
+    held_out, other_counts = sample.hold_out(encoder, counts)
+    trial = TextEncoder(pruning_for(other_counts).after)
+    before, after = (
+        sum(len(one.encode(batch).ids) for batch in held_out) for one in (encoder, trial)
+    )
+    if useless := sorted(tree.unreachable - removed - tokenizer.fillers):
+        reporter.warn(
+            f"no text reaches {counted(len(useless), 'token')} that this size keeps: "
+            f"{some_of(useless)}. --size {len(tokenizer.ids) - len(tree.unreachable)} "
+            "removes them all."
         )
-        if useless := sorted(tree.unreachable - removed - tokenizer.fillers):
-            reporter.warn(
-                f"no text reaches {counted(len(useless), 'token')} that this size keeps: "
-                f"{some_of(useless)}. --size {len(tokenizer.ids) - len(tree.unreachable)} "
-                "removes them all."
-            )
-        files = edit.files() | files_matching(source.origin, LICENCES if source.has(CONFIG) else ())
-        target.publish(
-            files, lambda staging: check_written(edit, staging, reporter), files_with_ids()
-        )
-    return PruneResult(
+    folder = apply_edit(edit, reporter)
+    return folder, PruneResult(
         output,
         output / ID_MAP,
         size,
@@ -139,8 +151,9 @@ def prune_tokenizer(
         int(counts[[tokenizer.ids[token] for token in removed]].sum()),
         before,
         after,
-        left_out(source.origin, files) if Path(source.name).expanduser().is_dir() else [],
-        warnings=reporter.warnings,
+        left_out(source.directory, folder.files)
+        if source.directory and source.is_whole_folder
+        else [],
     )
 
 

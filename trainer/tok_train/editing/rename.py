@@ -1,53 +1,58 @@
 """`tok-train rename`: real names, roles and kinds for reserved slots, a template and a class."""
 
-import json
 from collections import Counter
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from difflib import get_close_matches
 from pathlib import Path
 
-from tok_train.editing.apply import EditResult, apply_edit, require_consistent
+from pydantic import ValidationError
+
+from tok_train.editing.apply import require_consistent
 from tok_train.editing.edit import Edit
-from tok_train.formats.exactness import class_is_exact
+from tok_train.recipe.schema import ChatTemplate
 from tok_train.runtime.errors import RecipeError
 from tok_train.runtime.json_files import Json
 from tok_train.runtime.reporting import Reporter
 from tok_train.runtime.text import counted, quoted, some_of
 from tok_train.runtime.text_files import read_lines
-from tok_train.storage.file_names import CONFIG
-from tok_train.storage.folder import TokenizerFolder
-from tok_train.tokenizer.chat import built_in_form, templates_in
+from tok_train.tokenizer.chat import built_in_form, load_template, templates_in
 from tok_train.tokenizer.chat_checks import bos_mismatch, check_template
 from tok_train.tokenizer.config import GENERIC_CLASS, GENERIC_INPUTS, ROLES, role_keys, roles_of
+from tok_train.tokenizer.file_names import CONFIG
 from tok_train.tokenizer.finished import FinishedTokenizer
-from tok_train.tokenizer.transformers_classes import LLAMA, class_named, framing_flags
+from tok_train.tokenizer.folder import TokenizerFolder
+from tok_train.tokenizer.transformers_classes import (
+    LLAMA,
+    class_is_exact,
+    class_named,
+    framing_flags,
+)
 
 
-def rename_tokens(
+def renaming(
     source: TokenizerFolder,
-    output: Path,
-    names: Mapping[str, str],
+    reporter: Reporter,
+    names: Mapping[str, str] | Sequence[str],
     roles: Mapping[str, str],
-    *,
     ordinary: Collection[str],
     special: Collection[str],
-    fill: Path | None,
-    template: str | None,
+    chat_template: object,
     class_name: str | None,
-    force: bool,
-    reporter: Reporter,
-) -> EditResult:
-    """Write `source` to `output` with other names, roles and kinds. api.rename has the details."""
+    fill: Path | None = None,
+) -> Edit:
+    """The edit that gives other names, roles and kinds. api.rename has the details."""
+    template = None if chat_template is None else _template_text(chat_template)
     if not (names or roles or ordinary or special or fill or template or class_name):
         raise RecipeError(
             "give at least one OLD=NEW, --fill, --role, --ordinary, --special, --chat-template or "
             "--tokenizer-class."
         )
     require_consistent(source, reporter)
-    tokenizer, renamed, new_roles = source.tokenizer, dict(names), dict(roles)
+    tokenizer, new_roles = source.tokenizer, dict(roles)
+    renamed = dict(names) if isinstance(names, Mapping) else _old_and_new(names, tokenizer.added)
     if fill:
-        renamed |= _filled(source, fill, taken={*names, *roles.values(), *ordinary, *special})
+        renamed |= _filled(source, fill, taken={*renamed, *roles.values(), *ordinary, *special})
     _check_names(renamed, tokenizer)
     kinds = dict.fromkeys(ordinary, False) | dict.fromkeys(special, True)
     if both := [token for token in ordinary if token in special]:
@@ -61,18 +66,50 @@ def rename_tokens(
     if template:
         edit = replace(edit, template=template)
         record["chat_template"] = built_in_form(template) or {"text": template}
+        edit.notes.append("the chat template is replaced")
         _check_template(edit, template, reporter)
     if class_name:
         edit = replace(edit, config_keys=_class_keys(edit, class_name))
         record["tokenizer_class"] = class_name
-    result = apply_edit(edit, output, force, reporter)
-
+        edit.notes.append(f"the class is now {quoted(class_name)}")
     for role, token in roles_of(source.config).items():
         id_ = tokenizer.ids[token]
         has_moved = role in new_roles and edit.expected_ids[new_roles[role]] != id_
         if has_moved and token in _added_by_encoding(tokenizer):
             reporter.warn(f"the {role} role has moved, but encoding still gives id {id_} for it.")
-    return result
+    return edit
+
+
+def _old_and_new(pairs: Sequence[str], tokens: Collection[str]) -> dict[str, str]:
+    """A name may itself hold `=`, so each pair is split at the last `=` that follows a token."""
+    names: dict[str, str] = {}
+    for pair in pairs:
+        cuts = [(pair[:at], pair[at + 1 :]) for at, letter in enumerate(pair) if letter == "="]
+        if not cuts:
+            raise RecipeError(f"{quoted(pair)} is not OLD=NEW.")
+        old, new = next((cut for cut in reversed(cuts) if cut[0] in tokens), cuts[0])
+        if old in names:
+            raise RecipeError(f"{quoted(old)} is given twice. Give each name once.")
+        names[old] = new
+    return names
+
+
+def _template_text(given: object) -> str:
+    if not isinstance(given, Mapping):
+        text = load_template(str(given))
+    elif given.keys() == {"text"}:
+        text = given["text"]
+    else:
+        try:
+            text = load_template(ChatTemplate.model_validate(dict(given)).model_dump())
+        except ValidationError:
+            raise RecipeError(
+                "give the chat template as {name: chatml or chatml-tools, bos: true or false, "
+                "assistant_mask: true or false}. Only `name` is required."
+            ) from None
+    if not isinstance(text, str) or not text.strip():
+        raise RecipeError("the chat template holds no text. Name a built-in one or a Jinja file.")
+    return text
 
 
 def _added_by_encoding(tokenizer: FinishedTokenizer) -> set[str | None]:
@@ -115,8 +152,7 @@ def _check_template(edit: Edit, template: str, reporter: Reporter) -> None:
 
 def _class_keys(edit: Edit, name: str) -> Json:
     """The config's keys for this class. Raises unless it gives the ids of tokenizer.json."""
-    after, config = edit.after, edit.format_config
-    tokenizer = FinishedTokenizer(json.loads(after.loaded.to_str()))  # With every default key.
+    tokenizer, config = edit.after, edit.format_config
     # The old class may have supplied roles, which the config must now name itself.
     old_class = class_named(edit.source.class_name)
     implied = old_class.roles if old_class else {}
@@ -133,7 +169,7 @@ def _class_keys(edit: Edit, name: str) -> Json:
     known = class_named(name)
     if known is LLAMA:
         schemes = [step.get("prepend_scheme") for step in tokenizer.pre_tokenizers]
-        keys |= {"legacy": "always" in schemes} | framing_flags(tokenizer.document)
+        keys |= {"legacy": "always" in schemes} | framing_flags(tokenizer)
     if not known or not class_is_exact(known, tokenizer, config | keys):
         raise RecipeError(
             f"--tokenizer-class: {quoted(name)} is not known to give the ids of this "

@@ -1,31 +1,27 @@
 """`tok-train reserve`: a numbered block of special tokens after the last id."""
 
 from functools import partial
-from pathlib import Path
 
-from tok_train.editing.apply import EditResult, apply_edit, require_consistent
+from tok_train.editing.apply import require_consistent
 from tok_train.editing.edit import Edit
 from tok_train.runtime.errors import RecipeError
 from tok_train.runtime.reporting import Reporter
 from tok_train.runtime.text import quoted, some_of
-from tok_train.storage.folder import TokenizerFolder
 from tok_train.tokenizer.finished import MOST_IDS
+from tok_train.tokenizer.folder import TokenizerFolder
 from tok_train.tokenizer.slots import is_numbered, slot_name
 from tok_train.tokenizer.transformers_classes import WHISPER, class_named
 
 
-def reserve_slots(
+def reserving(
     source: TokenizerFolder,
-    output: Path,
-    pattern: str,
-    *,
-    count: int | None,
-    multiple: int | None,
-    first: int,
-    force: bool,
     reporter: Reporter,
-) -> EditResult:
-    """Write `source` to `output` with `count` more tokens, or with enough to reach a `multiple`."""
+    pattern: str,
+    first: int,
+    count: int | None = None,
+    multiple: int | None = None,
+) -> Edit:
+    """The edit that adds `count` tokens, or enough to reach a `multiple`."""
     if (count is None) == (multiple is None):
         raise RecipeError("give either --count or --to-multiple.")
     if not is_numbered(pattern) or not pattern.isprintable():
@@ -52,5 +48,8 @@ def reserve_slots(
             "use these slots. Use `tok-train rename` on a token that you do not need."
         )
     record = {"reserve": {"pattern": pattern, "first": first, "count": count, "at": len(ids)}}
-    edit = Edit(source.tokenizer, appended=appended, source=source, record=record)
-    return apply_edit(edit, output, force, reporter)
+    note = f"the size is a multiple of {multiple} already"
+    if count:
+        names = f"{quoted(name(first))} to {quoted(name(first + count - 1))}"
+        note = f"{names} are ids {len(ids)}..{len(ids) + count - 1}"
+    return Edit(source.tokenizer, appended=appended, source=source, record=record, notes=[note])

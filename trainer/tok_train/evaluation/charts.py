@@ -11,8 +11,8 @@ from tok_train.evaluation.cost import ModelShape, is_within_1_percent
 from tok_train.evaluation.curve import ROUND_SIZES, SizeCurve
 from tok_train.evaluation.metrics import CorpusSize, ParallelResults
 from tok_train.runtime.arrays import Floats
-from tok_train.storage.folder import TokenizerFolder
 from tok_train.tokenizer.finished import Kind
+from tok_train.tokenizer.folder import TokenizerFolder
 
 PLOT_WIDTH, PLOT_HEIGHT = 280, 170
 STRIP_WIDTH = 1000
@@ -28,7 +28,7 @@ Point = tuple[int, float]
 class Line:
     points: list[Point]
     dots: list[Point]
-    # A stretch that is drawn thicker.
+    # A part that is drawn thicker.
     highlight: Sequence[Point] = ()
 
 

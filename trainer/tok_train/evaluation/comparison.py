@@ -26,8 +26,8 @@ from tok_train.runtime.errors import TokTrainError
 from tok_train.runtime.parallel import in_order
 from tok_train.runtime.reporting import Reporter
 from tok_train.runtime.text import listed
-from tok_train.storage.folder import TokenizerFolder
 from tok_train.tokenizer.finished import MOST_IDS
+from tok_train.tokenizer.folder import TokenizerFolder
 
 _nfc = partial(unicodedata.normalize, "NFC")
 

@@ -6,16 +6,15 @@ from dataclasses import dataclass, field
 from os.path import commonprefix
 from typing import Any
 
-from tok_train.encoding.text_encoder import saved_steps
-from tok_train.evaluation.text_changes import CorpusChange, token_text
+from tok_train.encoding.text_changes import CorpusChange, matching_ids, token_text
 from tok_train.runtime.errors import TokTrainError
 from tok_train.runtime.json_files import Json
-from tok_train.runtime.results import CommandResult
+from tok_train.runtime.results import Answer
 from tok_train.runtime.text import counted, printable, some_of
-from tok_train.storage.file_names import CONFIG
-from tok_train.storage.folder import TokenizerFolder
+from tok_train.tokenizer.file_names import CONFIG
 from tok_train.tokenizer.finished import FinishedTokenizer
-from tok_train.tokenizer.pipeline import SEQUENCE_KEYS, flattened
+from tok_train.tokenizer.folder import TokenizerFolder
+from tok_train.tokenizer.pipeline import flattened
 from tok_train.tokenizer.transformers_classes import class_named
 
 _TOKENS_SHOWN = 8
@@ -31,7 +30,7 @@ class SettingChange:
 
 
 @dataclass(frozen=True)
-class TokenChange:
+class IdChange:
     # Bytes that are not UTF-8 are written as \xNN.
     text: str
     # None on the side that lacks the token.
@@ -55,7 +54,7 @@ class MergeChanges:
 
 
 @dataclass
-class DiffResult(CommandResult):
+class DiffResult(Answer):
     old: str
     new: str
     old_size: int
@@ -65,11 +64,11 @@ class DiffResult(CommandResult):
     merges: MergeChanges
     # Special and added tokens: ids that got a new name; tokens that came, went or moved.
     renamed: list[Renaming]
-    special_tokens: list[TokenChange]
+    special_tokens: list[IdChange]
     # Ordinary tokens, in id order.
-    moved: list[TokenChange]
-    gained: list[TokenChange]
-    lost: list[TokenChange]
+    moved: list[IdChange]
+    gained: list[IdChange]
+    lost: list[IdChange]
     # Whether none of the above differs.
     same: bool = False
     # Whether a model trained with the old tokenizer can use the new one; and if not, why.
@@ -78,6 +77,9 @@ class DiffResult(CommandResult):
     corpora: dict[str, CorpusChange] = field(default_factory=dict)
     # Those of the two that have no exact tokenizer.json, so that the closest one was compared.
     inexact: list[str] = field(default_factory=list)
+
+    def summary(self) -> str:
+        return _summary(self)
 
     def require(self, expectation: str | None) -> None:
         """Raise TokTrainError unless the two tokenizers are as `--expect` says."""
@@ -108,8 +110,8 @@ def diff_of(old: TokenizerFolder, new: TokenizerFolder) -> DiffResult:
         *((id_, new_ids.get(id_)) for id_ in before.tokens if id_ not in settled),
         *((None, id_) for id_ in after.tokens if id_ not in kept and id_ not in settled),
     ]
-    special: list[TokenChange] = []
-    ordinary: list[TokenChange] = []
+    special: list[IdChange] = []
+    ordinary: list[IdChange] = []
     for old_id, new_id in pairs:
         if old_id != new_id:
             side, token = (
@@ -117,7 +119,7 @@ def diff_of(old: TokenizerFolder, new: TokenizerFolder) -> DiffResult:
                 if old_id is None
                 else (before, before.tokens[old_id])
             )
-            change = TokenChange(token_text(side, token), old_id, new_id)
+            change = IdChange(token_text(side, token), old_id, new_id)
             (special if token in before.added or token in after.added else ordinary).append(change)
 
     both = list(zip(before.merges, after.merges, strict=False))
@@ -182,17 +184,6 @@ def _class_may_change_ids(old: TokenizerFolder, new: TokenizerFolder) -> bool:
     return setups.get(old) != setups.get(new) and not all(follow_their_files)
 
 
-def matching_ids(old: FinishedTokenizer, new: FinishedTokenizer) -> dict[int, int]:
-    """For each old id whose token the new tokenizer has too, its new id."""
-    if old.byte_level == new.byte_level:
-        return {id_: new.ids[token] for id_, token in old.tokens.items() if token in new.ids}
-    # The two spell their tokens differently, so compare the bytes that the tokens stand for.
-    old_ids, new_ids = (
-        {side.bytes_of(token): id_ for id_, token in side.tokens.items()} for side in (old, new)
-    )
-    return {id_: new_ids[data] for data, id_ in old_ids.items() if data in new_ids}
-
-
 def _changed_settings(old: TokenizerFolder, new: TokenizerFolder) -> list[SettingChange]:
     shared = [token for token in old.tokenizer.ids if token in new.tokenizer.ids]
     added = [
@@ -211,14 +202,10 @@ def _changed_settings(old: TokenizerFolder, new: TokenizerFolder) -> list[Settin
 
 
 def _settings(tokenizer: FinishedTokenizer, added: list[str]) -> Json:
-    steps = saved_steps(tokenizer.loaded)
-    settings: Json = {part: flattened(steps[part]) or None for part in SEQUENCE_KEYS}
-    settings |= {key: tokenizer.document.get(key) for key in ("truncation", "padding")}
-    # Older files leave out what is false or empty.
-    options = {
-        key: value for key, value in tokenizer.model.items() if key not in ("vocab", "merges")
-    }
-    settings |= {f"model.{key}": value or None for key, value in options.items() if key != "type"}
+    settings: Json = {part: flattened(steps) or None for part, steps in tokenizer.steps.items()}
+    settings |= {"truncation": tokenizer.truncation, "padding": tokenizer.padding}
+    # Some files write "" where others write null.
+    settings |= {f"model.{key}": value or None for key, value in tokenizer.model.items()}
     for token in added:
         entry = tokenizer.added.get(token)
         settings[f"options of {token}"] = entry and [
@@ -236,7 +223,7 @@ def _config(folder: TokenizerFolder) -> Json:
     }
 
 
-def diff_summary(result: DiffResult) -> str:
+def _summary(result: DiffResult) -> str:
     lines = [f"- {result.old}: {result.old_size:,} ids", f"+ {result.new}: {result.new_size:,} ids"]
     if result.same:
         lines.append("They are the same.")
@@ -269,11 +256,11 @@ def diff_summary(result: DiffResult) -> str:
     return "\n".join(map(printable, lines))
 
 
-def _has_moved(change: TokenChange) -> bool:
+def _has_moved(change: IdChange) -> bool:
     return change.old_id is not None and change.new_id is not None
 
 
-def _token(change: TokenChange) -> str:
+def _token(change: IdChange) -> str:
     if _has_moved(change):
         return f"{change.old_id} -> {change.new_id}: '{change.text}'"
     side = f"+ {change.new_id}" if change.old_id is None else f"- {change.old_id}"

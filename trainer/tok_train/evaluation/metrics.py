@@ -15,7 +15,7 @@ from tok_train.evaluation.corpus_stats import CorpusStats
 from tok_train.evaluation.cost import Cost, ModelShape
 from tok_train.evaluation.curve import SizeCurve
 from tok_train.runtime.arrays import Int64s
-from tok_train.runtime.results import CommandResult
+from tok_train.runtime.results import Answer
 from tok_train.tokenizer.characters import is_partial, mixes_characters
 
 # The order that Zouhar et al., "Tokenization and the Noiseless Channel", use.
@@ -105,10 +105,18 @@ class ParallelResults:
 
 
 @dataclass
-class Results(CommandResult):
+class Results(Answer):
     corpora: dict[str, CorpusSize]
     tokenizers: dict[str, TokenizerScores]
     parallel: ParallelResults | None = None
+    # False if the only text was that of `parallel`; and whether to print every figure.
+    _has_corpora: bool = True
+    _has_details: bool = False
+
+    def summary(self) -> str:
+        from tok_train.evaluation.tables import evaluation_tables  # It imports these classes.
+
+        return evaluation_tables(self, self._has_corpora, self._has_details)
 
 
 def gini(values: Sequence[float]) -> float:

@@ -1,9 +1,9 @@
 """The page that `--html` writes: one file, with no scripts and no external resources."""
 
 import heapq
-import os
+import tempfile
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from itertools import chain
 from pathlib import Path
@@ -19,6 +19,7 @@ from tok_train.evaluation.cost import ModelShape
 from tok_train.evaluation.curve import ROUND_SIZES, SizeCurve
 from tok_train.evaluation.metrics import Results
 from tok_train.evaluation.variants import LEGEND, Settings, variant_rows
+from tok_train.runtime.atomic import replacing
 from tok_train.runtime.errors import RecipeError, TokTrainError
 from tok_train.runtime.sizes import byte_size
 from tok_train.runtime.text import printable
@@ -162,8 +163,7 @@ class PageFile:
 
     def __init__(self, path: Path) -> None:
         self.name = str(path)
-        self._path = path.expanduser().resolve()
-        self._draft = self._path.parent / f".tok-train-{os.getpid()}.html"
+        self._path = path.resolve()
         with self._writing():
             if self._path.exists() and not self._path.is_file():
                 raise RecipeError(f"--html {path} is not a file. Give a name such as report.html.")
@@ -174,12 +174,11 @@ class PageFile:
                     "Give another name, or remove it."
                 )
             self._path.parent.mkdir(parents=True, exist_ok=True)
-            self._draft.touch()
+            tempfile.TemporaryFile(dir=self._path.parent).close()
 
     def write(self, page: str) -> None:
-        with self._writing():
-            self._draft.write_bytes(page.encode())
-            self._draft.replace(self._path)
+        with self._writing(), replacing(self._path) as draft:
+            draft.write_bytes(page.encode())
 
     @contextmanager
     def _writing(self) -> Iterator[None]:
@@ -189,9 +188,6 @@ class PageFile:
             raise TokTrainError(
                 f"{self._path} cannot be written: {error.strerror}. Give --html another file."
             ) from None
-        finally:
-            with suppress(OSError):
-                self._draft.unlink()
 
 
 def _is_replaceable(path: Path) -> bool:

@@ -1,7 +1,7 @@
 """One `eval` from end to end: fit, measure, warn, and write the page."""
 
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from tok_train.corpus.batch import TextSource
 from tok_train.corpus.sources.opening import open_iterable
@@ -23,7 +23,7 @@ from tok_train.runtime.errors import TokTrainError
 from tok_train.runtime.kernels.compiled_cache import compiling_for
 from tok_train.runtime.reporting import Reporter
 from tok_train.runtime.text import listed, quoted
-from tok_train.storage.folder import TokenizerFolder
+from tok_train.tokenizer.folder import TokenizerFolder
 
 
 @dataclass
@@ -62,6 +62,7 @@ class Evaluation:
     fit: Mapping[str, TextSource] = field(default_factory=dict)
     model: ModelShape | None = None
     page_file: PageFile | None = None
+    details: bool = False
 
     @property
     def can_read_twice(self) -> bool:
@@ -82,10 +83,12 @@ class Evaluation:
         with compiling_for(self.reporter):
             for folders in groups:
                 self._measure(folders, gathered)
-        results = gathered.results
+        results = replace(
+            gathered.results, _has_corpora=bool(self.corpora), _has_details=self.details
+        )
         for warning in (*_round_trip_warnings(gathered.failures), *_figure_warnings(gathered)):
             self.reporter.warn(warning)
-        results.warnings = self.reporter.warnings
+        results.warnings = list(self.reporter.warnings)
         if self.page_file:
             page = render_page(
                 results, gathered.page_parts, gathered.no_curve, self.model, variants

@@ -2,9 +2,11 @@
 
 import re
 from codecs import getincrementaldecoder
+from dataclasses import dataclass
 from itertools import cycle
 
 from tok_train.runtime.errors import RecipeError, TokTrainError, library_errors
+from tok_train.runtime.results import Answer
 from tok_train.runtime.text import counted, quoted, table
 from tok_train.tokenizer.finished import FinishedTokenizer
 
@@ -13,7 +15,20 @@ _COLOURS = [f"\x1b[38;5;16;48;5;{colour}m" for colour in (153, 223, 157, 218, 18
 _RESET = "\x1b[0m"
 
 
-def show_text(tokenizer: FinishedTokenizer, text: str, coloured: bool) -> str:
+@dataclass
+class ShowResult(Answer):
+    ids: list[int]
+    # As tokenizer.json spells them.
+    tokens: list[str]
+    _text: str
+
+    def summary(self) -> str:
+        return self._text
+
+    __str__ = summary  # The tokens are escaped already, and the colours must stay.
+
+
+def show_text(tokenizer: FinishedTokenizer, text: str, coloured: bool) -> ShowResult:
     if text != text.encode(errors="replace").decode():
         raise RecipeError("the text is not valid UTF-8.")
     with library_errors(lambda why: TokTrainError(f"the tokenizer fails on this text: {why}.")):
@@ -23,10 +38,11 @@ def show_text(tokenizer: FinishedTokenizer, text: str, coloured: bool) -> str:
         for id_, is_framing in zip(encoding.ids, encoding.special_tokens_mask, strict=True)
     ]
     tokens = _token_table(tokenizer, encoding.ids, notes, coloured)
-    return f"{tokens}\n{counted(len(notes), 'token')}: {encoding.ids}"
+    shown = f"{tokens}\n{counted(len(notes), 'token')}: {encoding.ids}"
+    return ShowResult(encoding.ids, encoding.tokens, shown)
 
 
-def show_ids(tokenizer: FinishedTokenizer, text: str, coloured: bool) -> str:
+def show_ids(tokenizer: FinishedTokenizer, text: str, coloured: bool) -> ShowResult:
     """`text` lists ids and ranges such as 5-9, with spaces or commas, perhaps in brackets."""
     ids = [id_ for part in re.findall(r"[^\s,\[\]]+", text) for id_ in _ids_in(part, tokenizer)]
     if not ids:
@@ -35,7 +51,8 @@ def show_ids(tokenizer: FinishedTokenizer, text: str, coloured: bool) -> str:
         decoded = tokenizer.loaded.decode(ids, skip_special_tokens=False)
     kinds = [tokenizer.kinds[id_] for id_ in ids]
     notes = ["" if kind in ("alphabet", "learned") else kind for kind in kinds]
-    return f"{_token_table(tokenizer, ids, notes, coloured)}\ndecoded: '{_escaped(decoded)}'"
+    shown = f"{_token_table(tokenizer, ids, notes, coloured)}\ndecoded: '{_escaped(decoded)}'"
+    return ShowResult(ids, [tokenizer.tokens[id_] for id_ in ids], shown)
 
 
 def _ids_in(part: str, tokenizer: FinishedTokenizer) -> range:

@@ -9,8 +9,8 @@ from textwrap import fill
 from typing import Any
 
 from tok_train.evaluation.metrics import Results
-from tok_train.evaluation.tables import WIDTH, Rows, evaluation_tables, fitted, mflops_form
-from tok_train.runtime.results import CommandResult
+from tok_train.evaluation.tables import WIDTH, Rows, fitted, mflops_form
+from tok_train.runtime.results import Answer
 from tok_train.runtime.text import printable
 
 # A variant's value for each varied key.
@@ -33,9 +33,21 @@ class Variant:
 
 
 @dataclass
-class SweepResult(CommandResult):
+class SweepResult(Answer):
     variants: list[Variant]
     evaluation: Results
+
+    def summary(self) -> str:
+        """The tables of `eval`, and last the table of the variants."""
+        settings = {variant.name: variant.settings for variant in self.variants}
+        heads, *rows = variant_rows(settings, self.evaluation)
+        # The settings repeat the names, so the numbers of the first table are enough here.
+        rows = [[f"{number} {mark}", *cells] for number, (_, mark, *cells) in enumerate(rows, 1)]
+        return (
+            f"{self.evaluation}\n\n"
+            f"{fitted([['variant', *heads[2:]], *rows])}\n{fill(LEGEND, WIDTH)}\n"
+            f"Each variant is a folder in {self.variants[0].output.parent}, named as above."
+        )
 
 
 @dataclass(frozen=True)
@@ -95,19 +107,6 @@ def variant_rows(variants: Mapping[str, Settings], results: Results) -> Rows:
     for name, *cells in zip(variants, *columns, strict=True):
         rows.append([name, "*" * (name in marked), *cells])
     return rows
-
-
-def sweep_summary(result: SweepResult, with_corpora: bool, details: bool) -> str:
-    """The tables of `eval`, and last the table of the variants."""
-    settings = {variant.name: variant.settings for variant in result.variants}
-    heads, *rows = variant_rows(settings, result.evaluation)
-    # The settings repeat the names, so the numbers of the first table are enough here.
-    rows = [[f"{number} {mark}", *cells] for number, (_, mark, *cells) in enumerate(rows, 1)]
-    return (
-        f"{evaluation_tables(result.evaluation, with_corpora, details)}\n\n"
-        f"{fitted([['variant', *heads[2:]], *rows])}\n{fill(LEGEND, WIDTH)}\n"
-        f"Each variant is a folder in {result.variants[0].output.parent}, named as above."
-    )
 
 
 def _distinct_texts(values: list[Any]) -> list[str]:

@@ -61,5 +61,5 @@ def within_caveats(
     texts = [text for text in texts if text and not any(token in text for token in avoided)]
     if left_out:
         kept = joined("normalizer", tokenizer.normalizers[len(left_out) :])
-        tokenizer = FinishedTokenizer(tokenizer.document | {"normalizer": kept})
+        tokenizer = tokenizer.changed(normalizer=kept)
     return tokenizer, texts

@@ -2,21 +2,13 @@
 
 from collections.abc import Callable, Mapping, Sequence
 
-from tok_train.runtime.errors import TokTrainError
+from tok_train.runtime.errors import Inexact, TokTrainError
 from tok_train.runtime.json_files import Json
 from tok_train.runtime.text import quoted, some_of
-from tok_train.tokenizer.config import roles_of
 from tok_train.tokenizer.finished import FinishedTokenizer
-from tok_train.tokenizer.pipeline import flattened
-from tok_train.tokenizer.presets import PATTERNS, is_preset
-from tok_train.tokenizer.transformers_classes import LLAMA, TokenizerClass, unmet_llama_needs
 
 # A format's own loader: the ids of a text, with no BOS or EOS.
 Loader = Callable[[str], list[int]]
-
-
-class Inexact(TokTrainError):
-    """Why an export or an import would give other ids. The registry adds the format's name."""
 
 
 class OtherAlgorithm(TokTrainError):
@@ -39,39 +31,6 @@ def tokens_by_id(tokenizer: FinishedTokenizer) -> list[str]:
     if list(tokenizer.ids.values()) != list(range(len(tokenizer.ids))):
         raise Inexact("it needs ids without gaps or doubles; `tok-train verify` lists them")
     return list(tokenizer.ids)
-
-
-def byte_level_patterns(tokenizer: FinishedTokenizer) -> list[str]:
-    """The regexes that cut a text in turn, before its bytes are merged."""
-    steps = tokenizer.pre_tokenizers
-    if not steps or steps[-1]["type"] != "ByteLevel":
-        raise Inexact("it needs a byte-level tokenizer (model.alphabet: bytes)")
-    if steps[-1].get("add_prefix_space"):
-        raise Inexact("it cannot add a space before the text (add_prefix_space)")
-    patterns = [_pattern_of(step) for step in steps[:-1]]
-    return patterns + PATTERNS["gpt2"] if steps[-1].get("use_regex", True) else patterns
-
-
-def splits_with(tokenizer: FinishedTokenizer, preset: str) -> bool:
-    try:
-        return byte_level_patterns(tokenizer) == PATTERNS[preset]
-    except Inexact:
-        return False
-
-
-def _pattern_of(step: Json) -> str:
-    if step["type"] == "Digits":
-        return r"\p{N}" if step["individual_digits"] else r"\p{N}+"
-    # Keeping only the matches is the same as isolating them, if they cover every text.
-    if step["type"] == "Split" and (pattern := step["pattern"].get("Regex")):
-        covers = is_preset([pattern])
-        if step["behavior"] == "Isolated" or (
-            covers and step["behavior"] == "Removed" and step.get("invert")
-        ):
-            return str(pattern)
-    raise Inexact(
-        f"it cannot express this {step['type']} step, only a Split by regex that is Isolated"
-    )
 
 
 def require_no_shortcut(tokenizer: FinishedTokenizer, tokens: Sequence[str]) -> None:
@@ -154,24 +113,3 @@ def require_same_vocabulary(found: Mapping[str, int], tokenizer: FinishedTokeniz
     """The same for a vocabulary file, which may leave added tokens to other files."""
     left_out = tokenizer.added.keys() - found.keys()
     require_same_ids(found, {t: id_ for t, id_ in tokenizer.ids.items() if t not in left_out})
-
-
-def class_is_exact(known: TokenizerClass, tokenizer: FinishedTokenizer, config: Json) -> bool:
-    """Whether the pipeline that this class of transformers builds is that of tokenizer.json."""
-    if tokenizer.ignore_merges or tokenizer.has_affixes:
-        return False
-    if known is LLAMA:
-        return not unmet_llama_needs(tokenizer.document, config)
-    processors = [step["type"] for step in flattened(tokenizer.document["post_processor"])]
-    defaults = [token for role, token in known.roles.items() if role not in roles_of(config)]
-    return (
-        bool(known.split and splits_with(tokenizer, known.split))
-        and not config.get("add_prefix_space")
-        and tuple(step["type"] for step in tokenizer.normalizers) == known.normalizers
-        and all(token in tokenizer.specials for token in defaults)
-        and (
-            processors == [known.post_processor]
-            if known.post_processor
-            else tokenizer.framing == ([], [])
-        )
-    )

@@ -6,23 +6,24 @@ import shutil
 import subprocess
 from collections.abc import Iterable
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Any
 
 from tok_train.formats import exactness, scored_tokens
 from tok_train.formats.agreement import first_difference, import_texts
-from tok_train.formats.exactness import Inexact, Loader, OtherAlgorithm
+from tok_train.formats.exactness import Loader, OtherAlgorithm
 from tok_train.formats.interface import Format
 from tok_train.formats.parts import Hints, Parts, byte_level_steps, numbered, split_steps
-from tok_train.runtime.errors import RecipeError, import_extra
+from tok_train.runtime.errors import Inexact, RecipeError, import_extra
 from tok_train.runtime.json_files import Json
+from tok_train.runtime.scratch import Files, on_disk
 from tok_train.runtime.text import quoted, some_of
 from tok_train.tokenizer.chat import templates_in
 from tok_train.tokenizer.config import roles_of
-from tok_train.tokenizer.finished import FinishedTokenizer, merge_pairs
+from tok_train.tokenizer.finished import FinishedTokenizer
 from tok_train.tokenizer.hard_texts import texts_with_added_tokens
+from tok_train.tokenizer.parsing import merge_pairs
 from tok_train.tokenizer.pipeline import split_step
-from tok_train.tokenizer.presets import PATTERNS
+from tok_train.tokenizer.presets import PATTERNS, byte_level_patterns
 
 GGUF = "tokenizer.gguf"
 PROGRAM = "llama-tokenize"
@@ -112,8 +113,8 @@ class Gguf(Format):
 
     def render(self, tokenizer: FinishedTokenizer, config: Json, title: str) -> dict[str, bytes]:
         gguf = import_extra("gguf", "export")
-        with TemporaryDirectory() as scratch:
-            path = Path(scratch, GGUF)
+        with on_disk({}) as scratch:
+            path = scratch / GGUF
             # No title is written: llama.cpp tokenizes differently for some values of general.name.
             writer = gguf.GGUFWriter(path, "llama")
             writer.add_tokenizer_model("gpt2" if tokenizer.byte_level else "llama")
@@ -127,10 +128,15 @@ class Gguf(Format):
             writer.close()
             return {GGUF: path.read_bytes()}
 
-    def load(self, folder: Path, tokenizer: FinishedTokenizer) -> Loader:
-        tokens = _fields(folder / GGUF).get("ggml.tokens", [])
+    def load(self, files: Files, tokenizer: FinishedTokenizer) -> Loader:
+        def encode(text: str) -> list[int]:
+            with on_disk({GGUF: files[GGUF]}) as scratch:
+                return _llama_cpp(scratch / GGUF)(text)
+
+        with on_disk({GGUF: files[GGUF]}) as scratch:
+            tokens = _fields(scratch / GGUF).get("ggml.tokens", [])
         exactness.require_same_ids(numbered(tokens), tokenizer.ids)
-        return _llama_cpp(folder / GGUF)
+        return encode
 
     def recognizes(self, head: bytes) -> bool:
         return head.startswith(b"GGUF")
@@ -181,7 +187,7 @@ class Gguf(Format):
         """The value of `tokenizer.ggml.pre`."""
         if not tokenizer.byte_level:
             return "default"
-        patterns = exactness.byte_level_patterns(tokenizer)
+        patterns = byte_level_patterns(tokenizer)
         if name := _SPLIT_NAMES.get((tuple(patterns), tokenizer.ignore_merges)):
             return name
         reason = "has only its built-in splits, and this is not one of them"
@@ -276,7 +282,7 @@ def _read_byte_level(fields: Json, split: str | None) -> Parts:
             f"{preset} stands in (use the model's tokenizer.json, or give the regex to "
             "`tok-train import --split`)"
         )
-    merges = merge_pairs({"model": {"merges": fields["ggml.merges"]}})
+    merges = merge_pairs(fields["ggml.merges"])
     # Only `llama-bpe` has ignore_merges. It also adds BOS, unless the file says otherwise.
     is_llama_3 = bool(known and known[1])
     options, framing = {"ignore_merges": is_llama_3}, {"bos": is_llama_3}

@@ -4,9 +4,11 @@ from abc import ABC, abstractmethod
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from tok_train.formats.exactness import Inexact, Loader
+from tok_train.formats.exactness import Loader
 from tok_train.formats.parts import Hints, Parts
+from tok_train.runtime.errors import Inexact
 from tok_train.runtime.json_files import Json
+from tok_train.runtime.scratch import Files
 from tok_train.tokenizer.finished import FinishedTokenizer
 
 
@@ -73,7 +75,7 @@ class Format(Reader, ABC):
         """The content of each of `files`. `title` is the tokenizer's name."""
 
     @abstractmethod
-    def load(self, folder: Path, tokenizer: FinishedTokenizer) -> Loader:
+    def load(self, files: Files, tokenizer: FinishedTokenizer) -> Loader:
         """Open the files in the format's own loader, and check their ids against `tokenizer`."""
 
     def check(self, tokenizer: FinishedTokenizer, config: Json) -> list[str]:
@@ -83,15 +85,15 @@ class Format(Reader, ABC):
         """
         return []
 
-    def edit(self, folder: Path, change: TokenChange) -> dict[str, bytes] | None:
+    def edit(self, files: Files, change: TokenChange) -> dict[str, bytes] | None:
         """The files that `change` alters, edited so that what other programs put in them stays.
 
         With None, the files are rendered again, provided that tok-train wrote them.
         """
         return None
 
-    def is_in(self, folder: Path) -> bool:
-        return any((folder / name).is_file() for name in self.files)
+    def is_in(self, files: Files) -> bool:
+        return any(name in files for name in self.files)
 
     def split_name(self, tokenizer: FinishedTokenizer) -> str | None:
         """The name that `export` reports, if the loader picks a built-in split by name."""

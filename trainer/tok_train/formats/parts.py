@@ -3,23 +3,23 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import count
-from typing import NamedTuple
 
-from tok_train.formats.exactness import Inexact
+from tok_train.formats.export_record import Original
 from tok_train.formats.regexes import TIKTOKEN_SPLITS
-from tok_train.runtime.errors import RecipeError
+from tok_train.runtime.errors import Inexact, RecipeError
 from tok_train.runtime.json_files import Json
 from tok_train.runtime.text import nearest, quoted, some_of
 from tok_train.tokenizer.chat import template_entry, templates_in
 from tok_train.tokenizer.config import (
-    GENERIC_CLASS,
     carried_config,
     content_of,
     role_keys,
     roles_of,
     token_entries,
+    tokenizer_config,
 )
 from tok_train.tokenizer.finished import FILLER, MOST_IDS, FinishedTokenizer
+from tok_train.tokenizer.folder import spare_slots
 from tok_train.tokenizer.pipeline import (
     FROM_BYTES,
     TO_BYTES,
@@ -32,15 +32,6 @@ from tok_train.tokenizer.pipeline import (
 )
 from tok_train.tokenizer.presets import PRESETS
 from tok_train.tokenizer.transformers_classes import TokenizerClass, class_post_processor
-
-
-class Original(NamedTuple):
-    """The tokenizer that one of our exports was made from."""
-
-    vocab_size: int
-    roles: dict[str, str]
-    # Its tokenizer.json, without the vocabulary and the merges.
-    outline: Json
 
 
 @dataclass(frozen=True)
@@ -124,7 +115,7 @@ class Parts:
 
     def restore(self, original: Original) -> None:
         """Take the added tokens, roles and size of the tokenizer that was exported."""
-        for entry in original.outline["added_tokens"]:
+        for entry in original.tokenizer.added.values():
             self._declare(entry, entry["id"])
         self.roles |= original.roles
         self.least_size = original.vocab_size
@@ -183,11 +174,11 @@ class Parts:
     def _size(self) -> int:
         return max(max(self.ids.values()) + 1, self.least_size)
 
-    def config(self, hints: Hints) -> Json:
-        """The tokenizer_config.json that goes with `tokenizer()`."""
+    def config(self, tokenizer: FinishedTokenizer, hints: Hints) -> Json:
+        """The tokenizer_config.json that goes with `self.tokenizer()`."""
         templates = template_entry(templates_in(hints.config) | self.templates)
-        own = role_keys(self.roles) | templates | {"tokenizer_class": GENERIC_CLASS}
-        return carried_config(hints.config, self.added) | own
+        keys = carried_config(hints.config, self.added) | role_keys(self.roles) | templates
+        return tokenizer_config(tokenizer, self.roles, spare_slots(tokenizer), keys)
 
     def tokenizer(self) -> FinishedTokenizer:
         tokens = self._tokens_by_id()
@@ -198,14 +189,12 @@ class Parts:
         framing = {role: token for role, token in self.roles.items() if self.framing.get(role)}
         vocab = {token: id_ for id_, token in enumerate(tokens[:size])}
         added = sorted(self.added, key=self.ids.__getitem__)
-        return FinishedTokenizer(
-            {
-                "version": "1.0",
-                "added_tokens": [{"id": self.ids[token]} | self.added[token] for token in added],
-                "post_processor": framing_step(framing, self.ids) if framing else None,
-                **self.steps,
-                "model": {"type": "BPE", **self.options, "vocab": vocab, "merges": self.merges},
-            }
+        return FinishedTokenizer.of(
+            vocab,
+            self.merges,
+            added=({"id": self.ids[token]} | self.added[token] for token in added),
+            model=self.options,
+            **{"post_processor": framing_step(framing, self.ids) if framing else None} | self.steps,
         )
 
     def _tokens_by_id(self) -> list[str]:

@@ -42,7 +42,7 @@ def merge_ranks(tokenizer: FinishedTokenizer) -> dict[str, int]:
 
     >>> vocab = {"a": 0, "b": 1, "c": 2, "bc": 3, "ab": 4, "abc": 5}
     >>> merges = [["b", "c"], ["a", "b"], ["ab", "c"], ["a", "bc"]]
-    >>> merge_ranks(FinishedTokenizer({"model": {"vocab": vocab, "merges": merges}}))
+    >>> merge_ranks(FinishedTokenizer.of(vocab, merges))
     {'bc': 0, 'ab': 1, 'abc': 3}
     """
     ranks = {pair: rank for rank, pair in enumerate(tokenizer.merges)}

@@ -2,7 +2,7 @@
 
 import re
 
-from tok_train.formats.exactness import Inexact
+from tok_train.runtime.errors import Inexact
 from tok_train.runtime.text import quoted
 from tok_train.tokenizer.presets import PATTERNS, is_preset
 

@@ -1,6 +1,5 @@
 """Reads, writes and checks a format by name. It gives the ids of tokenizer.json, or is refused."""
 
-import tempfile
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from importlib import import_module
@@ -9,12 +8,14 @@ from typing import Any
 
 from tok_train.formats import READ_ONLY, WRITABLE
 from tok_train.formats.agreement import first_difference, within_caveats
-from tok_train.formats.exactness import Inexact, OtherAlgorithm, step_names
+from tok_train.formats.exactness import OtherAlgorithm, step_names
+from tok_train.formats.export_record import Original
 from tok_train.formats.interface import Format, Reader
-from tok_train.formats.parts import Hints, Original, Parts
-from tok_train.runtime.errors import RecipeError, TokTrainError, library_errors
+from tok_train.formats.parts import Hints, Parts
+from tok_train.runtime.errors import Inexact, RecipeError, TokTrainError, library_errors
 from tok_train.runtime.json_files import Json
 from tok_train.runtime.reporting import Reporter
+from tok_train.runtime.scratch import Files
 from tok_train.runtime.text import quoted
 from tok_train.tokenizer.finished import FinishedTokenizer
 from tok_train.tokenizer.hard_texts import probe_texts
@@ -40,6 +41,11 @@ def format_of(path: Path) -> str | None:
     with path.open("rb") as file:
         head = file.read(_HEAD_BYTES)
     return next((name for name, reader in readers().items() if reader.recognizes(head)), None)
+
+
+def formats_in(files: Files) -> list[str]:
+    """The names of the formats that a folder holds beside its tokenizer.json."""
+    return [name for name, one in FORMATS.items() if one.is_in(files)]
 
 
 def tokenizer_files_in(folder: Path) -> list[Path]:
@@ -93,7 +99,7 @@ def read_format(
 
 def _lost_steps(original: Original, tokenizer: FinishedTokenizer) -> Iterator[str]:
     """A warning if the imported `tokenizer` lacks pipeline steps of the one that was exported."""
-    source = FinishedTokenizer(original.outline | {"model": tokenizer.model})
+    source = original.tokenizer
     kept = {step["type"] for step in tokenizer.normalizers}
     lost = []
     if steps := [step for step in source.normalizers if step["type"] not in kept]:
@@ -131,30 +137,28 @@ def render_format(
         title: Its name, for formats that store one.
         reporter: If given, an external loader is run too, with a note if it is not installed.
     """
-    with _refusing(name), scratch_errors(), tempfile.TemporaryDirectory() as scratch:
+    with _refusing(name):
         FORMATS[name].check(tokenizer, config)
         files = FORMATS[name].render(tokenizer, config, title)
-        for file_name, content in files.items():
-            Path(scratch, file_name).write_bytes(content)
         if not FORMATS[name].has_external_loader:
-            try_loader(name, Path(scratch), tokenizer)
+            try_loader(name, files, tokenizer)
         elif reporter:
             try:
-                try_loader(name, Path(scratch), tokenizer)
+                try_loader(name, files, tokenizer)
             except RecipeError as missing:
                 reporter.note(f"the file was not tried in its loader: {missing}")
     return files
 
 
 def try_loader(
-    name: str, folder: Path, tokenizer: FinishedTokenizer, texts: Iterable[str] | None = ()
+    name: str, files: Files, tokenizer: FinishedTokenizer, texts: Iterable[str] | None = ()
 ) -> None:
     """Raise Inexact if the files differ from `tokenizer`, RecipeError if there is no loader.
 
     `texts` are encoded beside the built-in ones. With None, only the tokens are compared.
     """
     with library_errors(lambda reason: Inexact(f"its loader fails: {reason}")):
-        loader = FORMATS[name].load(folder, tokenizer)
+        loader = FORMATS[name].load(files, tokenizer)
         if texts is None:
             return
         texts = [*probe_texts(tokenizer), *texts]
@@ -164,19 +168,6 @@ def try_loader(
             texts = ["\n".join(texts)]  # The program starts again for each text.
         if found := first_difference(loader, tokenizer, texts):
             raise Inexact(*found)
-
-
-@contextmanager
-def scratch_errors() -> Iterator[None]:
-    """Loaders need real files, so some go to the temporary folder, whose disk may be full."""
-    try:
-        yield
-    except OSError as error:
-        reason = error.strerror or error
-        place = error.filename or tempfile.tempdir or "a temporary file"
-        raise TokTrainError(
-            f"{place} cannot be written: {reason}. Fix that, or set TMPDIR to another folder."
-        ) from None
 
 
 @contextmanager

@@ -8,9 +8,9 @@ from itertools import product
 from typing import NamedTuple
 
 from tok_train.formats import exactness
-from tok_train.formats.exactness import Inexact
 from tok_train.formats.parts import Parts, numbered
 from tok_train.formats.ranks import merge_ranks, merges_from_ranks
+from tok_train.runtime.errors import Inexact
 from tok_train.runtime.json_files import Json
 from tok_train.runtime.text import some_of
 from tok_train.tokenizer.config import roles_of
@@ -81,9 +81,7 @@ def unprefixed_tokens(tokenizer: FinishedTokenizer) -> list[str]:
 def spaces_of(tokenizer: FinishedTokenizer) -> Spaces:
     normalizers, steps = tokenizer.normalizers, tokenizer.pre_tokenizers
     if len(steps) == 1 and steps[0]["type"] == "Metaspace" and steps[0]["replacement"] == SPACE:
-        older = "always" if steps[0].get("add_prefix_space", True) else "never"
-        prepend = steps[0].get("prepend_scheme", older)
-        return Spaces(prepend, True, steps[0].get("split", True), normalizers)
+        return Spaces(steps[0]["prepend_scheme"], True, steps[0]["split"], normalizers)
     unprefixing = unprefixing_step(unprefixed_tokens(tokenizer))
     if not steps and normalizers[-3:] == [PREPEND, unprefixing, REPLACE]:
         return Spaces("always", False, False, normalizers[:-3])

@@ -8,12 +8,13 @@ from typing import Any
 
 from tok_train.formats import exactness, scored_tokens, tiktoken_format
 from tok_train.formats.agreement import first_difference, import_texts
-from tok_train.formats.exactness import Inexact, Loader, OtherAlgorithm
+from tok_train.formats.exactness import Loader, OtherAlgorithm
 from tok_train.formats.interface import Format, TokenChange
 from tok_train.formats.parts import Hints, Parts
 from tok_train.formats.scored_tokens import PREPEND, REPLACE, SPACE, TokenType, removing
-from tok_train.runtime.errors import RecipeError, import_extra
+from tok_train.runtime.errors import Inexact, RecipeError, import_extra
 from tok_train.runtime.json_files import Json
+from tok_train.runtime.scratch import Files
 from tok_train.tokenizer.config import content_of, roles_of
 from tok_train.tokenizer.finished import FinishedTokenizer
 from tok_train.tokenizer.pipeline import joined, replace_step, space_decoder
@@ -66,8 +67,8 @@ class SentencePiece(Format):
         normalizer.remove_extra_whitespaces = False
         return {MODEL: model.SerializeToString(deterministic=True)}
 
-    def load(self, folder: Path, tokenizer: FinishedTokenizer) -> Loader:
-        processor = _processor((folder / MODEL).read_bytes())
+    def load(self, files: Files, tokenizer: FinishedTokenizer) -> Loader:
+        processor = _processor(files[MODEL])
         found = {processor.id_to_piece(id_): id_ for id_ in range(len(processor))}
         exactness.require_same_vocabulary(found, tokenizer)
         return lambda text: processor.encode(text)
@@ -121,8 +122,8 @@ class SentencePiece(Format):
             )
         return parts
 
-    def edit(self, folder: Path, change: TokenChange) -> dict[str, bytes]:
-        model = _model((folder / MODEL).read_bytes())
+    def edit(self, files: Files, change: TokenChange) -> dict[str, bytes]:
+        model = _model(files[MODEL])
         spec = model.trainer_spec
         for piece in model.pieces:
             piece.piece = change.new_name(piece.piece)
@@ -138,10 +139,9 @@ class SentencePiece(Format):
         _set_roles(model, renamed | {role: t for role, t in change.roles.items() if role != "unk"})
         return {MODEL: model.SerializeToString(deterministic=True)}
 
-    def is_in(self, folder: Path) -> bool:
+    def is_in(self, files: Files) -> bool:
         """Llama 3 and others ship a tiktoken file under this format's file name."""
-        path = folder / MODEL
-        return path.is_file() and not tiktoken_format.FORMAT.recognizes(path.read_bytes())
+        return MODEL in files and not tiktoken_format.FORMAT.recognizes(files[MODEL])
 
     def absence_warning(self, tokenizer: FinishedTokenizer, config: Json) -> str | None:
         if not tokenizer.byte_fallback or tokenizer.byte_level:

@@ -7,17 +7,19 @@ from pathlib import Path
 
 from tok_train.formats import exactness
 from tok_train.formats.agreement import first_difference, import_texts
-from tok_train.formats.exactness import Inexact, Loader
+from tok_train.formats.exactness import Loader
 from tok_train.formats.interface import Format, TokenChange
 from tok_train.formats.parts import Hints, Parts, byte_level_steps, split_steps
 from tok_train.formats.ranks import merge_ranks, merges_from_ranks
 from tok_train.formats.regexes import split_patterns, tiktoken_pattern
-from tok_train.runtime.errors import RecipeError, import_extra
-from tok_train.runtime.json_files import Json, json_bytes, read_json
+from tok_train.runtime.errors import Inexact, RecipeError, import_extra
+from tok_train.runtime.json_files import Json, json_bytes, json_object, read_json
+from tok_train.runtime.scratch import Files
 from tok_train.runtime.text import quoted, some_of
 from tok_train.tokenizer.byte_alphabet import from_stand_ins, to_stand_ins
 from tok_train.tokenizer.finished import MOST_IDS, FinishedTokenizer
 from tok_train.tokenizer.pipeline import split_step
+from tok_train.tokenizer.presets import byte_level_patterns
 
 RANKS, SETTINGS = "tokenizer.tiktoken", "tiktoken.json"
 
@@ -28,7 +30,7 @@ class Tiktoken(Format):
 
     def check(self, tokenizer: FinishedTokenizer, config: Json) -> list[str]:
         import_extra("tiktoken", "export")
-        tiktoken_pattern(exactness.byte_level_patterns(tokenizer))
+        tiktoken_pattern(byte_level_patterns(tokenizer))
         exactness.require_plain_model(tokenizer)
         exactness.require_no_overlap(tokenizer, same_start=True)
         _require_every_byte(tokenizer)
@@ -57,15 +59,15 @@ class Tiktoken(Format):
         ]
         settings = {
             "name": title,
-            "pat_str": tiktoken_pattern(exactness.byte_level_patterns(tokenizer)),
+            "pat_str": tiktoken_pattern(byte_level_patterns(tokenizer)),
             "special_tokens": tokenizer.added_ids,
         }
         return {RANKS: b"".join(lines), SETTINGS: json_bytes(settings)}
 
-    def load(self, folder: Path, tokenizer: FinishedTokenizer) -> Loader:
+    def load(self, files: Files, tokenizer: FinishedTokenizer) -> Loader:
         tiktoken = import_extra("tiktoken", "export")
-        ranks, _ = _read_ranks(folder / RANKS)
-        settings = read_json(folder / SETTINGS)
+        ranks, _ = _read_ranks(files[RANKS])
+        settings = json_object(files[SETTINGS], SETTINGS)
         expected = {from_stand_ins(token): id_ for token, id_ in tokenizer.vocab.items()}
         needed = filter(None, map(from_stand_ins, tokenizer.reachable))
         if wrong := [data for data in {*ranks, *needed} if ranks.get(data) != expected.get(data)]:
@@ -101,7 +103,7 @@ class Tiktoken(Format):
                 f"{SETTINGS} beside it. Give them to `tok-train import PATH -o DIR --split "
                 "PRESET|REGEX --special-tokens FILE`, then use DIR. Llama 3 needs `--split llama3`."
             )
-        ranks, size = _read_ranks(path)
+        ranks, size = _read_ranks(path.read_bytes())
         parts = parts_of(ranks, pattern)
         parts.least_size = size
         if hints.special_tokens is None:
@@ -116,8 +118,8 @@ class Tiktoken(Format):
                 )
         return parts
 
-    def edit(self, folder: Path, change: TokenChange) -> dict[str, bytes]:
-        settings = read_json(folder / SETTINGS)
+    def edit(self, files: Files, change: TokenChange) -> dict[str, bytes]:
+        settings = json_object(files[SETTINGS], SETTINGS)
         specials = change.applied_to_ids(settings.get("special_tokens", {}))
         return {SETTINGS: json_bytes(settings | {"special_tokens": specials})}
 
@@ -130,12 +132,12 @@ def _require_every_byte(tokenizer: FinishedTokenizer) -> None:
         raise Inexact(f"tiktoken needs every byte, and there is no token for {missing} of them")
 
 
-def _read_ranks(path: Path) -> tuple[dict[bytes, int], int]:
+def _read_ranks(content: bytes) -> tuple[dict[bytes, int], int]:
     """The ranks, and the id that follows the file's last one.
 
     Not tiktoken's own reader, which caches by path and so may return an older file.
     """
-    lines = [line.split() for line in path.read_bytes().splitlines() if line.strip()]
+    lines = [line.split() for line in content.splitlines() if line.strip()]
     # Whisper's file ends with an empty token, spelled "=", which only holds an id.
     entries = [(b64decode(data, validate=True), int(rank)) for data, rank in lines if data != b"="]
     ranks = dict(entries)

@@ -7,17 +7,20 @@ from pathlib import Path
 from tokenizers.models import BPE
 
 from tok_train.formats import exactness
-from tok_train.formats.exactness import Inexact, Loader
+from tok_train.formats.exactness import Loader
+from tok_train.formats.export_record import Original
 from tok_train.formats.interface import Format, TokenChange
-from tok_train.formats.parts import Hints, Original, Parts, byte_level_steps, split_steps
+from tok_train.formats.parts import Hints, Parts, byte_level_steps, split_steps
 from tok_train.formats.scored_tokens import SPACE
-from tok_train.runtime.errors import RecipeError
-from tok_train.runtime.json_files import Json, json_bytes, read_json
+from tok_train.runtime.errors import Inexact, RecipeError
+from tok_train.runtime.json_files import Json, json_bytes, json_object
+from tok_train.runtime.scratch import Files, on_disk
 from tok_train.runtime.text import quoted, some_of
 from tok_train.tokenizer.byte_alphabet import BYTE_ALPHABET, FALLBACK_TOKENS, STAND_IN
 from tok_train.tokenizer.config import role_keys, roles_of
-from tok_train.tokenizer.finished import FinishedTokenizer, load_repeatable
-from tok_train.tokenizer.pipeline import SEQUENCE_KEYS, TO_BYTES, joined, space_decoder
+from tok_train.tokenizer.finished import FinishedTokenizer
+from tok_train.tokenizer.pipeline import TO_BYTES, joined, space_decoder
+from tok_train.tokenizer.presets import splits_with
 from tok_train.tokenizer.transformers_classes import CLIP, CLIP_STEPS, CLIP_SUFFIX, TokenizerClass
 
 VOCAB, MERGES = "vocab.json", "merges.txt"
@@ -46,7 +49,7 @@ class VocabMerges(Format):
                 "Use model.alphabet: bytes"
             )
         caveats = exactness.normalizer_caveats(tokenizer.normalizers)
-        if not exactness.splits_with(tokenizer, "gpt2"):
+        if not splits_with(tokenizer, "gpt2"):
             caveats.append(
                 "it carries no pre-tokenizer, and most loaders assume GPT-2's, which is not this "
                 "tokenizer's: give them the one in tokenizer.json"
@@ -72,8 +75,9 @@ class VocabMerges(Format):
         }
         return {VOCAB: json_bytes(vocab), MERGES: "".join(["#version: 0.2\n", *lines]).encode()}
 
-    def load(self, folder: Path, tokenizer: FinishedTokenizer) -> Loader:
-        vocab, merges = BPE.read_file(str(folder / VOCAB), str(folder / MERGES))
+    def load(self, files: Files, tokenizer: FinishedTokenizer) -> Loader:
+        with on_disk({name: files[name] for name in self.files}) as scratch:
+            vocab, merges = BPE.read_file(str(scratch / VOCAB), str(scratch / MERGES))
         exactness.require_same_vocabulary(vocab, tokenizer)
         if merges != tokenizer.merges:
             found, expected = (
@@ -82,9 +86,7 @@ class VocabMerges(Format):
             )
             changed = exactness.differing(found, expected)
             raise Inexact(f"it disagrees with tokenizer.json on the merges {some_of(changed)}")
-        model = tokenizer.model | {"vocab": tokenizer.vocab | vocab, "merges": merges}
-        loaded = load_repeatable(tokenizer.document | {"model": model})
-        return lambda text: loaded.encode(text, add_special_tokens=False).ids
+        return tokenizer.changed(model={"vocab": tokenizer.vocab | vocab}).encode
 
     def recognizes(self, head: bytes) -> bool:
         """Either file: the header of the merges, or a JSON object that opens with two ids."""
@@ -131,8 +133,8 @@ class VocabMerges(Format):
             parts.warnings += _unexplained_tokens(parts.tokenizer())
         return parts
 
-    def edit(self, folder: Path, change: TokenChange) -> dict[str, bytes]:
-        before = read_json(folder / VOCAB)
+    def edit(self, files: Files, change: TokenChange) -> dict[str, bytes]:
+        before = json_object(files[VOCAB], VOCAB)
         after = change.applied_to_vocab(before)
         return {} if after == before else {VOCAB: json_bytes(after)}
 
@@ -151,8 +153,7 @@ def _roles(known: TokenizerClass | None, config: Json, ids: dict[str, int]) -> d
 
 
 def _as_exported(parts: Parts, original: Original, split: str | None) -> Parts:
-    parts.steps = {part: original.outline.get(part) for part in SEQUENCE_KEYS}
-    parts.options = original.outline["model"]
+    parts.steps, parts.options = original.tokenizer.steps, original.tokenizer.model
     parts.restore(original)
     if split is not None:
         steps = _steps(split, parts.tokenizer().byte_level, adds_space=False)

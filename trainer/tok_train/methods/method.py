@@ -20,10 +20,12 @@ from tok_train.transport import StoredFile
 
 @dataclass
 class Extras:
-    """What a method adds to the output folder: files by name, and keys of the manifest."""
+    """What a method adds to a run's output: files by name, and keys of the manifest."""
 
     files: dict[str, bytes] = field(default_factory=dict)
     manifest: Json = field(default_factory=dict)
+    # Paragraphs for the run's summary.
+    summary: list[str] = field(default_factory=list)
 
 
 class Method(ABC):
@@ -57,5 +59,5 @@ class Method(ABC):
         """Continue from `vocabulary`, which the method before has returned."""
 
     def extras(self, vocabulary: Vocabulary, ids: Arrangement, result: FinishedTokenizer) -> Extras:
-        """The files and manifest keys that need the final ids."""
+        """What the method has to tell, once the ids are final."""
         return Extras()

@@ -20,15 +20,17 @@ from tok_train.merging.merger import Advance, Merger
 from tok_train.merging.picking import HELD_BACK, IS_EXHAUSTED, MERGES, new_picker
 from tok_train.methods.learner.learner import Schedule, learn_merges
 from tok_train.methods.learner.vocabulary import Learned, Vocabulary
-from tok_train.methods.method import Method
+from tok_train.methods.method import Extras, Method
 from tok_train.planning.job import Job
+from tok_train.planning.layout import Arrangement
 from tok_train.recipe import schema
 from tok_train.recipe.origin import Origin
 from tok_train.runtime.errors import Key, KeyProblem, TokTrainError
 from tok_train.runtime.json_files import Json
 from tok_train.runtime.reporting import Reporter
 from tok_train.runtime.resources import Resources
-from tok_train.runtime.text import nearest
+from tok_train.runtime.text import nearest, table
+from tok_train.tokenizer.finished import FinishedTokenizer
 
 _KEY = ("parity",)
 _DEV_KEY = ("parity", "dev")
@@ -49,7 +51,7 @@ class Parity(Method):
     def prepare(self, job: Job) -> None:
         settings, sources, reporter = self._settings, job.inputs.sources, job.reporter
         if settings.dev:
-            folder = self._origin.folder(*_DEV_KEY) / Path(settings.dev).expanduser()
+            folder = self._origin.paths[_DEV_KEY]
             try:
                 files = language_files(folder)
                 self._dev_files = _matching_files(folder, files, sources, reporter)
@@ -92,7 +94,11 @@ class Parity(Method):
         schedule = _WorstOffFirst(self._settings, dev, self._ratios, self._reference)
         learned = learn_merges(vocabulary, counted, resources, schedule=schedule)
         schedule.outcome.tell(self._settings, job.reporter)
+        self._outcome = schedule.outcome
         return replace(learned, manifest={"parity": schedule.outcome.for_manifest()})
+
+    def extras(self, vocabulary: Vocabulary, ids: Arrangement, result: FinishedTokenizer) -> Extras:
+        return Extras(summary=[self._outcome.summary()])
 
     def _dev_words(self, job: Job, resources: Resources) -> dict[str, Words]:
         if not self._dev_lines:
@@ -127,6 +133,14 @@ class _Outcome:
             relative = {name: round(value, 4) for name, value in self.relative.items()}
             keys |= {"reference": self.reference, "relative": relative}
         return keys
+
+    def summary(self) -> str:
+        rows = [["language", "merges"], *([name, f"{n:,}"] for name, n in self.merges.items())]
+        if self.relative:
+            rows[0].append(f"dev tokens over {self.reference}")
+            for row in rows[1:]:
+                row.append(f"{self.relative[row[0]]:.2f}")
+        return table(rows, align="lrr")
 
     def tell(self, settings: schema.Parity, reporter: Reporter) -> None:
         if self.exhausted:

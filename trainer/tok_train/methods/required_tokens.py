@@ -41,7 +41,7 @@ class _Term(NamedTuple):
 class Required(Method):
     def __init__(self, recipe: Recipe, origin: Origin) -> None:
         self._files: dict[Key, Path] = {
-            (*_KEY, n): origin.folder(*_KEY, n, "file") / Path(entry.file).expanduser()
+            (*_KEY, n): origin.paths[*_KEY, n, "file"]
             for n, entry in enumerate(recipe.required_tokens)
             if entry.file
         }

@@ -15,11 +15,11 @@ from tok_train.runtime.errors import KeyProblem, TokTrainError
 from tok_train.runtime.json_files import Json
 from tok_train.runtime.reporting import Reporter, SilentReporter
 from tok_train.runtime.text import printable, quoted
-from tok_train.storage.folder import TokenizerFolder
 from tok_train.tokenizer.byte_alphabet import FALLBACK_TOKENS
 from tok_train.tokenizer.chat import built_in_form, response_entry
 from tok_train.tokenizer.config import GENERIC_CLASSES, carried_config, roles_of
 from tok_train.tokenizer.finished import FinishedTokenizer
+from tok_train.tokenizer.folder import TokenizerFolder
 from tok_train.tokenizer.pipeline import TO_BYTES, flattened, split_step
 from tok_train.tokenizer.presets import PRESETS
 from tok_train.tokenizer.transformers_classes import decoder_without_class
@@ -35,14 +35,14 @@ _COMMENTS = {
 
 def recipe_from(source: TokenizerFolder, reporter: Reporter) -> str:
     """The YAML of a recipe with the pipeline and id layout of `source`."""
-    tokenizer = source.require_bpe().resaved()
+    tokenizer = source.require_bpe().tokenizer
     recipe: Json = {
         "vocab_size": tokenizer.id_limit,
         "corpus": "data/",
         "normalizer": [_named(step) for step in tokenizer.normalizers],
         "pre_tokenizer": _pre_tokenizer(tokenizer),
         "model": {"alphabet": "bytes" if tokenizer.byte_level else "characters"},
-        "post_processor": _without_ids(tokenizer.document["post_processor"]),
+        "post_processor": _without_ids(tokenizer.steps["post_processor"]),
         "decoder": decoder_without_class(tokenizer),
     }
     if tokenizer.byte_fallback and not tokenizer.byte_level:
@@ -151,7 +151,7 @@ def _losses(source: TokenizerFolder) -> list[str]:
     model = tokenizer.model
     options = ("dropout", "ignore_merges")
     losses = [f"model.{key}: {json.dumps(model[key])}" for key in options if model.get(key)]
-    losses += [key for key in ("truncation", "padding") if tokenizer.document.get(key)]
+    losses += [key for key in ("truncation", "padding") if getattr(tokenizer, key)]
     unknown = model.get("unk_token")
     if unknown and bool(model.get("fuse_unk")) != tokenizer.byte_fallback:
         losses.append("model.fuse_unk, which follows byte_fallback here")

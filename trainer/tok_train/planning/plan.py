@@ -4,6 +4,7 @@ import json
 from collections.abc import Collection, Sequence
 from copy import copy
 from dataclasses import replace
+from functools import cached_property
 
 from tok_train.planning.forbidden import forbidden_tests
 from tok_train.planning.layout import Arrangement, Layout
@@ -18,7 +19,7 @@ from tok_train.tokenizer.affixes import Affixes
 from tok_train.tokenizer.byte_alphabet import BYTE_ALPHABET
 from tok_train.tokenizer.chat import load_template, templates_in
 from tok_train.tokenizer.config import content_of, role_keys, token_entries, tokenizer_config
-from tok_train.tokenizer.pipeline import flattened
+from tok_train.tokenizer.finished import FinishedTokenizer
 from tok_train.tokenizer.transformers_classes import (
     LLAMA,
     class_named,
@@ -60,7 +61,7 @@ class Plan:
         steps = start.exported_pre_tokenizers or pipeline.pre_tokenizers
         self.exported = replace(pipeline, pre_tokenizers=steps)
         self._given_config = self._config_keys()
-        _check_config(self.outline(), self.config(self.outline()), self._given_config)
+        _check_config(self.outline, self.config(self.outline), self._given_config)
         self._check_template()
 
     def without(self, tokens: Collection[str]) -> "Plan":
@@ -69,47 +70,37 @@ class Plan:
         new.layout = self.layout.without(tokens)
         return new
 
-    def outline(self) -> Json:
-        """tokenizer.json without its vocabulary."""
+    @cached_property
+    def outline(self) -> FinishedTokenizer:
+        """The tokenizer without its vocabulary."""
         ids = self.layout.added_ids()
         added = [{"id": ids[token["content"]]} | token for token in self.layout.added_tokens]
-        return self.document(Arrangement([], [], added), [])
+        return self.tokenizer(Arrangement([], [], added), [])
 
-    def document(self, ids: Arrangement, merges: Sequence[tuple[str, str]]) -> Json:
-        """tokenizer.json."""
+    def tokenizer(self, ids: Arrangement, merges: Sequence[tuple[str, str]]) -> FinishedTokenizer:
         fallback = self.recipe.model.byte_fallback
-        model = {
-            "type": "BPE",
-            "dropout": None,
-            "unk_token": None if self.byte_level else self.roles.get("unk"),
-            "continuing_subword_prefix": None,
-            "end_of_word_suffix": None,
-            "fuse_unk": fallback,
-            "byte_fallback": fallback,
-            "ignore_merges": False,
-        }
-        vocab = {token: number for number, token in enumerate(ids.tokens)}
-        return {
-            "version": "1.0",
-            "truncation": None,
-            "padding": None,
-            "added_tokens": ids.added_tokens,
-            **self.exported.parts(),
-            "post_processor": post_processor(
+        unknown = None if self.byte_level else self.roles.get("unk")
+        model = {"unk_token": unknown, "fuse_unk": fallback, "byte_fallback": fallback}
+        return FinishedTokenizer.of(
+            dict(zip(ids.tokens, range(len(ids.tokens)), strict=True)),
+            merges,
+            added=ids.added_tokens,
+            model=model | self.start.model,
+            post_processor=post_processor(
                 self.recipe, self.roles, ids.added_ids, self.start.post_processor
             ),
-            "decoder": self.start.decoder,
-            "model": model | self.start.model | {"vocab": vocab, "merges": merges},
-        }
+            decoder=self.start.decoder,
+            **self.exported.parts(),
+        )
 
-    def config(self, document: Json) -> Json:
+    def config(self, tokenizer: FinishedTokenizer) -> Json:
         """tokenizer_config.json."""
         # A base's config may say null for a role that the recipe sets.
         keys = self.start.config | role_keys(self.roles)
         if "chat_template" in self._given_config:
             keys.pop("response_template", None)  # It describes the base's template.
         keys |= self._given_config
-        return tokenizer_config(document, self.roles, self.free_slots, keys)
+        return tokenizer_config(tokenizer, self.roles, self.free_slots, keys)
 
     def _check_model(self) -> None:
         model = self.recipe.model
@@ -168,7 +159,7 @@ class Plan:
             key = ("output", "chat_template")
             try:
                 given = output.model_dump()["chat_template"]
-                keys["chat_template"] = load_template(given, self.origin.folder(*key))
+                keys["chat_template"] = load_template(given, self.origin.paths.get(key))
             except TokTrainError as error:
                 raise KeyProblem(key, str(error)) from None
         return keys
@@ -179,7 +170,7 @@ class Plan:
             return
         from tok_train.tokenizer.chat_checks import check_template  # Jinja is slow to import.
 
-        config = self.config(self.outline())
+        config = self.config(self.outline)
         try:
             for template in templates_in(config).values():
                 check_template(template, config, self.layout.added_ids())
@@ -187,31 +178,30 @@ class Plan:
             raise KeyProblem(("output", "chat_template"), str(error)) from None
 
 
-def _check_config(document: Json, config: Json, given: Json) -> None:
-    """Raise KeyProblem if `config`, made with the recipe's keys `given`, contradicts `document`."""
+def _check_config(tokenizer: FinishedTokenizer, config: Json, given: Json) -> None:
+    """Raise KeyProblem if `config`, made with the recipe's keys `given`, contradicts the file."""
     if "added_tokens_decoder" in given:
         raise KeyProblem(
             (*_CONFIG_KEY, "added_tokens_decoder"), "this follows from the recipe. Remove it."
         )
-    declared = {token["content"] for token in document["added_tokens"]}
     for key, entry in token_entries(given):
-        if (token := content_of(entry)) not in declared:
+        if (token := content_of(entry)) not in tokenizer.added:
             raise KeyProblem(
                 (*_CONFIG_KEY, key),
                 f"transformers would give {token or entry!r} a new id. Put it in special_tokens.",
             )
-    for key, adds in framing_flags(document).items():
+    for key, adds in framing_flags(tokenizer).items():
         if given.get(key, adds) != adds:
             setting = key.removesuffix("_token")
             raise KeyProblem(
                 (*_CONFIG_KEY, key),
                 f"tokenizer.json would not agree. Set `{setting}` in the recipe instead.",
             )
-    has_space = any(step.get("add_prefix_space") for step in flattened(document["pre_tokenizer"]))
+    has_space = any(step.get("add_prefix_space") for step in tokenizer.pre_tokenizers)
     if config.get("add_prefix_space", has_space) != has_space:
         raise KeyProblem((*_CONFIG_KEY, "add_prefix_space"), "set this in `pre_tokenizer` instead.")
     is_llama = class_named(config["tokenizer_class"]) is LLAMA
-    if is_llama and (unmet := unmet_llama_needs(document, config)):
+    if is_llama and (unmet := unmet_llama_needs(tokenizer, config)):
         raise KeyProblem(
             (*_CONFIG_KEY, "tokenizer_class"),
             f"this class gives the ids of tokenizer.json only with {'; '.join(unmet)}. "

@@ -1,10 +1,7 @@
 """Warnings about a recipe that will train, though perhaps not as its author expects."""
 
-import json
 import re
 from contextlib import AbstractContextManager, suppress
-
-from tokenizers import Tokenizer
 
 from tok_train.formats.registry import check_format
 from tok_train.planning.layout import Arrangement
@@ -73,7 +70,7 @@ def _review(plan: Plan, reporter: Reporter) -> None:
 
 
 def _warn_of_bos_mismatch(plan: Plan, reporter: Reporter) -> None:
-    if "chat_template" in (config := plan.config(plan.outline())):
+    if "chat_template" in (config := plan.config(plan.outline)):
         from tok_train.tokenizer.chat_checks import bos_mismatch  # Jinja is slow to import.
 
         with suppress(TokTrainError):  # A base's template may be faulty, which `verify` reports.
@@ -123,13 +120,12 @@ def _probe_alphabet(plan: Plan) -> list[str]:
     return plan.affixes.in_every_form(sorted(characters))
 
 
-def _small_document(plan: Plan) -> Json:
+def _small_tokenizer(plan: Plan) -> FinishedTokenizer:
     """The recipe's pipeline and added tokens over a bare alphabet."""
-    outline = plan.outline()
     tokens = list(dict.fromkeys([*plan.layout.declared, *_probe_alphabet(plan)]))
     vocab = {token: number for number, token in enumerate(tokens)}
-    added = [token | {"id": vocab[token["content"]]} for token in outline["added_tokens"]]
-    return outline | {"added_tokens": added, "model": outline["model"] | {"vocab": vocab}}
+    added = (entry | {"id": vocab[token]} for token, entry in plan.outline.added.items())
+    return plan.outline.changed(added=added, model={"vocab": vocab})
 
 
 def _warn_of_lost_text(plan: Plan, reporter: Reporter) -> None:
@@ -145,7 +141,7 @@ def _warn_of_lost_text(plan: Plan, reporter: Reporter) -> None:
             f"{f'become {unk}' if unk else 'are dropped without a trace'}. "
             "`model.byte_fallback: true` or `alphabet: bytes` keeps them."
         )
-    tokenizer = Tokenizer.from_str(json.dumps(_small_document(plan)))
+    tokenizer = _small_tokenizer(plan).loaded
 
     def round_trip(text: str) -> str:
         ids = tokenizer.encode(text, add_special_tokens=False).ids
@@ -171,12 +167,12 @@ def _check_formats(plan: Plan, reporter: Reporter) -> None:
         return
     if plan.start.tokens:
         ids: Arrangement = plan.layout.preview(plan.alphabet if plan.byte_level else [])
-        document = plan.document(ids, plan.start.merges)
+        tokenizer = plan.tokenizer(ids, plan.start.merges)
     else:
-        document = _small_document(plan)
+        tokenizer = _small_tokenizer(plan)
     for number, name in enumerate(plan.recipe.output.formats):
         try:
-            caveats = check_format(name, FinishedTokenizer(document), plan.config(document))
+            caveats = check_format(name, tokenizer, plan.config(tokenizer))
         except TokTrainError as error:
             raise KeyProblem(("output", "formats", number), str(error)) from None
         for caveat in caveats:

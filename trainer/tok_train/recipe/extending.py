@@ -1,7 +1,8 @@
 """Reads a recipe's file, and the chain of files that it `extends`."""
 
-import codecs
 from pathlib import Path
+
+import yaml
 
 from tok_train.recipe.source import SOURCE_KINDS
 from tok_train.recipe.steps import STEP_KEYS
@@ -86,9 +87,9 @@ def _read_text(path: Path) -> str:
         ) from None
     if len(data) > MOST_BYTES:
         raise RecipeError(f"{path}: a recipe has at most {MOST_BYTES:,} bytes. Is it the corpus?")
-    is_utf16 = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
     try:
-        return data.decode("utf-16" if is_utf16 else "utf-8-sig")
-    except UnicodeDecodeError as error:
-        line = data.count(b"\n", 0, error.start) + 1
-        raise RecipeError(f"{path}:{line}: this is not UTF-8. Save the recipe as UTF-8.") from None
+        return str(yaml.reader.Reader(data).prefix(len(data))).strip("\ufeff\0")
+    except yaml.reader.ReaderError as error:
+        line = data.count(b"\n", 0, error.position) + 1
+        fault = "a control character" if error.encoding == "unicode" else "this is not UTF-8"
+        raise RecipeError(f"{path}:{line}: {fault}. Save the recipe as plain UTF-8.") from None

@@ -3,7 +3,7 @@
 import os
 import re
 import typing
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -13,8 +13,9 @@ from pydantic_core import ErrorDetails
 from tok_train.recipe.extending import extended, read_recipe
 from tok_train.recipe.origin import Origin
 from tok_train.recipe.schema import Recipe
-from tok_train.recipe.settings import apply_setting
-from tok_train.recipe.yaml_reader import MOST_DEPTH, YamlDocument
+from tok_train.recipe.settings import Settings, apply_settings
+from tok_train.recipe.settings import plain_values as plain_values
+from tok_train.recipe.yaml_reader import YamlDocument
 from tok_train.runtime.errors import Key, KeyProblem, RecipeError
 from tok_train.runtime.redaction import redacted
 from tok_train.runtime.text import nearest
@@ -42,15 +43,14 @@ class LoadedRecipe(NamedTuple):
     @property
     def output(self) -> Path | None:
         """The folder that `output.dir` names."""
-        given = self.recipe.output.dir
-        return self.origin.folder("output", "dir") / Path(given).expanduser() if given else None
+        return self.origin.paths.get(("output", "dir"))
 
 
 RecipeLike = str | os.PathLike[str] | Mapping[str, Any] | Recipe | LoadedRecipe
 
 
-def load_recipe(given: RecipeLike, settings: Sequence[str] = ()) -> LoadedRecipe:
-    """Read and validate a recipe. `settings` are the KEY=VALUE of `--set`."""
+def load_recipe(given: RecipeLike, settings: Settings | None = None) -> LoadedRecipe:
+    """Read a recipe, apply the `settings` of `--set`, and validate it."""
     if isinstance(given, LoadedRecipe):
         return given
     if isinstance(given, Recipe):
@@ -62,8 +62,7 @@ def load_recipe(given: RecipeLike, settings: Sequence[str] = ()) -> LoadedRecipe
         origin = Origin(path, read_recipe(path))
     else:
         raise RecipeError(f"a recipe is a path, a dict or a Recipe, not {type(given).__name__}.")
-    for setting in settings:
-        apply_setting(setting, origin)
+    apply_settings(settings, origin)
     return checked_recipe(origin)
 
 
@@ -77,19 +76,19 @@ def checked_recipe(origin: Origin) -> LoadedRecipe:
     with origin.locating():
         _check_spelling(origin)
     recipe = _validated(origin)
+    for key, path in written_paths(recipe):
+        origin.paths[key] = origin.folder(*key) / Path(path).expanduser()
     name = recipe.name or (origin.path.stem if origin.path else "tokenizer")
     return LoadedRecipe(recipe.model_copy(update={"name": name}), origin)
 
 
-def plain_values(value: Any, depth: int = 0) -> Any:
-    """A copy of Python values in the types that YAML would have given."""
-    if depth > MOST_DEPTH:
-        raise RecipeError(f"recipe: nested more than {MOST_DEPTH} levels deep. Flatten it.")
-    if isinstance(value, Mapping):
-        return {key: plain_values(item, depth + 1) for key, item in value.items()}
-    if isinstance(value, list | tuple):
-        return [plain_values(item, depth + 1) for item in value]
-    return os.fspath(value) if isinstance(value, os.PathLike) else value
+def written_paths(section: object, key: Key = ()) -> Iterator[tuple[Key, str]]:
+    """Each path of a recipe as it is written, by the `path_keys` of its sections."""
+    if isinstance(section, BaseModel | list):
+        for name, value in enumerate(section) if isinstance(section, list) else section:
+            if isinstance(value, str) and name in getattr(section, "path_keys", ()):
+                yield (*key, name), value
+            yield from written_paths(value, (*key, name))
 
 
 def _check_spelling(origin: Origin) -> None:

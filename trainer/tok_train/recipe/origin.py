@@ -17,6 +17,8 @@ class Origin:
     path: Path | None = None
     document: YamlDocument = field(default_factory=YamlDocument)
     overridden: list[Key] = field(default_factory=list)
+    # Where each path beside the corpus leads, once the recipe is loaded.
+    paths: dict[Key, Path] = field(default_factory=dict)
 
     def as_written(self, key: Key) -> Key:
         """`key` as the user wrote it: corpus.0.path is just `corpus` in `corpus: a.txt`."""

@@ -1,6 +1,6 @@
 """The keys of a recipe, with their types, ranges and defaults."""
 
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, ClassVar, Literal
 
 from pydantic import AfterValidator, BeforeValidator, Field, TypeAdapter
 
@@ -53,6 +53,8 @@ class Model(Section):
 
 
 class Base(Section):
+    path_keys: ClassVar = ("tokenizer", "old_text")
+
     tokenizer: Text
     """The tokenizer to continue: a folder, a file or a Hugging Face model id."""
     scripts: Texts = []
@@ -80,6 +82,8 @@ class Superwords(Section):
 
 
 class Parity(Section):
+    path_keys: ClassVar = ("dev",)
+
     after: Annotated[int, Field(ge=0, lt=2**62)] = 0
     """How many merges are learned first from the whole corpus, as in plain BPE."""
     dev: Text | None = None
@@ -110,6 +114,8 @@ def _text_or_template(value: Any) -> Any:
 
 
 class Output(Section):
+    path_keys: ClassVar = ("dir", "chat_template")
+
     dir: Text | None = None
     """The folder to write, unless -o names one. By default out/NAME."""
     formats: Texts = []

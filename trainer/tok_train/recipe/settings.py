@@ -1,20 +1,50 @@
 """Applies `--set KEY=VALUE` to a recipe before it is validated."""
 
+import os
+from collections.abc import Mapping, Sequence
+from typing import Any
+
 from tok_train.recipe.extending import SHORT_FORMS
 from tok_train.recipe.origin import Origin
-from tok_train.recipe.yaml_reader import YamlDocument, read_yaml, starts_with
+from tok_train.recipe.yaml_reader import MOST_DEPTH, YamlDocument, read_yaml, starts_with
 from tok_train.runtime.errors import Key, RecipeError, dotted
 from tok_train.runtime.text import quoted
 
+# Texts like "vocab_size=32000", or values by dotted key.
+Settings = Sequence[str] | Mapping[str, Any]
 
-def apply_setting(setting: str, origin: Origin) -> None:
-    name, equals, text = setting.partition("=")
-    if not equals or not all(name.split(".")):
-        raise RecipeError(f"--set {quoted(setting)}: write KEY=VALUE, such as vocab_size=32000.")
+
+def apply_settings(settings: Settings | None, origin: Origin) -> None:
+    if isinstance(settings, Mapping):
+        for name, value in settings.items():
+            _apply(name, YamlDocument(plain_values(value)), origin)
+        return
+    for setting in settings or ():
+        name, equals, text = setting.partition("=")
+        if not equals:
+            raise RecipeError(
+                f"--set {quoted(setting)}: write KEY=VALUE, such as vocab_size=32000."
+            )
+        is_path = text == "-" or text.startswith("*")  # YAML would read a list, or an alias.
+        _apply(name, YamlDocument(text) if is_path else read_yaml(text, f"--set {name}"), origin)
+
+
+def plain_values(value: Any, depth: int = 0) -> Any:
+    """A copy of Python values in the types that YAML would have given."""
+    if depth > MOST_DEPTH:
+        raise RecipeError(f"recipe: nested more than {MOST_DEPTH} levels deep. Flatten it.")
+    if isinstance(value, Mapping):
+        return {key: plain_values(item, depth + 1) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [plain_values(item, depth + 1) for item in value]
+    return os.fspath(value) if isinstance(value, os.PathLike) else value
+
+
+def _apply(name: str, given: YamlDocument, origin: Origin) -> None:
+    if not all(name.split(".")):
+        raise RecipeError(f"--set {quoted(name)}: write KEY=VALUE, such as vocab_size=32000.")
     if name == "extends":
         raise RecipeError("--set extends: write this key in the recipe's file.")
-    is_path = text == "-" or text.startswith("*")  # YAML would read a list, or an alias.
-    given = YamlDocument(text) if is_path else read_yaml(text, f"--set {name}")
     parts = [int(part) if part.isdecimal() else part for part in name.split(".")]
     root = origin.document.value
     if parts[0] == "corpus" and len(parts) > 1:

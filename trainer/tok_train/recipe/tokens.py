@@ -1,6 +1,6 @@
 """The keys that declare tokens: special, added and required ones, and the roles."""
 
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, ClassVar, Literal, Self
 
 from pydantic import BeforeValidator, Field, model_validator
 
@@ -79,6 +79,8 @@ class Block(Section):
 
 
 class RequiredTokens(Section):
+    path_keys: ClassVar = ("file",)
+
     content: Text | None = None
     """The text of one token."""
     numbers: (

@@ -4,6 +4,7 @@ import importlib
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from types import ModuleType
+from typing import Any
 
 from tok_train.runtime.redaction import redacted
 
@@ -12,6 +13,8 @@ class TokTrainError(Exception):
     """The work or a check failed."""
 
     exit_status = 1
+    # What the command found before it failed, if that is worth printing.
+    result: Any = None
 
     def __init__(self, *arguments: object) -> None:
         super().__init__(*map(redacted, arguments))
@@ -25,6 +28,10 @@ class RecipeError(TokTrainError):
     """The recipe or the command is wrong."""
 
     exit_status = 2
+
+
+class Inexact(TokTrainError):
+    """Why another format or loader would give other ids. The caller adds its name."""
 
 
 Key = tuple[str | int, ...]

@@ -16,17 +16,24 @@ def json_bytes(content: Any, sort_keys: bool = False) -> bytes:
 Json = dict[str, Any]
 
 
-def parse_json(path: Path) -> Any:
+def parse_json(content: bytes, place: object, **options: Any) -> Any:
+    """`place` names the file in errors. `options` are those of `json.loads`."""
     try:
-        return json.loads(path.read_bytes())
-    except OSError as error:
-        raise TokTrainError(f"{path}: cannot be read: {error.strerror}.") from None
+        return json.loads(content, **options)
     except (ValueError, RecursionError) as error:
-        raise TokTrainError(f"{path}: damaged JSON: {error}. Restore it from its source.") from None
+        raise TokTrainError(
+            f"{place}: damaged JSON: {error}. Restore it from its source."
+        ) from None
+
+
+def json_object(content: bytes, place: object, **options: Any) -> Json:
+    if not isinstance(value := parse_json(content, place, **options), dict):
+        raise TokTrainError(f"{place}: does not hold a JSON object. Restore it from its source.")
+    return value
 
 
 def read_json(path: Path) -> Json:
-    content = parse_json(path)
-    if not isinstance(content, dict):
-        raise TokTrainError(f"{path}: does not hold a JSON object. Restore it from its source.")
-    return content
+    try:
+        return json_object(path.read_bytes(), path)
+    except OSError as error:
+        raise TokTrainError(f"{path}: cannot be read: {error.strerror}.") from None

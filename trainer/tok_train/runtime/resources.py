@@ -1,9 +1,10 @@
 """What a run may use. None of it changes the result."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from pathlib import Path
+from typing import Any
 
 from tok_train.runtime.budget import MemoryBudget
 from tok_train.runtime.errors import RecipeError
@@ -32,9 +33,12 @@ class RunOptions:
     scheduler: str | None = None
     force: bool = False
 
+    @classmethod
+    def of(cls, options: Mapping[str, Any]) -> "RunOptions":
+        """From a command's options, which may hold others too."""
+        return cls(**{one.name: options[one.name] for one in fields(cls) if one.name in options})
+
     def __post_init__(self) -> None:
-        if self.threads is not None and (not isinstance(self.threads, int) or self.threads < 1):
-            raise RecipeError(f"threads={self.threads!r}: give a whole number, 1 or more.")
         try:
             parse_size(self.memory)
         except ValueError as error:

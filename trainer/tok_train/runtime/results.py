@@ -2,16 +2,41 @@
 
 import json
 import os
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass, field, fields, is_dataclass
+from typing import Any
 
 from tok_train.runtime.json_files import Json
+from tok_train.runtime.text import printable
 
 
 @dataclass(kw_only=True)
 class CommandResult:
     warnings: list[str] = field(default_factory=list)
 
+    def summary(self) -> str:
+        """What the command prints."""
+        raise NotImplementedError
+
+    def quiet_summary(self) -> str:
+        """What it prints with --quiet: nothing, unless the text is what the user asked for."""
+        return ""
+
+    def __str__(self) -> str:
+        return printable(self.summary(), keep="\n")
+
     def to_dict(self) -> Json:
         """Plain JSON values: what `--json` prints."""
-        public = {key: value for key, value in asdict(self).items() if not key.startswith("_")}
-        return dict(json.loads(json.dumps(public, default=os.fspath)))
+        return dict(json.loads(json.dumps(self, default=_plain)))
+
+
+class Answer(CommandResult):
+    """The result of a command that is run for what it prints."""
+
+    def quiet_summary(self) -> str:
+        return str(self)
+
+
+def _plain(value: Any) -> Json | str:
+    if not is_dataclass(value):
+        return str(os.fspath(value))
+    return {one.name: getattr(value, one.name) for one in fields(value) if one.name[0] != "_"}

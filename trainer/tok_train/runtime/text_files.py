@@ -12,11 +12,18 @@ def read_text(path: Path, advice: str = "Check the path.") -> str:
     try:
         if path.stat().st_size > _MOST_BYTES:
             raise RecipeError(f"{path} is larger than the limit of {_MOST_BYTES:,} bytes.")
-        return path.read_text(encoding="utf-8-sig")
+        text = utf8_text(path.read_bytes(), path)
     except OSError as error:
         raise RecipeError(f"{path}: cannot be read: {error.strerror}. {advice}") from None
-    except UnicodeDecodeError:
-        raise RecipeError(f"{path}: is not UTF-8. Save it as UTF-8.") from None
+    return text.removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
+
+
+def utf8_text(content: bytes, place: object) -> str:
+    try:
+        return content.decode()
+    except UnicodeDecodeError as error:
+        line = content.count(b"\n", 0, error.start) + 1
+        raise RecipeError(f"{place}:{line}: this is not UTF-8. Save it as UTF-8.") from None
 
 
 def read_lines(path: Path) -> list[str]:

@@ -20,7 +20,7 @@ from huggingface_hub.utils import filter_repo_objects, tqdm  # type: ignore[attr
 from tok_train.runtime.errors import OutageError, TokTrainError
 from tok_train.runtime.redaction import redacted
 from tok_train.runtime.retries import explain, is_outage, retried, status_of
-from tok_train.storage.file_names import CONFIG, MANIFEST, MORE_TEMPLATES, SPECIALS_MAP, TEMPLATE
+from tok_train.tokenizer.file_names import CONFIG, MANIFEST, MORE_TEMPLATES, SPECIALS_MAP, TEMPLATE
 
 # Without these, a tokenizer would open, but silently lack its roles or its chat template.
 _SETTINGS = (CONFIG, SPECIALS_MAP, TEMPLATE)

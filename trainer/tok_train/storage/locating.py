@@ -6,25 +6,24 @@ from pathlib import Path
 
 from tok_train.formats.registry import format_of, readers, tokenizer_files_in
 from tok_train.runtime.errors import RecipeError, TokTrainError
-from tok_train.storage.file_names import (
+from tok_train.storage.file_groups import loaded_files, main_files
+from tok_train.tokenizer.file_names import (
     EXPORT_RECORD,
     MANIFEST,
     MODEL_CONFIGS,
     MORE_TEMPLATES,
     OTHER_TOKENIZERS,
     TOKENIZER,
-    loaded_files,
-    main_files,
 )
 
 _MODEL_ID = re.compile(r"\w[\w.-]*(/\w[\w.-]*)?")
 
 
-def locate(reference: str, folder: Path) -> Path:
-    """The tokenizer's main file. A relative `reference` starts from `folder`."""
+def locate(reference: str, folder: Path) -> tuple[Path, bool]:
+    """The tokenizer's main file, and whether `reference`, which starts in `folder`, is a folder."""
     path = folder / Path(reference).expanduser()
     usual_names = [*main_files(), *OTHER_TOKENIZERS]
-    if path.is_dir():
+    if is_folder := path.is_dir():
         usual = (path / name for name in usual_names)
         path = next(filter(Path.is_file, usual), None) or _only_tokenizer_in(path)
     elif not path.exists():
@@ -35,7 +34,7 @@ def locate(reference: str, folder: Path) -> Path:
         path = download_tokenizer(reference, usual_names)
     if not format_of(path):
         _require_json(path)
-    return path
+    return path, is_folder
 
 
 def download_tokenizer(

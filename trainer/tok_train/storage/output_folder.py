@@ -1,4 +1,4 @@
-"""Writes a tokenizer's folder, for every command: its manifest, a lock, and no partial result.
+"""Writes a tokenizer's folder, for every command: with a lock, and no partial result.
 
 Files are written to a hidden workspace beside the folder, and then renamed into place. The next
 run that takes the lock removes whatever a killed one left there.
@@ -17,42 +17,32 @@ from pathlib import Path
 
 from filelock import FileLock, Timeout
 
+from tok_train.runtime.atomic import sync
 from tok_train.runtime.errors import RecipeError, TokTrainError
-from tok_train.runtime.json_files import Json, json_bytes
 from tok_train.runtime.reporting import Reporter
-from tok_train.runtime.versions import library_versions
-from tok_train.storage.file_names import (
-    MANIFEST,
-    MODEL_CARD,
-    MORE_TEMPLATES,
-    OTHER_TOKENIZERS,
-    loaded_files,
-)
-from tok_train.storage.folder import files_matching
-from tok_train.storage.manifest import build_manifest, read_manifest, unchanged_outputs
-from tok_train.storage.model_card import model_card
-from tok_train.tokenizer.finished import FinishedTokenizer
+from tok_train.storage.file_groups import loaded_files
+from tok_train.storage.reading import files_matching, read_folder
+from tok_train.tokenizer.file_names import MANIFEST, MODEL_CARD, MORE_TEMPLATES, OTHER_TOKENIZERS
+from tok_train.tokenizer.folder import TokenizerFolder
 
 
-def with_manifest(
-    files: Mapping[str, bytes],
-    tokenizer: FinishedTokenizer,
-    free_slots: Collection[str],
-    keys: Json,
-    card_config: Json | None = None,
-) -> dict[str, bytes]:
-    """`files`, and a manifest that lists them.
+def save_folder(
+    folder: TokenizerFolder,
+    path: Path,
+    force: bool,
+    reporter: Reporter,
+    carried: Mapping[str, Path] | None = None,
+) -> None:
+    """Write `folder` to `path`, with copies of the files `carried`, such as a model's weights."""
+    copies = carried or {}
 
-    Args:
-        files: The folder's other files.
-        tokenizer: The tokenizer that they hold.
-        free_slots: Its reserved slots that have no real name yet.
-        keys: The manifest's keys about its origin, such as `recipe` or `edits`.
-        card_config: If given, a model card is added, with this config's roles and template.
-    """
-    manifest = build_manifest(tokenizer, free_slots, files, {"versions": library_versions()} | keys)
-    card = {} if card_config is None else {MODEL_CARD: model_card(tokenizer, manifest, card_config)}
-    return {**files, **card, MANIFEST: json_bytes(manifest.listing(card).to_dict())}
+    def copy_files(staging: Path) -> None:
+        for name, source in copies.items():
+            _carry(source, staging / name)
+
+    with claim_folder(path, force, reporter=reporter, inputs=[folder.directory]) as target:
+        target.require_replaceable([*folder.files, *copies], folder.matching([MODEL_CARD]))
+        target.save(folder, copy_files)
 
 
 @contextmanager
@@ -61,7 +51,7 @@ def claim_folder(
     force: bool,
     room: int = 0,
     reporter: Reporter | None = None,
-    inputs: Iterable[Path] = (),
+    inputs: Iterable[Path | None] = (),
 ) -> Iterator["OutputFolder"]:
     """Lock a folder that is to be replaced, and find out before the work whether it can be.
 
@@ -72,8 +62,8 @@ def claim_folder(
         reporter: Is told of old files that are removed or renamed.
         inputs: The folders that the command reads, which must not be replaced.
     """
-    target = path.expanduser().resolve()
-    if target in map(Path.resolve, inputs):
+    target = path.resolve()
+    if target in map(Path.resolve, filter(None, inputs)):
         raise RecipeError(f"{path} is the input, which is never changed. Use another -o.")
     # Path.is_mount raises on Windows before Python 3.12.
     if Path.cwd().is_relative_to(target) or os.path.ismount(target):
@@ -88,7 +78,7 @@ def claim_folder(
 @contextmanager
 def claim_for_adding(path: Path, reporter: Reporter) -> Iterator["OutputFolder"]:
     """Lock a folder that is to gain files. Several runs may add to it, so this waits its turn."""
-    target = path.expanduser().resolve()
+    target = path.resolve()
     # No run can replace such a folder, so all that write to it find the lock in the same place.
     inside = os.path.ismount(target) or (target.is_dir() and not os.access(target.parent, os.W_OK))
     with workspace(target, inside, waiting=reporter) as scratch:
@@ -176,20 +166,20 @@ class OutputFolder:
                 "Move it away or delete it, or use another -o."
             )
 
-    def publish(
+    def save(
         self,
-        files: Mapping[str, bytes],
-        check: Callable[[Path], None] | None = None,
+        folder: TokenizerFolder,
+        write_more: Callable[[Path], None] | None = None,
         stale: Collection[str] = (),
     ) -> None:
-        """Write `files`, let `check` read them from disk, then put the folder in place.
+        """Write `folder`, let `write_more` add large files to it, then put it in place.
 
         An old tokenizer file that is not written again is kept as NAME.old, where no loader
         reads it. `stale` has patterns for further such files, for example a model's weights.
         """
-        with self._staged(files):
-            if check:
-                check(self._staging)
+        with self._staged(folder.files):
+            if write_more:
+                write_more(self._staging)
             self._check_target()
             if self.path.exists():
                 self._carry_over_foreign_files([*OTHER_TOKENIZERS, *stale])
@@ -200,8 +190,8 @@ class OutputFolder:
 
     def add(self, files: Mapping[str, bytes]) -> None:
         """Put `files` beside those that the folder has, and list them in its manifest, if any."""
-        if manifest := read_manifest(self.path / MANIFEST):
-            files = {**files, MANIFEST: json_bytes(manifest.listing(files).to_dict())}
+        if manifest := read_folder(self.path).manifest:
+            files = manifest.listing(files)
         with self._staged(files):
             self.path.mkdir(exist_ok=True)
             for name in files:  # The manifest comes last, so it never lists a missing file.
@@ -261,17 +251,17 @@ class OutputFolder:
             is_folder = entry.is_dir() and not entry.is_symlink()
             if is_folder:
                 shutil.copytree(
-                    entry, copy, symlinks=True, copy_function=link_or_copy, dirs_exist_ok=True
+                    entry, copy, symlinks=True, copy_function=_link_or_copy, dirs_exist_ok=True
                 )
             elif entry.name not in ours:
-                link_or_copy(entry, copy)
+                _link_or_copy(entry, copy)
                 is_outdated = any(fnmatchcase(entry.name, pattern) for pattern in stale)
                 if is_outdated and entry.name not in (*written, *in_the_way):
                     in_the_way.append(entry.name)
         for name in in_the_way:
             names = (f"{name}.old{number or ''}" for number in count())
             aside = next(free for free in names if not os.path.lexists(staging / free))
-            link_or_copy(self.path / name, staging / aside)
+            _link_or_copy(self.path / name, staging / aside)
             if name not in written:
                 (staging / name).unlink()
             self._reporter.warn(
@@ -309,13 +299,30 @@ def _cannot_write(target: Path, error: OSError) -> TokTrainError:
 
 def _write(path: Path, content: bytes) -> None:
     path.parent.mkdir(parents=True, exist_ok=True)
-    with path.open("wb") as file:
-        file.write(content)
-        file.flush()
-        os.fsync(file.fileno())
+    path.write_bytes(content)
+    sync(path)
 
 
-def link_or_copy(source: str | Path, copy: str | Path) -> None:
+def _carry(path: Path, copy: Path) -> None:
+    copy.parent.mkdir(parents=True, exist_ok=True)
+    real = path.resolve()
+    if not real.is_file():
+        copy.symlink_to(real)
+    elif real.stat().st_size > 64 * 1024**2:
+        _link_or_copy(real, copy)
+    else:
+        shutil.copy2(real, copy)
+
+
+def unchanged_outputs(path: Path) -> set[str]:
+    """The files that tok-train wrote to the folder `path`, and that nobody has edited since."""
+    try:
+        return read_folder(path).unchanged
+    except TokTrainError:
+        return set()
+
+
+def _link_or_copy(source: str | Path, copy: str | Path) -> None:
     """Hard-link or copy a file, unless the new folder has one of that name already."""
     if os.path.lexists(copy):
         return

@@ -22,14 +22,14 @@ _MASKED_CHATML_TURN = r"""
     {{- '\n' }}"""
 
 
-def load_template(given: str | Json, folder: Path) -> str:
-    """A built-in template by its name or its mapping form, or a Jinja file relative to `folder`."""
+def load_template(given: str | Json, path: Path | None = None) -> str:
+    """A built-in template by its name or its mapping form, or else the Jinja file at `path`."""
     if not isinstance(given, str):
         return _built_in(**given)
     if given in BUILT_IN:
         return _built_in(given)
     advice = f"Name a Jinja file, or a built-in template: {', '.join(BUILT_IN)}."
-    return read_text(folder / Path(given).expanduser(), advice)
+    return read_text(path or Path(given), advice)
 
 
 @cache

@@ -4,6 +4,7 @@ from collections.abc import Collection, Iterator, Mapping
 
 from tok_train.runtime.json_files import Json
 from tok_train.tokenizer.chat import response_entry, template_entry, templates_in
+from tok_train.tokenizer.finished import FinishedTokenizer
 from tok_train.tokenizer.transformers_classes import LLAMA, class_named, outer_tokens
 
 ROLES = ("bos", "eos", "pad", "unk", "sep", "cls", "mask")
@@ -85,9 +86,9 @@ def carried_config(config: Json, added: Collection[str]) -> Json:
     return kept | template_entry(templates_in(config))
 
 
-def framing_keys(document: Json, config: Json) -> Json:
+def framing_keys(tokenizer: FinishedTokenizer, config: Json) -> Json:
     """`add_bos_token`, and `add_eos_token` if it is true, for loaders that go by the config."""
-    tokens, roles = outer_tokens(document), roles_of(config)
+    tokens, roles = outer_tokens(tokenizer), roles_of(config)
     name = config.get("tokenizer_class")
     known = class_named(name)
     # Every loader takes a missing key as true for Llama's class. And for a class that adds BOS
@@ -100,13 +101,13 @@ def framing_keys(document: Json, config: Json) -> Json:
 
 
 def tokenizer_config(
-    document: Json, roles: Mapping[str, str], free_slots: Collection[str], keys: Json
+    tokenizer: FinishedTokenizer, roles: Mapping[str, str], free_slots: Collection[str], keys: Json
 ) -> Json:
-    """The config for the tokenizer.json `document`. `keys` are laid over the defaults."""
+    """The config that goes with `tokenizer`. `keys` are laid over the defaults."""
     config: Json = {
         "added_tokens_decoder": {
             str(token["id"]): {key: token[key] for key in sorted(token) if key != "id"}
-            for token in document["added_tokens"]
+            for token in tokenizer.added.values()
         },
         "clean_up_tokenization_spaces": False,
         "model_max_length": _NO_LIMIT,
@@ -114,7 +115,7 @@ def tokenizer_config(
         **role_keys(roles),
     }
     # transformers 5 counts a token as special only if it has a role or is in this list.
-    specials = (token["content"] for token in document["added_tokens"] if token["special"])
+    specials = (token["content"] for token in tokenizer.added.values() if token["special"])
     listed = [
         token for token in specials if token not in free_slots and token not in roles.values()
     ]
@@ -123,4 +124,4 @@ def tokenizer_config(
     if class_named(keys.get("tokenizer_class")) is not LLAMA:
         config |= GENERIC_INPUTS
     config |= response_entry(templates_in(keys).get("default")) | keys
-    return dict(sorted((framing_keys(document, config) | config).items()))
+    return dict(sorted((framing_keys(tokenizer, config) | config).items()))

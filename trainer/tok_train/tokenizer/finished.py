@@ -1,18 +1,26 @@
-"""A parsed tokenizer.json, and the facts that follow from it."""
+"""A tokenizer.json in memory, and the facts that follow from it."""
 
-import json
 import re
+from collections.abc import Iterable, Sequence
 from functools import cached_property
 from operator import itemgetter
-from typing import Literal
+from typing import Any, Literal, Self
 
+from pydantic_core import to_json
 from tokenizers import Tokenizer
 from tokenizers.models import BPE
 
 from tok_train.runtime.json_files import Json
 from tok_train.tokenizer.affixes import Affixes
 from tok_train.tokenizer.byte_alphabet import FALLBACK_TOKENS, STAND_IN, from_stand_ins
-from tok_train.tokenizer.pipeline import Pipeline, normalized, pre_tokenized
+from tok_train.tokenizer.parsing import merge_pairs, parse_tokenizer
+from tok_train.tokenizer.pipeline import (
+    SEQUENCE_KEYS,
+    Pipeline,
+    flattened,
+    normalized,
+    pre_tokenized,
+)
 
 MOST_IDS = 16_000_000
 # A filler only takes up an id, so that the vocabulary has the size that was asked for.
@@ -25,65 +33,99 @@ _FILLER = re.compile(r"<\|filler_\d+\|>")
 _UTF_8_BYTES = [byte for byte in range(0xF5) if byte not in (0xC0, 0xC1)]
 
 
-def load_repeatable(document: Json) -> Tokenizer:
-    """Load a tokenizer.json without truncation, padding or dropout."""
-    return _repeatable(Tokenizer.from_str(json.dumps(document)))
-
-
-def _repeatable(loaded: Tokenizer) -> Tokenizer:
-    loaded.no_truncation()
-    loaded.no_padding()
-    if isinstance(loaded.model, BPE):
-        loaded.model.dropout = None
-    return loaded
-
-
-def merge_pairs(document: Json) -> list[tuple[str, str]]:
-    """The merges of a tokenizer.json, which older files spell as "left right"."""
-    merges = document["model"].get("merges", [])
-    pairs = (merge.split(" ") if isinstance(merge, str) else merge for merge in merges)
-    return [(left, right) for left, right in pairs]
+# A BPE model's options, with the values that `tokenizers` gives those that a file leaves out.
+MODEL_DEFAULTS: Json = {
+    "type": "BPE",
+    "dropout": None,
+    "unk_token": None,
+    "continuing_subword_prefix": None,
+    "end_of_word_suffix": None,
+    "fuse_unk": False,
+    "byte_fallback": False,
+    "ignore_merges": False,
+}
 
 
 class FinishedTokenizer:
-    """A parsed tokenizer.json, ours or anyone's. Do not change `document` while this is in use.
+    """A tokenizer.json, ours or anyone's, which never changes. Only this package knows its layout.
 
-    A caller that has `loaded` or `ids` already can pass them, which saves loading the document.
     Only `eval` meets models other than BPE; `vocab` and the facts about merges are for BPE.
 
-    >>> model = {"type": "BPE", "vocab": {"a": 0, "b": 1, "ab": 2, "ba": 3}, "merges": [["a", "b"]]}
-    >>> tokenizer = FinishedTokenizer({"model": model})
+    >>> tokenizer = FinishedTokenizer.of({"a": 0, "b": 1, "ab": 2, "ba": 3}, [("a", "b")])
     >>> tokenizer.encode("aab"), tokenizer.kinds
     ([0, 2], {0: 'alphabet', 1: 'alphabet', 2: 'learned', 3: 'unreachable'})
     """
 
-    def __init__(
-        self, document: Json, loaded: Tokenizer | None = None, ids: dict[str, int] | None = None
-    ) -> None:
-        self.document = document
-        self.model: Json = document["model"]
-        self.vocab: dict[str, int] = self.model["vocab"]
+    # The keys and added tokens that its file lists twice.
+    repeated: Sequence[str] = ()
+
+    def __init__(self, document: Json) -> None:
+        self._document = document
+        model = document["model"]
+        self.vocab: dict[str, int] = model["vocab"]
+        # The model's options, such as `fuse_unk`.
+        self.model = MODEL_DEFAULTS | {k: model[k] for k in model if k not in ("vocab", "merges")}
+        # The normalizer, pre_tokenizer, post_processor and decoder. Each may be None.
+        self.steps: Json = {part: document.get(part) for part in SEQUENCE_KEYS}
+        self.truncation: Json | None = document.get("truncation")
+        self.padding: Json | None = document.get("padding")
         # The entries of `added_tokens`, special or not, by their text.
         self.added: dict[str, Json] = {
             entry["content"]: entry for entry in document.get("added_tokens") or []
         }
-        self.pipeline = Pipeline.of_document(document)
+        self.pipeline = Pipeline.of_document(self.steps)
         self.normalizers = self.pipeline.normalizers
         self.pre_tokenizers = self.pipeline.pre_tokenizers
+        self.post_processors = flattened(self.steps["post_processor"])
         self.byte_level = self.pipeline.byte_level
-        self.byte_fallback = bool(self.model.get("byte_fallback"))
-        self.ignore_merges = bool(self.model.get("ignore_merges"))
+        self.byte_fallback = bool(self.model["byte_fallback"])
+        self.ignore_merges = bool(self.model["ignore_merges"])
         self.affixes = Affixes.of_model(self.model)
         self.prefix, self.suffix = self.affixes.prefix, self.affixes.suffix
         self.has_affixes = bool(self.affixes)
-        self._loaded = loaded
-        if ids is not None:
-            self.ids = ids
+
+    @classmethod
+    def parse(cls, content: bytes, place: str) -> Self:
+        """From the bytes of a tokenizer.json. `place` names the file in errors."""
+        document, loaded, repeated = parse_tokenizer(content, place)
+        tokenizer = cls(document)
+        tokenizer.content, tokenizer.loaded = content, _repeatable(loaded)
+        tokenizer.repeated = repeated
+        return tokenizer
+
+    @classmethod
+    def of(cls, vocab: dict[str, int], merges: Sequence[tuple[str, str]], **parts: Any) -> Self:
+        """A new BPE tokenizer. `parts` are those of `changed`."""
+        empty: Json = {"version": "1.0", "truncation": None, "padding": None, "added_tokens": []}
+        model = MODEL_DEFAULTS | {"vocab": vocab, "merges": merges}
+        return cls(empty | dict.fromkeys(SEQUENCE_KEYS) | {"model": model}).changed(**parts)
+
+    def changed(
+        self, *, added: Iterable[Json] | None = None, model: Json | None = None, **steps: Any
+    ) -> Self:
+        """A copy with other added tokens, `steps` or padding. `model` changes only its keys."""
+        tokens = {} if added is None else {"added_tokens": list(added)}
+        new_model = self._document["model"] | (model or {})
+        return type(self)(self._document | tokens | steps | {"model": new_model})
+
+    @property
+    def outline(self) -> Json:
+        """The file without its vocabulary and merges, as export records store it."""
+        return self.of({}, [])._document | self._document | {"model": self.model}
+
+    @classmethod
+    def of_outline(cls, outline: Json) -> Self:
+        return cls(outline | {"model": outline["model"] | {"vocab": {}, "merges": []}})
+
+    @cached_property
+    def content(self) -> bytes:
+        """The file. Unless it was parsed, these are the bytes that `tokenizers` would save."""
+        return to_json(self._document, indent=2)
 
     @cached_property
     def loaded(self) -> Tokenizer:
         """In `tokenizers`, without truncation, padding or dropout."""
-        return _repeatable(self._loaded) if self._loaded else load_repeatable(self.document)
+        return _repeatable(Tokenizer.from_buffer(self.content))
 
     @property
     def algorithm(self) -> str:
@@ -92,13 +134,17 @@ class FinishedTokenizer:
     @cached_property
     def ids(self) -> dict[str, int]:
         """Every token in id order, with the id that it has once loaded."""
-        ids = self.loaded.get_vocab(with_added_tokens=True)
-        return dict(sorted(ids.items(), key=itemgetter(1, 0)))
+        vocab = self.vocab if isinstance(self.vocab, dict) else self.loaded.get_vocab(False)
+        ids = vocab | self.added_ids
+        is_dense = list(ids.values()) == list(range(len(ids)))
+        return ids if is_dense else dict(sorted(ids.items(), key=itemgetter(1, 0)))
 
     @cached_property
     def tokens(self) -> dict[int, str]:
         """By id, in order. Other people's files may have gaps, or give one id two names."""
-        return {id_: self.loaded.id_to_token(id_) or "" for id_ in self.ids.values()}
+        if len(tokens := dict(zip(self.ids.values(), self.ids, strict=True))) == len(self.ids):
+            return tokens
+        return {id_: self.loaded.id_to_token(id_) or "" for id_ in tokens}
 
     @property
     def id_limit(self) -> int:
@@ -107,7 +153,8 @@ class FinishedTokenizer:
     @cached_property
     def added_ids(self) -> dict[str, int]:
         """The added tokens, special or not, in id order."""
-        return {token: id_ for token, id_ in self.ids.items() if token in self.added}
+        found = ((token, self.loaded.token_to_id(token)) for token in self.added)
+        return dict(sorted(((t, id_) for t, id_ in found if id_ is not None), key=itemgetter(1, 0)))
 
     @cached_property
     def specials(self) -> dict[str, int]:
@@ -158,7 +205,7 @@ class FinishedTokenizer:
 
     @cached_property
     def merges(self) -> list[tuple[str, str]]:
-        return merge_pairs(self.document)
+        return merge_pairs(self._document["model"].get("merges", []))
 
     def joined(self, left: str, right: str) -> str:
         """The token that a merge spells."""
@@ -240,3 +287,11 @@ class FinishedTokenizer:
         """The ids of a text, without those that the post-processor adds."""
         ids: list[int] = self.loaded.encode(text, add_special_tokens=False).ids
         return ids
+
+
+def _repeatable(loaded: Tokenizer) -> Tokenizer:
+    loaded.no_truncation()
+    loaded.no_padding()
+    if isinstance(loaded.model, BPE):
+        loaded.model.dropout = None
+    return loaded

@@ -15,11 +15,11 @@ from tok_train.tokenizer.finished import FinishedTokenizer
 from tok_train.tokenizer.pipeline import (
     FROM_BYTES,
     TO_BYTES,
-    flattened,
     joined,
     replace_step,
     split_step,
 )
+from tok_train.tokenizer.presets import splits_with
 
 
 @dataclass(frozen=True)
@@ -96,10 +96,10 @@ def class_name(config: Json, model_config: Json) -> str | None:
     return next((one.name for one in CLASSES if one.name.lower() == by_type), None)
 
 
-def outer_tokens(document: Json) -> dict[str, str]:
+def outer_tokens(tokenizer: FinishedTokenizer) -> dict[str, str]:
     """The tokens that the post-processor puts first and last, if any, under "bos" and "eos"."""
     tokens = {}
-    for step in flattened(document.get("post_processor")):
+    for step in tokenizer.post_processors:
         for role, other, end in (("bos", "cls", 0), ("eos", "sep", -1)):
             if other in step:
                 tokens[role] = step[other][0]
@@ -148,22 +148,22 @@ def metaspace_step(scheme: str) -> Json:
     return {"type": "Metaspace", "replacement": "▁", "prepend_scheme": scheme, "split": False}
 
 
-def framing_flags(document: Json) -> dict[str, bool]:
+def framing_flags(tokenizer: FinishedTokenizer) -> dict[str, bool]:
     """The config's `add_bos_token` and `add_eos_token` that agree with the post-processor."""
-    return {f"add_{role}_token": role in outer_tokens(document) for role in ("bos", "eos")}
+    return {f"add_{role}_token": role in outer_tokens(tokenizer) for role in ("bos", "eos")}
 
 
-def unmet_llama_needs(document: Json, config: Json) -> list[str]:
-    """What must change for LlamaTokenizer to give the ids of `document`, in a recipe's words."""
+def unmet_llama_needs(tokenizer: FinishedTokenizer, config: Json) -> list[str]:
+    """What must change for LlamaTokenizer to give the ids of `tokenizer`, in a recipe's words."""
     scheme = "always" if config.get("legacy") else "first"
-    adds = framing_flags(document)
+    adds = framing_flags(tokenizer)
     needs = {
-        "no normalizer": document["normalizer"] is None,
+        "no normalizer": not tokenizer.normalizers,
         "`legacy` set to true or false": isinstance(config.get("legacy"), bool),
         f"`pre_tokenizer: {{type: Metaspace, prepend_scheme: {scheme}, split: false}}`": (
-            document["pre_tokenizer"] == metaspace_step(scheme)
+            tokenizer.pre_tokenizers == [metaspace_step(scheme)]
         ),
-        "`model.byte_fallback: true`": document["model"]["byte_fallback"],
+        "`model.byte_fallback: true`": tokenizer.byte_fallback,
         "the roles unk, bos and eos": all(
             config.get(f"{role}_token") for role in ("unk", "bos", "eos")
         ),
@@ -181,7 +181,28 @@ def decoder_without_class(tokenizer: FinishedTokenizer) -> Json | None:
 
     CLIP's class, and not its decoder, turns the suffix `</w>` into a space.
     """
-    decoder: Json | None = tokenizer.document.get("decoder")
+    decoder: Json | None = tokenizer.steps["decoder"]
     if not tokenizer.suffix or not decoder or decoder["type"] != "ByteLevel":
         return decoder
     return joined("decoder", [decoder, *tokenizer.affixes.suffix_to_spaces()])
+
+
+def class_is_exact(known: TokenizerClass, tokenizer: FinishedTokenizer, config: Json) -> bool:
+    """Whether the pipeline that this class of transformers builds is that of tokenizer.json."""
+    if tokenizer.ignore_merges or tokenizer.has_affixes:
+        return False
+    if known is LLAMA:
+        return not unmet_llama_needs(tokenizer, config)
+    processors = [step["type"] for step in tokenizer.post_processors]
+    defaults = [token for role, token in known.roles.items() if not config.get(f"{role}_token")]
+    return (
+        bool(known.split and splits_with(tokenizer, known.split))
+        and not config.get("add_prefix_space")
+        and tuple(step["type"] for step in tokenizer.normalizers) == known.normalizers
+        and all(token in tokenizer.specials for token in defaults)
+        and (
+            processors == [known.post_processor]
+            if known.post_processor
+            else tokenizer.framing == ([], [])
+        )
+    )

@@ -25,9 +25,8 @@ class MergeTree:
     depends on the two parts of that merge alone, and stays reachable as long as they do.
 
     >>> vocab = {"a": 0, "b": 1, "ab": 2, "ba": 3, "aba": 4, "bbb": 5}
-    >>> merges = [["a", "b"], ["b", "a"], ["a", "ba"], ["ab", "a"]]
-    >>> model = {"type": "BPE", "vocab": vocab, "merges": merges}
-    >>> tree = MergeTree(FinishedTokenizer({"model": model}))
+    >>> merges = [("a", "b"), ("b", "a"), ("a", "ba"), ("ab", "a")]
+    >>> tree = MergeTree(FinishedTokenizer.of(vocab, merges))
     >>> tree.parts["aba"], tree.unreachable
     (['ab', 'a'], {'bbb'})
     >>> list(tree.least_useful([0, 0, 0, 7, 5, 0]))
@@ -40,7 +39,7 @@ class MergeTree:
         self._ranks = {pair: rank for rank, pair in enumerate(tokenizer.merges)}
         self._fixed = {*keep, *tokenizer.added, *tokenizer.fallback_tokens, tokenizer.unknown}
         self._fixed.update(tokenizer.tokens.get(id_) for ids in tokenizer.framing for id_ in ids)
-        self._fixed.add((tokenizer.document.get("padding") or {}).get("pad_token"))
+        self._fixed.add((tokenizer.padding or {}).get("pad_token"))
         # The tokens that take a token's place when it is removed.
         self.parts: dict[str, list[str]] = {}
         # The tokens that no text encodes to, fillers included.

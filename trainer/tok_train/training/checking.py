@@ -30,7 +30,6 @@ def check_job(job: Job) -> CheckResult:
         layout=list(_blocks(plan)),
         sources=list(_sources(job.inputs, read)),
         splitter=Splitter("compiled" if path.compiled else "tokenizers", path.reason, path.message),
-        warnings=job.reporter.warnings,
     )
 
 

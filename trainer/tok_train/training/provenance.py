@@ -7,10 +7,11 @@ from pathlib import Path
 
 from tok_train.methods.method import Method
 from tok_train.planning.job import Job
+from tok_train.recipe.loading import written_paths
 from tok_train.recipe.origin import Origin
 from tok_train.runtime.errors import Key, dotted
 from tok_train.runtime.json_files import Json
-from tok_train.storage.file_names import MANIFEST
+from tok_train.tokenizer.file_names import MANIFEST
 from tok_train.transport import StoredFile
 
 _TEMPLATE_KEY = ("output", "chat_template")
@@ -50,10 +51,8 @@ class RecordedOrigin(Origin):
 def provenance(job: Job, methods: Sequence[Method]) -> Json:
     """Keys for the manifest. Each is there only if it has something to tell."""
     files = [file for method in methods for file in method.input_files()]
-    template = job.plan.recipe.output.chat_template
-    if isinstance(template, str):
-        path = job.plan.origin.folder(*_TEMPLATE_KEY) / Path(template).expanduser()
-        files += [(_TEMPLATE_KEY, path)] if path.is_file() else []  # Or it names a built-in one.
+    if (path := job.plan.origin.paths.get(_TEMPLATE_KEY)) and path.is_file():  # Or it is built in.
+        files.append((_TEMPLATE_KEY, path))
     inputs = [{"key": dotted(key), **_described(file)} for key, file in files]
     folders = {dotted(key): folder for key, folder in _path_folders(job) if folder != "."}
     keys = {"path_folders": folders, "inputs": inputs}
@@ -75,16 +74,8 @@ def _path_folders(job: Job) -> Iterator[tuple[Key, str | None]]:
         if any(map(_is_relative, [places] if isinstance(places, str) else places)):
             is_from_python = given.origin is None and origin.path is not None
             yield key, None if is_from_python else _relative_folder(origin, key)
-    paths: dict[Key, object] = {
-        ("base", "tokenizer"): recipe.base and recipe.base.tokenizer,
-        ("base", "old_text"): recipe.base and recipe.base.old_text,
-        ("parity", "dev"): recipe.parity and recipe.parity.dev,
-        _TEMPLATE_KEY: recipe.output.chat_template,
-    }
-    for number, entry in enumerate(recipe.required_tokens):
-        paths["required_tokens", number, "file"] = entry.file
-    for key, path in paths.items():
-        if isinstance(path, str) and _is_relative(path):
+    for key, path in written_paths(recipe):
+        if _is_relative(path) and key != ("output", "dir"):
             yield key, _relative_folder(origin, key)
 
 
@@ -100,4 +91,4 @@ def _relative_folder(origin: Origin, key: Key) -> str | None:
 
 
 def _is_relative(path: str) -> bool:
-    return "://" not in path and not Path(path).expanduser().is_absolute()
+    return "://" not in path and not path.startswith("~") and not Path(path).is_absolute()

@@ -1,6 +1,5 @@
 """A run from end to end: prepare, count, learn, lay out the ids, write."""
 
-import json
 import tempfile
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext, suppress
@@ -14,6 +13,7 @@ from tok_train.counting.counted import Counted
 from tok_train.counting.scheduling.checkpoint import digest
 from tok_train.counting.scheduling.division import Shard
 from tok_train.counting.shared import counting_key
+from tok_train.formats.registry import render_format
 from tok_train.merging.merger import compile_kernels
 from tok_train.methods.learner.passes import first_pass
 from tok_train.methods.learner.vocabulary import Vocabulary
@@ -33,9 +33,9 @@ from tok_train.runtime.machine import release_memory
 from tok_train.runtime.reporting import Reporter
 from tok_train.runtime.resources import Resources, RunOptions
 from tok_train.runtime.versions import library_versions
-from tok_train.storage.file_names import CONFIG, MANIFEST, TOKENIZER
-from tok_train.storage.output_folder import OutputFolder, claim_folder, with_manifest, workspace
-from tok_train.tokenizer.finished import FinishedTokenizer
+from tok_train.storage.output_folder import OutputFolder, claim_folder, workspace
+from tok_train.tokenizer.file_names import MANIFEST
+from tok_train.tokenizer.folder import TokenizerFolder
 from tok_train.training import writing
 from tok_train.training.provenance import provenance
 from tok_train.training.results import CountResult, Result
@@ -82,7 +82,7 @@ class Run:
         job, plan = self.job, self.job.plan
         with (
             job.reporter.phase("writing"),
-            self._destination(options.force) as (folder, scratch),
+            self._destination(options.force) as (target, scratch),
             options.resources(scratch, job.reporter) as resources,
             plan.origin.locating(),
             _merge_kernels(resources),
@@ -97,23 +97,21 @@ class Run:
             )
             with job.reporter.phase("counting"), first_pass(job, resources) as counted:
                 vocabulary, measured = self._learn(vocabulary, counted, resources)
-            ids = self._lay_out(vocabulary, resources)
-            files = self._files(vocabulary, ids, inputs | measured)
-            del vocabulary, counted
+            del counted
             release_memory()
-            tokenizer = writing.load_checked(files[TOKENIZER], ids)
-            if folder:
-                folder.publish(files)
-        if folder and self._failures:
+            ids = self._lay_out(vocabulary, resources)
+            folder, summary = self._folder(vocabulary, ids, inputs | measured)
+            if target:
+                target.save(folder)
+        if target and self._failures:
             raise TokTrainError(
                 f"{job.output} was written, but without an extra format: {' '.join(self._failures)}"
             )
         for failure in self._failures:
             job.reporter.warn(failure)
-        manifest = json.loads(files[MANIFEST])
-        return Result(
-            tokenizer, manifest, job.output, job.reporter.warnings, files, job.reporter.seconds
-        )
+        manifest = folder.json(MANIFEST)
+        seconds = job.reporter.seconds
+        return Result(folder.tokenizer.loaded, manifest, job.output, seconds, folder, summary)
 
     def identity(self) -> str | None:
         """A hash of all that decides the trained files; None if a source could change unnoticed."""
@@ -124,13 +122,13 @@ class Run:
             plan.recipe.resolved(),
             counting_key(self._inputs, plan.learning),
             provenance(job, self._methods),
-            plan.config(plan.outline()),
+            plan.config(plan.outline),
             library_versions(),
         )
 
     def count(self, path: Path, shard: Shard, options: RunOptions) -> CountResult:
         """Count the words of one `shard` of the corpus into the count file `path`."""
-        job, target = self.job, path.expanduser().resolve()
+        job, target = self.job, path.resolve()
         if target.is_dir():
             raise RecipeError(f"{path} is a folder. Give -o a file name, such as counts.parquet.")
         if target.exists() and not options.force:
@@ -146,7 +144,7 @@ class Run:
             if shard.of == 1 and not any(source["bytes"] for source in sources):
                 raise TokTrainError("the corpus holds no text. Check its paths and `field`.")
             rows = counted.save(target, resources)
-        return CountResult(path, rows, sources, warnings=job.reporter.warnings)
+        return CountResult(path, rows, sources)
 
     @contextmanager
     def _destination(self, force: bool) -> Iterator[tuple[OutputFolder | None, Path]]:
@@ -187,20 +185,30 @@ class Run:
             )
         return ids
 
-    def _files(self, vocabulary: Vocabulary, ids: Arrangement, measured: Json) -> dict[str, bytes]:
-        """Every file of the folder. `measured` has keys for the manifest."""
+    def _folder(
+        self, vocabulary: Vocabulary, ids: Arrangement, measured: Json
+    ) -> tuple[TokenizerFolder, list[str]]:
+        """The finished folder, and what the methods say of it. `measured` is for the manifest."""
         plan, tokens, recipe = self.job.plan, vocabulary.tokens, self.job.plan.recipe
         merges = [(tokens[left], tokens[right]) for left, right, _ in vocabulary.merges]
-        document = plan.document(ids, merges)
-        files = writing.tokenizer_files(plan, ids, document, self._failures.append)
-        tokenizer = FinishedTokenizer(document, ids=document["model"]["vocab"])
-        keys = {"name": recipe.name, "recipe": recipe.resolved()} | measured
+        tokenizer = plan.tokenizer(ids, merges)
+        config, name, files = plan.config(tokenizer), str(recipe.name), dict[str, bytes]()
+        writing.require_planned_ids(tokenizer, ids)
+        for kind in recipe.output.formats:
+            try:
+                files |= render_format(kind, tokenizer, config, name)
+            except TokTrainError as error:
+                self._failures.append(str(error))
+            release_memory()
+        keys, summary = {"name": name, "recipe": recipe.resolved()} | measured, list[str]()
         for method in self._methods:
             extras = method.extras(vocabulary, ids, tokenizer)
             files |= extras.files
             keys |= extras.manifest
-        card_config = json.loads(files[CONFIG]) if recipe.output.model_card else None
-        return with_manifest(files, tokenizer, plan.free_slots, keys, card_config)
+            summary += extras.summary
+        folder = TokenizerFolder.of(name, tokenizer, config).with_files(files)
+        has_card = recipe.output.model_card
+        return folder.with_manifest(keys, plan.free_slots, folder.files, has_card), summary
 
 
 def _merge_kernels(resources: Resources) -> AbstractContextManager[None]:

@@ -20,14 +20,16 @@ import yaml
 from tok_train.counting.shared import SharedCounts, counting_key
 from tok_train.recipe.loading import RecipeLike, load_recipe, plain_values
 from tok_train.recipe.yaml_reader import read_yaml
+from tok_train.runtime.atomic import replacing
 from tok_train.runtime.errors import RecipeError, TokTrainError
 from tok_train.runtime.json_files import Json, json_bytes, read_json
 from tok_train.runtime.redaction import redacted
 from tok_train.runtime.reporting import Reporter
 from tok_train.runtime.resources import RunOptions
 from tok_train.runtime.text import listed, quoted
-from tok_train.storage.manifest import file_hashes, has_hash
 from tok_train.storage.output_folder import workspace
+from tok_train.storage.reading import read_folder
+from tok_train.tokenizer.manifest import file_hashes, unchanged
 from tok_train.training.run import Run
 
 MOST_VARIANTS = 200
@@ -72,7 +74,7 @@ class Choice:
 
 
 @dataclass
-class Variant:
+class Combination:
     name: str
     # By dotted key: each value as it was given, and as the recipe has read it.
     choices: dict[str, Choice]
@@ -112,7 +114,7 @@ def _entries(key: str, text: str) -> list[Choice]:
     return list(map(Choice, values, texts))
 
 
-def variants_of(vary: Mapping[str, Sequence[Any]]) -> list[Variant]:
+def variants_of(vary: Mapping[str, Sequence[Any]]) -> list[Combination]:
     """Every combination. The last key changes fastest."""
     if not isinstance(vary, Mapping) or not vary:
         raise RecipeError("give at least one key to vary, such as --vary vocab_size=32000,64000.")
@@ -127,20 +129,20 @@ def variants_of(vary: Mapping[str, Sequence[Any]]) -> list[Variant]:
             f"that makes {count:,} variants, and a sweep takes at most {MOST_VARIANTS}. Vary fewer "
             "keys or values. The size curve of `eval` gives the smaller sizes without training."
         )
-    variants: dict[str, Variant] = {}
+    variants: dict[str, Combination] = {}
     for choices in product(*(map(Choice.of, values) for values in vary.values())):
         name = "_".join(choice.name for choice in choices)
         # Some file systems ignore letter case.
         if name.lower() in variants:
             raise RecipeError(f"the variant {name} is given twice. List each value once.")
-        variants[name.lower()] = Variant(name, dict(zip(vary, choices, strict=True)))
+        variants[name.lower()] = Combination(name, dict(zip(vary, choices, strict=True)))
     return list(variants.values())
 
 
 class _VariantReporter(Reporter):
     """Passes notes on, but collects the warnings: most are the same for every variant."""
 
-    def __init__(self, sweep: Reporter, variant: Variant) -> None:
+    def __init__(self, sweep: Reporter, variant: Combination) -> None:
         super().__init__(sweep.quiet)
         self._sweep, self.warnings = sweep, variant.warnings
 
@@ -157,7 +159,7 @@ class Sweep:
     recipe: RecipeLike
     # The KEY=VALUE of `--set`, for all the variants.
     settings: Sequence[str]
-    variants: list[Variant]
+    variants: list[Combination]
     output: Path
     options: RunOptions
     reporter: Reporter
@@ -166,7 +168,7 @@ class Sweep:
         """Check all the variants, and then train those whose folders are not up to date."""
         groups = self._checked_groups()
         self._warn()
-        with workspace(self.output.expanduser().resolve(), inside=True) as scratch:
+        with workspace(self.output.resolve(), inside=True) as scratch:
             record = self._read_record(scratch.parent)
             for key, variants in groups.items():
                 with SharedCounts(scratch / "counts", self.reporter) as shared:
@@ -176,7 +178,7 @@ class Sweep:
         self._warn()
 
     @contextmanager
-    def _run(self, variant: Variant) -> Iterator[Run]:
+    def _run(self, variant: Combination) -> Iterator[Run]:
         """A new run, whose errors name the variant. Runs are not kept: 200 take much memory."""
         own = [f"{key}={choice.text}" for key, choice in variant.choices.items()]
         try:
@@ -191,9 +193,9 @@ class Sweep:
             reason = str(error).removeprefix("--set: ")
             raise kind(f"the variant with {redacted(', '.join(own))}: {reason}") from None
 
-    def _checked_groups(self) -> dict[str, list[Variant]]:
+    def _checked_groups(self) -> dict[str, list[Combination]]:
         """The variants, by their `counting_key`."""
-        groups: dict[str, list[Variant]] = defaultdict(list)
+        groups: dict[str, list[Combination]] = defaultdict(list)
         reads_a_pipe = False
         for variant in self.variants:
             with self._run(variant) as run:
@@ -223,12 +225,12 @@ class Sweep:
         return record
 
     def _train(
-        self, variant: Variant, key: str, shared: SharedCounts, record: Json, scratch: Path
+        self, variant: Combination, key: str, shared: SharedCounts, record: Json, scratch: Path
     ) -> None:
         def note_in_record(entry: Json) -> None:
             record[variant.name] = entry
-            (scratch / _RECORD).write_bytes(json_bytes(record))
-            (scratch / _RECORD).replace(scratch.parent / _RECORD)
+            with replacing(scratch.parent / _RECORD, is_synced=False) as draft:
+                draft.write_bytes(json_bytes(record))
 
         folder = scratch.parent / variant.name
         with self._run(variant) as run:
@@ -240,7 +242,7 @@ class Sweep:
             identity = run.identity()
             match record.get(variant.name):
                 case {"identity": str(earlier), "files": dict(files), "warnings": list(warnings)}:
-                    is_intact = all(has_hash(folder, name, files) for name in files)
+                    is_intact = unchanged(read_folder(folder).files, files) == files.keys()
                     if earlier == identity and is_intact and not self.options.force:
                         self.reporter.note(f"{variant.name} is up to date.")
                         variant.warnings = warnings
@@ -250,7 +252,7 @@ class Sweep:
             note_in_record({})
             run.job.counting = shared.counting
             result = run.train(replace(self.options, force=True))
-        files = file_hashes(result._files)
+        files = file_hashes(result.folder.files)
         if run.identity() != identity:  # An input changed while it trained.
             identity = None
         note_in_record({"identity": identity, "files": files, "warnings": variant.warnings})

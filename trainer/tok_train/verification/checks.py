@@ -6,8 +6,8 @@ from itertools import islice
 from tok_train.corpus.batch import TextSource
 from tok_train.runtime.errors import TokTrainError
 from tok_train.runtime.reporting import Reporter
-from tok_train.storage.folder import TokenizerFolder
-from tok_train.tokenizer.finished import FinishedTokenizer
+from tok_train.tokenizer.folder import TokenizerFolder
+from tok_train.tokenizer.parsing import BrokenMerges
 from tok_train.tokenizer.transformers_classes import decoder_without_class
 from tok_train.verification.files import check_files, check_hashes, check_templates
 from tok_train.verification.findings import Findings
@@ -23,12 +23,14 @@ _PASSAGES_AT_ONCE = 200
 
 def verify(folder: TokenizerFolder, corpus: TextSource | None, reporter: Reporter) -> Findings:
     """Run every check. A fault of the tokenizer is a finding, and raises no error."""
-    findings = Findings(warnings=list(folder.import_warnings))
-    check_merges(folder.document, findings)
-    if findings.errors:
+    findings = Findings(_printed=reporter.warnings)
+    try:
+        tokenizer = folder.require_bpe().tokenizer
+    except BrokenMerges as damage:
+        findings.errors.append(str(damage))
         findings.skipped.append("the other checks: `tokenizers` cannot load such a file.")
         return findings
-    tokenizer = folder.require_bpe().tokenizer
+    check_merges(tokenizer, findings)
     check_ids(folder, findings)
     try:
         check_hashes(folder, findings)
@@ -41,12 +43,12 @@ def verify(folder: TokenizerFolder, corpus: TextSource | None, reporter: Reporte
     if tokenizer.model.get("unk_token") not in (None, *tokenizer.vocab):
         findings.skipped.append("the other checks: encoding fails without the unknown token.")
         return findings
-    if (decoder := decoder_without_class(tokenizer)) != tokenizer.document.get("decoder"):
+    if (decoder := decoder_without_class(tokenizer)) != tokenizer.steps["decoder"]:
         findings.warnings.append(
             f"its decoder leaves {tokenizer.suffix} in the text. Only transformers' CLIPTokenizer "
             "turns that into a space; `tok-train import` writes a decoder that does."
         )
-        tokenizer = FinishedTokenizer(tokenizer.document | {"decoder": decoder})
+        tokenizer = tokenizer.changed(decoder=decoder)
     if folder.manifest and (differences := folder.manifest.imported.get("differences")):
         findings.warnings.append(f"it was imported with --inexact: {'; '.join(differences)}.")
     check_patterns(tokenizer, findings)

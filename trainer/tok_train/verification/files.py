@@ -5,7 +5,10 @@ from collections.abc import Iterator
 from tok_train.formats.exactness import differing
 from tok_train.runtime.errors import TokTrainError
 from tok_train.runtime.text import quoted, some_of
-from tok_train.storage.file_names import (
+from tok_train.tokenizer.chat import templates_in
+from tok_train.tokenizer.chat_checks import check_template
+from tok_train.tokenizer.config import content_of, named_tokens, roles_of
+from tok_train.tokenizer.file_names import (
     ADDED_TOKENS,
     CONFIG,
     MANIFEST,
@@ -13,11 +16,7 @@ from tok_train.storage.file_names import (
     MODEL_CONFIGS,
     SPECIALS_MAP,
 )
-from tok_train.storage.folder import TokenizerFolder
-from tok_train.storage.manifest import has_hash
-from tok_train.tokenizer.chat import templates_in
-from tok_train.tokenizer.chat_checks import check_template
-from tok_train.tokenizer.config import content_of, named_tokens, roles_of
+from tok_train.tokenizer.folder import TokenizerFolder
 from tok_train.tokenizer.pipeline import TOKEN_FLAGS
 from tok_train.verification.findings import Findings
 from tok_train.verification.ids import mismatches
@@ -143,9 +142,9 @@ def check_hashes(folder: TokenizerFolder, findings: Findings) -> None:
     for name in hashes:
         if name == MODEL_CARD:
             continue  # Users may edit it. Its hash only tells edits not to write it again.
-        if name not in folder.listed_files or not folder.has(name):
+        if not folder.has(name):
             findings.errors.append(f"{name} is listed in {MANIFEST}, but is not in the folder.")
-        elif not has_hash(folder.path, name, hashes):
+        elif name not in folder.unchanged:
             findings.errors.append(f"{name} has changed: its SHA-256 is not the manifest's.")
 
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from tok_train.runtime.errors import TokTrainError
 from tok_train.runtime.json_files import Json
 from tok_train.runtime.results import CommandResult
+from tok_train.runtime.text import counted, printable
 
 WRONG_RESULT = "nothing was written, as the result would be wrong"
 
@@ -25,6 +26,19 @@ class Findings(CommandResult):
 
     def to_dict(self) -> Json:
         return {"ok": self.ok} | super().to_dict()
+
+    def summary(self) -> str:
+        counts = f"{counted(len(self.errors), 'error')}, {counted(len(self.warnings), 'warning')}"
+        checks = [
+            *(f"skipped: {one}" for one in self.skipped),
+            f"checked: {', '.join(self.checked)}",
+        ]
+        return "\n".join(filter(None, [self.quiet_summary(), *map(printable, checks), counts]))
+
+    def quiet_summary(self) -> str:
+        lines = [f"error: {message}" for message in self.errors]
+        lines += [f"warning: {one}" for one in self.warnings if one not in self._printed]
+        return "\n".join(map(printable, lines))
 
     def raise_errors(self, heading: str) -> None:
         if self.errors:

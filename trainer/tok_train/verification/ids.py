@@ -1,36 +1,20 @@
 """Checks of tokenizer.json alone: every token has one id, and every id one token."""
 
-import json
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 from itertools import pairwise
-from pathlib import Path
-from typing import Any
 
 from tok_train.runtime.json_files import Json
 from tok_train.runtime.text import counted, quoted, some_of
-from tok_train.storage.folder import TokenizerFolder
-from tok_train.tokenizer.finished import FinishedTokenizer, merge_pairs
-from tok_train.tokenizer.pipeline import declared_ids, flattened
+from tok_train.tokenizer.finished import FinishedTokenizer
+from tok_train.tokenizer.folder import TokenizerFolder
+from tok_train.tokenizer.pipeline import declared_ids
 from tok_train.verification.findings import Findings
 
 
-def check_merges(document: Json, findings: Findings) -> None:
-    """Check that each merge has its tokens. This works even if `tokenizers` refuses the file."""
-    try:
-        vocab, pairs = set(document["model"]["vocab"]), merge_pairs(document)
-        prefix = document["model"].get("continuing_subword_prefix") or ""
-        needed = {pair: (*pair, pair[0] + pair[1].removeprefix(prefix)) for pair in pairs}
-    except (KeyError, TypeError, ValueError, AttributeError):
-        return  # Loading the file gives a better error.
+def check_merges(tokenizer: FinishedTokenizer, findings: Findings) -> None:
     findings.checked.append("merges")
-    if broken := [pair for pair, tokens in needed.items() if not vocab.issuperset(tokens)]:
-        missing = {token: None for pair in broken for token in needed[pair] if token not in vocab}
-        findings.errors.append(
-            f"model.vocab lacks {some_of(missing)}, needed by the merges "
-            f"{some_of(map(' '.join, broken))}."
-        )
-    if twice := [" ".join(pair) for pair, times in Counter(pairs).items() if times > 1]:
+    if twice := [" ".join(pair) for pair, times in Counter(tokenizer.merges).items() if times > 1]:
         findings.warnings.append(
             f"merges listed twice, so the later rank counts: {some_of(twice)}."
         )
@@ -39,7 +23,8 @@ def check_merges(document: Json, findings: Findings) -> None:
 def check_ids(folder: TokenizerFolder, findings: Findings) -> None:
     tokenizer = folder.tokenizer
     findings.checked.append("ids")
-    findings.errors += _repeated_entries(folder.file, tokenizer)
+    if twice := tokenizer.repeated:
+        findings.errors.append(f"tokenizer.json lists {some_of(twice)} twice; only one is loaded.")
     findings.errors += _gaps_and_doubles(tokenizer)
     ids = tokenizer.ids
     moved = [(token, id_) for token, id_ in _declared(tokenizer) if ids.get(token) != id_]
@@ -48,8 +33,8 @@ def check_ids(folder: TokenizerFolder, findings: Findings) -> None:
     unknown = tokenizer.model.get("unk_token")
     if unknown is not None and unknown not in tokenizer.vocab:
         findings.errors.append(f"model.unk_token {quoted(unknown)} is not in model.vocab.")
-    settings = tokenizer.document | {"dropout": tokenizer.model.get("dropout")}
-    for key in filter(settings.get, ("dropout", "truncation", "padding")):
+    settings = {"truncation": tokenizer.truncation, "padding": tokenizer.padding}
+    for key in filter((settings | tokenizer.model).get, ("dropout", *settings)):
         findings.warnings.append(f"tokenizer.json turns {key} on for everyone who loads it.")
 
 
@@ -71,21 +56,9 @@ def mismatches(declared: Json, ids: dict[str, int]) -> str:
     return f"declares {'; '.join(parts)}{rest}"
 
 
-def _repeated_entries(path: Path, tokenizer: FinishedTokenizer) -> Iterator[str]:
-    repeated: list[str] = []
-
-    def note_repeats(pairs: list[tuple[str, Any]]) -> None:
-        if len(dict(pairs)) < len(pairs):
-            keys = Counter(key for key, _ in pairs)
-            repeated.extend(key for key, times in keys.items() if times > 1)
-
-    json.loads(path.read_bytes(), object_pairs_hook=note_repeats)
-    note_repeats([(entry["content"], 0) for entry in tokenizer.document.get("added_tokens") or []])
-    if repeated:
-        yield f"tokenizer.json lists {some_of(repeated)} twice; only one entry is loaded."
-
-
 def _gaps_and_doubles(tokenizer: FinishedTokenizer) -> Iterator[str]:
+    if len(tokenizer.ids) == len(tokenizer.tokens) == tokenizer.id_limit:
+        return
     holders = defaultdict(list)
     for token, id_ in tokenizer.ids.items():
         holders[id_].append(token)
@@ -104,7 +77,7 @@ def _gaps_and_doubles(tokenizer: FinishedTokenizer) -> Iterator[str]:
 def _declared(tokenizer: FinishedTokenizer) -> Iterator[tuple[str, int]]:
     """Each place in the file that gives a token and its id together."""
     yield from ((token, entry["id"]) for token, entry in tokenizer.added.items() if token)
-    for step in flattened(tokenizer.document.get("post_processor")):
+    for step in tokenizer.post_processors:
         yield from declared_ids(step)
-    if padding := tokenizer.document.get("padding"):
+    if padding := tokenizer.padding:
         yield padding["pad_token"], padding["pad_id"]

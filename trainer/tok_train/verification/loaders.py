@@ -9,13 +9,16 @@ from pathlib import Path
 from typing import Any
 
 from tok_train.formats.agreement import difference
-from tok_train.formats.exactness import Inexact, differing
+from tok_train.formats.exactness import differing
 from tok_train.formats.registry import FORMATS, try_loader
-from tok_train.runtime.errors import RecipeError
+from tok_train.runtime.errors import Inexact, RecipeError, TokTrainError
+from tok_train.runtime.scratch import on_disk
 from tok_train.runtime.text import some_of
-from tok_train.storage.file_names import CONFIG, MODEL_CONFIG, TOKENIZER, main_files
-from tok_train.storage.folder import TokenizerFolder
+from tok_train.storage.file_groups import main_files
+from tok_train.storage.reading import read_folder
+from tok_train.tokenizer.file_names import CONFIG, MODEL_CONFIG, TOKENIZER
 from tok_train.tokenizer.finished import FinishedTokenizer
+from tok_train.tokenizer.folder import TokenizerFolder
 from tok_train.tokenizer.hard_texts import probe_texts, texts_with_added_tokens
 from tok_train.verification.findings import Findings
 from tok_train.verification.round_trips import PAIR
@@ -24,7 +27,7 @@ from tok_train.verification.round_trips import PAIR
 def check_formats(folder: TokenizerFolder, texts: Sequence[str], findings: Findings) -> None:
     for name, one in FORMATS.items():
         files = " + ".join(one.files)
-        if name not in folder.formats:
+        if not one.is_in(folder.files):
             if any(map(folder.has, one.files)):
                 findings.skipped.append(f"{files}: it is not in the {name} format.")
             continue
@@ -33,9 +36,9 @@ def check_formats(folder: TokenizerFolder, texts: Sequence[str], findings: Findi
                 one.check(folder.tokenizer, folder.format_config)
             except Inexact as reason:
                 findings.warnings.append(f"{files} cannot be exact: {reason}.")
-                try_loader(name, folder.path, folder.tokenizer, None)
+                try_loader(name, folder.files, folder.tokenizer, None)
             else:
-                try_loader(name, folder.path, folder.tokenizer, texts)
+                try_loader(name, folder.files, folder.tokenizer, texts)
             findings.checked.append(name)
         except Inexact as reason:
             findings.errors.append(f"{files}: {reason}. Export it again.")
@@ -57,9 +60,11 @@ def check_transformers(folder: TokenizerFolder, texts: Sequence[str], findings: 
         return
     findings.checked.append("transformers")
     try:
-        with _auto_tokenizer(folder.path) as auto:
+        with on_disk(folder.files) as path, _auto_tokenizer(path) as auto:
             if found := _disagreement(folder.tokenizer, auto, texts):
                 findings.errors.append(" ".join(found).strip())
+    except TokTrainError:
+        raise
     except Exception as error:
         reason = str(error).strip().partition("\n")[0]
         findings.errors.append(f"AutoTokenizer fails: {type(error).__name__}: {reason}")
@@ -67,15 +72,15 @@ def check_transformers(folder: TokenizerFolder, texts: Sequence[str], findings: 
 
 def origin_warnings(source: TokenizerFolder) -> list[str]:
     """A warning if transformers reads the file that was imported, and gives other ids."""
-    beside = TokenizerFolder(source.name, source.origin / TOKENIZER)
-    is_passed_over = source.format != TOKENIZER and beside.has(TOKENIZER)
-    if source.source_file.name not in main_files() or is_passed_over:
+    if not (file := source.source) or file.name not in main_files():
         return []
+    beside = read_folder(file.parent)
+    is_passed_over = source.format != TOKENIZER and beside.has(TOKENIZER)
     # A folder that transformers cannot load has no ids to compare with.
     with suppress(Exception):
-        if not _why_not_transformers(beside):
-            with _auto_tokenizer(source.origin) as auto:
-                reads_it = source.source_file.name in (TOKENIZER, *auto.vocab_files_names.values())
+        if not is_passed_over and not _why_not_transformers(beside):
+            with _auto_tokenizer(file.parent) as auto:
+                reads_it = file.name in (TOKENIZER, *auto.vocab_files_names.values())
                 if reads_it and (found := _disagreement(source.tokenizer, auto, [])):
                     return [f"transformers reads {source.name} differently. {found[0]}"]
     return []

@@ -15,7 +15,7 @@ from tok_train.verification.tokens import plain_text_tokenizer
 PAIR = ("the question", "an answer")
 
 
-class Change(Enum):
+class Loss(Enum):
     LOST = "text is lost or changed"
     UNKNOWN = "characters become the unknown token"
     NORMALIZED = "the normalizer changes text"
@@ -25,7 +25,7 @@ class Change(Enum):
 
 def check_hard_texts(tokenizer: FinishedTokenizer, findings: Findings) -> None:
     # Giving the unknown token is no error here: such a tokenizer need not cover every script.
-    _check(tokenizer, [HARD_TEXTS], "built-in text", {Change.LOST}, findings)
+    _check(tokenizer, [HARD_TEXTS], "built-in text", {Loss.LOST}, findings)
     covers_bytes = tokenizer.byte_level or tokenizer.byte_fallback
     if covers_bytes and (missing := tokenizer.missing_bytes):
         listed = " ".join(f"{byte:02X}" for byte in missing[:16]) + " …" * (len(missing) > 16)
@@ -35,20 +35,20 @@ def check_hard_texts(tokenizer: FinishedTokenizer, findings: Findings) -> None:
 def check_corpus(
     tokenizer: FinishedTokenizer, batches: Iterable[Sequence[str]], findings: Findings
 ) -> None:
-    _check(tokenizer, batches, "corpus passage", {Change.LOST, Change.UNKNOWN}, findings)
+    _check(tokenizer, batches, "corpus passage", {Loss.LOST, Loss.UNKNOWN}, findings)
 
 
 def _check(
     tokenizer: FinishedTokenizer,
     batches: Iterable[Sequence[str]],
     noun: str,
-    faults: set[Change],
+    faults: set[Loss],
     findings: Findings,
 ) -> None:
     plain = plain_text_tokenizer(tokenizer)
     total = 0
-    counts: Counter[Change] = Counter()
-    examples: dict[Change, str] = {}
+    counts: Counter[Loss] = Counter()
+    examples: dict[Loss, str] = {}
     for texts in batches:
         total += len(texts)
         try:
@@ -74,7 +74,7 @@ def _check(
         (findings.errors if change in faults else findings.warnings).append(message)
 
 
-def _change(tokenizer: FinishedTokenizer, text: str, ids: list[int], back: str) -> Change | None:
+def _change(tokenizer: FinishedTokenizer, text: str, ids: list[int], back: str) -> Loss | None:
     """Why `text` was decoded as `back`, or None if the difference does not matter."""
 
     def loosely(text: str) -> set[str]:
@@ -86,17 +86,17 @@ def _change(tokenizer: FinishedTokenizer, text: str, ids: list[int], back: str) 
         step["type"] in ("Prepend", "Metaspace") or step.get("add_prefix_space") for step in steps
     )
     if back in loosely(text):
-        return Change.SPACE
+        return Loss.SPACE
     if back in loosely(tokenizer.normalized(text)):
         # NFC changes only the spelling of a character.
         only_nfc = [step["type"] for step in tokenizer.normalizers] == ["NFC"]
-        return None if only_nfc else Change.NORMALIZED
+        return None if only_nfc else Loss.NORMALIZED
     drops_spaces = tokenizer.suffix and tokenizer.words("a a") == tokenizer.words("a") * 2
     if drops_spaces and "".join(back.split()) == "".join(tokenizer.normalized(text).split()):
-        return Change.WORD_GAPS
+        return Loss.WORD_GAPS
     if tokenizer.vocab.get(tokenizer.model.get("unk_token") or "") in ids:
-        return Change.UNKNOWN
-    return Change.LOST
+        return Loss.UNKNOWN
+    return Loss.LOST
 
 
 def _example(text: str, back: str) -> str:

@@ -7,7 +7,7 @@ from itertools import product
 from tokenizers import Tokenizer
 
 from tok_train.runtime.text import counted, quoted, some_of
-from tok_train.tokenizer.finished import FinishedTokenizer, load_repeatable
+from tok_train.tokenizer.finished import FinishedTokenizer
 from tok_train.verification.findings import Findings
 
 # A token may be only the middle of a word: "'l" needs a letter before it and an l after it.
@@ -18,7 +18,7 @@ _REGEX_SYNTAX = re.compile(r"\\[pP]\{|\\[sdwSDW]|\[\^|\[\w-\w|\(\?[:=!<>i]")
 
 def plain_text_tokenizer(tokenizer: FinishedTokenizer) -> Tokenizer:
     """A copy that reads special tokens as ordinary text, as servers do with users' input."""
-    plain = load_repeatable(tokenizer.document)
+    plain = tokenizer.changed().loaded
     plain.encode_special_tokens = True
     return plain
 

@@ -1,9 +1,8 @@
 """Writes a model folder whose weights, configs and tokenizer belong together."""
 
 import math
-import os
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from tok_train.editing.embedding.configs import ConfigChange
@@ -19,22 +18,25 @@ from tok_train.editing.embedding.weights import (
     resized,
 )
 from tok_train.formats.registry import FORMATS, render_format
+from tok_train.runtime.atomic import sync
 from tok_train.runtime.errors import RecipeError, TokTrainError
 from tok_train.runtime.json_files import Json, json_bytes, read_json
 from tok_train.runtime.reporting import Reporter
 from tok_train.runtime.results import CommandResult
 from tok_train.runtime.text import some_of
-from tok_train.storage.file_names import (
-    LICENCES,
-    MANIFEST,
-    MODEL_CONFIG,
-    MODEL_CONFIGS,
-    files_with_ids,
-)
-from tok_train.storage.folder import TokenizerFolder, files_matching
+from tok_train.storage.file_groups import files_with_ids, maintained_files
 from tok_train.storage.locating import download_tokenizer
 from tok_train.storage.output_folder import claim_folder, left_out
+from tok_train.storage.reading import files_matching, open_tokenizer
+from tok_train.tokenizer.file_names import (
+    CLASS_FILES,
+    CONFIG,
+    LICENCES,
+    MODEL_CONFIG,
+    MODEL_CONFIGS,
+)
 from tok_train.tokenizer.finished import FinishedTokenizer
+from tok_train.tokenizer.folder import TokenizerFolder
 from tok_train.verification.findings import Findings
 from tok_train.verification.ids import require_sound_ids
 from tok_train.verification.loaders import check_transformers
@@ -72,6 +74,16 @@ class EmbedResult(CommandResult):
     # The files and folders of the model that the output does not have.
     left_out: list[str]
 
+    def summary(self) -> str:
+        advice = ": fine-tune it to train the new rows" if self.kept < self.vocab_size else ""
+        lines = [
+            f"{self.kept:,} tokens keep their rows, {self.from_parts:,} get the mean of their "
+            f"parts, and {self.from_mean:,} get the mean of all rows",
+            f"resized to {self.rows:,} rows: {', '.join(self.tensors)}",
+            *[f"left out: {', '.join(self.left_out)}"] * bool(self.left_out),
+        ]
+        return "\n".join([*lines, f"wrote {self.output}{advice}"])
+
 
 def embed_tokenizer(
     new: TokenizerFolder,
@@ -87,7 +99,7 @@ def embed_tokenizer(
     """
     require_sound_ids(new)
     path = _model_folder(model)
-    old, weights = TokenizerFolder.find(str(path)), Weights(path, model)
+    old, weights = open_tokenizer(str(path)), Weights(path, model)
     for warning in old.import_warnings:
         reporter.warn(warning)
     configs = {name: read_json(path / name) for name in MODEL_CONFIGS if (path / name).is_file()}
@@ -112,12 +124,18 @@ def embed_tokenizer(
         reporter,
     )
     change.write_out_defaults(configs[MODEL_CONFIG])
-    files = files_matching(path, _CARRIED) | _tokenizer_files(new, reporter)
+    files = files_matching(path, _CARRIED)
     for file in sorted(path.glob(_PROCESSORS)):
         change.warn_of_moved_ids(read_json(file), f"{file.name}: ")
     files |= {name: json_bytes(change.applied(one, f"{name}: ")) for name, one in configs.items()}
     if weights.index:
         files[INDEX] = json_bytes(_resized_index(weights.index, tensors, old_rows, rows))
+    folder = _standalone(new, reporter)
+    folder = folder.with_files({name: files[name] for name in files if not folder.has(name)})
+    loading = Findings()
+    check_transformers(folder, [], loading)
+    for error in loading.errors:
+        reporter.warn(error)
 
     def new_rows(array: Array) -> Array:
         if len(array) == 1:  # A row vector.
@@ -128,18 +146,13 @@ def embed_tokenizer(
         with reporter.progress("writing", len(weights.files), " files") as advance:
             for file_name in weights.files:
                 weights.write_file(file_name, staging, tensors, new_rows)
-                with (staging / file_name).open("r+b") as written:
-                    os.fsync(written.fileno())
+                sync(staging / file_name)
                 advance(1)
-        loading = Findings()
-        check_transformers(TokenizerFolder.find(str(staging)), [], loading)
-        for error in loading.errors:
-            reporter.warn(error)
 
     size = sum((path / file_name).stat().st_size for file_name in weights.files)
     room = size * min(rows, old_rows) // old_rows
-    with claim_folder(output, force, room, reporter, inputs=[path, new.origin]) as target:
-        target.publish(files, write_weights, stale=files_with_ids())
+    with claim_folder(output, force, room, reporter, inputs=[path, new.directory]) as target:
+        target.save(folder, write_weights, stale=files_with_ids())
     return EmbedResult(
         output,
         after.id_limit,
@@ -148,8 +161,7 @@ def embed_tokenizer(
         len(matching.parts),
         after.id_limit - len(matching.kept) - len(matching.parts),
         sorted(tensor.name for tensor in tensors),
-        left_out(path, [*files, *weights.files]),
-        warnings=reporter.warnings,
+        left_out(path, [*folder.files, *weights.files]),
     )
 
 
@@ -172,18 +184,23 @@ def _model_folder(model: str) -> Path:
     return download_tokenizer(model, [MODEL_CONFIG], extra_files).parent
 
 
-def _tokenizer_files(new: TokenizerFolder, reporter: Reporter) -> dict[str, bytes]:
-    """The tokenizer's files, and any missing format without which a program gives wrong ids."""
-    files, needed, config = new.standalone_files(), dict[str, bytes](), new.format_config
+def _standalone(new: TokenizerFolder, reporter: Reporter) -> TokenizerFolder:
+    """The tokenizer's own files, which load the same with any config.json.
+
+    They gain any format without which a program gives wrong ids.
+    """
+    own = [*maintained_files(), *new.unchanged, *new.template_files, *CLASS_FILES]
+    files, config = new.matching(own), new.format_config
+    if (standalone := new.standalone_config()) != new.json(CONFIG):
+        files[CONFIG] = json_bytes(standalone)
+    folder = replace(new, files=files)
     for name, one in FORMATS.items():
-        if name not in new.formats and (warning := one.absence_warning(new.tokenizer, config)):
+        if not one.is_in(files) and (warning := one.absence_warning(new.tokenizer, config)):
             try:
-                needed |= render_format(name, new.tokenizer, config, new.title)
+                folder = folder.with_listed(render_format(name, new.tokenizer, config, new.title))
             except TokTrainError:
                 reporter.warn(warning)
-    if needed and new.manifest:
-        files[MANIFEST] = json_bytes(new.manifest.listing(needed).to_dict())
-    return files | needed
+    return folder
 
 
 def _padded(ids: int, old_ids: int, old_rows: int, multiple: int | None) -> int:

@@ -43,8 +43,7 @@ def match_tokens(
         slots: The new tokens that are only placeholders, so that their text means nothing.
 
     >>> def bpe(tokens, merges):
-    ...     vocab = {token: id_ for id_, token in enumerate(tokens)}
-    ...     return FinishedTokenizer({"model": {"type": "BPE", "vocab": vocab, "merges": merges}})
+    ...     return FinishedTokenizer.of({token: id_ for id_, token in enumerate(tokens)}, merges)
     >>> old = bpe(["a", "b", "ab"], [["a", "b"]])
     >>> new = bpe(["b", "a", "c", "ab", "bab"], [["a", "b"], ["b", "ab"]])
     >>> match_tokens(old, new, 3, {}, ())

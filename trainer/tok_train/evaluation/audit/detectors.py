@@ -108,8 +108,8 @@ def audit_of(measurement: Measurement, corpora: list[CorpusStats]) -> AuditResul
     """
     auditor = _Auditor(measurement)
     documents = sum(corpus.documents for corpus in corpora)
-    stretches = int(measurement.total_counts().sum()) // STRETCH_TOKENS
-    has_enough_documents = max(documents, stretches) >= _FEWEST_DOCUMENTS
+    passages = int(measurement.total_counts().sum()) // STRETCH_TOKENS
+    has_enough_documents = max(documents, passages) >= _FEWEST_DOCUMENTS
     found: dict[FindingKind, list[AuditedToken]] = {
         "secrets": auditor.secrets(),
         "few_documents": auditor.from_few_documents() if has_enough_documents else [],

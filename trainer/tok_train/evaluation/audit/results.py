@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from textwrap import wrap
 from typing import Literal
 
-from tok_train.runtime.results import CommandResult
+from tok_train.runtime.results import Answer
 from tok_train.runtime.sizes import byte_size
 from tok_train.runtime.text import counted, printable, table
 
@@ -61,7 +61,7 @@ class ScriptShare:
 
 
 @dataclass
-class AuditResult(CommandResult):
+class AuditResult(Answer):
     tokenizer: str
     learned_tokens: int
     bytes: int
@@ -73,8 +73,11 @@ class AuditResult(CommandResult):
     # The largest share first.
     scripts: dict[str, ScriptShare]
 
+    def summary(self) -> str:
+        return _summary(self)
 
-def audit_summary(result: AuditResult) -> str:
+
+def _summary(result: AuditResult) -> str:
     heading = (
         f"{result.tokenizer}: {counted(result.learned_tokens, 'learned token')}, audited on "
         f"{byte_size(result.bytes)} in {counted(result.documents, 'document')}. "

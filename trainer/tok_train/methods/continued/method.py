@@ -9,7 +9,7 @@ from tok_train.corpus.batch import TextSource
 from tok_train.corpus.sources.opening import open_source
 from tok_train.counting.counted import Counted
 from tok_train.counting.words import Words
-from tok_train.methods.continued.old_text import measure_change
+from tok_train.methods.continued.old_text import compare_old_text
 from tok_train.methods.continued.replacement import Replacement
 from tok_train.methods.continued.restrictions import Joins, Scripts, has_no_split, new_characters
 from tok_train.methods.learner.learner import Restrictions, learn_merges
@@ -26,10 +26,12 @@ from tok_train.runtime.errors import Key, KeyProblem, OutageError, RecipeError, 
 from tok_train.runtime.json_files import Json, json_bytes
 from tok_train.runtime.resources import Resources
 from tok_train.runtime.text import some_of
-from tok_train.storage.file_names import MANIFEST, MODEL_CONFIG, NEW_TOKENS, loaded_files
-from tok_train.storage.folder import TokenizerFolder
+from tok_train.storage.file_groups import loaded_files
+from tok_train.storage.reading import open_tokenizer
 from tok_train.tokenizer.config import GENERIC_CLASS, GENERIC_CLASSES, carried_config
+from tok_train.tokenizer.file_names import MANIFEST, MODEL_CONFIG, NEW_TOKENS
 from tok_train.tokenizer.finished import FinishedTokenizer
+from tok_train.tokenizer.folder import TokenizerFolder
 from tok_train.tokenizer.transformers_classes import (
     LLAMA,
     WHISPER,
@@ -62,8 +64,8 @@ class Continued(Method):
         name = self._settings.tokenizer
         try:
             place = self._origin.folder("base", "tokenizer")
-            folder = TokenizerFolder.find(name, place)
-            base = folder.require_bpe().resaved()
+            folder = open_tokenizer(name, place)
+            base = folder.require_bpe().tokenizer
         except OutageError:
             raise
         except TokTrainError as error:
@@ -98,10 +100,10 @@ class Continued(Method):
             base.pipeline,
             decoder_without_class(base),
             tokens=[Declared(token, "base", _KEY, added.get(token)) for token in base.ids],
-            merges=base.model["merges"],
+            merges=base.merges,
             model=base.model,
             characters=start.characters,
-            post_processor=base.document["post_processor"],
+            post_processor=base.steps["post_processor"],
             roles=folder.roles,
             config=config,
             free_slots=frozenset(folder.manifest.reserved_free if folder.manifest else ()),
@@ -160,10 +162,8 @@ class Continued(Method):
     def extras(self, vocabulary: Vocabulary, ids: Arrangement, result: FinishedTokenizer) -> Extras:
         """new_tokens.json, and the manifest's account of how much old text encodes differently."""
         base = self._base
-        change = measure_change(base, result, self._old_sample)
-        if warning := change.warning():
-            self._reporter.warn(warning)
-        summary = {"vocab_size": len(base.ids), "old_text": change.to_dict()}
+        old_text, line = compare_old_text(base, result, self._old_sample, self._reporter)
+        summary = {"vocab_size": len(base.ids), "old_text": old_text}
         if self._replacement:
             summary["replaced"] = len(base.ids) - ids.kinds.count("base")
             if lost := sorted(self._template_tokens - result.ids.keys()):
@@ -174,15 +174,15 @@ class Continued(Method):
         return Extras(
             {NEW_TOKENS: json_bytes(_old_ids_of_new_tokens(base, vocabulary, ids))},
             {"base": summary},
+            [line],
         )
 
 
 def _files_of(folder: TokenizerFolder) -> list[Path]:
     """The user's files that decide what the base is."""
-    beside = [*loaded_files(), MODEL_CONFIG, MANIFEST]
-    is_alone = folder.source_file.name not in beside
-    others = [] if is_alone else [folder.origin / name for name in beside]
-    return [path for path in dict.fromkeys([folder.source_file, *others]) if path.is_file()]
+    beside, file = [*loaded_files(), MODEL_CONFIG, MANIFEST], folder.source
+    others = [file.with_name(name) for name in beside] if file and file.name in beside else []
+    return [path for path in dict.fromkeys([file, *others]) if path and path.is_file()]
 
 
 def _check_scripts(names: list[str]) -> None:

@@ -1,14 +1,14 @@
 """`base.replace`: the old tokens that give up their ids to new ones."""
 
 from collections.abc import Collection, Iterable
-from itertools import chain, islice
+from itertools import islice
 
 import numpy as np
 
 from tok_train.corpus.batch import TextSource
 from tok_train.counting.words import Words
 from tok_train.encoding.text_encoder import count_tokens
-from tok_train.methods.continued.old_text import built_in_lines
+from tok_train.methods.continued.old_text import built_in_sample
 from tok_train.methods.continued.restrictions import has_no_split
 from tok_train.methods.learner.vocabulary import Vocabulary
 from tok_train.runtime.arrays import Int64s
@@ -45,7 +45,8 @@ class Replacement:
 
         `vocabulary` must hold the base's tokens and merges, and no learned ones yet.
         """
-        counts = (self._in_corpus(corpus, vocabulary), self._in_old_text(old_text, reporter))
+        in_old_text = count_tokens(self._base, old_text or built_in_sample(), reporter)
+        counts = (self._in_corpus(corpus, vocabulary), in_old_text)
         shares = np.sum([one / max(one.sum(), 1) for one in counts], axis=0)
         return set(islice(self._tree.least_useful(shares.tolist()), self._count))
 
@@ -62,9 +63,3 @@ class Replacement:
         parts = map(without_whole_words, corpus) if self._base.ignore_merges else corpus
         merged = vocabulary.token_counts(parts)
         return (merged + whole)[: vocabulary.inherited]
-
-    def _in_old_text(self, old_text: TextSource | None, reporter: Reporter) -> Int64s:
-        if old_text:
-            return count_tokens(self._base, old_text, reporter)
-        ids = np.fromiter(chain.from_iterable(map(self._base.encode, built_in_lines())), np.int64)
-        return np.bincount(ids, minlength=self._base.id_limit)

@@ -69,7 +69,7 @@ def _keep_counts(job: Job, counted: Counted, excess: TooLarge, resources: Resour
     else:
         advice = "No `min_word_count` would make them fit: give it more memory."
     if job.output and saves:
-        output = job.output.expanduser().absolute()
+        output = job.output.absolute()
         path = _unused(output.with_name(f"{output.name}.counts.parquet"))
         counted.save(path, resources)
         source = f"corpus={{counts: {json.dumps(str(path), ensure_ascii=False)}}}"

@@ -11,11 +11,11 @@ from itertools import groupby
 from tok_train.runtime.json_files import Json
 from tok_train.runtime.sizes import byte_size
 from tok_train.runtime.text import printable, quoted, table
-from tok_train.storage.file_names import MANIFEST
-from tok_train.storage.manifest import Manifest
 from tok_train.tokenizer.chat import templates_in
 from tok_train.tokenizer.config import roles_of
+from tok_train.tokenizer.file_names import MANIFEST
 from tok_train.tokenizer.finished import FinishedTokenizer
+from tok_train.tokenizer.manifest import Manifest
 from tok_train.tokenizer.pipeline import SEQUENCE_KEYS, flattened
 
 _METADATA = "---\nlibrary_name: transformers\ntags:\n- tokenizer\n- bpe\n- tok-train\n---"
@@ -56,7 +56,7 @@ def _paragraphs(tokenizer: FinishedTokenizer, manifest: Manifest, config: Json) 
         yield "This data continued an existing tokenizer, whose own data is not listed."
     yield _code(table([["source", "documents", "text", "share"], *_source_rows(manifest)], "lrrr"))
     yield "## Pipeline"
-    steps = {part: flattened(tokenizer.document.get(part)) for part in SEQUENCE_KEYS}
+    steps = {part: flattened(tokenizer.steps[part]) for part in SEQUENCE_KEYS}
     yield _code("\n".join(line for part in steps for line in _step_lines(part, steps[part])))
 
 

@@ -1,6 +1,5 @@
 """Which lines of a corpus two tokenizers cut differently, with examples."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -56,10 +55,11 @@ class CorpusChange:
 class LineComparer:
     """A line has changed if its tokens' texts have. Ids that only moved do not count."""
 
-    def __init__(self, old: TextEncoder, new: TextEncoder, new_ids: Mapping[int, int]) -> None:
-        """`new_ids` maps each old id to the new id of the same token, if there is one."""
-        self._old, self._new = old, new
-        self._new_ids = np.full(old.tokenizer.id_limit, -1, np.int32)
+    def __init__(self, old: FinishedTokenizer, new: FinishedTokenizer, *names: str) -> None:
+        """`names` are those of the two tokenizers, for messages."""
+        self._old, self._new = TextEncoder(old, *names[:1]), TextEncoder(new, *names[1:])
+        new_ids = matching_ids(old, new)
+        self._new_ids = np.full(old.id_limit, -1, np.int32)
         self._new_ids[list(new_ids)] = list(new_ids.values())
         self._compare(Batch(), "")  # Compile before threads start.
 
@@ -98,6 +98,17 @@ class LineComparer:
         return CorpusChange(
             len(shared), int(is_changed.sum()), len(old.ids), len(new.ids), examples
         )
+
+
+def matching_ids(old: FinishedTokenizer, new: FinishedTokenizer) -> dict[int, int]:
+    """For each old id whose token the new tokenizer has too, its new id."""
+    if old.byte_level == new.byte_level:
+        return {id_: new.ids[token] for id_, token in old.tokens.items() if token in new.ids}
+    # The two spell their tokens differently, so compare the bytes that the tokens stand for.
+    old_ids, new_ids = (
+        {side.bytes_of(token): id_ for id_, token in side.tokens.items()} for side in (old, new)
+    )
+    return {id_: new_ids[data] for data, id_ in old_ids.items() if data in new_ids}
 
 
 def token_text(tokenizer: FinishedTokenizer, token: str) -> str:

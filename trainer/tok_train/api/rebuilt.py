@@ -1,15 +1,16 @@
 """Compares a folder with the one that `rebuild` made from its manifest, and names the causes."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from dataclasses import dataclass, field
-from json import loads
 from pathlib import Path
 
-from tok_train.runtime.json_files import Json, read_json
+from tok_train.api.replay import rebuildable_manifest
+from tok_train.runtime.json_files import Json
 from tok_train.runtime.results import CommandResult
-from tok_train.runtime.text import counted, some_of
-from tok_train.storage.file_names import CONFIG, MANIFEST, MODEL_CARD
-from tok_train.storage.manifest import Manifest, file_hashes, has_hash
+from tok_train.runtime.text import counted, printable, some_of
+from tok_train.tokenizer.file_names import CONFIG, MANIFEST, MODEL_CARD
+from tok_train.tokenizer.folder import TokenizerFolder
+from tok_train.tokenizer.manifest import Manifest, file_hashes
 
 # What a manifest says of the tokenizer itself, which no release or setting may change.
 _FACTS = ("vocab_size", "special_token_ids", "reserved_free", "fillers")
@@ -26,31 +27,45 @@ class RebuildResult(CommandResult):
     differences: list[str] = field(default_factory=list)
     # What the manifest does not allow to be compared, and why.
     unchecked: list[str] = field(default_factory=list)
+    _name: str = ""
+
+    def summary(self) -> str:
+        lines = [
+            f"the same, byte for byte: {', '.join(self.same) or 'no file'}",
+            *(f"not checked: {one}" for one in self.unchecked),
+            *(f"differs: {one}" for one in self.differences),
+            f"{self._name} {'follows' if self.ok else 'does not follow'} from its manifest.",
+        ]
+        return "\n".join(map(printable, lines))
+
+    def quiet_summary(self) -> str:
+        return "" if self.ok else str(self)
 
 
 def compare_rebuilt(
-    folder: Path, old: Manifest, files: Mapping[str, bytes], has_settings: bool
+    folder: TokenizerFolder, rebuilt: TokenizerFolder, has_settings: bool
 ) -> RebuildResult:
-    """`files` are the rebuilt ones. `has_settings` is true if --set changed the recipe."""
-    new, hashes = Manifest.model_validate_json(files[MANIFEST]), file_hashes(files)
+    """`has_settings` is true if --set changed the recipe."""
+    old, new = rebuildable_manifest(folder), rebuildable_manifest(rebuilt)
+    hashes = file_hashes(rebuilt.files)
     versions = {name: old.versions.get(name) for name in new.versions}
     is_same_release = versions["tok-train"] == new.versions["tok-train"]
-    result = RebuildResult()
+    result = RebuildResult(_name=folder.name)
     for name, listed in old.files.items():
-        if not has_hash(folder, name, old.files):
+        if name not in folder.unchanged:
             result.differences.append(f"{name} was changed or removed after it was written.")
         elif hashes.get(name) == listed:
             result.same.append(name)
         elif name == MODEL_CARD and (has_settings or not is_same_release):
             result.unchecked.append(f"{name}: its text follows the recipe's paths and the release.")
-        elif name == CONFIG and not is_same_release and (keys := _gained_keys(folder, files)):
+        elif name == CONFIG and not is_same_release and (keys := _gained_keys(folder, rebuilt)):
             result.unchecked.append(f"{name}: its keys agree, and this release adds {keys}.")
         else:
             fate = "comes back with other bytes" if name in hashes else "is not made again"
             result.differences.append(f"{name} {fate}.")
     has_other_files = len(result.same) + len(result.unchecked) < len(old.files)
     result.differences += _changed_inputs(old, new, result.unchecked)
-    names = sorted(path.name for path in folder.iterdir() if path.is_file())
+    names = sorted(path.name for path in Path(folder.name).iterdir() if path.is_file())
     if unlisted := [name for name in names if name not in (*old.files, MANIFEST)]:
         result.unchecked.append(f"{some_of(unlisted)}: not listed in the manifest.")
 
@@ -66,7 +81,7 @@ def compare_rebuilt(
     before, after = old.to_dict(), new.to_dict()
     changed = [key for key in before | after if before.get(key) != after.get(key)]
     has_other_facts = any(key in before for key in changed if key in _FACTS)
-    if has_hash(folder, MANIFEST, hashes):
+    if folder.files[MANIFEST] == rebuilt.files[MANIFEST]:
         result.same.append(MANIFEST)
     elif (other_versions or has_settings) and not has_other_facts:
         why = "; ".join(other_versions) or "it records the values of --set"
@@ -77,9 +92,9 @@ def compare_rebuilt(
     return result
 
 
-def _gained_keys(folder: Path, files: Mapping[str, bytes]) -> str:
+def _gained_keys(folder: TokenizerFolder, rebuilt: TokenizerFolder) -> str:
     """The config's new keys, if nothing else in it has changed."""
-    old, new = read_json(folder / CONFIG), loads(files[CONFIG])
+    old, new = folder.json(CONFIG), rebuilt.json(CONFIG)
     is_kept = all(key in new and new[key] == value for key, value in old.items())
     return some_of(key for key in new if key not in old) if is_kept else ""
 

@@ -1,0 +1,186 @@
+"""Trains the recipe of a manifest again, and replays its edits and exports, all in memory."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from tok_train.editing.apply import apply_edit
+from tok_train.editing.prune import pruned
+from tok_train.editing.rename import renaming
+from tok_train.editing.reserve import reserving
+from tok_train.evaluation.corpora import open_corpora
+from tok_train.formats.registry import FORMATS, render_format
+from tok_train.recipe.loading import LoadedRecipe, checked_recipe
+from tok_train.recipe.settings import Settings, apply_settings, plain_values
+from tok_train.recipe.source import SOURCE_KINDS
+from tok_train.recipe.yaml_reader import YamlDocument
+from tok_train.runtime.errors import RecipeError, TokTrainError, library_errors
+from tok_train.runtime.json_files import Json
+from tok_train.runtime.reporting import Reporter
+from tok_train.runtime.resources import RunOptions
+from tok_train.runtime.text import quoted
+from tok_train.tokenizer.file_names import MANIFEST, TOKENIZER
+from tok_train.tokenizer.folder import TokenizerFolder
+from tok_train.tokenizer.manifest import Manifest
+from tok_train.training.provenance import RecordedOrigin
+from tok_train.training.run import Run
+from tok_train.transport import names_files
+
+
+def replayed(
+    source: TokenizerFolder,
+    home: Path,
+    settings: Settings | None,
+    corpus: object,
+    run_generators: bool,
+    options: RunOptions,
+    reporter: Reporter,
+) -> TokenizerFolder:
+    """The folder that the manifest of `source` describes. `home` is where its recipe was."""
+    manifest = rebuildable_manifest(source)
+    loaded, edits = _recorded_work(Path(source.place(MANIFEST)), manifest, home, settings)
+    _require_runnable(loaded, edits, run_generators, corpus)
+    if corpus is None and any(one.path == "-" for one in loaded.recipe.corpus):
+        reporter.note("a source was stdin, so its text is read from there again.")
+    try:
+        run = Run(loaded, reporter, corpus)
+    except RecipeError as error:
+        raise RecipeError(
+            f"{error}\nRelative paths start in --recipe-dir. For an input that has moved, "
+            "give its key and new place with --set."
+        ) from None
+    folder = run.train(options).folder
+    for number, edit in enumerate(edits):
+        with _edit_errors(number):
+            folder = _edited(folder, edit, home, reporter)
+    for name, one in FORMATS.items():
+        if one.files[0] in manifest.files and not folder.has(one.files[0]):
+            files = render_format(name, folder.tokenizer, folder.format_config, folder.title)
+            folder = folder.with_listed(files)
+    return folder
+
+
+def rebuildable_manifest(folder: TokenizerFolder) -> Manifest:
+    manifest = folder.manifest
+    if manifest is None:
+        raise RecipeError(f"{folder.name} has no {MANIFEST} from tok-train. Name a trained folder.")
+    if not manifest.recipe:
+        raise RecipeError(
+            f"{folder.name} was not trained by tok-train, so its manifest has no recipe to "
+            "rebuild it from. `tok-train verify` checks its files against the manifest."
+        )
+    if TOKENIZER not in manifest.files:
+        raise TokTrainError(
+            f"{folder.place(MANIFEST)}: `files` lacks {TOKENIZER}, so there is nothing to compare. "
+            "Restore the manifest."
+        )
+    return manifest
+
+
+def _recorded_work(
+    path: Path, manifest: Manifest, home: Path, settings: Settings | None
+) -> tuple[LoadedRecipe, list[Json]]:
+    """The recipe and the edits, after `settings`. Those can reach an edit as `edits.0...`."""
+    document = YamlDocument(plain_values(manifest.recipe | {"edits": manifest.edits}))
+    origin = RecordedOrigin(
+        None,
+        document,
+        manifest=path,
+        home=home,
+        folders=manifest.path_folders,
+        sources=manifest.sources,
+    )
+    apply_settings(settings, origin)
+    if not isinstance(edits := document.value.pop("edits"), list):
+        raise RecipeError("--set edits: name one key, as in edits.0.prune.sources.0.path=PATH.")
+    return checked_recipe(origin), edits
+
+
+def _require_runnable(
+    loaded: LoadedRecipe, edits: list[Json], run_generators: bool, corpus: object
+) -> None:
+    """Refuse before any work what needs the user's consent, or cannot be found from a manifest."""
+    sources = {f"corpus.{n}": one.model_dump() for n, one in enumerate(loaded.recipe.corpus)}
+    if corpus is not None:
+        sources = {key: keys for key, keys in sources.items() if keys["generator"]}
+    elif not sources:
+        sources = {"corpus": {}}
+    for number, edit in enumerate(edits):
+        with _edit_errors(number):
+            pruned_on = _prune_sources(edit["prune"]) if "prune" in edit else []
+        sources |= {f"edits.{number}.prune.sources.{n}": one for n, one in enumerate(pruned_on)}
+    for key, keys in sources.items():
+        if keys.get("generator") and not run_generators:
+            raise RecipeError(
+                f"{key} is the generator {quoted(str(keys['generator']))}, which runs Python code. "
+                "Read that file, and add --run-generators if you trust it."
+            )
+        if not any(map(keys.get, SOURCE_KINDS)):
+            raise RecipeError(
+                f"{key} was text that Python gave, so the manifest cannot say where it is. Name "
+                f"it with --set {key}.path=PATH, or give `corpus=` to `rebuild` in Python."
+            )
+        if kind := next((kind for kind in SOURCE_KINDS if "***" in str(keys.get(kind))), None):
+            raise RecipeError(
+                f"{key} has a URL whose secret was hidden. Give it again: --set {key}.{kind}=URL."
+            )
+
+
+@contextmanager
+def _edit_errors(number: int) -> Iterator[None]:
+    """Say which of the manifest's edits an error comes from."""
+
+    def explain(reason: str) -> TokTrainError:
+        return TokTrainError(
+            f"this is not an edit that this release can replay ({reason}). "
+            "Restore the manifest, or upgrade tok-train."
+        )
+
+    try:
+        with library_errors(explain):
+            yield
+    except TokTrainError as error:
+        error.args = (f"{MANIFEST}: edits.{number}: {error}",)
+        raise
+
+
+def _prune_sources(record: Json) -> list[Json]:
+    """Earlier releases recorded only the name of each source."""
+    return list(map(dict, record.get("sources") or ({"path": one} for one in record["corpus"])))
+
+
+def _edited(folder: TokenizerFolder, edit: Json, home: Path, reporter: Reporter) -> TokenizerFolder:
+    if record := edit.get("prune"):
+        corpora = open_corpora(None, reporter, {"recipe": _recipe_of(_prune_sources(record), home)})
+        keep = record.get("keep") or []
+        kept = Path(keep) if isinstance(keep, str) else list(keep)
+        return pruned(folder, corpora.sources, record["size"], kept, reporter)[0]
+    if record := edit.get("reserve"):
+        # A count of 0 comes from --to-multiple, on a size that was a multiple already.
+        amount = {"count": record["count"]} if record["count"] else {"multiple": 1}
+        change = reserving(folder, reporter, record["pattern"], record["first"], **amount)
+        return apply_edit(change, reporter)
+    kinds = edit.get("special", {})
+    change = renaming(
+        folder,
+        reporter,
+        edit["rename"],
+        edit["roles"],
+        ordinary=[token for token in kinds if not kinds[token]],
+        special=[token for token in kinds if kinds[token]],
+        # Always a mapping: a string could name any file on this machine.
+        chat_template={**edit["chat_template"]} if "chat_template" in edit else None,
+        class_name=edit.get("tokenizer_class"),
+    )
+    return apply_edit(change, reporter)
+
+
+def _recipe_of(sources: list[Json], home: Path) -> LoadedRecipe:
+    """For `prune`, whose paths started in the working folder, or in that of its --recipe."""
+    origin = RecordedOrigin(None, YamlDocument({"vocab_size": 1, "corpus": sources}), home=home)
+    loaded = checked_recipe(origin)
+    for number, source in enumerate(loaded.recipe.corpus):
+        place = [*source.paths, source.dataset or str(source.generator).rpartition(":")[0]][0]
+        if names_files(place):
+            origin.folders[f"corpus.{number}.{source.kind}"] = None
+    return loaded

@@ -1,0 +1,244 @@
+"""The table of commands: each one's line of help, and its flags by the keywords of its function."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import tok_train
+from tok_train.cli.options import (
+    COMPARISON,
+    CORPUS,
+    CORPUS_RECIPE,
+    MEASURING,
+    RECIPE,
+    SET,
+    STRICT,
+    TOKENIZER,
+    TRAINING,
+    Flags,
+    argument,
+    option,
+    output,
+)
+from tok_train.formats import READ_ONLY, WRITABLE
+
+
+class Command(NamedTuple):
+    help: str
+    flags: Flags
+    # A function, or its place as MODULE:NAME. By default, the public function of that name.
+    function: str | Callable[..., Any] | None = None
+
+
+def _train(recipe: Path, set: list[str] | None = None, **keywords: Any) -> Any:
+    """Unlike the function, the command always writes a folder."""
+    from tok_train.recipe.loading import load_recipe
+
+    loaded = load_recipe(recipe, set)
+    default = loaded.output or Path("out", str(loaded.recipe.name).replace("/", "-"))
+    keywords.setdefault("output", default)
+    return tok_train.train(loaded, **keywords)
+
+
+def _varied(arguments: list[str]) -> Any:
+    from tok_train.training.sweep import parse_vary
+
+    return parse_vary(arguments)
+
+
+def _template(text: str) -> Any:
+    from tok_train.recipe.yaml_reader import read_yaml
+
+    return read_yaml(text, "--chat-template").value if text.startswith("{") else text
+
+
+def _roles(assignments: list[str]) -> dict[str, str]:
+    return dict(one.partition("=")[::2] for one in assignments)
+
+
+_TRAINING = {
+    "train": Command(
+        "Train a tokenizer and write its folder.",
+        RECIPE
+        | output("Where to write. Default: output.dir, or out/<name>.", is_required=False)
+        | {"set": SET, "corpus": CORPUS}
+        | TRAINING,
+        _train,
+    ),
+    "init": Command(
+        "Write a commented recipe.",
+        {
+            "template": argument(
+                "[TEMPLATE]", "basic (the default), chat, code, dna or llama2.", is_required=False
+            ),
+            "source": option("--from TOKENIZER", "Copy this tokenizer's pipeline and layout."),
+        }
+        | output("The file to write, or - for stdout. Default: recipe.yaml.", "RECIPE", False),
+        "tok_train.api.recipes:init",
+    ),
+    "check": Command(
+        "Validate a recipe, and print its id layout and input files.",
+        RECIPE | {"set": SET} | STRICT,
+    ),
+    "count": Command(
+        "Save a recipe's word counts, to train from them many times.",
+        RECIPE
+        | output("The count file to write.", "FILE.parquet")
+        | {"shard": option("--shard I/N", "Count one part of N; I counts from 0.")}
+        | {"set": SET, "corpus": CORPUS}
+        | TRAINING,
+    ),
+    "schema": Command(
+        "Print the JSON Schema of recipes, for editors.", {}, "tok_train.api.recipes:schema"
+    ),
+}
+
+_TOKENIZERS = argument("TOKENIZER...", "Folders, tokenizer.json files or model ids.", list[str])
+_VARY = option("--vary KEY=VALUE,VALUE...", "A dotted key, and its values.", list[str], True)
+_MEASURING = {
+    "show": Command(
+        "Print the tokens and ids of a text, or look up ids.",
+        TOKENIZER
+        | {
+            "text": argument("TEXT", "The text to encode, in quotes.", list[str]),
+            "ids": option("--ids", "TEXT lists ids to look up, such as 17 300-305."),
+        },
+        "tok_train.api.inspection:show",
+    ),
+    "eval": Command(
+        "Compare tokenizers on corpora, or across languages.",
+        {"tokenizers": _TOKENIZERS, "corpora": CORPUS, "recipe": CORPUS_RECIPE} | COMPARISON,
+        "tok_train:evaluate",
+    ),
+    "sweep": Command(
+        "Train variants of a recipe, and compare them.",
+        RECIPE
+        | {"vary": _VARY._replace(convert=_varied), "settings": SET}
+        | output()
+        | {"corpora": CORPUS, "corpus_recipe": CORPUS_RECIPE}
+        | COMPARISON
+        | TRAINING,
+    ),
+    "audit": Command(
+        "Find secrets, spam, unused tokens and gaps in a vocabulary.",
+        TOKENIZER | MEASURING | STRICT,
+    ),
+}
+
+_CHECKING = {
+    "verify": Command(
+        "Check a tokenizer's ids, files, round trips and loaders.", TOKENIZER | MEASURING | STRICT
+    ),
+    "diff": Command(
+        "Show what changed between two tokenizers.",
+        {
+            "old": argument("OLD", "A folder, a tokenizer file or a model id."),
+            "new": argument("NEW", "The tokenizer to compare with OLD."),
+            "expect": option("--expect same|compatible", "Exit with status 1 unless NEW is that."),
+        }
+        | MEASURING,
+    ),
+    "rebuild": Command(
+        "Train a folder again from its manifest, and compare the files.",
+        {
+            "folder": argument("FOLDER", "A folder that tok-train trained.", Path),
+            "recipe_dir": option("--recipe-dir DIR", "The folder that the recipe was in.", Path),
+            "run_generators": option("--run-generators", "Let the recipe's Python code run."),
+            "set": SET,
+        }
+        | output("Keep the rebuilt folder here.", is_required=False)
+        | TRAINING,
+    ),
+}
+
+_ROLE = option("--role ROLE=TOKEN", "Give a token a role, such as 'eos=<|end|>'.", list[str])
+_TEMPLATE = option(
+    "--chat-template NAME|FILE",
+    "chatml, chatml-tools, '{name: chatml, bos: true}' or a Jinja file.",
+)
+_FORMAT = option("--format FORMAT", f"One of {', '.join(WRITABLE)}.", is_required=True)
+_EDITING = {
+    "reserve": Command(
+        "Append a numbered block of special tokens; no id moves.",
+        TOKENIZER
+        | output()
+        | {
+            "pattern": option("--pattern PATTERN", "Names like '<|extra_{i}|>'.", is_required=True),
+            "count": option("--count N", "Add N tokens.", int),
+            "to_multiple": option("--to-multiple M", "Add up to the next multiple of M.", int),
+            "first": option("--first I", "The number that {i} starts from. Default: 0.", int),
+        },
+    ),
+    "rename": Command(
+        "Give reserved slots their real names, in every file.",
+        TOKENIZER
+        | output()
+        | {
+            "names": argument("OLD=NEW", "A slot and its real name.", list[str], is_required=False),
+            "fill": option("--fill FILE", "Names, one a line, for the lowest free slots."),
+            "roles": _ROLE._replace(convert=_roles),
+            "ordinary": option("--ordinary TOKEN", "Decoding is never to skip it.", list[str]),
+            "special": option("--special TOKEN", "Make an added token special.", list[str]),
+            "chat_template": _TEMPLATE._replace(convert=_template),
+            "tokenizer_class": option("--tokenizer-class NAME", "The class for transformers."),
+        },
+    ),
+    "export": Command(
+        "Write a tokenizer in another format, if that is exact.",
+        TOKENIZER | output() | {"format": _FORMAT},
+    ),
+    "import": Command(
+        "Write the standard folder for a tokenizer in another format.",
+        output()
+        | {
+            "path": argument(
+                "PATH",
+                "A file, a folder or a Hugging Face model id, in one of these formats: "
+                f"{', '.join((*WRITABLE, *READ_ONLY))}.",
+            ),
+            "split": option("--split PRESET|REGEX", "How text is split, if the file does not say."),
+            "special_tokens": option(
+                "--special-tokens FILE",
+                "JSON of tokens and ids; or one a line, to follow the last id.",
+            ),
+            "inexact": option(
+                "--inexact", "Write the closest tokenizer, and say where it differs."
+            ),
+        },
+        "tok_train:import_tokenizer",
+    ),
+}
+
+_ADAPTING = {
+    "prune": Command(
+        "Keep only the tokens that a corpus needs most; ids move.",
+        TOKENIZER
+        | output()
+        | {
+            "size": option("--size N", "How many ids to keep.", int, is_required=True),
+            "keep": option("--keep FILE", "Texts, one a line, that must encode as before.", Path),
+        }
+        | MEASURING,
+    ),
+    "embed": Command(
+        "Fit a model's embeddings and configs to a new tokenizer.",
+        TOKENIZER
+        | output()
+        | {
+            "model": option(
+                "--model FOLDER|ID", "A safetensors model with its own tokenizer.", is_required=True
+            ),
+            "to_multiple": option("--to-multiple M", "Pad the rows to a multiple of M.", int),
+        },
+    ),
+}
+
+# The commands by job, as `--help` lists them.
+GROUPS = {
+    "Train": _TRAINING,
+    "Measure and choose": _MEASURING,
+    "Check before shipping": _CHECKING,
+    "Edit and convert": _EDITING,
+    "Adapt an existing model": _ADAPTING,
+}
+COMMANDS = {name: command for group in GROUPS.values() for name, command in group.items()}

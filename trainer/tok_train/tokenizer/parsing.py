@@ -1,0 +1,102 @@
+"""Reads the bytes of a tokenizer.json, and explains why a file does not load."""
+
+import json
+from collections import Counter
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+from tokenizers import Tokenizer
+
+from tok_train.runtime.errors import TokTrainError, library_errors
+from tok_train.runtime.json_files import Json, json_object
+from tok_train.runtime.text import some_of
+from tok_train.tokenizer.pipeline import SEQUENCE_KEYS, bare_tokenizer
+
+
+class BrokenMerges(TokTrainError):
+    """A merge needs a token that the vocabulary lacks."""
+
+
+class Parsed(NamedTuple):
+    # With the steps as `tokenizers` saves them today: older files leave defaults out.
+    document: Json
+    loaded: Tokenizer
+    # The keys and added tokens that the file lists twice. Only one of each is loaded.
+    repeated: list[str]
+
+
+def parse_tokenizer(content: bytes, place: str) -> Parsed:
+    """`place` names the file in errors."""
+    repeated: list[str] = []
+
+    def noting_repeats(pairs: list[tuple[str, Any]]) -> Json:
+        if len(found := dict(pairs)) < len(pairs):
+            keys = Counter(key for key, _ in pairs)
+            repeated.extend(key for key, times in keys.items() if times > 1)
+        return found
+
+    document = json_object(content, place, object_pairs_hook=noting_repeats)
+    if document.get("version") == "2.0":
+        raise TokTrainError(
+            f'{place} was saved by `tokenizers` 1.0 or later ("version": "2.0"). '
+            "tok-train and transformers use `tokenizers` 0.x, which cannot read that layout. "
+            "Use the file from before it was saved again."
+        )
+
+    def explain(reason: str) -> TokTrainError:
+        return _broken_merges(document, place) or TokTrainError(
+            f"{place}: `tokenizers` cannot load it: {reason}. Restore it from its source."
+        )
+
+    with library_errors(explain):
+        loaded = Tokenizer.from_buffer(content)
+    for key, fault in _misshapen_parts(document):
+        raise TokTrainError(f"{place}: `{key}` {fault}. Restore it from its source.")
+    noting_repeats([(entry["content"], 0) for entry in document.get("added_tokens") or []])
+    empty = bare_tokenizer()
+    for part in SEQUENCE_KEYS:
+        setattr(empty, part, getattr(loaded, part))
+    saved = json.loads(empty.to_str())
+    document |= {part: saved[part] for part in SEQUENCE_KEYS if saved[part] != document.get(part)}
+    return Parsed(document, loaded, repeated)
+
+
+def merge_pairs(merges: list[Any]) -> list[tuple[str, str]]:
+    """Merges as pairs. Older files spell each as "left right"."""
+    pairs = (merge.split(" ") if isinstance(merge, str) else merge for merge in merges)
+    return [(left, right) for left, right in pairs]
+
+
+def _broken_merges(document: Json, place: str) -> BrokenMerges | None:
+    try:
+        model = document["model"]
+        vocab, prefix = set(model["vocab"]), model.get("continuing_subword_prefix") or ""
+        pairs = merge_pairs(model["merges"])
+        needed = {pair: (*pair, pair[0] + pair[1].removeprefix(prefix)) for pair in pairs}
+    except (KeyError, TypeError, ValueError, AttributeError):
+        return None
+    if not (broken := [pair for pair, tokens in needed.items() if not vocab.issuperset(tokens)]):
+        return None
+    missing = {token: None for pair in broken for token in needed[pair] if token not in vocab}
+    return BrokenMerges(
+        f"{place}: model.vocab lacks {some_of(missing)}, needed by the merges "
+        f"{some_of(map(' '.join, broken))}. Restore it from its source."
+    )
+
+
+def _misshapen_parts(document: Json) -> Iterator[tuple[str, str]]:
+    """`tokenizers` also takes a list for an object, or a step without a type, and guesses."""
+
+    def is_step(step: object) -> bool:
+        if not isinstance(step, dict) or "type" not in step:
+            return False
+        return all(is_step(one) for key in SEQUENCE_KEYS.values() for one in step.get(key, []))
+
+    for key in SEQUENCE_KEYS:
+        if document.get(key) is not None and not is_step(document[key]):
+            yield key, 'must be null, or a JSON object with a "type", as must each step in it'
+    for key in ("model", "padding", "truncation"):
+        if not isinstance(document.get(key), dict | None):
+            yield key, "must be a JSON object"
+    if not all(isinstance(entry, dict) for entry in document.get("added_tokens") or []):
+        yield "added_tokens", "must be a list of JSON objects"
