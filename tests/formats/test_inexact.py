@@ -60,7 +60,7 @@ def test_an_exact_import_is_not_marked(cli):
     assert read(Path("out/manifest.json"))["imported"].keys() == {"format", "file"}
 
 
-def test_commands_that_look_warn_and_all_others_refuse(cli):
+def test_commands_that_look_take_the_flag_and_all_others_refuse(cli):
     processor = default_normalizer()
     Path("a.txt").write_text(PLAIN[0])
     for command in (
@@ -69,9 +69,10 @@ def test_commands_that_look_warn_and_all_others_refuse(cli):
         ["audit", "--corpus", "a.txt"],
         ["diff", "a.bin", "--corpus", "a.txt"],
     ):
-        outcome = cli(command[0], "a.bin", *command[1:])
+        assert "--inexact" in cli(command[0], "a.bin", *command[1:]).err
+        outcome = cli(command[0], "a.bin", *command[1:], "--inexact")
         assert (outcome.status, "not exact" in outcome.err) == (0, True), outcome.err
-    scores = tok_train.evaluate({"a": "a.bin"}, {"text": PLAIN}).tokenizers["a"]
+    scores = tok_train.evaluate({"a": "a.bin"}, {"text": PLAIN}, inexact=True).tokenizers["a"]
     assert scores.overall.tokens == sum(map(len, processor.encode(PLAIN)))
     for command in (
         ["diff", "a.bin", "a.bin", "--expect", "same"],
@@ -92,7 +93,7 @@ def test_a_split_with_no_exact_regex(cli):
     tok_train.export(write_folder(Path("toy"), byte_level("qwen2")), "in", "gguf")
     path = Path("in/tokenizer.gguf")
     path.write_bytes(path.read_bytes().replace(b"qwen2", b"kormo"))
-    outcome = cli("show", path, "the")
+    outcome = cli("show", path, "the", "--inexact")
     assert (outcome.status, "gpt2 stands in" in outcome.err) == (0, True)
     result = tok_train.import_tokenizer(write_ranks("a"), "out", split=r"\w+|\W", inexact=True)
     assert "read the split pattern differently" in result.differences[0]

@@ -85,6 +85,8 @@ def export(
     tokenizer: TokenizerLike,
     output: PathLike,
     format: str,
+    *,
+    inexact: bool = False,
     **options: Unpack[WritingOptions],
 ) -> ExportResult:
     """Write a tokenizer in another format, or raise TokTrainError if that would change its ids.
@@ -93,9 +95,11 @@ def export(
         tokenizer: A folder, a file, a model id, a `tokenizers.Tokenizer` or a `Result`.
         output: The folder to add the files to.
         format: Its name, such as "tiktoken". `tok-train export --help` lists them all.
+        inexact: Write it although its loader gives other ids for some text, and record that.
     """
     source = open_folder(tokenizer, reporter)
-    return export_format(source, format, Path(output), options.get("force", False), reporter)
+    force = options.get("force", False)
+    return export_format(source, format, Path(output), force, inexact, reporter)
 
 
 @command

@@ -45,6 +45,8 @@ def evaluate(
         TokenizerLike | Iterable[TokenizerLike] | Mapping[str, TokenizerLike], AS_GIVEN
     ],
     corpora: CorpusLike | None = None,
+    *,
+    inexact: bool = False,
     **options: Unpack[_EvaluationOptions],
 ) -> Results:
     """Compare tokenizers, BPE or not, on corpora. Each corpus is read once.
@@ -54,9 +56,10 @@ def evaluate(
             `tokenizers.Tokenizer`s or `Result`s.
         corpora: As for `audit`, but a dict always holds corpora by name. Without any, all the text
             of `parallel` is the one corpus.
+        inexact: Use the closest tokenizer for another format's file, if there is no exact one.
     """
     evaluation = prepare_evaluation(reporter, corpora, options)
-    return evaluation.run([_named_folders(tokenizers, reporter)])
+    return evaluation.run([_named_folders(tokenizers, reporter, inexact)])
 
 
 def prepare_evaluation(reporter: Reporter, corpora: Any, options: Mapping[str, Any]) -> Evaluation:
@@ -87,6 +90,8 @@ def audit(
     reporter: Reporter,
     tokenizer: TokenizerLike,
     corpus: CorpusLike | None = None,
+    *,
+    inexact: bool = False,
     **options: Unpack[MeasuringOptions],
 ) -> AuditResult:
     """Find the tokens of a BPE tokenizer that should not be there, and gaps among its numbers.
@@ -95,10 +100,11 @@ def audit(
         tokenizer: A folder, a tokenizer.json, a model id, a `tokenizers.Tokenizer` or a `Result`.
         corpus: A path, a dict of a source's keys, an iterable of strings, a list of sources, or a
             dict of any of those by name. The text that the tokenizer was trained on tells most.
+        inexact: Use the closest tokenizer for another format's file, if there is no exact one.
     """
     if not (sources := open_corpora(corpus, reporter, options)):
         raise RecipeError("there is no text to audit on. Give --corpus or --recipe.")
-    folder = open_folder(tokenizer, reporter, inexact=True).require_bpe()
+    folder = open_folder(tokenizer, reporter, inexact=inexact).require_bpe()
     threads = options.get("threads") or usable_cores()
     with compiling_for(reporter):
         measurement = Measurement(folder, follows_documents=True)
@@ -129,14 +135,14 @@ def _warn_of_shared_files(
         )
 
 
-def _named_folders(tokenizers: Any, reporter: Reporter) -> list[TokenizerFolder]:
+def _named_folders(tokenizers: Any, reporter: Reporter, inexact: bool) -> list[TokenizerFolder]:
     if isinstance(tokenizers, str) or not isinstance(tokenizers, Iterable):
         tokenizers = [tokenizers]
     is_named = isinstance(tokenizers, Mapping)
     folders: dict[str, TokenizerFolder] = {}
     for number, one in enumerate(tokenizers, 1):
         given, name = (tokenizers[one], one) if is_named else (one, None)
-        folder = open_folder(given, reporter, name, inexact=True)
+        folder = open_folder(given, reporter, name, inexact=inexact)
         if folder.name in folders and folder.source:
             raise RecipeError(f"{folder.name} is given twice. Name each tokenizer once.")
         if folder.name in folders:  # Tokenizers in memory have no path to tell them apart.

@@ -27,12 +27,13 @@ def show(
     tokenizer: TokenizerLike,
     text: list[str],
     ids: bool = False,
+    inexact: bool = False,
     **options: Unpack[Options],
 ) -> ShowResult:
     """The tokens and ids of a text, as a table. With `ids`, the words are ids to look up."""
     if len(text) > 1 and not ids:
         raise RecipeError("put the text in quotes, or add --ids to look up ids.")
-    finished = open_folder(tokenizer, reporter, inexact=True).require_bpe().tokenizer
+    finished = open_folder(tokenizer, reporter, inexact=inexact).require_bpe().tokenizer
     coloured = sys.stdout.isatty() and not os.environ.get("NO_COLOR")
     return (show_ids if ids else show_text)(finished, " ".join(text), coloured)
 
@@ -65,7 +66,8 @@ def diff(
     new: TokenizerLike,
     corpus: CorpusLike | None = None,
     *,
-    expect: Literal["same", "compatible"] | None = None,
+    expect: Literal["same", "compatible", "extends"] | None = None,
+    inexact: bool = False,
     **options: Unpack[MeasuringOptions],
 ) -> DiffResult:
     """Find what changed from one BPE tokenizer to another.
@@ -73,10 +75,14 @@ def diff(
     Args:
         old, new: A folder, a tokenizer.json, a model id, a `tokenizers.Tokenizer` or a `Result`.
         corpus: Text in which to find lines that the two cut differently, as for `audit`.
-        expect: Raise TokTrainError unless the two are the "same", or "compatible".
+        expect: Raise TokTrainError unless the two are the "same", or "compatible", or the new one
+            "extends" the old one.
+        inexact: Use the closest tokenizer for another format's file, if there is no exact one.
     """
     sources, threads = open_corpora(corpus, reporter, options), options.get("threads")
-    before, after = (open_folder(one, reporter, inexact=True).require_bpe() for one in (old, new))
+    before, after = (
+        open_folder(one, reporter, inexact=inexact).require_bpe() for one in (old, new)
+    )
     result = diff_of(before, after)
     for warning in result.warnings:
         reporter.warn(warning)

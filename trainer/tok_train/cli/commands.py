@@ -9,6 +9,7 @@ from tok_train.cli.options import (
     COMPARISON,
     CORPUS,
     CORPUS_RECIPE,
+    INEXACT,
     MEASURING,
     RECIPE,
     SET,
@@ -102,12 +103,15 @@ _MEASURING = {
         | {
             "text": argument("TEXT", "The text to encode, in quotes.", list[str]),
             "ids": option("--ids", "TEXT lists ids to look up, such as 17 300-305."),
-        },
+        }
+        | INEXACT,
         "tok_train.api.inspection:show",
     ),
     "eval": Command(
         "Compare tokenizers on corpora, or across languages.",
-        {"tokenizers": _TOKENIZERS, "corpora": CORPUS, "recipe": CORPUS_RECIPE} | COMPARISON,
+        {"tokenizers": _TOKENIZERS, "corpora": CORPUS, "recipe": CORPUS_RECIPE}
+        | COMPARISON
+        | INEXACT,
         "tok_train:evaluate",
     ),
     "sweep": Command(
@@ -121,7 +125,7 @@ _MEASURING = {
     ),
     "audit": Command(
         "Find secrets, spam, unused tokens and gaps in a vocabulary.",
-        TOKENIZER | MEASURING | STRICT,
+        TOKENIZER | MEASURING | INEXACT | STRICT,
     ),
 }
 
@@ -134,9 +138,12 @@ _CHECKING = {
         {
             "old": argument("OLD", "A folder, a tokenizer file or a model id."),
             "new": argument("NEW", "The tokenizer to compare with OLD."),
-            "expect": option("--expect same|compatible", "Exit with status 1 unless NEW is that."),
+            "expect": option(
+                "--expect same|compatible|extends", "Exit with status 1 unless NEW is that."
+            ),
         }
-        | MEASURING,
+        | MEASURING
+        | INEXACT,
     ),
     "rebuild": Command(
         "Train a folder again from its manifest, and compare the files.",
@@ -185,7 +192,7 @@ _EDITING = {
     ),
     "export": Command(
         "Write a tokenizer in another format, if that is exact.",
-        TOKENIZER | output() | {"format": _FORMAT},
+        TOKENIZER | output() | {"format": _FORMAT} | INEXACT,
     ),
     "import": Command(
         "Write the standard folder for a tokenizer in another format.",
@@ -201,10 +208,8 @@ _EDITING = {
                 "--special-tokens FILE",
                 "JSON of tokens and ids; or one a line, to follow the last id.",
             ),
-            "inexact": option(
-                "--inexact", "Write the closest tokenizer, and say where it differs."
-            ),
-        },
+        }
+        | INEXACT,
         "tok_train:import_tokenizer",
     ),
 }

@@ -55,6 +55,7 @@ TOKENIZER = {
 RECIPE = {"recipe": argument("RECIPE", "A YAML recipe.", Path)}
 SET = option("--set KEY=VALUE", "Change a dotted key of the recipe to a YAML value.", list[str])
 STRICT = {"strict": option("--strict", "Exit with status 1 if there is a warning.")}
+INEXACT = {"inexact": option("--inexact", "Accept the closest result, if none gives the same ids.")}
 PRINTING = {
     "as_json": option("--json", "Print the result as JSON."),
     "quiet": option("--quiet -q", "Print no progress, notes or summary of what was written."),

@@ -39,7 +39,7 @@ class ExportResult(CommandResult):
 
 
 def export_format(
-    source: TokenizerFolder, name: str, output: Path, force: bool, reporter: Reporter
+    source: TokenizerFolder, name: str, output: Path, force: bool, inexact: bool, reporter: Reporter
 ) -> ExportResult:
     """Add the files of one format to a folder, and list them in its manifest if it has one."""
     require_sound_ids(source)

@@ -83,7 +83,8 @@ def read_format(
         if reasons := "; ".join(parts.differences):
             if not inexact:
                 raise Inexact(
-                    f"{reasons}. `tok-train import --inexact` writes the closest tokenizer"
+                    f"{reasons}. `tok-train import --inexact` writes the closest tokenizer; with "
+                    "that flag, `show`, `eval`, `audit` and `diff` use it"
                 )
             parts.warnings.append(f"the closest tokenizer is used, which is not exact: {reasons}.")
     except OtherAlgorithm as algorithm:

@@ -47,6 +47,8 @@ def recipe_from(source: TokenizerFolder, reporter: Reporter) -> str:
     }
     if tokenizer.byte_fallback and not tokenizer.byte_level:
         recipe["model"] |= {"byte_fallback": True, "byte_fallback_at": _byte_fallback_at(tokenizer)}
+    if not tokenizer.byte_level and tokenizer.model["fuse_unk"] != tokenizer.byte_fallback:
+        recipe["model"]["fuse_unk"] = tokenizer.model["fuse_unk"]
     recipe["model"] |= {key: tokenizer.model[key] for key in _AFFIXES if tokenizer.model[key]}
     optional = _token_keys(tokenizer) | {"roles": source.roles, "output": _output(source)}
     recipe |= {key: value for key, value in optional.items() if value}
@@ -153,8 +155,6 @@ def _losses(source: TokenizerFolder) -> list[str]:
     losses = [f"model.{key}: {json.dumps(model[key])}" for key in options if model.get(key)]
     losses += [key for key in ("truncation", "padding") if getattr(tokenizer, key)]
     unknown = model.get("unk_token")
-    if unknown and bool(model.get("fuse_unk")) != tokenizer.byte_fallback:
-        losses.append("model.fuse_unk, which follows byte_fallback here")
     if unknown and unknown not in tokenizer.specials:
         losses.append(f"the unknown token {quoted(unknown)}, which is not a special token there")
     if (

@@ -80,7 +80,8 @@ class Plan:
     def tokenizer(self, ids: Arrangement, merges: Sequence[tuple[str, str]]) -> FinishedTokenizer:
         fallback = self.recipe.model.byte_fallback
         unknown = None if self.byte_level else self.roles.get("unk")
-        model = {"unk_token": unknown, "fuse_unk": fallback, "byte_fallback": fallback}
+        fuses = fallback if self.recipe.model.fuse_unk is None else self.recipe.model.fuse_unk
+        model = {"unk_token": unknown, "fuse_unk": fuses, "byte_fallback": fallback}
         return FinishedTokenizer.of(
             dict(zip(ids.tokens, range(len(ids.tokens)), strict=True)),
             merges,
@@ -104,7 +105,7 @@ class Plan:
 
     def _check_model(self) -> None:
         model = self.recipe.model
-        for key in ("byte_fallback", "alphabet_limit", "initial_alphabet"):
+        for key in ("byte_fallback", "fuse_unk", "alphabet_limit", "initial_alphabet"):
             if self.byte_level and getattr(model, key):
                 raise KeyProblem(
                     ("model", key), "this needs `alphabet: characters`. Set that, or remove it."

@@ -3,7 +3,7 @@
 import os
 import re
 import typing
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -12,7 +12,7 @@ from pydantic_core import ErrorDetails
 
 from tok_train.recipe.extending import extended, read_recipe
 from tok_train.recipe.origin import Origin
-from tok_train.recipe.schema import Recipe
+from tok_train.recipe.schema import Recipe, written_paths
 from tok_train.recipe.settings import Settings, apply_settings
 from tok_train.recipe.settings import plain_values as plain_values
 from tok_train.recipe.yaml_reader import YamlDocument
@@ -80,15 +80,6 @@ def checked_recipe(origin: Origin) -> LoadedRecipe:
         origin.paths[key] = origin.folder(*key) / Path(path).expanduser()
     name = recipe.name or (origin.path.stem if origin.path else "tokenizer")
     return LoadedRecipe(recipe.model_copy(update={"name": name}), origin)
-
-
-def written_paths(section: object, key: Key = ()) -> Iterator[tuple[Key, str]]:
-    """Each path of a recipe as it is written, by the `path_keys` of its sections."""
-    if isinstance(section, BaseModel | list):
-        for name, value in enumerate(section) if isinstance(section, list) else section:
-            if isinstance(value, str) and name in getattr(section, "path_keys", ()):
-                yield (*key, name), value
-            yield from written_paths(value, (*key, name))
 
 
 def _check_spelling(origin: Origin) -> None:

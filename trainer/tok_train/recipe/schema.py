@@ -1,16 +1,20 @@
 """The keys of a recipe, with their types, ranges and defaults."""
 
-from typing import Annotated, Any, ClassVar, Literal
+from collections.abc import Iterator
+from functools import reduce
+from typing import Annotated, Any, ClassVar, Literal, cast
 
-from pydantic import AfterValidator, BeforeValidator, Field, TypeAdapter
+from pydantic import AfterValidator, BaseModel, BeforeValidator, Field, TypeAdapter
 
 from tok_train.recipe.section import Count, Fraction, Id, Section, Text, Texts, listed, under
 from tok_train.recipe.source import Source
 from tok_train.recipe.tokens import AddedToken, Block, RequiredTokens, Roles, as_blocks
+from tok_train.runtime.errors import Key
 from tok_train.runtime.redaction import redacted
 from tok_train.runtime.text import quoted
 from tok_train.tokenizer.finished import MOST_IDS
 
+Allowed = Literal["lost_text", "inexact", "secrets", "missed_target"]
 FIXED_BY_BASE = ("normalizer", "pre_tokenizer", "digits", "decoder", "superwords")
 
 
@@ -34,6 +38,8 @@ class Model(Section):
     """For characters: one that the alphabet lacks becomes its bytes, <0x00> to <0xFF>."""
     byte_fallback_at: Id | None = None
     """The id of <0x00>. By default the byte tokens follow the first block at the start."""
+    fuse_unk: bool | None = None
+    """A run of unknown characters becomes one unknown token. By default as `byte_fallback`."""
     alphabet_limit: Count | None = None
     """For characters: keep only this many, the commonest."""
     initial_alphabet: Annotated[list[_Character], BeforeValidator(listed)] = []
@@ -101,10 +107,10 @@ class Parity(Section):
 class ChatTemplate(Section):
     name: Literal["chatml", "chatml-tools"]
     """The built-in template."""
-    bos: bool = False
-    """Starts each chat with the bos token, as `add_bos` does for other text."""
+    bos: bool | None = None
+    """Starts each chat with the bos token. By default, if other text starts with it."""
     assistant_mask: bool | None = None
-    """Marks the replies with transformers' `generation` tag. By default only chatml-tools does."""
+    """Marks the replies with transformers' `generation` tag, unless it is false."""
 
 
 def _text_or_template(value: Any) -> Any:
@@ -187,10 +193,24 @@ class Recipe(Section):
     """Learn the last merges in a second pass, in which they may span spaces."""
     output: Output = Output()
     """Where the files go, and what else they hold."""
+    allow: Annotated[list[Allowed], BeforeValidator(listed)] = []
+    """The faults to accept: lost_text, inexact, secrets or missed_target."""
 
     def resolved(self) -> dict[str, Any]:
-        """The recipe for the manifest: with its defaults filled in, and no secrets in its URLs."""
+        """The recipe for the manifest: with its defaults filled in, and no secrets in its paths."""
         keys = self.model_dump(exclude={"extends": True, "output": {"dir"}})
         keys["corpus"] = [one.as_given() for one in self.corpus]
-        keys["base"] = redacted(keys["base"])
+        for (*place, name), path in written_paths(self):
+            section: Any = reduce(lambda outer, part: outer[part], place, cast(Any, keys))
+            if name in section:
+                section[name] = redacted(path)
         return {key: keys[key] for key in keys if not (self.base and key in FIXED_BY_BASE)}
+
+
+def written_paths(section: object, key: Key = ()) -> Iterator[tuple[Key, str]]:
+    """Each path of a recipe as it is written, by the `path_keys` of its sections."""
+    if isinstance(section, BaseModel | list):
+        for name, value in enumerate(section) if isinstance(section, list) else section:
+            if isinstance(value, str) and name in getattr(section, "path_keys", ()):
+                yield (*key, name), value
+            yield from written_paths(value, (*key, name))

@@ -1,8 +1,11 @@
-"""Keeps the passwords, tokens and signatures in URLs out of messages and output files."""
+"""Keeps keys, the secrets of URLs and the user's name out of messages and output files."""
 
+import os
 import re
 from collections.abc import Callable
 from typing import Any, TypeVar
+
+from tok_train.runtime.secrets import without_keys
 
 T = TypeVar("T")
 
@@ -42,8 +45,14 @@ _SIGNATURE = re.compile(
 )
 
 
+# A part of an HTTP URL's path that is too random for a name: it may be what grants access.
+_PATH = re.compile(r"(?<=://)[^\s/]+/[^\s?#]*")
+_PATH_PART = re.compile(r"(?<=/)[\w-]{16,}(?=/|$)", re.ASCII)
+_CHANGES_OF_KIND = re.compile(r"(?=[a-z][A-Z0-9]|[A-Z][0-9]|[0-9][A-Za-z])")
+
+
 def redacted(value: T) -> T:
-    """A text, or the texts in lists and dicts, with the secrets of any URL hidden.
+    """A text, or the texts in lists and dicts, without keys, the secrets of URLs, or home folder.
 
     >>> redacted("https://ann:pw@host/a.csv?download=true&sig=abc: cannot be read.")
     'https://***@host/a.csv?download=true&sig=***: cannot be read.'
@@ -55,8 +64,29 @@ def redacted(value: T) -> T:
             return parameter
         return f"{key}={_HIDDEN}" if content.strip("=") else _HIDDEN
 
-    result: T = _rewritten(value, f"{_HIDDEN}@", hide)
+    def rewrite(text: str) -> str:
+        text = without_keys(_rewritten(text, f"{_HIDDEN}@", hide))
+        if "://" in text:
+            text = _PATH.sub(lambda path: _PATH_PART.sub(_hide_random, path[0]), text)
+        return _without_home(text)
+
+    result: T = _each_text(value, rewrite)
     return result
+
+
+def _hide_random(part: re.Match[str]) -> str:
+    """A commit's hash is kept: it grants nothing, and says which files were read."""
+    is_commit = re.fullmatch("[0-9a-f]{40}", part[0])
+    is_random = len(_CHANGES_OF_KIND.findall(part[0])) >= max(len(part[0]) // 4, 6)
+    return _HIDDEN if is_random and not is_commit else part[0]
+
+
+def _without_home(text: str) -> str:
+    """The home folder holds the user's name."""
+    home = os.path.expanduser("~").rstrip("/\\")  # noqa: PTH111 (Path.home may raise)
+    if len(home) < 2 or home not in text:
+        return text
+    return re.sub(rf"(?<![\w./\\~-]){re.escape(home)}(?![\w.-])", "~", text)
 
 
 def unsigned(value: T) -> T:
@@ -71,16 +101,20 @@ def unsigned(value: T) -> T:
     def drop(parameter: str) -> str:
         return "" if _SIGNATURE.fullmatch(parameter.partition("=")[0]) else parameter
 
-    result: T = _rewritten(value, "", drop)
+    result: T = _each_text(value, lambda text: _rewritten(text, "", drop))
     return result
 
 
-def _rewritten(value: Any, credentials: str, rewrite: Callable[[str], str]) -> Any:
+def _each_text(value: Any, rewrite: Callable[[str], str]) -> Any:
     if isinstance(value, dict):
-        return {key: _rewritten(inner, credentials, rewrite) for key, inner in value.items()}
+        return {key: _each_text(inner, rewrite) for key, inner in value.items()}
     if isinstance(value, list):
-        return [_rewritten(inner, credentials, rewrite) for inner in value]
-    if not isinstance(value, str) or "/" not in value:
+        return [_each_text(inner, rewrite) for inner in value]
+    return rewrite(value) if isinstance(value, str) else value
+
+
+def _rewritten(value: str, credentials: str, rewrite: Callable[[str], str]) -> str:
+    if "/" not in value:
         return value
     return _QUERY.sub(
         lambda match: match[1] + "&".join(filter(None, map(rewrite, match[2].split("&")))),

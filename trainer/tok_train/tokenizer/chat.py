@@ -33,7 +33,7 @@ def load_template(given: str | Json, path: Path | None = None) -> str:
 
 
 @cache
-def _built_in(name: str, bos: bool = False, assistant_mask: bool | None = None) -> str:
+def _built_in(name: str, bos: bool | None = None, assistant_mask: bool | None = None) -> str:
     text = read_text(_FOLDER / f"{name}.jinja")
     if assistant_mask is False:
         text = re.sub(r" *\{%- (end)?generation %\}\n", "", text)

@@ -7,8 +7,8 @@ from pathlib import Path
 
 from tok_train.methods.method import Method
 from tok_train.planning.job import Job
-from tok_train.recipe.loading import written_paths
 from tok_train.recipe.origin import Origin
+from tok_train.recipe.schema import written_paths
 from tok_train.runtime.errors import Key, dotted
 from tok_train.runtime.json_files import Json
 from tok_train.tokenizer.file_names import MANIFEST

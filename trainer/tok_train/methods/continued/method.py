@@ -51,7 +51,7 @@ _FRAMING_KEYS = ("add_bos", "add_eos", "post_processor", "roles")
 class Continued(Method):
     def __init__(self, recipe: Recipe, settings: Base, origin: Origin) -> None:
         clashes: list[Key] = [(key,) for key in FIXED_BY_BASE if key in recipe.model_fields_set]
-        options = ("byte_fallback", "continuing_subword_prefix", "end_of_word_suffix")
+        options = ("byte_fallback", "fuse_unk", "continuing_subword_prefix", "end_of_word_suffix")
         clashes += [("model", key) for key in options if getattr(recipe.model, key)]
         if clashes:
             raise KeyProblem(clashes[0], "`base` brings its own pipeline. Remove this key.")
