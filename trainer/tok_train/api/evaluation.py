@@ -27,7 +27,6 @@ from tok_train.evaluation.metrics import Results
 from tok_train.evaluation.page import PageFile
 from tok_train.evaluation.run import Evaluation
 from tok_train.runtime.errors import RecipeError
-from tok_train.runtime.kernels.compiled_cache import compiling_for
 from tok_train.runtime.machine import usable_cores
 from tok_train.runtime.reporting import Reporter
 from tok_train.runtime.text import some_of
@@ -106,9 +105,8 @@ def audit(
         raise RecipeError("there is no text to audit on. Give --corpus or --recipe.")
     folder = open_folder(tokenizer, reporter, inexact=inexact).require_bpe()
     threads = options.get("threads") or usable_cores()
-    with compiling_for(reporter):
-        measurement = Measurement(folder, follows_documents=True)
-        result = audit_of(measurement, compare([measurement], sources, reporter, threads))
+    measurement = Measurement(folder, follows_documents=True)
+    result = audit_of(measurement, compare([measurement], sources, reporter, threads))
     for warning in result.warnings:
         reporter.warn(warning)
     return result

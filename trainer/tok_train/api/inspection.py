@@ -14,7 +14,6 @@ from tok_train.evaluation.corpora import open_corpora
 from tok_train.evaluation.diff import DiffResult, diff_of
 from tok_train.evaluation.show import ShowResult, show_ids, show_text
 from tok_train.runtime.errors import RecipeError, TokTrainError
-from tok_train.runtime.kernels.compiled_cache import compiling_for
 from tok_train.runtime.machine import usable_cores
 from tok_train.runtime.reporting import Reporter
 from tok_train.verification import checks
@@ -87,8 +86,7 @@ def diff(
     for warning in result.warnings:
         reporter.warn(warning)
     if sources:
-        with compiling_for(reporter):
-            comparer = LineComparer(before.tokenizer, after.tokenizer, before.name, after.name)
+        comparer = LineComparer(before.tokenizer, after.tokenizer, before.name, after.name)
     for name, source in sources.items():
         result.corpora[name] = comparer.compare(name, source, reporter, threads or usable_cores())
     try:

@@ -20,7 +20,6 @@ from tok_train.evaluation.metrics import (
 from tok_train.evaluation.page import PageFile, PagePart, render_page
 from tok_train.evaluation.variants import Settings
 from tok_train.runtime.errors import TokTrainError
-from tok_train.runtime.kernels.compiled_cache import compiling_for
 from tok_train.runtime.reporting import Reporter
 from tok_train.runtime.text import listed, quoted
 from tok_train.tokenizer.folder import TokenizerFolder
@@ -80,9 +79,8 @@ class Evaluation:
             variants: The settings of a sweep's tokenizers by name, for the page.
         """
         gathered = _Gathered()
-        with compiling_for(self.reporter):
-            for folders in groups:
-                self._measure(folders, gathered)
+        for folders in groups:
+            self._measure(folders, gathered)
         results = replace(
             gathered.results, _has_corpora=bool(self.corpora), _has_details=self.details
         )

@@ -9,7 +9,6 @@ from tok_train.counting.inputs import Inputs
 from tok_train.planning.corpus_review import review_corpus
 from tok_train.planning.job import Job
 from tok_train.planning.plan import Plan
-from tok_train.runtime.kernels.compiled_cache import compiling_for
 from tok_train.splitting.fast import splitting_path
 from tok_train.training.results import CheckResult, FoundFile, FoundSource, IdBlock, Splitter
 
@@ -17,8 +16,7 @@ from tok_train.training.results import CheckResult, FoundFile, FoundSource, IdBl
 def check_job(job: Job) -> CheckResult:
     """Describe a prepared job, after reading the start of a few of its local files."""
     plan = job.plan
-    with compiling_for(job.reporter):
-        read = review_corpus(plan, job.inputs, ReadContext.of(job.reporter))
+    read = review_corpus(plan, job.inputs, ReadContext.of(job.reporter))
     paths = [splitting_path(plan.learning)]
     if plan.start.reads_text_twice:
         paths.append(splitting_path(plan.exported))

@@ -2,7 +2,7 @@
 
 import tempfile
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -28,7 +28,6 @@ from tok_train.recipe.loading import LoadedRecipe
 from tok_train.runtime.budget import Allowance, OverBudget
 from tok_train.runtime.errors import RecipeError, TokTrainError
 from tok_train.runtime.json_files import Json
-from tok_train.runtime.kernels.compiled_cache import compiling_beside
 from tok_train.runtime.machine import release_memory
 from tok_train.runtime.reporting import Reporter
 from tok_train.runtime.resources import Resources, RunOptions
@@ -85,8 +84,8 @@ class Run:
             self._destination(options.force) as (target, scratch),
             options.resources(scratch, job.reporter) as resources,
             plan.origin.locating(),
-            _merge_kernels(resources),
         ):
+            compile_kernels()
             with suppress(OverBudget), job.reporter.phase("preparing"):
                 context = ReadContext.of(job.reporter, Allowance(_REVIEW_MEMORY))
                 review_corpus(plan, self._inputs, context)
@@ -209,11 +208,3 @@ class Run:
         folder = TokenizerFolder.of(name, tokenizer, config).with_files(files)
         has_card = recipe.output.model_card
         return folder.with_manifest(keys, plan.free_slots, folder.files, has_card), summary
-
-
-def _merge_kernels(resources: Resources) -> AbstractContextManager[None]:
-    """The merge kernels take half the compile time, so a spare core compiles them meanwhile."""
-    if resources.threads > 1 and not resources.budget.is_tight:
-        return compiling_beside(compile_kernels)
-    compile_kernels()
-    return nullcontext()
