@@ -30,7 +30,6 @@ from helpers.corpora import (
 )
 from tok_train.corpus import damage
 from tok_train.corpus.containers.streams import zstd
-from tok_train.corpus.readers import json as json_values
 from tok_train.corpus.sources.opening import open_iterable
 from tok_train.runtime.errors import TokTrainError
 
@@ -221,9 +220,10 @@ def test_a_line_past_the_limit(pack, monkeypatch):
 
 def test_other_records_past_the_limit(monkeypatch):
     monkeypatch.setattr(damage, "MOST_RECORD_BYTES", 200)
-    monkeypatch.setattr(json_values, "BLOCK_BYTES", 16)
-    assert "line 2, the record is larger" in message("a.json", in_array(b'"%b"' % (b"x" * 999)))
-    assert "line 3, the record is larger" in message("a.csv", b"text\na\n" + b"x" * 999_999)
+    with small_sizes():
+        assert "line 2: the record is larger" in message("a.json", in_array(b'"%b"' % (b"x" * 999)))
+        assert read("a.json", on_error="skip").texts == ["a", "b"]
+        assert "offset 7, the record is larger" in message("a.csv", b"text\na\n" + b"x" * 999_999)
 
 
 REFUSED = {
@@ -236,7 +236,7 @@ REFUSED = {
     "noise.gz": (gzip.compress(NOISE), "seems to be binary data"),
     "a.lz4": (b"\x04\x22\x4d\x18abc", "seems to be LZ4 data"),
     "a.xlsx": (as_zip({"[Content_Types].xml": b"<a/>"}), "a document or a package"),
-    "wide.txt": ("the mill\n".encode("utf-16-le"), "set `encoding: utf-16-le`"),
+    "wide.txt": ("the mill\n".encode("utf-16-le"), "name its `encoding`"),
     "pointer.jsonl": (b"version https://git-lfs.github.com/spec/v1\n", "Git LFS pointer"),
     "page.parquet": (b"<html>Not found</html>", "does not start as Parquet files do"),
     "two.jsonl": (b'{"q": "a", "a": "b", "n": 1}', "Its columns are 'q', 'a', 'n'"),

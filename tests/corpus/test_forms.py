@@ -34,8 +34,7 @@ from helpers.corpora import (
     small_sizes,
 )
 from tok_train.corpus.containers.streams import zstd
-from tok_train.corpus.readers import reader
-from tok_train.recipe.source import Format
+from tok_train.recipe.source import FileFormat
 
 LINES = sentences(200)
 TEXT = "".join(LINES)
@@ -269,6 +268,9 @@ def test_many_tar_files_joined_with_cat():
     assert read_bytes("a.tar", as_tar({"a.txt": b"a"}) * 1200).texts == ["a"] * 1200
 
 
-@pytest.mark.parametrize("form", get_args(Format))
+@pytest.mark.parametrize("form", get_args(FileFormat))
 def test_each_format_has_a_reader(form):
-    assert callable(reader(form))
+    others = {"text": PLAIN, "fasta": ">a\nAC", "word-counts": "a\t1", "json": ARRAY}
+    tables = {"jsonl": JSONL, "csv": CSV, "tsv": TSV}
+    binary = {"parquet": as_parquet(ROWS), "arrow": as_arrow(ROWS)}
+    assert read_bytes("a", (others | tables | binary)[form], format=form).texts

@@ -242,12 +242,12 @@ def test_cluster_workers_share_the_files(hub, unit_for_each_file, form):
     assert (result.manifest, expected["sources"][0]["documents"]) == (expected, len(texts))
 
 
-def test_superwords_sample_even_a_small_dataset_as_earlier_releases_did(hub):
+def test_superwords_read_a_small_dataset_whole_like_any_small_source(hub):
     publish(hub, "parquet")
     recipe = {"vocab_size": 330, "corpus": {"dataset": "org/mill"}, "if_short": "pad"}
     tok_train.train(recipe | {"superwords": {"merges": 5, "sample": 0.2}}, output="out")
     (source,) = read_json("out/manifest.json")["superword_sources"]
-    assert 0 < source["documents"] < len(LINES) / 2
+    assert source["documents"] == len(LINES)
 
 
 def test_shards_of_a_local_dataset_that_changed_are_not_added_up(hub):

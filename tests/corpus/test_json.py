@@ -8,8 +8,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from helpers.corpora import as_jsonl, read_bytes, rows_of, sentences
+from tok_train.corpus.containers import streams
 from tok_train.corpus.parsing import json_kernel
-from tok_train.corpus.readers import json as json_values
 
 KEYS = st.sampled_from(["text", "doc", "tex", "texts", "", "é"])
 STRINGS = st.text(st.sampled_from('ab "\\/\n\t\0\x7fé水\uffff🌾\U0010ffff'), max_size=20)
@@ -87,9 +87,19 @@ def test_other_columns_may_hold_huge_numbers_and_bad_bytes():
 
 @pytest.mark.parametrize("block", [1, 7, 64])
 def test_an_array_is_read_across_blocks(block, monkeypatch):
-    monkeypatch.setattr(json_values, "BLOCK_BYTES", block)
+    monkeypatch.setattr(streams, "BLOCK_BYTES", block)
     lines = sentences(30)
     found = read_bytes(
         "a.json", json.dumps([*rows_of(lines), 12345.5], ensure_ascii=False), on_error="skip"
     )
     assert (found.texts, found.stats.skipped) == (lines, 1)
+
+
+@settings(max_examples=60)
+@given(st.lists(RECORDS, max_size=4), st.sampled_from([None, 1, "\t"]), st.integers(1, 40))
+def test_any_array_gives_what_json_reads(records, indent, block):
+    content = json.dumps(records, indent=indent).replace("\n", "\r\n")
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(streams, "BLOCK_BYTES", block)
+        found = read_bytes("a.json", content + content, field="text")
+    assert found.texts == [record["text"] for record in records * 2 if record["text"]]

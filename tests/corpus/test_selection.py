@@ -80,7 +80,6 @@ def test_a_new_key_turns_every_shortcut_off(monkeypatch, tmp_path):
         shout: bool = False
 
     monkeypatch.setitem(source_keys.SOURCE_KINDS, "path", {"shout"})
-    monkeypatch.setattr(small_files, "_FEWEST_FILES", 2)
     save("data/small.txt", "mill")
     save("data/large.txt", "mill " * 1000)
 
@@ -90,7 +89,7 @@ def test_a_new_key_turns_every_shortcut_off(monkeypatch, tmp_path):
         return [reader for unit in plan.units for reader in unit.readers]
 
     assert isinstance(readers()[-1], small_files.SmallFiles) and len(readers()) > 2
-    assert [(one.stored.name, one.stretch, one.source.shout) for one in readers(shout=True)] == [
+    assert [(one.stored.name, one.span, one.source.shout) for one in readers(shout=True)] == [
         (name, opening.WHOLE_FILE, True) for name in ("data/large.txt", "data/small.txt")
     ]
     with pytest.raises(ValueError, match="`shout` does not apply to a generator source"):

@@ -29,9 +29,9 @@ from helpers.corpora import (
     small_sizes,
 )
 from tok_train.corpus.batch import BATCH_BYTES, TextSource
-from tok_train.corpus.containers.unwrapping import FileReader
 from tok_train.corpus.context import ReadContext
 from tok_train.corpus.detection.file_formats import LFS_POINTER
+from tok_train.corpus.sources.files import FileReader
 from tok_train.corpus.sources.opening import open_iterable, open_source
 from tok_train.corpus.sources.selection import ReadingUnit
 from tok_train.corpus.sources.small_files import SmallFiles
@@ -110,7 +110,7 @@ def test_a_file_that_changes_after_planning_is_refused(size):
     [
         ({"path": "none.txt"}, "none.txt: no such file or folder"),
         ({"path": "*.none"}, "matches no files"),
-        ({"path": "empty"}, "empty holds no files"),
+        ({"path": "empty"}, "empty matches no files, other than hidden"),
         ({"path": "images"}, "holds only binary files"),
         ({"path": "memory://none/*.txt"}, "matches no files"),
         ({"path": "memory://none.txt"}, "no such file or folder"),

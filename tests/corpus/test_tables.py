@@ -1,9 +1,15 @@
 """Tables without a header, and tables without quoting."""
 
+import csv
+import io
+
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 import tok_train
-from helpers.corpora import read, read_bytes, save
+from helpers.corpora import read, read_bytes, save, small_sizes
+from tok_train.corpus.parsing import columns
 from tok_train.runtime.errors import TokTrainError
 
 TEXTS = ["the river runs past the mill", "a cat sat on the wall", "rain again on Tuesday"]
@@ -34,7 +40,7 @@ def test_rows_that_quotes_glue_together_get_a_warning_whose_advice_works():
     save("a.tsv", GLUED)
     recipe = {"vocab_size": 256, "corpus": {"path": "a.tsv"}}
     (warning,) = tok_train.train(recipe).warnings
-    assert "a.tsv: lines 2 to 4" in warning and "`quoting: false`" in warning
+    assert "a.tsv, line 2: 3 lines" in warning and "`quoting: false`" in warning
     assert tok_train.check(recipe).warnings == [warning]
     plain, quoted = read("a.tsv", quoting=False), read("a.tsv", quoting=True)
     assert (plain.stats.documents, plain.stats.bytes, plain.stats.warnings) == (4, 39, [])
@@ -70,3 +76,36 @@ def test_a_row_under_a_full_row_is_no_header(first):
 def test_empty_lines_make_no_header_of_a_labelled_row(rows):
     with pytest.raises(TokTrainError, match="'Content Type', 'Content'"):
         read_bytes("a.csv", "Content Type,Content\n" + rows)
+
+
+CELLS = st.text(st.sampled_from('ab水 ,\t"\n\r'), max_size=8)
+
+
+@settings(max_examples=150)
+@given(
+    st.lists(st.tuples(CELLS, CELLS), max_size=12),
+    st.sampled_from([csv.QUOTE_MINIMAL, csv.QUOTE_ALL]),
+    st.sampled_from([["text"], ["text", "id"]]),
+    st.integers(1, 60),
+)
+def test_what_csv_writes_is_read_back_in_blocks_of_any_size(rows, quoting, field, batch):
+    text = io.StringIO()
+    csv.writer(text, quoting=quoting).writerows([("id", "text"), *rows])
+    kept = [row[::-1][: len(field)] for row in rows if "".join(row).strip()]
+    with small_sizes(piece=999, batch=batch):
+        found = read_bytes("a.csv", text.getvalue(), field=field, delimiter=",")
+    assert found.texts == [cell for row in kept for cell in row if cell]
+    assert found.stats.documents == len(kept) * len(field)
+
+
+def test_pyarrow_reads_regular_rows_and_python_names_the_line_of_a_fault(monkeypatch):
+    blocks, by_pyarrow = [], columns.table_texts
+    monkeypatch.setattr(
+        columns, "table_texts", lambda *given: blocks.append(by_pyarrow(*given)) or blocks[-1]
+    )
+    rows = "id,text\r" + '1,"a ""b""\rc"\r' * 50
+    with small_sizes(piece=999, batch=100):
+        assert read_bytes("a.csv", rows).texts == ['a "b"\rc'] * 50
+        assert sum(len(block.ends) for block in blocks) > 45
+        with pytest.raises(TokTrainError, match="line 102: a quoted field is not closed"):
+            read_bytes("a.csv", rows + '2,"a" b\r' + rows)

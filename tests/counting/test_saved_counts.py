@@ -7,7 +7,7 @@ import pytest
 import tok_train
 from helpers.training import ENGLISH, ROOT, VIETNAMESE, merges_of, train
 from tok_train import RecipeError
-from tok_train.counting.saved import markers
+from tok_train.counting import markers
 
 EN, VI = {"name": "en", "path": "en.txt"}, {"name": "vi", "path": "vi.txt"}
 SAVED = {"counts": "all.parquet"}

@@ -71,7 +71,7 @@ def test_an_object_that_is_replaced_while_it_is_read(put, monkeypatch):
 
     monkeypatch.setattr(S3FileSystem, "_cat_file", replacing)
     S3FileSystem.clear_instance_cache()
-    with pytest.raises(TokTrainError, match="changed while"):
+    with pytest.raises(TokTrainError, match="changed after"):
         read(f"{root}/a.txt")
 
 

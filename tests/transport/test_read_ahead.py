@@ -113,13 +113,13 @@ def test_a_file_that_changes_between_blocks_is_an_error(site):
 
     site.files["a.txt"] = "\n".join(NOISE).encode()
     site.fail(change, after=1)
-    with pytest.raises(TokTrainError, match="changed while"):
+    with pytest.raises(TokTrainError, match="changed after"):
         read(f"{site.url}/a.txt", on_error="skip")
 
 
 @pytest.mark.parametrize("pack", [bytes, checked_zstd], ids=["Parquet", "only named so"])
 def test_remote_parquet_is_divided_like_a_local_file(site, monkeypatch, pack):
-    monkeypatch.setattr("tok_train.corpus.sources.opening._STRETCH_CUTS", 1)
+    monkeypatch.setattr("tok_train.corpus.sources.opening._SPAN_CUTS", 1)
     monkeypatch.setattr("tok_train.corpus.long_documents.FORCED_EVERY", 1)
     site.files["a.parquet"] = pack(FILES["a.parquet"]())
     save("a.parquet", site.files["a.parquet"])

@@ -64,7 +64,7 @@ def test_a_file_that_changes_is_an_error(flaky, monkeypatch):
             return super().read(size)
 
     monkeypatch.setattr(Flaky, "_open", lambda *_, **__: Changing(TEXT))
-    with pytest.raises(TokTrainError, match="changed while"):
+    with pytest.raises(TokTrainError, match="changed after"):
         read(f"{flaky}/a.txt", on_error="skip")
 
 

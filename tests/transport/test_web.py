@@ -136,7 +136,7 @@ def test_a_file_that_changes_between_ranges_is_an_error(site, has_ranges, has_et
 
     site.has_ranges, site.has_etags = has_ranges, has_etags
     site.fail(replace_file)
-    with pytest.raises(TokTrainError, match="changed while it was being read"):
+    with pytest.raises(TokTrainError, match="changed after"):
         text_of(site, on_error="skip")
 
 

@@ -298,9 +298,6 @@ class TextSource:
     commit: str | None = None
     # A digest of bytes from all over the source. Unlike `identity`, it is equal for a copy.
     content_digest: Callable[[], str] = str
-    # `superwords.sample` reads a small source whole, but samples even a small dataset: earlier
-    # releases did not know a dataset's size, and a recipe must keep its vocabulary.
-    is_always_sampled: bool = False
 
     def __post_init__(self) -> None:
         self.units = self.divide(self.keys)

@@ -11,9 +11,9 @@ from tok_train.counting.batch_counter import BatchCounter
 from tok_train.counting.counted import Counted
 from tok_train.counting.digests import source_digests
 from tok_train.counting.inputs import Inputs
+from tok_train.counting.markers import Markers
 from tok_train.counting.mixing import mixed
-from tok_train.counting.saved.markers import Markers
-from tok_train.counting.scheduling.checkpoint import Checkpoint, Progress, source_identities
+from tok_train.counting.scheduling.checkpoint import Checkpoint, Progress
 from tok_train.counting.scheduling.division import Shard, divide
 from tok_train.counting.scheduling.memory_shares import MemoryShares
 from tok_train.counting.scheduling.threads import ThreadedCount
@@ -22,6 +22,7 @@ from tok_train.runtime.errors import RecipeError
 from tok_train.runtime.reporting import Reporter
 from tok_train.runtime.resources import Resources
 from tok_train.runtime.sizes import byte_size
+from tok_train.runtime.versions import library_versions
 from tok_train.tokenizer.pipeline import Pipeline
 
 WHOLE = Shard()
@@ -57,8 +58,8 @@ def counting(
     memory = MemoryShares(resources)
     counter.allow_slow_path(memory.slow_path)
     store = TableStore(resources.workspace / name, memory.store)
-    identities = {} if resources.scheduler else source_identities(inputs, pipeline, shard, to_save)
-    checkpoint = Checkpoint(store, identities)
+    facts = pipeline.description(), library_versions()["tokenizers"], shard, to_save
+    checkpoint = Checkpoint(store, {} if resources.scheduler else inputs.source_identities(*facts))
     try:
         progress = checkpoint.restore(reporter)
         _tell_if_resumed(progress, reporter)

@@ -7,9 +7,8 @@ from functools import cached_property
 from pathlib import Path
 
 from tok_train.counting.inputs import Inputs
+from tok_train.counting.markers import Markers
 from tok_train.counting.mixing import WeightedSource, describe_sources, tempered, whole_weights
-from tok_train.counting.saved.markers import Markers
-from tok_train.counting.scheduling.checkpoint import corpus_identity
 from tok_train.counting.scheduling.division import Shard
 from tok_train.counting.table.packed import PARTITIONS
 from tok_train.counting.table.store import TableStore
@@ -80,7 +79,7 @@ class Counted:
 
         metadata = CountMetadata(
             self.pipeline.description(),
-            corpus_identity(self.inputs),
+            self.inputs.corpus_identity(),
             self.shard,
             self.untempered,
             self.markers,
@@ -91,7 +90,7 @@ class Counted:
             for number in range(len(self.untempered))
             for words in summed(self.store.tables({number: 1}), memory, threads, _SAVED_RANGES)
         )
-        return write_counts(path, metadata, parts, resources.workspace / "counts.partial")
+        return write_counts(path, metadata, parts)
 
 
 def _for_summing(resources: Resources) -> tuple[int, int]:

@@ -8,7 +8,9 @@ from tok_train.corpus.batch import TextSource
 from tok_train.corpus.sources.arguments import GivenSource
 from tok_train.corpus.sources.opening import open_sources
 from tok_train.counting.mixing import WeightedSource, check_shares
+from tok_train.counting.scheduling.checkpoint import digest
 from tok_train.runtime.errors import KeyProblem
+from tok_train.runtime.redaction import unsigned
 from tok_train.runtime.reporting import Reporter
 from tok_train.tokenizer.pipeline import Pipeline
 
@@ -37,12 +39,30 @@ class Inputs:
     def entries(self) -> list[WeightedSource]:
         return [WeightedSource.declared(one, number) for number, one in enumerate(self.given)]
 
+    def corpus_identity(self) -> str:
+        """A hash that is equal for the shards of one corpus, even if they read copies of it."""
+        keys = [unsigned(one.keys.model_dump(exclude_defaults=True)) for one in self.given]
+        contents = [
+            ([(file.name, file.size) for file in source.files], source.content_digest())
+            for source in self.text_sources.values()
+        ]
+        return digest(keys, contents)
+
+    def source_identities(self, *facts: object) -> dict[int, str]:
+        """For each source of text that can be resumed, a hash of its files, keys and `facts`."""
+        return {
+            number: digest(
+                one.identity, one.content_digest(), unsigned(one.keys.model_dump()), facts
+            )
+            for number, one in self.text_sources.items()
+            if one.identity
+        }
+
     def sampled(self, fraction: float) -> "Inputs":
         """The same files, of which this fraction of each large source is read."""
         sampled = dict(self.text_sources)
         for number, opened in self.text_sources.items():
-            is_large = opened.size is None or opened.size > _READ_WHOLE
-            if fraction < 1 and (is_large or opened.is_always_sampled):
+            if fraction < 1 and (opened.size is None or opened.size > _READ_WHOLE):
                 limit = opened.keys.limit and max(int(opened.keys.limit * fraction), 1)
                 changes = {"sample": (opened.keys.sample or 1) * fraction, "limit": limit}
                 sampled[number] = replace(opened, keys=opened.keys.model_copy(update=changes))

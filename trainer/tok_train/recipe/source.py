@@ -34,8 +34,10 @@ _UNFIT_KEYS: dict[str | None, set[str]] = {
 
 NO_PLACE = "a source needs exactly one of path, dataset, generator and counts"
 
-# Each is read by the module of that name in corpus/readers.
-Format = Literal["text", "jsonl", "json", "parquet", "arrow", "csv", "tsv", "fasta", "word-counts"]
+# Each is read by a module in corpus/readers.
+FileFormat = Literal[
+    "text", "jsonl", "json", "parquet", "arrow", "csv", "tsv", "fasta", "word-counts"
+]
 
 
 def _numbers_as_names(value: Any) -> Any:
@@ -73,7 +75,7 @@ class Source(Section):
     """The field or fields of each record that hold the text, such as `messages.content`."""
     documents: Literal["file", "paragraph", "line"] = "file"
     """What one document is in a plain text file. No word crosses the end of a document."""
-    format: Format | None = None
+    format: FileFormat | None = None
     """The format of the files, if their names and first bytes do not tell."""
     encoding: Text | None = None
     """The text encoding, by its Python name, if it is not UTF-8."""

@@ -1,24 +1,42 @@
-"""Finds and opens the files of a source: a file, a folder, a glob, a URL or stdin."""
+"""Finds and opens files, wherever they are stored.
 
-import glob
-import os
+A transport is a module here with two functions, and a line in `_TRANSPORTS`:
+
+    find(pattern, folder, commit) -> list[StoredFile]
+    open_file(file, ahead) -> a context manager for a binary file
+
+A remote one only has to ask for a range of bytes: `download.py` retries, resumes and reads ahead.
+"""
+
 import re
+from importlib import import_module
 from operator import attrgetter
 from pathlib import Path
 
 from tok_train.runtime.errors import RecipeError
-from tok_train.transport.local import find_local_files
+from tok_train.transport.fetcher import Fetcher, OpenFile
+from tok_train.transport.local import local_path, names_files
 from tok_train.transport.names import is_hidden
-from tok_train.transport.stored import StoredFile
+from tok_train.transport.stored import StoredFile, changed
 
-__all__ = ["StoredFile", "find_files", "is_hidden", "names_files"]
+__all__ = [
+    "Fetcher",
+    "OpenFile",
+    "StoredFile",
+    "changed",
+    "find_files",
+    "is_hidden",
+    "local_path",
+    "names_files",
+]
 
-_URL = re.compile(r"[A-Za-z][\w+.-]+(?:://|::)")
-
-
-def names_files(text: str) -> bool:
-    """Whether a string is the path of something on disk, or a glob that matches something."""
-    return os.path.lexists(text) or any(glob.iglob(text))  # noqa: PTH207
+# The first that matches the start of a path takes it. Remote ones are slow to import.
+_TRANSPORTS = {
+    "web": r"https?://",
+    "hub": r"hf://",
+    "buckets": r"(?!file://)[A-Za-z][\w+.-]+(://|::)",
+    "local": r"",
+}
 
 
 def find_files(pattern: str, folder: Path, commit: str | None = None) -> list[StoredFile]:
@@ -29,17 +47,11 @@ def find_files(pattern: str, folder: Path, commit: str | None = None) -> list[St
         folder: Where a relative path starts.
         commit: For an hf:// URL, the commit to read in place of the URL's own revision.
     """
-    if pattern == "-":
-        return [StoredFile("stdin", "-", None, None)]
-    if _URL.match(pattern) and not pattern.startswith("file://"):
-        from tok_train.transport.remote import find_remote_files  # fsspec is slow to import.
-
-        files = find_remote_files(pattern, commit)
-    else:
-        files = find_local_files(pattern.removeprefix("file://"), folder)
+    name = next(name for name, start in _TRANSPORTS.items() if re.match(start, pattern))
+    files = import_module(f"{__name__}.{name}").find(pattern, folder, commit)
     if not files:
         raise RecipeError(
-            f"{pattern} holds no files, other than hidden and marker files. Name one that does."
+            f"{pattern} matches no files, other than hidden and marker files. Check it."
         )
     # A glob such as `data/**` finds a file both by itself and through its folder.
     unique = {file.address: file for file in files}

@@ -2,14 +2,14 @@
 
 import io
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from functools import partial
-from typing import IO, Any, NamedTuple
+from typing import IO, Any, NamedTuple, cast
 
 from tok_train.runtime.errors import RecipeError, TokTrainError
 from tok_train.runtime.retries import explain, retried, status_of
-from tok_train.transport.read_ahead import Downloads, RemoteFile
-from tok_train.transport.stored import StoredFile
+from tok_train.transport.read_ahead import Downloads, RangedFile, ReadAhead, RemoteFile
+from tok_train.transport.stored import StoredFile, changed
 
 _BUFFER_BYTES = 1 << 16
 # A resumed download reads this much again, to see that the file is still the same.
@@ -33,32 +33,29 @@ class Reply(NamedTuple):
 Request = Callable[[int, int | None], Reply]
 
 
-def open_download(file: StoredFile, request: Request, downloads: Downloads) -> IO[bytes]:
+def open_download(
+    file: StoredFile, request: Request, ahead: ReadAhead
+) -> AbstractContextManager[IO[bytes]]:
     """A file that returns each byte exactly once, however often it has to reconnect.
 
     `request` connects, and may raise. Outages are retried, and any progress resets the count of
-    attempts. If the file's size is known, its content must have that size.
+    attempts. If the file's size is known, its content must have that size. A file that
+    `has_ranges` is fetched ahead, in blocks.
     """
-    return io.BufferedReader(_Download(file, request, downloads, None), _BUFFER_BYTES)
+    if not file.has_ranges:
+        return io.BufferedReader(_Download(file, request, ahead.downloads, None), _BUFFER_BYTES)
 
+    def fetch(start: int, stop: int, is_wanted: Callable[[], bool]) -> bytearray:
+        data, filled = bytearray(stop - start), 0
+        with _Download(file, request, ahead.downloads, stop) as download:
+            download.seek(start)
+            while filled < len(data) and is_wanted():
+                filled += download.receive(memoryview(data)[filled:])
+            if stop == file.size and is_wanted():
+                download.receive(bytearray(1))  # This raises if the file has grown.
+        return data
 
-def fetch_range(
-    file: StoredFile,
-    request: Request,
-    downloads: Downloads,
-    start: int,
-    stop: int,
-    is_wanted: Callable[[], bool],
-) -> bytearray:
-    """Those bytes of a file of known size, with the guarantees of `open_download`."""
-    data, filled = bytearray(stop - start), 0
-    with _Download(file, request, downloads, stop) as download:
-        download.seek(start)
-        while filled < len(data) and is_wanted():
-            filled += download.receive(memoryview(data)[filled:])
-        if stop == file.size and is_wanted():
-            download.receive(bytearray(1))  # This raises if the file has grown.
-    return data
+    return cast(IO[bytes], RangedFile(file.size or 0, fetch, ahead))
 
 
 class _Download(RemoteFile):
@@ -161,12 +158,6 @@ class _Download(RemoteFile):
         if self._reply:
             self._reply.close()
         self._reply = None
-
-
-def changed(name: str) -> TokTrainError:
-    return TokTrainError(
-        f"{name} changed while it was being read. Run again when nothing writes to it."
-    )
 
 
 @contextmanager

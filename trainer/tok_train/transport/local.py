@@ -1,10 +1,13 @@
-"""Finds the files of a local path, folder or glob."""
+"""Local files, folders and globs, and stdin."""
 
 import glob
 import os
 import stat
+import sys
 from collections.abc import Iterator
+from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
+from typing import IO
 
 from tok_train.runtime.errors import RecipeError, reason
 from tok_train.transport import names
@@ -15,17 +18,36 @@ from tok_train.transport.stored import StoredFile
 _Folders = tuple[tuple[int, int], ...]
 
 
-def find_local_files(pattern: str, folder: Path) -> list[StoredFile]:
-    """The files that `pattern` names, relative to `folder`, in no particular order."""
+def names_files(text: str) -> bool:
+    """Whether a string is the path of something on disk, or a glob that matches something."""
+    return os.path.lexists(text) or any(glob.iglob(text))  # noqa: PTH207
+
+
+def local_path(text: str, folder: Path = Path()) -> Path:
+    """A path as a user writes it: relative to `folder`, or with `~` for the home folder."""
+    return folder / os.path.expanduser(text)  # noqa: PTH111 (Path's raises for `~draft.txt`.)
+
+
+def open_file(file: StoredFile, ahead: object) -> AbstractContextManager[IO[bytes]]:
+    if file.location == "-":
+        return nullcontext(sys.stdin.buffer)
+    return open(file.location, "rb")  # noqa: PTH123 (A Path costs more than a small file does.)
+
+
+def find(pattern: str, folder: Path, commit: str | None) -> list[StoredFile]:
+    if pattern == "-":
+        return [StoredFile("stdin", "-", None, None, open_file)]
     try:
-        return list(_matching(pattern, folder.absolute()))
+        return list(_matching(pattern.removeprefix("file://"), folder.absolute()))
     except OSError as error:
         place = error.filename or pattern
         raise RecipeError(f"{place}: cannot be read: {reason(error)}.") from None
 
 
 def _matching(pattern: str, folder: Path) -> Iterator[StoredFile]:
-    expanded = os.path.expanduser(pattern)  # noqa: PTH111
+    tilde = pattern.partition("/")[0] * pattern.startswith("~")
+    home = tilde and str(local_path(tilde))
+    expanded = home + pattern.removeprefix(tilde)
     if os.path.lexists(path := folder / expanded):
         yield from _files_at(pattern, str(path), path.stat(), is_swept=False)
         return
@@ -37,8 +59,6 @@ def _matching(pattern: str, folder: Path) -> Iterator[StoredFile]:
     if not matches:
         raise RecipeError(f"{pattern} matches no files{where}. Check the path.")
     fixed = names.split_pattern(expanded)[0]
-    tilde = pattern.partition("/")[0]
-    home = os.path.expanduser(tilde)  # noqa: PTH111
     for match in matches:
         # Building a Path costs more than the system call does.
         location = os.path.join(folder, match)  # noqa: PTH118
@@ -48,8 +68,7 @@ def _matching(pattern: str, folder: Path) -> Iterator[StoredFile]:
         if is_in_delta_log and matched.endswith(f"{names.DELTA_LOG}/"):
             raise names.delta_table_error(match)
         if not (is_in_delta_log or names.is_marker(matched)):
-            name = match if expanded == pattern else match.replace(home, tilde, 1)
-            yield from _files_at(name, location, status, is_swept=True)
+            yield from _files_at(tilde + match.removeprefix(home), location, status, is_swept=True)
 
 
 def _files_at(
@@ -59,9 +78,9 @@ def _files_at(
     if stat.S_ISREG(status.st_mode):
         # A program can restore the modification time of a file, but not its change time.
         version = f"{status.st_mtime_ns} {status.st_ctime_ns} {status.st_ino}"
-        return [StoredFile(name, location, status.st_size, version, is_swept)]
+        return [StoredFile(name, location, status.st_size, version, open_file, is_swept)]
     if not stat.S_ISDIR(status.st_mode):
-        return [] if is_swept else [StoredFile(name, location, None, None)]
+        return [] if is_swept else [StoredFile(name, location, None, None, open_file)]
     if (identity := (status.st_dev, status.st_ino)) in parents:
         return []  # A link leads back to a folder that is being read.
     with os.scandir(location) as listing:

@@ -1,6 +1,6 @@
 """Downloads the parts of remote files that readers will need next, on several connections.
 
-One connection is much slower than counting. scripts/streaming_figures.py measures what this gains.
+One connection is much slower than counting. The streaming benchmark measures what this gains.
 """
 
 import io
@@ -86,8 +86,6 @@ class ReadAhead:
         self.text_wanted: int | None = None
         self.text_read = 0
         self.stored_read = 0
-        # Files whose download began before their turn.
-        self.opened_early: dict[Hashable, RangedFile] = {}
 
     @property
     def room(self) -> int:
@@ -97,10 +95,6 @@ class ReadAhead:
         # Until some text has been read, assume that it is compressed very well.
         stored_per_byte = self.stored_read / self.text_read if self.text_read else 1 / 8
         return min(int(self.text_wanted * stored_per_byte), _MOST_BYTES_AHEAD)
-
-    def close(self) -> None:
-        while self.opened_early:
-            self.opened_early.popitem()[1].close()
 
 
 @dataclass(eq=False)
@@ -139,7 +133,8 @@ class RemoteFile(io.RawIOBase):
 class RangedFile(RemoteFile):
     """A remote file that is fetched in blocks. The constructor requests the first one.
 
-    Any part can be read, but only what `expect` has announced is fetched ahead.
+    Any part can be read, but only two things are fetched ahead: what `expect` has announced, and
+    the rest of a file that is read straight on from its first block.
     """
 
     def __init__(self, size: int, fetch: Fetch, ahead: ReadAhead) -> None:
@@ -148,6 +143,7 @@ class RangedFile(RemoteFile):
         self._started: list[_Block] = []
         # The latest read that was not expected.
         self._stray = _Block(0, 0, 0)
+        self._has_expected = False
         self._is_small = size <= SMALL_FILE_BYTES
         self._plan([_Block(0, size if self._is_small else HEAD_BYTES, sys.maxsize)])
 
@@ -157,6 +153,7 @@ class RangedFile(RemoteFile):
         The groups are read in order. The ranges of one group are read side by side, as the columns
         of a row group are.
         """
+        self._has_expected = True
         if self._is_small:
             return
         # A block is smaller in a small file, which then gets several connections; and near a limit.
@@ -210,6 +207,8 @@ class RangedFile(RemoteFile):
         self._fetch_ahead()
 
     def _block_at(self, position: int, stop: int) -> _Block:
+        if position == HEAD_BYTES and not (self._stray.stop or self._has_expected):
+            self.expect([[(position, self._size)]])
         index = bisect_right(self._by_start, position, key=lambda block: block.start)
         if index and position < (block := self._by_start[index - 1]).stop:
             self._reached = max(self._reached, block.number)

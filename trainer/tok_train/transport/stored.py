@@ -1,12 +1,13 @@
-"""One file of a source, wherever it is stored."""
+"""The record of one file, wherever it is stored."""
 
-import sys
-from contextlib import AbstractContextManager, nullcontext
-from typing import IO, NamedTuple, cast
+from collections.abc import Callable
+from contextlib import AbstractContextManager
+from typing import IO, NamedTuple
 
+from tok_train.runtime.errors import TokTrainError
 from tok_train.runtime.reporting import Reporter
 from tok_train.transport.names import is_web
-from tok_train.transport.read_ahead import Downloads, RangedFile, ReadAhead
+from tok_train.transport.read_ahead import Downloads, ReadAhead
 
 
 class StoredFile(NamedTuple):
@@ -16,8 +17,10 @@ class StoredFile(NamedTuple):
     location: str
     # None for a pipe, and where a server does not tell.
     size: int | None
-    # Changes when the file does. None if that cannot be told.
+    # An ETag, or a local file's times and inode. None if the file has no such mark.
     version: str | None
+    # The `open_file` of the transport that found it.
+    opener: Callable[["StoredFile", ReadAhead], AbstractContextManager[IO[bytes]]]
     # True if it was found in a folder or by a glob, and not named directly.
     is_swept: bool = False
 
@@ -32,7 +35,7 @@ class StoredFile(NamedTuple):
 
     @property
     def address(self) -> tuple[str, str]:
-        """Tells files apart, which `location` does only within one server or archive."""
+        """The server or archive, and the place in it. Two files never have the same address."""
         if self.url is None:
             return "", self.location
         if is_web(self.url):
@@ -49,20 +52,10 @@ class StoredFile(NamedTuple):
     def is_pipe(self) -> bool:
         return self.url is None and self.size is None
 
-    def open(self, ahead: ReadAhead | None = None) -> AbstractContextManager[IO[bytes]]:
-        """A remote file retries by itself, and raises TokTrainError if it is incomplete."""
-        if self.url:
-            from tok_train.transport.remote import open_remote  # fsspec is slow to import.
+    def open(self) -> AbstractContextManager[IO[bytes]]:
+        """Open it by itself. A `Fetcher` opens many with shared connections and memory."""
+        return self.opener(self, ReadAhead(Downloads(Reporter())))
 
-            ahead = ahead or ReadAhead(Downloads(Reporter()))
-            opened = ahead.opened_early.pop(self, None) or open_remote(self, ahead)
-            return cast(AbstractContextManager[IO[bytes]], opened)
-        if self.location == "-":
-            return nullcontext(sys.stdin.buffer)
-        # A Path costs more than reading a small file does.
-        return open(self.location, "rb")  # noqa: PTH123
 
-    def open_early(self, ahead: ReadAhead) -> None:
-        """Begin to download a file that `has_ranges`, for a later `open`."""
-        if self not in ahead.opened_early:
-            ahead.opened_early[self] = cast(RangedFile, self.open(ahead))
+def changed(name: str) -> TokTrainError:
+    return TokTrainError(f"{name} changed after the run began. Run again once it is complete.")

@@ -1,4 +1,4 @@
-"""Finds and opens files on web servers."""
+"""Files on web servers."""
 
 import html
 import re
@@ -6,8 +6,10 @@ import ssl
 import threading
 from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import AbstractContextManager
 from functools import partial
-from typing import Any
+from pathlib import Path
+from typing import IO, Any
 from urllib.parse import urldefrag, urljoin, urlsplit
 
 import requests
@@ -16,10 +18,10 @@ from requests.adapters import HTTPAdapter
 from tok_train.runtime import retries
 from tok_train.runtime.errors import RecipeError
 from tok_train.runtime.redaction import redacted, unsigned
-from tok_train.transport.download import Reply, Request, changed, lookup_errors
+from tok_train.transport.download import Reply, lookup_errors, open_download
 from tok_train.transport.listing import Entry, matching_entries
-from tok_train.transport.read_ahead import CONNECTIONS, SMALL_FILE_BYTES, Downloads
-from tok_train.transport.stored import StoredFile
+from tok_train.transport.read_ahead import CONNECTIONS, SMALL_FILE_BYTES, ReadAhead
+from tok_train.transport.stored import StoredFile, changed
 
 _PARALLEL_REQUESTS = 8
 _LINK = re.compile(
@@ -69,17 +71,18 @@ def _is_same_server(first: str, second: str) -> bool:
     return urlsplit(_without_user(first))[:2] == urlsplit(_without_user(second))[:2]
 
 
-def find_web_files(url: str) -> list[StoredFile]:
+def find(url: str, folder: Path, commit: str | None) -> list[StoredFile]:
     """The file at `url` or, if its path has a `*`, the matching links of its folder's page."""
     if "*" not in url.partition("?")[0]:
         if file := _described(url):
             return [file]
-        folder = url.partition("?")[0].rstrip("/")
+        page = url.partition("?")[0].rstrip("/")
         raise RecipeError(
-            f"{url} is a folder's index page, not a corpus. To read its files, name {folder}/*"
+            f"{url} is a folder's index page, not a corpus. To read its files, name {page}/*"
         )
     cut = url.rfind("/", 0, url.index("*")) + 1
-    return _matching_files(url[:cut], url[cut:].replace("?", "[?]"))
+    with lookup_errors(url):
+        return _matching_files(url[:cut], url[cut:].replace("?", "[?]"))
 
 
 def _matching_files(folder: str, pattern: str) -> list[StoredFile]:
@@ -152,7 +155,7 @@ def _described(url: str) -> StoredFile | None:
         has_ranges = size is not None and (
             size <= SMALL_FILE_BYTES or retries.retried(partial(_has_ranges, session, url), url)
         )
-    file = StoredFile(_file_name(url), unsigned(url), size, _etag(response), url=url)
+    file = StoredFile(_file_name(url), unsigned(url), size, _etag(response), open_file, url=url)
     return file._replace(has_ranges=has_ranges, served_from=unsigned(response.url))
 
 
@@ -189,17 +192,18 @@ def _file_name(url: str) -> str:
     return redacted(address) + (f"?***{named[0]}" if named else "")
 
 
-def web_request(
-    file: StoredFile, downloads: Downloads, headers: Callable[[], Mapping[str, str]]
-) -> Request:
-    """Asks for parts of `file`, from any thread. `headers` go to the file's own server only."""
+def open_file(
+    file: StoredFile, ahead: ReadAhead, headers: Callable[[], Mapping[str, str]] = dict
+) -> AbstractContextManager[IO[bytes]]:
+    """`headers` go to the file's own server only, and not to one that it redirects to."""
+    downloads = ahead.downloads
 
     def make() -> _WebFile:
         own = headers()
         has_token = any(name.lower() == "authorization" for name in own)
         return _WebFile(downloads.kept(has_token, partial(_Session, has_token)), file, own)
 
-    return downloads.kept(file, make).request
+    return open_download(file, downloads.kept(file, make).request, ahead)
 
 
 class _WebFile:

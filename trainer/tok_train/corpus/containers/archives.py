@@ -2,11 +2,11 @@
 
 import tarfile
 import zipfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import partial
 from typing import IO, Any, Self
 
-from tok_train.corpus.containers.streams import BLOCK_BYTES, Stream, unpacked
+from tok_train.corpus.containers.streams import BLOCK_BYTES, Stream, with_damage
 from tok_train.corpus.damage import Damage
 from tok_train.runtime.errors import reason
 from tok_train.transport import is_hidden
@@ -87,7 +87,7 @@ def _one_archive(stream: Stream) -> Iterator[Member]:
 
 def _content(archive: tarfile.TarFile, file: _Forward, member: tarfile.TarInfo) -> Iterator[bytes]:
     if member.issparse():
-        yield from unpacked(partial(archive.extractfile, member), "tar")
+        yield from with_damage(_blocks(archive.extractfile, member), "tar")
         return
     # `extractfile` would drop the last block before a cut.
     left = member.size
@@ -96,6 +96,11 @@ def _content(archive: tarfile.TarFile, file: _Forward, member: tarfile.TarInfo) 
             raise Damage(f"the tar archive is cut short at offset {file.tell():,}")
         left -= len(block)
         yield block
+
+
+def _blocks(open_member: Callable[[Any], Any], member: object) -> Iterator[bytes]:
+    # Unlike `read`, `read1` loses nothing that came before an error.
+    yield from iter(partial(open_member(member).read1, BLOCK_BYTES), b"")
 
 
 def zip_members(file: IO[bytes]) -> Iterator[Member]:
@@ -111,5 +116,5 @@ def zip_members(file: IO[bytes]) -> Iterator[Member]:
         for member in members:
             if not member.is_dir() and not is_hidden(member.filename):
                 is_link = member.external_attr >> 28 == 0o12
-                content = Stream(unpacked(partial(archive.open, member), "zip"))
+                content = Stream(with_damage(_blocks(archive.open, member), "zip"))
                 yield member.filename, None if is_link else content

@@ -2,13 +2,14 @@
 
 import bz2
 import codecs
-import gzip
 import io
 import lzma
 import sys
 from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any
+
+from isal import igzip_lib
 
 from tok_train.corpus.damage import Damage
 from tok_train.runtime.budget import Allowance, MemoryClaim, OverBudget
@@ -22,12 +23,19 @@ else:
 
 BLOCK_BYTES = 1 << 18
 
-_DECOMPRESSORS: dict[str, Callable[[], Any]] = {
-    "bzip2": bz2.BZ2Decompressor,
-    "xz": lzma.LZMADecompressor,
-    # Dumps made with `zstd --long=31` need the largest window.
-    "zstd": partial(zstd.ZstdDecompressor, None, {zstd.DecompressionParameter.window_log_max: 31}),
+# Each takes the largest window that it may use, as a power of two.
+_DECOMPRESSORS: dict[str, Callable[[int], Any]] = {
+    "gzip": lambda _: igzip_lib.IgzipDecompressor(igzip_lib.DECOMP_GZIP),
+    "bzip2": lambda _: bz2.BZ2Decompressor(),
+    "xz": lambda power: lzma.LZMADecompressor(memlimit=2**power + 2**20),
+    "zstd": lambda power: zstd.ZstdDecompressor(
+        options={zstd.DecompressionParameter.window_log_max: power}
+    ),
 }
+# From what every thread has room for, to the window of `zstd --long=31`.
+_WINDOW_POWERS = range(24, 32)
+# Enough of a frame to hold the size of its window.
+_HEADER_BYTES = 1024
 
 
 class Stream(io.BufferedIOBase):
@@ -80,17 +88,8 @@ class Stream(io.BufferedIOBase):
         self._held, self._used = b"".join(found), 0
 
 
-def unpacked(open_reader: Callable[[], Any], container: str) -> Iterator[bytes]:
+def with_damage(blocks: Iterator[bytes], container: str) -> Iterator[bytes]:
     """The blocks of a decompressor or of an archive's member, with its errors as Damage."""
-
-    def blocks() -> Iterator[bytes]:
-        # Unlike `read`, `read1` loses nothing that came before an error.
-        yield from iter(partial(open_reader().read1, BLOCK_BYTES), b"")
-
-    return _with_damage(blocks(), container)
-
-
-def _with_damage(blocks: Iterator[bytes], container: str) -> Iterator[bytes]:
     size = 0
     try:
         for block in blocks:
@@ -104,69 +103,46 @@ def _with_damage(blocks: Iterator[bytes], container: str) -> Iterator[bytes]:
 
 
 def decompressed(stream: Stream, container: str, name: str, memory: Allowance) -> Stream:
-    if container == "gzip":
-        return Stream(unpacked(partial(gzip.GzipFile, fileobj=stream, mode="rb"), container))
-    return Stream(_with_damage(_frames(stream, container, name, memory), container))
+    return Stream(with_damage(_frames(stream, container, name, memory), container))
 
 
 def _frames(stream: Stream, container: str, name: str, memory: Allowance) -> Iterator[bytes]:
     """Unpack all the frames. BZ2File and LZMAFile would mistake a damaged one for the end."""
     data = stream.read(BLOCK_BYTES)
     while data:
-        decompressor = _DECOMPRESSORS[container]()
-        blocks = _frame(decompressor, data, stream)
-        if container != "bzip2":
-            header = data[:64] + stream.peek(64 - len(data[:64]))
-            window = _zstd_window(header) if container == "zstd" else _xz_window(header)
-            purpose = f"to unpack {name}, whose {container} window is {byte_size(window)}"
-            blocks = _within_budget(blocks, window, purpose, memory)
-        yield from blocks
+        if len(data) < _HEADER_BYTES and stream.peek(1):
+            data += stream.read(_HEADER_BYTES)
+        decompressor, block, window = _first_block(container, data)
+        purpose = f"to unpack {name}, whose {container} window is up to {byte_size(window)}"
+        size = 0
+        with MemoryClaim(memory) as claim:
+            while True:
+                size += len(block)
+                try:  # A window takes memory only as it fills.
+                    claim.raise_to(min(size, window), purpose)
+                except OverBudget:
+                    claim.raise_to(window, purpose)  # Refuse again, with the most it may need.
+                yield block
+                if decompressor.eof:
+                    break
+                data = stream.read(BLOCK_BYTES) if decompressor.needs_input else b""
+                if decompressor.needs_input and not data:
+                    raise EOFError
+                block = decompressor.decompress(data, BLOCK_BYTES)
         data = decompressor.unused_data or stream.read(BLOCK_BYTES)
         while container != "zstd" and data.startswith(b"\0"):  # Padding.
             data = data.lstrip(b"\0") or stream.read(BLOCK_BYTES)
 
 
-def _frame(decompressor: Any, data: bytes, stream: Stream) -> Iterator[bytes]:
-    while not decompressor.eof:
-        if decompressor.needs_input and not (data := data or stream.read(BLOCK_BYTES)):
-            raise EOFError
-        block, data = decompressor.decompress(data, BLOCK_BYTES), b""
-        yield block
-
-
-def _zstd_window(header: bytes) -> int:
-    """How much of its output a frame's decompressor keeps (RFC 8878, section 3.1.1.1)."""
-    try:
-        size = zstd.get_frame_info(header).decompressed_size
-    except zstd.ZstdError:
-        return 0  # The decompressor says what is wrong.
-    if header[4] & 0x20:  # One segment: the window is the content.
-        return size or 0
-    window = (8 + (header[5] & 7)) << (7 + (header[5] >> 3))
-    return window if size is None else min(window, size)
-
-
-def _xz_window(header: bytes) -> int:
-    """The dictionary size of the LZMA2 filter, which ends the first block's list of filters."""
-    block_header = header[12 : 12 + 4 * sum(header[12:13])]
-    _, has_filter, properties = block_header.rpartition(b"\x21\x01")
-    code = properties[0] if has_filter and properties else 0
-    return (2 | code & 1) << (code // 2 + 11)
-
-
-def _within_budget(
-    blocks: Iterator[bytes], window: int, purpose: str, memory: Allowance
-) -> Iterator[bytes]:
-    """A window takes memory only as it fills, and the content may be far smaller than it."""
-    size = 0
-    with MemoryClaim(memory) as claim:
-        for block in blocks:
-            size += len(block)
-            try:
-                claim.raise_to(min(size, window), purpose)
-            except OverBudget:
-                claim.raise_to(window, purpose)  # Refuse again, with the most it may need.
-            yield block
+def _first_block(container: str, data: bytes) -> tuple[Any, bytes, int]:
+    """A decompressor with the smallest window that the frame allows, its output, and that size."""
+    for power in _WINDOW_POWERS:
+        decompressor = _DECOMPRESSORS[container](power)
+        try:
+            return decompressor, decompressor.decompress(data, BLOCK_BYTES), 2**power
+        except (zstd.ZstdError, lzma.LZMAError) as error:
+            failure = error
+    raise failure
 
 
 def _mark(error: UnicodeError) -> tuple[str | bytes, int]:

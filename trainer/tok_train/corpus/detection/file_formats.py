@@ -1,4 +1,7 @@
-"""Detects a file's format: from its first bytes and, where those are ambiguous, its name."""
+"""Tells a file's format. The magic bytes, the `format` key or the extension decides.
+
+The content is read only where those say nothing, to tell JSON from JSON Lines, or to refuse a file.
+"""
 
 import codecs
 import json
@@ -6,19 +9,19 @@ import re
 from collections.abc import Iterable
 from functools import lru_cache
 from itertools import islice
+from typing import NamedTuple
 
-from tok_train.corpus import long_documents
-from tok_train.corpus.containers.streams import Stream
+from tok_train.corpus.damage import Damage
 from tok_train.corpus.detection.table_layout import DELIMITERS, find_layout
 from tok_train.recipe.source import Source
 from tok_train.runtime.errors import TokTrainError
 from tok_train.runtime.text import some_of
 
 HEAD_BYTES = 1 << 13
-# A table's header is looked for only this far.
-TABLE_HEAD_BYTES = 1024
 COMPRESSIONS = ("gzip", "zstd", "bzip2", "xz")
 
+# A table's header is looked for only this far.
+_TABLE_HEAD_BYTES = 1024
 _MAGIC = re.compile(
     rb"(?P<gzip>\x1f\x8b)"
     rb"|(?P<zstd>\x28\xb5\x2f\xfd|[\x50-\x5f]\x2a\x4d\x18)"
@@ -49,10 +52,10 @@ _BYTE_ORDER_MARKS = {
     codecs.BOM_UTF16_LE: "utf-16-le",
     codecs.BOM_UTF16_BE: "utf-16-be",
 }
+_MARKS = tuple(_BYTE_ORDER_MARKS)
 LFS_POINTER = b"version https://git-lfs.github.com/spec/"
-# The first three bytes of each signature above that is valid UTF-8 without control characters.
-PRINTABLE_MAGIC = (codecs.BOM_UTF8, b"BZh", b"%PD", LFS_POINTER[:3])
-_CONTROLS = bytes([*range(8), *range(14, 27), *range(28, 32)])
+# Turns each control character that text does not use into a zero.
+_CONTROLS_AS_ZERO = bytes.maketrans(bytes([*range(8), *range(14, 27), *range(28, 32)]), bytes(25))
 
 _PACKED = {"gz", "gzip", "zst", "zstd", "bz2", "xz"}
 _ARCHIVES = {"tar", "tgz", "tbz2", "txz", "zip"}
@@ -66,22 +69,74 @@ _NAMED_FORMATS = {
 }
 
 _STRING = rb'"(?:[^"\\\n]|\\.)*+"'
+_JSON_START = re.compile(rb"\s*+(?:[^\r\n]*+\s++)??[\[{]")
 _OBJECT = re.compile(rb"\s*+(?:\[\s*+)?\{\s*+%b\s*+:" % _STRING)
 _STRINGS = re.compile(
     rb'\s*+\[\s*+(?:%b\s*+,\s*+)*+(?:%b\s*+\]\s*+|"(?:[^"\\\n]|\\.)*+[\\"]?\s*+)?'
     % (_STRING, _STRING)
 )
+_TEXT_CELL = re.compile(rb'text[ "]*[,;|\t\r\n]')
 _LINE = re.compile(rb"\S[^\r\n]*")
-_ONE_LINE_OBJECT = re.compile(rb"(?:^|[\r\n])\{[^\r\n]*\}[ \t]*(?:[\r\n]|$)")
+_ONE_LINE_OBJECT = re.compile(rb"(?:^|\n)\{[^\r\n]*\}[ \t\r]*(?:\n|$)")
 
 
-def _suffixes(name: str) -> str:
-    return name.rpartition("/")[2].partition(".")[2]
+class FileKind(NamedTuple):
+    # A value of the `format` key, one of COMPRESSIONS, `tar` or `zip`.
+    format: str
+    encoding: str = "utf-8"
+    # The length of the byte order mark.
+    mark_bytes: int = 0
+
+
+PLAIN_TEXT = FileKind("text")
+
+
+class NotText(Exception):
+    """A file that was not asked for by name is to be left out. The message says what it is."""
+
+
+def identify(head: bytes, name: str, source: Source, is_swept: bool) -> FileKind:
+    """The format of a file, from its first HEAD_BYTES and its name.
+
+    Raises NotText for a binary file that a folder, a glob or an archive swept in; Damage for any
+    other file that is not what it should be; and TokTrainError if name and content disagree.
+
+    >>> identify(b'[{"text": "The mill"}]', "part-1", Source(path="."), False).format
+    'json'
+    """
+    if container := _container(head, name):
+        return FileKind(container)
+    encoding, mark = "utf-8", b""
+    if head.startswith(_MARKS):  # A byte order mark overrules the recipe.
+        mark = next(filter(head.startswith, _MARKS))
+        encoding = _BYTE_ORDER_MARKS[mark]
+    elif source.encoding:
+        encoding = codecs.lookup(source.encoding).name.removesuffix("-sig")
+    text = head[len(mark) :]
+    if encoding != "utf-8":
+        text = text.decode(encoding, "replace").encode(errors="replace")
+    if binary := _binary_kind(head, text):
+        if is_swept and not is_named_as_data(name):
+            raise NotText(binary)
+        # With `format: text`, a text that is merely rich in control characters is accepted.
+        is_text = binary == "binary data" and text.isascii() and text.count(0) < len(text) / 16
+        if not (is_text and source.format == "text"):
+            raise Damage(f"this seems to be {binary}", "Save it as UTF-8, or name its `encoding`")
+    if head.startswith(LFS_POINTER):
+        raise Damage("this is a Git LFS pointer, not the data", "Run `git lfs pull`")
+    format_name = source.format or named_format(name)
+    if format_name in ("parquet", "arrow"):
+        raise Damage(f"it does not start as {format_name.title()} files do")
+    if format_name in ("json", "jsonl"):
+        format_name = _json_format(text, format_name)
+    elif not format_name or (format_name == "text" and not source.format):
+        format_name = _format_by_content(text, name, source)
+    return FileKind(format_name, encoding, len(mark))
 
 
 def extension(name: str) -> str:
     """The extension under any compression's. A shard's number, as in `part.001`, is none."""
-    return _extension(_suffixes(name))
+    return _extension(name.rpartition("/")[2].partition(".")[2])
 
 
 @lru_cache(maxsize=256)
@@ -113,18 +168,11 @@ def is_named_as_data(name: str) -> bool:
 
 
 def is_named_packed(name: str) -> bool:
-    last = _suffixes(name).rpartition(".")[2].lower()
+    last = name.rpartition(".")[2].lower()
     return last in _PACKED or last in _ARCHIVES
 
 
-def is_named_as_text(name: str, source: Source) -> bool:
-    """Whether the file is plain text by the `format` key, or else by its extension."""
-    found = extension(name)
-    format_name = source.format or (found and _NAMED_FORMATS.get(found, "text"))
-    return format_name == "text" and not is_named_packed(name)
-
-
-def container(head: bytes, name: str) -> str | None:
+def _container(head: bytes, name: str) -> str | None:
     """A compression, `tar`, `zip`, `parquet` or `arrow`."""
     match = _MAGIC.match(head)
     kind = match.lastgroup if match else None
@@ -142,47 +190,29 @@ def is_stub(head: bytes, name: str) -> bool:
     return is_short and any(start.startswith(head[:2]) for start in starts)
 
 
-def text_encoding(head: bytes, source: Source) -> tuple[str, int]:
-    """The encoding and the length of its byte order mark, which overrules the recipe."""
-    for mark, encoding in _BYTE_ORDER_MARKS.items():
-        if head.startswith(mark):
-            return encoding, len(mark)
-    encoding = codecs.lookup(source.encoding).name if source.encoding else "utf-8"
-    return encoding.removesuffix("-sig"), 0
-
-
-def binary_kind(head: bytes, encoding: str) -> str | None:
-    """What the file seems to be, if it is not text in `encoding`."""
+def _binary_kind(head: bytes, text: bytes) -> str | None:
+    """What the file seems to be, if it is not text. `text` is `head` as UTF-8."""
     if head.startswith(_FOREIGN_STARTS):
         return next(kind for magic, kind in _FOREIGN.items() if head.startswith(magic))
-    if encoding.startswith(("utf-16", "utf-32")):
-        head = head.decode(encoding, "replace").encode()
-    controls = len(head) - len(head.translate(None, _CONTROLS))
-    if not controls:
+    if 0 not in (marked := text.translate(_CONTROLS_AS_ZERO)):
         return None
-    fewer, more = sorted((head[::2].count(0), head[1::2].count(0)))
-    if more >= max(2, len(head) // 16) and fewer <= more // 8:
-        order = "be" if head[::2].count(0) == more else "le"
-        return f"UTF-16 without a byte order mark (if so, set `encoding: utf-16-{order}`)"
-    is_garbled = more and encoding == "utf-8" and "\ufffd" in head.decode(errors="replace")[:-1]
-    return "binary data" if controls >= max(2 if is_garbled else 8, len(head) // 32) else None
+    controls = marked.count(0)
+    is_garbled = 0 in text and "\ufffd" in text.decode(errors="replace")[:-1]
+    return "binary data" if controls >= max(2 if is_garbled else 8, len(text) // 32) else None
 
 
-def text_format(head: bytes, name: str, source: Source) -> str:
-    """The format of a file that is stored as text, from its first bytes as UTF-8."""
-    format_name = source.format or named_format(name)
-    if format_name in ("json", "jsonl"):
-        return _json_format(head, format_name)
-    if format_name and (source.format or format_name != "text"):
-        return format_name
+def _format_by_content(head: bytes, name: str, source: Source) -> str:
+    """For a file that no key and no extension marks as records."""
     # A file named like notes.txt may be meant as prose even if it looks like records.
-    may_be_records = not extension(name) or bool(source.field or source.delimiter)
+    may_be_records = bool(source.field or source.delimiter) or not extension(name)
     if _looks_like_json(head):
         if may_be_records:
             return _json_format(head, "json")
         raise _ambiguous(name, "JSON", _json_format(head, "json"))
     if source.delimiter or not source.header or source.quoting is not None:
         return "csv"
+    if not may_be_records and not _TEXT_CELL.search(head[:_TABLE_HEAD_BYTES].lower()):
+        return "text"  # Nearly all prose leaves here, which is much quicker.
     table, is_certain = _table_format(head, name, source)
     if table and not (is_certain and may_be_records):
         raise _ambiguous(name, "a table", table)
@@ -197,10 +227,10 @@ def _ambiguous(name: str, looks: str, fitting: str) -> TokTrainError:
 
 
 def _looks_like_json(head: bytes) -> bool:
+    if not _JSON_START.match(head):
+        return False
     if _STRINGS.fullmatch(head):
         return b'"' in head
-    if b"{" not in head:
-        return False
     if _OBJECT.match(head) and not _is_followed_by_prose(head):
         return True
     # The first line may be a comment, or broken.
@@ -222,19 +252,17 @@ def _json_format(head: bytes, named: str) -> str:
     head = head.lstrip()
     if head.startswith(b"[") and not (named == "jsonl" and _ONE_LINE_OBJECT.search(head)):
         return "json"
-    if _ONE_LINE_OBJECT.search(head) or b"\n" not in head.rstrip():
+    if _ONE_LINE_OBJECT.search(head) or len(head.rstrip().splitlines()) < 2:
         return "jsonl"
-    return "json" if re.match(rb"\{\s*\n", head) else named
+    return "json" if re.match(rb"\{\s*\n", head) or b"\n" not in head else named
 
 
 def _table_format(head: bytes, name: str, source: Source) -> tuple[str | None, bool]:
     """`csv` or `tsv` if the text has a header and rows, and whether that is beyond doubt."""
     wanted = source.field or ["text"]
-    start = head[:TABLE_HEAD_BYTES].decode(errors="replace").casefold()
-    cell = "|".join(re.escape(field.casefold()) for field in wanted)
-    has_name = any(field.casefold() in start for field in wanted) and re.search(
-        rf'(?:^|[,;|\t\r\n])[ "]*(?:{cell})[ "]*[,;|\t\r\n]', start
-    )
+    start = head[:_TABLE_HEAD_BYTES].decode(errors="replace").casefold()
+    cell = "|".join(re.escape(name) for name in map(str.casefold, wanted) if name in start)
+    has_name = cell and re.search(rf'(?:^|[,;|\t\r\n])[ "]*(?:{cell})[ "]*[,;|\t\r\n]', start)
     has_plain_header = not extension(name) and re.match(r'[\w"]*(?:[,;\t][\w"]+)+\r?\n', start)
     if not (has_name or has_plain_header):
         return None, False
@@ -247,15 +275,3 @@ def _table_format(head: bytes, name: str, source: Source) -> tuple[str | None, b
         return None, False
     is_certain = header.is_named and (header.width > 1 or bool(source.field))
     return "tsv" if header.delimiter == "\t" else "csv", is_certain
-
-
-def needs_lf_first(stream: Stream, source: Source) -> bool:
-    """Whether CRLF must become LF before long documents are cut, as CRs would move the cuts."""
-    if source.newlines == "keep" or source.documents == "line":
-        return False
-    return b"\r" in (head := stream.peek(long_documents.PIECE_BYTES)) and b"\r\n" in head
-
-
-def has_only_cr(head: bytes) -> bool:
-    """Whether JSON Lines end with a bare CR."""
-    return b"\n" not in head and b"}\r{" in head

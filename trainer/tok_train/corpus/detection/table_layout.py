@@ -8,6 +8,11 @@ from itertools import islice
 from statistics import mode
 from typing import NamedTuple
 
+from tok_train.corpus.detection.fields import Field, choose_fields
+from tok_train.recipe.source import Source
+from tok_train.runtime.errors import TokTrainError
+from tok_train.runtime.text import quoted
+
 DELIMITERS = ",;\t|"
 # How much of a file is looked at. It is less than the csv module's limit on a field.
 HEAD_BYTES = 1 << 16
@@ -15,7 +20,7 @@ HEAD_BYTES = 1 << 16
 _MOST_TITLE_ROWS = 20
 _ROWS = 100
 _NAME = re.compile(r"[^\s,;|]{0,64}(?: [^\s,;|]{1,32}){0,3}(?<![.!?。])")
-NUMBER = re.compile(r"[-+]?[.,]?\d[\d.,:/ -]*(?:[eE][-+]?\d+)?%?")
+_NUMBER = re.compile(r"[-+]?[.,]?\d[\d.,:/ -]*(?:[eE][-+]?\d+)?%?")
 
 
 class TableLayout(NamedTuple):
@@ -38,8 +43,48 @@ class TableLayout(NamedTuple):
     def width(self) -> int:
         return _width(self.cells)
 
+    def fits(self, row: list[str]) -> bool:
+        return len(row) == len(self.cells) or _fits(row, self.width)
 
-def fits(row: list[str], width: int) -> bool:
+    def text_fields(self, named: list[str] | None, name: str) -> list[Field]:
+        """The columns that `named` lists, or the default one. `name` is the file's."""
+        columns = self.cells[: self.width]
+        example = {
+            column: _example([row[index].strip() for row in self.rows])
+            for index, column in enumerate(columns)
+        }
+        fields = choose_fields([example], named, name)
+        if ("*",) in fields and "*" not in columns:
+            fields = [(column,) for column in columns]
+        for field in fields:
+            if columns.count(field[0]) > 1:
+                raise TokTrainError(f"{name} has two columns named {quoted(field[0])}. Rename one.")
+        return fields
+
+
+def table_layout(head: bytes, name: str, source: Source, format_name: str) -> TableLayout:
+    """The layout of a CSV or TSV file, from its first bytes and the source's keys."""
+    text, quotes = head.decode(errors="replace"), source.quoting is not False
+    delimiters = source.delimiter or "\t" * (format_name == "tsv") + DELIMITERS
+    if not source.header:
+        return _numbered_layout(text, delimiters, quotes)
+    layout = find_layout(text, source.field or ["text"], delimiters, quotes)
+    if layout is None or (not layout.is_named and layout.fit < 0.5):
+        raise TokTrainError(
+            f"{name} has no header row that names its columns; it starts with "
+            f"{quoted((text.strip() or text).splitlines()[0])}. Set `header: false` on the "
+            "source, or `delimiter:`, or read the file as prose with `format: text`."
+        )
+    return layout
+
+
+def _example(cells: list[str]) -> str | int | None:
+    """A column's value for `choose_fields`: text, unless it has only numbers, dates and blanks."""
+    texts = "\n".join(cell for cell in cells if cell and not _NUMBER.fullmatch(cell))
+    return texts or (0 if any(cells) else None)
+
+
+def _fits(row: list[str], width: int) -> bool:
     return len(row) == width or (len(row) > width and not any(map(str.strip, row[width:])))
 
 
@@ -68,7 +113,7 @@ def find_layout(
     return best
 
 
-def numbered_layout(head: str, delimiters: str, quotes: bool) -> TableLayout:
+def _numbered_layout(head: str, delimiters: str, quotes: bool) -> TableLayout:
     """For a table without a header: the delimiter that gives most rows the same width."""
 
     def layout(delimiter: str) -> TableLayout:
@@ -97,7 +142,7 @@ def _candidates(head: str, names: set[str], delimiter: str, quotes: bool) -> Ite
         is_named = any(
             cell.casefold() in names and not (cell in ("0", "1") and has_prose) for cell in cells
         )
-        has_numbers = any(NUMBER.fullmatch(cell) for cell in cells)
+        has_numbers = any(_NUMBER.fullmatch(cell) for cell in cells)
         looks_like_names = not has_numbers and not has_prose
         has_spaces = any(" " in cell for cell in cells)
         if is_named:
@@ -112,7 +157,7 @@ def _candidates(head: str, names: set[str], delimiter: str, quotes: bool) -> Ite
             is_header = looks_like_names and width not in widths
         if is_header:
             below = [row for _, row in rows[index + 1 :]]
-            fitting = [row for row in below if fits(row, width) or len(row) == len(cells)]
+            fitting = [row for row in below if _fits(row, width) or len(row) == len(cells)]
             fit = len(fitting) / len(below) if below else 1
             yield TableLayout(delimiter, lines, cells, is_named, fitting, fit)
             if is_named or (width > 1 and not has_spaces):

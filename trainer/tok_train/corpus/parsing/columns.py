@@ -1,4 +1,4 @@
-"""Turns the columns of Parquet and Arrow into batches."""
+"""Turns pyarrow's columns into batches."""
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
@@ -15,6 +15,7 @@ from tok_train.corpus.detection.fields import Field, choose_fields, names
 from tok_train.corpus.parsing import utf8
 from tok_train.corpus.parsing.records import Collector
 from tok_train.recipe.source import Source
+from tok_train.runtime.arrays import Bytes
 from tok_train.runtime.budget import Allowance, MemoryClaim
 from tok_train.runtime.errors import TokTrainError
 
@@ -55,7 +56,7 @@ class ColumnReader:
 
     def _read(self, table: Any, row: int) -> Batch:
         is_one = len(self._fields) == len(self.columns) == 1
-        if is_one and (found := _as_stored(table, self._fields[0])):
+        if is_one and (found := _as_stored(table.column(0), self._fields[0])):
             found.noted.fields = names(self._fields)
             return found.cut()
         collector = Collector(
@@ -68,9 +69,35 @@ class ColumnReader:
         return collector.finish()
 
 
-def _as_stored(table: Any, field: Field) -> Batch | None:
+def table_texts(
+    data: Bytes, delimiter: str, quotes: bool, width: int, columns: list[int]
+) -> Batch | None:
+    """These columns of CSV rows; or None if a row may be blank, or has any fault."""
+    from pyarrow import compute, csv
+
+    keys = list(map(str, range(width)))
+    try:
+        table = csv.read_csv(
+            pa.BufferReader(pa.py_buffer(data)),
+            csv.ReadOptions(use_threads=False, block_size=len(data) + 1, column_names=keys),
+            csv.ParseOptions(
+                delimiter=delimiter, quote_char=quotes and '"', newlines_in_values=True
+            ),
+            csv.ConvertOptions(check_utf8=False, column_types=dict.fromkeys(keys, pa.string())),
+        ).combine_chunks()
+    except ValueError:
+        return None
+    blanks = (compute.match_substring_regex(column, r"^[\s\pZ]*$") for column in table.columns)
+    if not len(table) or not utf8.is_utf8(data) or all(compute.any(one).as_py() for one in blanks):
+        return None
+    if len(columns) == 1:
+        return _as_stored(table.column(columns[0]).chunk(0), ())
+    cells = (_as_bytes(table.column(number)).to_pylist() for number in columns)
+    return Batch.of([cell for row in zip(*cells, strict=True) for cell in row])
+
+
+def _as_stored(array: Any, field: Field) -> Batch | None:
     """The column's own buffer, if it is all valid text. Reading takes 30% less time this way."""
-    array = table.column(0)
     for key in field[1:]:
         if array.null_count or not pa.types.is_struct(array.type) or key not in array.type.names:
             return None

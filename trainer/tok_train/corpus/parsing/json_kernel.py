@@ -1,8 +1,8 @@
 """Takes the texts out of JSON Lines without the GIL, about 4 times as fast as `json` does.
 
-It accepts only lines that `json` would read the same way, and stops at any other: a broken line,
-NaN, a repeated or escaped key on the way to the text, a lone surrogate, deep nesting.
-Every line ends with LF, which no scan passes, so only 8-byte loads can pass the array's end.
+`extract` accepts only lines that `json` would read the same way, and stops at any other: a broken
+line, NaN, a repeated or escaped key on the way to the text, a lone surrogate, deep nesting.
+Scans stop at a line's LF and need no other bound, but load 8 bytes at once: hence PADDING.
 """
 
 from typing import Any, NamedTuple
@@ -25,6 +25,9 @@ _MOST_DEPTH = 60
 _FAILED = -1
 # Zero bytes after the last line, which let any scan load eight bytes at once.
 PADDING = 16
+# What `as_lines` writes where the file had a line end, so that errors can name the file's line.
+OLD_LINE_END = _TAB
+STATE_SIZE = 6
 
 _ESCAPED = np.zeros(256, np.uint8)
 _ESCAPED[list(b'"\\/bfnrt')] = list(b'"\\/\b\f\n\r\t')
@@ -60,7 +63,10 @@ def _skip_blanks(data: Bytes, at: int) -> int:
 
 @helper
 def _stops(word: Any) -> Any:
-    """Flags for quotes, backslashes and control characters. Only the lowest is sure to be one."""
+    """Sets the top bit of the first quote, backslash or control character in these 8 bytes.
+
+    The bytes after that one may be flagged wrongly.
+    """
     quotes, slashes = word ^ _ONES * np.uint64(_QUOTE), word ^ _ONES * np.uint64(_BACKSLASH)
     # Subtracting sets the top bit of each byte that is below the subtracted value.
     borrows = (quotes - _ONES) | (slashes - _ONES) | (word - _ONES * np.uint64(_SPACE))
@@ -84,7 +90,7 @@ def _hex4(data: Bytes, at: int) -> Any:
 
 @helper
 def _skip_string(data: Bytes, at: int) -> int:
-    """From just inside a string to just past it."""
+    """From the byte after an opening quote, find the byte after the closing one, or _FAILED."""
     while True:
         at = _plain_end(data, at)
         if data[at] != _BACKSLASH:
@@ -131,10 +137,11 @@ def _is_key(data: Bytes, start: int, stop: int, keys: Keys, key: int) -> bool:
 
 @helper
 def _locate(data: Bytes, at: int, keys: Keys, field: int) -> tuple[int, int]:
-    """Check the object at `at`. Returns the inside of the field's string, and the next line.
+    """Check the object at `at`. Returns where the field's text starts, and the next line does.
 
-    The outermost `on_path` open containers lie on the way to the field, and `matched` of its keys
-    have been seen. `in_object` has a bit for each open container, the innermost lowest.
+    The first number is _FAILED for a line that `json` must read. `depth` counts the open arrays
+    and objects, and `in_object` has a bit for each, the innermost lowest. `on_path` counts those
+    that lead to the field, and `matched` the keys of the field that were seen.
     """
     first_key, length = keys.firsts[field], keys.firsts[field + 1] - keys.firsts[field]
     depth, in_object, on_path, matched, found = 0, 0, 0, 0, _FAILED
@@ -185,18 +192,25 @@ def _locate(data: Bytes, at: int, keys: Keys, field: int) -> tuple[int, int]:
 
 
 @helper
-def _unescape(data: Bytes, at: int, text: Bytes, size: int) -> int:
-    """Append the checked string whose inside starts at `at`. Returns the new size."""
+def _copy_plain(data: Bytes, at: int, text: Bytes, size: int) -> int:
+    """Copy to `text[size:]` up to a quote, a backslash or a control. Returns how many bytes."""
+    start = at
     while True:
         word = load64(data, at)
         # LLVM makes this one store. What it writes past the plain bytes is overwritten later.
         for index in range(8):
             text[np.uint64(size + index)] = word >> np.uint64(8 * index)
         flags = _stops(word)
-        if not flags:
-            at, size = at + 8, size + 8
-            continue
-        plain = lowest_bit(flags) >> 3
+        if flags:
+            return at - start + (lowest_bit(flags) >> 3)
+        at, size = at + 8, size + 8
+
+
+@helper
+def _unescape(data: Bytes, at: int, text: Bytes, size: int) -> int:
+    """Append the checked string whose text starts at `at`. Returns the new size, or _FAILED."""
+    while True:
+        plain = _copy_plain(data, at, text, size)
         at, size = at + plain, size + plain
         if data[at] == _QUOTE:
             return size
@@ -241,3 +255,49 @@ def extract(data: Bytes, at: int, keys: Keys, text: Bytes, ends: Int64s) -> tupl
             count += fields
         at = next_line
     return at, count
+
+
+@kernel
+def as_lines(data: Bytes, state: Int64s, lines: Bytes) -> int:
+    """Write a block of JSON to `lines`, with each record on one line. Returns the size written.
+
+    The records are the items of top-level arrays, and any other top-level values. `data` ends with
+    PADDING, and `lines` is twice as long. `state` starts as zeros, and goes from block to block.
+    """
+    depth, record_line, line, in_array, in_string, is_escaped = state
+    at, size, end = 0, 0, len(data) - PADDING
+    while True:
+        if in_string and not is_escaped:
+            plain = _copy_plain(data, at, lines, size)
+            at, size = at + plain, size + plain
+        if at >= end:
+            break
+        byte, ends_record = data[at], False
+        if (byte == _LF) | (byte == _CR):
+            # A string ends with its line at the latest, so that a stray quote spoils one record.
+            in_string, is_escaped, ends_record = 0, 0, True
+            byte = _SPACE if (byte == _CR) & (data[at + 1] == _LF) else OLD_LINE_END
+            line += byte == OLD_LINE_END
+        elif byte == OLD_LINE_END:
+            byte = _CR  # Just as blank outside a string, and just as invalid in one.
+        elif is_escaped:
+            is_escaped = 0
+        elif byte == _QUOTE:
+            in_string, ends_record = 1 - in_string, in_string > in_array
+        elif in_string:
+            is_escaped = int(byte == _BACKSLASH)
+        elif (byte == _OPEN_ARRAY) & (depth == 0):
+            depth, in_array, byte = 1, 1, _LF
+        elif in_array and depth == 1 and (byte == _COMMA) | (byte == _CLOSE_ARRAY):
+            depth = in_array = int(byte == _COMMA)
+            byte = _LF
+        elif (byte == _OPEN_OBJECT) | (byte == _OPEN_ARRAY):
+            depth += 1
+        elif (byte == _CLOSE_OBJECT) | (byte == _CLOSE_ARRAY):
+            depth, ends_record = max(depth - 1, in_array), not in_array
+        lines[size], lines[size + 1] = byte, _LF
+        at, size = at + 1, size + 1 + (ends_record & (depth == in_array))
+        record_line = line if (byte == _LF) | (depth == 0) else record_line
+    for index, value in enumerate((depth, record_line, line, in_array, in_string, is_escaped)):
+        state[index] = value
+    return size

@@ -1,21 +1,11 @@
 """Collects the texts of records that Python has parsed, and reports those that have none."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping
-from itertools import chain, islice
+from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
-from tok_train.corpus import batch
-from tok_train.corpus.batch import Batch, Chunk
-from tok_train.corpus.damage import Damage, DamageLog
-from tok_train.corpus.detection.fields import (
-    SAMPLED_RECORDS,
-    Field,
-    Missing,
-    choose_fields,
-    names,
-    text_fields,
-    values,
-)
+from tok_train.corpus.batch import Batch
+from tok_train.corpus.damage import DamageLog
+from tok_train.corpus.detection.fields import Field, Missing, names, text_fields, values
 from tok_train.recipe.source import Source
 from tok_train.runtime.text import quoted, some_of
 
@@ -130,36 +120,3 @@ def _not_text(value: Any, field: Field) -> str:
     if isinstance(value, Mapping) and value and all(type(one) is str for one in value.values()):
         inside = {".".join((*field, "*")): None} | inside
     return f"{what} (`field:` can read {some_of(inside)})" if inside else what
-
-
-class Record(NamedTuple):
-    value: Any
-    # Its line, or its place among the items.
-    number: int
-    # See Collector.encoding.
-    encoding: str = ""
-
-
-def record_chunks(
-    records: Iterable[Record], source: Source, name: str, fields: list[Field] | None = None
-) -> Iterator[Chunk]:
-    """Read the records of a file in order. Those before a damaged place are kept."""
-    damage: list[Damage] = []
-
-    def until_damage() -> Iterator[Record]:
-        try:
-            yield from records
-        except Damage as found:
-            damage.append(found)
-
-    rest = until_damage()
-    first = list(islice(rest, SAMPLED_RECORDS))
-    fields = fields or choose_fields((one.value for one in first), source.field, name)
-    collector = Collector(source, lambda line: f"{name}, line {line}", fields)
-    for value, number, collector.encoding in chain(first, rest):
-        collector.add_record(value, number)
-        if collector.size >= batch.BATCH_BYTES:
-            yield from collector.finish().chunks()
-    yield from collector.finish().chunks()
-    if damage:
-        raise damage[0]

@@ -21,14 +21,14 @@ LINE = re.compile(rb"\n")
 PARAGRAPH = re.compile(rb"\n\r?\n(?=[^\r\n])")
 
 
-class Stretch(NamedTuple):
-    """A unit's part of a file: it reads the documents, pieces or row groups that start here."""
+class Span(NamedTuple):
+    """The bytes of a file in which a unit's documents, pieces or row groups start."""
 
     start: int = 0
     stop: int = sys.maxsize
 
 
-WHOLE_FILE = Stretch()
+WHOLE_FILE = Span()
 
 
 def next_border(window: Window, border: Border | None, after: int, last: int) -> int | None:
@@ -47,7 +47,7 @@ def next_border(window: Window, border: Border | None, after: int, last: int) ->
 def walk(
     window: Window,
     border: Border,
-    stretch: Stretch,
+    span: Span,
     whole: Parse,
     long: Callable[[int], Generator[Chunk, None, int]],
 ) -> Iterator[Chunk]:
@@ -55,9 +55,9 @@ def walk(
 
     `long` takes that document from the window and returns its end.
     """
-    start = stretch.start and next_border(window, border, stretch.start - 1, stretch.stop - 1)
-    while start is not None and start < stretch.stop and window.reach(start + 1) > start:
-        target = min(start + batch.BATCH_BYTES, stretch.stop)
+    start = span.start and next_border(window, border, span.start - 1, span.stop - 1)
+    while start is not None and start < span.stop and window.reach(start + 1) > start:
+        target = min(start + batch.BATCH_BYTES, span.stop)
         end = next_border(window, border, target - 1, target + long_documents.PIECE_BYTES)
         if end is not None:
             yield window.take(start, end, whole)
@@ -71,12 +71,12 @@ def walk(
 
 
 def walk_records(
-    window: Window, stretch: Stretch, parse: Parse, on_error: str, memory: Allowance
+    window: Window, span: Span, parse: Parse, on_error: str, memory: Allowance
 ) -> Iterator[Chunk]:
     """Parse runs of whole lines. A line that is larger than a record may be is damage."""
 
     def too_long(data: Bytes, place: Place) -> Batch:
-        return damage.loss(on_error, place(0, 0), damage.too_large(), "Split it")()
+        return damage.loss(on_error, place(0), damage.too_large(), "Split it")()
 
     def long_line(start: int) -> Generator[Chunk, None, int]:
         end = next_border(window, LINE, start, start + damage.MOST_RECORD_BYTES)
@@ -93,21 +93,21 @@ def walk_records(
             start = stop
         return end
 
-    return walk(window, LINE, stretch, parse, long_line)
+    return walk(window, LINE, span, parse, long_line)
 
 
 def walk_pieces(
     window: Window,
     border: Border | None,
-    stretch: Stretch,
+    span: Span,
     piece: Callable[[Context, Bytes, Place], Batch],
     origin: int,
 ) -> Generator[Chunk, None, int]:
     """Parse each piece of the document at `origin` with `piece`. Returns where it stopped.
 
-    `stretch` counts from `origin`, and starts and stops at multiples where a cut is forced.
+    `span` counts from `origin`, and starts and stops at multiples where a cut is forced.
     """
-    first = stretch.start // long_documents.PIECE_BYTES
+    first = span.start // long_documents.PIECE_BYTES
     start = None if first else origin
     searched, end = origin, None
 
@@ -129,6 +129,6 @@ def walk_pieces(
             if start is not None:
                 yield take(start, cut)
             start = cut
-            if mark - origin >= stretch.stop:
+            if mark - origin >= span.stop:
                 break
     return cut or origin

@@ -14,18 +14,20 @@ from tok_train.corpus.containers.streams import BLOCK_BYTES, Stream
 from tok_train.corpus.damage import Damage
 from tok_train.runtime.arrays import Bytes
 from tok_train.runtime.errors import TokTrainError, reason
+from tok_train.transport import changed
 
 # Past this offset a warning gives the offset: counting lines for each batch would be quadratic.
 _COUNTED_FOR_WARNINGS = 16 << 20
 
-
-# place(lines, bytes) names the file and line that lie so many lines and bytes into a chunk.
-Place = Callable[[int, int], str]
+# place(offset) names the file and the line that lie so many bytes into a chunk.
+Place = Callable[[int], str]
 Parse = Callable[[Bytes, Place], Batch]
 
 
 class Window(Protocol):
     name: str
+    # If set, the text ends early, with its last whole line.
+    damage: Damage | None
 
     def reach(self, offset: int) -> int:
         """`offset`, or the size of the text if that is less."""
@@ -36,14 +38,12 @@ class Window(Protocol):
         """A chunk that parses these bytes. Afterwards `look` starts at `stop` - CONTEXT_BYTES."""
 
 
-def changed(name: str) -> TokTrainError:
-    return TokTrainError(f"{name} changed after the run began. Run again once it is complete.")
-
-
 class FileWindow:
     """A plain local file. Its chunks read themselves, so threads do not wait for each other."""
 
-    def __init__(self, file: IO[bytes], name: str, size: int, skip: int, stops: bool) -> None:
+    def __init__(
+        self, file: IO[bytes], name: str, size: int, skip: int, stops: bool, line_end: int
+    ) -> None:
         if file.seek(0, os.SEEK_END) != size:
             raise changed(name)
         self._file = file
@@ -52,6 +52,8 @@ class FileWindow:
         self._skip = skip
         self._size = size - skip
         self._stops = stops
+        self._line_end = line_end
+        self.damage: Damage | None = None
 
     def reach(self, offset: int) -> int:
         return min(offset, self._size)
@@ -76,18 +78,19 @@ class FileWindow:
             raise TokTrainError(f"{self.name}: cannot be read: {reason(error)}.") from None
         raise changed(self.name)
 
-    def _place(self, start: int, lines: int, offset: int) -> str:
+    def _place(self, start: int, offset: int) -> str:
+        stop = start + offset
         if start > _COUNTED_FOR_WARNINGS and not self._stops:
-            return f"{self.name}, offset {self._skip + start + offset:,}"
-        for block in range(0, start, BLOCK_BYTES):
-            lines += _count_lines(self._load(block, min(BLOCK_BYTES, start - block)))
-        return f"{self.name}, line {lines + 1}"
+            return f"{self.name}, offset {self._skip + stop:,}"
+        blocks = (self._load(at, min(BLOCK_BYTES, stop - at)) for at in range(0, stop, BLOCK_BYTES))
+        return f"{self.name}, line {1 + sum(_count(block, self._line_end) for block in blocks)}"
 
 
 class StreamWindow:
-    """A stream. If it is damaged, the text ends with its last whole line, and `damage` is set."""
+    """A stream, of which only the part that is not yet taken is held."""
 
-    def __init__(self, stream: Stream, name: str) -> None:
+    def __init__(self, stream: Stream, name: str, line_end: int) -> None:
+        self._line_end = line_end
         self.damage: Damage | None = None
         self._stream = stream
         self.name = name
@@ -119,13 +122,14 @@ class StreamWindow:
         del self._held[:done]
         self._base += done
         self._taken = stop
-        name, before = self.name, self._lines
-        self._lines += _count_lines(data)
-        load = partial(parse, data, lambda lines, _: f"{name}, line {before + lines + 1}")
-        return Chunk(load, len(data))
+        before = self._lines
+        self._lines += _count(data, self._line_end)
+
+        def place(offset: int) -> str:
+            return f"{self.name}, line {1 + before + _count(data[:offset], self._line_end)}"
+
+        return Chunk(partial(parse, data, place), len(data))
 
 
-def _count_lines(data: Bytes) -> int:
-    if len(data) < 4096:  # numpy takes nearly twice as long on a small file.
-        return data.tobytes().count(b"\n")
-    return int(np.count_nonzero(data == ord("\n")))
+def _count(data: Bytes, byte: int) -> int:
+    return int(np.count_nonzero(data == byte))

@@ -7,9 +7,9 @@ from typing import Any
 import pyarrow as pa
 
 from tok_train.corpus.batch import Chunk
-from tok_train.corpus.containers.content import Content
 from tok_train.corpus.damage import Damage
 from tok_train.corpus.parsing.columns import ARROW_ERRORS, ColumnReader, MeteredFile, metered
+from tok_train.corpus.parsing.content import Content
 from tok_train.runtime.errors import reason
 
 

@@ -1,185 +1,160 @@
-"""CSV, and any other table with a delimiter."""
+"""CSV, TSV, and any other table with a delimiter.
 
-import codecs
+The file is divided into blocks of whole rows. pyarrow reads a block of regular rows. It lets stray
+quotes pass and cannot name a line, so Python's `csv` reads any block that has an oddity or damage.
+"""
+
 import csv
-import io
-from collections import deque
+import re
 from collections.abc import Iterator
+from functools import partial
 
-from tok_train.corpus import damage
-from tok_train.corpus.batch import Chunk, warning_chunk
-from tok_train.corpus.containers.content import Content
-from tok_train.corpus.containers.streams import Stream
+from tok_train.corpus import batch, damage
+from tok_train.corpus.batch import Batch, Chunk
 from tok_train.corpus.damage import Damage
-from tok_train.corpus.detection.fields import Field, choose_fields
-from tok_train.corpus.detection.table_layout import (
-    DELIMITERS,
-    HEAD_BYTES,
-    NUMBER,
-    TableLayout,
-    find_layout,
-    fits,
-    numbered_layout,
+from tok_train.corpus.detection.fields import names
+from tok_train.corpus.detection.table_layout import HEAD_BYTES, TableLayout, table_layout
+from tok_train.corpus.parsing.content import Content
+from tok_train.corpus.parsing.records import Broken, Collector
+from tok_train.corpus.parsing.windows import Place, Window
+from tok_train.runtime.arrays import Bytes
+
+_STRAY_QUOTE = Broken(
+    "a quoted field is not closed, or has a lone quote inside "
+    "(`quoting: false` reads quotes as text)"
 )
-from tok_train.corpus.parsing.records import Broken, Record, record_chunks
-from tok_train.recipe.source import Source
-from tok_train.runtime.errors import TokTrainError
-from tok_train.runtime.text import quoted
 
 
-def read(content: Content, usual_delimiter: str = ",") -> Iterator[Chunk]:
-    stream, source, name = content.stream, content.source, content.name
-    head = stream.peek(HEAD_BYTES).decode(errors="replace")
+def read(content: Content) -> Iterator[Chunk]:
+    head = content.stream.peek(HEAD_BYTES)
     if not head.strip():
-        stream.read()
+        content.stream.read()
         return
-    delimiters = source.delimiter or usual_delimiter + DELIMITERS
-    quotes = source.quoting is not False
-    if source.header:
-        layout = find_layout(head, source.field or ["text"], delimiters, quotes)
-    else:
-        layout = numbered_layout(head, delimiters, quotes)
-    if layout is None or (not layout.is_named and layout.fit < 0.5):
-        raise TokTrainError(
-            f"{name} has no header row that names its columns; it starts with "
-            f"{quoted(head.strip().splitlines()[0])}. Set `header: false` on the source, or "
-            "`delimiter:`, or read the file as prose with `format: text`."
-        )
-    if csv.field_size_limit() < damage.MOST_RECORD_BYTES:
-        csv.field_size_limit(damage.MOST_RECORD_BYTES)
-    fields = _fields(layout, source, name)
-    rows = _Rows(content, layout, fields)
-    for chunk in record_chunks(rows, source, name, fields):
-        yield chunk
-        if rows.warning:
-            yield warning_chunk(rows.warning)
+    csv.field_size_limit(max(csv.field_size_limit(), damage.MOST_RECORD_BYTES))
+    layout = table_layout(head, content.name, content.source, content.kind.format)
+    table, lines = _Table(content, layout), head.splitlines(keepends=True)
+    with content.window(ord("\r" if lines[0].endswith(b"\r") else "\n")) as window:
+        start = sum(map(len, lines[: layout.lines]))
+        window.take(0, window.reach(start), table.parse)  # Never called: the header is dropped.
+        while block := table.next_block(window, start):
+            size, is_regular = block
+            yield window.take(start, start + size, partial(table.parse, is_regular=is_regular))
+            start += size
 
 
-def _fields(layout: TableLayout, source: Source, name: str) -> list[Field]:
-    columns = layout.cells[: layout.width]
-    example = {
-        column: _example([row[index].strip() for row in layout.rows])
-        for index, column in enumerate(columns)
-    }
-    fields = choose_fields([example], source.field, name)
-    if ("*",) in fields and "*" not in columns:
-        fields = [(column,) for column in columns]
-    for field in fields:
-        if columns.count(field[0]) > 1:
-            raise TokTrainError(f"{name} has two columns named {quoted(field[0])}. Rename one.")
-    return fields
+def _rows_pattern(cell: bytes) -> re.Pattern[bytes]:
+    """Whole rows, in which each quote belongs to a match of `cell`."""
+    # The first choice skips all the lines before a quote at once, which is much quicker.
+    return re.compile(rb'(?:[^"]*[\r\n]|(?:[^"\r\n]*+(?>%b))++[^"\r\n]*+[\r\n])*+' % cell)
 
 
-def _example(cells: list[str]) -> str | int | None:
-    """A column's value for `choose_fields`: text, unless it has only numbers, dates and blanks."""
-    texts = "\n".join(cell for cell in cells if cell and not NUMBER.fullmatch(cell))
-    return texts or (0 if any(cells) else None)
-
-
-class _Rows:
-    def __init__(self, content: Content, layout: TableLayout, fields: list[Field]) -> None:
-        self.warning: str | None = None
-        self._name = content.name
+class _Table:
+    def __init__(self, content: Content, layout: TableLayout) -> None:
+        self._content, self._layout = content, layout
+        self._fields = layout.text_fields(content.source.field, content.name)
+        self._columns = {field[0]: layout.cells.index(field[0]) for field in self._fields}
         self._quoting = content.source.quoting
         # Many writers of TSV never quote, so there a quote may be just a character.
         self._may_be_unquoted = self._quoting is None and layout.delimiter == "\t"
-        self._layout = layout
-        self._width = layout.width
-        self._columns = {field[0]: layout.cells.index(field[0]) for field in fields}
-        self._encoding = content.encoding
-        self._lines = _lines(content.stream)
-        # Lines that a stray quote swallowed, to be read again.
-        self._again: deque[str] = deque()
+        border = rb"%b\r\n" % re.escape(layout.delimiter.encode() + b" " * layout.is_spaced)
+        opening, closing = rb'(?<![^%b])"' % border, rb'"(?![^%b])' % border
+        inside, in_one_line = rb'(?:[^"]++|"")*+', rb'(?:[^"\r\n]++|"")*+'
+        in_text = rb'(?<=[^%b])"' % border if self._quoting is not False else b'"'
+        regular = opening + (in_one_line if self._may_be_unquoted else inside) + closing
+        # An opening quote that no other follows is left out, since the next block may close it.
+        other = opening + inside + closing + b'|"(?=%b")' % inside
+        self._regular_rows, self._any_rows = (
+            _rows_pattern(in_text + b"|" + cell) for cell in (regular, other)
+        )
 
-    def __iter__(self) -> Iterator[Record]:
-        number = 1
-        while line := self._next_line():
-            lines = [line]
-            if number > self._layout.lines:
-                row = self._row(lines)
-                if isinstance(row, Broken):
-                    yield Record(row, number)
-                elif row:
-                    values = {name: row[index] for name, index in self._columns.items()}
-                    yield Record(values, number, self._encoding)
-                if len(lines) > 1 and self._may_be_unquoted and not self.warning:
-                    self._warn_if_rows(lines, number)
-            number += len(lines)
+    def next_block(self, window: Window, start: int) -> tuple[int, bool] | None:
+        """The size of about a batch of whole rows at `start`, and whether they are all regular."""
+        wanted = batch.BATCH_BYTES
+        while data := window.look(start, start + wanted):
+            is_last = len(data) < wanted
+            rows = data + b"\n" if is_last and not window.damage else data
+            regular = _matched(self._regular_rows, rows, 0)
+            if size := _matched(self._any_rows, rows, regular):
+                return min(size, len(data)), size == regular
+            if is_last and window.damage:
+                break
+            if is_last or wanted > damage.MOST_RECORD_BYTES:
+                if line_end := re.search(rb"[\r\n]", rows):  # Its quote is never closed.
+                    return min(line_end.end(), len(data)), False
+                raise Damage(f"at offset {start:,}, {damage.too_large()}", "Split it")
+            wanted = min(2 * wanted, damage.MOST_RECORD_BYTES + 1)
+        return None
 
-    def _warn_if_rows(self, lines: list[str], number: int) -> None:
-        if all(self._fits(line.split("\t")) for line in lines if line.strip()):
-            self.warning = (
-                f"{self._name}: lines {number} to {number + len(lines) - 1} were read as one row, "
-                "since quotes enclose them, but each could be a row of its own. Set "
-                "`quoting: false` on the source if so, and `quoting: true` if not."
-            )
+    def parse(self, data: Bytes, place: Place, is_regular: bool = False) -> Batch:
+        layout = self._layout
+        # Importing pyarrow takes longer than reading a small table does.
+        if is_regular and not layout.is_spaced and len(data) > batch.BATCH_BYTES // 8:
+            from tok_train.corpus.parsing.columns import table_texts
 
-    def _next_line(self) -> str:
-        return self._again.popleft() if self._again else next(self._lines, "")
+            columns = [self._columns[field[0]] for field in self._fields]
+            quotes = self._quoting is not False
+            if found := table_texts(data, layout.delimiter, quotes, len(layout.cells), columns):
+                found.noted.fields = names(self._fields)
+                return found.cut()
+        return self._parse_line_by_line(data.tobytes().splitlines(keepends=True), place)
 
-    def _row(self, lines: list[str]) -> list[str] | Broken:
-        """The row that starts with `lines[0]`; empty if it is blank. Adds its other lines."""
-        line, delimiter = lines[0].rstrip("\r\n"), self._layout.delimiter
-        is_one_column = len(self._layout.cells) == 1
-        row = plain = [line] if is_one_column else line.split(delimiter)
-        spaced = self._layout.is_spaced
-        has_quote = line.startswith('"') or (not is_one_column and delimiter + '"' in line)
+    def _parse_line_by_line(self, stored: list[bytes], place: Place) -> Batch:
+        content, lines = self._content, [line.decode(errors="surrogateescape") for line in stored]
+
+        def place_of(index: int) -> str:
+            return place(sum(map(len, stored[:index])))
+
+        collector = Collector(content.source, place_of, self._fields)
+        collector.encoding, index = content.kind.encoding, 0
+        while index < len(lines):
+            row, used = self._row(lines, index)
+            if isinstance(row, Broken):
+                collector.add_record(row, index)
+            elif row:
+                collector.add_record({name: row[n] for name, n in self._columns.items()}, index)
+            if used > 1 and not collector.warnings and self._are_rows(lines[index : index + used]):
+                collector.warnings.append(
+                    f"{place_of(index)}: {used} lines were read as one row, since quotes enclose "
+                    "them, but each could be a row of its own. Set `quoting: false` on the source "
+                    "if so, and `quoting: true` if not."
+                )
+            index += used
+        return collector.finish()
+
+    def _are_rows(self, lines: list[str]) -> bool:
+        """Whether each of the lines would be a row, if quotes were just characters."""
+        rows = (line.split("\t") for line in lines if line.strip())
+        return self._may_be_unquoted and all(map(self._layout.fits, rows))
+
+    def _row(self, lines: list[str], index: int) -> tuple[list[str] | Broken, int]:
+        """The row that starts at `lines[index]`, empty if it is blank; and its number of lines."""
+        layout, line, used = self._layout, lines[index].rstrip("\r\n"), 1
+        is_one_column, spaced = len(layout.cells) == 1, layout.is_spaced
+        row = plain = [line] if is_one_column else line.split(layout.delimiter)
+        has_quote = line.startswith('"') or (not is_one_column and layout.delimiter + '"' in line)
         if self._quoting is False:
             row = [cell.lstrip(" ") for cell in plain] if spaced else plain
         elif spaced or has_quote:
-            rest = self._continued(lines)
+            rest = map(lines.__getitem__, range(index, len(lines)))
+            rows = csv.reader(
+                rest, delimiter=layout.delimiter, skipinitialspace=spaced, strict=True
+            )
+            may_be_plain = self._may_be_unquoted and layout.fits(plain)
             try:
-                row = next(
-                    csv.reader(rest, delimiter=delimiter, skipinitialspace=spaced, strict=True)
-                )
-            except csv.Error as error:
-                self._unread(lines)
-                if self._may_be_unquoted and self._fits(plain):
-                    return plain
-                if "limit" in str(error):
-                    return Broken(damage.too_large())
-                return Broken(
-                    "a quoted field is not closed, or has a lone quote inside "
-                    "(`quoting: false` reads quotes as text)"
-                )
-            if self._may_be_unquoted and not self._fits(row) and self._fits(plain):
-                self._unread(lines)
-                return plain
+                quoted = next(rows)
+            except csv.Error:
+                return plain if may_be_plain else _STRAY_QUOTE, 1
+            if may_be_plain and not layout.fits(quoted):
+                return plain, 1
+            row, used = quoted, rows.line_num
         if not any(map(str.strip, row)):
-            return []
-        if not self._fits(row):
+            return [], used
+        if not layout.fits(row):
             columns = f"{len(row)} column{'s' * (len(row) > 1)}"
-            other = "the header has" if self._layout.lines else "most rows have"
-            return Broken(f"the row has {columns}, but {other} {self._width}")
-        return row
-
-    def _fits(self, row: list[str]) -> bool:
-        return fits(row, self._width) or len(row) == len(self._layout.cells)
-
-    def _continued(self, lines: list[str]) -> Iterator[str]:
-        yield lines[0]
-        while line := self._next_line():
-            lines.append(line)
-            yield line
-
-    def _unread(self, lines: list[str]) -> None:
-        self._again.extendleft(reversed(lines[1:]))
-        del lines[1:]
+            other = "the header has" if layout.lines else "most rows have"
+            return Broken(f"the row has {columns}, but {other} {layout.width}"), used
+        return row, used
 
 
-def _lines(stream: Stream) -> Iterator[str]:
-    """Lines with their ends, which may be LF, CRLF or CR."""
-    decoder = codecs.getincrementaldecoder("utf-8")("surrogateescape")
-    unfinished: list[str] = []
-    size = number = 0
-    for block in stream.blocks_keeping_crlf():
-        for line in io.StringIO(decoder.decode(block), newline=""):
-            if line[-1] not in "\r\n":
-                unfinished.append(line)
-                size += len(block)
-                continue
-            yield "".join([*unfinished, line]) if unfinished else line
-            unfinished, size, number = [], 0, number + 1
-        if size > damage.MOST_RECORD_BYTES + len(block):
-            raise Damage(f"at line {number + 1}, {damage.too_large()}", "Split it")
-    yield "".join(unfinished) + decoder.decode(b"", final=True)
+def _matched(rows: re.Pattern[bytes], data: bytes, start: int) -> int:
+    return match.end() if (match := rows.match(data, start)) else start

@@ -7,10 +7,10 @@ from functools import partial
 import numpy as np
 
 from tok_train.corpus.batch import Batch, Chunk
-from tok_train.corpus.containers.content import Content
 from tok_train.corpus.containers.streams import Stream
 from tok_train.corpus.damage import Damage, DamageLog
 from tok_train.corpus.long_documents import Context
+from tok_train.corpus.parsing.content import Content
 from tok_train.corpus.parsing.walking import LINE, WHOLE_FILE, walk, walk_pieces
 from tok_train.corpus.parsing.windows import Place
 from tok_train.runtime.arrays import Bytes

@@ -1,45 +1,64 @@
 """JSON Lines: the kernel reads the ordinary lines, and `json` all the others."""
 
 import io
+import json
+import re
 from collections.abc import Iterator
 from functools import cache
+from itertools import accumulate
 from typing import Any
 
 import numpy as np
 
 from tok_train.corpus import batch, damage
 from tok_train.corpus.batch import Batch, Chunk, ReadStats, joined
-from tok_train.corpus.containers.content import Content
-from tok_train.corpus.detection import file_formats
 from tok_train.corpus.detection.fields import choose_fields, names
 from tok_train.corpus.parsing import json_kernel, utf8
-from tok_train.corpus.parsing.records import Collector
+from tok_train.corpus.parsing.content import Content
+from tok_train.corpus.parsing.records import Broken, Collector
 from tok_train.corpus.parsing.walking import LINE, next_border, walk_records
 from tok_train.corpus.parsing.windows import Place, Window
-from tok_train.corpus.readers.json import parse
 from tok_train.runtime.arrays import Bytes
 
 _BLANK = " \t\r\n\ufeff"
 # After this many lines of one chunk that the kernel left, `json` reads the rest: it is quicker.
 _MOST_HANDOVERS = 64
 _ENDING = np.frombuffer(b"\n" + bytes(json_kernel.PADDING), np.uint8)
+# No number is ever used, and `int` would refuse a very long one.
+_DECODER = json.JSONDecoder(parse_int=float)
+_STRING_OR_BRACKET = re.compile(r'"(?:[^"\\]++|\\.)*+"?|[\[\]{}]')
 
 
-def read(content: Content) -> Iterator[Chunk]:
-    if file_formats.has_only_cr(content.head()):
-        content = content.with_lf_for_cr()
-    with content.window() as window:
-        parse = _Lines(window, content).parse
+def read(content: Content, line_end: int = ord("\n")) -> Iterator[Chunk]:
+    """`line_end` is the byte by which errors count lines."""
+    with content.window(line_end) as window:
+        on_error, memory = content.source.on_error, content.context.memory
         yield from walk_records(
-            window, content.stretch, parse, content.source.on_error, content.context.memory
+            window, content.span, _Lines(window, content).parse, on_error, memory
         )
+
+
+def _record(line: str) -> Any:
+    """The line's value, or Broken."""
+    if line.count("[") + line.count("{") > damage.MOST_NESTING:
+        steps = (
+            (mark[0] in "[{") - (mark[0] in "]}") for mark in _STRING_OR_BRACKET.finditer(line)
+        )
+        if max(accumulate(steps)) > damage.MOST_NESTING:
+            return Broken(
+                f"the record is nested deeper than the limit of {damage.MOST_NESTING} levels"
+            )
+    try:
+        return _DECODER.decode(line)
+    except json.JSONDecodeError as error:
+        return Broken(f"broken JSON ({error.msg.removesuffix(' at')} at character {error.pos + 1})")
 
 
 class _Lines:
     def __init__(self, window: Window, content: Content) -> None:
         self._window = window
         self._source = content.source
-        self._encoding = content.encoding
+        self._encoding = content.kind.encoding
         self._fields = choose_fields(self._first_records(), content.source.field, content.name)
         self._keys = json_kernel.lay_out(self._fields)
 
@@ -50,15 +69,13 @@ class _Lines:
             if end is None or end <= start:
                 return
             if line := self._window.look(start, end).decode(errors="replace").strip(_BLANK):
-                yield parse(line)
+                yield _record(line)
             start = end
 
     def parse(self, lines: Bytes, place: Place) -> Batch:
         array = np.concatenate((lines, _ENDING))
         size, data = len(array) - json_kernel.PADDING, cache(array.tobytes)
-        collector = Collector(
-            self._source, lambda at: place(data().count(b"\n", 0, at), at), self._fields
-        )
+        collector = Collector(self._source, place, self._fields)
         found: list[Batch] = []
         at = 0
         for _ in range(_MOST_HANDOVERS if utf8.is_utf8(array) else 0):
@@ -86,5 +103,5 @@ class _Lines:
             except UnicodeDecodeError:
                 text, collector.encoding = line.decode(errors="surrogateescape"), self._encoding
             if text := text.strip(_BLANK):
-                collector.add_record(parse(text), at)
+                collector.add_record(_record(text), at)
             at += len(line)

@@ -9,10 +9,10 @@ from pyarrow.parquet import ParquetFile
 
 from tok_train.corpus import batch
 from tok_train.corpus.batch import Chunk
-from tok_train.corpus.containers.content import Content
 from tok_train.corpus.damage import Damage, loss
 from tok_train.corpus.parsing.columns import ARROW_ERRORS, ColumnReader, MeteredFile, metered
-from tok_train.corpus.parsing.walking import Stretch
+from tok_train.corpus.parsing.content import Content
+from tok_train.corpus.parsing.walking import Span
 from tok_train.runtime.errors import TokTrainError, library_errors, reason
 
 _FIRST_ROWS, _MOST_ROWS = 16, 1024
@@ -25,14 +25,14 @@ def read(content: Content) -> Iterator[Chunk]:
 
 
 def _row_groups(file: MeteredFile, content: Content) -> Iterator[Chunk]:
-    source, name, stretch = content.source, content.name, content.stretch
+    source, name, span = content.source, content.name, content.span
     try:
         # With a buffer and no reading ahead, a row group is read a page at a time.
         parquet = ParquetFile(
             file, buffer_size=1 << 20, pre_buffer=False, page_checksum_verification=True
         )
     except ARROW_ERRORS as error:
-        if stretch.start:
+        if span.start:
             return  # The unit that reads the file's start reports it.
         raise Damage(f"the Parquet file is cut short or damaged ({reason(error)})") from None
     if b"tok_train" in (parquet.metadata.metadata or {}):
@@ -40,7 +40,7 @@ def _row_groups(file: MeteredFile, content: Content) -> Iterator[Chunk]:
     schema = parquet.schema_arrow if content.schema is None else content.schema
     reader = ColumnReader(schema, source, name)
     present = [column for column in reader.columns if column in parquet.schema_arrow.names]
-    groups = list(_groups_in(parquet.metadata, stretch, present))
+    groups = list(_groups_in(parquet.metadata, span, present))
     if content.opened:
         content.opened.expect(list(map(_byte_range, group.columns)) for group in groups)
     for group in groups:
@@ -69,13 +69,13 @@ class _RowGroup(NamedTuple):
     columns: list[Any]
 
 
-def _groups_in(metadata: Any, stretch: Stretch, names: list[str]) -> Iterator[_RowGroup]:
+def _groups_in(metadata: Any, span: Span, names: list[str]) -> Iterator[_RowGroup]:
     row = offset = 0
     for number in range(metadata.num_row_groups):
         group = metadata.row_group(number)
         columns = [group.column(index) for index in range(group.num_columns)]
         stored = sum(column.total_compressed_size for column in columns)
-        if stretch.start <= offset < stretch.stop and group.num_rows:
+        if span.start <= offset < span.stop and group.num_rows:
             parents = tuple(f"{name}." for name in names)
             wanted = [one for one in columns if f"{one.path_in_schema}.".startswith(parents)]
             yield _RowGroup(number, row, group.num_rows, stored, wanted)

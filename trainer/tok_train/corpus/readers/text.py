@@ -8,12 +8,11 @@ from functools import partial
 import numpy as np
 
 from tok_train.corpus.batch import Batch, Chunk
-from tok_train.corpus.containers.content import Content
 from tok_train.corpus.containers.streams import Stream
 from tok_train.corpus.damage import DamageLog
-from tok_train.corpus.detection.file_formats import needs_lf_first
 from tok_train.corpus.long_documents import Context
 from tok_train.corpus.parsing import utf8
+from tok_train.corpus.parsing.content import Content
 from tok_train.corpus.parsing.walking import LINE, PARAGRAPH, WHOLE_FILE, walk, walk_pieces
 from tok_train.corpus.parsing.windows import Place
 from tok_train.runtime.arrays import Bytes, Int64s
@@ -24,16 +23,16 @@ _CR, _LF = b"\r\n"
 def read(content: Content) -> Iterator[Chunk]:
     source = content.source
     translates = source.newlines == "lf"
-    if needs_lf_first(content.stream, source):
+    if content.needs_lf_first():
         content, translates = content.through(_with_lf(content.stream)), False
-    parser = _Parser(source.documents, translates, source.on_error, content.encoding)
+    parser = _Parser(source.documents, translates, source.on_error, content.kind.encoding)
     border = {"line": LINE, "paragraph": PARAGRAPH}.get(source.documents)
     with content.window() as window:
         if border:
             long = partial(walk_pieces, window, border, WHOLE_FILE, parser.piece)
-            yield from walk(window, border, content.stretch, parser.whole, long)
+            yield from walk(window, border, content.span, parser.whole, long)
         else:
-            yield from walk_pieces(window, None, content.stretch, parser.piece, 0)
+            yield from walk_pieces(window, None, content.span, parser.piece, 0)
 
 
 @dataclass(frozen=True)
@@ -63,12 +62,12 @@ class _Parser:
     def _repaired(self, data: Bytes, place: Place, log: DamageLog) -> Bytes:
         """Damage is counted by the line, so that one bad byte does not cost a book."""
         repaired, offset = bytearray(), 0
-        for number, line in enumerate(io.BytesIO(data.data)):
+        for line in io.BytesIO(data.data):
             try:
                 line.decode()
                 repaired += line
             except UnicodeDecodeError as error:
-                where = place(number, offset + error.start) if log.wants_place else ""
+                where = place(offset + error.start) if log.wants_place else ""
                 repaired += log.bad_bytes(where, error, self.encoding) or b""
             offset += len(line)
         return np.frombuffer(repaired, np.uint8)

@@ -8,8 +8,9 @@ from functools import partial
 import numpy as np
 
 from tok_train.corpus.batch import Batch, Chunk, warning_chunk
-from tok_train.corpus.containers.content import Content
+from tok_train.corpus.containers.streams import Stream
 from tok_train.corpus.damage import DamageLog
+from tok_train.corpus.parsing.content import Content
 from tok_train.corpus.parsing.walking import walk_records
 from tok_train.corpus.parsing.windows import Place
 from tok_train.runtime.arrays import Bytes
@@ -20,20 +21,19 @@ _COUNT = re.compile(rb" *[0-9]{1,18}\s*")
 
 
 def read(content: Content) -> Iterator[Chunk]:
-    head = content.head()
-    if b"\r" in head[:-1] and b"\n" not in head:
-        content = content.with_lf_for_cr()
+    blocks = content.stream.blocks_keeping_crlf()
+    content = content.through(Stream(re.sub(rb"\r\n?", b"\n", block) for block in blocks))
     delimiter = (content.source.delimiter or "\t").encode()
-    if _lacks_spaces(head, delimiter):
+    if _lacks_spaces(content.head(), delimiter):
         yield warning_chunk(
             f"{content.name}: no word in the list starts with a space, as most words of running "
             "text do. The tokenizer will learn no token with a space, and spend a token on each. "
             "If the words come from running text, put a space before each."
         )
-    parse = partial(_parse, content.source.on_error, content.encoding, delimiter)
+    parse = partial(_parse, content.source.on_error, content.kind.encoding, delimiter)
     with content.window() as window:
         yield from walk_records(
-            window, content.stretch, parse, content.source.on_error, content.context.memory
+            window, content.span, parse, content.source.on_error, content.context.memory
         )
 
 
@@ -49,9 +49,9 @@ def _parse(on_error: str, encoding: str, delimiter: bytes, data: Bytes, place: P
     counts: list[int] = []
 
     def where() -> str:
-        return place(number, end - len(line)) if log.wants_place else ""
+        return place(end - len(line)) if log.wants_place else ""
 
-    for number, line in enumerate(io.BytesIO(data.data)):  # noqa: B007  (`where` uses it)
+    for line in io.BytesIO(data.data):
         end += len(line)
         text, cut, count = (line.rstrip() if delimiter == b" " else line).rpartition(delimiter)
         if not cut or not _COUNT.fullmatch(count):

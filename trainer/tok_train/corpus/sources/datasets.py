@@ -22,15 +22,14 @@ from tok_train.corpus.sources.iterables import IterableReader
 from tok_train.recipe.source import Source
 from tok_train.runtime.errors import TokTrainError, library_errors
 from tok_train.runtime.retries import retried
-from tok_train.transport import StoredFile, find_files
-from tok_train.transport.read_ahead import RangedFile, ReadAhead
-from tok_train.transport.remote import HUB, hub_file
+from tok_train.transport import Fetcher, StoredFile, find_files
+from tok_train.transport.hub import HUB, hub_file
 
 _CHECKED_HUB = "tok-train-hf"
 # The other builders, such as those for folders of images, work with the Hub's own paths.
 _FILE_BUILDERS = ("parquet", "json", "csv", "text", "arrow", "webdataset", "xml")
-# The library opens files by name alone, so the current unit's ReadAhead is passed in this variable.
-_read_ahead: ContextVar[ReadAhead | None] = ContextVar("read_ahead", default=None)
+# The library opens files by name alone, so the current unit's Fetcher is passed in this variable.
+_fetcher: ContextVar[Fetcher | None] = ContextVar("fetcher", default=None)
 
 
 class _CheckedHub(fsspec.AbstractFileSystem):  # type: ignore[misc]
@@ -43,11 +42,8 @@ class _CheckedHub(fsspec.AbstractFileSystem):  # type: ignore[misc]
         return {"name": path, "type": "file", "size": size}
 
     def _open(self, path: str, **options: Any) -> IO[bytes]:
-        stored, ahead = hub_file(HUB + path), _read_ahead.get()
-        file = stored.open(ahead)
-        assert isinstance(file, RangedFile)
-        if ahead and not path.endswith((".parquet", ".zip")):  # These are not read in order.
-            file.expect([[(0, stored.size or 0)]])
+        stored, fetcher = hub_file(HUB + path), _fetcher.get()
+        file: Any = fetcher.open_raw(stored) if fetcher else stored.open()
         return io.BufferedReader(file)
 
 
@@ -116,5 +112,5 @@ class DatasetReader:
             chunks = IterableReader(self.source, rows, name).chunks(context)
             # Each chunk may be asked for by another thread, so the variable travels with them.
             variables = copy_context()
-            variables.run(_read_ahead.set, context.ahead)
+            variables.run(_fetcher.set, context.fetcher)
             yield from iter(lambda: variables.run(next, chunks, None), None)

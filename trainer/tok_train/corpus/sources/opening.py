@@ -5,35 +5,35 @@ import os
 import re
 import sys
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 from tok_train.corpus import long_documents
 from tok_train.corpus.batch import TextSource, Unit
-from tok_train.corpus.containers.unwrapping import FileReader, is_divisible
+from tok_train.corpus.damage import Damage
 from tok_train.corpus.detection import file_formats
-from tok_train.corpus.parsing.walking import WHOLE_FILE, Stretch
+from tok_train.corpus.parsing.walking import WHOLE_FILE, Span
 from tok_train.corpus.sources.arguments import GivenSource
+from tok_train.corpus.sources.files import FileReader, is_divisible
 from tok_train.corpus.sources.iterables import GeneratorReader, IterableReader, check_iterable
 from tok_train.corpus.sources.selection import ReadingUnit
-from tok_train.corpus.sources.small_files import SmallFiles, can_read_together
+from tok_train.corpus.sources.small_files import HONOURED_KEYS, SmallFiles
 from tok_train.recipe.source import NO_PLACE, Source
-from tok_train.runtime.errors import RecipeError, reason
+from tok_train.runtime.errors import RecipeError, TokTrainError, reason
 from tok_train.runtime.reporting import Reporter
 from tok_train.runtime.text import some_of
-from tok_train.transport import StoredFile, find_files
+from tok_train.transport import StoredFile, find_files, local_path
 from tok_train.transport.listing import SavedDataset, saved_dataset
 
 # Small files share a unit until it has this many files or bytes.
 _GROUP_FILES = 1000
 _GROUP_BYTES = 4 << 20
-# A unit's stretch of a large file, in distances between forced cuts.
-_STRETCH_CUTS = 4
-# The keys that give the same text when a file is read in stretches. `sample` is not one, since it
+# A unit's span of a large file, in distances between forced cuts.
+_SPAN_CUTS = 4
+# The keys that give the same text when a file is read in spans. `sample` is not one, since it
 # numbers a file's documents; nor is `max_repeats`, which must see each document whole.
-_KEYS_OF_STRETCHES = (
+_KEYS_OF_SPANS = (
     *("field", "documents", "format", "encoding", "newlines", "on_error", "seed"),
     *("config", "split", "revision"),
 )
@@ -146,16 +146,16 @@ def _open_generator(source: Source, folder: Path) -> TextSource:
     name, _, function = str(source.generator).rpartition(":")
     if not name or not function.isidentifier():
         raise RecipeError(f"{source.label}: write a generator as FILE.py:FUNCTION.")
-    path = (folder / Path(name).expanduser()).absolute()
+    path = local_path(name, folder).absolute()
     if not path.is_file():
         raise RecipeError(f"{name}: no such file (looked for {path}).")
-    file = StoredFile(name, str(path), path.stat().st_size, None)
-    return TextSource(source.label, source, _one_unit(GeneratorReader, path, function), [file])
+    files = find_files(name, folder)
+    return TextSource(source.label, source, _one_unit(GeneratorReader, path, function), files)
 
 
 def _open_dataset(source: Source, folder: Path, loads: bool, commit: str | None) -> TextSource:
     label = source.label
-    path = (folder / Path(label).expanduser()).absolute()
+    path = local_path(label, folder).absolute()
     if is_local := path.is_dir():
         entries = [entry.name for entry in path.iterdir()]
         if saved := saved_dataset(label, entries, lambda n: (path / n).read_bytes()):
@@ -170,8 +170,7 @@ def _open_dataset(source: Source, folder: Path, loads: bool, commit: str | None)
 
     dataset = Dataset(source, str(path) if is_local else label, commit or source.revision)
     if dataset.parquet_files:
-        opened = _source_of_files(source, dataset.parquet_files, dataset.schema)
-        return replace(opened, is_always_sampled=source.limit is None)
+        return _source_of_files(source, dataset.parquet_files, dataset.schema)
 
     def divide(keys: Source) -> list[Unit]:
         readers = [DatasetReader(keys, dataset.rows, n) for n in range(dataset.rows.num_shards)]
@@ -230,12 +229,12 @@ def _is_stray_binary(file: StoredFile, source: Source) -> bool:
         return False
     try:
         with file.open() as opened:
-            head = opened.read(file_formats.HEAD_BYTES)
+            file_formats.identify(opened.read(file_formats.HEAD_BYTES), file.name, source, True)
     except OSError as error:
         raise RecipeError(f"{file.name}: cannot be read: {reason(error)}.") from None
-    if file_formats.container(head, file.name):
-        return False
-    return file_formats.binary_kind(head, file_formats.text_encoding(head, source)[0]) is not None
+    except (file_formats.NotText, Damage, TokTrainError) as found:
+        return isinstance(found, file_formats.NotText)  # Reading reports the others.
+    return False
 
 
 def _warn_of_mixed_formats(files: Sequence[StoredFile], source: Source, reporter: Reporter) -> None:
@@ -282,12 +281,12 @@ def _source_of_files(source: Source, files: Sequence[StoredFile], schema: Any = 
 
 
 def _grouped(source: Source, files: Sequence[StoredFile], schema: Any) -> Iterator[Sequence[Unit]]:
-    """The readers of each unit: a stretch of a large file, or some whole files in a row."""
-    together = schema is None and can_read_together(source, len(files))
+    """The readers of each unit: a span of a large file, or some whole files in a row."""
+    together = schema is None and source.uses_only(HONOURED_KEYS)
 
-    def reader(number: int, stretch: Stretch = WHOLE_FILE) -> Unit:
+    def reader(number: int, span: Span = WHOLE_FILE) -> Unit:
         # `sample` numbers the rows of a dataset as if they were all in one file.
-        return FileReader(source, files[number], number if schema is None else 0, stretch, schema)
+        return FileReader(source, files[number], number if schema is None else 0, span, schema)
 
     def whole(first: int, stop: int) -> list[Unit]:
         if together and not files[first].url:
@@ -300,10 +299,10 @@ def _grouped(source: Source, files: Sequence[StoredFile], schema: Any) -> Iterat
     first = size = 0
     for number, file in enumerate(files):
         size += _GROUP_BYTES if file.size is None else file.size
-        if stretches := _stretches(source, file):
+        if spans := _spans(source, file):
             if first < number:
                 yield whole(first, number)
-            yield from ([reader(number, stretch)] for stretch in stretches)
+            yield from ([reader(number, span)] for span in spans)
         elif size >= _GROUP_BYTES or number + 1 in (first + _GROUP_FILES, len(files)):
             yield whole(first, number + 1)
         else:
@@ -311,14 +310,14 @@ def _grouped(source: Source, files: Sequence[StoredFile], schema: Any) -> Iterat
         first, size = number + 1, 0
 
 
-def _stretches(source: Source, file: StoredFile) -> list[Stretch]:
+def _spans(source: Source, file: StoredFile) -> list[Span]:
     """The parts of a large file that threads can share. Empty if it is read whole."""
-    step = _STRETCH_CUTS * long_documents.FORCED_EVERY * long_documents.PIECE_BYTES
+    step = _SPAN_CUTS * long_documents.FORCED_EVERY * long_documents.PIECE_BYTES
     size = file.size or 0
-    if size <= step or not source.uses_only(_KEYS_OF_STRETCHES) or not is_divisible(file, source):
+    if size <= step or not source.uses_only(_KEYS_OF_SPANS) or not is_divisible(file, source):
         return []
     starts = range(0, size, step)
-    return list(map(Stretch, starts, [*starts[1:], sys.maxsize]))
+    return list(map(Span, starts, [*starts[1:], sys.maxsize]))
 
 
 def _content_digest(files: Sequence[StoredFile]) -> str:

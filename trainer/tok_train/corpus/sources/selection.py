@@ -1,23 +1,22 @@
 """Applies `sample` and `limit`. Both number the documents, so they read their chunks in order."""
 
 import hashlib
+from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import closing
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.typing import NDArray
 
 from tok_train.corpus import batch, long_documents
 from tok_train.corpus.batch import Batch, Chunk, Unit, joined
-from tok_train.corpus.containers.unwrapping import FileReader
 from tok_train.corpus.context import ReadContext
 from tok_train.corpus.long_documents import Context
+from tok_train.corpus.sources.files import FileReader
 from tok_train.recipe.source import Source
-from tok_train.transport.read_ahead import ReadAhead
+from tok_train.transport import Fetcher
 
 _MOST_JOINED = 1000
-_MOST_OPENED_EARLY = 16
 
 
 @dataclass(frozen=True)
@@ -28,9 +27,8 @@ class ReadingUnit:
     readers: Sequence[Unit]
 
     def chunks(self, context: ReadContext) -> Iterator[Chunk]:
-        context = context.for_unit()
-        with closing(context.ahead):
-            yield from self._joined(self._selected(context))
+        with context.fetcher.branch() as fetcher:
+            yield from self._joined(self._selected(replace(context, fetcher=fetcher)))
 
     def _selected(self, context: ReadContext) -> Iterator[Chunk]:
         limit = self.source.limit
@@ -40,9 +38,12 @@ class ReadingUnit:
 
     def _in_turn(self, context: ReadContext, begun: list[Unit]) -> Iterator[Chunk]:
         """The chunks of all readers. Each reader is added to `begun` when its turn comes."""
-        for number, reader in enumerate(self.readers):
+        files = deque(one.stored for one in self.readers if isinstance(one, FileReader))
+        for reader in self.readers:
             begun.append(reader)
-            _open_early(self.readers[number : number + _MOST_OPENED_EARLY], context.ahead)
+            if files:
+                context.fetcher.expect_files(files)
+                files.popleft()
             yield from reader.chunks(context)
 
     def _sampled(self, chunks: Iterator[Chunk]) -> Iterator[Chunk]:
@@ -53,7 +54,7 @@ class ReadingUnit:
         """The first `limit` bytes of text. Progress is counted in those bytes."""
         begun: list[Unit] = []
         part = _Part(limit)
-        yield from part.of(self._sampled(self._in_turn(context, begun)), context.ahead)
+        yield from part.of(self._sampled(self._in_turn(context, begun)), context.fetcher)
         end = Batch()
         if len(begun) < len(self.readers):
             end.noted.files_read, end.noted.files_found = len(begun), len(self.readers)
@@ -75,7 +76,7 @@ class ReadingUnit:
                 left -= part.room
                 if part.room:
                     chunks = self._sampled(self.readers[number].chunks(context))
-                    yield from part.of(chunks, context.ahead)
+                    yield from part.of(chunks, context.fetcher)
                 left += part.room
                 taken[number] = part.end
                 if part.room:
@@ -135,16 +136,6 @@ def _draws(seed: int, file: int, first: int, count: int) -> NDArray[np.float64]:
     return (state >> np.uint64(11)).astype(np.float64) / 2**53
 
 
-def _open_early(readers: Sequence[Unit], ahead: ReadAhead) -> None:
-    """Begin to download the next remote files, as far as there is room to read ahead."""
-    room = ahead.room
-    for reader in readers:
-        if not (isinstance(reader, FileReader) and reader.stored.has_ranges and room > 0):
-            return
-        reader.stored.open_early(ahead)
-        room -= reader.stored.size or 0
-
-
 @dataclass
 class _Part:
     """The next `room` bytes of a text at most, after the first `skipped` bytes."""
@@ -157,19 +148,18 @@ class _Part:
         # How far into the text the part reaches.
         self.end = self.skipped
 
-    def of(self, chunks: Iterable[Chunk], ahead: ReadAhead) -> Iterator[Chunk]:
-        ahead.text_wanted = self.skipped + self.room
+    def of(self, chunks: Iterable[Chunk], fetcher: Fetcher) -> Iterator[Chunk]:
+        fetcher.expect_text(self.skipped + self.room)
         for chunk in chunks:
             found = chunk()
-            ahead.text_read += len(found.text)
+            size = len(found.text)
             if self.skipped:
-                size = len(found.text)
                 found, self.skipped = _after_bytes(found, self.skipped), max(self.skipped - size, 0)
             progress = min(len(found.text), self.room)
             if len(found.text) >= self.room:
                 found = _first_bytes(found, self.room)
             self.room, self.end = self.room - progress, self.end + len(found.text)
-            ahead.text_wanted = self.skipped + self.room
+            fetcher.expect_text(self.skipped + self.room, size)
             yield found.as_chunk(progress)
             if not self.room:
                 return

@@ -1,7 +1,6 @@
 """Word counts as Parquet: columns `source`, `word` and `count`, and JSON metadata."""
 
 import json
-import os
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from fractions import Fraction
@@ -16,10 +15,11 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from tok_train.corpus.batch import ReadStats
+from tok_train.counting.markers import Markers
 from tok_train.counting.mixing import WeightedSource
-from tok_train.counting.saved.markers import Markers
 from tok_train.counting.scheduling.division import DIVISION_VERSION, Shard
 from tok_train.counting.words import Words
+from tok_train.runtime.atomic import replacing
 from tok_train.runtime.errors import RecipeError, TokTrainError
 from tok_train.runtime.json_files import Json
 from tok_train.runtime.versions import library_versions
@@ -91,28 +91,23 @@ def _checksum(source: int, words: Words) -> int:
     return int(((mixed ^ mixed >> 29) * words.counts).sum())
 
 
-def write_counts(
-    path: Path, metadata: CountMetadata, parts: Iterable[tuple[int, Words]], scratch: Path
-) -> int:
-    """Write to `scratch`, then move to `path`. Returns the number of rows."""
+def write_counts(path: Path, metadata: CountMetadata, parts: Iterable[tuple[int, Words]]) -> int:
+    """Write each source's number and words. Returns the number of rows."""
     rows = content = 0
+    options = {"compression": "zstd", "use_dictionary": False, "write_page_checksum": True}
     try:
-        with scratch.open("wb") as file:
-            with pq.ParquetWriter(
-                file, _SCHEMA, compression="zstd", use_dictionary=False, write_page_checksum=True
-            ) as writer:
-                for source, words in _row_groups(parts):
-                    writer.write_table(_sorted_table(source, words))
-                    rows, content = rows + len(words.counts), content + _checksum(source, words)
-                metadata.content = content % 2**64
-                writer.add_key_value_metadata({_METADATA_KEY: metadata.encoded()})
-            file.flush()
-            os.fsync(file.fileno())
-        scratch.replace(path)
+        with (
+            replacing(path) as scratch,
+            scratch.open("wb") as file,
+            pq.ParquetWriter(file, _SCHEMA, **options) as writer,
+        ):
+            for source, words in _row_groups(parts):
+                writer.write_table(_sorted_table(source, words))
+                rows, content = rows + len(words.counts), content + _checksum(source, words)
+            metadata.content = content % 2**64
+            writer.add_key_value_metadata({_METADATA_KEY: metadata.encoded()})
     except OSError as error:
         raise TokTrainError(f"{path} cannot be written: {error.strerror or error}.") from None
-    finally:
-        scratch.unlink(missing_ok=True)
     return rows
 
 

@@ -9,9 +9,9 @@ import tokenizers
 
 from tok_train.corpus.batch import ReadStats
 from tok_train.corpus.sources.arguments import GivenSource
+from tok_train.counting.markers import Markers
 from tok_train.counting.mixing import WeightedSource, final_weights
 from tok_train.counting.saved.count_file import CountMetadata, read_counts, read_metadata
-from tok_train.counting.saved.markers import Markers
 from tok_train.counting.table.store import TableStore
 from tok_train.runtime.errors import RecipeError
 from tok_train.runtime.json_files import Json

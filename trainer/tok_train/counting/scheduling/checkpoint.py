@@ -1,7 +1,6 @@
 """How far counting has come, and the checkpoint from which an interrupted count is resumed."""
 
 import json
-import os
 import shutil
 import time
 from collections import defaultdict
@@ -13,16 +12,14 @@ from hashlib import sha256
 import numpy as np
 
 from tok_train.corpus.batch import ReadStats
-from tok_train.counting.inputs import Inputs
-from tok_train.counting.saved.markers import Markers
-from tok_train.counting.scheduling.division import DIVISION_VERSION, Shard
+from tok_train.counting.markers import Markers
+from tok_train.counting.scheduling.division import DIVISION_VERSION
 from tok_train.counting.table.packed import DamagedSpill, SpilledTable, cannot_spill
 from tok_train.counting.table.store import TableStore
+from tok_train.runtime.atomic import replacing, sync
 from tok_train.runtime.json_files import Json
-from tok_train.runtime.redaction import unsigned
 from tok_train.runtime.reporting import Reporter
-from tok_train.runtime.versions import __version__, library_versions
-from tok_train.tokenizer.pipeline import Pipeline
+from tok_train.runtime.versions import __version__
 
 FINISHED = -1
 
@@ -51,28 +48,6 @@ def digest(*facts: object) -> str:
     """A hash of JSON values, of the release, and of how it divides the work."""
     versioned = [__version__, DIVISION_VERSION, *facts]
     return sha256(json.dumps(versioned, sort_keys=True).encode()).hexdigest()
-
-
-def corpus_identity(inputs: Inputs) -> str:
-    """A hash that is equal for the shards of one corpus, even if they read copies of it."""
-    keys = [unsigned(one.keys.model_dump(exclude_defaults=True)) for one in inputs.given]
-    contents = [
-        ([(file.name, file.size) for file in source.files], source.content_digest())
-        for source in inputs.text_sources.values()
-    ]
-    return digest(keys, contents)
-
-
-def source_identities(
-    inputs: Inputs, pipeline: Pipeline, shard: Shard, finds_markers: bool
-) -> dict[int, str]:
-    """For each source of text that can be resumed, a hash of all that decides its counts."""
-    shared = (pipeline.description(), library_versions()["tokenizers"], shard, finds_markers)
-    return {
-        number: digest(one.identity, one.content_digest(), unsigned(one.keys.model_dump()), shared)
-        for number, one in inputs.text_sources.items()
-        if one.identity
-    }
 
 
 class Checkpoint:
@@ -123,19 +98,18 @@ class Checkpoint:
 
     def save(self, progress: Progress) -> None:
         """Call this only while no chunk is being counted, and after spilling all the counts."""
-        folder, partial = self._store.folder, self._path.with_suffix(".partial")
+        folder = self._store.folder
+        is_synced = time.monotonic() - self._started > _SECONDS_WORTH_SYNCING
         sources = {
             f"{source} {identity}": self._entry(source, progress)
             for source, identity in self._identities.items()
         }
         try:
             folder.mkdir(parents=True, exist_ok=True)
-            partial.write_text(json.dumps({"checksum": digest(sources), "sources": sources}))
-            if time.monotonic() - self._started > _SECONDS_WORTH_SYNCING:
-                for path in (*(packed.path for _, packed in self._store.spilled), partial):
-                    with path.open("r+b") as file:
-                        os.fsync(file.fileno())
-            partial.replace(self._path)
+            for _, packed in self._store.spilled if is_synced else ():
+                sync(packed.path)
+            with replacing(self._path, is_synced) as scratch:
+                scratch.write_text(json.dumps({"checksum": digest(sources), "sources": sources}))
         except OSError as error:
             raise cannot_spill(folder, error) from None
         self._store.protect_files()

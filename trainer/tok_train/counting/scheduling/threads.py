@@ -18,8 +18,8 @@ from tok_train.corpus.batch import Batch, Chunk
 from tok_train.corpus.context import ReadContext
 from tok_train.counting.batch_counter import BatchCounter
 from tok_train.counting.documents import DocumentCounter
+from tok_train.counting.markers import Markers
 from tok_train.counting.mixing import MOST_WEIGHTED_BYTES
-from tok_train.counting.saved.markers import Markers
 from tok_train.counting.scheduling.checkpoint import FINISHED, Checkpoint, Progress
 from tok_train.counting.scheduling.division import Group, Stripe
 from tok_train.counting.table import document_words
@@ -53,7 +53,7 @@ class ThreadedCount:
     counter: BatchCounter
     store: TableStore
     progress: Progress
-    # Whether to list the strings that look like special tokens: see saved/markers.py.
+    # Whether to list the strings that look like special tokens: see markers.py.
     finds_markers: bool
     table_memory: int
     context: ReadContext

@@ -1,0 +1,83 @@
+"""`Content`, which a reader is given: one file's bytes, as a stream, by offset or seekable."""
+
+import shutil
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from typing import Any
+
+from tok_train.corpus import batch, long_documents
+from tok_train.corpus.containers.streams import Stream
+from tok_train.corpus.context import ReadContext
+from tok_train.corpus.detection.file_formats import HEAD_BYTES, PLAIN_TEXT, FileKind
+from tok_train.corpus.parsing.walking import WHOLE_FILE, Span
+from tok_train.corpus.parsing.windows import FileWindow, StreamWindow, Window
+from tok_train.recipe.source import Source
+from tok_train.runtime.errors import TokTrainError, reason
+from tok_train.transport import OpenFile, changed
+
+
+@dataclass
+class Content:
+    """A stored file, what a compressed file holds, or a member of an archive."""
+
+    name: str
+    stream: Stream
+    source: Source
+    context: ReadContext
+    # Set while the stream's bytes are those of the stored file.
+    opened: OpenFile | None = None
+    # The part to read. Only a file that `is_divisible` is read in several.
+    span: Span = WHOLE_FILE
+    # For a dataset's Parquet file: the columns and types that the dataset declares.
+    schema: Any = None
+    kind: FileKind = PLAIN_TEXT
+
+    def head(self) -> bytes:
+        """The next bytes, enough to tell the format by. They stay in the stream."""
+        return self.stream.peek(HEAD_BYTES) or self.stream.read(1)  # This raises any damage.
+
+    def through(self, stream: Stream) -> "Content":
+        """The same file, decompressed or translated by `stream`."""
+        return replace(self, stream=stream, opened=None)
+
+    def needs_lf_first(self) -> bool:
+        """Whether CRLF must become LF before long documents are cut, as CRs would move the cuts."""
+        if self.source.newlines == "keep" or self.source.documents == "line":
+            return False
+        return b"\r" in (head := self.stream.peek(long_documents.PIECE_BYTES)) and b"\r\n" in head
+
+    @contextmanager
+    def window(self, line_end: int = ord("\n")) -> Iterator[Window]:
+        """The text by offset. Threads read the windows of a large local file themselves."""
+        opened = self.opened
+        size = opened.stored.size if opened and not opened.stored.url else None
+        if opened and size and size > batch.BATCH_BYTES:
+            stops = self.source.on_error == "stop"
+            yield FileWindow(opened.file, self.name, size, self.kind.mark_bytes, stops, line_end)
+            return
+        if self.span != WHOLE_FILE:
+            raise changed(self.name)
+        window = StreamWindow(self.stream, self.name, line_end)
+        yield window
+        if window.damage:
+            raise window.damage
+
+    @contextmanager
+    def seekable(self, expects_ranges: bool = False) -> Iterator[Any]:
+        """The file, or else a temporary copy: Parquet and zip have their index at the end."""
+        if self.opened and self.opened.can_seek(expects_ranges):
+            self.opened.file.seek(0)
+            yield self.opened
+            return
+        with tempfile.TemporaryFile() as copy:
+            try:
+                shutil.copyfileobj(self.stream, copy)
+                copy.seek(0)
+            except OSError as error:
+                raise TokTrainError(
+                    f"{self.name} must be copied to {tempfile.gettempdir()} to be read, which "
+                    f"failed: {reason(error)}. Set TMPDIR to a folder with room."
+                ) from None
+            yield copy
