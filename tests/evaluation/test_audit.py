@@ -1,9 +1,12 @@
 import json
 import random
+import re
+from pathlib import Path
 
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from tokenizers import Tokenizer, normalizers
 
 import tok_train
 from helpers.toy_tokenizers import byte_level, mixed_texts
@@ -40,13 +43,16 @@ def test_a_planted_key_and_spam_are_found_and_the_advice_removes_them(cli, write
     outcome = cli("audit", "plain", "--corpus", "web", "--json", "--strict")
     secrets, few = json.loads(outcome.out)["findings"][:2]
     assert (outcome.status, secrets["kind"], few["kind"]) == (1, "secrets", "few_documents")
-    assert "HJkd" in [token["text"] for token in secrets["tokens"]]
-    assert all(token["text"].strip() in KEY for token in secrets["tokens"])
+    tokenizer = Tokenizer.from_file("plain/tokenizer.json")
+    parts = [tokenizer.decode([token["id"]]) for token in secrets["tokens"]]
+    assert "HJkd" in parts and all(part.strip() in KEY for part in parts)
     spam = few["tokens"][0]
     assert (spam["text"], spam["count"]) == (" wondrpharmz", 400)
     assert spam["place"] == "web/spam.txt, document 1"
     shown = cli("audit", "plain", "--corpus", "web")
-    assert shown.status == 0 and KEY in shown.out and "max_repeats: 4" in shown.out
+    assert (
+        shown.status == 1 and "token = sk-p*** buy" in shown.out and "max_repeats: 4" in shown.out
+    )
 
     source = {"path": "web", "max_repeats": 4}
     tok_train.train({"vocab_size": 600, "corpus": source}, output="capped")
@@ -58,7 +64,40 @@ def test_a_key_that_many_documents_hold_is_found(byte_tokenizer, tmp_path):
     copies = [f"{number}={KEY}" for number in range(20)]
     # A word of the key that other text uses too gives nothing away.
     texts = [copies[0], "proj", *copies]
-    assert texts_by_kind(tok_train.audit(tokenizer, texts))["secrets"] == ["Kwp", "Rfg"]
+    assert texts_by_kind(tok_train.audit(tokenizer, texts))["secrets"] == ["***", "***"]
+
+
+@pytest.mark.parametrize(
+    ("secret", "status"),
+    [("AKIA" + "QWZXJVKPLMNBHGFD", 1), (KEY, 1), ("quxzy.vokj@wibzo.example.org", 0)],
+)
+@pytest.mark.parametrize("has_it", [True, False])
+def test_no_output_shows_a_secret_or_its_parts(cli, byte_tokenizer, write, secret, status, has_it):
+    words = re.findall(r" ?[A-Za-z]{2,}", f" {secret}")
+    tokenizer = byte_tokenizer(spelling(*words, "spam"))
+    lower = byte_tokenizer(edit=lambda one: setattr(one, "normalizer", normalizers.Lowercase()))
+    write("c.txt", "a\n" * 20 + f"spam {secret} spam " * 12 if has_it else "a\n" * 20)
+    corpus = "--corpus", "c.txt", "--documents", "line"
+    audits = [cli("audit", tokenizer, *corpus, *flags) for flags in ([], ["--json"])]
+    compared = cli("eval", tokenizer, lower, *corpus, "--html", "page.html")
+    page = Path("page.html").read_text(encoding="utf-8")
+    shown = "".join(one.out + one.err for one in (*audits, compared))
+    shown = (shown + page + re.sub("<[^>]*>", "", page)).lower()
+    if has_it or len(words) == 1:
+        assert [one.status for one in audits] == [status] * 2
+        assert not [at for at in range(1, 9) if secret[at : at + 5].lower() in shown]
+        assert words[0].strip() in cli("show", tokenizer, "--ids", "256-275").out
+    else:
+        assert [one.status for one in audits] == [0, 0]
+
+
+def test_other_text_gives_no_advice_on_the_recipe():
+    texts = ["often"] * 20
+    trained = tok_train.train({"vocab_size": 260}, texts)
+    assert tok_train.audit(trained, texts).covers_vocabulary
+    part = tok_train.audit(trained, texts[:2])
+    (rare,) = (one for one in part.findings if one.kind == "rare")
+    assert not part.covers_vocabulary and not rare.keys and "--recipe" in rare.advice
 
 
 @pytest.mark.parametrize(
@@ -72,9 +111,11 @@ def test_words_that_only_an_affix_separates_are_not_joined(affix, byte_level):
     steps = ["WhitespaceSplit", {"type": "Digits", "individual_digits": True}, *byte_level]
     recipe = {"vocab_size": 2000, "if_short": "shrink", "pre_tokenizer": steps, "model": affix}
     texts = [line * 12, "write to jo@example.com\n" * 12, *"a" * 20]
-    result = tok_train.audit(tok_train.train(recipe, texts), texts)
-    assert texts_by_kind(result)["secrets"][0] == "jo@example.com"
-    assert all(text in "jo@example.com" for text in texts_by_kind(result)["secrets"])
+    trained = tok_train.train(recipe, texts)
+    result = tok_train.audit(trained, texts)
+    assert texts_by_kind(result)["secrets"][0] == "jo@***"
+    tokens = [trained.tokenizer.id_to_token(token.id) for token in result.findings[0].tokens]
+    assert all(re.sub("##|</w>", "", token) in "jo@example.com" for token in tokens)
     contexts = {token.text: token.context for token in result.findings[1].tokens}
     assert "of 2 1 st september or 0 7" in contexts["september"]
 

@@ -62,7 +62,7 @@ def test_many_tokenizers_fit_100_columns_and_share_their_warnings(
         *("--documents", "line", "--model-size", "1B", "--hidden-size", "2048", *flags),
     )
     assert max(map(len, outcome.out.splitlines())) <= 100
-    assert [outcome.err.count(text) for text in ("warning", "normal form", "cheapest")] == [2, 1, 1]
+    assert [outcome.err.count(text) for text in ("warning", "normal form", "cheapest")] == [1, 0, 1]
     if count == 8:
         assert [outcome.out.count(label) for label in ("worst/best", "Gini", "en tokens")] == [
             1
@@ -196,10 +196,23 @@ def test_names_cannot_steer_the_terminal(cli, tokenizer, write):
     assert "\x1b" not in outcome.out
 
 
-def test_a_change_of_normal_form_is_named_as_such(cli, write):
-    tok_train.train({"vocab_size": 256, "normalizer": "NFC"}, ["a"], "nfc")
-    write("a.txt", "cafe\u0301")
-    assert "another Unicode normal form" in cli("eval", "nfc", "--corpus", "a.txt").err
+def test_nfc_is_no_failure_as_in_verify(cli, eval_json, write):
+    write("a.txt", "cafe\u0301\nﬁn\n")
+    for form, failures in (("NFC", 0), ("NFKC", 2)):
+        tok_train.train({"vocab_size": 256, "normalizer": form, "allow": "lost_text"}, ["a"], form)
+        results = eval_json(form, "--corpus", "a.txt", "--documents", "line")
+        assert results["tokenizers"][form]["overall"]["round_trip_failures"] == failures
+        assert bool(results["warnings"]) == bool(failures)
+
+
+def test_a_tokenizer_that_drops_text_is_never_the_best(cli, byte_tokenizer, write):
+    def drop(tokenizer):
+        tokenizer.normalizer = normalizers.Replace("x", "")
+
+    tokenizers = byte_tokenizer(), byte_tokenizer([(b"a", b"b")], drop)
+    out = cli("eval", *tokenizers, "--corpus", write("a", "abab"), write("b", "xxxy")).out
+    rows = [line.split() for line in out.splitlines()]
+    assert ["a", "4*", "-50.0%!"] in rows and ["b", "4*", "-75.0%!"] in rows
 
 
 def test_the_slow_path_is_named(cli, write):

@@ -47,8 +47,7 @@ def test_markup_in_tokens_names_and_texts_stays_text(page, byte_tokenizer, write
     tokenizer = byte_tokenizer(merges, lambda each: each.add_tokens(["</style>"]), name)
     found = page(tokenizer, "--corpus", "<em>=" + write("a", "</style>\x00\u202e"))
 
-    assert set(markup) <= set(found.texts["audit"])
-    assert "</script>" in found.texts["longest"]
+    assert {"</script>", "<img/src=x>"} <= set(found.texts["longest"])
     assert {"</style>", r"\x00", r"\u202e", "<em>", name} <= set(found.texts["samples"])
     assert not {"script", "img", "u", "em", "link"} & {tag for tag, _ in found.elements}
     assert not any({"src", "href"} & set(attributes) for _, attributes in found.elements)
@@ -66,7 +65,7 @@ def test_charts_show_the_figures(page, byte_tokenizer, write):
     assert (points[0][0], points[-1][0]) == (0, PLOT_WIDTH)
     assert "t2.json has no curve, because it has no merges." in found.texts["size"]
     assert found.texts["longest"][3:5] == ["4", "abab"]
-    assert found.texts["audit"][4:6] == ["1 token that the corpus never produces", "xy"]
+    assert not any("never" in text or "vocab_size" in text for text in found.texts["audit"])
 
 
 def test_the_cost_is_drawn_and_the_bigrams_listed(page, byte_tokenizer, write):

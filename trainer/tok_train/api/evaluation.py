@@ -18,7 +18,7 @@ from tok_train.corpus.batch import TextSource
 from tok_train.corpus.sources.arguments import ByName
 from tok_train.corpus.sources.iterables import refuse_file_names
 from tok_train.corpus.sources.parallel_text import default_reference, language_files, read_parallel
-from tok_train.evaluation.audit.detectors import audit_of
+from tok_train.evaluation.audit.detectors import Auditor
 from tok_train.evaluation.audit.results import AuditResult
 from tok_train.evaluation.comparison import Measurement, compare
 from tok_train.evaluation.corpora import open_corpora
@@ -106,7 +106,8 @@ def audit(
     folder = open_folder(tokenizer, reporter, inexact=inexact).require_bpe()
     threads = options.get("threads") or usable_cores()
     measurement = Measurement(folder, follows_documents=True)
-    result = audit_of(measurement, compare([measurement], sources, reporter, threads))
+    corpora = compare([measurement], sources, reporter, threads)
+    result = Auditor(measurement).result(corpora)
     for warning in result.warnings:
         reporter.warn(warning)
     return result

@@ -13,6 +13,7 @@ import numpy as np
 from tok_train.corpus.batch import Batch, TextSource
 from tok_train.encoding.round_trips import RoundTrips
 from tok_train.encoding.text_encoder import TextEncoder
+from tok_train.evaluation.audit.secrets import SecretFinder
 from tok_train.evaluation.bigram import Bits, Edges, PairCounter, Scorer, by_group
 from tok_train.evaluation.corpus_stats import CorpusStats, count_words
 from tok_train.evaluation.token_documents import (
@@ -25,11 +26,13 @@ from tok_train.runtime.arrays import Floats, Int64s
 from tok_train.runtime.errors import TokTrainError
 from tok_train.runtime.parallel import in_order
 from tok_train.runtime.reporting import Reporter
-from tok_train.runtime.text import listed
+from tok_train.runtime.text import listed, quoted
 from tok_train.tokenizer.finished import MOST_IDS
 from tok_train.tokenizer.folder import TokenizerFolder
 
 _nfc = partial(unicodedata.normalize, "NFC")
+# A secret that reaches into the excerpt of a failure is looked for this far on either side.
+_SECRET_REACH = 200
 
 
 @dataclass
@@ -41,8 +44,8 @@ class TokenUsage:
     # By id, how often the token was a whole pre-token. Kept only under `ignore_merges`.
     whole_words: Int64s
     round_trip_failures: int = 0
-    # The original and the decoded text around the first difference that NFC does not explain.
-    first_failure: tuple[str, str] | None = None
+    # What happened to the first text that failed.
+    first_failure: str | None = None
 
     @property
     def tokens(self) -> int:
@@ -79,6 +82,7 @@ class Measurement:
             )
         self.encoder = TextEncoder(self.tokenizer, self.name)
         self._round_trips = RoundTrips(self.encoder)
+        self._has_nfc = any(step["type"] == "NFC" for step in self.tokenizer.normalizers)
         self.documents = TokenDocuments(self.tokenizer.id_limit) if follows_documents else None
         # Set by `fit_bigrams`.
         self.bigram: Scorer | None = None
@@ -118,9 +122,11 @@ class Measurement:
         if self.tokenizer.ignore_merges:
             usage.whole_words = encoded.whole_word_counts()
         usage.round_trip_failures, failures = self._round_trips.failures(batch, encoded, corpus)
+        if self._has_nfc:  # It changes only the spelling of a character, which `verify` accepts.
+            changed = [(_nfc(a), _nfc(b)) for a, b in failures if _differs_beyond_nfc(a, b)]
+            usage.round_trip_failures, failures = len(changed), iter(changed)
         if not self.usage_by_corpus.get(corpus, usage).first_failure:
-            differences = (_first_difference(text, back) for text, back in failures)
-            usage.first_failure = next(filter(None, differences), None)
+            usage.first_failure = next((_described(*failure) for failure in failures), None)
         return _Outcome(
             usage,
             self.documents.find(encoded, part) if self.documents else None,
@@ -227,16 +233,19 @@ def _read(
     return corpus
 
 
-def _first_difference(text: str, decoded: str) -> tuple[str, str] | None:
-    """An excerpt of each text around the first difference; None if NFC makes the two equal."""
+def _differs_beyond_nfc(text: str, decoded: str) -> bool:
     lines, decoded_lines = text.split("\n"), decoded.split("\n")
     # Normalizing only the lines that differ is 3 times as fast on Vietnamese.
-    if len(lines) == len(decoded_lines) and all(
-        line == other or _nfc(line) == _nfc(other)
+    return len(lines) != len(decoded_lines) or any(
+        line != other and _nfc(line) != _nfc(other)
         for line, other in zip(lines, decoded_lines, strict=True)
-    ):
-        return None
-    text, decoded = _nfc(text), _nfc(decoded)
+    )
+
+
+def _described(text: str, decoded: str) -> str:
+    """An excerpt of each text around their first difference, unless a secret is near."""
     place = len(commonprefix([text, decoded]))  # noqa: RUF071
+    if any(SecretFinder([]).find(text[max(0, place - _SECRET_REACH) : place + _SECRET_REACH])):
+        return "a text with a key or an address returns changed"
     window = slice(max(0, place - 10), place + 15)
-    return text[window], decoded[window]
+    return f"{quoted(text[window])} returns as {quoted(decoded[window])}"

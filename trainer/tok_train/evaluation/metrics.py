@@ -113,6 +113,11 @@ class Results(Answer):
     _has_corpora: bool = True
     _has_details: bool = False
 
+    def loses_text(self, name: str) -> bool:
+        """Whether any measured text does not come back from that tokenizer."""
+        languages = self.parallel.tokenizers[name].round_trip_failures if self.parallel else {}
+        return bool(self.tokenizers[name].overall.round_trip_failures or any(languages.values()))
+
     def summary(self) -> str:
         from tok_train.evaluation.tables import evaluation_tables  # It imports these classes.
 

@@ -1,18 +1,17 @@
 """The page that `--html` writes: one file, with no scripts and no external resources."""
 
-import heapq
 import tempfile
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
-from itertools import chain
+from itertools import chain, islice
 from pathlib import Path
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from tok_train.evaluation import charts, tables
-from tok_train.evaluation.audit.detectors import audit_of
-from tok_train.evaluation.audit.results import OTHER_TEXT_NOTE, AuditFinding, AuditResult, by_place
+from tok_train.evaluation.audit.detectors import KINDS_OF_USE, Auditor
+from tok_train.evaluation.audit.results import AuditFinding, AuditResult, by_place
 from tok_train.evaluation.comparison import Measurement
 from tok_train.evaluation.corpus_stats import CorpusStats
 from tok_train.evaluation.cost import ModelShape
@@ -52,13 +51,19 @@ class PagePart:
         cls, measurement: Measurement, corpora: list[CorpusStats], curve: SizeCurve | None
     ) -> "PagePart":
         """The measurement must have been made with `follows_documents`, for its audit."""
-        audit = audit_of(measurement, corpora)
+        auditor = Auditor(measurement)
+        audit = auditor.result(corpora)
+        left_out = () if audit.covers_vocabulary else KINDS_OF_USE
+        findings = [_shortened(one) for one in audit.findings if one.kind not in left_out]
+        learned = auditor.learned.items()
+        longest = (Shown(data, [id_]) for id_, data in learned if id_ not in auditor.hidden)
+        excerpts = {corpus.name: auditor.finder.hide(corpus.excerpt) for corpus in corpora}
         return cls(
             curve,
-            replace(audit, findings=list(map(_shortened, audit.findings))),
+            replace(audit, findings=findings),
             charts.layout_bands(measurement.folder),
-            _longest_tokens(measurement),
-            {corpus.name: list(_shown_tokens(measurement, corpus.excerpt)) for corpus in corpora},
+            list(islice(longest, _LONGEST_SHOWN)),
+            {name: list(_shown_tokens(measurement, text)) for name, text in excerpts.items()},
         )
 
 
@@ -114,7 +119,6 @@ def render_page(
         plots=[charts.size_plot(*corpus, curves) for corpus in results.corpora.items() if curves],
         size_rows=_size_rows(results, curves),
         no_curve=no_curve,
-        other_text_note=OTHER_TEXT_NOTE,
         parts=parts,
     )
 
@@ -139,12 +143,6 @@ def _size_rows(results: Results, curves: dict[str, SizeCurve]) -> tables.Rows:
             cells = ("" if at is None else f"{text.bytes / tokens[at]:.3f}" for at in places)
             rows.append([corpus, name, *cells])
     return rows
-
-
-def _longest_tokens(measurement: Measurement) -> list[Shown]:
-    kinds, texts = measurement.tokenizer.kinds, measurement.token_bytes
-    learned = (Shown(texts[id_], [id_]) for id_, kind in kinds.items() if kind == "learned")
-    return heapq.nlargest(_LONGEST_SHOWN, learned, key=lambda one: len(one.data))
 
 
 def _shown_tokens(measurement: Measurement, text: str) -> Iterator[Shown]:

@@ -21,7 +21,7 @@ from tok_train.evaluation.page import PageFile, PagePart, render_page
 from tok_train.evaluation.variants import Settings
 from tok_train.runtime.errors import TokTrainError
 from tok_train.runtime.reporting import Reporter
-from tok_train.runtime.text import listed, quoted
+from tok_train.runtime.text import listed
 from tok_train.tokenizer.folder import TokenizerFolder
 
 
@@ -35,18 +35,15 @@ class _Gathered:
     page_parts: dict[str, PagePart] = field(default_factory=dict)
     # For each without a size curve, the reason.
     no_curve: dict[str, str] = field(default_factory=dict)
-    # For each with round-trip failures: the first that NFC does not explain, or else "".
+    # For each with round-trip failures: what happened to the first.
     failures: dict[str, str] = field(default_factory=dict)
     cheapest_at_the_end: list[str] = field(default_factory=list)
 
     def add_failures(self, measurements: list[Measurement]) -> None:
         for each in measurements:
             for corpus, usage in each.usage_by_corpus.items():
-                if usage.round_trip_failures:
-                    self.failures.setdefault(each.name, "")
-                if usage.first_failure and not self.failures[each.name]:
-                    text, decoded = map(quoted, usage.first_failure)
-                    self.failures[each.name] = f"In {corpus}, {text} returns as {decoded}"
+                if usage.first_failure:
+                    self.failures.setdefault(each.name, f"In {corpus}, {usage.first_failure}")
 
 
 @dataclass
@@ -140,18 +137,11 @@ class Evaluation:
 
 
 def _round_trip_warnings(failures: Mapping[str, str]) -> Iterator[str]:
-    """At most two warnings, each of which names all the tokenizers that it is about."""
-    examples = {name: example for name, example in failures.items() if example}
-    if examples:
-        name, example = next(iter(examples.items()))
+    if failures:
+        name, example = next(iter(failures.items()))
         yield (
-            f"{listed(list(examples))}: some text does not come back, which can flatter the "
-            f"compression. {example}{f' from {name}' if len(examples) > 1 else ''}."
-        )
-    if normalizing := [name for name in failures if name not in examples]:
-        yield (
-            f"{listed(normalizing)}: some text comes back in another Unicode normal form, "
-            "which counts as a round-trip failure."
+            f"{listed(list(failures))}: some text does not come back, which can flatter the "
+            f"compression. {example}{f' from {name}' if len(failures) > 1 else ''}."
         )
 
 

@@ -136,7 +136,7 @@ def evaluation_tables(results: Results, with_corpora: bool = True, details: bool
     if details and len(results.corpora) > 1:
         parts.append(fitted(evenness_rows(results)))
     if results.parallel:
-        parts.append(_parallel_table(results.parallel))
+        parts.append(_parallel_table(results.parallel, results))
     if costs := cost_rows(results):
         parts.append(fitted(costs))
     by_corpus = details or is_alone
@@ -156,47 +156,43 @@ def _numbered(rows: Rows) -> Rows:
 
 def _tokens_table(results: Results) -> str:
     rows = [
-        _tokens_row(
-            corpus, [one.tokens for one in scores], [one.round_trip_failures for one in scores]
-        )
+        _tokens_row(corpus, [one.tokens for one in scores], results)
         for corpus, scores in _scores_by_corpus(results)
     ]
     legend = "Tokens, and their change against the first tokenizer."
     return _by_tokenizer("tokens", results.tokenizers, rows, legend)
 
 
-def _tokens_row(label: str, tokens: list[int], failures: list[int]) -> list[str]:
+def _tokens_row(label: str, tokens: list[int], results: Results) -> list[str]:
     cells = [f"{tokens[0]:,}", *(f"{count / tokens[0] - 1:+.1%}" for count in tokens[1:])]
-    return [label, *_marked(cells, tokens, failures)]
+    return [label, *_marked(cells, tokens, results)]
 
 
-def _parallel_table(parallel: ParallelResults) -> str:
+def _parallel_table(parallel: ParallelResults, results: Results) -> str:
     tokenizers, reference = list(parallel.tokenizers.values()), parallel.reference
-    rows = []
-    for language in tokenizers[0].tokens:
-        failures = [each.round_trip_failures[language] for each in tokenizers]
-        if language == reference:
-            tokens = [each.tokens[language] for each in tokenizers]
-            rows.append(_tokens_row(f"{language} tokens", tokens, failures))
-        else:
-            values = [each.relative[language] for each in tokenizers]
-            rows.append([language, *_marked([f"{one:.2f}" for one in values], values, failures)])
+    rows = [_tokens_row(f"{reference} tokens", [t.tokens[reference] for t in tokenizers], results)]
+    for language in list(tokenizers[0].tokens)[1:]:
+        values = [each.relative[language] for each in tokenizers]
+        rows.append([language, *_marked([f"{one:.2f}" for one in values], values, results)])
     for label, values in (
         ("worst/best", [each.worst_to_best for each in tokenizers]),
         ("Gini", [each.gini for each in tokenizers]),
     ):
-        rows.append([label, *_marked([f"{one:.3f}" for one in values], values, [0] * len(values))])
+        rows.append([label, *_marked([f"{one:.3f}" for one in values], values, results)])
     legend = (
         f"Each language's tokens for the same {parallel.lines:,} lines, over those of {reference}."
     )
     return _by_tokenizer("language", parallel.tokenizers, rows, legend)
 
 
-def _marked(cells: list[str], costs: Sequence[float], failures: list[int]) -> list[str]:
-    best = min(costs) if len(cells) > 1 else None
+def _marked(cells: list[str], costs: Sequence[float], results: Results) -> list[str]:
+    """A cell for each tokenizer. One that loses text anywhere is never the best."""
+    losses = list(map(results.loses_text, results.tokenizers))
+    comparable = (cost for cost, loses in zip(costs, losses, strict=True) if not loses)
+    best = min(comparable, default=None) if len(cells) > 1 else None
     return [
-        cell + ("*" * (cost == best) + "!" * bool(failed) or " ")
-        for cell, cost, failed in zip(cells, costs, failures, strict=True)
+        cell + ("!" if loses else "*" if cost == best else " ")
+        for cell, cost, loses in zip(cells, costs, losses, strict=True)
     ]
 
 
@@ -205,7 +201,7 @@ def _by_tokenizer(corner: str, tokenizers: Mapping[str, object], rows: Rows, leg
     if len(tokenizers) > 1:
         legend += " * is the lowest."
     if any(cell.endswith("!") for row in rows for cell in row[1:]):
-        legend += " ! marks round-trip failures."
+        legend += " ! marks a tokenizer that loses text."
     ends = [
         printable(name.removesuffix("tokenizer.json").rstrip("/").rpartition("/")[2]).removesuffix(
             ".json"

@@ -1,8 +1,10 @@
 """Finds the tokens of each kind of finding, from their counts and documents in a corpus."""
 
 import re
+import string
 from collections import Counter, defaultdict
 from collections.abc import Iterator
+from functools import cached_property
 from itertools import pairwise
 from operator import add
 from typing import NamedTuple
@@ -16,6 +18,7 @@ from tok_train.evaluation.comparison import Measurement
 from tok_train.evaluation.corpus_stats import CorpusStats
 from tok_train.evaluation.token_documents import ENOUGH_DOCUMENTS, NEIGHBOURS, STRETCH_TOKENS, Place
 from tok_train.runtime.redaction import redacted
+from tok_train.runtime.secrets import KEY, masked
 from tok_train.runtime.text import counted
 from tok_train.tokenizer.affixes import CONTINUES, ENDS
 from tok_train.tokenizer.characters import mixes_characters
@@ -30,10 +33,11 @@ _LONGEST_RUN = 16
 _RUN = re.compile(r"(.{1,4}?)\1+", re.DOTALL)
 _CONTEXT_CHARACTERS = 40
 _NUMBER_RANGES = range(10, 100), range(100, 1000)
-# If a larger share of the vocabulary is unused, the corpus cannot be all the training text.
-_MOST_UNUSED = 0.1
+# If a larger share of the tokens or of the trained bytes is missing, this is not the training text.
+_MOST_MISSING = 0.1
 # A token this long is reported as part of a secret by itself; a shorter one only among others.
 _LONG_SECRET_PART = 8
+_SECRET_CHARACTERS = string.ascii_letters + string.digits + "_-.+@"
 
 
 class _Description(NamedTuple):
@@ -47,16 +51,17 @@ _DESCRIPTIONS: dict[FindingKind, _Description] = {
     "secrets": _Description(
         "from what looks like a key or an address",
         ["forbidden_tokens", "max_repeats"],
-        "Anyone with the tokenizer can read these. Remove the text from the corpus. If few "
-        "documents hold it, `max_repeats` on its source keeps it out too. A regex in "
-        "`forbidden_tokens` must match these tokens, not the whole key.",
+        "They are masked here, but anyone with the tokenizer can read them, as with `show --ids`. "
+        "Remove the text from the corpus. If few documents hold it, `max_repeats` on its source "
+        "keeps it out too. A regex in `forbidden_tokens` must match these tokens, not the key.",
     ),
     "few_documents": _Description(
         f"repeated in fewer than {ENOUGH_DOCUMENTS} documents",
         ["max_repeats", "vocab_size"],
         "Set `max_repeats: 4` on the source, so that no document earns a token by repetition. "
-        "For those that stay, lower it, add text or lower `vocab_size`. But a file that holds a "
-        "whole language is no repetition: give it `documents: paragraph` or `line` first.",
+        "That can cost code 5% more tokens, so compare both in a `sweep`. For those that stay, add "
+        "text or lower `vocab_size`. But a file that holds a whole language is no repetition: give "
+        "it `documents: paragraph` or `line` first.",
     ),
     "missing_numbers": _Description(
         "missing among the numbers up to 999",
@@ -97,56 +102,20 @@ _FROM_LONG_DOCUMENTS = _DESCRIPTIONS["few_documents"]._replace(
     "they may be its ordinary words. Set `documents: paragraph` or `line` on that source, or give "
     "`--documents`, and audit again.",
 )
-# These kinds are also warnings, since a good vocabulary has none of them.
-_WARNED_OF = ("secrets", "few_documents", "missing_numbers")
+# Only the training text tells what these kinds mean for the recipe.
+KINDS_OF_USE = ("few_documents", "unused", "rare", "steps")
+_ON_OTHER_TEXT = (
+    "This is not all the training text, which may well use these. Before you change the recipe, "
+    "audit with --recipe."
+)
 
 
-def audit_of(measurement: Measurement, corpora: list[CorpusStats]) -> AuditResult:
-    """Audit the learned tokens of a tokenizer on all the corpora together.
+class Auditor:
+    """Audits the learned tokens of a `measurement` that was made with `follows_documents`."""
 
-    `measurement` must be made with `follows_documents`. `corpora` is what `compare` returned.
-    """
-    auditor = _Auditor(measurement)
-    documents = sum(corpus.documents for corpus in corpora)
-    passages = int(measurement.total_counts().sum()) // STRETCH_TOKENS
-    has_enough_documents = max(documents, passages) >= _FEWEST_DOCUMENTS
-    found: dict[FindingKind, list[AuditedToken]] = {
-        "secrets": auditor.secrets(),
-        "few_documents": auditor.from_few_documents() if has_enough_documents else [],
-        "missing_numbers": list(auditor.missing_numbers()),
-        **auditor.little_used(),
-        "long_runs": auditor.long_runs(),
-        "partial_characters": auditor.partial_characters(),
-    }
-    descriptions = dict(_DESCRIPTIONS)
-    if auditor.are_mostly_from_long_documents(found["few_documents"], corpora):
-        descriptions["few_documents"] = _FROM_LONG_DOCUMENTS
-    findings = [
-        AuditFinding(kind, f"{counted(len(tokens), 'token')} {summary}", keys, advice, tokens)
-        for kind, (summary, keys, advice) in descriptions.items()
-        if (tokens := found[kind])
-    ]
-    warnings = [f"{each.summary}." for each in findings if each.kind in _WARNED_OF]
-    if not has_enough_documents:
-        warnings.append(
-            f"the corpus has {counted(documents, 'document')}, too few to tell which tokens come "
-            "from only some. Give more text, or `--documents paragraph` or `line`."
-        )
-    return AuditResult(
-        tokenizer=measurement.name,
-        learned_tokens=len(auditor.learned),
-        bytes=sum(corpus.bytes for corpus in corpora),
-        documents=documents,
-        covers_vocabulary=len(found["unused"]) <= _MOST_UNUSED * len(auditor.learned),
-        findings=findings,
-        scripts=script_shares(auditor.learned, measurement.total_counts()),
-        warnings=warnings,
-    )
-
-
-class _Auditor:
     def __init__(self, measurement: Measurement) -> None:
         assert measurement.documents
+        self._measurement = measurement
         self._tokenizer = tokenizer = measurement.tokenizer
         self._documents = measurement.documents
         self._bytes = measurement.token_bytes
@@ -174,6 +143,59 @@ class _Auditor:
             id_: len(local & self._documents.surroundings[id_].tolist()) for id_ in local
         }
 
+        self._texts = {id_: data.decode(errors="ignore") for id_, data in self.learned.items()}
+        self.finder = SecretFinder(self._texts.values())
+
+    def result(self, corpora: list[CorpusStats]) -> AuditResult:
+        """The findings on all the corpora together. `corpora` is what `compare` returned."""
+        documents, size = sum(one.documents for one in corpora), sum(one.bytes for one in corpora)
+        passages = sum(self._counts) // STRETCH_TOKENS
+        has_enough_documents = max(documents, passages) >= _FEWEST_DOCUMENTS
+        found: dict[FindingKind, list[AuditedToken]] = {
+            "secrets": [self._token(id_, with_place=True) for id_ in self._secrets],
+            "few_documents": self._from_few_documents() if has_enough_documents else [],
+            "missing_numbers": list(self._missing_numbers()),
+            **self._little_used(),
+            "long_runs": self._long_runs(),
+            "partial_characters": self._partial_characters(),
+        }
+        manifest = self._measurement.folder.manifest
+        trained_on = sum(one.get("bytes", 0) for one in manifest.sources) if manifest else 0
+        unused = len(found["unused"]) / max(len(self.learned), 1)
+        covers = unused <= _MOST_MISSING and size >= (1 - _MOST_MISSING) * trained_on
+        descriptions = dict(_DESCRIPTIONS)
+        if not covers:
+            for kind in ("few_documents", "unused", "rare"):
+                descriptions[kind] = descriptions[kind]._replace(keys=[], advice=_ON_OTHER_TEXT)
+        elif self._are_mostly_from_long_documents(found["few_documents"], corpora):
+            descriptions["few_documents"] = _FROM_LONG_DOCUMENTS
+        findings = [
+            AuditFinding(kind, f"{counted(len(tokens), 'token')} {summary}", keys, advice, tokens)
+            for kind, (summary, keys, advice) in descriptions.items()
+            if (tokens := found[kind])
+        ]
+        # A good vocabulary has none of these kinds.
+        warned_of = ("secrets", "missing_numbers", "few_documents" if covers else None)
+        warnings = [f"{each.summary}." for each in findings if each.kind in warned_of]
+        if has_key := any(self._secrets.values()):
+            warnings.append("the tokens hold a secret key. Revoke it, and train without it.")
+        if not has_enough_documents:
+            warnings.append(
+                f"the corpus has {counted(documents, 'document')}, too few to tell which tokens "
+                "come from only some. Give more text, or `--documents paragraph` or `line`."
+            )
+        return AuditResult(
+            tokenizer=self._measurement.name,
+            learned_tokens=len(self.learned),
+            bytes=size,
+            documents=documents,
+            ok=not has_key,
+            covers_vocabulary=covers,
+            findings=findings,
+            scripts=script_shares(self.learned, self._measurement.total_counts()),
+            warnings=warnings,
+        )
+
     def _credit_parts(self) -> None:
         tokenizer, counts, documents = self._tokenizer, self._total_counts, self._total_documents
         ids = tokenizer.ids
@@ -186,14 +208,26 @@ class _Auditor:
 
     def _token(self, id_: int, with_place: bool = False) -> AuditedToken:
         text = self.learned[id_].decode(errors="backslashreplace")
+        text = masked(text) if id_ in self.hidden else text
         if not with_place or id_ not in self._documents.places:
             return AuditedToken(id_, text, self._counts[id_])
         source, document = self._documents.places[id_]
-        before, after = self._surroundings(id_)
-        before = before.rpartition("\n")[2][-_CONTEXT_CHARACTERS:]
-        context = before + text + after.partition("\n")[0][:_CONTEXT_CHARACTERS]
         place = f"{redacted(source)}, document {document:,}"
-        return AuditedToken(id_, text, self._counts[id_], place, context)
+        return AuditedToken(id_, text, self._counts[id_], place, self._context(id_))
+
+    def _context(self, id_: int) -> str:
+        """The line around the token's first occurrence, with its secrets masked."""
+        before, after = self._surroundings(id_)
+        # A secret that the surroundings cut short would not be recognized.
+        first, last = self._documents.surroundings[id_, [0, -1]]
+        before = before.lstrip(_SECRET_CHARACTERS) if first >= 0 else before
+        after = after.rstrip(_SECRET_CHARACTERS) if last >= 0 else after
+        before, text = before.rpartition("\n")[2], self._texts[id_]
+        line = self.finder.hide(before + text + after.partition("\n")[0])
+        if id_ in self.hidden:
+            line = line.replace(text, masked(text))
+        start = len(self.finder.hide(before))
+        return line[max(start - _CONTEXT_CHARACTERS, 0) : start + len(text) + _CONTEXT_CHARACTERS]
 
     def _surroundings(
         self, id_: int, left: int = NEIGHBOURS, right: int = NEIGHBOURS
@@ -238,35 +272,52 @@ class _Auditor:
             if left + right and count >= _RARE_BELOW and 2 * count > self._total_counts[id_]:
                 yield id_, *self._surroundings(id_, left, right)
 
-    def secrets(self) -> list[AuditedToken]:
-        """Checks each token in its context too: pre-tokenizers cut keys into harmless parts."""
-        texts = {id_: data.decode(errors="ignore") for id_, data in self.learned.items()}
-        finder = SecretFinder(texts.values())
+    def _secrets_around(self, id_: int, before: str, after: str, overlap: int = 3) -> list[str]:
+        """The secrets that have at least `overlap` characters in the token."""
+        start, end = len(before), len(before) + len(self._texts[id_])
+        found = self.finder.find(before + self._texts[id_] + after)
+        return [one[0] for one in found if min(end, one.end()) - max(start, one.start()) >= overlap]
 
-        def is_part_of_secret(id_: int, before: str, after: str) -> bool:
-            start, end = len(before), len(before) + len(texts[id_])
-            matches = finder.find(before + texts[id_] + after)
-            return any(min(end, each.end()) - max(start, each.start()) >= 3 for each in matches)
+    @cached_property
+    def _secrets(self) -> dict[int, bool]:
+        """The ids of secret tokens, the worst first, and whether each is from a key of known form.
 
+        Each token is checked in its context too: pre-tokenizers cut keys into harmless parts.
+        """
+        texts = self._texts
         in_context = {
-            id_
+            id_: secrets
             for id_, density in self._density.items()
             if (density > 2 or len(texts[id_]) >= _LONG_SECRET_PART)
-            and is_part_of_secret(id_, *self._surroundings(id_))
+            and (secrets := self._secrets_around(id_, *self._surroundings(id_)))
         }
         # A key that many documents hold is found by tokens that always have the same context.
-        parts = defaultdict(list)
+        parts: dict[Place, dict[int, list[str]]] = defaultdict(dict)
         for id_, before, after in self._recurring_passages():
-            if is_part_of_secret(id_, before, after):
-                parts[self._documents.places[id_]].append(id_)
-        for ids in parts.values():
-            if len(ids) > 1 or len(texts[ids[0]]) >= _LONG_SECRET_PART:
-                in_context.update(ids)
-        found = [id_ for id_, text in texts.items() if id_ in in_context or any(finder.find(text))]
+            if secrets := self._secrets_around(id_, before, after):
+                parts[self._documents.places[id_]][id_] = secrets
+        for some in parts.values():
+            if len(some) > 1 or len(texts[min(some)]) >= _LONG_SECRET_PART:
+                in_context |= some
+        found = [id_ for id_ in texts if id_ in in_context or any(self.finder.find(texts[id_]))]
         found.sort(key=lambda id_: (id_ not in in_context, self._counts[id_] < _RARE_BELOW))
-        return [self._token(id_, with_place=True) for id_ in found]
+        return {id_: any(map(KEY.search, [texts[id_], *in_context.get(id_, ())])) for id_ in found}
 
-    def from_few_documents(self) -> list[AuditedToken]:
+    @cached_property
+    def hidden(self) -> set[int]:
+        """The ids whose text is never shown: secrets, their neighbours, and all their parts."""
+        tokenizer = self._tokenizer
+        hidden = {i for i in self._density if self._secrets_around(i, *self._surroundings(i), 1)}
+        hidden.update(self._secrets)
+        waiting = list(hidden)
+        while waiting:
+            merge = tokenizer.first_merge.get(tokenizer.tokens[waiting.pop()])
+            parts = set() if merge is None else {tokenizer.ids[p] for p in tokenizer.merges[merge]}
+            waiting += parts - hidden
+            hidden |= parts
+        return hidden
+
+    def _from_few_documents(self) -> list[AuditedToken]:
         """The tokens, grouped by the document of their first occurrence.
 
         The document with the most such tokens side by side is first: that passage was memorized.
@@ -278,7 +329,7 @@ class _Auditor:
         ids = sorted(self._density, key=lambda id_: (-densest[places[id_]], places[id_]))
         return [self._token(id_, with_place=True) for id_ in ids]
 
-    def are_mostly_from_long_documents(
+    def _are_mostly_from_long_documents(
         self, tokens: list[AuditedToken], corpora: list[CorpusStats]
     ) -> bool:
         is_long = [
@@ -288,14 +339,14 @@ class _Auditor:
         ids = [token.id for token in tokens if token.id is not None]
         return 2 * sum(is_long[self._documents.first_corpus(id_)] for id_ in ids) > len(ids)
 
-    def missing_numbers(self) -> Iterator[AuditedToken]:
+    def _missing_numbers(self) -> Iterator[AuditedToken]:
         """The 2- or 3-digit numbers without a token, if other numbers of that length have one."""
         for numbers in _NUMBER_RANGES:
             missing = [number for number in numbers if self._id_of_number(number) is None]
             if len(missing) < len(numbers):
                 yield from (AuditedToken(None, str(number)) for number in missing)
 
-    def little_used(self) -> dict[FindingKind, list[AuditedToken]]:
+    def _little_used(self) -> dict[FindingKind, list[AuditedToken]]:
         groups: dict[FindingKind, list[AuditedToken]] = {"unused": [], "rare": [], "steps": []}
         for id_ in sorted(self.learned, key=self._counts.__getitem__):
             own, family = self._counts[id_], self._total_counts[id_]
@@ -304,17 +355,15 @@ class _Auditor:
                 groups["steps" if is_step else "rare" if own else "unused"].append(self._token(id_))
         return groups
 
-    def long_runs(self) -> list[AuditedToken]:
-        tokens = (
-            self._token(id_) for id_, data in self.learned.items() if len(data) > _LONGEST_RUN
-        )
+    def _long_runs(self) -> list[AuditedToken]:
         return [
-            token
-            for token in tokens
-            if any(len(run[0]) > _LONGEST_RUN for run in _RUN.finditer(token.text))
+            self._token(id_)
+            for id_, text in self._texts.items()
+            if len(text) > _LONGEST_RUN
+            and any(len(run[0]) > _LONGEST_RUN for run in _RUN.finditer(text))
         ]
 
-    def partial_characters(self) -> list[AuditedToken]:
+    def _partial_characters(self) -> list[AuditedToken]:
         """The tokens that join part of a character to other text, the most used first."""
         ids = [id_ for id_, data in self.learned.items() if mixes_characters(data)]
         return [self._token(id_) for id_ in sorted(ids, key=lambda id_: -self._counts[id_])]

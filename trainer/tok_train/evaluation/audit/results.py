@@ -12,10 +12,6 @@ _PLACES_SHOWN = 5
 _LINE_WIDTH = 96
 _LONGEST_SHOWN = 32
 _SCRIPT_ADVICE = "To shift these, set `share`, `weight`, `mixing.temperature` or `parity`."
-OTHER_TEXT_NOTE = (
-    "Much of the vocabulary is unused, so this is not all the training text. A token that only a "
-    "few of these documents use may well have been learned elsewhere."
-)
 FindingKind = Literal[
     "secrets",
     "few_documents",
@@ -32,7 +28,7 @@ FindingKind = Literal[
 class AuditedToken:
     # None for a token that is missing.
     id: int | None
-    # Bytes that are not UTF-8 are written as \xNN.
+    # Bytes that are not UTF-8 are written as \xNN. A secret, or a part of one, is masked.
     text: str
     # How often the corpus encodes to it.
     count: int = 0
@@ -66,7 +62,9 @@ class AuditResult(Answer):
     learned_tokens: int
     bytes: int
     documents: int
-    # False if so much is unused that the corpus cannot be all the training text.
+    # False if the tokens hold a key of a known form.
+    ok: bool
+    # False if the corpus cannot be all the training text: it is smaller, or much is unused.
     covers_vocabulary: bool
     # The worst kind first. A kind with no tokens is left out.
     findings: list[AuditFinding]
@@ -74,23 +72,17 @@ class AuditResult(Answer):
     scripts: dict[str, ScriptShare]
 
     def summary(self) -> str:
-        return _summary(self)
-
-
-def _summary(result: AuditResult) -> str:
-    heading = (
-        f"{result.tokenizer}: {counted(result.learned_tokens, 'learned token')}, audited on "
-        f"{byte_size(result.bytes)} in {counted(result.documents, 'document')}. "
-        "--json lists every token."
-    )
-    if not result.covers_vocabulary:
-        heading = "\n".join([heading, *wrap(OTHER_TEXT_NOTE, _LINE_WIDTH)])
-    scripts = [["script", "tokens", "of the vocabulary", "of the corpus"]] + [
-        [name, f"{share.tokens:,}", f"{share.vocabulary_share:.1%}", f"{share.corpus_share:.1%}"]
-        for name, share in result.scripts.items()
-    ]
-    findings = [*map(_finding, result.findings)] or ["Nothing found."]
-    return "\n\n".join([heading, *findings, f"{table(scripts, 'lrrr')}\n{_SCRIPT_ADVICE}"])
+        heading = (
+            f"{self.tokenizer}: {counted(self.learned_tokens, 'learned token')}, audited on "
+            f"{byte_size(self.bytes)} in {counted(self.documents, 'document')}. "
+            "--json lists every token."
+        )
+        scripts = [["script", "tokens", "of the vocabulary", "of the corpus"]] + [
+            [name, f"{one.tokens:,}", f"{one.vocabulary_share:.1%}", f"{one.corpus_share:.1%}"]
+            for name, one in self.scripts.items()
+        ]
+        findings = [*map(_finding, self.findings)] or ["Nothing found."]
+        return "\n\n".join([heading, *findings, f"{table(scripts, 'lrrr')}\n{_SCRIPT_ADVICE}"])
 
 
 def by_place(finding: AuditFinding) -> list[tuple[str | None, list[AuditedToken]]]:
@@ -124,7 +116,6 @@ def _first_tokens(tokens: list[AuditedToken]) -> str:
 
 
 def _quoted(text: str) -> str:
-    """Unlike `runtime.text.quoted`, this hides no secret: showing them is the point."""
     if len(text) <= _LONGEST_SHOWN:
         return f"'{printable(text)}'"
     return f"'{printable(text[: _LONGEST_SHOWN // 2])}'… ({len(text):,} long)"

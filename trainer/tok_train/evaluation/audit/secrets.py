@@ -6,15 +6,13 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 from itertools import pairwise
 
-# Recognized by their form: e-mail and IPv4 addresses, UUIDs, and keys with a well-known start.
-_KNOWN = re.compile(
-    r"[A-Za-z0-9][\w.+-]*@[A-Za-z0-9-]+(?:\.[A-Za-z0-9-]+)*\.[A-Za-z]{2,}"
+from tok_train.runtime.secrets import KEY, masked, without_keys
+
+# E-mail and IPv4 addresses, and UUIDs.
+_ADDRESS = re.compile(
+    r"[A-Za-z0-9][\w.+-]{0,63}@[A-Za-z0-9-]+(?:\.[A-Za-z0-9-]+)*\.[A-Za-z]{2,}"
     r"|(?<![\d.])\d{1,3}(?:\.\d{1,3}){3}(?!\.?\d)"
-    r"|\b[\dA-Fa-f]{8}(?:-[\dA-Fa-f]{4}){3}-[\dA-Fa-f]{12}\b"
-    # A token may hold only the start of a key. gh*_ and hf_ need more: names in code start so too.
-    r"|\b(?:sk-|[sr]k_live_|github_pat_|glpat-|xox[abp]-|AIza|eyJ)(?=[\w-]*[\dA-Z])[\w-]{8,}"
-    r"|\b(?:gh[pousr]_|hf_)(?=[\w-]*\d)[\w-]{16,}"
-    r"|\bA[KS]IA[A-Z0-9]{8,}",
+    r"|\b[\dA-Fa-f]{8}(?:-[\dA-Fa-f]{4}){3}-[\dA-Fa-f]{12}\b",
     re.ASCII,
 )
 _LONG_RUN = re.compile(r"[A-Za-z0-9]{12,}")
@@ -35,6 +33,8 @@ class SecretFinder:
     >>> text = "mail jo@example.com the key 9fK2xQ7bLm4Zr8, not sha256sum"
     >>> [match[0] for match in finder.find(text)]
     ['jo@example.com', '9fK2xQ7bLm4Zr8']
+    >>> finder.hide(text)
+    'mail jo@*** the key 9fK***, not sha256sum'
     """
 
     def __init__(self, texts: Iterable[str]) -> None:
@@ -44,8 +44,16 @@ class SecretFinder:
             self._firsts[first] += count * (second != " ")
 
     def find(self, text: str) -> Iterator[re.Match[str]]:
-        yield from _KNOWN.finditer(text)
+        yield from KEY.finditer(text)
+        yield from _ADDRESS.finditer(text)
         yield from (run for run in _LONG_RUN.finditer(text) if self._is_random(run[0]))
+
+    def hide(self, text: str) -> str:
+        """`text` with all that `find` finds masked."""
+        text = _ADDRESS.sub(lambda address: masked(address[0]), without_keys(text))
+        return _LONG_RUN.sub(
+            lambda run: masked(run[0]) if self._is_random(run[0]) else run[0], text
+        )
 
     def _is_random(self, run: str) -> bool:
         if len(set(run)) < _FEWEST_DISTINCT:
