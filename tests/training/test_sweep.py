@@ -114,7 +114,6 @@ def edit(path, old, new):
         ("required.txt", "one", "two"),
         ("chat.jinja", "one", "two"),
         ("recipe.yaml", "20", "10"),
-        ("out/300/tokenizer.json", '"e"', '"x"'),
     ],
 )
 def test_nothing_stale_is_kept(cli, counts, change):
@@ -128,8 +127,33 @@ def test_nothing_stale_is_kept(cli, counts, change):
     edit(*change)
     result = sweep({"vocab_size": [300]})
     assert len(counts) == 2
-    Path("out/300/tokenizer.json.old").unlink(missing_ok=True)
     assert_as_direct_runs(cli, result)
+
+
+@pytest.mark.parametrize("name", ["tokenizer_config.json", "manifest.json", "model.safetensors"])
+def test_a_touched_variant_is_replaced_only_by_force(cli, counts, name):
+    sweep({"vocab_size": [280, 300]})
+    with Path("out/300", name).open("a") as file:
+        file.write(" ")
+    before = files_in("out/280"), files_in("out/300")
+    edit("vi.txt", "e", "x")
+    with pytest.raises(tok_train.RecipeError, match=f"edited or added.*: {name}. Add --force"):
+        sweep({"vocab_size": [280, 300]})
+    assert (files_in("out/280"), files_in("out/300")) == before
+    sweep({"vocab_size": [280, 300]}, force=True)
+    assert files_in("out/300") != before[1]
+
+
+def test_the_variants_of_another_recipe_or_key_are_kept(counts):
+    sweep({"vocab_size": [300]})
+    before = files_in("out/300")
+    Path("other.yaml").write_text("{vocab_size: 280, corpus: vi.txt}")
+    for recipe, key in (("other.yaml", "vocab_size"), ("recipe.yaml", "model.max_token_length")):
+        with pytest.raises(tok_train.RecipeError, match="another recipe, or of other keys"):
+            tok_train.sweep(recipe, "out", vary={key: [300]}, corpora=["a b"])
+    with pytest.raises(tok_train.RecipeError, match="is an input"):
+        sweep({"vocab_size": [300]}, settings=["base=out/300"], force=True)
+    assert files_in("out/300") == before
 
 
 def test_a_changed_base_is_noticed(cli, counts):

@@ -2,11 +2,12 @@
 
 import json
 import math
+import os
 import re
 import shutil
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from functools import reduce
 from hashlib import sha256
@@ -17,24 +18,21 @@ from typing import Any
 
 import yaml
 
+from tok_train.counting.scheduling.checkpoint import digest
 from tok_train.counting.shared import SharedCounts, counting_key
 from tok_train.recipe.loading import RecipeLike, load_recipe, plain_values
 from tok_train.recipe.yaml_reader import read_yaml
-from tok_train.runtime.atomic import replacing
 from tok_train.runtime.errors import RecipeError, TokTrainError
-from tok_train.runtime.json_files import Json, json_bytes, read_json
 from tok_train.runtime.redaction import redacted
 from tok_train.runtime.reporting import Reporter
 from tok_train.runtime.resources import RunOptions
 from tok_train.runtime.text import listed, quoted
 from tok_train.storage.output_folder import workspace
-from tok_train.storage.reading import read_folder
-from tok_train.tokenizer.manifest import file_hashes, unchanged
+from tok_train.tokenizer.manifest import file_hashes
 from tok_train.training.run import Run
+from tok_train.training.sweep_record import SweepRecord
 
 MOST_VARIANTS = 200
-# For each folder that a sweep wrote: the identity of its run, its files' hashes, and its warnings.
-_RECORD = ".sweep.json"
 _PLAIN_VALUE = re.compile(r"[A-Za-z0-9][A-Za-z0-9.-]{0,23}")
 # JSON leaves these as they are, but YAML refuses them or takes them for line ends.
 _UNSAFE_IN_YAML = re.compile("[\x7f-\x9f\u2028\u2029\ufeff\ufffe\uffff]")
@@ -166,14 +164,14 @@ class Sweep:
 
     def train(self) -> None:
         """Check all the variants, and then train those whose folders are not up to date."""
-        groups = self._checked_groups()
+        groups = self._checked_groups(SweepRecord(self.output))
         self._warn()
         with workspace(self.output.resolve(), inside=True) as scratch:
-            record = self._read_record(scratch.parent)
+            record = SweepRecord(self.output)
             for key, variants in groups.items():
                 with SharedCounts(scratch / "counts", self.reporter) as shared:
                     for variant in variants:
-                        self._train(variant, key, shared, record, scratch)
+                        self._train(variant, key, shared, record)
             shutil.rmtree(scratch / "counts", ignore_errors=True)
         self._warn()
 
@@ -193,12 +191,15 @@ class Sweep:
             reason = str(error).removeprefix("--set: ")
             raise kind(f"the variant with {redacted(', '.join(own))}: {reason}") from None
 
-    def _checked_groups(self) -> dict[str, list[Combination]]:
+    def _checked_groups(self, record: SweepRecord) -> dict[str, list[Combination]]:
         """The variants, by their `counting_key`."""
         groups: dict[str, list[Combination]] = defaultdict(list)
         reads_a_pipe = False
         for variant in self.variants:
             with self._run(variant) as run:
+                if self.options.force or not record.up_to_date(variant.name, run.identity()):
+                    read = [p for key, p in run.job.plan.origin.paths.items() if key[-1] != "dir"]
+                    record.require_replaceable(variant.name, self._owner, read, self.options.force)
                 inputs = run.job.inputs
                 groups[counting_key(inputs, run.job.plan.learning)].append(variant)
                 reads_a_pipe |= not all(one.can_read_twice for one in inputs.text_sources.values())
@@ -209,30 +210,17 @@ class Sweep:
             )
         return groups
 
-    def _read_record(self, folder: Path) -> Json:
-        """Also refuses to replace a variant's folder that no sweep wrote."""
-        record: Json = {}
-        with suppress(TokTrainError, OSError):
-            record = read_json(folder / _RECORD)
-        for variant in self.variants:
-            path = folder / variant.name
-            is_taken = path.is_file() or (path.is_dir() and any(path.iterdir()))
-            if is_taken and variant.name not in record and not self.options.force:
-                raise RecipeError(
-                    f"{self.output / variant.name} exists, and no sweep wrote it. "
-                    "Add --force, or use another -o."
-                )
-        return record
+    @property
+    def _owner(self) -> str:
+        """A recipe in a file stays the same recipe when it is edited."""
+        recipe, keys = self.recipe, list(self.variants[0].choices)
+        if isinstance(recipe, str | os.PathLike):
+            return digest(os.path.relpath(Path(recipe).resolve(), self.output.resolve()), keys)
+        return digest(repr(recipe), keys)
 
     def _train(
-        self, variant: Combination, key: str, shared: SharedCounts, record: Json, scratch: Path
+        self, variant: Combination, key: str, shared: SharedCounts, record: SweepRecord
     ) -> None:
-        def note_in_record(entry: Json) -> None:
-            record[variant.name] = entry
-            with replacing(scratch.parent / _RECORD, is_synced=False) as draft:
-                draft.write_bytes(json_bytes(record))
-
-        folder = scratch.parent / variant.name
         with self._run(variant) as run:
             if counting_key(run.job.inputs, run.job.plan.learning) != key:
                 raise TokTrainError(
@@ -240,22 +228,17 @@ class Sweep:
                     "comparable. If -o is inside the corpus, move it out. Then run the sweep again."
                 )
             identity = run.identity()
-            match record.get(variant.name):
-                case {"identity": str(earlier), "files": dict(files), "warnings": list(warnings)}:
-                    is_intact = unchanged(read_folder(folder).files, files) == files.keys()
-                    if earlier == identity and is_intact and not self.options.force:
-                        self.reporter.note(f"{variant.name} is up to date.")
-                        variant.warnings = warnings
-                        return
-            self.reporter.note(f"training {variant.name}{' again' * folder.exists()}.")
-            # Recorded before training, so that after a kill the next sweep may replace the folder.
-            note_in_record({})
+            if not self.options.force and (entry := record.up_to_date(variant.name, identity)):
+                self.reporter.note(f"{variant.name} is up to date.")
+                variant.warnings = entry["warnings"]
+                return
+            self.reporter.note(f"training {variant.name}.")
+            record.update(variant.name, owner=self._owner, identity="")
             run.job.counting = shared.counting
-            result = run.train(replace(self.options, force=True))
-        files = file_hashes(result.folder.files)
+            files = file_hashes(run.train(replace(self.options, force=True)).folder.files)
         if run.identity() != identity:  # An input changed while it trained.
             identity = None
-        note_in_record({"identity": identity, "files": files, "warnings": variant.warnings})
+        record.update(variant.name, identity=identity, files=files, warnings=variant.warnings)
 
     def _warn(self) -> None:
         """Each warning once, with the variants that it is about unless it is about all."""
