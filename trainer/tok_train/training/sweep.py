@@ -18,7 +18,6 @@ from typing import Any
 
 import yaml
 
-from tok_train.counting.scheduling.checkpoint import digest
 from tok_train.counting.shared import SharedCounts, counting_key
 from tok_train.recipe.loading import RecipeLike, load_recipe, plain_values
 from tok_train.recipe.yaml_reader import read_yaml
@@ -215,8 +214,8 @@ class Sweep:
         """A recipe in a file stays the same recipe when it is edited."""
         recipe, keys = self.recipe, list(self.variants[0].choices)
         if isinstance(recipe, str | os.PathLike):
-            return digest(os.path.relpath(Path(recipe).resolve(), self.output.resolve()), keys)
-        return digest(repr(recipe), keys)
+            recipe = os.path.relpath(Path(recipe).resolve(), self.output.resolve())
+        return sha256(repr((recipe, keys)).encode()).hexdigest()
 
     def _train(
         self, variant: Combination, key: str, shared: SharedCounts, record: SweepRecord
