@@ -105,6 +105,24 @@ def test_a_file_that_changes_after_planning_is_refused(size):
         read_source(found)
 
 
+@pytest.mark.parametrize("name", ["a.txt", "a.jsonl", "a.csv", "a.parquet"])
+@pytest.mark.parametrize("is_moved", [True, False])
+def test_a_file_is_one_version_from_its_first_byte_to_its_last(name, is_moved):
+    save(name, COPIES[name])
+    save("new", Path(name).read_bytes().replace(b"mill", b"MILL"))
+    os.utime(name, (0, 0))
+    os.utime("new", (0, 0))
+    with small_sizes(piece=1000, batch=1000):
+        found = plan(path=name, documents="line")
+        Path(name).chmod(0o600)
+        assert read_source(found).texts == LINES
+        batches = found.batches()
+        next(batches)
+        Path("new").replace(name) if is_moved else save(name, Path("new").read_bytes())
+        with pytest.raises(TokTrainError, match=f"{name} changed after the run began"):
+            list(batches)
+
+
 @pytest.mark.parametrize(
     ("keys", "what"),
     [
@@ -157,7 +175,9 @@ def test_many_small_files_make_few_chunks():
     assert sum(1 for unit in found.units for _ in unit.chunks(ReadContext.of())) == 2
     assert read_source(found).texts == LINES[:1500]
     save("data/0007.txt", LINES[7] + "more")
-    assert read_source(found).texts[6:9] == [LINES[6], LINES[7] + "more", LINES[8]]
+    with pytest.raises(TokTrainError, match=r"data/0007\.txt changed after the run began"):
+        read_source(found)
+    found = plan(path="data")
     Path("data/0008.txt").unlink()
     with pytest.raises(TokTrainError, match=r"data/0008\.txt: cannot be read"):
         read_source(found)

@@ -70,3 +70,15 @@ def test_a_replaced_file_of_the_same_size_and_time_has_another_version():
     os.utime("b.txt", ns=(modified, modified))
     Path("b.txt").replace("a.txt")
     assert find_files("a.txt", Path())[0].version != before[0].version
+
+
+@pytest.mark.parametrize("is_remote", [False, True])
+def test_what_is_passed_over_is_listed(is_remote, tmp_path):
+    root = f"memory://{tmp_path.name}" if is_remote else str(tmp_path)
+    for name in ("a.txt", ".b", ".git/config", "c/_SUCCESS", "c/d.txt"):
+        with fsspec.open(f"{root}/data/{name}", "wb") as file:
+            file.write(b"a")
+    hidden = []
+    assert len(find_files(f"{root}/data", Path(), hidden=hidden)) == 2
+    found = sorted(name.partition("/data/")[2].rstrip("/") for name in hidden)
+    assert found == [".b", ".git", "c/_SUCCESS"]

@@ -2,7 +2,7 @@
 
 A transport is a module here with two functions, and a line in `_TRANSPORTS`:
 
-    find(pattern, folder, commit) -> list[StoredFile]
+    find(pattern, search) -> list[StoredFile]
     open_file(file, ahead) -> a context manager for a binary file
 
 A remote one only has to ask for a range of bytes: `download.py` retries, resumes and reads ahead.
@@ -17,7 +17,7 @@ from tok_train.runtime.errors import RecipeError
 from tok_train.transport.fetcher import Fetcher, OpenFile
 from tok_train.transport.local import local_path, names_files
 from tok_train.transport.names import is_hidden
-from tok_train.transport.stored import StoredFile, changed
+from tok_train.transport.stored import Search, StoredFile, changed
 
 __all__ = [
     "Fetcher",
@@ -39,16 +39,16 @@ _TRANSPORTS = {
 }
 
 
-def find_files(pattern: str, folder: Path, commit: str | None = None) -> list[StoredFile]:
-    """The files that `pattern` names, sorted by name. Finding none is an error.
+def find_files(
+    pattern: str, folder: Path, commit: str | None = None, hidden: list[str] | None = None
+) -> list[StoredFile]:
+    """The files that a path, a glob, a URL or `-` names, sorted. Finding none is an error.
 
-    Args:
-        pattern: A path, a glob or a URL as the recipe gives it, or `-` for stdin.
-        folder: Where a relative path starts.
-        commit: For an hf:// URL, the commit to read in place of the URL's own revision.
+    The other arguments are those of `Search`.
     """
+    search = Search(folder, commit, [] if hidden is None else hidden)
     name = next(name for name, start in _TRANSPORTS.items() if re.match(start, pattern))
-    files = import_module(f"{__name__}.{name}").find(pattern, folder, commit)
+    files = import_module(f"{__name__}.{name}").find(pattern, search)
     if not files:
         raise RecipeError(
             f"{pattern} matches no files, other than hidden and marker files. Check it."

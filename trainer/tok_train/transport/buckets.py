@@ -5,7 +5,6 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager
 from functools import cache, partial
-from pathlib import Path
 from typing import IO, Any
 
 from fsspec.core import url_to_fs
@@ -18,7 +17,7 @@ from tok_train.transport import names
 from tok_train.transport.download import Reply, lookup_errors, open_download, read_errors
 from tok_train.transport.listing import Entry, matching_entries
 from tok_train.transport.read_ahead import ReadAhead
-from tok_train.transport.stored import StoredFile, changed
+from tok_train.transport.stored import Search, StoredFile, changed
 
 # Where file systems tell a file's version, the most exact first.
 _VERSION_KEYS = ("ETag", "etag", "blob_id", "generation", "mtime", "LastModified", "last_modified")
@@ -26,9 +25,9 @@ _VERSION_KEYS = ("ETag", "etag", "blob_id", "generation", "mtime", "LastModified
 _OBJECT_STORES = ("s3://", "s3a://", "gs://", "gcs://")
 
 
-def find(url: str, folder: Path, commit: str | None) -> list[StoredFile]:
+def find(url: str, search: Search) -> list[StoredFile]:
     with lookup_errors(url):
-        return list_files(url)
+        return list_files(url, search)
 
 
 def file_system(url: str) -> tuple[Any, str]:
@@ -45,7 +44,7 @@ def file_system(url: str) -> tuple[Any, str]:
     return system, path
 
 
-def list_files(url: str) -> list[StoredFile]:
+def list_files(url: str, search: Search) -> list[StoredFile]:
     system, path = file_system(url)
     system.invalidate_cache()
     if names.WILDCARD.search(path):
@@ -77,7 +76,8 @@ def list_files(url: str) -> list[StoredFile]:
             lister = list_folder
             if url.startswith("hf://") and pattern.startswith("**"):
                 retried(partial(system.find, root), url)  # This fills the cache for `ls`.
-        entries = matching_entries(lister, read, root, pattern, system.unstrip_protocol(root))
+        shown = system.unstrip_protocol(root)
+        entries = matching_entries(lister, read, root, pattern, shown, search.hidden)
     except FileNotFoundError:
         return []
     return [

@@ -3,7 +3,6 @@
 import re
 from contextlib import AbstractContextManager
 from functools import partial
-from pathlib import Path
 from typing import IO
 
 import huggingface_hub
@@ -13,26 +12,26 @@ from tok_train.runtime.retries import retried
 from tok_train.transport import buckets, web
 from tok_train.transport.download import lookup_errors
 from tok_train.transport.read_ahead import ReadAhead
-from tok_train.transport.stored import StoredFile
+from tok_train.transport.stored import Search, StoredFile
 
 HUB = "hf://"
 _COMMIT = re.compile(r"[0-9a-f]{40}")
 
 
-def find(url: str, folder: Path, commit: str | None) -> list[StoredFile]:
+def find(url: str, search: Search) -> list[StoredFile]:
     """The files as they are in one commit, whatever is pushed while the run lasts."""
     with lookup_errors(url):
         system, path = buckets.file_system(url)
         place = retried(partial(system.resolve_path, path), url)
         if not hasattr(place, "revision"):  # A bucket has no commits.
-            return [_on_hub(file, file.name) for file in buckets.list_files(url)]
-        commit = commit or place.revision
+            return [_on_hub(file, file.name) for file in buckets.list_files(url, search)]
+        commit = search.commit or place.revision
         if not _COMMIT.fullmatch(commit):
             describe = partial(getattr(huggingface_hub, f"{place.repo_type}_info"), expand=["sha"])
             commit = retried(partial(describe, place.repo_id, revision=commit), url).sha
         root = path.removesuffix(place.path_in_repo).rstrip("/")
         pinned = f"{root.partition('@')[0]}@{commit}"
-        files = buckets.list_files(f"{HUB}{pinned}/{place.path_in_repo}")
+        files = buckets.list_files(f"{HUB}{pinned}/{place.path_in_repo}", search)
         return [_on_hub(file, HUB + root + file.location.removeprefix(pinned)) for file in files]
 
 

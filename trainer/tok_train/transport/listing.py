@@ -74,11 +74,13 @@ def matching_entries(
     root: str,
     pattern: str,
     shown_root: str,
+    hidden: list[str],
 ) -> list[Entry]:
     """The files below `root` that match `pattern`, or lie in a folder that does.
 
     Only folders that can hold a match are listed. `shown_root` names `root` in messages. fsspec's
     own `glob` would leave out a folder whose listing fails, and so silently shrink the corpus.
+    Matches that are left out are added to `hidden`.
     """
     from fsspec.utils import glob_translate  # fsspec is slow to import.
 
@@ -93,13 +95,16 @@ def matching_entries(
         return any(_matches(whole, path) for path in paths)
 
     def walk(folder: str, prefix: str) -> Iterator[Entry]:
-        listed = [one for one in list_folder(folder) if not names.is_hidden(prefix + one.name)]
+        every = list(list_folder(folder))
+        listed = [one for one in every if not names.is_hidden(prefix + one.name)]
         wanted = {one.name.rstrip("/"): one for one in listed if is_wanted(prefix + one.name)}
         is_read_whole = len(wanted) == len(listed) or names.DELTA_LOG in wanted
         kept = set(wanted)
         if is_read_whole:
             shown = (shown_root + prefix).rstrip("/")
             kept = set(entries_to_read(shown, wanted, lambda name: read(wanted[name])))
+        others = (prefix + one.name for one in every if one.name.rstrip("/") not in kept)
+        hidden.extend(shown_root + name for name in others if is_wanted(name))
         for entry in listed:
             name, own_name = prefix + entry.name, entry.name.rstrip("/")
             if not name.endswith("/"):

@@ -1,18 +1,19 @@
 """Local files, folders and globs, and stdin."""
 
 import glob
+import io
 import os
 import stat
 import sys
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
-from typing import IO
+from typing import IO, Any
 
 from tok_train.runtime.errors import RecipeError, reason
 from tok_train.transport import names
 from tok_train.transport.listing import entries_to_read
-from tok_train.transport.stored import StoredFile
+from tok_train.transport.stored import Search, StoredFile, changed
 
 # The device and inode of each.
 _Folders = tuple[tuple[int, int], ...]
@@ -28,28 +29,51 @@ def local_path(text: str, folder: Path = Path()) -> Path:
     return folder / os.path.expanduser(text)  # noqa: PTH111 (Path's raises for `~draft.txt`.)
 
 
+class _OneVersion(io.FileIO):
+    """Raises after a read if the file is not the one that was listed."""
+
+    def __init__(self, file: StoredFile) -> None:
+        super().__init__(file.location)
+        self._file = file
+
+    def readinto(self, buffer: Any) -> int | None:
+        count, status = super().readinto(buffer), os.fstat(self.fileno())
+        same = list(map(str.__eq__, _version(status).split(), str(self._file.version).split()))
+        # chmod changes only the change time, and some network file systems only the inode.
+        if status.st_size != self._file.size or not same[0] or not any(same[1:]):
+            raise changed(self._file.name)
+        return count
+
+
+def _version(status: os.stat_result) -> str:
+    # A program can restore the modification time of a file, but not its change time.
+    return f"{status.st_mtime_ns} {status.st_ctime_ns} {status.st_ino}"
+
+
 def open_file(file: StoredFile, ahead: object) -> AbstractContextManager[IO[bytes]]:
     if file.location == "-":
         return nullcontext(sys.stdin.buffer)
-    return open(file.location, "rb")  # noqa: PTH123 (A Path costs more than a small file does.)
+    return io.BufferedReader(io.FileIO(file.location) if file.is_pipe else _OneVersion(file))
 
 
-def find(pattern: str, folder: Path, commit: str | None) -> list[StoredFile]:
+def find(pattern: str, search: Search) -> list[StoredFile]:
     if pattern == "-":
         return [StoredFile("stdin", "-", None, None, open_file)]
     try:
-        return list(_matching(pattern.removeprefix("file://"), folder.absolute()))
+        return list(
+            _matching(pattern.removeprefix("file://"), search.folder.absolute(), search.hidden)
+        )
     except OSError as error:
         place = error.filename or pattern
         raise RecipeError(f"{place}: cannot be read: {reason(error)}.") from None
 
 
-def _matching(pattern: str, folder: Path) -> Iterator[StoredFile]:
+def _matching(pattern: str, folder: Path, hidden: list[str]) -> Iterator[StoredFile]:
     tilde = pattern.partition("/")[0] * pattern.startswith("~")
     home = tilde and str(local_path(tilde))
     expanded = home + pattern.removeprefix(tilde)
     if os.path.lexists(path := folder / expanded):
-        yield from _files_at(pattern, str(path), path.stat(), is_swept=False)
+        yield from _files_at(pattern, str(path), path.stat(), hidden, is_swept=False)
         return
     where = "" if Path(expanded).is_absolute() else f" (looked in {folder})"
     if not names.WILDCARD.search(pattern):
@@ -67,27 +91,36 @@ def _matching(pattern: str, folder: Path) -> Iterator[StoredFile]:
         is_in_delta_log = names.DELTA_LOG in matched.split("/")[:-1]
         if is_in_delta_log and matched.endswith(f"{names.DELTA_LOG}/"):
             raise names.delta_table_error(match)
-        if not (is_in_delta_log or names.is_marker(matched)):
-            yield from _files_at(tilde + match.removeprefix(home), location, status, is_swept=True)
+        name = tilde + match.removeprefix(home)
+        if is_in_delta_log or names.is_marker(matched):
+            hidden.append(name)
+        else:
+            yield from _files_at(name, location, status, hidden, is_swept=True)
 
 
 def _files_at(
-    name: str, location: str, status: os.stat_result, is_swept: bool, parents: _Folders = ()
+    name: str,
+    location: str,
+    status: os.stat_result,
+    hidden: list[str],
+    is_swept: bool,
+    parents: _Folders = (),
 ) -> list[StoredFile]:
     """The file itself, or all files below the folder. A pipe is read only if it is named."""
     if stat.S_ISREG(status.st_mode):
-        # A program can restore the modification time of a file, but not its change time.
-        version = f"{status.st_mtime_ns} {status.st_ctime_ns} {status.st_ino}"
-        return [StoredFile(name, location, status.st_size, version, open_file, is_swept)]
+        return [StoredFile(name, location, status.st_size, _version(status), open_file, is_swept)]
     if not stat.S_ISDIR(status.st_mode):
+        hidden += [name] * is_swept
         return [] if is_swept else [StoredFile(name, location, None, None, open_file)]
     if (identity := (status.st_dev, status.st_ino)) in parents:
         return []  # A link leads back to a folder that is being read.
     with os.scandir(location) as listing:
         entries = {entry.name: entry for entry in listing}
     name, parents, files = name.rstrip("/"), (*parents, identity), []
-    for key in entries_to_read(name, entries, lambda key: Path(location, key).read_bytes()):
-        entry = entries[key]
-        if not names.is_hidden(f"{key}/" if entry.is_dir() else key):
-            files += _files_at(f"{name}/{key}", entry.path, entry.stat(), True, parents)
+    kept = set(entries_to_read(name, entries, lambda key: Path(location, key).read_bytes()))
+    for key, entry in entries.items():
+        if key in kept and not names.is_hidden(f"{key}/" if entry.is_dir() else key):
+            files += _files_at(f"{name}/{key}", entry.path, entry.stat(), hidden, True, parents)
+        else:
+            hidden.append(f"{name}/{key}")
     return files

@@ -2,12 +2,24 @@
 
 from collections.abc import Callable
 from contextlib import AbstractContextManager
+from pathlib import Path
 from typing import IO, NamedTuple
 
 from tok_train.runtime.errors import TokTrainError
 from tok_train.runtime.reporting import Reporter
 from tok_train.transport.names import is_web
 from tok_train.transport.read_ahead import Downloads, ReadAhead
+
+
+class Search(NamedTuple):
+    """What a transport is given, beside the pattern, to find files."""
+
+    # Where a relative path starts.
+    folder: Path
+    # For an hf:// URL, the commit to read in place of the URL's own revision.
+    commit: str | None
+    # Receives the names of the hidden and bookkeeping files and folders that are passed over.
+    hidden: list[str]
 
 
 class StoredFile(NamedTuple):

@@ -8,7 +8,6 @@ from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager
 from functools import partial
-from pathlib import Path
 from typing import IO, Any
 from urllib.parse import urldefrag, urljoin, urlsplit
 
@@ -21,7 +20,7 @@ from tok_train.runtime.redaction import redacted, unsigned
 from tok_train.transport.download import Reply, lookup_errors, open_download
 from tok_train.transport.listing import Entry, matching_entries
 from tok_train.transport.read_ahead import CONNECTIONS, SMALL_FILE_BYTES, ReadAhead
-from tok_train.transport.stored import StoredFile, changed
+from tok_train.transport.stored import Search, StoredFile, changed
 
 _PARALLEL_REQUESTS = 8
 _LINK = re.compile(
@@ -71,7 +70,7 @@ def _is_same_server(first: str, second: str) -> bool:
     return urlsplit(_without_user(first))[:2] == urlsplit(_without_user(second))[:2]
 
 
-def find(url: str, folder: Path, commit: str | None) -> list[StoredFile]:
+def find(url: str, search: Search) -> list[StoredFile]:
     """The file at `url` or, if its path has a `*`, the matching links of its folder's page."""
     if "*" not in url.partition("?")[0]:
         if file := _described(url):
@@ -82,16 +81,19 @@ def find(url: str, folder: Path, commit: str | None) -> list[StoredFile]:
         )
     cut = url.rfind("/", 0, url.index("*")) + 1
     with lookup_errors(url):
-        return _matching_files(url[:cut], url[cut:].replace("?", "[?]"))
+        return _matching_files(url[:cut], url[cut:].replace("?", "[?]"), search)
 
 
-def _matching_files(folder: str, pattern: str) -> list[StoredFile]:
-    links = [entry.path for entry in matching_entries(_links, _content, folder, pattern, folder)]
+def _matching_files(folder: str, pattern: str, search: Search) -> list[StoredFile]:
+    entries = matching_entries(_links, _content, folder, pattern, folder, search.hidden)
+    links = [entry.path for entry in entries]
     with ThreadPoolExecutor(_PARALLEL_REQUESTS) as pool:
         described = list(pool.map(_described, links))
     files = []
     for link, file in zip(links, described, strict=True):
-        files += [file._replace(is_swept=True)] if file else _matching_files(f"{link}/", "**")
+        files += (
+            [file._replace(is_swept=True)] if file else _matching_files(f"{link}/", "**", search)
+        )
     return files
 
 

@@ -55,7 +55,7 @@ class Content:
         size = opened.stored.size if opened and not opened.stored.url else None
         if opened and size and size > batch.BATCH_BYTES:
             stops = self.source.on_error == "stop"
-            yield FileWindow(opened.file, self.name, size, self.kind.mark_bytes, stops, line_end)
+            yield FileWindow(opened, self.kind.mark_bytes, stops, line_end)
             return
         if self.span != WHOLE_FILE:
             raise changed(self.name)

@@ -1,10 +1,8 @@
 """A text addressed by offset, whether it lies in a file or comes from a stream."""
 
-import os
 from collections.abc import Callable
 from functools import partial
-from pathlib import Path
-from typing import IO, Protocol
+from typing import Protocol
 
 import numpy as np
 
@@ -14,7 +12,7 @@ from tok_train.corpus.containers.streams import BLOCK_BYTES, Stream
 from tok_train.corpus.damage import Damage
 from tok_train.runtime.arrays import Bytes
 from tok_train.runtime.errors import TokTrainError, reason
-from tok_train.transport import changed
+from tok_train.transport import OpenFile
 
 # Past this offset a warning gives the offset: counting lines for each batch would be quadratic.
 _COUNTED_FOR_WARNINGS = 16 << 20
@@ -41,16 +39,11 @@ class Window(Protocol):
 class FileWindow:
     """A plain local file. Its chunks read themselves, so threads do not wait for each other."""
 
-    def __init__(
-        self, file: IO[bytes], name: str, size: int, skip: int, stops: bool, line_end: int
-    ) -> None:
-        if file.seek(0, os.SEEK_END) != size:
-            raise changed(name)
+    def __init__(self, file: OpenFile, skip: int, stops: bool, line_end: int) -> None:
         self._file = file
-        self._path = Path(file.name)
-        self.name = name
+        self.name = file.stored.name
         self._skip = skip
-        self._size = size - skip
+        self._size = (file.stored.size or 0) - skip
         self._stops = stops
         self._line_end = line_end
         self.damage: Damage | None = None
@@ -70,13 +63,12 @@ class FileWindow:
         # Unlike a bytearray, this is not filled with zeros while holding the GIL.
         data = np.empty(size, np.uint8)
         try:
-            with self._path.open("rb") as file:
+            with self._file.stored.open() as file:  # It raises if the file has changed.
                 file.seek(self._skip + start)
-                if file.readinto(data.data) == size:
-                    return data
+                file.readinto(data.data)  # type: ignore[attr-defined]
         except OSError as error:
             raise TokTrainError(f"{self.name}: cannot be read: {reason(error)}.") from None
-        raise changed(self.name)
+        return data
 
     def _place(self, start: int, offset: int) -> str:
         stop = start + offset
