@@ -199,7 +199,7 @@ import pathlib, sys
 from tok_train.corpus.sources.opening import Reporter, Source, open_source
 from tok_train.corpus.context import ReadContext
 (unit,) = open_source(Source(path="a.txt"), pathlib.Path(), Reporter()).units
-assert "numba" not in sys.modules
+assert "llvmlite" not in sys.modules
 assert [list(chunk().texts()) for chunk in unit.chunks(ReadContext.of())] == [["abc"]]
 assert not {"pyarrow", "datasets", "fsspec", "tok_train.corpus.readers.jsonl"} & set(sys.modules)
 """

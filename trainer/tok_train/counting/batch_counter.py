@@ -7,7 +7,6 @@ import numpy as np
 from tok_train.corpus.batch import Batch
 from tok_train.counting import seams
 from tok_train.counting.table.word_table import WordTable
-from tok_train.counting.table.word_table import compile_kernels as compile_table_kernels
 from tok_train.counting.words import Words
 from tok_train.runtime.arrays import Int64s
 from tok_train.runtime.budget import Allowance
@@ -20,7 +19,7 @@ from tok_train.tokenizer.pipeline import Pipeline
 
 
 class BatchCounter:
-    """Shared by all threads. The constructor compiles the kernels, so call it before they start."""
+    """Threads may share it."""
 
     def __init__(self, pipeline: Pipeline) -> None:
         self._reference = ReferenceSplitter(pipeline)
@@ -28,12 +27,8 @@ class BatchCounter:
         # For the user's information: whether any text has gone through `tokenizers`, and why.
         self.path = SplittingPath()
         self._notices_cuts = seams.notices_cuts(pipeline)
-        compile_table_kernels()
-        if self._notices_cuts:
-            seams.compile_kernels()
         try:
             self._fast = FastSplitter(pipeline)
-            self._fast.warm_up()
         except Unsupported as reason:
             self.path = SplittingPath(str(reason))
 

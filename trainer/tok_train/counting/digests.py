@@ -25,7 +25,6 @@ _START, _FACTOR = 0x243F6A8885A308D3, 0x13198A2E03707345
 
 def source_digests(store: TableStore, sources: int, threads: int) -> list[int]:
     """The digest of each source, by its number."""
-    _of_block(np.zeros(1, np.uint8), 0)  # Compile before threads start.
     tables = [(n, table) for n in range(sources) for table, _ in store.tables({n: 1})]
     sums: Counter[int] = Counter()
     for source, part in in_order(lambda one: (one[0], _of_table(one[1])), tables, threads):

@@ -98,8 +98,3 @@ def _drop(text: Bytes, marks: UInt32s, word: Bytes, most: int) -> int:
                 if dropped == most:
                     break
     return dropped
-
-
-def compile_kernels() -> None:
-    """Call this before threads start: numba cannot compile on two at once."""
-    list(corrected([Pieces.of(["a"])], Counter({b"a": -1})))

@@ -30,7 +30,7 @@ _EXACT, _FAILS, _UNSURE = range(3)
 
 
 class RoundTrips:
-    """Threads may share it. Create it before they start, since it compiles the kernels.
+    """Threads may share it.
 
     >>> model = {"type": "BPE", "vocab": {"a": 0, "b": 1}, "merges": []}
     >>> encoder = TextEncoder(FinishedTokenizer({"model": model, "decoder": {"type": "Fuse"}}))
@@ -47,7 +47,6 @@ class RoundTrips:
         with suppress(Unsupported):
             self.spellings = Spellings.of(encoder.tokenizer)
         self._lengths = self.spellings and _faithful_lengths(encoder.tokenizer, self.spellings)
-        self.failures(Batch(), encoder.encode(Batch())._replace(is_verbatim=False))
 
     def failures(
         self, batch: Batch, encoded: Encoded, corpus: str = "the text"

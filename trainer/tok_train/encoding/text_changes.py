@@ -61,7 +61,6 @@ class LineComparer:
         new_ids = matching_ids(old, new)
         self._new_ids = np.full(old.id_limit, -1, np.int32)
         self._new_ids[list(new_ids)] = list(new_ids.values())
-        self._compare(Batch(), "")  # Compile before threads start.
 
     def compare(
         self, name: str, corpus: TextSource, reporter: Reporter, threads: int

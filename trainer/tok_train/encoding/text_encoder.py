@@ -19,7 +19,6 @@ from tok_train.encoding.word_model import WordModel
 from tok_train.runtime.arrays import Int32s, Int64s
 from tok_train.runtime.errors import TokTrainError, library_errors
 from tok_train.runtime.json_files import Json
-from tok_train.runtime.kernels.compiled_cache import compiling_for
 from tok_train.runtime.kernels.intrinsics import at, put
 from tok_train.runtime.kernels.jit import kernel
 from tok_train.runtime.machine import usable_cores
@@ -59,8 +58,6 @@ class Encoded(NamedTuple):
 class TextEncoder:
     """Encodes as `tokenizers` does with `add_special_tokens=False`. Threads may share it.
 
-    Create it before the threads start, since the constructor compiles the kernels.
-
     >>> model = {"type": "BPE", "vocab": {"a": 0, "b": 1, "ab": 2}, "merges": [["a", "b"]]}
     >>> document = {"model": model, "pre_tokenizer": {"type": "WhitespaceSplit"}}
     >>> encoded = TextEncoder(FinishedTokenizer(document)).encode(Batch.of([b"aab ab", b"ba"]))
@@ -79,13 +76,9 @@ class TextEncoder:
         try:
             model = WordModel.of(tokenizer)
             splitter = FastSplitter(with_exact_cuts(_loaded_pipeline(tokenizer.loaded), tokenizer))
-            splitter.warm_up()
             self._compiled = splitter, model
         except Unsupported as reason:
             self.slow_reason = str(reason)
-        nothing = self.encode(Batch())
-        if tokenizer.ignore_merges:
-            nothing.whole_word_counts()
 
     def encode(self, batch: Batch, corpus: str = "the text") -> Encoded:
         """Encode each entry of `batch` by itself. `corpus` names it in errors."""
@@ -186,8 +179,7 @@ def count_tokens(
         threads: By default, one for each core.
         watch: The batches pass through it, in order, before they are encoded.
     """
-    with compiling_for(reporter):
-        encoder = TextEncoder(tokenizer)
+    encoder = TextEncoder(tokenizer)
 
     def count(batch: Batch) -> Int64s:
         return encoder.encode(batch, corpus.label).counts

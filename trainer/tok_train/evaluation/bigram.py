@@ -82,7 +82,7 @@ class _Seams:
 
 
 class PairCounter:
-    """Counts the pairs of neighbouring ids. Make it before threads start: it compiles a kernel."""
+    """Counts the pairs of neighbouring ids."""
 
     def __init__(self) -> None:
         self._slots = empty_table(_FIRST_SLOTS)
@@ -90,8 +90,6 @@ class PairCounter:
         self._state = np.zeros(2, np.int64)
         self._lock = threading.Lock()
         self._seams = _Seams()
-        self._count(DocumentIds(np.empty(0, np.int32), np.empty(0, np.int64)))
-        _rehash(self._slots[:0], self._slots)
 
     @property
     def distinct_pairs(self) -> int:
@@ -164,13 +162,12 @@ class BigramModel(NamedTuple):
 
 
 class Scorer:
-    """Adds up a model's bits on each corpus. Make it before threads start: it compiles a kernel."""
+    """Adds up a model's bits on each corpus."""
 
     def __init__(self, model: BigramModel) -> None:
         self._model = model
         self._seams = _Seams()
         self.bits: Bits = {}
-        model.bits(DocumentIds(np.empty(0, np.int32), np.empty(0, np.int64)))
 
     def score(self, batch: Batch, encoded: Encoded, documents: Int64s) -> tuple[Floats, Edges]:
         """Score a batch, on any thread. `documents` has each entry's document number."""

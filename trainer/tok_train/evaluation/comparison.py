@@ -162,7 +162,6 @@ def compare(
         threads: How many batches are encoded at a time. The result does not depend on it.
     """
     _note_slow_encoders(measurements, reporter)
-    count_words(Batch())  # Compile before threads start.
     return [
         _read(name, numbered(corpus.read(name, reporter), name, number), measurements, threads)
         for number, (name, corpus) in enumerate(corpora.items())

@@ -95,10 +95,6 @@ class TokenDocuments:
         # For each entry of `surroundings`, whether the token's other documents have the same id.
         self.recurs = np.ones(self.surroundings.shape, np.bool_)
         self._still_wanted = np.full(id_limit, ENOUGH_DOCUMENTS, np.int64)
-        nothing = np.empty(0, np.int64)
-        encoded = Encoded(np.empty(0, np.int32), nothing, np.empty(0, np.int32), nothing)
-        # Compile before threads start.
-        self.find(encoded, Numbered(Batch(), nothing, nothing, []))
 
     def first_corpus(self, id_: int) -> int:
         """The number of the corpus in which a token occurs first."""

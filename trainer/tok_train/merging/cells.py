@@ -186,7 +186,7 @@ def _add_sizes(
 
 @kernel
 def _place(
-    symbols: Int32s,
+    symbols: Bytes | Int32s,
     ends: Int64s,
     counts: Int64s,
     ids: Int32s,

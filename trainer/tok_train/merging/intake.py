@@ -105,7 +105,6 @@ def take_in(
         symbols = weighted_length(spelled.ends, spelled.counts)
         return Part(spelled, Stretches.of(spelled), numbered[0]), symbols
 
-    lay_out([[prepare((0, Words.of({})))[0]]], 1, None, 1)  # Compile before threads start.
     kept: list[Part] = []
     symbols, stretches = np.zeros(len(groups), np.int64), []
     learned, held_out = _Size(), _Size()

@@ -8,7 +8,7 @@ from typing import Self
 import numpy as np
 
 from tok_train.merging import merge_loop as loop
-from tok_train.merging.cells import GAP, Cells, SegmentMap
+from tok_train.merging.cells import Cells
 from tok_train.merging.indexing import (
     build_index,
     has_lost_pairs,
@@ -190,16 +190,3 @@ class Merger:
             self._step[loop.APPROVED] = key
         else:
             work.pairs.is_gone[slice_] = 1
-
-
-def compile_kernels() -> None:
-    """Compile the kernels by merging one word.
-
-    Call it before threads start, and before the memory that is left for merging is measured.
-    """
-    one = SegmentMap(ends=np.array([3]), weights=np.array([1]), groups=np.array([0]))
-    cells = Cells(np.array([GAP, 0, 0, GAP], np.int32), np.array([0, 4]), [one], np.array([3]))
-    with Merger(cells, [b"a"], 1, Rules()) as merger:
-        merger.learn(1)
-        if merger._work:
-            keep_best(merger._work, merger._kept, 1)

@@ -8,7 +8,7 @@ from typing import Any
 
 from tok_train.runtime.budget import MemoryBudget
 from tok_train.runtime.errors import RecipeError
-from tok_train.runtime.kernels.compiled_cache import compiling_for
+from tok_train.runtime.kernels.loading import start_loader
 from tok_train.runtime.machine import default_budget, return_large_blocks, usable_cores
 from tok_train.runtime.reporting import Reporter
 from tok_train.runtime.sizes import parse_size
@@ -52,6 +52,5 @@ class RunOptions:
         )
         if budget.is_tight:
             return_large_blocks()
-        with compiling_for(reporter, in_subprocess=budget.is_tight):
-            threads = self.threads or usable_cores()
-            yield Resources(threads, budget, workspace, reporter, self.scheduler)
+        start_loader()  # Its memory must count as in use when the rest is shared out.
+        yield Resources(self.threads or usable_cores(), budget, workspace, reporter, self.scheduler)

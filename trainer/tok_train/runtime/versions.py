@@ -8,7 +8,7 @@ __version__ = "0.2.0"
 
 
 def library_versions() -> dict[str, str]:
-    libraries = {name: import_module(name).__version__ for name in ("tokenizers", "numba", "numpy")}
+    libraries = {name: import_module(name).__version__ for name in ("tokenizers", "numpy")}
     return {"tok-train": __version__} | libraries
 
 

@@ -6,7 +6,7 @@ Python's `re` and `unicodedata` know another version of Unicode, so each set is 
 
 import json
 from collections.abc import Callable
-from functools import cache
+from functools import cache, lru_cache
 
 import numpy as np
 import tokenizers
@@ -94,6 +94,7 @@ def white_space() -> CharacterSet:
     return complement(kept_with({"type": "WhitespaceSplit"}, "a"))
 
 
+@lru_cache(maxsize=1)
 def every_character(parts: int = 16) -> list[str]:
     codes = np.r_[0:0xD800, 0xE000:CODE_POINTS].astype("<u4")
     return [part.tobytes().decode("utf-32-le") for part in np.array_split(codes, parts)]

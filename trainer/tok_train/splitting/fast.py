@@ -11,7 +11,6 @@ import numpy as np
 
 from tok_train.runtime.arrays import Int64s
 from tok_train.runtime.json_files import Json
-from tok_train.splitting.normal_forms import NormalForm
 from tok_train.splitting.pieces import (
     ADDED,
     ADDED_NORMALIZED,
@@ -33,7 +32,7 @@ class FastSplitter:
     """Splits documents into exactly the words of `tokenizers`, in the order of the text.
 
     Raises Unsupported for a pipeline, or a batch, that it cannot split exactly. Threads may share
-    it after `warm_up`, each with its own Scratch.
+    it, each with its own Scratch.
 
     >>> steps = Pipeline([{"type": "Lowercase"}], [{"type": "BertPreTokenizer"}], [])
     >>> FastSplitter(steps).split(Pieces.of(["Hello, World"]), Scratch()).words()
@@ -54,13 +53,6 @@ class FastSplitter:
 
     def _cutter(self, flags: int) -> list[Stage]:
         return [TokenCutter(self.added_tokens[flags], flags)] if self.added_tokens[flags] else []
-
-    def warm_up(self) -> None:
-        """Compile the kernels of this pipeline now: numba cannot do that on two threads at once."""
-        self.split(Pieces.of([]), Scratch())
-        for stage in self._stages:
-            if isinstance(stage, NormalForm):
-                stage.warm_up()
 
     def split(self, pieces: Pieces, scratch: Scratch) -> Pieces:
         """Split `pieces`, one for each document. The result is valid until `scratch` is reused."""
@@ -160,7 +152,7 @@ class SplittingPath:
 
 
 def splitting_path(pipeline: Pipeline) -> SplittingPath:
-    """Which path splits text for `pipeline`, and why. This compiles no kernel and reads no text.
+    """Which path splits text for `pipeline`, and why. This reads no text.
 
     >>> splitting_path(Pipeline([], [{"type": "WhitespaceSplit"}], [])).compiled
     True

@@ -85,13 +85,12 @@ class NormalForm:
             start = end
         return b"".join(parts)
 
-    def warm_up(self) -> None:
-        self(Pieces.of(["e\u0301\u0323"]), Scratch())
-
 
 def _risks(form: str) -> Bytes:
     risks = np.full(CODE_POINTS, _SUSPECT, np.uint8)
-    known = [c for c in map(chr, range(CODE_POINTS)) if unicodedata.category(c) not in ("Cn", "Co")]
+    # Planes 4 to 13 are empty, and 15 and 16 are private. What is left out here stays suspect.
+    characters = map(chr, [*range(0x40000), *range(0xE0000, 0xE1000)])
+    known = [one for one in characters if unicodedata.category(one) not in ("Cn", "Co")]
     # These can join the character before them: Hangul vowels and finals, and the second character
     # of any composed pair.
     joiners = {*map(chr, range(0x1161, 0x1176)), *map(chr, range(0x11A8, 0x11C3))}

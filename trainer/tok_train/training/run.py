@@ -14,7 +14,6 @@ from tok_train.counting.scheduling.checkpoint import digest
 from tok_train.counting.scheduling.division import Shard
 from tok_train.counting.shared import counting_key
 from tok_train.formats.registry import render_format
-from tok_train.merging.merger import compile_kernels
 from tok_train.methods.learner.passes import first_pass
 from tok_train.methods.learner.vocabulary import Vocabulary
 from tok_train.methods.registry import methods_for
@@ -85,7 +84,6 @@ class Run:
             options.resources(scratch, job.reporter) as resources,
             plan.origin.locating(),
         ):
-            compile_kernels()
             with suppress(OverBudget), job.reporter.phase("preparing"):
                 context = ReadContext.of(job.reporter, Allowance(_REVIEW_MEMORY))
                 review_corpus(plan, self._inputs, context)

@@ -11,9 +11,8 @@ import numpy as np
 
 from tok_train.corpus.detection.fields import Field
 from tok_train.runtime.arrays import Bytes, Int64s
-from tok_train.runtime.kernels.intrinsics import load64
+from tok_train.runtime.kernels.intrinsics import load64, lowest_bit
 from tok_train.runtime.kernels.jit import helper, kernel
-from tok_train.splitting.flag_bits import lowest_bit
 
 _TAB, _LF, _CR, _SPACE, _QUOTE, _BACKSLASH, _COMMA, _COLON = b'\t\n\r "\\,:'
 _OPEN_OBJECT, _CLOSE_OBJECT, _OPEN_ARRAY, _CLOSE_ARRAY = b"{}[]"

@@ -9,9 +9,8 @@ from typing import Any
 import numpy as np
 
 from tok_train.runtime.arrays import Bytes, Int64s
-from tok_train.runtime.kernels.intrinsics import at, put
+from tok_train.runtime.kernels.intrinsics import WINDOW, at, count_bits, equal_bits, lowest_bit, put
 from tok_train.runtime.kernels.jit import helper, kernel
-from tok_train.splitting.flag_bits import WINDOW, count_bits, equal_bits, lowest_bit
 
 _CR, _LF = 13, 10
 _BLOCK = 1 << 15

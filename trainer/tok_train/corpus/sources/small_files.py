@@ -18,6 +18,7 @@ from tok_train.corpus.detection.file_formats import (
     identify,
     is_stub,
 )
+from tok_train.corpus.parsing import utf8
 from tok_train.corpus.sources.files import FileReader
 from tok_train.recipe.source import Source
 from tok_train.transport import StoredFile
@@ -67,8 +68,6 @@ class SmallFiles:
         return None
 
     def _together(self, texts: dict[int, bytes], context: ReadContext) -> Iterator[Chunk]:
-        from tok_train.corpus.parsing import utf8  # It imports numba.
-
         keeps = self.source.newlines == "keep"
         found = Batch.of(
             [

@@ -8,7 +8,6 @@ import asyncio
 import operator
 import sys
 import tempfile
-import threading
 import time
 import uuid
 from collections.abc import Callable, Iterator, Mapping
@@ -25,7 +24,6 @@ from tok_train.counting.scheduling.division import DIVISION_VERSION, Stripe, div
 from tok_train.counting.scheduling.threads import ThreadedCount
 from tok_train.counting.table.packed import PARTITIONS, HeldTable
 from tok_train.counting.table.store import TableStore, merged
-from tok_train.counting.table.word_table import compile_kernels as compile_table_kernels
 from tok_train.runtime.errors import OutageError, RecipeError, TokTrainError, import_extra
 from tok_train.runtime.reporting import Reporter
 from tok_train.runtime.versions import library_versions
@@ -48,8 +46,6 @@ _BUNDLED = [
 
 # For each source, its words in one bundle's partitions.
 Bundle = dict[int, list[HeldTable]]
-
-_compiling = threading.Lock()
 
 
 def count_on_cluster(
@@ -185,11 +181,8 @@ def _count(versions: str, pipeline: Pipeline, stripes: list[Stripe], markers: bo
     bundles: list[Bundle] = [{} for _ in range(_BUNDLES)]
     with tempfile.TemporaryDirectory() as folder:
         store = TableStore(Path(folder), _TABLE_MEMORY)
-        with _compiling:
-            counter, context = BatchCounter(pipeline), ReadContext.of()
-            count = ThreadedCount(
-                stripes, counter, store, progress, markers, _TABLE_MEMORY, context
-            )
+        counter, context = BatchCounter(pipeline), ReadContext.of()
+        count = ThreadedCount(stripes, counter, store, progress, markers, _TABLE_MEMORY, context)
         count.run(threads=1)
         for source in progress.stats:
             tables = store.tables({source: 1})
@@ -199,8 +192,6 @@ def _count(versions: str, pipeline: Pipeline, stripes: list[Stripe], markers: bo
 
 
 def _add(*bundles: Bundle) -> Bundle:
-    with _compiling:
-        compile_table_kernels()
     total: Bundle = {}
     for source in {source for bundle in bundles for source in bundle}:
         tables = [(packed, 1) for bundle in bundles for packed in bundle.get(source, [])]

@@ -22,7 +22,6 @@ from tok_train.counting.markers import Markers
 from tok_train.counting.mixing import MOST_WEIGHTED_BYTES
 from tok_train.counting.scheduling.checkpoint import FINISHED, Checkpoint, Progress
 from tok_train.counting.scheduling.division import Group, Stripe
-from tok_train.counting.table import document_words
 from tok_train.counting.table.store import TableStore
 from tok_train.counting.table.word_table import WordTable
 from tok_train.runtime.errors import TokTrainError
@@ -47,7 +46,7 @@ class _OpenStripe:
 
 @dataclass
 class ThreadedCount:
-    """Counts `stripes` into `store`. The constructor compiles the kernels that they need."""
+    """Counts `stripes` into `store`."""
 
     stripes: Sequence[Stripe]
     counter: BatchCounter
@@ -61,8 +60,6 @@ class ThreadedCount:
     advance: Callable[[int], None] = lambda amount: None
 
     def __post_init__(self) -> None:
-        if self.finds_markers or any(stripe.max_repeats for stripe in self.stripes):
-            document_words.compile_kernels()
         self._waiting = deque(
             _OpenStripe(stripe, stripe.groups(self._chunks(stripe), first))
             for stripe in self.stripes

@@ -26,10 +26,6 @@ def words_by_document(pieces: Pieces, document_ends: Int64s) -> Words:
     return total.words(_add_documents(total, padded, pieces.marks, document_ends))
 
 
-def compile_kernels() -> None:
-    words_by_document(Pieces(np.empty(0, np.uint8), np.empty(0, np.uint32)), np.empty(0, np.int64))
-
-
 @kernel
 def _add_documents(total: WordSum, text: Bytes, marks: UInt32s, document_ends: Int64s) -> int:
     distinct = piece = start = 0

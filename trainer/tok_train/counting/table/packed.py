@@ -65,9 +65,7 @@ class HeldTable(PackedTable):
 
     def blocks(self, partitions: range = EVERY_PARTITION) -> Iterator[Block]:
         for _, words, start, size in self.index[self.rows(partitions)].tolist():
-            data = self.data[start : start + size]
-            # An array that came over the network is read-only, which to numba is another type.
-            yield Block(words, data if data.flags.writeable else data.copy())
+            yield Block(words, self.data[start : start + size])
 
 
 @dataclass(frozen=True, eq=False)

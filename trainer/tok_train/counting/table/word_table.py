@@ -159,11 +159,3 @@ class WordTable:
         data = np.zeros(sizes.sum(), np.uint8)
         pack(gathered, arena, words, starts, data)
         return HeldTable(index, data)
-
-
-def compile_kernels() -> None:
-    """Call it before threads start, because numba cannot compile on two threads at once."""
-    table = WordTable(1 << 20, overflow=lambda packed: None)
-    table.reserve(1 << _FIRST_BITS)
-    table.add_counted(Words.of({b"a": 1}))
-    table.take_words()

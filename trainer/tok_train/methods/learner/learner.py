@@ -80,7 +80,6 @@ def learn_merges(
 
     # Without merges, the words stay bytes or code points until the alphabet is known.
     spell = vocabulary.encoder() if vocabulary.merges else spelling.codes
-    spell(Words.of({}))  # Compile before the free memory is measured.
     with counted.handing_over(resources) as memory:
         every = [*map(corpus.words, groups), *([words] for words in schedule.held_out)]
         intake = take_in(every, spell, memory, plan.layout.size, resources.threads, len(groups))

@@ -19,9 +19,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tok_train.runtime.arrays import Bytes, UInt32s
-from tok_train.runtime.kernels.intrinsics import at, prefetch, put
+from tok_train.runtime.kernels.intrinsics import WINDOW, at, flag_bits, lowest_bit, prefetch, put
 from tok_train.runtime.kernels.jit import helper, kernel
-from tok_train.splitting.flag_bits import WINDOW, flag_bits, lowest_bit
 from tok_train.splitting.pieces import FLAG_BITS, MARKED, Pieces, Scratch, decode
 from tok_train.splitting.regex.automaton import DEAD, START, UNSURE, Automaton
 from tok_train.splitting.regex.classes import Classes
@@ -46,7 +45,7 @@ STRIDE = 2056
 _BLOCK = 8 * STRIDE
 
 # An entry is the offset of the next state's row, plus the flags.
-_Table = NDArray[np.uint16 | np.uint32]
+_Table = NDArray[np.uint16] | UInt32s
 
 
 class _Lane(NamedTuple):

@@ -10,9 +10,16 @@ from typing import NamedTuple
 import numpy as np
 
 from tok_train.runtime.arrays import Bytes, Int32s, UInt32s
-from tok_train.runtime.kernels.intrinsics import at, put
+from tok_train.runtime.kernels.intrinsics import (
+    WINDOW,
+    at,
+    count_bits,
+    flag_bits,
+    lowest_bit,
+    put,
+    write_positions,
+)
 from tok_train.runtime.kernels.jit import helper, kernel
-from tok_train.splitting.flag_bits import WINDOW, count_bits, flag_bits, lowest_bit, write_positions
 from tok_train.splitting.pieces import DROPPED, FLAG_BITS, LAST, MARKED, Pieces, Scratch, decode
 from tok_train.splitting.regex.automaton import DEAD, START, UNSURE, compile_automaton
 from tok_train.splitting.regex.backtracking import (
