@@ -189,6 +189,13 @@ def test_published_tokenizers(model):
     assert assert_equal_to_library(tokenizer, texts).spellings
 
 
+def test_an_added_token_that_the_normalizer_changes_decodes_as_in_the_library():
+    tokenizer = Tokenizer(models.BPE({"▁": 0, "a": 1}, []))
+    tokenizer.normalizer, tokenizer.decoder = llama_steps(), decoders.Fuse()
+    tokenizer.add_tokens([AddedToken("<x>", normalized=True)])
+    assert_equal_to_library(finished(tokenizer), ["<x>", "a <x>"])
+
+
 def test_a_whole_document_is_cut_only_where_no_merge_crosses():
     vocab = {token: id_ for id_, token in enumerate(["?", "▁", "a", "b", "▁▁", "a▁"])}
     tokenizer = Tokenizer(models.BPE(vocab, [("a", "▁"), ("▁", "▁")], unk_token="?"))

@@ -45,6 +45,8 @@ class Spellings(NamedTuple):
         if not _SUPPORTED_ORDER.fullmatch("".join(f"{step['type']} " for step in steps)):
             raise Unsupported("this decoder")
         tokens = [tokenizer.tokens.get(id_, "?").encode() for id_ in range(tokenizer.id_limit)]
+        for id_ in tokenizer.added_ids.values():  # A decoder may get one in its normalized form.
+            tokens[id_] = (tokenizer.loaded.id_to_token(id_) or "").encode()
         by_place = any(step["type"] not in _SAME_IN_ANY_PLACE for step in steps)
         spellings: list[bytes] = []
         for place in range(4 if by_place else 1):
