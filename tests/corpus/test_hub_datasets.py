@@ -21,12 +21,13 @@ from helpers.corpora import (
     save,
     sentences,
 )
-from helpers.servers import LOOPBACK, drop, shorten, status
+from helpers.servers import LOOPBACK, drop, shorten, silence, status
 from helpers.training import merges_of, read_json
 from tok_train.corpus.sources.opening import open_iterable, open_source
 from tok_train.counting.scheduling.checkpoint import Checkpoint
 from tok_train.counting.scheduling.threads import ThreadedCount
 from tok_train.recipe.source import Source
+from tok_train.runtime import retries
 from tok_train.runtime.errors import OutageError, TokTrainError
 from tok_train.runtime.reporting import Reporter
 
@@ -197,15 +198,92 @@ def test_a_limit_takes_the_first_rows_and_tells_how_many_files_that_was(hub, for
     assert (found.texts, found.stats.files_read, found.stats.files_found) == (texts[:40], 2, 3)
 
 
+NOISE = [random.Random(number).randbytes(2000).hex() for number in range(1500)]
+SOURCES = [{"dataset": "org/mill"}, {"path": "hf://datasets/org/mill/data/*"}]
+
+
 def test_a_signed_address_is_kept_until_it_is_refused(hub):
-    texts = [random.Random(number).randbytes(2000).hex() for number in range(1500)]
-    hub.publish("datasets/org/mill", {"a.parquet": as_parquet(rows_of(texts), row_group_size=99)})
+    hub.publish("datasets/org/mill", {"a.parquet": as_parquet(rows_of(NOISE), row_group_size=99)})
     hub.signature = "first"
-    assert read("hf://datasets/org/mill/a.parquet").texts == texts
-    assert hub.resolves == 1 < sum("/signed/" in request.path for request in hub.requests) - 4
+    assert read("hf://datasets/org/mill/a.parquet").texts == NOISE
+    # One is for the listing, which tries a range.
+    assert hub.resolves == 2 < sum("/signed/" in request.path for request in hub.requests) - 6
     hub.fail(lambda _: setattr(hub, "signature", "second"), path="/signed/")
-    assert read("hf://datasets/org/mill/a.parquet").texts == texts
+    assert read("hf://datasets/org/mill/a.parquet").texts == NOISE
     assert any("second" in request.path for request in hub.requests)
+    assert not any("for=bytes" in request.path for request in hub.requests)
+
+
+@pytest.mark.parametrize("method", ["HEAD", "GET"])
+def test_an_address_that_is_signed_for_one_method(hub, method):
+    hub.publish("datasets/org/mill", {"a.jsonl": as_jsonl(rows_of(NOISE))})
+    hub.signature = "1"
+    hub.fail(status(403), 99 if method == "HEAD" else 1, method, "/signed/")
+    assert read("hf://datasets/org/mill/a.jsonl").texts == NOISE
+
+
+@pytest.mark.parametrize("keys", SOURCES)
+@pytest.mark.parametrize("form", ["parquet", "jsonl.gz"])
+def test_a_mirror_that_ignores_ranges_sends_a_file_once(hub, form, keys):
+    content = FORMS[form](rows_of(NOISE))
+    hub.publish("datasets/org/mill", {f"data/train-{n}.{form}": content for n in range(2)})
+    hub.has_ranges = False
+    assert read(**keys).texts == 2 * NOISE
+    # The first file also serves to try a range, and `datasets` looks into it for the columns.
+    assert sum(one.path.endswith(f"train-1.{form}") for one in hub.requests) == 1
+    assert sum(one.path.endswith(f"train-0.{form}") for one in hub.requests) <= 7
+
+
+def in_pages(hub):
+    """Publishes a dataset whose listing has three pages. Returns its texts."""
+    files = {f"data/train-{n}.parquet": as_parquet(rows_of([LINES[n]])) for n in range(9)}
+    hub.publish("datasets/org/mill", files)
+    hub.page_size = 3
+    return LINES[:9]
+
+
+def on_later_pages(hub, fault, times):
+    def apply(answer):
+        if "cursor" in hub.requests[-1].path and left:
+            left.pop()
+            return fault(answer)
+
+    left = [None] * times
+    hub.fail(apply, 9999, path="/tree/")
+    return left
+
+
+@pytest.mark.parametrize("keys", [*SOURCES, {"path": "hf://datasets/org/mill"}])
+def test_a_partial_listing_never_passes_for_a_whole_one(hub, keys):
+    texts = in_pages(hub)
+    on_later_pages(hub, status(502), 9999)
+    with pytest.raises(OutageError, match="502"):
+        read(**keys)
+    hub.recover()
+    # That is more than the Hub's client retries by itself.
+    left = on_later_pages(hub, status(502), 7)
+    assert read(**keys).texts == texts
+    assert not left
+
+
+@pytest.mark.parametrize("keys", SOURCES)
+def test_a_silent_listing_times_out_and_is_retried(hub, monkeypatch, keys):
+    texts = in_pages(hub)
+    monkeypatch.setattr(retries, "STALL_SECONDS", 0.5)
+    left = on_later_pages(hub, silence, 1)
+    assert read(**keys).texts == texts
+    assert not left and not hub.was_waited_out
+
+
+@pytest.mark.parametrize("keys", SOURCES)
+def test_a_gated_dataset_is_refused_with_the_reason_that_the_hub_gives(hub, keys):
+    in_pages(hub)
+    told = "Access to dataset org/mill is restricted. Visit its page to ask for access."
+    hub.fail(
+        status(403, X_Error_Code="GatedRepo", X_Error_Message=told), 99, ".*", "resolve.*train"
+    )
+    with pytest.raises(TokTrainError, match="Visit its page to ask for access"):
+        read(**keys)
 
 
 def test_the_rate_limit_is_waited_out(hub):

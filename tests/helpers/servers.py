@@ -13,7 +13,7 @@ from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, field
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from unittest import mock
-from urllib.parse import quote, unquote, urlsplit
+from urllib.parse import parse_qs, quote, unquote, urlsplit
 
 from tok_train.runtime import retries
 
@@ -37,6 +37,8 @@ class Answer:
     stalls: bool = False
     # Seconds before each tenth of the body.
     pause: float = 0
+    # Not even the status is sent.
+    is_silent: bool = False
 
 
 def status(code, **headers):
@@ -49,6 +51,10 @@ def drop(answer):
 
 def stall(answer):
     answer.cut, answer.stalls = len(answer.body) // 2, True
+
+
+def silence(answer):
+    answer.is_silent = True
 
 
 def shorten(answer):
@@ -69,8 +75,21 @@ def _sha1(content):
 class _Handler(BaseHTTPRequestHandler):
     def do_GET(self):
         site = self.server.site
-        site.closing.wait(site.latency)
-        answer = site.handle(self)
+        if not site.connections.acquire(blocking=False):
+            site.refused += 1
+            return self.send(Answer(status=503))
+        try:
+            site.closing.wait(site.latency)
+            self.send(site.handle(self))
+        finally:
+            site.connections.release()
+
+    def send(self, answer):
+        site = self.server.site
+        if answer.is_silent:
+            site.closing.wait(30)
+            site.was_waited_out |= not site.closing.is_set()
+            return
         headers = {"Content-Length": len(answer.body)} | answer.headers
         with suppress(ConnectionError):
             self.send_response(answer.status)
@@ -108,6 +127,9 @@ class Site:
         self.has_ranges = self.has_etags = True
         # The seconds before each answer, and the bytes a second of each connection.
         self.latency, self.rate = 0, math.inf
+        # A request that finds none of these free gets status 503.
+        self.connections, self.refused = threading.Semaphore(999), 0
+        self.was_waited_out = False
         self.requests = []
         self.sent = 0
         self.waits = []
@@ -169,6 +191,7 @@ class Hub(Site):
         self.commits = {}
         # With one, files are served from addresses that hold it, as the Hub's own are.
         self.signature = None
+        self.page_size = 1000
 
     @property
     def resolves(self):
@@ -183,7 +206,10 @@ class Hub(Site):
 
     def answer(self, path, request):
         is_signed = path.startswith("/signed/")
-        if is_signed and not request.path.endswith(f"?signature={self.signature}"):
+        query = {key: values[0] for key, values in parse_qs(urlsplit(request.path).query).items()}
+        # An address that was asked for with a range holds for that range alone.
+        wanted = request.headers.get("Range", "")
+        if is_signed and (query["signature"], query.get("for", wanted)) != (self.signature, wanted):
             return Answer(status=403)
         route = self._ROUTE.fullmatch(path.removeprefix("/signed"))
         if not route or (route[2], route[4] or "main") not in self.commits:
@@ -194,7 +220,7 @@ class Hub(Site):
         if action == "resolve":
             answer = self.file(files[name], request) if name in files else absent
             if self.signature and not is_signed and name in files and name != "README.md":
-                signed = f"{self.url}/signed{quote(path)}?signature={self.signature}"
+                signed = f"{self.url}/signed{quote(path)}?signature={self.signature}&for={wanted}"
                 answer = Answer(status=302, headers={"Location": signed})
             answer.headers["X-Repo-Commit"] = commit
             return answer
@@ -203,7 +229,12 @@ class Hub(Site):
             inside = [path for path in entries if path.startswith(name + "/" * bool(name))]
             if "recursive=true" not in request.path.lower():
                 inside = [path for path in inside if path.rpartition("/")[0] == name]
-            return _json([entries[path] for path in inside]) if inside else absent
+            stop = (start := int(query.get("cursor", 0))) + self.page_size
+            page = _json([entries[path] for path in inside[start:stop]])
+            if stop < len(inside):
+                address = f"{self.url}{quote(path)}?recursive={query['recursive']}&cursor={stop}"
+                page.headers["Link"] = f'<{address}>; rel="next"'
+            return page if inside else absent
         if action == "paths-info":
             asked = unquote(request.rfile.read(int(request.headers["Content-Length"])).decode())
             paths = re.findall(r"paths=([^&]*)", asked)
@@ -237,11 +268,13 @@ def _only_loopback(resolve):
 
 
 @contextmanager
-def serving(kind=Site):
+def serving(kind=Site, tls=None):
     """A running site. Meanwhile timeouts are short, and waits between retries are only noted."""
     sleep = time.sleep
     with _Server(("127.0.0.1", 0), _Handler) as server, ExitStack() as stack:
-        site = server.site = kind(f"http://127.0.0.1:{server.server_port}")
+        if tls:
+            server.socket = tls.wrap_socket(server.socket, server_side=True)
+        site = server.site = kind(f"{'https' if tls else 'http'}://127.0.0.1:{server.server_port}")
 
         def note_wait(seconds):
             site.waits.append(seconds) if seconds >= 0.5 else sleep(seconds)
@@ -257,6 +290,10 @@ def serving(kind=Site):
             yield site
         finally:
             site.closing.set()
+            # A download that nobody waits for would go on retrying during the next test.
+            for thread in threading.enumerate():
+                if thread.name.endswith("(download)") and thread.is_alive():
+                    thread.join(2)
             server.shutdown()
 
 

@@ -6,11 +6,12 @@ from contextlib import suppress
 
 import huggingface_hub
 import pytest
-from huggingface_hub import constants, file_download
+from huggingface_hub import constants
 
 from helpers import servers
-from helpers.servers import drop, shorten, status
+from helpers.servers import drop, shorten, silence, status
 from helpers.toy_tokenizers import byte_level, contents, write_folder
+from tok_train.runtime import retries
 from tok_train.runtime.errors import OutageError, TokTrainError
 from tok_train.storage.locating import download_tokenizer
 
@@ -27,11 +28,8 @@ WEIGHTS = {"model-1.safetensors": b"weights"}
 
 
 @pytest.fixture
-def hub(tmp_path, monkeypatch):
+def hub(tmp_path):
     with servers.serving_hub(tmp_path / "cache") as hub:
-        # huggingface_hub 0.34 keeps a copy of this constant.
-        name = "HUGGINGFACE_CO_URL_TEMPLATE"
-        monkeypatch.setattr(file_download, name, getattr(constants, name), raising=False)
         hub.publish("org/model", FILES | WEIGHTS)
         yield hub
 
@@ -111,6 +109,13 @@ def test_an_outage_between_two_listings_does_not_pass_for_a_download(hub):
         fetched()
 
 
+def test_a_silent_listing_times_out_and_is_retried(hub, monkeypatch):
+    monkeypatch.setattr(retries, "STALL_SECONDS", 0.5)
+    hub.fail(silence, path="/api/", after=1)
+    assert fetched() == FILES
+    assert hub.waits and not hub.was_waited_out
+
+
 def test_a_newer_commit_that_fails_leaves_the_earlier_download_whole(hub, monkeypatch):
     fetched()
     hub.publish("org/model", FILES | {"tokenizer.json": b"newer", "chat_template.jinja": b"new"})
@@ -121,9 +126,6 @@ def test_a_newer_commit_that_fails_leaves_the_earlier_download_whole(hub, monkey
     assert fetched() == FILES
 
 
-@pytest.mark.skipif(
-    not hasattr(huggingface_hub, "get_cached_repo_tree"), reason="this version keeps no listing"
-)
 def test_a_snapshot_that_another_program_fetched_works_offline(hub, monkeypatch):
     huggingface_hub.snapshot_download("org/model", ignore_patterns=list(WEIGHTS))
     monkeypatch.setattr(constants, "HF_HUB_OFFLINE", True)
@@ -189,5 +191,4 @@ def test_the_signed_address_of_a_redirect_is_not_logged(hub, caplog, monkeypatch
         hub.fail(redirect, 99, ".*", "tokenizer.model")
         assert fetched() == FILES
     assert "s3cr3t" not in caplog.text
-    if not huggingface_hub.__version__.startswith("0."):  # Those leave this retry to us.
-        assert "Signature=***" in caplog.text
+    assert "Signature=***" in caplog.text

@@ -72,6 +72,38 @@ def test_a_replaced_file_of_the_same_size_and_time_has_another_version():
     assert find_files("a.txt", Path())[0].version != before[0].version
 
 
+TREE = ["d/B.txt", "d/a.b/c.txt", "d/a.txt", "d/a/b/c/d.txt", "d/a/b/e.txt", "d/a0.txt"]
+
+
+@pytest.mark.parametrize("pattern", ["d", "d/*", "d/**", "d/**/*.txt", f"d{os.sep}**{os.sep}*.txt"])
+def test_names_and_order_are_the_same_on_every_system(pattern):
+    for name in (*TREE, "d/a/_temporary/0/f.txt"):
+        save(name, "text")
+    assert [file.name for file in find_files(pattern, Path())] == TREE
+
+
+def test_a_glob_tells_letter_case_apart_on_every_system():
+    for name in ("d/a.txt", "d/b.TXT", "d/sub/c.Txt"):
+        save(name, "text")
+    for pattern in ("d/*.txt", "d/**/*.txt"):
+        assert [file.name for file in find_files(pattern, Path())] == ["d/a.txt"]
+
+
+def test_a_drive_without_inodes_loses_no_file(monkeypatch):
+    def without_inode(*arguments, **options):
+        status = stat(*arguments, **options)
+        times = {"st_mtime_ns": 1, "st_ctime_ns": 1}
+        return os.stat_result((status.st_mode, 0, 0, *status[3:]), times)
+
+    for name in TREE:
+        save(name, "text")
+    stat = os.stat
+    with monkeypatch.context() as patch:
+        patch.setattr(os, "stat", without_inode)
+        files = find_files("d", Path())
+    assert len({file.identity for file in files}) == len(TREE)
+
+
 @pytest.mark.parametrize("is_remote", [False, True])
 def test_what_is_passed_over_is_listed(is_remote, tmp_path):
     root = f"memory://{tmp_path.name}" if is_remote else str(tmp_path)

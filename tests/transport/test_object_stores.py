@@ -3,6 +3,8 @@
 import gzip
 import json
 import random
+import threading
+from contextlib import ExitStack
 from urllib.parse import parse_qs, urlsplit
 
 import fsspec
@@ -13,6 +15,7 @@ from helpers import servers
 from helpers.corpora import as_jsonl, as_parquet, read, rows_of, sentences
 from helpers.servers import Answer, status
 from tok_train.runtime.errors import OutageError, RecipeError, TokTrainError
+from tok_train.transport import find_files
 
 LINES = sentences(200)
 
@@ -40,13 +43,14 @@ def test_parquet_and_json_lines_on_s3(put, monkeypatch):
     table = pa.table({"image": images, "text": LINES})
     lines = gzip.compress(as_jsonl(table.drop_columns("image").to_pylist()))
     root = put({"/a.parquet": as_parquet(table, row_group_size=50), "/b.jsonl.gz": lines})
-    fetched, cat_file = [], S3FileSystem._cat_file
+    fetched, call = [], S3FileSystem._call_s3
 
-    async def measured(*arguments, **options):
-        fetched.append(len(data := await cat_file(*arguments, **options)))
-        return data
+    async def measured(system, method, *arguments, **options):
+        reply = await call(system, method, *arguments, **options)
+        fetched.append(reply["ContentLength"] if method == "get_object" else 0)
+        return reply
 
-    monkeypatch.setattr(S3FileSystem, "_cat_file", measured)
+    monkeypatch.setattr(S3FileSystem, "call_s3", fsspec.asyn.sync_wrapper(measured))
     S3FileSystem.clear_instance_cache()
     assert read(root).texts == read(f"{root}/*").texts == 2 * LINES
     assert 0 < sum(fetched) < 500_000
@@ -60,19 +64,27 @@ def test_keys_that_no_disk_would_have(put, pattern, marker):
     assert read(root + pattern).texts == ["1", "2", "3"]
 
 
-def test_an_object_that_is_replaced_while_it_is_read(put, monkeypatch):
-    from s3fs import S3FileSystem
+@pytest.mark.parametrize("read_before", [0, 10])
+def test_an_object_that_is_replaced_after_the_listing(put, read_before):
+    (file,) = find_files(put({"/a.txt": 2_000_000 * b"a"}), None)
+    with pytest.raises(TokTrainError, match="changed after"), ExitStack() as stack:
+        if read_before:
+            (opened := stack.enter_context(file.open())).read(read_before)
+        put({"/a.txt": 2_000_000 * b"b"})
+        (opened if read_before else stack.enter_context(file.open())).read()
 
-    root, cat_file = put({"/a.txt": b"one"}), S3FileSystem._cat_file
 
-    async def replacing(*arguments, **options):
-        put({"/a.txt": b"two"})
-        return await cat_file(*arguments, **options)
-
-    monkeypatch.setattr(S3FileSystem, "_cat_file", replacing)
-    S3FileSystem.clear_instance_cache()
-    with pytest.raises(TokTrainError, match="changed after"):
-        read(f"{root}/a.txt")
+def test_s3_gets_many_connections_and_one_request_for_each_block(moto, monkeypatch):
+    together = threading.Barrier(12, timeout=30)
+    monkeypatch.setattr("tok_train.transport.read_ahead._BLOCK_BYTES", 100_000)
+    with servers.serving() as site:
+        monkeypatch.setitem(fsspec.config.conf, "s3", {"endpoint_url": site.url})
+        site.files["bucket/a.txt"] = random.Random(0).randbytes(2_000_000)
+        site.fail(lambda answer: together.wait() * 0, 12, after=1)
+        with find_files("s3://bucket/a.txt", None)[0].open() as file:
+            assert file.read() == site.files["bucket/a.txt"]
+    assert not together.broken
+    assert [request.command for request in site.requests] == ["HEAD", *21 * ["GET"]]
 
 
 @pytest.mark.parametrize("code", [500, 503])

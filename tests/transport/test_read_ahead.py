@@ -107,9 +107,10 @@ def test_only_the_text_column_is_fetched_from_a_web_server(site):
     assert site.sent < 0.1 * len(site.files["a.parquet"])
 
 
-def test_a_file_that_changes_between_blocks_is_an_error(site):
+@pytest.mark.parametrize("keeps_etags", [True, False])
+def test_a_file_that_changes_between_blocks_is_an_error(site, keeps_etags):
     def change(answer):
-        site.files["a.txt"] = site.files["a.txt"].upper()
+        site.files["a.txt"], site.has_etags = site.files["a.txt"].upper(), keeps_etags
 
     site.files["a.txt"] = "\n".join(NOISE).encode()
     site.fail(change, after=1)

@@ -57,15 +57,17 @@ def test_a_dropped_connection_is_resumed(flaky, monkeypatch):
     assert not failures
 
 
-def test_a_file_that_changes_is_an_error(flaky, monkeypatch):
+@pytest.mark.parametrize("keys", [{}, {"limit": 100, "documents": "line"}])
+@pytest.mark.parametrize("version", [2, None])
+def test_a_file_that_changes_is_an_error(flaky, monkeypatch, keys, version):
     class Changing(io.BytesIO):
         def read(self, size):
-            monkeypatch.setattr(Flaky, "version", 2)
+            monkeypatch.setattr(Flaky, "version", version)
             return super().read(size)
 
     monkeypatch.setattr(Flaky, "_open", lambda *_, **__: Changing(TEXT))
     with pytest.raises(TokTrainError, match="changed after"):
-        read(f"{flaky}/a.txt", on_error="skip")
+        read(f"{flaky}/a.txt", on_error="skip", **keys)
 
 
 @pytest.mark.parametrize("pattern", ["", "/**/*.txt"])

@@ -73,7 +73,8 @@ def test_a_download_resumes_by_range_for_as_long_as_it_advances(site):
 def test_no_byte_is_lost_or_repeated(cuts, has_etags):
     with servers.serving() as site:
         site.files["a.txt"], site.has_etags = TEXT.encode(), has_etags
-        for cut in cuts:
+        # Without a version a download starts again, and only getting further counts as progress.
+        for cut in cuts if has_etags else sorted(set(cuts)):
             site.fail(lambda answer, cut=cut: setattr(answer, "cut", cut))
         with find_files(f"{site.url}/a.txt", None)[0].open() as file:
             assert file.read() == TEXT.encode()
@@ -138,6 +139,45 @@ def test_a_file_that_changes_between_ranges_is_an_error(site, has_ranges, has_et
     site.fail(replace_file)
     with pytest.raises(TokTrainError, match="changed after"):
         text_of(site, on_error="skip")
+
+
+def test_a_change_far_before_a_resumed_part_is_noticed_without_a_version(site):
+    def replace_start(answer):
+        drop(answer)
+        site.files["a.txt"] = b"#" + site.files["a.txt"][1:]
+
+    site.has_etags = False
+    site.fail(replace_start)
+    with pytest.raises(TokTrainError, match="changed after"):
+        text_of(site)
+
+
+@pytest.mark.parametrize("copies", [1, 20], ids=["one request", "ranges"])
+@pytest.mark.parametrize("new_mark", [None, "ETag", "Last-Modified"])
+def test_a_file_that_is_replaced_after_the_listing_is_an_error(site, copies, new_mark):
+    site.files["a.txt"] *= copies
+    (file,) = find_files(f"{site.url}/a.txt", None)
+    site.files["a.txt"], site.has_etags = site.files["a.txt"].upper(), False
+    if new_mark:
+        site.fail(lambda answer: answer.headers.update({new_mark: "new"}), ALWAYS, ".*")
+    with pytest.raises(TokTrainError, match="changed after"), file.open() as opened:
+        opened.read()
+
+
+def test_a_large_file_is_held_to_the_date_of_its_listing(site):
+    site.files["a.txt"], site.has_etags, dates = 20 * TEXT.encode(), False, ["Monday"]
+    site.fail(lambda answer: answer.headers.update({"Last-Modified": dates[-1]}), ALWAYS, ".*")
+    (file,) = find_files(f"{site.url}/a.txt", None)
+    with file.open() as opened:
+        assert opened.read() == site.files["a.txt"]
+    dates.append("Tuesday")
+    with pytest.raises(TokTrainError, match="changed after"), file.open() as opened:
+        opened.read()
+
+
+def test_a_server_that_tells_its_etag_only_to_head(site):
+    site.fail(lambda answer: answer.headers.update(ETag=None), ALWAYS)
+    assert text_of(site) == TEXT
 
 
 def test_a_server_that_refuses_head_and_tells_no_size(site):

@@ -4,6 +4,7 @@ import re
 import socket
 import ssl
 from collections.abc import Callable, Iterator
+from functools import cache
 from http.client import responses
 from typing import Any, TypeVar
 
@@ -31,6 +32,7 @@ _CONNECTION_ERRORS = {
     "ClientConnectionError",
     "ClientPayloadError",
     "HTTPClientError",
+    "IncompleteReadError",
     "ConnectionError",
     "SSLError",
     "TimeoutError",
@@ -45,14 +47,14 @@ def retried(request: Callable[[], T], name: str, reporter: Reporter | None = Non
     backoff = tenacity.wait_exponential(FIRST_WAIT_SECONDS)
 
     def wait(state: Any) -> float:
-        return max(backoff(state), _retry_after(state.outcome.exception()))
+        return max(backoff(state), retry_after(state.outcome.exception()))
 
     def stop(state: Any) -> bool:
         return bool(state.attempt_number >= ATTEMPTS or wait(state) > LONGEST_WAIT_SECONDS)
 
     def tell(state: Any) -> None:
         error = state.outcome.exception()
-        if status_of(error) == 429 and (seconds := _retry_after(error)):
+        if status_of(error) == 429 and (seconds := retry_after(error)):
             (reporter or Reporter()).warn(
                 f"the server's rate limit is reached. Waiting {seconds:,.0f} s, as it asks."
             )
@@ -62,10 +64,31 @@ def retried(request: Callable[[], T], name: str, reporter: Reporter | None = Non
         return tenacity.Retrying(retry=retry, wait=wait, stop=stop, before_sleep=tell)(request)
     except tenacity.RetryError as failure:
         last: Any = failure.last_attempt
-    delay = _retry_after(last.exception())
+    delay = retry_after(last.exception())
     advice = f"The server asks to wait {delay:,.0f} s." if delay else "Try again later."
     cause = explain(last.exception())
     raise OutageError(f"{name}: {cause}. Gave up after attempt {last.attempt_number}. {advice}")
+
+
+@cache
+def time_out_hub_requests() -> None:
+    """Make the Hub's client give up on a silent connection. It lists files with no timeout."""
+    from huggingface_hub import set_client_factory
+    from huggingface_hub.utils import _http
+
+    def limit(request: Any) -> None:
+        # The client is the whole program's, whose uploads may need longer.
+        if request.method in ("GET", "HEAD") or "/paths-info" in request.url.path:
+            own = request.extensions["timeout"]
+            request.extensions["timeout"] = {step: own[step] or STALL_SECONDS for step in own}
+
+    # The program may have set a factory of its own, as for a proxy. No public name gives it.
+    def make(factory: Any = _http._GLOBAL_CLIENT_FACTORY) -> Any:
+        client = factory()
+        client.event_hooks["request"].append(limit)
+        return client
+
+    set_client_factory(make)
 
 
 def is_outage(error: BaseException) -> bool:
@@ -101,19 +124,22 @@ def status_of(error: BaseException) -> int | None:
 
 def explain(error: BaseException) -> str:
     """Why a request failed, for the middle of a sentence."""
-    if status := status_of(error):
-        return f"the server answered {status} {responses.get(status, '')}".rstrip()
     causes = list(_causes(error))
+    if status := status_of(error):
+        # The Hub explains a refusal here, such as how to get access to a gated dataset.
+        told = next(filter(None, (_headers(one).get("X-Error-Message") for one in causes)), "")
+        answer = f"the server answered {status} {responses.get(status, '')}".rstrip()
+        return f"{answer}: {told.rstrip('.')}" if told else answer
     if any("Timeout" in type(cause).__name__ for cause in causes):
         return "the connection stalled and timed out"
     # The outer errors of a failed connection only repeat the address.
     return reason(causes[-1] if is_outage(error) else error)
 
 
-def _retry_after(error: BaseException) -> float:
+def retry_after(error: BaseException) -> float:
     """The seconds that the server asked us to wait, or 0."""
     for cause in _causes(error):
-        headers = getattr(getattr(cause, "response", cause), "headers", None) or {}
+        headers = _headers(cause)
         # The Hub sends this with every answer. `t` is the time until its limit is lifted.
         if status_of(cause) == 429 and (t := re.search(r"\bt=(\d+)", headers.get("RateLimit", ""))):
             return float(t[1])
@@ -122,6 +148,10 @@ def _retry_after(error: BaseException) -> float:
         except (KeyError, InvalidHeader):
             continue
     return 0
+
+
+def _headers(error: BaseException) -> Any:
+    return getattr(getattr(error, "response", error), "headers", None) or {}
 
 
 def _causes(error: BaseException | None) -> Iterator[BaseException]:

@@ -19,7 +19,7 @@ from huggingface_hub.utils import filter_repo_objects, tqdm  # type: ignore[attr
 
 from tok_train.runtime.errors import OutageError, TokTrainError
 from tok_train.runtime.redaction import redacted
-from tok_train.runtime.retries import explain, is_outage, retried, status_of
+from tok_train.runtime.retries import explain, is_outage, retried, time_out_hub_requests
 from tok_train.tokenizer.file_names import CONFIG, MANIFEST, MORE_TEMPLATES, SPECIALS_MAP, TEMPLATE
 
 # Without these, a tokenizer would open, but silently lack its roles or its chat template.
@@ -66,6 +66,7 @@ class HubDownload:
                 f"{missing} the Hugging Face cache is not known to hold all its files. Unset "
                 f"HF_HUB_OFFLINE to fetch them, or give a whole folder in {self.cache}/snapshots."
             )
+        time_out_hub_requests()
         try:
             try:
                 # With a whole download at hand, an outage is not worth waiting for.
@@ -112,8 +113,8 @@ class HubDownload:
                 self.model_id, revision=folder.name, allow_patterns=names, tqdm_class=_Bar
             )
         except OSError as error:
-            # A file of the wrong size has no error class. Older versions then resume past its end.
-            if not str(error).startswith("Consistency check failed") and status_of(error) != 416:
+            # A file of the wrong size has no error class.
+            if not str(error).startswith("Consistency check failed"):
                 raise
         if not _holds(folder, names):
             raise ConnectionError("the download is incomplete") from None
@@ -133,7 +134,7 @@ class HubDownload:
                 self.model_id, allow_patterns=[*needed, MORE_TEMPLATES], local_files_only=True
             )
             if not all(hub.try_to_load_from_cache(self.model_id, name) for name in needed):
-                hub.get_cached_repo_tree(self.model_id)  # Newer versions keep the listing.
+                hub.get_cached_repo_tree(self.model_id)  # `snapshot_download` keeps the listing.
             if any(Path(found, name).is_file() for name in main_files):
                 return Path(found)
         return None

@@ -4,9 +4,11 @@ import io
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager
-from functools import cache, partial
+from functools import partial
 from typing import IO, Any
 
+from fsspec.asyn import sync
+from fsspec.config import conf
 from fsspec.core import url_to_fs
 
 from tok_train.runtime import retries
@@ -16,13 +18,14 @@ from tok_train.runtime.retries import retried
 from tok_train.transport import names
 from tok_train.transport.download import Reply, lookup_errors, open_download, read_errors
 from tok_train.transport.listing import Entry, matching_entries
-from tok_train.transport.read_ahead import ReadAhead
+from tok_train.transport.read_ahead import CONNECTIONS, ReadAhead
 from tok_train.transport.stored import Search, StoredFile, changed
 
 # Where file systems tell a file's version, the most exact first.
 _VERSION_KEYS = ("ETag", "etag", "blob_id", "generation", "mtime", "LastModified", "last_modified")
+_S3 = ("s3://", "s3a://")
 # These list a whole tree in few requests, and raise an error if a part of the listing fails.
-_OBJECT_STORES = ("s3://", "s3a://", "gs://", "gcs://")
+_OBJECT_STORES = (*_S3, "gs://", "gcs://")
 
 
 def find(url: str, search: Search) -> list[StoredFile]:
@@ -32,6 +35,9 @@ def find(url: str, search: Search) -> list[StoredFile]:
 
 def file_system(url: str) -> tuple[Any, str]:
     options = {}
+    if url.startswith(_S3):  # botocore would keep to 10 connections.
+        own = (conf.get("s3", {}) | conf.get("s3a", {})).get("config_kwargs", {})
+        options["config_kwargs"] = {"max_pool_connections": 2 * CONNECTIONS} | own
     # In a chain such as `zip://*::https://...`, fsspec does the downloading.
     for protocol in ("http", "https"):
         if f"::{protocol}://" in url:
@@ -119,32 +125,28 @@ def stored_file(
             f"{name} is stored with `Content-Encoding: gzip`, so Google's storage unpacks it on "
             "the way and cannot tell its size. Remove that metadata, and it is read as gzip."
         )
-    size = details.get("size")
+    size, version = details.get("size"), next(_versions(details), None)
     # The file systems of object stores are asynchronous. An archive's is not, and seeks slowly.
-    has_ranges = size is not None and system.async_impl and "::" not in url
-    return StoredFile(name, path, size, _version(details), open_file, is_swept, url, has_ranges)
+    has_ranges = bool(size is not None and version and system.async_impl and "::" not in url)
+    return StoredFile(name, path, size, version, open_file, is_swept, url, has_ranges)
 
 
-def _version(details: Mapping[str, Any]) -> str | None:
-    return next((str(details[key]) for key in _VERSION_KEYS if details.get(key)), None)
+def _versions(details: Mapping[str, Any]) -> Iterator[str]:
+    return (str(details[key]) for key in _VERSION_KEYS if details.get(key))
 
 
-def _unchanged_check(file: StoredFile, system: Any) -> Callable[[], None]:
-    """A function that raises if the file is not as it was at the function's first call.
+def _check_version(file: StoredFile, details: Mapping[str, Any]) -> None:
+    # Some stores put an ETag in quotes in one answer, and not in another.
+    if str(file.version).strip('"') not in (one.strip('"') for one in _versions(details)):
+        raise changed(file.name)
 
-    fsspec does not notice a change between two requests, so call it before and after reading.
-    """
-    versions: list[str | None] = []
 
-    def check() -> None:
+def _checked(data: bytes, file: StoredFile, system: Any) -> bytes:
+    """`data`, just read, if the file is still the one listed. fsspec would not notice a change."""
+    if file.version:
         system.invalidate_cache(file.location)
-        with read_errors(file.name):
-            details = retried(partial(system.info, file.location), file.name)
-        versions.append(_version(details))
-        if details.get("size") != file.size or versions[0] not in (None, _version(details)):
-            raise changed(file.name)
-
-    return check
+        _check_version(file, system.info(file.location))
+    return data
 
 
 def open_file(file: StoredFile, ahead: ReadAhead) -> AbstractContextManager[IO[bytes]]:
@@ -152,14 +154,13 @@ def open_file(file: StoredFile, ahead: ReadAhead) -> AbstractContextManager[IO[b
         system, _ = file_system(str(file.url))
     if not file.has_ranges:
         return _open_as_stream(file, system, ahead)
-    check = ahead.downloads.kept(file, partial(_unchanged_check, file, system))
-    check_once = cache(check)
 
     def request(start: int, stop: int | None) -> Reply:
         stop = stop or file.size or 0
-        check_once()
-        data = system.cat_file(file.location, start=start, end=stop)
-        check()
+        if str(file.url).startswith(_S3):
+            data = _from_s3(file, system, start, stop)
+        else:
+            data = _checked(system.cat_file(file.location, start=start, end=stop), file, system)
         if len(data) > stop - start:
             raise ValueError("the server sends more than the range that was asked for")
         return Reply(io.BytesIO(data).read, lambda: None, start, stop)
@@ -167,17 +168,26 @@ def open_file(file: StoredFile, ahead: ReadAhead) -> AbstractContextManager[IO[b
     return open_download(file, request, ahead)
 
 
+def _from_s3(file: StoredFile, system: Any, start: int, stop: int) -> bytes:
+    """S3 tells the version with the bytes. `cat_file` drops it, which would cost a request."""
+    bucket, key, _ = system.split_path(file.location)
+    wanted = f"bytes={start}-{stop - 1}"
+    reply = system.call_s3("get_object", Bucket=bucket, Key=key, Range=wanted, **system.req_kw)
+    try:
+        _check_version(file, reply)
+        return bytes(sync(system.loop, reply["Body"].read))
+    finally:
+        system.loop.call_soon_threadsafe(reply["Body"].close)
+
+
 @contextmanager
 def _open_as_stream(file: StoredFile, system: Any, ahead: ReadAhead) -> Iterator[IO[bytes]]:
     def request(start: int, stop: int | None) -> Reply:
         if opened.tell() != start:
             opened.seek(start)
-        return Reply(opened.read, lambda: None, start)
+        return Reply(lambda count: _checked(opened.read(count), file, system), lambda: None, start)
 
-    check = _unchanged_check(file, system)
-    check()
     with read_errors(file.name):
         opened = retried(partial(system.open, file.location, "rb"), file.name)
     with opened, open_download(file, request, ahead) as download:
         yield download
-    check()

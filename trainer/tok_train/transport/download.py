@@ -6,14 +6,15 @@ from contextlib import AbstractContextManager, contextmanager
 from functools import partial
 from typing import IO, Any, NamedTuple, cast
 
+from xxhash import xxh3_64
+
 from tok_train.runtime.errors import RecipeError, TokTrainError
 from tok_train.runtime.retries import explain, retried, status_of
 from tok_train.transport.read_ahead import Downloads, RangedFile, ReadAhead, RemoteFile
+from tok_train.transport.server import Server
 from tok_train.transport.stored import StoredFile, changed
 
 _BUFFER_BYTES = 1 << 16
-# A resumed download reads this much again, to see that the file is still the same.
-_OVERLAP_BYTES = 256
 
 
 class Reply(NamedTuple):
@@ -29,7 +30,7 @@ class Reply(NamedTuple):
     size: int | None = None
 
 
-# Asks for the bytes from an offset up to another, or to the end.
+# Asks for the bytes from an offset up to another, or to the end. Raises if the version has changed.
 Request = Callable[[int, int | None], Reply]
 
 
@@ -68,14 +69,16 @@ class _Download(RemoteFile):
         self._size = file.size
         self._stop = None if stop == file.size else stop
         self._reply: Reply | None = None
-        # The bytes just before `_position`.
-        self._overlap = b""
+        self._has_version = bool(file.version)
+        self._server = downloads.kept(tuple(str(file.url).split("/")[:3]), Server)
+        # Where reading began, and the hash of all since.
+        self._first, self._hash = 0, xxh3_64()
 
     def seek(self, offset: int, whence: int = io.SEEK_SET) -> int:
         before = self._position
         if super().seek(offset, whence) != before:
             self._disconnect()
-            self._overlap = b""
+            self._first, self._hash = self._position, xxh3_64()
         return self._position
 
     def close(self) -> None:
@@ -95,7 +98,8 @@ class _Download(RemoteFile):
         self._position += len(data)
         if self._size is not None and data and self._position > self._size:
             raise changed(self.name)
-        self._overlap = (self._overlap + data[-_OVERLAP_BYTES:])[-_OVERLAP_BYTES:]
+        self._server.note_delivery()
+        self._hash.update(data)
         buffer[: len(data)] = data
         return len(data)
 
@@ -127,8 +131,9 @@ class _Download(RemoteFile):
         return b""
 
     def _connect(self) -> Reply:
-        start = self._position - len(self._overlap)
-        reply = self._reply = self._request(start, self._stop)
+        # Without a version, only reading it all again shows that the file is still the same.
+        start = self._position if self._has_version else self._first
+        reply = self._reply = self._server.connect(partial(self._request, start, self._stop))
         if reply.start > start:
             raise changed(self.name)
         if self._size is None:
@@ -141,13 +146,14 @@ class _Download(RemoteFile):
         return reply
 
     def _skip_to_position(self, reply: Reply) -> None:
-        offset, skipped = reply.start, b""
+        offset, again = reply.start, xxh3_64()
         while offset < self._position:
             if not (data := reply.read(min(self._position - offset, _BUFFER_BYTES))):
                 raise self._incomplete(offset)
+            again.update(data[max(self._first - offset, 0) :])
             offset += len(data)
-            skipped = (skipped + data)[-_OVERLAP_BYTES:]
-        if not skipped.endswith(self._overlap):
+            self._server.note_delivery()
+        if reply.start <= self._first and again.digest() != self._hash.digest():
             raise changed(self.name)
 
     def _incomplete(self, end: int) -> ConnectionError:
@@ -155,9 +161,10 @@ class _Download(RemoteFile):
         return ConnectionError(f"the download is incomplete: it ends after {end:,}{total} bytes")
 
     def _disconnect(self) -> None:
-        if self._reply:
-            self._reply.close()
-        self._reply = None
+        reply, self._reply = self._reply, None
+        if reply:
+            reply.close()
+            self._server.release()
 
 
 @contextmanager

@@ -38,8 +38,8 @@ class OpenFile:
     def can_seek(self, expects_ranges: bool) -> bool:
         """Whether seeking is quicker than a copy. On a web server, it is only with `expect`."""
         stored = self.stored
-        if is_web(stored.url or "") and not stored.commit:
-            return stored.has_ranges and expects_ranges
+        if is_web(stored.url or ""):
+            return stored.has_ranges and (expects_ranges or bool(stored.commit))
         return stored.size is not None
 
     def expect(self, groups: Iterable[Sequence[tuple[int, int]]]) -> None:

@@ -8,14 +8,18 @@ from typing import IO
 import huggingface_hub
 from huggingface_hub.utils import build_hf_headers  # type: ignore[attr-defined]
 
-from tok_train.runtime.retries import retried
+from tok_train.runtime.retries import retried, time_out_hub_requests
 from tok_train.transport import buckets, web
 from tok_train.transport.download import lookup_errors
-from tok_train.transport.read_ahead import ReadAhead
+from tok_train.transport.read_ahead import SMALL_FILE_BYTES, ReadAhead
 from tok_train.transport.stored import Search, StoredFile
 
 HUB = "hf://"
 _COMMIT = re.compile(r"[0-9a-f]{40}")
+# A mirror may ignore ranges. One file answers for all of its commit, since the Hub limits requests.
+_gives_ranges: dict[str, bool] = {}
+
+time_out_hub_requests()
 
 
 def find(url: str, search: Search) -> list[StoredFile]:
@@ -53,4 +57,10 @@ def _on_hub(file: StoredFile, name: str) -> StoredFile:
     address = retried(partial(system.url, file.location), name)
     commit = getattr(system.resolve_path(file.location), "revision", None)
     file = file._replace(name=name, location=HUB + file.location, opener=open_file)
-    return file._replace(url=address, has_ranges=True, commit=commit)
+    file = file._replace(url=address, has_ranges=True, commit=commit)
+    if (file.size or 0) <= SMALL_FILE_BYTES:
+        return file
+    root = address.partition("/resolve/")[0] + f"@{commit}"
+    if root not in _gives_ranges:
+        _gives_ranges[root] = retried(partial(web.gives_ranges, file, build_hf_headers()), name)
+    return file._replace(has_ranges=_gives_ranges[root])

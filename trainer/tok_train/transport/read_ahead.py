@@ -1,6 +1,6 @@
 """Downloads the parts of remote files that readers will need next, on several connections.
 
-One connection is much slower than counting. The streaming benchmark measures what this gains.
+One connection is much slower than counting. `python -m benchmarks streaming` measures this.
 """
 
 import io

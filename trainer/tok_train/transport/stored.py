@@ -40,7 +40,7 @@ class StoredFile(NamedTuple):
     url: str | None = None
     # Whether several parts of it can be fetched at once.
     has_ranges: bool = False
-    # On a web server: the unsigned address, after any redirect, whose ETag `version` is.
+    # On a web server: the unsigned address, after any redirect, that gave `version`.
     served_from: str | None = None
     # On the Hugging Face Hub: the commit that it is read from.
     commit: str | None = None

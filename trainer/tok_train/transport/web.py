@@ -2,12 +2,11 @@
 
 import html
 import re
-import ssl
 import threading
 from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager
-from functools import partial
+from functools import cached_property, partial
 from typing import IO, Any
 from urllib.parse import urldefrag, urljoin, urlsplit
 
@@ -15,11 +14,12 @@ import requests
 from requests.adapters import HTTPAdapter
 
 from tok_train.runtime import retries
-from tok_train.runtime.errors import RecipeError
+from tok_train.runtime.errors import RecipeError, reason
 from tok_train.runtime.redaction import redacted, unsigned
 from tok_train.transport.download import Reply, lookup_errors, open_download
 from tok_train.transport.listing import Entry, matching_entries
 from tok_train.transport.read_ahead import CONNECTIONS, SMALL_FILE_BYTES, ReadAhead
+from tok_train.transport.server import Server
 from tok_train.transport.stored import Search, StoredFile, changed
 
 _PARALLEL_REQUESTS = 8
@@ -31,16 +31,34 @@ _PAGE_START = re.compile(rb"(\xef\xbb\xbf)?\s*<")
 _CONTENT_RANGE = re.compile(r"bytes (\d+)-(\d+)/(\d+|\*)")
 
 
+class _Adapter(HTTPAdapter):
+    """Trusts the certificates that the Hub's client does, unless REQUESTS_CA_BUNDLE names some."""
+
+    @cached_property
+    def _trusted(self) -> Any:
+        from httpx2 import create_ssl_context
+
+        try:
+            return create_ssl_context()
+        except OSError as error:
+            raise RecipeError(f"SSL_CERT_FILE cannot be read: {reason(error)}.") from None
+
+    def cert_verify(self, conn: Any, url: str, verify: Any, cert: Any) -> None:
+        if verify is True and conn.scheme == "https":
+            conn.conn_kw["ssl_context"] = self._trusted
+        else:
+            super().cert_verify(conn, url, verify, cert)  # type: ignore[no-untyped-call]
+
+
 class _Session(requests.Session):
-    """Takes proxies from the environment, and trusts the certificates that the system does."""
+    """Takes proxies from the environment."""
 
     def __init__(self, has_token: bool = False) -> None:
         super().__init__()
-        self.verify = ssl.get_default_verify_paths().cafile or True
         # Sizes and ranges must count the bytes of the file itself.
         self.headers["Accept-Encoding"] = "identity"
         for scheme in ("http://", "https://"):
-            self.mount(scheme, HTTPAdapter(pool_maxsize=2 * CONNECTIONS))
+            self.mount(scheme, _Adapter(pool_maxsize=2 * CONNECTIONS))
         if has_token:  # Without an `auth`, requests would put ~/.netrc's login in its place.
             self.auth = lambda request: request
 
@@ -73,7 +91,7 @@ def _is_same_server(first: str, second: str) -> bool:
 def find(url: str, search: Search) -> list[StoredFile]:
     """The file at `url` or, if its path has a `*`, the matching links of its folder's page."""
     if "*" not in url.partition("?")[0]:
-        if file := _described(url):
+        if file := _described(url, Server()):
             return [file]
         page = url.partition("?")[0].rstrip("/")
         raise RecipeError(
@@ -88,7 +106,7 @@ def _matching_files(folder: str, pattern: str, search: Search) -> list[StoredFil
     entries = matching_entries(_links, _content, folder, pattern, folder, search.hidden)
     links = [entry.path for entry in entries]
     with ThreadPoolExecutor(_PARALLEL_REQUESTS) as pool:
-        described = list(pool.map(_described, links))
+        described = list(pool.map(partial(_described, server=Server()), links))
     files = []
     for link, file in zip(links, described, strict=True):
         files += (
@@ -134,37 +152,40 @@ def _without_user(url: str) -> str:
     return parts._replace(netloc=parts.netloc.rpartition("@")[2]).geturl()
 
 
-def _described(url: str) -> StoredFile | None:
+def _described(url: str, server: Server) -> StoredFile | None:
     """The file at `url`, or None if that is a folder's index page."""
     with _Session() as session, lookup_errors(url):
-        response = retries.retried(partial(_headers_of, session, url), url)
-        path = urlsplit(response.url).path
-        is_folder = path.endswith("/") or not path
-        is_html = "html" in response.headers.get("Content-Type", "")
-        is_meant = path.lower().endswith((".html", ".htm", ".xhtml")) and "htm" in url.lower()
-        # Many scripts serve plain data as text/html, so the content decides.
-        is_suspect = is_folder or (is_html and not is_meant)
-        if is_suspect and retries.retried(partial(_starts_with_tag, session, url), url):
-            if is_folder:
-                return None
-            raise RecipeError(
-                f"{url} is a web page, such as an index or a login form. Give the address of the "
-                "file itself. To train on the page, download it first."
-            )
-        # Some servers announce 0 bytes for anything that they make on demand.
-        size = None if _encoding(response) else _length(response) or None
-        # A small file is fetched in one request, with or without ranges.
-        has_ranges = size is not None and (
-            size <= SMALL_FILE_BYTES or retries.retried(partial(_has_ranges, session, url), url)
+        file = retries.retried(lambda: server.connect(partial(_look_at, session, url)), url)
+    server.note_delivery()
+    server.release()
+    return file
+
+
+def _look_at(session: _Session, url: str) -> StoredFile | None:
+    response = _headers_of(session, url)
+    path = urlsplit(response.url).path
+    is_folder = path.endswith("/") or not path
+    is_html = "html" in response.headers.get("Content-Type", "")
+    is_meant = path.lower().endswith((".html", ".htm", ".xhtml")) and "htm" in url.lower()
+    # Many scripts serve plain data as text/html, so the content decides.
+    if (is_folder or (is_html and not is_meant)) and _starts_with_tag(session, url):
+        if is_folder:
+            return None
+        raise RecipeError(
+            f"{url} is a web page, such as an index or a login form. Give the address of the "
+            "file itself. To train on the page, download it first."
         )
-    file = StoredFile(_file_name(url), unsigned(url), size, _etag(response), open_file, url=url)
+    # Some servers announce 0 bytes for anything that they make on demand.
+    size = None if _encoding(response) else _length(response) or None
+    # A small file is fetched in one request, with or without ranges.
+    version, has_ranges = _etag(response), size is not None
+    if size and size > SMALL_FILE_BYTES:
+        with session.ask("GET", url, {"Range": "bytes=0-0"}) as part:
+            # Only a version shows that two ranges are of the same file.
+            if has_ranges := part.status_code == 206 and _version(part) is not None:
+                version, response = _version(part), part
+    file = StoredFile(_file_name(url), unsigned(url), size, version, open_file, url=url)
     return file._replace(has_ranges=has_ranges, served_from=unsigned(response.url))
-
-
-def _has_ranges(session: _Session, url: str) -> bool:
-    """Whether the server gives ranges, and a version that shows if they are of the same file."""
-    with session.ask("GET", url, {"Range": "bytes=0-0"}) as response:
-        return response.status_code == 206 and _version(response) is not None
 
 
 def _headers_of(session: _Session, url: str) -> requests.Response:
@@ -202,10 +223,22 @@ def open_file(
 
     def make() -> _WebFile:
         own = headers()
-        has_token = any(name.lower() == "authorization" for name in own)
-        return _WebFile(downloads.kept(has_token, partial(_Session, has_token)), file, own)
+        session = downloads.kept(_has_token(own), partial(_Session, _has_token(own)))
+        return _WebFile(session, file, own)
 
     return open_download(file, downloads.kept(file, make).request, ahead)
+
+
+def gives_ranges(file: StoredFile, headers: Mapping[str, str]) -> bool:
+    """Asks for the file's first byte, and tells whether the server kept to that."""
+    with _Session(_has_token(headers)) as session:
+        reply = _WebFile(session, file, headers).request(0, 1)
+        reply.close()
+        return reply.stop == 1
+
+
+def _has_token(headers: Mapping[str, str]) -> bool:
+    return "authorization" in map(str.lower, headers)
 
 
 class _WebFile:
@@ -230,16 +263,31 @@ class _WebFile:
             if retries.status_of(error) == 416:  # The file no longer reaches `start`.
                 raise changed(file.name) from None
             raise
-        is_as_listed = unsigned(response.url) == file.served_from and file.version
-        self._version = self._version or _version(response)
-        if _version(response) not in (None, self._version) or (
-            is_as_listed and _etag(response) not in (None, file.version)
-        ):
+        if not self._is_same_version(response):
+            response.close()
             raise changed(file.name)
         return _reply(response, file)
 
-    def _ask(self, headers: dict[str, str]) -> requests.Response:
+    def _is_same_version(self, response: requests.Response) -> bool:
+        """As in the first response and in the listing. One that is no longer told has changed."""
+        file, version = self._file, _version(response)
+        self._version = self._version or version
+        if version != self._version:
+            return False
+        if (
+            version == file.version
+            or not file.version
+            or unsigned(response.url) != file.served_from
+        ):
+            return True
+        # Some servers send their ETag only in answer to HEAD.
+        return not _etag(response) and _etag(_headers_of(self._session, self._url)) == file.version
+
+    def _ask(self, headers: dict[str, str], may_resolve: bool = True) -> requests.Response:
         with self._lock:
+            is_fresh = self._address is None
+            if is_fresh and may_resolve and headers and "/resolve/" in self._url:
+                self._address = self._resolved()
             if (address := self._address) is None:
                 response = self._session.ask("GET", self._url, {**self._headers, **headers})
                 self._address = response.url if response.history else self._url
@@ -250,10 +298,21 @@ class _WebFile:
         except requests.HTTPError as error:
             if address == self._url or retries.status_of(error) not in (400, 401, 403, 404, 410):
                 raise
-        with self._lock:  # The signature has expired.
+        with self._lock:  # The signature has expired or, if it is fresh, holds for HEAD alone.
             if self._address == address:
                 self._address = None
-        return self._ask(headers)
+        return self._ask(headers, may_resolve=not is_fresh)
+
+    def _resolved(self) -> str:
+        """Where the Hub redirects to. Asked with a range, it may sign that for this range alone."""
+        timeout = retries.STALL_SECONDS
+        with self._session.request(
+            "HEAD", self._url, headers=self._headers, timeout=timeout
+        ) as end:
+            if end.status_code in (429, 500, 502, 503, 504):
+                end.raise_for_status()
+            # Any other refusal may be of HEAD alone, so it is left to GET.
+            return end.url if end.history else self._url
 
 
 def _reply(response: requests.Response, file: StoredFile) -> Reply:

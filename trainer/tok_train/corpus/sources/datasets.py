@@ -93,7 +93,7 @@ def _stored(url: str, location: str, label: str) -> StoredFile:
     if url.startswith(HUB):
         return hub_file(url)
     (file,) = find_files(url, Path())
-    return file._replace(name=url.replace(location, label.rstrip("/"), 1))
+    return file._replace(name=file.name.replace(Path(location).as_posix(), label.rstrip("/"), 1))
 
 
 @dataclass(frozen=True)
