@@ -43,8 +43,8 @@ def character_map(characters: str, replacements: str) -> CharacterMap:
     by_code = np.zeros(CODE_POINTS, np.int32)
     by_code[codes_of(characters)] = starts[:-1]
     by_byte = np.arange(256) | 1 << LENGTH_SHIFT
-    first_bytes = np.unique(np.frombuffer(characters.encode(), np.uint8))
-    by_byte[first_bytes[first_bytes >= 0xC0]] = LOOK_UP
+    encoded = np.frombuffer(characters.encode(), np.uint8)
+    by_byte[encoded[encoded >= 0xC0]] = LOOK_UP
     for code in np.flatnonzero(by_code[:128]):
         text = pool[by_code[code] :][:8].tobytes().partition(b"\0")[0]
         packed = int.from_bytes(text, "little") | len(text) << LENGTH_SHIFT

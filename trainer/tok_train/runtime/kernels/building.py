@@ -10,12 +10,12 @@ import subprocess
 import sys
 import sysconfig
 import tempfile
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Mapping
 from functools import cache
 from hashlib import sha256
 from importlib import import_module
 from pathlib import Path
-from types import FunctionType, ModuleType
+from types import FunctionType, ModuleType, UnionType
 from typing import Any, get_args
 
 import numpy as np
@@ -47,9 +47,10 @@ def every_kernel() -> Kernels:
 def from_cache(name: str, kernels: Kernels) -> bytes:
     """The entry of the kernel `name`. If it must be built, so are the other `kernels` that must."""
     key = key_of(kernels[name])
-    if not _stored(key):
-        print("note: compiling the kernels; later runs load them from the cache.", file=sys.stderr)
-        fill_cache(kernels)
+    if stored := _stored(key):
+        return stored
+    print("note: compiling the kernels; later runs load them from the cache.", file=sys.stderr)
+    fill_cache(kernels)
     if stored := _stored(key):
         return stored
     raise TokTrainError(f"the source of {name} changed while the program ran. Run it again.")
@@ -70,7 +71,7 @@ def _stored(key: str) -> bytes | None:
 
 
 def _compile(kernels: Kernels, folder: str) -> None:
-    largest_first = sorted(kernels, key=lambda name: -len(list(_parts(kernels[name], set()))))
+    largest_first = sorted(kernels, key=lambda name: -len(_parts(kernels[name])))
     python = [sys.executable, "-P", *["-O"] * sys.flags.optimize]
     command = [*python, "-m", f"{__package__}.compiler", folder, *largest_first]
     # numba optimizes for the best CPU. Its result is plain LLVM, which compiles for the others too.
@@ -92,7 +93,7 @@ def _compile(kernels: Kernels, folder: str) -> None:
 def key_of(kernel: Callable[..., Any]) -> str:
     """A hash of all that decides a kernel's machine code, and of nothing else in its modules."""
     checks_bounds = os.environ.get("NUMBA_BOUNDSCHECK")
-    parts = (_compiler_digest(), sysconfig.get_platform(), checks_bounds, *_parts(kernel, set()))
+    parts = (_compiler_digest(), sysconfig.get_platform(), checks_bounds, _parts(kernel))
     return sha256(repr(parts).encode()).hexdigest()
 
 
@@ -102,29 +103,31 @@ def _compiler_digest() -> str:
     return sha256(b"".join(map(Path.read_bytes, sources))).hexdigest()
 
 
-def _parts(value: Any, seen: set[Any]) -> Iterator[object]:
-    """Describe a function, with the helpers, constants and types that it uses, at any depth."""
-    inner: list[Any] = []
-    if isinstance(value, FunctionType) or (isinstance(value, type) and issubclass(value, tuple)):
-        yield value.__module__, value.__qualname__
-        if value in seen:
-            return
-        seen.add(value)
-        yield list(value.__annotations__)
-        inner += value.__annotations__.values()
+def _parts(kernel: Callable[..., Any]) -> list[object]:
+    """Describe a kernel, with the helpers, constants and types that it uses, at any depth."""
+    parts: list[object] = []
+    values, seen = [kernel, *kernel.__annotations__.values()], set()
+    for value in values:
+        if isinstance(value, FunctionType | type):
+            parts += value.__module__, value.__qualname__
+            if value in seen:
+                continue
+            seen.add(value)
         if isinstance(value, FunctionType):
             code = value.__code__
-            yield code.co_code, code.co_consts, code.co_names, value.__defaults__
-            inner += _globals_used(value)
-    elif isinstance(value, np.ndarray):
-        yield value.dtype.str, value.tobytes()
-    elif isinstance(value, ModuleType):
-        yield value.__name__
-    else:
-        yield value
-        inner += get_args(value)
-    for one in inner:
-        yield from _parts(one, seen)
+            parts += code.co_code, code.co_consts, code.co_names, value.__defaults__
+            values += _globals_used(value)
+        elif hasattr(value, "_fields") and isinstance(value, type):
+            parts += value._fields
+            values += value.__annotations__.values()
+        elif isinstance(value, np.ndarray):
+            parts += value.dtype.str, value.tobytes()
+        elif isinstance(value, UnionType):
+            parts.append(value)
+            values += get_args(value)
+        elif not isinstance(value, ModuleType):
+            parts.append(value)
+    return parts
 
 
 def _globals_used(function: FunctionType) -> list[Any]:
