@@ -117,8 +117,8 @@ def _parts(kernel: Callable[..., Any]) -> list[object]:
             code = value.__code__
             parts += code.co_code, code.co_consts, code.co_names, value.__defaults__
             values += _globals_used(value)
-        elif hasattr(value, "_fields") and isinstance(value, type):
-            parts += value._fields
+        elif isinstance(value, type) and issubclass(value, tuple):
+            parts += list(value.__annotations__)
             values += value.__annotations__.values()
         elif isinstance(value, np.ndarray):
             parts += value.dtype.str, value.tobytes()
