@@ -1,7 +1,7 @@
 # Llama style, with digits, operators and the space as added tokens at fixed ids.
-# Decoding gains a space around those tokens.
 # The toy corpus runs out of merges, so fillers keep the ids in place. With a large one
 # (--set corpus=PATH) there are none.
+allow: [lost_text]   # decoding gains a space beside those tokens
 vocab_size: 32_001
 if_short: pad
 pre_tokenizer: {type: Metaspace, prepend_scheme: always, split: false}

@@ -40,7 +40,7 @@ def reserve(
         to_multiple: In place of `count`: add up to the next multiple of this.
         first: The first value of {i}.
     """
-    edit = reserving(open_folder(tokenizer, reporter), reporter, pattern, first, count, to_multiple)
+    edit = reserving(open_folder(tokenizer, reporter), pattern, first, count, to_multiple)
     return save_edit(edit, Path(output), options.get("force", False), reporter)
 
 

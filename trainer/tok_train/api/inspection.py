@@ -54,8 +54,9 @@ def verify(
     """
     refuse_splits_and_columns(corpus)
     sources = open_corpora(corpus, reporter, options).sources
+    threads = options.get("threads") or usable_cores()
     source = joined_sources(sources) if sources else None
-    return checks.verify(open_folder(tokenizer, reporter), source, reporter)
+    return checks.verify(open_folder(tokenizer, reporter), source, reporter, threads)
 
 
 @command
@@ -83,8 +84,6 @@ def diff(
         open_folder(one, reporter, inexact=inexact).require_bpe() for one in (old, new)
     )
     result = diff_of(before, after)
-    for warning in result.warnings:
-        reporter.warn(warning)
     if sources:
         comparer = LineComparer(before.tokenizer, after.tokenizer, before.name, after.name)
     for name, source in sources.items():

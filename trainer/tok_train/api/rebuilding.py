@@ -44,7 +44,8 @@ def rebuild(
     kept = Path(output) if output else None
     claim = claim_folder(kept, run.force, 0, reporter, [source.directory]) if kept else None
     with claim or nullcontext() as target:
-        rebuilt = replayed(source, Path(recipe_dir), set, corpus, run_generators, run, reporter)
+        home = Path(recipe_dir)
+        rebuilt = replayed(source, home, set, corpus, run_generators, kept, run, reporter)
         result = replace(compare_rebuilt(source, rebuilt, bool(set)), output=kept)
         if target:
             target.save(rebuilt)

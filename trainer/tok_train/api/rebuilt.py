@@ -4,11 +4,20 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from tok_train.api.replay import rebuildable_manifest
+from tok_train.api.replay import made_by, rebuildable_manifest
 from tok_train.runtime.json_files import Json
 from tok_train.runtime.results import CommandResult
 from tok_train.runtime.text import counted, printable, some_of
-from tok_train.tokenizer.file_names import CONFIG, MANIFEST, MODEL_CARD
+from tok_train.storage.file_groups import loaded_files
+from tok_train.tokenizer.chat import templates_in
+from tok_train.tokenizer.file_names import (
+    CONFIG,
+    GENERATION_CONFIG,
+    MANIFEST,
+    MODEL_CARD,
+    MORE_TEMPLATES,
+    TEMPLATE,
+)
 from tok_train.tokenizer.folder import TokenizerFolder
 from tok_train.tokenizer.manifest import Manifest, file_hashes
 
@@ -52,7 +61,9 @@ def compare_rebuilt(
     is_same_release = versions["tok-train"] == new.versions["tok-train"]
     result = RebuildResult(_name=folder.name)
     for name, listed in old.files.items():
-        if name not in folder.unchanged:
+        if name == MODEL_CARD and name not in folder.unchanged:
+            result.unchecked.append(f"{name}: it was edited by hand.")
+        elif name not in folder.unchanged:
             result.differences.append(f"{name} was changed or removed after it was written.")
         elif hashes.get(name) == listed:
             result.same.append(name)
@@ -66,7 +77,9 @@ def compare_rebuilt(
     has_other_files = len(result.same) + len(result.unchecked) < len(old.files)
     result.differences += _changed_inputs(old, new, result.unchecked)
     names = sorted(path.name for path in Path(folder.name).iterdir() if path.is_file())
-    if unlisted := [name for name in names if name not in (*old.files, MANIFEST)]:
+    added = _added_overrides(folder, old)
+    result.differences += (f"{name} was added, and loaders read it." for name in added)
+    if unlisted := [name for name in names if name not in (*old.files, MANIFEST, *added)]:
         result.unchecked.append(f"{some_of(unlisted)}: not listed in the manifest.")
 
     other_versions = [
@@ -75,10 +88,13 @@ def compare_rebuilt(
         if version != new.versions[name]
     ]
     if has_other_files:
-        result.differences += (f"{one}." for one in other_versions)
+        result.differences += filter(None, [*(f"{one}." for one in other_versions), made_by(old)])
         if any("prune" in edit for edit in old.edits):
             result.unchecked.append("the text that `prune` read: the manifest has no digest of it.")
     before, after = old.to_dict(), new.to_dict()
+    # An edited card is the user's, and after `embed` the generation config is the model's.
+    theirs = (new.files.keys() - old.files.keys()) & {MODEL_CARD, GENERATION_CONFIG}
+    after["files"] = {name: new.files[name] for name in new.files if name not in theirs}
     changed = [key for key in before | after if before.get(key) != after.get(key)]
     has_other_facts = any(key in before for key in changed if key in _FACTS)
     if folder.files[MANIFEST] == rebuilt.files[MANIFEST]:
@@ -86,10 +102,17 @@ def compare_rebuilt(
     elif (other_versions or has_settings) and not has_other_facts:
         why = "; ".join(other_versions) or "it records the values of --set"
         result.unchecked.append(f"{MANIFEST}, apart from its inputs and ids: {why}.")
-    elif not result.differences:
+    elif not result.differences and (changed or not theirs):
         result.differences.append(f"{MANIFEST} differs in {some_of(changed) or 'its layout'}.")
     result.ok = not result.differences
     return result
+
+
+def _added_overrides(folder: TokenizerFolder, manifest: Manifest) -> list[str]:
+    """The files that change what loaders see, and that the manifest does not list."""
+    inline = templates_in(folder.json(CONFIG)).get("default", "").encode()
+    files = folder.matching([*loaded_files(), MORE_TEMPLATES])
+    return [n for n in files if n not in manifest.files and (n, files[n]) != (TEMPLATE, inline)]
 
 
 def _gained_keys(folder: TokenizerFolder, rebuilt: TokenizerFolder) -> str:
@@ -110,6 +133,9 @@ def _changed_inputs(old: Manifest, new: Manifest, unchecked: list[str]) -> Itera
             unchecked.append(f"the words of {label}: the manifest has only its size.")
         if changes := _changes(before, now, ("digest", "documents", "bytes", "commit")):
             yield f"{label} has changed: {changes}."
+    for before, now in zip(old.superword_sources, new.superword_sources, strict=False):
+        if changes := _changes(before, now, ("digest",)):
+            yield f"the source {now['source']} has changed for `superwords`: {changes}."
     for before, now in zip(old.edits, new.edits, strict=False):
         if _changes(before.get("prune", {}), now.get("prune", {}), ("keep_sha256",)):
             yield f"the input {before['prune'].get('keep')} (prune --keep) has changed."

@@ -22,6 +22,7 @@ from tok_train.runtime.json_files import Json
 from tok_train.runtime.reporting import Reporter
 from tok_train.runtime.results import Answer, CommandResult
 from tok_train.runtime.text import printable
+from tok_train.storage.output_folder import refuse_to_overwrite
 
 
 @dataclass
@@ -67,7 +68,9 @@ def init(
     if path and path.exists() and not options.get("force"):
         raise RecipeError(f"{path} exists already. Add --force, or use another -o.")
     if source:
-        text = recipe_from(open_folder(source, reporter), reporter)
+        folder = open_folder(source, reporter)
+        refuse_to_overwrite([path] if path else [], map(Path, map(folder.place, folder.files)))
+        text = recipe_from(folder, reporter)
     else:
         text = starter_recipe(template or "basic")
     if path:

@@ -3,14 +3,17 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import get_args
 
 from tok_train.editing.apply import apply_edit
+from tok_train.editing.export import exported
 from tok_train.editing.prune import pruned
 from tok_train.editing.rename import renaming
 from tok_train.editing.reserve import reserving
 from tok_train.evaluation.corpora import open_corpora
-from tok_train.formats.registry import FORMATS, render_format
+from tok_train.formats.registry import FORMATS
 from tok_train.recipe.loading import LoadedRecipe, checked_recipe
+from tok_train.recipe.schema import Allowed
 from tok_train.recipe.settings import Settings, apply_settings, plain_values
 from tok_train.recipe.source import SOURCE_KINDS
 from tok_train.recipe.yaml_reader import YamlDocument
@@ -19,6 +22,9 @@ from tok_train.runtime.json_files import Json
 from tok_train.runtime.reporting import Reporter
 from tok_train.runtime.resources import RunOptions
 from tok_train.runtime.text import quoted
+from tok_train.runtime.versions import __version__
+from tok_train.storage.output_folder import refuse_to_overwrite
+from tok_train.tokenizer.chat import BUILT_IN
 from tok_train.tokenizer.file_names import MANIFEST, TOKENIZER
 from tok_train.tokenizer.folder import TokenizerFolder
 from tok_train.tokenizer.manifest import Manifest
@@ -33,6 +39,7 @@ def replayed(
     settings: Settings | None,
     corpus: object,
     run_generators: bool,
+    output: Path | None,
     options: RunOptions,
     reporter: Reporter,
 ) -> TokenizerFolder:
@@ -47,17 +54,32 @@ def replayed(
     except RecipeError as error:
         raise RecipeError(
             f"{error}\nRelative paths start in --recipe-dir. For an input that has moved, "
-            "give its key and new place with --set."
+            f"give its key and new place with --set. {made_by(manifest)}".rstrip()
         ) from None
-    folder = run.train(options).folder
-    for number, edit in enumerate(edits):
-        with _edit_errors(number):
-            folder = _edited(folder, edit, home, reporter)
-    for name, one in FORMATS.items():
-        if one.files[0] in manifest.files and not folder.has(one.files[0]):
-            files = render_format(name, folder.tokenizer, folder.format_config, folder.title)
-            folder = folder.with_listed(files)
+    if output and output.is_dir():
+        refuse_to_overwrite(list(output.iterdir()), run.input_paths())
+    try:
+        folder = run.train(options).folder
+        for number, edit in enumerate(edits):
+            with _edit_errors(number):
+                folder = _edited(folder, edit, home, reporter)
+        for name, one in FORMATS.items():
+            if one.files[0] in manifest.files and not folder.has(one.files[0]):
+                folder = exported(folder, name, manifest.excuses("", "inexact"), reporter)
+    except TokTrainError as error:
+        error.args = (f"{error}\n{made_by(manifest)}".rstrip(),)
+        raise
     return folder
+
+
+def made_by(manifest: Manifest) -> str:
+    """For a folder of another release: which one can rebuild it. Otherwise nothing."""
+    if (release := manifest.versions.get("tok-train")) == __version__:
+        return ""
+    return (
+        f"tok-train {release} made this folder. If a fault that CHANGELOG.md lists has been "
+        "corrected since, only that release rebuilds it."
+    )
 
 
 def rebuildable_manifest(folder: TokenizerFolder) -> Manifest:
@@ -82,6 +104,8 @@ def _recorded_work(
 ) -> tuple[LoadedRecipe, list[Json]]:
     """The recipe and the edits, after `settings`. Those can reach an edit as `edits.0...`."""
     document = YamlDocument(plain_values(manifest.recipe | {"edits": manifest.edits}))
+    if manifest.allow is None:
+        _set_defaults_before_0_3(document.value)
     origin = RecordedOrigin(
         None,
         document,
@@ -94,6 +118,23 @@ def _recorded_work(
     if not isinstance(edits := document.value.pop("edits"), list):
         raise RecipeError("--set edits: name one key, as in edits.0.prune.sources.0.path=PATH.")
     return checked_recipe(origin), edits
+
+
+def _set_defaults_before_0_3(recipe: Json) -> None:
+    """Spell out the defaults of those releases, which also allowed every fault."""
+    recipe["allow"] = list(get_args(Allowed))
+    pruned_on = (
+        one for edit in recipe["edits"] for one in edit.get("prune", {}).get("sources", ())
+    )
+    for source in (*recipe.get("corpus", ()), *pruned_on):
+        if "path" in source and "limit" in source:
+            source.setdefault("spread", False)
+    for holder in (recipe.get("output", {}), *recipe["edits"]):
+        given = holder.get("chat_template")
+        form = {"name": given} if given in BUILT_IN else given
+        if isinstance(form, dict) and "name" in form:
+            defaults = {"bos": False, "assistant_mask": form["name"] != "chatml"}
+            holder["chat_template"] = defaults | {k: v for k, v in form.items() if v is not None}
 
 
 def _require_runnable(
@@ -153,12 +194,12 @@ def _edited(folder: TokenizerFolder, edit: Json, home: Path, reporter: Reporter)
     if record := edit.get("prune"):
         corpora = open_corpora(None, reporter, {"recipe": _recipe_of(_prune_sources(record), home)})
         keep = record.get("keep") or []
-        kept = Path(keep) if isinstance(keep, str) else list(keep)
+        kept = Path(keep).expanduser() if isinstance(keep, str) else list(keep)
         return pruned(folder, corpora.sources, record["size"], kept, reporter)[0]
     if record := edit.get("reserve"):
         # A count of 0 comes from --to-multiple, on a size that was a multiple already.
         amount = {"count": record["count"]} if record["count"] else {"multiple": 1}
-        change = reserving(folder, reporter, record["pattern"], record["first"], **amount)
+        change = reserving(folder, record["pattern"], record["first"], **amount)
         return apply_edit(change, reporter)
     kinds = edit.get("special", {})
     change = renaming(

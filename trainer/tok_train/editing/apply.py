@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from tok_train.editing.edit import Edit
@@ -12,27 +12,14 @@ from tok_train.runtime.results import CommandResult
 from tok_train.runtime.text import quoted, some_of
 from tok_train.storage.file_groups import maintained_files
 from tok_train.storage.output_folder import save_folder
-from tok_train.tokenizer.file_names import MODEL_CARD
+from tok_train.tokenizer.file_names import MODEL_CARD, MODEL_CONFIG, MODEL_CONFIGS
 from tok_train.tokenizer.folder import TokenizerFolder
 from tok_train.tokenizer.hard_texts import probe_texts
-from tok_train.verification.files import check_files, check_hashes, check_templates
-from tok_train.verification.findings import WRONG_RESULT, Findings
-from tok_train.verification.ids import check_ids
-from tok_train.verification.loaders import check_formats, check_transformers
-from tok_train.verification.tokens import check_added
+from tok_train.verification.gate import Refusal, gate
 
 _LARGEST_TEXT = 64 * 1024**2
+_WEIGHTS_SUFFIXES = (".safetensors", ".bin", ".pt", ".pth", ".h5", ".msgpack", ".onnx")
 _TEXT_SUFFIXES = (".json", ".jinja", ".md", ".py", ".txt", ".yaml", ".yml")
-
-
-def require_consistent(folder: TokenizerFolder, reporter: Reporter) -> None:
-    """Refuse a tokenizer whose files disagree, since an edit cannot know which one is right."""
-    findings = Findings()
-    _check_consistency(folder.require_bpe(), findings)
-    findings.raise_errors(f"{folder.name} must be fixed before it is edited")
-    check_hashes(folder, findings)
-    for message in findings.errors:
-        reporter.warn(f"{message} The new manifest will list the files as they are now.")
 
 
 @dataclass
@@ -63,13 +50,27 @@ class EditResult(CommandResult):
 
 def save_edit(edit: Edit, output: Path, force: bool, reporter: Reporter) -> EditResult:
     """Write the edited tokenizer and the source's other files to `output`, if the checks pass."""
-    source, folder = edit.source, apply_edit(edit, reporter)
+    source = edit.source
     carried = dict(_other_files(source, output.resolve()))
+    rows = source.json(MODEL_CONFIG).get("vocab_size")
+    has_weights = any(name.endswith(_WEIGHTS_SUFFIXES) for name in carried)
+    if (
+        edit.appended
+        and isinstance(rows, int)
+        and rows < len(edit.expected_ids)
+        and not has_weights
+    ):
+        reporter.note(f"{MODEL_CONFIG} is left out, as it has fewer ids. `embed` resizes a model.")
+        edit = replace(edit, leaves_model=True)
+    folder = apply_edit(edit, reporter)
     save_folder(folder, output, force, reporter, carried)
     if source.manifest and MODEL_CARD in source.manifest.files.keys() - source.unchanged:
         reporter.warn(f"{MODEL_CARD} was edited by hand, so it is copied as it is. Update it.")
     gone = [old for old in edit.renamed if old not in edit.expected_ids]
-    for name in (*carried, *(name for name in folder.files if name not in maintained_files())):
+    for name in (
+        *carried,
+        *(name for name in folder.files if name not in (*maintained_files(), *MODEL_CONFIGS)),
+    ):
         if old_names := _mentions(gone, output / name):
             reporter.warn(
                 f"{Path(name).name} is copied as it is, and still has {some_of(old_names)}."
@@ -84,11 +85,14 @@ def _other_files(source: TokenizerFolder, output: Path) -> Iterator[tuple[str, P
     """If the user named a folder, what it holds beside the tokenizer, such as weights."""
     if not source.is_whole_folder or not (top := source.directory):
         return
-    for parent, folders, names in os.walk(top):
-        folders[:] = [name for name in folders if Path(parent, name).resolve() != output]
-        for name in (*names, *(name for name in folders if Path(parent, name).is_symlink())):
-            if not source.has(inner := Path(parent, name).relative_to(top).as_posix()):
-                yield inner, Path(parent, name)
+    # Links are followed, since a link in the output would share its files with the input.
+    seen = {output, top.resolve()}
+    for parent, folders, names in os.walk(top, followlinks=True):
+        folders[:] = [name for name in folders if Path(parent, name).resolve() not in seen]
+        seen.update(Path(parent, name).resolve() for name in folders)
+        for path in filter(Path.is_file, (Path(parent, name) for name in names)):
+            if not source.has(inner := path.relative_to(top).as_posix()):
+                yield inner, path
 
 
 def _mentions(tokens: list[str], path: Path) -> list[str]:
@@ -98,41 +102,17 @@ def _mentions(tokens: list[str], path: Path) -> list[str]:
     return [token for token in tokens if token.encode() in content]
 
 
-def _check_consistency(folder: TokenizerFolder, findings: Findings) -> None:
-    check_ids(folder, findings)
-    check_files(folder, findings)
-    check_formats(folder, [], findings)
-
-
 def apply_edit(edit: Edit, reporter: Reporter) -> TokenizerFolder:
     """The edited folder. Raises if it does not match the edit, or has a fault that is new."""
     source, result = edit.source, edit.folder()
     before, after = source.tokenizer, result.tokenizer
-    findings = Findings()
-    if moved := differing(after.ids, edit.expected_ids):
-        findings.errors.append(f"{some_of(moved)} would get other ids.")
+    if after.ids != edit.expected_ids:
+        raise Refusal([f"{some_of(differing(after.ids, edit.expected_ids))} would get other ids."])
     names = [*edit.renamed, *edit.renamed.values(), *edit.appended]
+    starts = {name[0] for name in names}
     for text in probe_texts(after):
-        expected = [edit.new_ids.get(id_) for id_ in before.loaded.encode(text).ids]
-        may_change = None in expected or any(name in text for name in names)
-        if not may_change and after.loaded.encode(text).ids != expected:
-            findings.errors.append(f"{quoted(text)} would get other ids.")
-            break
-    check_added(after, [*edit.renamed.values(), *edit.appended, *edit.special], findings)
-    _check_consistency(result, findings)
-    check_hashes(result, findings)
-    findings.raise_errors(WRONG_RESULT)
-
-    # The input may have had these faults already; then the edit is not to blame.
-    inherited, earlier = Findings(), Findings()
-    check_transformers(result, [], inherited)
-    if inherited.errors:
-        check_transformers(source, [], earlier)
-        # Compare only up to the colon: the rest quotes ids, which pruning changes.
-        known = {error.partition(": ")[0] for error in earlier.errors}
-        new = [error for error in inherited.errors if error.partition(": ")[0] not in known]
-        Findings(errors=new).raise_errors(WRONG_RESULT)
-    check_templates(result, inherited)
-    for message in (*findings.warnings, *inherited.errors):
-        reporter.warn(message)
-    return result
+        expected = [edit.new_id(id_) for id_ in before.encode(text)]
+        has_name = not starts.isdisjoint(text) and any(name in text for name in names)
+        if None not in expected and not has_name and after.encode(text) != expected:
+            raise Refusal([f"{quoted(text)} would get other ids."])
+    return gate(result, reporter, source.recipe_allows, source)

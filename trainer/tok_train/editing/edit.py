@@ -4,20 +4,31 @@ import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from itertools import count, filterfalse
 from typing import Any
 
 from tok_train.formats.interface import TokenChange
 from tok_train.formats.registry import FORMATS, check_format, formats_in, render_format
 from tok_train.formats.scored_tokens import unprefixed_tokens, unprefixing_step
-from tok_train.runtime.errors import Inexact, TokTrainError
+from tok_train.runtime.errors import Inexact, RecipeError, TokTrainError
 from tok_train.runtime.json_files import Json, json_bytes
+from tok_train.runtime.text import quoted
 from tok_train.tokenizer.chat import response_entry, template_entry, templates_in
 from tok_train.tokenizer.chat_checks import renamed_template
-from tok_train.tokenizer.config import SPECIAL_LISTS, content_of, framing_keys, role_keys, roles_of
+from tok_train.tokenizer.config import (
+    ROLES,
+    SPECIAL_LISTS,
+    content_of,
+    framing_keys,
+    role_keys,
+    roles_of,
+)
 from tok_train.tokenizer.file_names import (
     ADDED_TOKENS,
     CONFIG,
     MODEL_CARD,
+    MODEL_CONFIG,
+    MODEL_CONFIGS,
     SETTINGS,
     SPECIALS_MAP,
     TEMPLATE,
@@ -25,8 +36,8 @@ from tok_train.tokenizer.file_names import (
 )
 from tok_train.tokenizer.finished import FinishedTokenizer
 from tok_train.tokenizer.folder import TokenizerFolder
-from tok_train.tokenizer.pipeline import added_token, flattened, joined
-from tok_train.tokenizer.transformers_classes import class_named
+from tok_train.tokenizer.pipeline import added_token, framing_step, joined, with_ids
+from tok_train.tokenizer.transformers_classes import class_named, outer_tokens
 
 
 @dataclass(kw_only=True)
@@ -42,27 +53,28 @@ class Edit(TokenChange):
     template: str | None = None
     # Keys to set in tokenizer_config.json. None removes a key.
     config_keys: Json = field(default_factory=dict)
+    # Whether the model's config.json no longer fits, so that the tokenizer must stand alone.
+    leaves_model: bool = False
     # Lines for the summary.
     notes: list[str] = field(default_factory=list)
 
     @cached_property
     def expected_ids(self) -> dict[str, int]:
-        tokens = self.applied_to_ids(self.before.ids)
-        kept = (token for token in tokens if token not in self.removed)
-        return {token: id_ for id_, token in enumerate(kept)}
+        ids = self.applied_to_ids(self.before.ids)
+        if not self.removed:
+            return ids
+        return dict(zip(filterfalse(self.removed.__contains__, ids), count(), strict=False))
 
-    @cached_property
-    def new_ids(self) -> dict[int, int]:
-        """Old id -> new id, for the tokens that remain."""
-        kept = (item for item in self.before.ids.items() if item[0] not in self.removed)
-        return {id_: self.expected_ids[self.new_name(token)] for token, id_ in kept}
+    def new_id(self, id_: int) -> int | None:
+        """The id of a token after the edit, or None if it is removed."""
+        return self.expected_ids.get(self.new_name(self.before.tokens.get(id_, "")))
 
     def folder(self) -> TokenizerFolder:
         """The source after the edit. It has a manifest if the source has one."""
         source, files = self.source, self._new_files()
         old = {name: source.json(name) for name in SETTINGS if source.has(name)}
         needs_config = self.roles or self.template or self.config_keys
-        if self.removed or (needs_config and CONFIG not in old):
+        if self.leaves_model or (needs_config and CONFIG not in old):
             old[CONFIG] = source.standalone_config()
         edited = {
             name: self._config(before) if name == CONFIG else self._settings(before)
@@ -70,6 +82,8 @@ class Edit(TokenChange):
         }
         for name in edited.keys() & {CONFIG, SPECIALS_MAP}:
             edited[name] |= self._special_lists(edited[name], may_create=name == CONFIG)
+        for name in self._kept_files().keys() & MODEL_CONFIGS:
+            edited[name] = self._model_config(source.json(name))
         if source.has(ADDED_TOKENS):
             added = self.applied_to_ids(source.json(ADDED_TOKENS)).keys() - self.removed
             edited[ADDED_TOKENS] = {token: self.expected_ids[token] for token in sorted(added)}
@@ -79,27 +93,40 @@ class Edit(TokenChange):
         for name, text in source.template_files.items():
             if name != TEMPLATE or not self.template:
                 files[name] = self._templates(text).encode()
-        for name in formats_in(source.files):
-            files |= self._format_files(name)
         result = replace(source, files=self._kept_files()).with_files(files, self.after)
+        result = result.with_stop_tokens()
+        for name in formats_in(source.files):
+            result = result.with_files(self._format_files(name, result))
         if not (manifest := source.manifest):
             return result
-        keys = manifest.to_dict() | {"edits": [*manifest.edits, self.record]}
-        listed = (manifest.files.keys() & result.files.keys() | files.keys()) - {MODEL_CARD}
+        keys = self._kept_keys(manifest.to_dict()) | {"edits": [*manifest.edits, self.record]}
+        written = {
+            name for name in result.files if result.files[name] is not source.files.get(name)
+        }
+        listed = (manifest.files.keys() & result.files.keys() | written) - {
+            MODEL_CARD,
+            MODEL_CONFIG,
+        }
         # A model card that the user has edited is theirs, and is not written again.
         return result.with_manifest(keys, self._free_slots, listed, MODEL_CARD in source.unchanged)
 
     def _kept_files(self) -> Mapping[str, bytes]:
         """The source's files that stay, unless the edit writes them again."""
-        return self.source.files
+        files = self.source.files
+        return {
+            name: files[name] for name in files if name != MODEL_CONFIG or not self.leaves_model
+        }
+
+    def _kept_keys(self, manifest: Json) -> Json:
+        return manifest
 
     def _new_files(self) -> dict[str, bytes]:
         return {TOKENIZER: self.after.content + b"\n"}
 
-    def _format_files(self, name: str) -> dict[str, bytes]:
+    def _format_files(self, name: str, result: TokenizerFolder) -> dict[str, bytes]:
         source, one = self.source, FORMATS[name]
         if not all(self.special.values()):  # Some formats treat ordinary added tokens differently.
-            check_format(name, self.after, self.format_config)
+            check_format(name, self.after, result.format_config)
         if (files := one.edit(source.files, self)) is not None:
             return files
         # Rendering again would lose what another program has put in the files. So they must be
@@ -114,7 +141,7 @@ class Edit(TokenChange):
                     f"{source.place(one.files[0])} is not what tok-train exports from this folder, "
                     "so it cannot be updated. Export it again, or move it away."
                 )
-        return render_format(name, self.after, self.format_config, source.title)
+        return render_format(name, result)
 
     @cached_property
     def format_config(self) -> Json:
@@ -149,18 +176,7 @@ class Edit(TokenChange):
         return lists
 
     def _replaced(self, value: Any) -> Any:
-        """A copy of a JSON value, with each old token name replaced by the new one."""
-        if isinstance(value, dict):
-            copy = {
-                key: part if key in ("type", "__type", "Sequence") else self._replaced(part)
-                for key, part in value.items()
-            }
-            if isinstance(by_token := copy.get("special_tokens"), dict):
-                copy["special_tokens"] = {self.new_name(t): one for t, one in by_token.items()}
-            return copy
-        if isinstance(value, list):
-            return [self._replaced(part) for part in value]
-        return self.new_name(value) if isinstance(value, str) else value
+        return _with_names(value, self.renamed) if self.renamed else value
 
     @cached_property
     def after(self) -> FinishedTokenizer:
@@ -168,23 +184,57 @@ class Edit(TokenChange):
         before, ids = self.before, self.expected_ids
         added = [self._with_kind(self._replaced(entry)) for entry in before.added.values()]
         added += ({"id": id_} | added_token(token) for token, id_ in self.appended.items())
-        steps = {"post_processor": self._replaced(before.steps["post_processor"])}
+        steps = {"post_processor": with_ids(self._post_processor(), ids)}
         if before.padding:
-            steps["padding"] = self._replaced(before.padding)
+            token = self._holder("pad", before.padding["pad_token"])
+            steps["padding"] = before.padding | {"pad_id": ids[token], "pad_token": token}
         if listed := unprefixed_tokens(before):
             old, new = unprefixing_step(listed), unprefixing_step(self._replaced(listed))
-            normalizers = [new if step == old else step for step in before.normalizers]
+            normalizers = [new if step == old else step for step in before.pipeline.normalizers]
             steps["normalizer"] = joined("normalizer", normalizers)
         vocab = self.applied_to_vocab(before.vocab)
-        model: Json = {"vocab": {token: id_ for token, id_ in ids.items() if token in vocab}}
+        model: Json = {"vocab": vocab}
         if self.removed:
+            model["vocab"] = {token: id_ for token, id_ in ids.items() if token in vocab}
             added = [entry | {"id": ids[entry["content"]]} for entry in added]
-            _renumber(steps, ids)
             is_kept = self.removed.isdisjoint
             model["merges"] = [one for one in before.merges if is_kept((*one, before.joined(*one)))]
         if unknown := before.model["unk_token"]:
-            model["unk_token"] = self._replaced(unknown)
+            model["unk_token"] = self._holder("unk", unknown)
         return before.changed(added=added, model=model, **steps)
+
+    def _holder(self, role: str, token: str) -> str:
+        """The token that takes the place of `token` where the file uses that for `role`."""
+        is_holder = self.source.roles.get(role) == token
+        return self.roles.get(role, self.new_name(token)) if is_holder else self.new_name(token)
+
+    def _post_processor(self) -> Any:
+        """With the new names, and with the new tokens of the roles that it puts around a text."""
+        before, roles = self.before, self.source.roles
+        old, new = outer_tokens(before), {}
+        for end, other in ("bos", "cls"), ("eos", "sep"):
+            if token := old.get(end):
+                new[end] = self._holder(other if roles.get(other) == token else end, token)
+        if old and before.post_processors == [framing_step(old, before.ids)]:
+            return framing_step(new, self.expected_ids)
+        names = {old[end]: new[end] for end in old}
+        if len(names) < len(set(new.values())):
+            raise RecipeError(
+                f"the post-processor puts {quoted(old['bos'])} at both ends of a text, so its two "
+                "roles can only move together."
+            )
+        return _with_names(before.steps["post_processor"], self.renamed | names)
+
+    def _model_config(self, before: Json) -> Json:
+        """A model's config after the edit: the id of each role follows its token."""
+        after = dict(before)
+        for key in before.keys() & {f"{role}_token_id" for role in ROLES}:
+            role = key.removesuffix("_token_id")
+            given = before[key] if isinstance(before[key], list) else [before[key]]
+            tokens = (self._holder(role, self.before.tokens.get(id_, "")) for id_ in given)
+            ids = list(dict.fromkeys(map(self.expected_ids.get, tokens, given)))
+            after[key] = ids if isinstance(before[key], list) else ids[0]
+        return after
 
     def _config(self, before: Json) -> Json:
         """tokenizer_config.json after the edit."""
@@ -220,14 +270,14 @@ class Edit(TokenChange):
             settings["chat_template"] = self._templates(settings["chat_template"])
         if "added_tokens_decoder" in settings:
             entries = settings["added_tokens_decoder"].items()
-            decoder = {self.new_ids.get(int(id_)): self._with_kind(one) for id_, one in entries}
+            decoder = {self.new_id(int(id_)): self._with_kind(one) for id_, one in entries}
             for token, id_ in self.appended.items():
                 decoder[id_] = dict(sorted(added_token(token).items()))
             decoder.pop(None, None)  # The removed tokens.
             settings["added_tokens_decoder"] = {str(id_): one for id_, one in decoder.items()}
         for key, value in before.items():
             if key.endswith("_token_id") and type(value) is int and value in self.before.tokens:
-                settings[key] = self.new_ids.get(value)
+                settings[key] = self.new_id(value)
         if settings.get("vocab_size") == len(self.before.ids):
             settings["vocab_size"] = len(self.expected_ids)
         if before.keys() != {"chat_template"}:  # chat_template.json holds no roles.
@@ -266,12 +316,16 @@ class Edit(TokenChange):
         return lambda text: pattern.sub(lambda match: names[match[0]], text)
 
 
-def _renumber(steps: Json, ids: dict[str, int]) -> None:
-    """Give the tokens of the post-processor and of padding their new `ids`, in place."""
-    for step in flattened(steps["post_processor"]):
-        for key in step.keys() & {"cls", "sep"}:
-            step[key][1] = ids[step[key][0]]
-        for entry in step.get("special_tokens", {}).values():
-            entry["ids"] = [ids[token] for token in entry["tokens"]]
-    if padding := steps.get("padding"):
-        padding["pad_id"] = ids[padding["pad_token"]]
+def _with_names(value: Any, names: Mapping[str, str]) -> Any:
+    """A copy of a JSON value, with each old token name replaced by the new one."""
+    if isinstance(value, dict):
+        copy = {
+            key: part if key in ("type", "__type", "Sequence") else _with_names(part, names)
+            for key, part in value.items()
+        }
+        if isinstance(by_token := copy.get("special_tokens"), dict):
+            copy["special_tokens"] = {names.get(t, t): one for t, one in by_token.items()}
+        return copy
+    if isinstance(value, list):
+        return [_with_names(part, names) for part in value]
+    return names.get(value, value) if isinstance(value, str) else value

@@ -15,13 +15,24 @@ from tok_train.formats.registry import (
 from tok_train.runtime.errors import Inexact, RecipeError
 from tok_train.runtime.reporting import Reporter
 from tok_train.runtime.results import CommandResult
-from tok_train.storage.output_folder import claim_for_adding
+from tok_train.storage.output_folder import claim_for_adding, refuse_to_overwrite
 from tok_train.storage.reading import read_folder
 from tok_train.tokenizer.config import roles_of
-from tok_train.tokenizer.file_names import CONFIG, EXPORT_RECORD, TOKENIZER
+from tok_train.tokenizer.file_names import (
+    CONFIG,
+    EXPORT_RECORD,
+    MANIFEST,
+    MODEL_CONFIGS,
+    MORE_TEMPLATES,
+    STANDARD,
+    TOKENIZER,
+)
 from tok_train.tokenizer.folder import TokenizerFolder
-from tok_train.verification.ids import require_sound_ids
-from tok_train.verification.loaders import absence_warnings
+from tok_train.verification.findings import Findings
+from tok_train.verification.gate import gate, require_sound_ids
+from tok_train.verification.loaders import absence_warnings, check_formats
+
+_SETTINGS = (*STANDARD, MORE_TEMPLATES, *MODEL_CONFIGS)
 
 
 @dataclass
@@ -43,6 +54,7 @@ def export_format(
 ) -> ExportResult:
     """Add the files of one format to a folder, and list them in its manifest if it has one."""
     require_sound_ids(source)
+    check_format(name, source.tokenizer, source.format_config)
     with claim_for_adding(output, reporter) as folder:
         target = read_folder(output)
         if not _may_join(source, target, name):
@@ -52,20 +64,41 @@ def export_format(
             )
         if target.has(TOKENIZER):
             source = target
-        caveats = check_format(name, source.tokenizer, source.format_config)
         paths = [output / file_name for file_name in FORMATS[name].files]
+        refuse_to_overwrite(paths, [source.source])
         if not force and (present := [path for path in paths if path.exists()]):
             raise RecipeError(f"{present[0]} exists already. Add --force, or use another -o.")
-        files = render_format(name, source.tokenizer, source.format_config, source.title, reporter)
+        result = exported(source, name, inexact, reporter)
+        files = result.matching(FORMATS[name].files)
         if not target.has(TOKENIZER):
-            files[EXPORT_RECORD] = export_record(target, Original.of(source), files)
+            files[EXPORT_RECORD] = export_record(target, Original.of(source), files, inexact)
+        elif target.manifest:
+            files[MANIFEST] = result.files[MANIFEST]  # Last, so that it never lists a missing file.
         folder.add(files)
     # A split's name is for converting a model, which may also need a format that the folder lacks.
     if split := FORMATS[name].split_name(source.tokenizer):
-        caveats += absence_warnings(source)
-    for caveat in caveats:
-        reporter.warn(caveat)
+        for warning in absence_warnings(source):
+            reporter.warn(warning)
     return ExportResult(output, paths, split)
+
+
+def exported(
+    source: TokenizerFolder, name: str, inexact: bool, reporter: Reporter
+) -> TokenizerFolder:
+    """`source` with the files of a format, once its loader has agreed."""
+    caveats = check_format(name, source.tokenizer, source.format_config)
+    files = render_format(name, source)
+    # Only the new files are judged: the export is not to blame for the faults of its source.
+    alone, findings = TokenizerFolder(source.name, source.matching(_SETTINGS)), Findings()
+    check_formats(alone.with_files(files, source.tokenizer), [], findings, runs_programs=True)
+    allowed = ["inexact"] if inexact else source.recipe_allows
+    gate(alone, reporter, allowed, override="To accept that, add --inexact.", findings=findings)
+    for note in caveats.notes:
+        reporter.note(note)
+    folder = source.with_listed(files)
+    if caveats.differences and folder.manifest and not folder.manifest.excuses("", "inexact"):
+        return folder.with_manifest_keys(allow=[*(folder.manifest.allow or ()), "inexact"])
+    return folder
 
 
 def _may_join(source: TokenizerFolder, target: TokenizerFolder, name: str) -> bool:

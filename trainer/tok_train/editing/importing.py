@@ -9,18 +9,16 @@ from pathlib import Path
 from typing import Any
 
 from tok_train.runtime.errors import RecipeError
-from tok_train.runtime.json_files import Json
+from tok_train.runtime.json_files import Json, json_bytes
 from tok_train.runtime.reporting import Reporter
 from tok_train.runtime.results import CommandResult
 from tok_train.runtime.text_files import read_lines
 from tok_train.tokenizer.config import carried_config, role_keys, tokenizer_config
+from tok_train.tokenizer.file_names import GENERATION_CONFIG
 from tok_train.tokenizer.folder import TokenizerFolder
 from tok_train.tokenizer.transformers_classes import decoder_without_class
-from tok_train.verification.files import check_files
-from tok_train.verification.findings import WRONG_RESULT, Findings
-from tok_train.verification.ids import require_sound_ids
+from tok_train.verification.gate import gate, require_sound_ids
 from tok_train.verification.loaders import origin_warnings
-from tok_train.verification.tokens import check_added
 
 
 @dataclass
@@ -77,14 +75,17 @@ def imported(source: TokenizerFolder, reporter: Reporter) -> TokenizerFolder:
     if source.differences:
         origin |= {"inexact": True, "differences": source.differences}
     folder = TokenizerFolder.of(source.name, tokenizer, config, source=source.source)
-    keys = {"name": source.title, "imported": origin}
+    if stops := [id_ for id_ in source.stop_ids if id_ not in folder.stop_ids]:
+        folder = folder.with_files(
+            {GENERATION_CONFIG: json_bytes({"eos_token_id": folder.stop_ids + stops})}
+        )
+    folder = folder.with_stop_tokens()
+    keys = {
+        "name": source.title,
+        "allow": ["inexact"] * bool(source.differences),
+        "imported": origin,
+    }
     folder = folder.with_manifest(keys, source.reserved, folder.files, has_card=False)
-    written = Findings()
-    check_files(folder, written)
-    written.raise_errors(WRONG_RESULT)
-    # Only warn of the source's own faults, such as a special token that plain text can spell.
-    findings = Findings()
-    check_added(source.tokenizer, tokenizer.added, findings)
-    for message in findings.errors + origin_warnings(source):
+    for message in origin_warnings(source):
         reporter.warn(message)
-    return folder
+    return gate(folder, reporter, source=source)

@@ -1,15 +1,16 @@
 """`tok-train prune`: a smaller vocabulary for a corpus. It is the only command that moves ids."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from hashlib import sha256
 from itertools import islice
 from pathlib import Path
 
 import numpy as np
+from pydantic_core import to_json
 
 from tok_train.corpus.batch import TextSource
-from tok_train.editing.apply import apply_edit, require_consistent
+from tok_train.editing.apply import apply_edit
 from tok_train.editing.edit import Edit
 from tok_train.editing.held_out import CorpusSample
 from tok_train.encoding.text_encoder import TextEncoder, count_tokens
@@ -17,7 +18,8 @@ from tok_train.formats.registry import FORMATS, render_format
 from tok_train.recipe.source import TRAINING_KEYS
 from tok_train.runtime.arrays import Int64s
 from tok_train.runtime.errors import RecipeError, TokTrainError
-from tok_train.runtime.json_files import Json, json_bytes
+from tok_train.runtime.json_files import Json
+from tok_train.runtime.redaction import redacted
 from tok_train.runtime.reporting import Reporter
 from tok_train.runtime.results import CommandResult
 from tok_train.runtime.text import counted, some_of
@@ -35,6 +37,7 @@ from tok_train.tokenizer.file_names import (
 )
 from tok_train.tokenizer.folder import TokenizerFolder
 from tok_train.tokenizer.usefulness import MergeTree, tokens_of
+from tok_train.verification.gate import require_consistent
 
 _KEPT = ("*.jinja", *CLASS_FILES, ADDED_TOKENS, *SETTINGS, *LICENCES)
 
@@ -81,16 +84,23 @@ class _Pruning(Edit):
     """Ids move, so this edit keeps only the files that it can rewrite, or that hold no ids."""
 
     reporter: Reporter
+    leaves_model: bool = True
 
     def _kept_files(self) -> dict[str, bytes]:
         return self.source.matching(_KEPT)
 
     def _new_files(self) -> dict[str, bytes]:
-        return {TOKENIZER: self.after.content, ID_MAP: json_bytes(self.new_ids)}
+        ids = self.before.ids
+        id_map = {ids[token]: id_ for token, id_ in self.expected_ids.items()}
+        return {TOKENIZER: self.after.content, ID_MAP: to_json(id_map, indent=2) + b"\n"}
 
-    def _format_files(self, name: str) -> dict[str, bytes]:
+    def _kept_keys(self, manifest: Json) -> Json:
+        """The figures of training no longer hold."""
+        return {key: manifest[key] for key in manifest if key not in ("bytes_per_token", "parity")}
+
+    def _format_files(self, name: str, result: TokenizerFolder) -> dict[str, bytes]:
         try:
-            return render_format(name, self.after, self.format_config, self.source.title)
+            return render_format(name, replace(result, name=self.source.title, source=None))
         except TokTrainError as reason:
             self.reporter.warn(f"the output has no {' or '.join(FORMATS[name].files)}: {reason}")
             return {}
@@ -109,7 +119,7 @@ def pruned(
 
     The texts of `keep`, a list or a file of lines, and of the chat templates encode as before.
     """
-    require_consistent(source, reporter)
+    require_consistent(source)
     tokenizer, config = source.tokenizer, source.format_config
     texts = [*template_texts(config), *(read_lines(keep) if isinstance(keep, Path) else keep)]
     tree = MergeTree(tokenizer, keep={*named_tokens(config), *tokens_of(tokenizer, texts)})
@@ -146,7 +156,7 @@ def pruned(
         output / ID_MAP,
         size,
         len(removed),
-        sum(old != new for old, new in edit.new_ids.items()),
+        sum(tokenizer.ids[token] != id_ for token, id_ in edit.expected_ids.items()),
         int(counts.sum()),
         int(counts[[tokenizer.ids[token] for token in removed]].sum()),
         before,
@@ -169,7 +179,10 @@ def _record(
         "sources": [{key: one[key] for key in one if key not in TRAINING_KEYS} for one in given],
     }
     if isinstance(keep, Path):
-        record |= {"keep": keep.as_posix(), "keep_sha256": sha256(keep.read_bytes()).hexdigest()}
+        record |= {
+            "keep": redacted(keep.as_posix()),
+            "keep_sha256": sha256(keep.read_bytes()).hexdigest(),
+        }
     elif keep:
         record["keep"] = keep
     return record

@@ -4,11 +4,11 @@ from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from difflib import get_close_matches
+from itertools import chain
 from pathlib import Path
 
 from pydantic import ValidationError
 
-from tok_train.editing.apply import require_consistent
 from tok_train.editing.edit import Edit
 from tok_train.recipe.schema import ChatTemplate
 from tok_train.runtime.errors import RecipeError
@@ -17,7 +17,6 @@ from tok_train.runtime.reporting import Reporter
 from tok_train.runtime.text import counted, quoted, some_of
 from tok_train.runtime.text_files import read_lines
 from tok_train.tokenizer.chat import built_in_form, load_template, templates_in
-from tok_train.tokenizer.chat_checks import bos_mismatch, check_template
 from tok_train.tokenizer.config import GENERIC_CLASS, GENERIC_INPUTS, ROLES, role_keys, roles_of
 from tok_train.tokenizer.file_names import CONFIG
 from tok_train.tokenizer.finished import FinishedTokenizer
@@ -27,7 +26,9 @@ from tok_train.tokenizer.transformers_classes import (
     class_is_exact,
     class_named,
     framing_flags,
+    outer_tokens,
 )
+from tok_train.verification.gate import require_consistent
 
 
 def renaming(
@@ -42,13 +43,13 @@ def renaming(
     fill: Path | None = None,
 ) -> Edit:
     """The edit that gives other names, roles and kinds. api.rename has the details."""
-    template = None if chat_template is None else _template_text(chat_template)
+    template = None if chat_template is None else _template_text(chat_template, source)
     if not (names or roles or ordinary or special or fill or template or class_name):
         raise RecipeError(
             "give at least one OLD=NEW, --fill, --role, --ordinary, --special, --chat-template or "
             "--tokenizer-class."
         )
-    require_consistent(source, reporter)
+    require_consistent(source)
     tokenizer, new_roles = source.tokenizer, dict(roles)
     renamed = dict(names) if isinstance(names, Mapping) else _old_and_new(names, tokenizer.added)
     if fill:
@@ -67,16 +68,11 @@ def renaming(
         edit = replace(edit, template=template)
         record["chat_template"] = built_in_form(template) or {"text": template}
         edit.notes.append("the chat template is replaced")
-        _check_template(edit, template, reporter)
+        _tell_what_stays(edit, reporter)
     if class_name:
         edit = replace(edit, config_keys=_class_keys(edit, class_name))
         record["tokenizer_class"] = class_name
         edit.notes.append(f"the class is now {quoted(class_name)}")
-    for role, token in roles_of(source.config).items():
-        id_ = tokenizer.ids[token]
-        has_moved = role in new_roles and edit.expected_ids[new_roles[role]] != id_
-        if has_moved and token in _added_by_encoding(tokenizer):
-            reporter.warn(f"the {role} role has moved, but encoding still gives id {id_} for it.")
     return edit
 
 
@@ -94,14 +90,16 @@ def _old_and_new(pairs: Sequence[str], tokens: Collection[str]) -> dict[str, str
     return names
 
 
-def _template_text(given: object) -> str:
+def _template_text(given: object, source: TokenizerFolder) -> str:
+    has_bos = "bos" in outer_tokens(source.tokenizer)
     if not isinstance(given, Mapping):
-        text = load_template(str(given))
+        text = load_template(str(given), has_bos=has_bos)
     elif given.keys() == {"text"}:
         text = given["text"]
     else:
         try:
-            text = load_template(ChatTemplate.model_validate(dict(given)).model_dump())
+            form = ChatTemplate.model_validate(dict(given)).model_dump()
+            text = load_template(form, has_bos=has_bos)
         except ValidationError:
             raise RecipeError(
                 "give the chat template as {name: chatml or chatml-tools, bos: true or false, "
@@ -138,16 +136,12 @@ def _filled(source: TokenizerFolder, path: Path, taken: Collection[str]) -> dict
     return dict(zip(sorted(slots, key=tokenizer.ids.__getitem__), names, strict=False))
 
 
-def _check_template(edit: Edit, template: str, reporter: Reporter) -> None:
+def _tell_what_stays(edit: Edit, reporter: Reporter) -> None:
     config = edit.format_config
-    if warning := check_template(template, config, edit.after.added):
-        reporter.warn(warning)
-    if warning := bos_mismatch(config):
-        reporter.warn(warning)
     if others := [name for name in templates_in(config) if name != "default"]:
-        reporter.warn(f"only the default chat template is replaced, and not {some_of(others)}.")
+        reporter.note(f"only the default chat template is replaced, and not {some_of(others)}.")
     if edit.source.config.get("response_template") and "response_template" not in config:
-        reporter.warn("the response_template described the old chat template, so it is removed.")
+        reporter.note("the response_template described the old chat template, so it is removed.")
 
 
 def _class_keys(edit: Edit, name: str) -> Json:
@@ -181,7 +175,7 @@ def _class_keys(edit: Edit, name: str) -> Json:
 def _check_names(renamed: dict[str, str], tokenizer: FinishedTokenizer) -> None:
     if twice := [name for name, times in Counter(renamed.values()).items() if times > 1]:
         raise RecipeError(f"{some_of(twice)} is given twice. Give each name once.")
-    in_merges = {token for pair in tokenizer.merges for token in (*pair, tokenizer.joined(*pair))}
+    in_merges = renamed.keys() & chain(chain.from_iterable(tokenizer.merges), tokenizer.first_merge)
     for old, new in renamed.items():
         if old not in tokenizer.ids:
             raise RecipeError(f"there is no token {quoted(old)}.{_nearest(old, tokenizer.added)}")
@@ -196,7 +190,7 @@ def _check_names(renamed: dict[str, str], tokenizer: FinishedTokenizer) -> None:
             raise RecipeError(
                 f"{quoted(new)} is id {tokenizer.ids[new]} already. Choose another name."
             )
-        if old in in_merges or old in tokenizer.reachable or old in tokenizer.fallback_tokens:
+        if old in in_merges or len(old) == 1 or old in tokenizer.fallback_tokens:
             raise RecipeError(
                 f"{quoted(old)} is also a symbol or a learned token, which text needs. "
                 "Rename a reserved slot instead."

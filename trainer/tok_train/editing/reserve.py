@@ -2,20 +2,18 @@
 
 from functools import partial
 
-from tok_train.editing.apply import require_consistent
 from tok_train.editing.edit import Edit
 from tok_train.runtime.errors import RecipeError
-from tok_train.runtime.reporting import Reporter
 from tok_train.runtime.text import quoted, some_of
 from tok_train.tokenizer.finished import MOST_IDS
 from tok_train.tokenizer.folder import TokenizerFolder
 from tok_train.tokenizer.slots import is_numbered, slot_name
 from tok_train.tokenizer.transformers_classes import WHISPER, class_named
+from tok_train.verification.gate import require_consistent
 
 
 def reserving(
     source: TokenizerFolder,
-    reporter: Reporter,
     pattern: str,
     first: int,
     count: int | None = None,
@@ -28,7 +26,7 @@ def reserving(
         raise RecipeError(
             f"--pattern {quoted(pattern)} must be printable and hold {{i}}, as '<|extra_{{i}}|>'."
         )
-    require_consistent(source, reporter)
+    require_consistent(source)
     ids = source.tokenizer.ids
     count = count or -len(ids) % (multiple or 1)
     if len(ids) + count > MOST_IDS:
@@ -43,7 +41,7 @@ def reserving(
             f"{source.name} has {some_of(taken)} already. Use --first {free}, or another --pattern."
         )
     if appended and class_named(source.class_name) is WHISPER:
-        reporter.warn(
+        raise RecipeError(
             "Whisper reads every id after <|notimestamps|> as a timestamp, so its models cannot "
             "use these slots. Use `tok-train rename` on a token that you do not need."
         )

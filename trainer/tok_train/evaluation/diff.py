@@ -3,6 +3,8 @@
 import json
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
+from itertools import compress, count
+from operator import ne
 from os.path import commonprefix
 from typing import Any
 
@@ -10,15 +12,35 @@ from tok_train.encoding.text_changes import CorpusChange, matching_ids, token_te
 from tok_train.runtime.errors import TokTrainError
 from tok_train.runtime.json_files import Json
 from tok_train.runtime.results import Answer
+from tok_train.runtime.secrets import without_keys
 from tok_train.runtime.text import counted, printable, some_of
+from tok_train.tokenizer.chat import templates_in
+from tok_train.tokenizer.config import (
+    GENERIC_CLASSES,
+    GENERIC_INPUTS,
+    NO_LIMIT,
+    ROLES,
+    carried_config,
+    role_keys,
+)
 from tok_train.tokenizer.file_names import CONFIG
 from tok_train.tokenizer.finished import FinishedTokenizer
 from tok_train.tokenizer.folder import TokenizerFolder
+from tok_train.tokenizer.normal_form import normal_decoder
 from tok_train.tokenizer.pipeline import flattened
 from tok_train.tokenizer.transformers_classes import class_named
 
 _TOKENS_SHOWN = 8
 _SETTING_WIDTH = 90
+_MORE_MERGES = "merges are appended"
+# The values that transformers takes for keys that a config leaves out, and may write when it saves.
+_CONFIG_DEFAULTS = GENERIC_INPUTS | {
+    "model_max_length": NO_LIMIT,
+    "padding_side": "right",
+    "truncation_side": "right",
+    "errors": "replace",
+    "trim_offsets": True,
+}
 _ADDED_OPTIONS = ("special", "normalized", "lstrip", "rstrip", "single_word")
 
 
@@ -74,6 +96,8 @@ class DiffResult(Answer):
     # Whether a model trained with the old tokenizer can use the new one; and if not, why.
     compatible: bool = False
     incompatibilities: list[str] = field(default_factory=list)
+    # Whether it is compatible, but for merges that follow the old ones, as after `base`.
+    extends: bool = False
     corpora: dict[str, CorpusChange] = field(default_factory=dict)
     # Those of the two that have no exact tokenizer.json, so that the closest one was compared.
     inexact: list[str] = field(default_factory=list)
@@ -89,9 +113,11 @@ class DiffResult(Answer):
             )
         if expectation == "same" and not self.same:
             raise TokTrainError(f"{self.new} is not the same as {self.old}.")
+        reasons = "; ".join(self.incompatibilities)
         if expectation == "compatible" and not self.compatible:
-            reasons = "; ".join(self.incompatibilities)
             raise TokTrainError(f"{self.new} is not compatible with {self.old}: {reasons}.")
+        if expectation == "extends" and not self.extends:
+            raise TokTrainError(f"{self.new} does not extend {self.old}: {reasons}.")
 
 
 def diff_of(old: TokenizerFolder, new: TokenizerFolder) -> DiffResult:
@@ -107,7 +133,7 @@ def diff_of(old: TokenizerFolder, new: TokenizerFolder) -> DiffResult:
     ]
     settled = {each.id for each in renamed}
     pairs: list[tuple[int | None, int | None]] = [
-        *((id_, new_ids.get(id_)) for id_ in before.tokens if id_ not in settled),
+        *((n, new_ids.get(n)) for n in before.tokens if new_ids.get(n) != n and n not in settled),
         *((None, id_) for id_ in after.tokens if id_ not in kept and id_ not in settled),
     ]
     special: list[IdChange] = []
@@ -119,11 +145,11 @@ def diff_of(old: TokenizerFolder, new: TokenizerFolder) -> DiffResult:
                 if old_id is None
                 else (before, before.tokens[old_id])
             )
-            change = IdChange(token_text(side, token), old_id, new_id)
+            change = IdChange(without_keys(token_text(side, token)), old_id, new_id)
             (special if token in before.added or token in after.added else ordinary).append(change)
 
-    both = list(zip(before.merges, after.merges, strict=False))
-    common = next((rank for rank, (one, other) in enumerate(both) if one != other), len(both))
+    shorter = min(len(before.merges), len(after.merges))
+    common = next(compress(count(), map(ne, before.merges, after.merges)), shorter)
     settings = _changed_settings(old, new)
     result = DiffResult(
         old=old.name,
@@ -142,29 +168,34 @@ def diff_of(old: TokenizerFolder, new: TokenizerFolder) -> DiffResult:
     )
     result.incompatibilities = list(_incompatibilities(result, old, new))
     result.compatible = not result.incompatibilities
-    for one, other in ((old, new), (new, old)):
-        if one.is_whole_folder and not one.has(CONFIG) and other.has(CONFIG):
-            result.warnings.append(
-                f"{one.name} has no {CONFIG}, so roles and chat templates are not compared."
-            )
+    result.extends = result.incompatibilities in ([], [_MORE_MERGES])
     return result
 
 
 def _incompatibilities(
     result: DiffResult, old: TokenizerFolder, new: TokenizerFolder
 ) -> Iterator[str]:
-    """Every change but appended tokens, named reserved slots, padding and most of the config."""
+    """Every change but appended tokens, named slots, padding, a new role or a first template."""
     before, after = old.tokenizer, new.tokenizer
     free = old.reserved | before.fillers
     # How a slot is matched may change, since the model has never seen it.
     harmless = {"padding", *(f"options of {token}" for token in free)}
     for change in result.settings:
-        if change.name not in harmless and not change.name.startswith("config."):
+        key = change.name.removeprefix("config.")
+        if key == "tokenizer_class":
+            yield "transformers may give other ids: `tokenizer_class` or a setting of it differs"
+        elif key.removesuffix("_token") in ROLES:
+            if change.old and before.ids[change.old] != after.ids.get(change.new):
+                yield f"the {key.removesuffix('_token')} role has moved or is gone"
+        elif key.startswith("chat_template"):
+            if change.old:
+                yield "the chat template has changed or is gone"
+        elif key == "split_special_tokens" or (key == change.name and key not in harmless):
             yield f"a setting has changed: {change.name}"
-    if old.has(CONFIG) and new.has(CONFIG) and _class_may_change_ids(old, new):
-        yield "transformers may give other ids: `tokenizer_class` or one of its settings differs"
-    if before.merges != after.merges:
+    if result.merges.common_start < result.merges.old:
         yield "the merges differ"
+    elif result.merges.new > result.merges.old:
+        yield _MORE_MERGES
     if changed := [
         token
         for id_, token in before.tokens.items()
@@ -173,27 +204,16 @@ def _incompatibilities(
         yield f"not reserved, but moved, removed or renamed: {some_of(changed)}"
 
 
-def _class_may_change_ids(old: TokenizerFolder, new: TokenizerFolder) -> bool:
-    """For a named class, transformers 5 builds a pipeline of its own, and ignores the file's."""
-    classes = {one: known for one in (old, new) if (known := class_named(one.class_name))}
-    setups = {
-        one: (known.name, [one.config.get(key) for key in known.settings])
-        for one, known in classes.items()
-    }
-    follow_their_files = (one.exact_class_keys() for one in classes)
-    return setups.get(old) != setups.get(new) and not all(follow_their_files)
-
-
 def _changed_settings(old: TokenizerFolder, new: TokenizerFolder) -> list[SettingChange]:
-    shared = [token for token in old.tokenizer.ids if token in new.tokenizer.ids]
-    added = [
-        token for token in shared if token in old.tokenizer.added or token in new.tokenizer.added
-    ]
+    either = old.tokenizer.added_ids | new.tokenizer.added_ids
+    added = [token for token in either if token in old.tokenizer.ids and token in new.tokenizer.ids]
     before, after = (_settings(folder.tokenizer, added) for folder in (old, new))
     # A lone tokenizer.json has no config, which is not the same as an empty one.
-    if old.has(CONFIG) and new.has(CONFIG):
+    if all(one.has(CONFIG) or one.is_whole_folder for one in (old, new)):
         before |= _config(old)
         after |= _config(new)
+    if all(old.tokenizer.framed(pair) == new.tokenizer.framed(pair) for pair in (False, True)):
+        after["post_processor"] = before["post_processor"]
     return [
         SettingChange(name, before.get(name), after.get(name))
         for name in before | after
@@ -202,7 +222,12 @@ def _changed_settings(old: TokenizerFolder, new: TokenizerFolder) -> list[Settin
 
 
 def _settings(tokenizer: FinishedTokenizer, added: list[str]) -> Json:
-    settings: Json = {part: flattened(steps) or None for part, steps in tokenizer.steps.items()}
+    settings: Json = {
+        "normalizer": tokenizer.normalizers or None,
+        "pre_tokenizer": tokenizer.pre_tokenizers or None,
+        "post_processor": tokenizer.post_processors or None,
+        "decoder": normal_decoder(flattened(tokenizer.steps["decoder"])) or None,
+    }
     settings |= {"truncation": tokenizer.truncation, "padding": tokenizer.padding}
     # Some files write "" where others write null.
     settings |= {f"model.{key}": value or None for key, value in tokenizer.model.items()}
@@ -215,12 +240,20 @@ def _settings(tokenizer: FinishedTokenizer, added: list[str]) -> Json:
 
 
 def _config(folder: TokenizerFolder) -> Json:
-    """`added_tokens_decoder` only repeats tokenizer.json."""
-    return {
-        f"config.{key}": value
-        for key, value in folder.config.items()
-        if key != "added_tokens_decoder"
-    }
+    """The config without defaults, and without what only repeats tokenizer.json."""
+    config = carried_config(folder.config, folder.tokenizer.added) | role_keys(folder.roles)
+    config = {key: one for key, one in config.items() if one and one != _CONFIG_DEFAULTS.get(key)}
+    for name, text in templates_in(folder.config).items():
+        config["chat_template" + f".{name}" * (name != "default")] = text
+    if isinstance(config.get("chat_template"), list):
+        del config["chat_template"]
+    # For a named class, transformers 5 builds a pipeline of its own, and ignores the file's.
+    if folder.class_name not in (None, *GENERIC_CLASSES) and not folder.exact_class_keys():
+        known = class_named(folder.class_name)
+        settings = {key: folder.config.get(key) for key in known.settings} if known else {}
+        name = str(folder.class_name).removesuffix("Fast")
+        config["tokenizer_class"] = [name, {key: one for key, one in settings.items() if one}]
+    return {f"config.{key}": value for key, value in config.items()}
 
 
 def _summary(result: DiffResult) -> str:
@@ -246,7 +279,9 @@ def _summary(result: DiffResult) -> str:
         lines += _listed(title, list(map(_token, changes)))
     if not (result.same or result.moved or any(map(_has_moved, result.special_tokens))):
         lines.append("Every token that both have keeps its id.")
-    if result.incompatibilities:
+    if result.extends and not result.compatible:
+        lines.append("It extends the old one: a model needs `embed`, and then fine-tuning.")
+    elif result.incompatibilities:
         lines.append("A model trained with the old tokenizer cannot use the new one:")
         lines += [f"  {reason}" for reason in result.incompatibilities]
     elif not result.same:

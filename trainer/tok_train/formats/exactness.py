@@ -11,6 +11,10 @@ from tok_train.tokenizer.finished import FinishedTokenizer
 Loader = Callable[[str], list[int]]
 
 
+class Note(str):
+    """A caveat that changes no id of a text, such as that the format's user must add BOS."""
+
+
 class OtherAlgorithm(TokTrainError):
     """A valid file whose model is not BPE. The message is the name of its algorithm."""
 
@@ -74,7 +78,7 @@ def require_no_overlap(tokenizer: FinishedTokenizer, same_start: bool) -> None:
 def normalizer_caveats(steps: list[Json]) -> list[str]:
     if not steps:
         return []
-    return [f"it cannot apply the normalizer ({step_names(steps)}): normalize the text first"]
+    return [f"it cannot apply the normalizer ({step_names(steps)}): remove it, or normalize first"]
 
 
 def strip_caveats(tokenizer: FinishedTokenizer) -> list[str]:
@@ -96,7 +100,7 @@ def framing_caveats(tokenizer: FinishedTokenizer) -> list[str]:
     ]
     if not places:
         return []
-    return [f"it does not add BOS or EOS: put {' and '.join(places)} each text yourself"]
+    return [Note(f"it does not add BOS or EOS: put {' and '.join(places)} each text yourself")]
 
 
 def differing(found: Mapping[str, object], expected: Mapping[str, object]) -> list[str]:

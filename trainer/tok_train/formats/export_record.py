@@ -32,13 +32,16 @@ class Original(NamedTuple):
         return cls(tokenizer.id_limit, roles_of(folder.format_config), tokenizer.outline)
 
 
-def export_record(target: TokenizerFolder, original: Original, files: Mapping[str, bytes]) -> bytes:
+def export_record(
+    target: TokenizerFolder, original: Original, files: Mapping[str, bytes], inexact: bool
+) -> bytes:
     """The record of `target` once `files` are exported to it. Earlier exports stay listed."""
     hashes = file_hashes(files)
     with suppress(TokTrainError):
         earlier, listed = read_export_record(target)
         hashes = listed | hashes if earlier == original else hashes
-    return json_bytes({"files": dict(sorted(hashes.items())), **original._asdict()})
+    record = {"files": dict(sorted(hashes.items())), **original._asdict()}
+    return json_bytes(record | ({"inexact": True} if inexact else {}))
 
 
 def read_export_record(folder: TokenizerFolder) -> tuple[Original | None, Json]:

@@ -10,7 +10,7 @@ from typing import Any
 
 from tok_train.formats import exactness, scored_tokens
 from tok_train.formats.agreement import first_difference, import_texts
-from tok_train.formats.exactness import Loader, OtherAlgorithm
+from tok_train.formats.exactness import Loader, Note, OtherAlgorithm
 from tok_train.formats.interface import Format
 from tok_train.formats.parts import Hints, Parts, byte_level_steps, numbered, split_steps
 from tok_train.runtime.errors import Inexact, RecipeError, import_extra
@@ -21,9 +21,10 @@ from tok_train.tokenizer.chat import templates_in
 from tok_train.tokenizer.config import roles_of
 from tok_train.tokenizer.finished import FinishedTokenizer
 from tok_train.tokenizer.hard_texts import texts_with_added_tokens
+from tok_train.tokenizer.normal_form import byte_level_patterns
 from tok_train.tokenizer.parsing import merge_pairs
 from tok_train.tokenizer.pipeline import split_step
-from tok_train.tokenizer.presets import PATTERNS, byte_level_patterns
+from tok_train.tokenizer.presets import PATTERNS
 
 GGUF = "tokenizer.gguf"
 PROGRAM = "llama-tokenize"
@@ -51,7 +52,8 @@ _SPECIAL_BY_NAME = re.compile(
     r"<(/s|eos|EOT|PAD|REPO|reponame|end_of_(turn|utterance)|turn\||\|tool_response)>|_<EOT>"
     r"|▁?<(PRE|MID|SUF)>|\[(EOS|EOT|PAD)\]|<fim[-_](prefix|middle|suffix|pad)>|<fim-repo>"
     r"|<\|((fim_|code_)?(prefix|middle|suffix)|fim_(pad|repo)|file_sep|repo_name)\|>"
-    r"|<\|(end|endoftext|end_of_text|eo[mt]_id|im_end)\|>"
+    r"|<\|(end|endoftext|end_of_text|eot|eo[mt]_id|im_end|ifm\|im_end)\|>|\[e~\["
+    r"|<\|plamo:(fim_(prefix|middle|suffix)|file_separator)\|>"
     r"|<\|(calls?|channel|constrain|flush|message|return|start)\|>"
     r"|<\uff5c(end▁of▁sentence|fim▁(begin|end|hole))\uff5c>"
 )
@@ -83,7 +85,9 @@ class Gguf(Format):
             exactness.require_plain_model(tokenizer)
             caveats = exactness.normalizer_caveats(tokenizer.normalizers)
             caveats += exactness.strip_caveats(tokenizer)
-            caveats.append("llama.cpp may split differently at letters that are new in Unicode 16")
+            caveats.append(
+                Note("llama.cpp may split differently at letters that are new in Unicode 16")
+            )
         else:
             # llama.cpp finds added tokens in the raw text; `tokenizers` may normalize it first.
             normalized = [token for token, entry in tokenizer.added.items() if entry["normalized"]]
@@ -187,7 +191,7 @@ class Gguf(Format):
         """The value of `tokenizer.ggml.pre`."""
         if not tokenizer.byte_level:
             return "default"
-        patterns = byte_level_patterns(tokenizer)
+        patterns = byte_level_patterns(tokenizer.pre_tokenizers)
         if name := _SPLIT_NAMES.get((tuple(patterns), tokenizer.ignore_merges)):
             return name
         reason = "has only its built-in splits, and this is not one of them"
@@ -243,6 +247,10 @@ def _add_roles(writer: Any, tokenizer: FinishedTokenizer, config: Json) -> None:
     for role, key in _ROLE_KEYS.items():
         if role in ids:
             writer.add_uint32(f"tokenizer.ggml.{key}_token_id", ids[role])
+    # llama.cpp also stops at the ends of a turn and of a message.
+    others = [id_ for id_ in config.get("stop_ids", ()) if id_ != ids.get("eos")]
+    for key, id_ in zip(("eot", "eom"), others, strict=False):
+        writer.add_uint32(f"tokenizer.ggml.{key}_token_id", id_)
 
 
 def _llama_cpp(path: Path) -> Loader:

@@ -31,7 +31,9 @@ class TokenChange:
 
     def applied_to_ids(self, ids: Json) -> Json:
         """A mapping of tokens to ids, with the new names and the appended tokens."""
-        return {self.new_name(token): id_ for token, id_ in ids.items()} | self.appended
+        if not self.renamed:
+            return ids | self.appended
+        return dict(zip(map(self.renamed.get, ids, ids), ids.values(), strict=True)) | self.appended
 
     def applied_to_vocab(self, vocab: Json) -> Json:
         """The same for a BPE model's vocabulary, which cannot always take the appended tokens.
@@ -81,6 +83,7 @@ class Format(Reader, ABC):
     def check(self, tokenizer: FinishedTokenizer, config: Json) -> list[str]:
         """Refuse what the format cannot express, and return caveats: what its user must do.
 
+        Each caveat but a `Note` means other ids for some text, and needs `--inexact`.
         This also runs before training, on a tokenizer that has no merges yet.
         """
         return []

@@ -113,12 +113,14 @@ class Parts:
             raise Inexact(f"{quoted(token)} would have both the ids {self.ids[token]} and {id_}")
         self.added[token] = self.added.get(token, added_token(token)) | flags
 
-    def restore(self, original: Original) -> None:
-        """Take the added tokens, roles and size of the tokenizer that was exported."""
-        for entry in original.tokenizer.added.values():
+    def restore(self, original: Original, keeps_split: bool) -> None:
+        """Take all that the format cannot hold from the tokenizer that was exported."""
+        tokenizer = original.tokenizer
+        split = {"pre_tokenizer": self.steps.get("pre_tokenizer")} if keeps_split else {}
+        self.steps, self.options, self.added = tokenizer.steps | split, tokenizer.model, {}
+        for entry in tokenizer.added.values():
             self._declare(entry, entry["id"])
-        self.roles |= original.roles
-        self.least_size = original.vocab_size
+        self.roles, self.least_size = dict(original.roles), original.vocab_size
 
     def follow(self, hints: Hints) -> None:
         """Take added tokens, roles, and whether to add BOS and EOS, from the user and config."""

@@ -6,18 +6,23 @@ from tok_train.runtime.errors import Inexact
 from tok_train.runtime.text import quoted
 from tok_train.tokenizer.presets import PATTERNS, is_preset
 
+# General categories and scripts, but not the POSIX classes, which the two engines define otherwise.
 _SHARED_PROPERTIES = (
-    "L[ultmo]?|M[nce]?|N[dlo]?|P[cdseifo]?|S[mcko]?|Z[slp]?|C[cf]|Latin|Greek|Cyrillic|Arabic|"
-    "Hebrew|Devanagari|Thai|Han|Hiragana|Katakana|Hangul"
+    r"L[ultmo]?|M[nce]?|N[dlo]?|P[cdseifo]?|S[mcko]?|Z[slp]?|C[cf]|Yi|"
+    r"(?!(?:Alnum|Alpha|Blank|Cntrl|Digit|Graph|Lower|Print|Punct|Space|Upper|Word|Any)\}|In_)"
+    r"[A-Z][a-z]{2,}(?:_[A-Z][a-z]+)*"
 )
 _ESCAPE = (
     rf"\\[pP]\{{(?:{_SHARED_PROPERTIES})\}}|\\[sSdDrntf]|\\x[0-7][0-9a-fA-F]|"
     r"\\x\{[0-9a-fA-F]+\}|\\u[0-9a-fA-F]{4}|\\[!-/:;=?@\[-^`{-~]"
 )
+_MEMBERS = rf"(?:{_ESCAPE}|(?!&&|--|~~)[^\\\[\]])+"
+# A flat class, or its intersection with another, as in Kimi's [\p{L}&&[^\p{Han}]].
+_CLASS = rf"\[\^?{_MEMBERS}\]|\[(?!\^){_MEMBERS}&&\[\^?{_MEMBERS}\]\]"
 # The syntax that is known to mean the same in both engines. (?i:...) may not hold ss, st, ff, fi
 # or fl, for which Oniguruma also matches ß and ligatures.
 _SHARED_SYNTAX = re.compile(
-    rf"(?P<atom>{_ESCAPE}|\[\^?(?:{_ESCAPE}|(?!&&|--|~~)[^\\\[\]])+\]|[^\\\[\](){{}}|*+?^$])"
+    rf"(?P<atom>{_ESCAPE}|{_CLASS}|[^\\\[\](){{}}|*+?^$])"
     r"|(?P<caseless>\(\?i:(?:(?!(?i:s[st]|f[fil]))[a-zA-Z'|]|\[[a-zA-Z]+\])+\))"
     r"|(?P<look>\(\?[=!])|(?P<open>\(\?[:>]|\((?!\?))|(?P<close>\))|(?P<choice>\|)"
     r"|(?P<repeat>(?:[*+?][?+]?|\{\d+,\d*\}\??|\{\d+\})(?![*+?{]))"

@@ -4,20 +4,19 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from importlib import import_module
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from tok_train.formats import READ_ONLY, WRITABLE
 from tok_train.formats.agreement import first_difference, within_caveats
-from tok_train.formats.exactness import OtherAlgorithm, step_names
-from tok_train.formats.export_record import Original
+from tok_train.formats.exactness import Note, OtherAlgorithm
 from tok_train.formats.interface import Format, Reader
 from tok_train.formats.parts import Hints, Parts
 from tok_train.runtime.errors import Inexact, RecipeError, TokTrainError, library_errors
 from tok_train.runtime.json_files import Json
-from tok_train.runtime.reporting import Reporter
 from tok_train.runtime.scratch import Files
 from tok_train.runtime.text import quoted
 from tok_train.tokenizer.finished import FinishedTokenizer
+from tok_train.tokenizer.folder import TokenizerFolder
 from tok_train.tokenizer.hard_texts import probe_texts
 
 # Enough to get past the special tokens that a tekken.json may list first.
@@ -75,11 +74,11 @@ def read_format(
     try:
         with library_errors(unreadable):
             parts = readers()[name].read(path, hints)
+            if hints.original:
+                parts.restore(hints.original, keeps_split=hints.split is not None)
             parts.follow(hints)
             tokenizer = parts.tokenizer()
             _ = tokenizer.loaded
-            if hints.original:
-                parts.warnings += _lost_steps(hints.original, tokenizer)
         if reasons := "; ".join(parts.differences):
             if not inexact:
                 raise Inexact(
@@ -98,57 +97,27 @@ def read_format(
     return parts, tokenizer
 
 
-def _lost_steps(original: Original, tokenizer: FinishedTokenizer) -> Iterator[str]:
-    """A warning if the imported `tokenizer` lacks pipeline steps of the one that was exported."""
-    source = original.tokenizer
-    kept = {step["type"] for step in tokenizer.normalizers}
-    lost = []
-    if steps := [step for step in source.normalizers if step["type"] not in kept]:
-        lost.append(f"normalizer ({step_names(steps)})")
-    if not tokenizer.pre_tokenizers and source.pre_tokenizers and source.pipeline.space_marker():
-        lost.append("Metaspace rule for leading spaces")
-    if source.framing != tokenizer.framing:
-        lost.append("post-processor")
-    if lost:
-        yield (
-            f"it lacks the {' and the '.join(lost)} of the tokenizer that it was exported from, so "
-            "a text can get other ids than there. That tokenizer's own tokenizer.json is exact."
-        )
+class Caveats(NamedTuple):
+    # Why the format gives other ids for some text; and what else its user must know.
+    differences: list[str]
+    notes: list[str]
 
 
-def check_format(name: str, tokenizer: FinishedTokenizer, config: Json) -> list[str]:
-    """Refuse a format that cannot be exact for this tokenizer, or return its caveats."""
+def check_format(name: str, tokenizer: FinishedTokenizer, config: Json) -> Caveats:
+    """Refuse a format that cannot hold this tokenizer, or return its caveats."""
     with _refusing(name):
-        return [f"{name}: {caveat}." for caveat in FORMATS[name].check(tokenizer, config)]
+        caveats = FORMATS[name].check(tokenizer, config)
+    return Caveats(
+        [f"{name} gives other ids, since {one}." for one in caveats if not isinstance(one, Note)],
+        [f"{name}: {one}." for one in caveats if isinstance(one, Note)],
+    )
 
 
-def render_format(
-    name: str,
-    tokenizer: FinishedTokenizer,
-    config: Json,
-    title: str,
-    reporter: Reporter | None = None,
-) -> dict[str, bytes]:
-    """The files of a format, once its own loader has agreed with the tokenizer.
-
-    Args:
-        name: A key of FORMATS.
-        tokenizer: What to write.
-        config: Its tokenizer_config.json, for the roles and chat templates.
-        title: Its name, for formats that store one.
-        reporter: If given, an external loader is run too, with a note if it is not installed.
-    """
+def render_format(name: str, folder: TokenizerFolder) -> dict[str, bytes]:
+    """The files of a format. The gate then compares them in their loader."""
     with _refusing(name):
-        FORMATS[name].check(tokenizer, config)
-        files = FORMATS[name].render(tokenizer, config, title)
-        if not FORMATS[name].has_external_loader:
-            try_loader(name, files, tokenizer)
-        elif reporter:
-            try:
-                try_loader(name, files, tokenizer)
-            except RecipeError as missing:
-                reporter.note(f"the file was not tried in its loader: {missing}")
-    return files
+        FORMATS[name].check(folder.tokenizer, folder.format_config)
+        return FORMATS[name].render(folder.tokenizer, folder.format_config, folder.title)
 
 
 def try_loader(

@@ -85,7 +85,7 @@ def spaces_of(tokenizer: FinishedTokenizer) -> Spaces:
     unprefixing = unprefixing_step(unprefixed_tokens(tokenizer))
     if not steps and normalizers[-3:] == [PREPEND, unprefixing, REPLACE]:
         return Spaces("always", False, False, normalizers[:-3])
-    if not steps and normalizers[-2:] in ([PREPEND, REPLACE], [REPLACE, PREPEND]):
+    if not steps and normalizers[-2:] == [PREPEND, REPLACE]:
         return Spaces("always", False, False, normalizers[:-2])
     if not steps and normalizers[-1:] == [REPLACE]:
         return Spaces("never", False, False, normalizers[:-1])

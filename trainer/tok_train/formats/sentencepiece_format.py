@@ -8,7 +8,7 @@ from typing import Any
 
 from tok_train.formats import exactness, scored_tokens, tiktoken_format
 from tok_train.formats.agreement import first_difference, import_texts
-from tok_train.formats.exactness import Loader, OtherAlgorithm
+from tok_train.formats.exactness import Loader, Note, OtherAlgorithm
 from tok_train.formats.interface import Format, TokenChange
 from tok_train.formats.parts import Hints, Parts
 from tok_train.formats.scored_tokens import PREPEND, REPLACE, SPACE, TokenType, removing
@@ -42,7 +42,7 @@ class SentencePiece(Format):
                 "gives one for each. Set model.byte_fallback: true"
             )
         if tokenizer.specials:
-            caveats.append("it never reads a special token from text: add special tokens by id")
+            caveats.append(Note("it never reads a special token from text: add them by id"))
         return caveats + exactness.framing_caveats(tokenizer)
 
     def render(self, tokenizer: FinishedTokenizer, config: Json, title: str) -> dict[str, bytes]:

@@ -7,7 +7,8 @@ from pathlib import Path
 from tok_train.formats import tiktoken_format
 from tok_train.formats.interface import Reader
 from tok_train.formats.parts import Hints, Parts, numbered
-from tok_train.runtime.json_files import read_json
+from tok_train.runtime.errors import Inexact
+from tok_train.runtime.json_files import parse_json
 
 # The format fixes these names for its early versions, whose files list none.
 _EARLY_SPECIALS = (
@@ -27,7 +28,11 @@ class Tekken(Reader):
 
     def read(self, path: Path, hints: Hints) -> Parts:
         hints.require_no_split()
-        content = read_json(path)
+        if isinstance(content := parse_json(path.read_bytes(), path), list):
+            raise Inexact(
+                "it is a bare list of ranks, as Megatron has, whose split and special tokens are "
+                "in the program. Import the model's tokenizer.json or tekken.json"
+            )
         config = content["config"]
         first = config["default_num_special_tokens"]
         # The file lists more tokens than the model uses.

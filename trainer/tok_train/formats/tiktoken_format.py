@@ -7,7 +7,7 @@ from pathlib import Path
 
 from tok_train.formats import exactness
 from tok_train.formats.agreement import first_difference, import_texts
-from tok_train.formats.exactness import Loader
+from tok_train.formats.exactness import Loader, Note
 from tok_train.formats.interface import Format, TokenChange
 from tok_train.formats.parts import Hints, Parts, byte_level_steps, split_steps
 from tok_train.formats.ranks import merge_ranks, merges_from_ranks
@@ -18,8 +18,8 @@ from tok_train.runtime.scratch import Files
 from tok_train.runtime.text import quoted, some_of
 from tok_train.tokenizer.byte_alphabet import from_stand_ins, to_stand_ins
 from tok_train.tokenizer.finished import MOST_IDS, FinishedTokenizer
+from tok_train.tokenizer.normal_form import byte_level_patterns
 from tok_train.tokenizer.pipeline import split_step
-from tok_train.tokenizer.presets import byte_level_patterns
 
 RANKS, SETTINGS = "tokenizer.tiktoken", "tiktoken.json"
 
@@ -30,13 +30,13 @@ class Tiktoken(Format):
 
     def check(self, tokenizer: FinishedTokenizer, config: Json) -> list[str]:
         import_extra("tiktoken", "export")
-        tiktoken_pattern(byte_level_patterns(tokenizer))
+        tiktoken_pattern(byte_level_patterns(tokenizer.pre_tokenizers))
         exactness.require_plain_model(tokenizer)
         exactness.require_no_overlap(tokenizer, same_start=True)
         _require_every_byte(tokenizer)
         caveats = exactness.normalizer_caveats(tokenizer.normalizers)
         if plain := [token for token in tokenizer.added if token not in tokenizer.specials]:
-            caveats.append(f"it treats {some_of(plain)} as special: pass them in allowed_special")
+            caveats.append(Note(f"it treats {some_of(plain)} as special: pass allowed_special"))
         return caveats + exactness.strip_caveats(tokenizer) + exactness.framing_caveats(tokenizer)
 
     def render(self, tokenizer: FinishedTokenizer, config: Json, title: str) -> dict[str, bytes]:
@@ -59,7 +59,7 @@ class Tiktoken(Format):
         ]
         settings = {
             "name": title,
-            "pat_str": tiktoken_pattern(byte_level_patterns(tokenizer)),
+            "pat_str": tiktoken_pattern(byte_level_patterns(tokenizer.pre_tokenizers)),
             "special_tokens": tokenizer.added_ids,
         }
         return {RANKS: b"".join(lines), SETTINGS: json_bytes(settings)}
@@ -107,8 +107,6 @@ class Tiktoken(Format):
         parts = parts_of(ranks, pattern)
         parts.least_size = size
         if hints.special_tokens is None:
-            if hints.original:
-                parts.restore(hints.original)
             for token, id_ in settings.get("special_tokens", {}).items():
                 parts.add(token, id_)
             if not settings and not hints.config.get("added_tokens_decoder"):

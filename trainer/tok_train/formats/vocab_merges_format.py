@@ -7,8 +7,7 @@ from pathlib import Path
 from tokenizers.models import BPE
 
 from tok_train.formats import exactness
-from tok_train.formats.exactness import Loader
-from tok_train.formats.export_record import Original
+from tok_train.formats.exactness import Loader, Note
 from tok_train.formats.interface import Format, TokenChange
 from tok_train.formats.parts import Hints, Parts, byte_level_steps, split_steps
 from tok_train.formats.scored_tokens import SPACE
@@ -19,8 +18,8 @@ from tok_train.runtime.text import quoted, some_of
 from tok_train.tokenizer.byte_alphabet import BYTE_ALPHABET, FALLBACK_TOKENS, STAND_IN
 from tok_train.tokenizer.config import role_keys, roles_of
 from tok_train.tokenizer.finished import FinishedTokenizer
+from tok_train.tokenizer.normal_form import splits_with
 from tok_train.tokenizer.pipeline import TO_BYTES, joined, space_decoder
-from tok_train.tokenizer.presets import splits_with
 from tok_train.tokenizer.transformers_classes import CLIP, CLIP_STEPS, CLIP_SUFFIX, TokenizerClass
 
 VOCAB, MERGES = "vocab.json", "merges.txt"
@@ -49,7 +48,7 @@ class VocabMerges(Format):
                 "Use model.alphabet: bytes"
             )
         caveats = exactness.normalizer_caveats(tokenizer.normalizers)
-        if not splits_with(tokenizer, "gpt2"):
+        if not splits_with(tokenizer.pre_tokenizers, "gpt2"):
             caveats.append(
                 "it carries no pre-tokenizer, and most loaders assume GPT-2's, which is not this "
                 "tokenizer's: give them the one in tokenizer.json"
@@ -57,7 +56,7 @@ class VocabMerges(Format):
         if options := [option for option in _MODEL_OPTIONS if tokenizer.model.get(option)]:
             caveats.append(f"it carries no model options: set {', '.join(options)} when loading it")
         if tokenizer.added:
-            caveats.append(f"it does not mark {some_of(tokenizer.added, 3)} as added: declare them")
+            caveats.append(Note(f"it does not mark {some_of(tokenizer.added, 3)} as added tokens"))
         return caveats + exactness.framing_caveats(tokenizer)
 
     def render(self, tokenizer: FinishedTokenizer, config: Json, title: str) -> dict[str, bytes]:
@@ -97,7 +96,8 @@ class VocabMerges(Format):
         """`tokenizers` is this format's own loader, so there is nothing to compare it with."""
         ids, merges = BPE.read_file(*map(str, _both_files(path)))
         if hints.original:
-            return _as_exported(Parts(ids, merges, {}), hints.original, hints.split)
+            byte_level = hints.original.tokenizer.byte_level
+            return Parts(ids, merges, _steps(hints.split or "none", byte_level, adds_space=False))
         if hints.tokenizer_class is CLIP:
             hints.require_no_split()
             roles = _roles(CLIP, hints.config, ids)
@@ -112,7 +112,11 @@ class VocabMerges(Format):
         byte_level = STAND_IN[ord(" ")] in symbols and symbols <= set(BYTE_ALPHABET)
         named = hints.tokenizer_class
         known = named if named and named.split else None
-        split = hints.split if hints.split is not None else (known and known.split) or "gpt2"
+        if (split := known.split if known and hints.split is None else hints.split) is None:
+            raise RecipeError(
+                "these files do not say how text is split. Give the split to `tok-train import "
+                "PATH -o DIR --split PRESET|REGEX`, then use DIR. GPT-2 needs `--split gpt2`."
+            )
         adds_space = bool(hints.config.get("add_prefix_space"))
         parts = Parts(ids, merges, _steps(split, byte_level, adds_space))
         if known:
@@ -123,12 +127,6 @@ class VocabMerges(Format):
             fallback = ids.keys() >= set(FALLBACK_TOKENS)
             parts.options = {"unk_token": roles.get("unk"), "byte_fallback": fallback}
             parts.options["fuse_unk"] = fallback
-        if hints.split is None and not known:
-            _require_gpt2_split(parts.tokenizer())
-            parts.warnings.append(
-                "these files do not say how text is split, so GPT-2's split is used, which fits "
-                "every token. `tok-train import --split` sets another."
-            )
         if hints.special_tokens is None and not roles:
             parts.warnings += _unexplained_tokens(parts.tokenizer())
         return parts
@@ -150,15 +148,6 @@ def _word_with_separator(tokenizer: FinishedTokenizer) -> str | None:
 def _roles(known: TokenizerClass | None, config: Json, ids: dict[str, int]) -> dict[str, str]:
     named = roles_of(role_keys(known.roles if known else {}) | config)
     return {role: token for role, token in named.items() if token in ids}
-
-
-def _as_exported(parts: Parts, original: Original, split: str | None) -> Parts:
-    parts.steps, parts.options = original.tokenizer.steps, original.tokenizer.model
-    parts.restore(original)
-    if split is not None:
-        steps = _steps(split, parts.tokenizer().byte_level, adds_space=False)
-        parts.steps["pre_tokenizer"] = steps["pre_tokenizer"]
-    return parts
 
 
 def _unexplained_tokens(tokenizer: FinishedTokenizer) -> Iterator[str]:
@@ -188,22 +177,3 @@ def _steps(split: str, byte_level: bool, adds_space: bool) -> Json:
         return byte_level_steps(steps)
     in_one_step = TO_BYTES | {"use_regex": True, "add_prefix_space": adds_space}
     return byte_level_steps([]) | {"pre_tokenizer": in_one_step}
-
-
-def _require_gpt2_split(tokenizer: FinishedTokenizer) -> None:
-    """A learned token that GPT-2's split always cuts proves that another split was used."""
-
-    def fits(token: str) -> bool:
-        # "'l" is only the middle of a word, as in "we'll".
-        texts = (f"{tokenizer.text_of(token)}{after}" for after in ("", "e", "l"))
-        return any(token in word for text in texts for word in tokenizer.words(text))
-
-    misfits = [t for t in tokenizer.first_merge if tokenizer.text_of(t) and not fits(t)]
-    if misfits or not tokenizer.byte_level:
-        reason = (
-            f"GPT-2's would cut {some_of(misfits, 3)}" if misfits else "they are not byte-level"
-        )
-        raise RecipeError(
-            f"these files do not say how text is split, and {reason}. "
-            "Give the split to `tok-train import PATH -o DIR --split PRESET|REGEX`, then use DIR."
-        )

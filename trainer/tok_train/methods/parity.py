@@ -4,10 +4,11 @@ tests/helpers/naive_parity.py states the rules simply, and merging/picking.py ru
 """
 
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from itertools import compress
 from pathlib import Path
 
+from tok_train.corpus.batch import Batch
 from tok_train.corpus.sources.arguments import resolve_corpus
 from tok_train.corpus.sources.parallel_text import default_reference, language_files, read_parallel
 from tok_train.counting.corpus_count import counting
@@ -15,6 +16,7 @@ from tok_train.counting.counted import Counted
 from tok_train.counting.inputs import find_inputs
 from tok_train.counting.mixing import WeightedSource
 from tok_train.counting.words import Words
+from tok_train.encoding.text_encoder import TextEncoder
 from tok_train.merging.intake import Intake
 from tok_train.merging.merger import Advance, Merger
 from tok_train.merging.picking import HELD_BACK, IS_EXHAUSTED, MERGES, new_picker
@@ -34,8 +36,6 @@ from tok_train.tokenizer.finished import FinishedTokenizer
 
 _KEY = ("parity",)
 _DEV_KEY = ("parity", "dev")
-# The last merges can leave a language above the target by less than the printed table shows.
-_TOLERANCE = 0.005
 
 
 class Parity(Method):
@@ -60,7 +60,7 @@ class Parity(Method):
                 raise KeyProblem(_DEV_KEY, str(error)) from None
             self._reference = _reference(settings, list(files), self._dev_files)
             if any(one.ratio for one in sources):
-                reporter.warn("`parity.dev` is set, so the sources' `ratio` is not used.")
+                raise KeyProblem(_DEV_KEY, "with this, no source's `ratio` is used. Remove those.")
         elif settings.target or settings.reference:
             raise KeyProblem(
                 (*_KEY, "target" if settings.target else "reference"),
@@ -71,15 +71,22 @@ class Parity(Method):
 
         languages = list(self._dev_lines or self._ratios)
         if len(languages) == 1:
-            reporter.warn(f"`parity` has one language, {languages[0]}, so it can balance nothing.")
+            raise KeyProblem(
+                _KEY, f"{languages[0]} is the only language, so nothing can be balanced. Add one."
+            )
         if settings.target:
             unused = {"after", "window", "alpha"}
             for key in settings.model_dump(include=unused, exclude_defaults=True):
-                reporter.warn(f"`parity.target` is set, so `parity.{key}` is not used.")
+                raise KeyProblem((*_KEY, key), "with `parity.target`, this is not used. Remove it.")
         elif others := dict.fromkeys(n for n in map(_language, sources) if n not in languages):
             lacking = "dev file" if settings.dev else "`ratio`"
-            # With `after: 0`, these sources are read but never used, so that gets a warning.
-            (reporter.note if settings.after else reporter.warn)(
+            if not settings.after:
+                raise KeyProblem(
+                    _KEY,
+                    f"{', '.join(others)}: no {lacking}, so nothing would be learned from this "
+                    "text. Give it one, or set `parity.target` or `parity.after`.",
+                )
+            reporter.note(
                 f"{', '.join(others)}: no {lacking}, so this text counts only in the first "
                 f"{settings.after:,} merges (`parity.after`)."
             )
@@ -95,10 +102,20 @@ class Parity(Method):
         learned = learn_merges(vocabulary, counted, resources, schedule=schedule)
         schedule.outcome.tell(self._settings, job.reporter)
         self._outcome = schedule.outcome
-        return replace(learned, manifest={"parity": schedule.outcome.for_manifest()})
+        return learned
 
     def extras(self, vocabulary: Vocabulary, ids: Arrangement, result: FinishedTokenizer) -> Extras:
-        return Extras(summary=[self._outcome.summary()])
+        """The dev text is measured here, since later methods change the merges."""
+        outcome = self._outcome
+        if self._dev_lines:
+            encoder = TextEncoder(result)
+            tokens = {
+                name: len(encoder.encode(Batch.of([line.encode() for line in lines])).ids)
+                for name, lines in self._dev_lines.items()
+            }
+            relative = {name: one / max(tokens[self._reference], 1) for name, one in tokens.items()}
+            outcome = replace(outcome, relative=relative)
+        return Extras({}, {"parity": outcome.for_manifest()}, [outcome.summary()])
 
     def _dev_words(self, job: Job, resources: Resources) -> dict[str, Words]:
         if not self._dev_lines:
@@ -125,7 +142,7 @@ class _Outcome:
     held_back: list[str]
     # With a dev set: each language's tokens over those of the reference.
     reference: str
-    relative: dict[str, float]
+    relative: dict[str, float] = field(default_factory=dict)
 
     def for_manifest(self) -> Json:
         keys: Json = {"merges": self.merges, "exhausted": self.exhausted}
@@ -149,7 +166,7 @@ class _Outcome:
                 "from then on. Add text, or lower `model.min_word_count` or `model.min_frequency`."
             )
         if settings.target:
-            self._tell_of_target(settings.target, reporter)
+            self._tell_of_target(reporter)
         elif not any(self.merges.values()):
             reporter.warn(
                 "the pooled start made all the merges, so `parity` changed nothing. "
@@ -161,18 +178,8 @@ class _Outcome:
                 "that were better off. To prevent that, set `parity.window: 0`."
             )
 
-    def _tell_of_target(self, target: float, reporter: Reporter) -> None:
+    def _tell_of_target(self, reporter: Reporter) -> None:
         reference, given = self.reference, sum(self.merges.values())
-        missed = [
-            f"{name} {value:.2f}"
-            for name, value in self.relative.items()
-            if value > target + _TOLERANCE
-        ]
-        if missed:
-            reporter.warn(
-                f"`parity.target: {target:g}` was missed. Dev tokens over those of {reference}: "
-                f"{', '.join(missed)}. Raise the target, or add text in these languages."
-            )
         if given:
             reporter.note(
                 f"`parity.target` gave {given:,} of {given + self.pooled_merges:,} merges to "
@@ -230,15 +237,12 @@ class _WorstOffFirst(Schedule):
         merger.learn(count, advance)
 
         merges = picker.column(MERGES)[: len(names)].tolist()
-        tokens = intake.lengths(merger.saved)[judged].tolist()
-        relative = [one / max(tokens[reference], 1) for one in tokens]
         self.outcome = _Outcome(
             merges=dict(zip(names, merges, strict=True)),
             pooled_merges=len(merger.merges()) - sum(merges),
             exhausted=list(compress(names, picker.column(IS_EXHAUSTED))),
             held_back=list(compress(names, picker.column(HELD_BACK))),
             reference=self._reference,
-            relative=dict(zip(names, relative, strict=True)) if self.held_out else {},
         )
 
 

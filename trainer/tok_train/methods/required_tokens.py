@@ -22,6 +22,7 @@ from tok_train.runtime.resources import Resources
 from tok_train.runtime.text import quoted, some_of
 from tok_train.runtime.text_files import read_lines
 from tok_train.tokenizer.affixes import Affixes
+from tok_train.tokenizer.normal_form import for_learning
 from tok_train.tokenizer.pipeline import bare_tokenizer, normalized, pre_tokenized
 
 _KEY = ("required_tokens",)
@@ -53,7 +54,7 @@ class Required(Method):
         return list(self._files.items())
 
     def adjust(self, start: StartingPoint) -> StartingPoint:
-        pipeline = start.pipeline.for_learning()
+        pipeline = for_learning(start.pipeline)
         steps = start.exported_pre_tokenizers or pipeline.pre_tokenizers
         cutter = bare_tokenizer(**replace(pipeline, pre_tokenizers=steps).parts())
         spelling = Spelling(pipeline.byte_level, Affixes())

@@ -13,15 +13,16 @@ from tok_train.methods.method import Method
 from tok_train.planning.job import Job
 from tok_train.planning.starting_point import StartingPoint
 from tok_train.recipe import schema
-from tok_train.recipe.steps import check_regex
+from tok_train.recipe.steps import check_split
 from tok_train.runtime.budget import TooLarge
 from tok_train.runtime.errors import KeyProblem, TokTrainError
 from tok_train.runtime.resources import Resources
 from tok_train.tokenizer.byte_alphabet import BYTE_ALPHABET
 from tok_train.tokenizer.pipeline import TO_BYTES, Pipeline, bare_tokenizer, split_step
-from tok_train.tokenizer.presets import with_digits
+from tok_train.tokenizer.presets import DIGIT_RULES, with_digits
 
 _KEY = ("superwords",)
+_DEFAULT_PATTERN = schema.Superwords.model_fields["pattern"].default
 
 
 class Superwords(Method):
@@ -34,8 +35,9 @@ class Superwords(Method):
         if not steps or steps[-1]["type"] != "ByteLevel" or start.pipeline.space_marker():
             raise KeyProblem(_KEY, "this needs `alphabet: bytes`, and no Metaspace.")
         given = self._settings.pattern
-        check_regex(given, (*_KEY, "pattern"))
-        pattern = with_digits(given, self._digits) if self._digits else given
+        check_split(given, (*_KEY, "pattern"))
+        rule = self._digits or _digit_rule(start.pipeline) * (given == _DEFAULT_PATTERN)
+        pattern = with_digits(given, rule) if rule else given
         if not pattern:
             raise KeyProblem(
                 (*_KEY, "pattern"),
@@ -94,6 +96,13 @@ class Superwords(Method):
         restrictions = Restrictions(settings.merges, settings.max_words, min_word_count=1)
         learned = learn_merges(vocabulary, counted, resources, restrictions)
         return replace(learned, manifest={"superword_sources": counted.describe_sources()})
+
+
+def _digit_rule(pipeline: Pipeline) -> str:
+    """The rule by which a pipeline cuts numbers, or "" if it has none of ours."""
+    groups = _digit_groups(pipeline)
+    rules = {name: Pipeline([], [split_step(one)], []) for name, one in DIGIT_RULES.items()}
+    return next((name for name, one in rules.items() if _digit_groups(one) == groups), "")
 
 
 def _digit_groups(pipeline: Pipeline) -> list[str]:

@@ -44,9 +44,12 @@ def review_corpus(plan: Plan, inputs: Inputs, context: ReadContext) -> dict[int,
             words = _marked_words(batch.text[:_SEARCHED_BYTES].tobytes()) if cuts_marks else []
             if word := next(filter(is_cut, words), None):
                 cuts_marks = False
+                advice = "The qwen35 preset keeps them whole, as does o200k, which GGUF lacks."
+                if plan.recipe.base:
+                    advice = "The base fixes that, so only a new tokenizer can keep them whole."
                 context.reporter.warn(
                     f"this pre_tokenizer cuts words such as {word} (in {source.label}) at each "
-                    "vowel sign or combining mark. The o200k preset keeps them whole."
+                    f"vowel sign or combining mark. {advice}"
                 )
     return read
 

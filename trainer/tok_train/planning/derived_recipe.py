@@ -22,7 +22,7 @@ from tok_train.tokenizer.finished import FinishedTokenizer
 from tok_train.tokenizer.folder import TokenizerFolder
 from tok_train.tokenizer.pipeline import TO_BYTES, flattened, split_step
 from tok_train.tokenizer.presets import PRESETS
-from tok_train.tokenizer.transformers_classes import decoder_without_class
+from tok_train.tokenizer.transformers_classes import decoder_without_class, outer_tokens
 
 _AFFIXES = ("continuing_subword_prefix", "end_of_word_suffix")
 _COMMENTS = {
@@ -39,7 +39,7 @@ def recipe_from(source: TokenizerFolder, reporter: Reporter) -> str:
     recipe: Json = {
         "vocab_size": tokenizer.id_limit,
         "corpus": "data/",
-        "normalizer": [_named(step) for step in tokenizer.normalizers],
+        "normalizer": [_named(step) for step in tokenizer.pipeline.normalizers],
         "pre_tokenizer": _pre_tokenizer(tokenizer),
         "model": {"alphabet": "bytes" if tokenizer.byte_level else "characters"},
         "post_processor": _without_ids(tokenizer.steps["post_processor"]),
@@ -75,14 +75,17 @@ def _drop_refused_keys(recipe: Json, name: str) -> Iterator[str]:
         except KeyProblem as problem:
             output = recipe.get("output", {})
             has_template = "chat_template" in {*output, *output.get("tokenizer_config", ())}
-            if problem.key[0] == "output" and has_template:
+            if problem.key[:1] == ("output",) and has_template:
                 output.pop("chat_template", None) or output["tokenizer_config"].pop("chat_template")
                 output.get("tokenizer_config", {}).pop("response_template", None)
             elif problem.key[:2] == ("output", "tokenizer_config"):
                 del output["tokenizer_config"]
-            elif problem.key[0] == "post_processor":
+            elif problem.key[:1] == ("post_processor",):
                 del recipe["post_processor"]
-            elif problem.key[-1] in _AFFIXES:
+            elif not problem.key and "allow" not in recipe:
+                recipe["allow"] = ["lost_text"]  # As the tokenizer that it copies does.
+                continue
+            elif problem.key and problem.key[-1] in _AFFIXES:
                 del recipe["model"][problem.key[-1]]
                 recipe.pop("decoder", None)
             else:
@@ -125,7 +128,7 @@ def _named(step: Json) -> Any:
 
 
 def _pre_tokenizer(tokenizer: FinishedTokenizer) -> Any:
-    steps = tokenizer.pre_tokenizers
+    steps = tokenizer.pipeline.pre_tokenizers
     if steps[-1:] == [TO_BYTES]:
         steps = steps[:-1]
     for name, preset in PRESETS.items():
@@ -144,6 +147,8 @@ def _output(source: TokenizerFolder) -> Json:
     if form := built_in_form(settings.get("chat_template")):
         implied = response_entry(settings.pop("chat_template")).items()
         settings = {key: value for key, value in settings.items() if (key, value) not in implied}
+        defaults = {"bos": "bos" in outer_tokens(source.tokenizer), "assistant_mask": True}
+        form = {key: value for key, value in form.items() if value != defaults.get(key)}
         output["chat_template"] = form if len(form) > 1 else form["name"]
     return output | ({"tokenizer_config": settings} if settings else {})
 

@@ -12,12 +12,13 @@ from typing import NamedTuple
 
 from tok_train.recipe.schema import Recipe
 from tok_train.recipe.tokens import Block, Token
-from tok_train.runtime.errors import Key, KeyProblem, TokTrainError
+from tok_train.runtime.errors import Key, KeyProblem
 from tok_train.runtime.json_files import Json
 from tok_train.runtime.text import quoted
 from tok_train.tokenizer.byte_alphabet import BYTE_ALPHABET, FALLBACK_TOKENS, from_stand_ins
 from tok_train.tokenizer.finished import FILLER
 from tok_train.tokenizer.slots import is_numbered, slot_name
+from tok_train.verification.gate import Refusal
 
 
 class Declared(NamedTuple):
@@ -178,17 +179,18 @@ class Layout:
             return self.size
         short = f"the corpus runs out of merges at {reached:,} of {self.size:,} ids"
         if self._if_short == "error":
-            raise TokTrainError(
-                f"{short}. Give it more text, set `vocab_size: {reached}`, or set `if_short: pad` "
+            advice = (
+                f"Give it more text, set `vocab_size: {reached}`, or set `if_short: pad` "
                 "(fillers keep every id in place) or `if_short: shrink`."
             )
+            raise Refusal([f"{short}. {advice}"])
         size = self._rounded(reached)
         for number, token in self._pinned:
             if number >= size - len(self._last):
-                raise TokTrainError(
-                    f"{short}, and cannot shrink while {quoted(token.content)} keeps id {number}. "
-                    "Give it more text, or set `if_short: pad`."
+                reason = (
+                    f"{short}, and cannot shrink while {quoted(token.content)} keeps id {number}"
                 )
+                raise Refusal([f"{reason}. Give it more text, or set `if_short: pad`."])
         return size
 
     def _fill(self, size: int, alphabet: Sequence[str], learned: Sequence[str]) -> Arrangement:

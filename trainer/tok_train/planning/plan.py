@@ -17,13 +17,16 @@ from tok_train.runtime.json_files import Json
 from tok_train.runtime.text import nearest
 from tok_train.tokenizer.affixes import Affixes
 from tok_train.tokenizer.byte_alphabet import BYTE_ALPHABET
-from tok_train.tokenizer.chat import load_template, templates_in
+from tok_train.tokenizer.chat import load_template
 from tok_train.tokenizer.config import content_of, role_keys, token_entries, tokenizer_config
 from tok_train.tokenizer.finished import FinishedTokenizer
+from tok_train.tokenizer.normal_form import for_learning
 from tok_train.tokenizer.transformers_classes import (
     LLAMA,
+    class_is_exact,
     class_named,
     framing_flags,
+    outer_tokens,
     unmet_llama_needs,
 )
 
@@ -57,12 +60,13 @@ class Plan:
         self.free_slots = start.free_slots | {token.content for token in reserved}
         pipeline = replace(start.pipeline, added_tokens=self.layout.added_tokens)
         # The pipeline of the first pass over the corpus, and the one that goes in the file.
-        self.learning = pipeline.for_learning()
+        self.learning = for_learning(pipeline)
         steps = start.exported_pre_tokenizers or pipeline.pre_tokenizers
         self.exported = replace(pipeline, pre_tokenizers=steps)
         self._given_config = self._config_keys()
         _check_config(self.outline, self.config(self.outline), self._given_config)
-        self._check_template()
+        if "inexact" not in recipe.allow and "tokenizer_class" in self._given_config:
+            _check_class(self.outline, self.config(self.outline))
 
     def without(self, tokens: Collection[str]) -> "Plan":
         """A plan in which new tokens take the ids of these inherited ones."""
@@ -129,7 +133,7 @@ class Plan:
             raise KeyProblem(
                 key, "byte fallback would spell out the marker as text. Use `alphabet: bytes`."
             )
-        if self.start.exported_pre_tokenizers or pipeline.for_learning() != pipeline:
+        if self.start.exported_pre_tokenizers or for_learning(pipeline) != pipeline:
             raise KeyProblem(
                 key,
                 "the words must be the same in training and in use, which they are not with "
@@ -160,23 +164,11 @@ class Plan:
             key = ("output", "chat_template")
             try:
                 given = output.model_dump()["chat_template"]
-                keys["chat_template"] = load_template(given, self.origin.paths.get(key))
+                has_bos = "bos" in outer_tokens(self.outline)
+                keys["chat_template"] = load_template(given, self.origin.paths.get(key), has_bos)
             except TokTrainError as error:
                 raise KeyProblem(key, str(error)) from None
         return keys
-
-    def _check_template(self) -> None:
-        output = self.recipe.output
-        if not output.chat_template and "chat_template" not in output.tokenizer_config:
-            return
-        from tok_train.tokenizer.chat_checks import check_template  # Jinja is slow to import.
-
-        config = self.config(self.outline)
-        try:
-            for template in templates_in(config).values():
-                check_template(template, config, self.layout.added_ids())
-        except TokTrainError as error:
-            raise KeyProblem(("output", "chat_template"), str(error)) from None
 
 
 def _check_config(tokenizer: FinishedTokenizer, config: Json, given: Json) -> None:
@@ -201,10 +193,21 @@ def _check_config(tokenizer: FinishedTokenizer, config: Json, given: Json) -> No
     has_space = any(step.get("add_prefix_space") for step in tokenizer.pre_tokenizers)
     if config.get("add_prefix_space", has_space) != has_space:
         raise KeyProblem((*_CONFIG_KEY, "add_prefix_space"), "set this in `pre_tokenizer` instead.")
-    is_llama = class_named(config["tokenizer_class"]) is LLAMA
-    if is_llama and (unmet := unmet_llama_needs(tokenizer, config)):
+
+
+def _check_class(tokenizer: FinishedTokenizer, config: Json) -> None:
+    """Refuse a class that is known to build another pipeline. The gate tries any other class."""
+    key, known = (*_CONFIG_KEY, "tokenizer_class"), class_named(config["tokenizer_class"])
+    if known is LLAMA and (unmet := unmet_llama_needs(tokenizer, config)):
         raise KeyProblem(
-            (*_CONFIG_KEY, "tokenizer_class"),
+            key,
             f"this class gives the ids of tokenizer.json only with {'; '.join(unmet)}. "
             "Set that, or remove the class.",
+        )
+    if known and known.split and not class_is_exact(known, tokenizer, config):
+        steps = " and ".join([f"the pre_tokenizer {known.split}", *known.normalizers])
+        raise KeyProblem(
+            key,
+            f"transformers would give other ids: this class has {steps}, and roles and a "
+            "post-processor of its own. Remove the class, or set `allow: [inexact]`.",
         )

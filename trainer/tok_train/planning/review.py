@@ -1,26 +1,24 @@
-"""Warnings about a recipe that will train, though perhaps not as its author expects."""
+"""Refuses what is known to be wrong before any text is read, and warns of surprises."""
 
-import re
-from contextlib import AbstractContextManager, suppress
+from contextlib import AbstractContextManager
 
 from tok_train.formats.registry import check_format
-from tok_train.planning.layout import Arrangement
 from tok_train.planning.plan import Plan
 from tok_train.runtime.errors import KeyProblem, TokTrainError, library_errors
 from tok_train.runtime.json_files import Json
 from tok_train.runtime.reporting import Reporter
-from tok_train.runtime.text import quoted, some_of
-from tok_train.tokenizer.config import GENERIC_CLASS
+from tok_train.runtime.text import quoted
 from tok_train.tokenizer.finished import FinishedTokenizer
-from tok_train.tokenizer.pipeline import bare_tokenizer, normalized, pre_tokenized
-from tok_train.tokenizer.transformers_classes import LLAMA, class_named
-
-_REPEATED_BOUNDS = re.compile(r"(?<!\\)\{\d+,?\d*\}\+")
-_PROBE = "one, two  three\nfour 56th"
+from tok_train.tokenizer.folder import TokenizerFolder
+from tok_train.tokenizer.pipeline import bare_tokenizer, normalized, pre_tokenized, with_ids
+from tok_train.verification.checks import find_faults
+from tok_train.verification.findings import Findings
+from tok_train.verification.gate import Refusal, gate
+from tok_train.verification.round_trips import PROBE
 
 
 def review_recipe(plan: Plan, reporter: Reporter) -> None:
-    """Try the recipe on a few words. Warns of surprises, and raises KeyProblem for failures."""
+    """Put the untrained tokenizer through the gate. Raises KeyProblem for a fault."""
     with pipeline_panics(plan):
         _review(plan, reporter)
 
@@ -41,41 +39,42 @@ def pipeline_panics(plan: Plan) -> AbstractContextManager[None]:
 
 def _review(plan: Plan, reporter: Reporter) -> None:
     _check_added_tokens(plan)
-    for step in (*plan.learning.pre_tokenizers, *plan.exported.pre_tokenizers):
-        if found := _REPEATED_BOUNDS.search(step.get("pattern", {}).get("Regex", "")):
-            reporter.warn(
-                f"`tokenizers` reads {found[0]} as a repeat of {found[0][:-1]}, not as possessive "
-                "like tiktoken: a run of any length stays whole, in training as in use. "
-                "Remove the + to cut it."
-            )
     if plan.learning.pre_tokenizers != plan.start.pipeline.pre_tokenizers:
         reporter.note(
             "merges are learned as if text were split at spaces; the file splits as asked."
-        )
-    # A base's class is kept only where it is exact, and Plan has checked Llama's.
-    name = plan.recipe.output.tokenizer_config.get("tokenizer_class", GENERIC_CLASS)
-    if name != GENERIC_CLASS and class_named(name) is not LLAMA:
-        reporter.warn(
-            f"with tokenizer_class {name}, transformers may ignore this pipeline, or not load at "
-            f"all. {GENERIC_CLASS} always follows it; `tok-train verify` tests your class."
         )
     if steps := _unloadable_in_version_1(plan.exported.pre_tokenizers):
         reporter.warn(
             f"`tokenizers` 1.0 cannot load {steps}, though earlier versions can. "
             "Leave one of the steps out if the tokenizer must load there."
         )
-    _warn_of_lost_text(plan, reporter)
-    _warn_of_bos_mismatch(plan, reporter)
-    _check_formats(plan, reporter)
+    tokenizer = _untrained(plan)
+    folder = TokenizerFolder.of("", tokenizer, plan.config(tokenizer)).with_stop_tokens()
+    findings = find_faults(folder)
+    for number, name in enumerate(plan.recipe.output.formats):
+        try:
+            caveats = check_format(name, tokenizer, folder.format_config)
+        except TokTrainError as error:
+            raise KeyProblem(("output", "formats", number), str(error)) from None
+        for difference in caveats.differences:
+            findings.fail(difference, allowance="inexact")
+        for note in caveats.notes:
+            reporter.note(note)
+    try:
+        pass_gate(plan, folder, reporter, findings)
+    except Refusal as refusal:
+        is_template = all("chat template" in reason for reason in refusal.reasons)
+        key = ("output", "chat_template") if is_template else ()
+        raise KeyProblem(key, " ".join(refusal.reasons) if is_template else str(refusal)) from None
 
 
-def _warn_of_bos_mismatch(plan: Plan, reporter: Reporter) -> None:
-    if "chat_template" in (config := plan.config(plan.outline)):
-        from tok_train.tokenizer.chat_checks import bos_mismatch  # Jinja is slow to import.
-
-        with suppress(TokTrainError):  # A base's template may be faulty, which `verify` reports.
-            if warning := bos_mismatch(config):
-                reporter.warn(warning)
+def pass_gate(
+    plan: Plan, folder: TokenizerFolder, reporter: Reporter, findings: Findings | None = None
+) -> TokenizerFolder:
+    """`folder`, if it has no fault but those that the recipe allows, or that its base has too."""
+    override = "To accept that, put `allow: [{}]` in the recipe."
+    allowed, base = plan.recipe.allow, plan.start.folder
+    return gate(folder, reporter, allowed, base, override=override, findings=findings)
 
 
 def _unloadable_in_version_1(steps: list[Json]) -> str | None:
@@ -113,67 +112,24 @@ def _check_added_tokens(plan: Plan) -> None:
 
 
 def _probe_alphabet(plan: Plan) -> list[str]:
-    if plan.byte_level:
+    if plan.byte_level or plan.start.tokens:
         return plan.alphabet
     marker, steps = plan.exported.space_marker(), bare_tokenizer(**plan.exported.parts())
-    characters = {*_PROBE, *normalized(steps, _PROBE), *(marker[0] if marker else "")}
+    characters = {
+        *plan.start.characters,
+        *PROBE,
+        *normalized(steps, PROBE),
+        *(marker[0] if marker else ""),
+    }
     return plan.affixes.in_every_form(sorted(characters))
 
 
-def _small_tokenizer(plan: Plan) -> FinishedTokenizer:
-    """The recipe's pipeline and added tokens over a bare alphabet."""
+def _untrained(plan: Plan) -> FinishedTokenizer:
+    """The recipe's pipeline and declared tokens over a bare alphabet, with any base's merges."""
     tokens = list(dict.fromkeys([*plan.layout.declared, *_probe_alphabet(plan)]))
     vocab = {token: number for number, token in enumerate(tokens)}
-    added = (entry | {"id": vocab[token]} for token, entry in plan.outline.added.items())
-    return plan.outline.changed(added=added, model={"vocab": vocab})
-
-
-def _warn_of_lost_text(plan: Plan, reporter: Reporter) -> None:
-    """With a base, only the new tokens are tested: the recipe cannot change the base's pipeline."""
-    declared, has_base = plan.layout.declared.values(), bool(plan.start.tokens)
-    added = [content for content, kind, _, entry in declared if entry and kind != "base"]
-    if has_base and not added:
-        return
-    if not has_base and not plan.byte_level and not plan.recipe.model.byte_fallback:
-        unk = plan.roles.get("unk")
-        reporter.warn(
-            "this tokenizer loses text: characters that the corpus lacks "
-            f"{f'become {unk}' if unk else 'are dropped without a trace'}. "
-            "`model.byte_fallback: true` or `alphabet: bytes` keeps them."
-        )
-    tokenizer = _small_tokenizer(plan).loaded
-
-    def round_trip(text: str) -> str:
-        ids = tokenizer.encode(text, add_special_tokens=False).ids
-        return str(tokenizer.decode(ids, skip_special_tokens=False))
-
-    texts = {token: f"one{token}two" for token in added}
-    changed = [token for token, text in texts.items() if round_trip(text) != text]
-    if changed and round_trip("onetwo") == "onetwo":
-        text = texts[changed[0]]
-        reporter.warn(
-            f"decoding gains or loses a space around the tokens {some_of(changed)}: "
-            f"{quoted(text)} comes back as {quoted(round_trip(text))}."
-        )
-    if not has_base and round_trip(_PROBE) not in (_PROBE, normalized(tokenizer, _PROBE)):
-        reporter.warn(
-            f"decoding does not give the text back: {quoted(_PROBE)} comes back as "
-            f"{quoted(round_trip(_PROBE))}."
-        )
-
-
-def _check_formats(plan: Plan, reporter: Reporter) -> None:
-    if not plan.recipe.output.formats:
-        return
-    if plan.start.tokens:
-        ids: Arrangement = plan.layout.preview(plan.alphabet if plan.byte_level else [])
-        tokenizer = plan.tokenizer(ids, plan.start.merges)
-    else:
-        tokenizer = _small_tokenizer(plan)
-    for number, name in enumerate(plan.recipe.output.formats):
-        try:
-            caveats = check_format(name, tokenizer, plan.config(tokenizer))
-        except TokTrainError as error:
-            raise KeyProblem(("output", "formats", number), str(error)) from None
-        for caveat in caveats:
-            reporter.warn(caveat)
+    return plan.outline.changed(
+        added=(entry | {"id": vocab[token]} for token, entry in plan.outline.added.items()),
+        model={"vocab": vocab, "merges": plan.start.merges},
+        post_processor=with_ids(plan.outline.steps["post_processor"], vocab),
+    )

@@ -8,6 +8,7 @@ from tok_train.recipe.pipeline import recipe_decoder, recipe_pipeline
 from tok_train.recipe.schema import Recipe
 from tok_train.runtime.json_files import Json
 from tok_train.tokenizer.affixes import Affixes
+from tok_train.tokenizer.folder import TokenizerFolder
 from tok_train.tokenizer.pipeline import Pipeline
 
 
@@ -30,6 +31,7 @@ class StartingPoint:
     revises_merges: bool = False
 
     # The rest is inherited from an existing tokenizer, if there is one.
+    folder: TokenizerFolder | None = None
     tokens: Sequence[Declared] = ()
     merges: Sequence[tuple[str, str]] = ()
     post_processor: Json | None = None
@@ -43,4 +45,7 @@ class StartingPoint:
         pipeline = recipe_pipeline(recipe)
         model = recipe.model.model_dump(include={"continuing_subword_prefix", "end_of_word_suffix"})
         decoder = recipe_decoder(recipe, pipeline, Affixes.of_model(model))
-        return cls(pipeline, decoder, model, frozenset(recipe.model.initial_alphabet))
+        characters = set(recipe.model.initial_alphabet)
+        if not pipeline.byte_level and (marker := pipeline.space_marker()):
+            characters.add(marker[0])  # As its bytes, it would not be decoded as a space.
+        return cls(pipeline, decoder, model, frozenset(characters))

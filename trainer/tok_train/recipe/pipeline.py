@@ -23,12 +23,15 @@ from tok_train.tokenizer.pipeline import (
 from tok_train.tokenizer.presets import DIGIT_RULES, PATTERNS, with_digits
 
 _SPACES_AS_BYTES = replace_step(" ", STAND_IN[ord(" ")])
+_SENTENCEPIECE_SPACES = [{"type": "Prepend", "prepend": "▁"}, replace_step(" ", "▁")]
 _DROPS_SPACES = {"Whitespace", "WhitespaceSplit", "BertPreTokenizer"}
 
 
 def recipe_pipeline(recipe: Recipe) -> Pipeline:
     normalizers = resolve_steps("normalizer", recipe.normalizer)
     steps = resolve_steps("pre_tokenizer", recipe.pre_tokenizer)
+    if recipe.pre_tokenizer == ["metaspace"] and _needs_sentencepiece_spaces(recipe):
+        normalizers, steps = [*normalizers, *_SENTENCEPIECE_SPACES], []
     if recipe.digits:
         steps = steps_with_digits(steps, recipe.digits)
     kinds = [step["type"] for step in normalizers + steps]
@@ -44,6 +47,12 @@ def recipe_pipeline(recipe: Recipe) -> Pipeline:
                 ("pre_tokenizer",), f"{wrong[0]} after ByteLevel would garble bytes. Put it before."
             )
     return Pipeline(normalizers, steps, [])
+
+
+def _needs_sentencepiece_spaces(recipe: Recipe) -> bool:
+    """These formats put a space before every text. Metaspace does not, if one is there already."""
+    has_format = not {"sentencepiece", "gguf"}.isdisjoint(recipe.output.formats)
+    return has_format and recipe.model.alphabet == "characters" and "inexact" not in recipe.allow
 
 
 def recipe_decoder(recipe: Recipe, pipeline: Pipeline, affixes: Affixes) -> Json | None:

@@ -1,6 +1,7 @@
 """A recipe's normalizer, pre-tokenizer, post-processor and decoder steps, as checked JSON."""
 
 import json
+import re
 from typing import Any
 
 import tokenizers
@@ -48,6 +49,18 @@ def check_regex(pattern: Any, key: Key) -> None:
         ) from None
 
 
+def check_split(pattern: Any, key: Key) -> None:
+    """Also refuse a repeat that was pasted from tiktoken, where it means something else."""
+    check_regex(pattern, key)
+    if found := re.search(r"(?<!\\)(?<!\\[pPx])(\{\d+,?\d*\})\+", pattern):
+        raise KeyProblem(
+            key,
+            f"in tiktoken, X{found[0]} is possessive, but `tokenizers` reads it as a repeat, so a "
+            f"run of any length would stay whole. Write X{found[1]} for the first, or "
+            f"(?:X{found[1]})+ for the second.",
+        )
+
+
 def _steps(part: str, item: Any, key: Key) -> list[Json]:
     members = SEQUENCE_KEYS[part]
     presets = PRESETS if part == "pre_tokenizer" else {"none": []}
@@ -64,7 +77,7 @@ def _steps(part: str, item: Any, key: Key) -> list[Json]:
     if not isinstance(item, dict):
         raise KeyProblem(key, f"expected a name or {{type: ...}}, found {item!r}.")
     if part == "pre_tokenizer" and list(item) == ["split"]:
-        check_regex(item["split"], (*key, "split"))
+        check_split(item["split"], (*key, "split"))
         return [split_step(item["split"])]
     if "type" not in item:
         hint = " `split` takes no other keys; {type: Split} does." if "split" in item else ""
@@ -96,7 +109,7 @@ def _checked(part: str, step: Json, key: Key) -> Json:
         if not isinstance(pattern, dict) or list(pattern) not in (["Regex"], ["String"]):
             raise KeyProblem((*key, "pattern"), "write {Regex: '...'} or {String: '...'}.")
         if "Regex" in pattern:
-            check_regex(pattern["Regex"], (*key, "pattern", "Regex"))
+            check_split(pattern["Regex"], (*key, "pattern", "Regex"))
     defaults = _defaults(part, kind)
     if kind == "Metaspace" and step.get("add_prefix_space") is False:
         defaults["prepend_scheme"] = "never"

@@ -14,6 +14,7 @@ from tok_train.runtime.text import quoted
 
 MOST_DEPTH = 32
 MOST_VALUES = 200_000
+MOST_ALIASED_CHARACTERS = 2_000_000
 
 _INTEGER = re.compile(r"[-+]?[0-9][0-9_]{0,99}")
 _FLOAT = re.compile(r"[-+]?([0-9][0-9_]*\.?[0-9]*|\.[0-9]+)([eE][-+]?[0-9]+)?")
@@ -110,7 +111,7 @@ class _Reader:
         self._events: Any = yaml.parse(text, Loader=yaml.SafeLoader)
         self._document = YamlDocument()
         self._anchors: dict[str, Any] = {}
-        self._values = 0
+        self._values = self._aliased_characters = 0
 
     def read(self) -> YamlDocument:
         documents = 0
@@ -187,6 +188,12 @@ class _Reader:
     def _copy(self, event: Any, value: Any, key: Key) -> Any:
         """Aliases are expanded and counted, so that a small file cannot stand for a huge one."""
         self._count(event, key)
+        self._aliased_characters += sum(
+            len(one) for one in (value, *key[-1:]) if isinstance(one, str)
+        )
+        if self._aliased_characters > MOST_ALIASED_CHARACTERS:
+            limit = f"{MOST_ALIASED_CHARACTERS:,}"
+            raise self._error(event, f"aliases repeat more than {limit} characters. Use fewer.")
         self._document.written.setdefault(key, Written(event.start_mark.line + 1))
         if isinstance(value, list):
             return [self._copy(event, item, (*key, index)) for index, item in enumerate(value)]

@@ -18,6 +18,7 @@ class Reporter:
         self.quiet = quiet
         self.warnings: list[str] = []
         self._said: set[str] = set()
+        self._subjects: set[str] = set()
         self._lock = threading.Lock()
         self._write: Callable[..., None] = print
         self._bar: Any = None
@@ -35,6 +36,12 @@ class Reporter:
     def warn(self, message: str) -> None:
         if self._say(f"warning: {message}"):
             self.warnings.append(redacted(message))
+
+    def warn_once(self, subject: str, message: str) -> None:
+        """Of several warnings about one subject, give only the first."""
+        if subject not in self._subjects:
+            self._subjects.add(subject)
+            self.warn(message)
 
     def note(self, message: str) -> None:
         if not self.quiet:

@@ -25,6 +25,9 @@ from tok_train.storage.reading import files_matching, read_folder
 from tok_train.tokenizer.file_names import MANIFEST, MODEL_CARD, MORE_TEMPLATES, OTHER_TOKENIZERS
 from tok_train.tokenizer.folder import TokenizerFolder
 
+# Linux's FICLONE: the two files share their blocks only until one is written.
+_CLONE = 0x40049409
+
 
 def save_folder(
     folder: TokenizerFolder,
@@ -38,7 +41,7 @@ def save_folder(
 
     def copy_files(staging: Path) -> None:
         for name, source in copies.items():
-            _carry(source, staging / name)
+            _copy(source, staging / name)
 
     with claim_folder(path, force, reporter=reporter, inputs=[folder.directory]) as target:
         target.require_replaceable([*folder.files, *copies], folder.matching([MODEL_CARD]))
@@ -189,12 +192,10 @@ class OutputFolder:
                 self._staging.rename(self.path)
 
     def add(self, files: Mapping[str, bytes]) -> None:
-        """Put `files` beside those that the folder has, and list them in its manifest, if any."""
-        if manifest := read_folder(self.path).manifest:
-            files = manifest.listing(files)
+        """Put `files` beside those that the folder has, in their order."""
         with self._staged(files):
             self.path.mkdir(exist_ok=True)
-            for name in files:  # The manifest comes last, so it never lists a missing file.
+            for name in files:
                 (self._staging / name).replace(self.path / name)
 
     @contextmanager
@@ -286,6 +287,13 @@ class OutputFolder:
             shutil.rmtree(self._previous, ignore_errors=True)
 
 
+def refuse_to_overwrite(outputs: Iterable[Path], inputs: Iterable[Path | None]) -> None:
+    if existing := {path.resolve() for path in outputs if path.exists()}:
+        for path in filter(None, inputs):
+            if path.resolve() in existing:
+                raise RecipeError(f"{path} is an input, which is never changed. Use another -o.")
+
+
 def left_out(folder: Path, written: Iterable[str]) -> list[str]:
     """The files and folders of the input `folder` that are not among those `written`."""
     names = {path.name for path in folder.iterdir() if not path.name.startswith(".")}
@@ -303,15 +311,17 @@ def _write(path: Path, content: bytes) -> None:
     sync(path)
 
 
-def _carry(path: Path, copy: Path) -> None:
+def _copy(source: Path, copy: Path) -> None:
+    """Never a hard link: saving a model over the copy would then destroy the original."""
     copy.parent.mkdir(parents=True, exist_ok=True)
-    real = path.resolve()
-    if not real.is_file():
-        copy.symlink_to(real)
-    elif real.stat().st_size > 64 * 1024**2:
-        _link_or_copy(real, copy)
-    else:
-        shutil.copy2(real, copy)
+    try:
+        import fcntl  # Windows lacks it.
+
+        with source.open("rb") as old, copy.open("wb") as new:
+            fcntl.ioctl(new, _CLONE, old.fileno())
+        shutil.copystat(source, copy)
+    except (ImportError, OSError):
+        shutil.copy2(source, copy)
 
 
 def unchanged_outputs(path: Path) -> set[str]:

@@ -10,7 +10,7 @@ from tok_train.formats.export_record import Original, read_export_record
 from tok_train.formats.parts import Hints
 from tok_train.formats.registry import FORMATS, format_of, read_format
 from tok_train.runtime.errors import RecipeError, TokTrainError
-from tok_train.storage.file_groups import loaded_files
+from tok_train.storage.file_groups import loaded_files, main_files
 from tok_train.storage.locating import locate
 from tok_train.tokenizer.file_names import (
     ADDED_TOKENS,
@@ -22,6 +22,7 @@ from tok_train.tokenizer.file_names import (
     MODEL_CONFIGS,
     MORE_TEMPLATES,
     NEW_TOKENS,
+    OTHER_TOKENIZERS,
     SPECIALS_MAP,
     TOKENIZER,
 )
@@ -77,7 +78,9 @@ def open_tokenizer(
             return TokenizerFolder(reference, {TOKENIZER: file.read_bytes()}, file)
         return replace(read_folder(file.parent, reference), is_whole_folder=is_folder)
     hints, doubts = Hints(split, special_tokens), list[str]()
-    if is_folder or file.name in loaded_files():
+    # A config belongs to a file of another name only if no tokenizer of the usual names is there.
+    is_alone = not any(file.with_name(other).is_file() for other in main_files())
+    if is_folder or is_alone or file.name in (*loaded_files(), *OTHER_TOKENIZERS):
         beside = read_folder(file.parent)
         hints = replace(
             hints,

@@ -10,45 +10,34 @@ from tok_train.runtime.text_files import read_text
 
 BUILT_IN = ("chatml", "chatml-tools")
 _FOLDER = Path(__file__).with_name("templates")
-_CHATML_TURN = r"""
-    {{- '<|im_start|>' + message['role'] + '\n' + message['content'] + '<|im_end|>\n' }}"""
-_MASKED_CHATML_TURN = r"""
-    {{- '<|im_start|>' + message['role'] + '\n' }}
-    {%- if message['role'] == 'assistant' %}
-        {%- generation %}{{- message['content'] + '<|im_end|>' }}{%- endgeneration %}
-    {%- else %}
-        {{- message['content'] + '<|im_end|>' }}
-    {%- endif %}
-    {{- '\n' }}"""
 
 
-def load_template(given: str | Json, path: Path | None = None) -> str:
-    """A built-in template by its name or its mapping form, or else the Jinja file at `path`."""
-    if not isinstance(given, str):
-        return _built_in(**given)
-    if given in BUILT_IN:
-        return _built_in(given)
-    advice = f"Name a Jinja file, or a built-in template: {', '.join(BUILT_IN)}."
-    return read_text(path or Path(given), advice)
+def load_template(given: str | Json, path: Path | None = None, has_bos: bool = False) -> str:
+    """A built-in template by its name or its mapping form, or else the Jinja file at `path`.
+
+    `has_bos`: other text starts with the bos token, so by default a built-in template does too.
+    """
+    if isinstance(given, str) and given not in BUILT_IN:
+        advice = f"Name a Jinja file, or a built-in template: {', '.join(BUILT_IN)}."
+        return read_text(path or Path(given), advice)
+    form = {"name": given} if isinstance(given, str) else given
+    bos = has_bos if form.get("bos") is None else form["bos"]
+    return _built_in(form["name"], bos, form.get("assistant_mask") is not False)
 
 
 @cache
-def _built_in(name: str, bos: bool | None = None, assistant_mask: bool | None = None) -> str:
+def _built_in(name: str, bos: bool, assistant_mask: bool) -> str:
     text = read_text(_FOLDER / f"{name}.jinja")
-    if assistant_mask is False:
+    if not assistant_mask:
         text = re.sub(r" *\{%- (end)?generation %\}\n", "", text)
-    elif assistant_mask and name == "chatml":
-        text = text.replace(_CHATML_TURN, _MASKED_CHATML_TURN)
     return "{{- bos_token }}\n" + text if bos else text
 
 
 def built_in_form(template: object) -> Json | None:
-    """The shortest mapping form that gives this text, if it is that of a built-in template."""
-    options = product(BUILT_IN, ({}, {"bos": True}), (None, True, False))
-    for name, bos, mask in options:
-        form: Json = {"name": name} | bos | ({} if mask is None else {"assistant_mask": mask})
-        if _built_in(**form) == template:
-            return form
+    """The mapping form that gives this text, if it is that of a built-in template."""
+    for name, bos, mask in product(BUILT_IN, (False, True), (False, True)):
+        if _built_in(name, bos, mask) == template:
+            return {"name": name, "bos": bos, "assistant_mask": mask}
     return None
 
 

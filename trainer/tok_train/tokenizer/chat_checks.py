@@ -1,20 +1,17 @@
 """Checks chat templates against a vocabulary, by parsing and rendering them."""
 
-import json
 import re
 from collections.abc import Callable, Collection, Iterator
 from contextlib import suppress
-from typing import Any, NoReturn
 
-from jinja2 import Environment, TemplateError, TemplateSyntaxError, nodes
+from jinja2 import TemplateError, TemplateSyntaxError, nodes
 from jinja2.exceptions import SecurityError
-from jinja2.ext import Extension, loopcontrols
-from jinja2.sandbox import ImmutableSandboxedEnvironment
 
 from tok_train.runtime.errors import TokTrainError
 from tok_train.runtime.json_files import Json
 from tok_train.runtime.text import quoted, some_of
 from tok_train.tokenizer.chat import built_in_form, templates_in
+from tok_train.tokenizer.chat_sandbox import Sandbox
 from tok_train.tokenizer.config import ROLES, role_keys, roles_of
 
 # Shapes that are control tokens wherever they occur. Tags such as <tools> are often meant as text.
@@ -75,6 +72,29 @@ def bos_mismatch(config: Json) -> str | None:
     return f"each text starts with {quoted(bos)}, but the chat template leaves it out. {fix}."
 
 
+def turn_end(config: Json, tokens: Collection[str]) -> str | None:
+    """The first of the added `tokens` that the default template writes after a reply."""
+    for after in _after_replies(config):
+        places = {(after.find(token), -len(token)): token for token in tokens if token in after}
+        if places:
+            return places[min(places)]
+    return None
+
+
+def renders_replies(config: Json) -> bool:
+    """False for a template that wants messages of another kind than plain chats have."""
+    return any(True for _ in _after_replies(config))
+
+
+def _after_replies(config: Json) -> Iterator[str]:
+    """What the default template writes between a reply and the user's next message."""
+    turns = [turn | {"content": f"\ue000{turn['role']}"} for turn in _TURNS]
+    with suppress(TokTrainError, KeyError, TemplateError):  # `check_template` reports a faulty one.
+        for chat in _sample_chats(templates_in(config)["default"], config, turns):
+            _, reply, after = chat.partition("\ue000assistant")
+            yield from [after.partition("\ue000")[0]] if reply else ()
+
+
 def renamed_template(template: str, rename: Callable[[str], str], config: Json) -> str:
     """The template with `rename` applied. Raises if that changes more than the names printed."""
     result = rename(template)
@@ -107,31 +127,10 @@ def _written(template: str, config: Json) -> list[str]:
     return [*_literals(_parsed(template)), *_sample_chats(template, config)]
 
 
-def _sandbox() -> Environment:
-    """A Jinja environment like the one that transformers renders chats in."""
-
-    class Generation(Extension):
-        tags = {"generation"}  # noqa: RUF012
-
-        def parse(self, parser: Any) -> Any:
-            next(parser.stream)
-            return parser.parse_statements(("name:endgeneration",), drop_needle=True)
-
-    def raise_exception(message: str) -> NoReturn:
-        raise TemplateError(message)
-
-    sandbox = ImmutableSandboxedEnvironment(
-        trim_blocks=True, lstrip_blocks=True, extensions=[Generation, loopcontrols]
-    )
-    sandbox.filters["tojson"] = lambda value, **options: json.dumps(value, **options)
-    sandbox.globals |= {"raise_exception": raise_exception, "strftime_now": lambda layout: "today"}
-    return sandbox
-
-
 def _parsed(template: str) -> nodes.Template:
-    sandbox = _sandbox()
+    sandbox = Sandbox()
     try:
-        sandbox.compile(template)  # Finds unknown filters, which parsing does not.
+        sandbox.bounded(template)  # Finds unknown filters, which parsing does not.
         return sandbox.parse(template)
     except TemplateSyntaxError as error:
         raise TokTrainError(
@@ -157,17 +156,17 @@ def _printed_roles(tree: nodes.Template) -> set[str]:
     return {role for role in ROLES if f"{role}_token" in used}
 
 
-def _sample_chats(template: str, config: Json) -> list[str]:
-    compiled = _sandbox().from_string(template)
+def _sample_chats(template: str, config: Json, turns: list[Json] = _TURNS) -> list[str]:
+    compiled = Sandbox().bounded(template)
     variables = role_keys(roles_of(config))
     chats = []
     # A template may refuse a system turn, or want another kind of message altogether.
-    for messages in (_TURNS, _TURNS[1:]):
+    for messages in (turns, turns[1:]):
         try:
             chats.append(compiled.render(variables, messages=messages, add_generation_prompt=True))
-        except SecurityError as error:
+        except (SecurityError, MemoryError) as error:
             raise TokTrainError(
-                f"the chat template does what Jinja's sandbox forbids: {quoted(str(error), 200)}."
+                f"the chat template does what the sandbox forbids: {quoted(str(error), 200)}."
             ) from None
         except Exception:
             continue

@@ -24,7 +24,7 @@ _STALE = (
     # They tell where the old files were, as do all keys that end in _file.
     *("name_or_path", "is_local", "local_files_only"),
 )
-_NO_LIMIT = int(1e30)  # As transformers writes it.
+NO_LIMIT = int(1e30)  # As transformers writes it.
 
 
 def content_of(entry: object) -> str | None:
@@ -110,7 +110,7 @@ def tokenizer_config(
             for token in tokenizer.added.values()
         },
         "clean_up_tokenization_spaces": False,
-        "model_max_length": _NO_LIMIT,
+        "model_max_length": NO_LIMIT,
         "tokenizer_class": GENERIC_CLASS,
         **role_keys(roles),
     }

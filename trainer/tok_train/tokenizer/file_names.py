@@ -16,9 +16,10 @@ EXPORT_RECORD = "export_record.json"
 
 # The JSON files that may hold roles, lists of tokens and chat templates.
 SETTINGS = (CONFIG, SPECIALS_MAP, TEMPLATE_JSON)
-# These describe a model's weights, so only `embed` changes them.
+# These describe a model. A tokenizer has the second only to name its stop tokens.
 MODEL_CONFIG = "config.json"
-MODEL_CONFIGS = (MODEL_CONFIG, "generation_config.json")
+GENERATION_CONFIG = "generation_config.json"
+MODEL_CONFIGS = (MODEL_CONFIG, GENERATION_CONFIG)
 # Tokenizers that are usually not BPE. They are opened so that the error can say what they are.
 OTHER_TOKENIZERS = ("spiece.model", "sentencepiece.bpe.model", "vocab.txt")
 # Patterns for files that a tokenizer's class may load, and for licences, which every copy keeps.

@@ -13,10 +13,12 @@ from tokenizers.models import BPE
 from tok_train.runtime.json_files import Json
 from tok_train.tokenizer.affixes import Affixes
 from tok_train.tokenizer.byte_alphabet import FALLBACK_TOKENS, STAND_IN, from_stand_ins
+from tok_train.tokenizer.normal_form import normal_pipeline
 from tok_train.tokenizer.parsing import merge_pairs, parse_tokenizer
 from tok_train.tokenizer.pipeline import (
     SEQUENCE_KEYS,
     Pipeline,
+    bare_tokenizer,
     flattened,
     normalized,
     pre_tokenized,
@@ -73,9 +75,10 @@ class FinishedTokenizer:
         self.added: dict[str, Json] = {
             entry["content"]: entry for entry in document.get("added_tokens") or []
         }
+        # The pipeline as it is written, and its steps in the normal form.
         self.pipeline = Pipeline.of_document(self.steps)
-        self.normalizers = self.pipeline.normalizers
-        self.pre_tokenizers = self.pipeline.pre_tokenizers
+        normal = normal_pipeline(self.pipeline)
+        self.normalizers, self.pre_tokenizers = normal.normalizers, normal.pre_tokenizers
         self.post_processors = flattened(self.steps["post_processor"])
         self.byte_level = self.pipeline.byte_level
         self.byte_fallback = bool(self.model["byte_fallback"])
@@ -245,13 +248,17 @@ class FinishedTokenizer:
     @cached_property
     def framing(self) -> tuple[list[int], list[int]]:
         """The ids that the post-processor puts before and after a text."""
-        probe = Tokenizer(BPE({"a": 0}, []))
-        if self.loaded.post_processor is not None:
-            probe.post_processor = self.loaded.post_processor
-        encoding = probe.encode("a")
-        mask = encoding.special_tokens_mask
-        place = mask.index(0) if 0 in mask else len(mask)
-        return encoding.ids[:place], encoding.ids[place + 1 :]
+        ids = self.framed()
+        place = ids.index(None) if None in ids else len(ids)
+        return [n for n in ids[:place] if n is not None], [n for n in ids[place:] if n is not None]
+
+    def framed(self, is_pair: bool = False) -> list[int | None]:
+        """The ids that the post-processor makes of a text or a pair, with None for each text."""
+        model = {"type": "BPE", "vocab": {"a": 0}, "merges": []}
+        probe = bare_tokenizer(post_processor=self.steps["post_processor"], model=model)
+        encoding = probe.encode("a", "a" if is_pair else None)
+        pairs = zip(encoding.ids, encoding.special_tokens_mask, strict=True)
+        return [id_ if is_added else None for id_, is_added in pairs]
 
     def bytes_of(self, token: str) -> bytes:
         """The bytes of text that a token stands for."""
@@ -287,6 +294,10 @@ class FinishedTokenizer:
         """The ids of a text, without those that the post-processor adds."""
         ids: list[int] = self.loaded.encode(text, add_special_tokens=False).ids
         return ids
+
+    def decode(self, ids: list[int]) -> str:
+        """The text of `ids`, special tokens included."""
+        return str(self.loaded.decode(ids, skip_special_tokens=False))
 
 
 def _repeatable(loaded: Tokenizer) -> Tokenizer:

@@ -20,6 +20,7 @@ from tok_train.tokenizer.config import GENERIC_CLASS, GENERIC_INPUTS, ROLES, rol
 from tok_train.tokenizer.file_names import (
     ADDED_TOKENS,
     CONFIG,
+    GENERATION_CONFIG,
     MANIFEST,
     MODEL_CARD,
     MODEL_CONFIG,
@@ -115,6 +116,36 @@ class TokenizerFolder:
         card = {MODEL_CARD: model_card(tokenizer, manifest, self.config)} if has_card else {}
         return self.with_files(manifest.listing(card))
 
+    def with_manifest_keys(self, **keys: Any) -> Self:
+        """A copy whose manifest, if there is one, has these keys changed."""
+        if not self.manifest:
+            return self
+        return self.with_files(self.manifest.model_copy(update=keys).listing({}))
+
+    def with_stop_tokens(self) -> Self:
+        """A copy in which generation also stops at the token that ends the chat template's turn."""
+        if not templates_in(self.config):
+            return self
+        from tok_train.tokenizer.chat_checks import turn_end  # Jinja is slow to import.
+
+        end = turn_end(self.config, self.tokenizer.added)
+        if end is None or self.tokenizer.ids[end] in self.stop_ids:
+            return self
+        ids, named = self.tokenizer.ids, self.roles.keys() & {"bos", "pad"}
+        keys = self.json(GENERATION_CONFIG) or {
+            f"{r}_token_id": ids[self.roles[r]] for r in sorted(named)
+        }
+        content = json_bytes(keys | {"eos_token_id": [*self.stop_ids, ids[end]]})
+        return self.with_files({GENERATION_CONFIG: content})
+
+    @property
+    def stop_ids(self) -> list[int]:
+        """The ids at which generation stops: by the model's configs, or else the eos token's."""
+        for name in (GENERATION_CONFIG, MODEL_CONFIG):
+            if (given := self.json(name).get("eos_token_id")) is not None:
+                return given if isinstance(given, list) else [given]
+        return [self.tokenizer.ids[self.roles["eos"]]] if "eos" in self.roles else []
+
     @property
     def directory(self) -> Path | None:
         return self.source and self.source.parent
@@ -147,6 +178,11 @@ class TokenizerFolder:
     @cached_property
     def manifest(self) -> Manifest | None:
         return parse_manifest(self.files.get(MANIFEST, b"null"), self.place(MANIFEST))
+
+    @property
+    def recipe_allows(self) -> list[str]:
+        """The `allow` of the recipe that it was trained from, which holds for its edits too."""
+        return list(self.manifest.recipe.get("allow", ())) if self.manifest else []
 
     @cached_property
     def unchanged(self) -> set[str]:
@@ -200,8 +236,8 @@ class TokenizerFolder:
 
     @property
     def format_config(self) -> Json:
-        """The config that other formats are written from: `config`, with all of `roles`."""
-        return self.config | role_keys(self.roles)
+        """What other formats are written from: `config`, with all of `roles`, and `stop_ids`."""
+        return self.config | role_keys(self.roles) | {"stop_ids": self.stop_ids}
 
     @property
     def class_name(self) -> str | None:
@@ -235,6 +271,8 @@ class TokenizerFolder:
     def title(self) -> str:
         if self.manifest and self.manifest.name:
             return self.manifest.name
+        if not self.source:
+            return self.name
         place = Path(self.name).absolute()
         is_usual = place.stem in ("tokenizer", "vocab", "tekken")
         return place.parent.name if is_usual and place.suffix else place.name.removesuffix(".json")

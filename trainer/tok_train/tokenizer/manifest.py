@@ -25,6 +25,9 @@ class Manifest(BaseModel):
     format_version: int = FORMAT_VERSION
     fillers: int = 0
     reserved_free: dict[str, int] = {}
+    # None in the manifests of releases before 0.3.
+    allow: list[str] | None = None
+    inherited: list[str] = []
     recipe: Json = {}
     path_folders: dict[str, str | None] = {}
     inputs: list[Json] = []
@@ -40,6 +43,11 @@ class Manifest(BaseModel):
     def to_dict(self) -> Json:
         """As in the file: only the keys that were set."""
         return self.model_dump(mode="json", exclude_unset=True)
+
+    def excuses(self, key: str, allowance: str | None) -> bool:
+        """Whether it accepts a fault. Earlier releases count as having allowed what they wrote."""
+        is_allowed = bool(allowance) if self.allow is None else allowance in self.allow
+        return is_allowed or key in self.inherited
 
     def listing(self, files: Mapping[str, bytes]) -> dict[str, bytes]:
         """`files`, and after them a manifest.json that lists them too."""

@@ -2,7 +2,8 @@
 
 import json
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, replace
+from copy import deepcopy
+from dataclasses import dataclass
 from typing import Any
 
 from tokenizers import Tokenizer
@@ -36,6 +37,17 @@ def declared_ids(step: Json) -> Iterator[tuple[str, int]]:
     yield from ((step[key][0], step[key][1]) for key in ("cls", "sep") if key in step)
     for entry in step.get("special_tokens", {}).values():
         yield from zip(entry["tokens"], entry["ids"], strict=False)
+
+
+def with_ids(post_processor: Json | None, ids: Mapping[str, int]) -> Json | None:
+    """A copy in which each token that the post-processor adds has its id in `ids`."""
+    copy = deepcopy(post_processor)
+    for step in flattened(copy):
+        for key in step.keys() & {"cls", "sep"}:
+            step[key][1] = ids[step[key][0]]
+        for entry in step.get("special_tokens", {}).values():
+            entry["ids"] = [ids[token] for token in entry["tokens"]]
+    return copy
 
 
 def added_token(content: str) -> Json:
@@ -170,19 +182,6 @@ class Pipeline:
             if step["type"] == "Metaspace":
                 return step["replacement"], step.get("prepend_scheme") != "never"
         for step in self.normalizers:
-            if step.get("pattern") == {"String": " "} and step["content"] == "▁":
+            if " " in step.get("pattern", {}).values() and step["content"] == "▁":
                 return "▁", any(other.get("prepend") in ("▁", " ") for other in self.normalizers)
         return None
-
-    def for_learning(self) -> "Pipeline":
-        """The pipeline for counting words: it splits at spaces even if this one does not.
-
-        Llama 2's pipeline has no split, so each whole document would be counted as one word.
-        """
-        steps = [
-            step | {"split": True} if step["type"] == "Metaspace" else step
-            for step in self.pre_tokenizers
-        ]
-        if not steps and self.space_marker() and not self.byte_level:
-            steps = [split_step("▁[^▁]*")]
-        return replace(self, pre_tokenizers=steps)

@@ -4,9 +4,7 @@ import json
 import re
 from pathlib import Path
 
-from tok_train.runtime.errors import Inexact
 from tok_train.runtime.json_files import Json
-from tok_train.tokenizer.finished import FinishedTokenizer
 from tok_train.tokenizer.pipeline import split_step
 
 PATTERNS: dict[str, list[str]] = json.loads(Path(__file__).with_name("patterns.json").read_bytes())
@@ -50,37 +48,4 @@ def is_preset(patterns: list[str]) -> bool:
         patterns == preset or patterns == [with_digits(one, rule) or one for one in preset]
         for preset in PATTERNS.values()
         for rule in DIGIT_RULES
-    )
-
-
-def byte_level_patterns(tokenizer: FinishedTokenizer) -> list[str]:
-    """The regexes that cut a text in turn, before its bytes are merged."""
-    steps = tokenizer.pre_tokenizers
-    if not steps or steps[-1]["type"] != "ByteLevel":
-        raise Inexact("it needs a byte-level tokenizer (model.alphabet: bytes)")
-    if steps[-1].get("add_prefix_space"):
-        raise Inexact("it cannot add a space before the text (add_prefix_space)")
-    patterns = [_pattern_of(step) for step in steps[:-1]]
-    return patterns + PATTERNS["gpt2"] if steps[-1].get("use_regex", True) else patterns
-
-
-def splits_with(tokenizer: FinishedTokenizer, preset: str) -> bool:
-    try:
-        return byte_level_patterns(tokenizer) == PATTERNS[preset]
-    except Inexact:
-        return False
-
-
-def _pattern_of(step: Json) -> str:
-    if step["type"] == "Digits":
-        return r"\p{N}" if step["individual_digits"] else r"\p{N}+"
-    # Keeping only the matches is the same as isolating them, if they cover every text.
-    if step["type"] == "Split" and (pattern := step["pattern"].get("Regex")):
-        covers = is_preset([pattern])
-        if step["behavior"] == "Isolated" or (
-            covers and step["behavior"] == "Removed" and step.get("invert")
-        ):
-            return str(pattern)
-    raise Inexact(
-        f"it cannot express this {step['type']} step, only a Split by regex that is Isolated"
     )

@@ -12,6 +12,7 @@ from tokenizers.processors import TemplateProcessing
 from tok_train.runtime.json_files import Json
 from tok_train.tokenizer.affixes import Affixes
 from tok_train.tokenizer.finished import FinishedTokenizer
+from tok_train.tokenizer.normal_form import splits_with
 from tok_train.tokenizer.pipeline import (
     FROM_BYTES,
     TO_BYTES,
@@ -19,7 +20,6 @@ from tok_train.tokenizer.pipeline import (
     replace_step,
     split_step,
 )
-from tok_train.tokenizer.presets import splits_with
 
 
 @dataclass(frozen=True)
@@ -196,7 +196,7 @@ def class_is_exact(known: TokenizerClass, tokenizer: FinishedTokenizer, config: 
     processors = [step["type"] for step in tokenizer.post_processors]
     defaults = [token for role, token in known.roles.items() if not config.get(f"{role}_token")]
     return (
-        bool(known.split and splits_with(tokenizer, known.split))
+        bool(known.split and splits_with(tokenizer.pre_tokenizers, known.split))
         and not config.get("add_prefix_space")
         and tuple(step["type"] for step in tokenizer.normalizers) == known.normalizers
         and all(token in tokenizer.specials for token in defaults)

@@ -11,6 +11,7 @@ from tok_train.recipe.origin import Origin
 from tok_train.recipe.schema import written_paths
 from tok_train.runtime.errors import Key, dotted
 from tok_train.runtime.json_files import Json
+from tok_train.runtime.redaction import redacted
 from tok_train.tokenizer.file_names import MANIFEST
 from tok_train.transport import StoredFile
 
@@ -34,7 +35,7 @@ class RecordedOrigin(Origin):
 
     def folder(self, *key: str | int) -> Path:
         relative = self.relative_folder(key)
-        return Path() if relative is None else self.home / relative
+        return Path() if relative is None else self.home / Path(relative).expanduser()
 
     def commit(self, number: int) -> str | None:
         keys = (("corpus", number, key) for key in ("path", "dataset", "revision"))
@@ -54,7 +55,7 @@ def provenance(job: Job, methods: Sequence[Method]) -> Json:
     if (path := job.plan.origin.paths.get(_TEMPLATE_KEY)) and path.is_file():  # Or it is built in.
         files.append((_TEMPLATE_KEY, path))
     inputs = [{"key": dotted(key), **_described(file)} for key, file in files]
-    folders = {dotted(key): folder for key, folder in _path_folders(job) if folder != "."}
+    folders = {dotted(key): redacted(folder) for key, folder in _path_folders(job) if folder != "."}
     keys = {"path_folders": folders, "inputs": inputs}
     return {key: value for key, value in keys.items() if value}
 

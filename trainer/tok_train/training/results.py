@@ -38,11 +38,7 @@ class Result(CommandResult):
     def to_dict(self) -> Json:
         """The manifest, with `output` and `warnings`: what `--json` prints."""
         output = self.output and str(self.output)
-        return self.manifest | {
-            "output": output,
-            "warnings": self.warnings,
-            "seconds": self.seconds,
-        }
+        return self.manifest | {"output": output, "warnings": self.warnings}
 
     def summary(self) -> str:
         manifest = self.manifest

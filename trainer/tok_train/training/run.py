@@ -21,7 +21,7 @@ from tok_train.planning.corpus_review import review_corpus
 from tok_train.planning.job import Job
 from tok_train.planning.layout import Arrangement
 from tok_train.planning.plan import Plan
-from tok_train.planning.review import review_recipe
+from tok_train.planning.review import pass_gate, review_recipe
 from tok_train.planning.starting_point import StartingPoint
 from tok_train.recipe.loading import LoadedRecipe
 from tok_train.runtime.budget import Allowance, OverBudget
@@ -31,7 +31,12 @@ from tok_train.runtime.machine import release_memory
 from tok_train.runtime.reporting import Reporter
 from tok_train.runtime.resources import Resources, RunOptions
 from tok_train.runtime.versions import library_versions
-from tok_train.storage.output_folder import OutputFolder, claim_folder, workspace
+from tok_train.storage.output_folder import (
+    OutputFolder,
+    claim_folder,
+    refuse_to_overwrite,
+    workspace,
+)
 from tok_train.tokenizer.file_names import MANIFEST
 from tok_train.tokenizer.folder import TokenizerFolder
 from tok_train.training import writing
@@ -73,8 +78,15 @@ class Run:
             for method in self._methods:
                 method.prepare(self.job)
             self._inputs = self.job.inputs
-        # Why each extra format that failed after training is missing.
-        self._failures: list[str] = []
+
+    def input_paths(self) -> Iterator[Path | None]:
+        """The local files that the run reads, which no output may replace."""
+        files = [file for method in self._methods for _, file in method.input_files()]
+        files += (file for source in self._inputs.text_sources.values() for file in source.files)
+        files += (one.file for one in self._inputs.saved.files) if self._inputs.saved else ()
+        origin = self.job.plan.origin
+        yield from (origin.path, origin.paths.get(("output", "chat_template")))
+        yield from (file if isinstance(file, Path) else Path(file.location) for file in files)
 
     def train(self, options: RunOptions) -> Result:
         job, plan = self.job, self.job.plan
@@ -92,20 +104,16 @@ class Run:
             resources.budget.require(
                 writing.memory_for_ids(plan), "to write a vocabulary of this size"
             )
-            with job.reporter.phase("counting"), first_pass(job, resources) as counted:
-                vocabulary, measured = self._learn(vocabulary, counted, resources)
-            del counted
-            release_memory()
-            ids = self._lay_out(vocabulary, resources)
-            folder, summary = self._folder(vocabulary, ids, inputs | measured)
-            if target:
-                target.save(folder)
-        if target and self._failures:
-            raise TokTrainError(
-                f"{job.output} was written, but without an extra format: {' '.join(self._failures)}"
-            )
-        for failure in self._failures:
-            job.reporter.warn(failure)
+            # The gate is inside the passes, so that they keep their counts if it refuses.
+            with job.reporter.phase("counting"), ExitStack() as passes:
+                counted = passes.enter_context(first_pass(job, resources))
+                vocabulary, measured = self._learn(vocabulary, counted, resources, passes)
+                release_memory()
+                with job.reporter.phase("writing"):
+                    ids = self._lay_out(vocabulary, resources)
+                    folder, summary = self._folder(vocabulary, ids, inputs | measured)
+                    if target:
+                        target.save(folder)
         manifest = folder.json(MANIFEST)
         seconds = job.reporter.seconds
         return Result(folder.tokenizer.loaded, manifest, job.output, seconds, folder, summary)
@@ -128,6 +136,7 @@ class Run:
         job, target = self.job, path.resolve()
         if target.is_dir():
             raise RecipeError(f"{path} is a folder. Give -o a file name, such as counts.parquet.")
+        refuse_to_overwrite([target], self.input_paths())
         if target.exists() and not options.force:
             raise RecipeError(f"{path} exists already. Add --force, or use another -o.")
         if options.scheduler and shard.of > 1:
@@ -152,21 +161,20 @@ class Run:
         else:
             room = _FILE_BYTES_PER_ID * self.job.plan.layout.size
             with claim_folder(self.job.output, force, room, self.job.reporter) as folder:
-                writing.require_replaceable(self.job.plan, folder)
+                writing.require_replaceable(self.job.plan, folder, self.input_paths())
                 yield folder, folder.workspace
 
     def _learn(
-        self, vocabulary: Vocabulary, counted: Counted, resources: Resources
+        self, vocabulary: Vocabulary, counted: Counted, resources: Resources, passes: ExitStack
     ) -> tuple[Vocabulary, Json]:
         """Let each method continue from the one before. Also returns keys for the manifest."""
         measured: Json = {"sources": counted.describe_sources()}
-        with ExitStack() as passes:
-            for method in self._methods:
-                counted = passes.enter_context(method.count(self.job, counted, resources))
-                with self.job.reporter.phase("merging"):
-                    learned = method.learn(self.job, vocabulary, counted, resources)
-                vocabulary = learned.vocabulary
-                measured |= learned.manifest
+        for method in self._methods:
+            counted = passes.enter_context(method.count(self.job, counted, resources))
+            with self.job.reporter.phase("merging"):
+                learned = method.learn(self.job, vocabulary, counted, resources)
+            vocabulary = learned.vocabulary
+            measured |= learned.manifest
         return vocabulary, measured | {"bytes_per_token": round(learned.bytes_per_token, 3)}
 
     def _lay_out(self, vocabulary: Vocabulary, resources: Resources) -> Arrangement:
@@ -189,20 +197,18 @@ class Run:
         plan, tokens, recipe = self.job.plan, vocabulary.tokens, self.job.plan.recipe
         merges = [(tokens[left], tokens[right]) for left, right, _ in vocabulary.merges]
         tokenizer = plan.tokenizer(ids, merges)
-        config, name, files = plan.config(tokenizer), str(recipe.name), dict[str, bytes]()
         writing.require_planned_ids(tokenizer, ids)
+        name = str(recipe.name)
+        folder = TokenizerFolder.of(name, tokenizer, plan.config(tokenizer)).with_stop_tokens()
         for kind in recipe.output.formats:
-            try:
-                files |= render_format(kind, tokenizer, config, name)
-            except TokTrainError as error:
-                self._failures.append(str(error))
+            folder = folder.with_files(render_format(kind, folder))
             release_memory()
-        keys, summary = {"name": name, "recipe": recipe.resolved()} | measured, list[str]()
+        keys = {"name": name, "allow": recipe.allow, "recipe": recipe.resolved()} | measured
+        summary: list[str] = []
         for method in self._methods:
             extras = method.extras(vocabulary, ids, tokenizer)
-            files |= extras.files
+            folder = folder.with_files(extras.files)
             keys |= extras.manifest
             summary += extras.summary
-        folder = TokenizerFolder.of(name, tokenizer, config).with_files(files)
-        has_card = recipe.output.model_card
-        return folder.with_manifest(keys, plan.free_slots, folder.files, has_card), summary
+        folder = folder.with_manifest(keys, plan.free_slots, folder.files, recipe.output.model_card)
+        return pass_gate(plan, folder, self.job.reporter), summary

@@ -1,7 +1,9 @@
 """What writing a trained tokenizer needs: memory, a folder that can be replaced, and right ids."""
 
+from collections.abc import Iterable
 from itertools import compress
 from operator import ne
+from pathlib import Path
 
 from tok_train.formats.registry import FORMATS
 from tok_train.methods.learner.vocabulary import Vocabulary
@@ -9,9 +11,17 @@ from tok_train.planning.layout import Arrangement
 from tok_train.planning.plan import Plan
 from tok_train.runtime.errors import TokTrainError
 from tok_train.runtime.text import some_of
-from tok_train.storage.output_folder import OutputFolder
+from tok_train.storage.output_folder import OutputFolder, refuse_to_overwrite, unchanged_outputs
 from tok_train.tokenizer.chat import templates_in
-from tok_train.tokenizer.file_names import ADDED_TOKENS, CONFIG, MODEL_CARD, TEMPLATE, TOKENIZER
+from tok_train.tokenizer.file_names import (
+    ADDED_TOKENS,
+    CONFIG,
+    GENERATION_CONFIG,
+    MANIFEST,
+    MODEL_CARD,
+    TEMPLATE,
+    TOKENIZER,
+)
 from tok_train.tokenizer.finished import FinishedTokenizer
 
 # Measured bytes of memory, to build the files and load them again. Extra formats need more.
@@ -29,14 +39,17 @@ def memory_for_characters(vocabulary: Vocabulary) -> int:
     return _MEMORY_PER_CHARACTER * sum(map(len, vocabulary.tokens))
 
 
-def require_replaceable(plan: Plan, folder: OutputFolder) -> None:
-    """Refuse before training if an old file in `folder` would contradict the new tokenizer."""
+def require_replaceable(plan: Plan, folder: OutputFolder, inputs: Iterable[Path | None]) -> None:
+    """Refuse before training to replace one of the `inputs`, or to leave a stale file."""
     extra = [file for name in plan.recipe.output.formats for file in FORMATS[name].files]
     extra += [MODEL_CARD] if plan.recipe.output.model_card else []
     # `save_pretrained` moves the template to a file of its own, which is harmless while it agrees.
     template = templates_in(plan.config(plan.outline)).get("default")
     harmless = {} if template is None else {TEMPLATE: template.encode()}
-    folder.require_replaceable([TOKENIZER, CONFIG, ADDED_TOKENS, *extra], harmless)
+    names = [TOKENIZER, CONFIG, ADDED_TOKENS, *extra]
+    lost = {*names, MANIFEST, GENERATION_CONFIG, *unchanged_outputs(folder.path)}
+    refuse_to_overwrite([folder.path / name for name in lost], inputs)
+    folder.require_replaceable(names, harmless)
 
 
 def require_planned_ids(tokenizer: FinishedTokenizer, ids: Arrangement) -> None:

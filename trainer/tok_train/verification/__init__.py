@@ -1,1 +1,1 @@
-"""The checks of `verify`, which edits also run on what they write."""
+"""The checks of `verify`, and the gate that holds all that is written to them."""

@@ -1,12 +1,10 @@
 """Checks that the files of a folder say the same as its tokenizer.json."""
 
+import math
 from collections.abc import Iterator
 
 from tok_train.formats.exactness import differing
-from tok_train.runtime.errors import TokTrainError
 from tok_train.runtime.text import quoted, some_of
-from tok_train.tokenizer.chat import templates_in
-from tok_train.tokenizer.chat_checks import check_template
 from tok_train.tokenizer.config import content_of, named_tokens, roles_of
 from tok_train.tokenizer.file_names import (
     ADDED_TOKENS,
@@ -18,19 +16,21 @@ from tok_train.tokenizer.file_names import (
 )
 from tok_train.tokenizer.folder import TokenizerFolder
 from tok_train.tokenizer.pipeline import TOKEN_FLAGS
-from tok_train.verification.findings import Findings
+from tok_train.verification.findings import OF_EARLIER_RELEASES, Findings
 from tok_train.verification.ids import mismatches
+
+# The last merges can leave a language above the target by less than the printed table shows.
+_TOLERANCE = 0.005
 
 
 def check_files(folder: TokenizerFolder, findings: Findings) -> None:
     findings.checked.append("files")
-    findings.errors += _stale_ids(folder)
-    findings.errors += _stale_names(folder)
-    findings.errors += _stale_manifest(folder)
+    findings.fail_each(_stale_ids(folder))
+    findings.fail_each(_stale_names(folder))
+    findings.fail_each(_stale_manifest(folder))
     findings.warnings += _other_flags(folder)
     findings.warnings += _hidden_ordinary_tokens(folder)
     findings.warnings += _text_as_special(folder)
-    findings.warnings += _model_disagrees(folder)
 
 
 def _stale_ids(folder: TokenizerFolder) -> Iterator[str]:
@@ -115,24 +115,41 @@ def _text_as_special(folder: TokenizerFolder) -> Iterator[str]:
         )
 
 
-def _model_disagrees(folder: TokenizerFolder) -> Iterator[str]:
+def check_model(folder: TokenizerFolder, findings: Findings) -> None:
     ids = folder.tokenizer.ids
     roles = {role: token for role, token in roles_of(folder.config).items() if token in ids}
     for name in MODEL_CONFIGS:
         model = folder.json(name)
         if isinstance(rows := model.get("vocab_size"), int) and rows < len(ids):
-            yield (
-                f"{name} has vocab_size {rows}, but there are {len(ids)} tokens. "
-                "Resize the model's embeddings before it sees the higher ids."
+            findings.fail(
+                f"{name} has vocab_size {rows}, but there are {len(ids)} tokens, so the model has "
+                "no embedding for some. Edit its tokenizer.json alone, then run `tok-train embed`.",
+                allowance=OF_EARLIER_RELEASES,
             )
         for role in ("bos", "eos", "pad"):
             given = model.get(f"{role}_token_id")
             listed = given if isinstance(given, list) else [given]
             if role in roles and given is not None and ids[roles[role]] not in listed:
-                yield (
+                findings.warnings.append(
                     f"{name} has {role}_token_id {given}, but the {role} token "
                     f"{quoted(roles[role])} is id {ids[roles[role]]}."
                 )
+
+
+def check_target(folder: TokenizerFolder, findings: Findings) -> None:
+    """Check the manifest's figures against its recipe's `parity.target`."""
+    keys = folder.manifest.to_dict() if folder.manifest else {}
+    target = (keys.get("recipe", {}).get("parity") or {}).get("target") or math.inf
+    relative = keys.get("parity", {}).get("relative", {})
+    if missed := [
+        f"{name} {one:.2f}" for name, one in relative.items() if one > target + _TOLERANCE
+    ]:
+        message = (
+            f"`parity.target: {target:g}` is missed. Dev tokens over those of "
+            f"{keys['parity']['reference']}: {', '.join(missed)}. Raise the target or "
+            "`vocab_size`, or add text in these languages."
+        )
+        findings.fail(message, "parity.target", "missed_target")
 
 
 def check_hashes(folder: TokenizerFolder, findings: Findings) -> None:
@@ -143,25 +160,6 @@ def check_hashes(folder: TokenizerFolder, findings: Findings) -> None:
         if name == MODEL_CARD:
             continue  # Users may edit it. Its hash only tells edits not to write it again.
         if not folder.has(name):
-            findings.errors.append(f"{name} is listed in {MANIFEST}, but is not in the folder.")
+            findings.fail(f"{name} is listed in {MANIFEST}, but is not in the folder.")
         elif name not in folder.unchanged:
-            findings.errors.append(f"{name} has changed: its SHA-256 is not the manifest's.")
-
-
-def check_templates(folder: TokenizerFolder, findings: Findings) -> None:
-    templates, tokens = templates_in(folder.config), folder.tokenizer.added
-    if templates:
-        findings.checked.append("chat template")
-    inline = templates_in(folder.json(CONFIG))
-    for name, template in templates.items():
-        label = "" if name == "default" else f"{name}: "
-        if inline.get(name, template).strip() != template.strip():
-            findings.warnings.append(
-                f"{label}the chat template in {CONFIG} is not that of the .jinja file, "
-                "which transformers prefers."
-            )
-        try:
-            if warning := check_template(template, folder.config, tokens):
-                findings.warnings.append(f"{label}{warning}")
-        except TokTrainError as error:
-            findings.errors.append(f"{label}{error}")
+            findings.fail(f"{name} has changed: its SHA-256 is not the manifest's.")

@@ -1,13 +1,24 @@
 """What the checks of a tokenizer found."""
 
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from tok_train.runtime.errors import TokTrainError
 from tok_train.runtime.json_files import Json
 from tok_train.runtime.results import CommandResult
 from tok_train.runtime.text import counted, printable
 
-WRONG_RESULT = "nothing was written, as the result would be wrong"
+# For a fault that nothing allows now, but that releases before 0.3 wrote.
+OF_EARLIER_RELEASES = "earlier releases"
+
+
+class Fault(NamedTuple):
+    message: str
+    # Names the fault without its examples, to tell whether an edit's input had it too.
+    key: str
+    # The entry of `allow` that accepts it.
+    allowance: str | None = None
 
 
 @dataclass
@@ -18,6 +29,26 @@ class Findings(CommandResult):
     skipped: list[str] = field(default_factory=list)
     # The warnings that went to stderr while the corpus was read.
     _printed: list[str] = field(default_factory=list, repr=False)
+
+    _faults: list[Fault] = field(default_factory=list, repr=False)
+
+    def fail(self, message: str, key: str | None = None, allowance: str | None = None) -> None:
+        self._faults.append(Fault(message, key or message, allowance))
+        self.errors.append(message)
+
+    def fail_each(self, messages: Iterable[str]) -> None:
+        for message in messages:
+            self.fail(message)
+
+    @property
+    def faults(self) -> list[Fault]:
+        return [fault for fault in self._faults if fault.message in self.errors]
+
+    def excuse(self, is_excused: Callable[[Fault], bool]) -> list[Fault]:
+        """Take the faults that are excused out of `errors`, and return them."""
+        excused = list(filter(is_excused, self.faults))
+        self.errors = [one.message for one in self.faults if one not in excused]
+        return excused
 
     @property
     def ok(self) -> bool:

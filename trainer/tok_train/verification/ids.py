@@ -24,25 +24,24 @@ def check_ids(folder: TokenizerFolder, findings: Findings) -> None:
     tokenizer = folder.tokenizer
     findings.checked.append("ids")
     if twice := tokenizer.repeated:
-        findings.errors.append(f"tokenizer.json lists {some_of(twice)} twice; only one is loaded.")
-    findings.errors += _gaps_and_doubles(tokenizer)
+        findings.fail(f"tokenizer.json lists {some_of(twice)} twice; only one is loaded.")
+    findings.fail_each(_gaps_and_doubles(tokenizer))
     ids = tokenizer.ids
     moved = [(token, id_) for token, id_ in _declared(tokenizer) if ids.get(token) != id_]
     if moved:
-        findings.errors.append(f"tokenizer.json {mismatches(dict(moved), ids)}.")
+        findings.fail(f"tokenizer.json {mismatches(dict(moved), ids)}.")
     unknown = tokenizer.model.get("unk_token")
     if unknown is not None and unknown not in tokenizer.vocab:
-        findings.errors.append(f"model.unk_token {quoted(unknown)} is not in model.vocab.")
-    settings = {"truncation": tokenizer.truncation, "padding": tokenizer.padding}
-    for key in filter((settings | tokenizer.model).get, ("dropout", *settings)):
-        findings.warnings.append(f"tokenizer.json turns {key} on for everyone who loads it.")
+        findings.fail(f"model.unk_token {quoted(unknown)} is not in model.vocab.")
 
 
-def require_sound_ids(folder: TokenizerFolder) -> None:
-    """Refuse a tokenizer that is not BPE, or in which `check_ids` finds an error."""
-    findings = Findings()
-    check_ids(folder.require_bpe(), findings)
-    findings.raise_errors(f"{folder.name} must be fixed first")
+def check_settings(tokenizer: FinishedTokenizer, findings: Findings) -> None:
+    if tokenizer.truncation:
+        message = "tokenizer.json cuts long texts short for everyone. Set `truncation` to null."
+        findings.fail(message, "truncation", "lost_text")
+    for key, value in ("dropout", tokenizer.model["dropout"]), ("padding", tokenizer.padding):
+        if value:
+            findings.warnings.append(f"tokenizer.json turns {key} on for everyone who loads it.")
 
 
 def mismatches(declared: Json, ids: dict[str, int]) -> str:

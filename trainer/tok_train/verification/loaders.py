@@ -1,49 +1,71 @@
-"""Checks that other programs, where they are installed, read the folder as `tokenizers` does."""
+"""Checks that other programs read the folder as `tokenizers` does."""
 
 import logging
 import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
-from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
 from tok_train.formats.agreement import difference
 from tok_train.formats.exactness import differing
-from tok_train.formats.registry import FORMATS, try_loader
+from tok_train.formats.registry import FORMATS, check_format, try_loader
 from tok_train.runtime.errors import Inexact, RecipeError, TokTrainError
 from tok_train.runtime.scratch import on_disk
 from tok_train.runtime.text import some_of
 from tok_train.storage.file_groups import main_files
 from tok_train.storage.reading import read_folder
+from tok_train.tokenizer.config import GENERIC_CLASSES
 from tok_train.tokenizer.file_names import CONFIG, MODEL_CONFIG, TOKENIZER
 from tok_train.tokenizer.finished import FinishedTokenizer
 from tok_train.tokenizer.folder import TokenizerFolder
 from tok_train.tokenizer.hard_texts import probe_texts, texts_with_added_tokens
-from tok_train.verification.findings import Findings
+from tok_train.verification.findings import OF_EARLIER_RELEASES, Findings
 from tok_train.verification.round_trips import PAIR
 
 
-def check_formats(folder: TokenizerFolder, texts: Sequence[str], findings: Findings) -> None:
+def check_formats(
+    folder: TokenizerFolder, texts: Sequence[str], findings: Findings, runs_programs: bool
+) -> None:
+    """`runs_programs`: also run a loader that is another program."""
     for name, one in FORMATS.items():
         files = " + ".join(one.files)
         if not one.is_in(folder.files):
             if any(map(folder.has, one.files)):
                 findings.skipped.append(f"{files}: it is not in the {name} format.")
             continue
+        is_ours = not folder.source or one.files[0] in folder.unchanged
+        can_encode = check_caveats(name, folder, findings, is_ours)
         try:
-            try:
-                one.check(folder.tokenizer, folder.format_config)
-            except Inexact as reason:
-                findings.warnings.append(f"{files} cannot be exact: {reason}.")
-                try_loader(name, folder.files, folder.tokenizer, None)
-            else:
-                try_loader(name, folder.files, folder.tokenizer, texts)
+            runs = can_encode and (runs_programs or not one.has_external_loader)
+            try_loader(name, folder.files, folder.tokenizer, texts if runs else None)
             findings.checked.append(name)
         except Inexact as reason:
-            findings.errors.append(f"{files}: {reason}. Export it again.")
+            findings.fail(f"{files}: {reason}. Export it again.", f"{name} is stale")
         except RecipeError as missing:
             findings.skipped.append(f"{files}: {missing}")
+            if one.has_external_loader:
+                findings.warnings.append(f"{files} was not tried in its loader: {missing}")
+            else:
+                findings.fail(f"{files} cannot be checked: {missing}")
+
+
+def check_caveats(name: str, folder: TokenizerFolder, findings: Findings, is_ours: bool) -> bool:
+    """Report where a format gives other ids. Returns False if it cannot hold the tokenizer.
+
+    In another program's folder, that file may be the original, so this is only a warning there.
+    """
+    try:
+        differences = check_format(name, folder.tokenizer, folder.format_config).differences
+    except TokTrainError as reason:
+        findings.warnings.append(str(reason))
+        return False
+    for message in differences:
+        if is_ours:
+            findings.fail(message, allowance="inexact")
+        else:
+            findings.warnings.append(message)
+    return True
 
 
 def absence_warnings(folder: TokenizerFolder) -> Iterator[str]:
@@ -54,20 +76,34 @@ def absence_warnings(folder: TokenizerFolder) -> Iterator[str]:
         yield from filter(None, found)
 
 
+def needs_transformers(folder: TokenizerFolder) -> bool:
+    """Whether a class, or a model's config, may give other ids than tokenizer.json."""
+    is_generic = folder.class_name in (None, *GENERIC_CLASSES)
+    return folder.has(MODEL_CONFIG) or not (is_generic or folder.exact_class_keys())
+
+
 def check_transformers(folder: TokenizerFolder, texts: Sequence[str], findings: Findings) -> None:
     if reason := _why_not_transformers(folder):
         findings.skipped.append(f"transformers: {reason}.")
+        if folder.config.get("auto_map"):
+            findings.warnings.append(f"transformers was not tried, since {reason}.")
         return
-    findings.checked.append("transformers")
     try:
         with on_disk(folder.files) as path, _auto_tokenizer(path) as auto:
+            findings.checked.append("transformers")
             if found := _disagreement(folder.tokenizer, auto, texts):
-                findings.errors.append(" ".join(found).strip())
+                # The key ends at the colon: the rest quotes ids, which pruning changes.
+                findings.fail(" ".join(found).strip(), found[0].partition(": ")[0], "inexact")
     except TokTrainError:
         raise
     except Exception as error:
-        reason = str(error).strip().partition("\n")[0]
-        findings.errors.append(f"AutoTokenizer fails: {type(error).__name__}: {reason}")
+        if isinstance(error, ImportError) and error.name == "transformers":
+            findings.skipped.append("transformers: it is not installed.")
+            findings.fail("transformers is needed to check this folder. Install it.")
+        else:
+            reason = str(error).strip().partition("\n")[0]
+            message = f"AutoTokenizer fails: {type(error).__name__}: {reason}"
+            findings.fail(message, "AutoTokenizer fails", OF_EARLIER_RELEASES)
 
 
 def origin_warnings(source: TokenizerFolder) -> list[str]:
@@ -89,8 +125,6 @@ def origin_warnings(source: TokenizerFolder) -> list[str]:
 def _why_not_transformers(folder: TokenizerFolder) -> str | None:
     if not folder.has(CONFIG) and not folder.has(MODEL_CONFIG):
         return f"there is no {CONFIG}"
-    if not find_spec("transformers"):
-        return "it is not installed"
     if folder.config.get("auto_map"):
         return "the folder's own code (auto_map) is never run"
     return None

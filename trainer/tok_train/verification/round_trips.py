@@ -1,7 +1,6 @@
 """Checks that a text comes back from its ids, and that a pair of texts keeps both."""
 
-from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from enum import Enum
 
 from tok_train.formats.scored_tokens import SPACE
@@ -10,7 +9,7 @@ from tok_train.runtime.text import counted, quoted, some_of
 from tok_train.tokenizer.finished import FinishedTokenizer
 from tok_train.tokenizer.hard_texts import HARD_TEXTS
 from tok_train.verification.findings import Findings
-from tok_train.verification.tokens import plain_text_tokenizer
+from tok_train.verification.tokens import reading_plain_text
 
 PAIR = ("the question", "an answer")
 
@@ -23,58 +22,88 @@ class Loss(Enum):
     WORD_GAPS = "whitespace is not kept, and each word is decoded with a space after it"
 
 
-def check_hard_texts(tokenizer: FinishedTokenizer, findings: Findings) -> None:
-    # Giving the unknown token is no error here: such a tokenizer need not cover every script.
-    _check(tokenizer, [HARD_TEXTS], "built-in text", {Loss.LOST}, findings)
-    covers_bytes = tokenizer.byte_level or tokenizer.byte_fallback
-    if covers_bytes and (missing := tokenizer.missing_bytes):
-        listed = " ".join(f"{byte:02X}" for byte in missing[:16]) + " …" * (len(missing) > 16)
-        findings.warnings.append(f"the bytes {listed} have no token: text with them is lost.")
+# These are what the recipe asks for, or what its kind of tokenizer always does.
+_EXPECTED = (Loss.NORMALIZED, Loss.SPACE)
+_ADVICE = {
+    Loss.LOST: " Use a pre_tokenizer that keeps whitespace, and the decoder `auto`.",
+    Loss.WORD_GAPS: " Use a pre_tokenizer that keeps whitespace.",
+    Loss.UNKNOWN: " `model.byte_fallback: true` or `alphabet: bytes` keeps them.",
+}
+PROBE = "one, two  three\nfour 56th"
 
 
-def check_corpus(
-    tokenizer: FinishedTokenizer, batches: Iterable[Sequence[str]], findings: Findings
-) -> None:
-    _check(tokenizer, batches, "corpus passage", {Loss.LOST, Loss.UNKNOWN}, findings)
-
-
-def _check(
-    tokenizer: FinishedTokenizer,
-    batches: Iterable[Sequence[str]],
-    noun: str,
-    faults: set[Loss],
-    findings: Findings,
-) -> None:
-    plain = plain_text_tokenizer(tokenizer)
-    total = 0
-    counts: Counter[Loss] = Counter()
-    examples: dict[Loss, str] = {}
-    for texts in batches:
-        total += len(texts)
-        try:
-            with library_errors(TokTrainError):
-                encodings = plain.encode_batch_fast(list(texts), add_special_tokens=False)
-        except TokTrainError as reason:
-            findings.errors.append(
-                f"`tokenizers` fails on one of the {noun}s: {reason}. If it names a retry limit, "
-                "the regex backtracks too much: look for a repeat inside a repeat."
+def check_hard_texts(tokenizer: FinishedTokenizer, findings: Findings, is_thorough: bool) -> None:
+    """`is_thorough`: also warn of the changes that the pipeline is meant to make."""
+    texts = [PROBE, *HARD_TEXTS]
+    if tokenizer.byte_level or tokenizer.byte_fallback:
+        if missing := tokenizer.missing_bytes:
+            listed = " ".join(f"{byte:02X}" for byte in missing[:16]) + " …" * (len(missing) > 16)
+            message = f"the bytes {listed} have no token, so text with them is lost."
+            findings.fail(message, "missing bytes", "lost_text")
+            texts = [text for text in texts if set(missing).isdisjoint(text.encode())]
+    else:
+        # Without the characters that the alphabet lacks, which would hide any other loss.
+        bare = {tokenizer.affixes.parse(token)[0] for token in tokenizer.vocab}
+        spelled = ["".join(c for c in text if c in bare or c == " ") for text in texts]
+        texts = [*spelled, *texts] if tokenizer.unknown else spelled
+        if not tokenizer.unknown:
+            message = (
+                "characters that the alphabet lacks are dropped without a trace. Set `roles.unk`, "
+                "or keep them with `model.byte_fallback: true` or `alphabet: bytes`."
             )
-            return
-        ids = [encoding.ids for encoding in encodings]
-        decoded = plain.decode_batch(ids, skip_special_tokens=False)
-        for text, text_ids, back in zip(texts, ids, decoded, strict=True):
-            if back != text and (change := _change(tokenizer, text, text_ids, back)):
-                counts[change] += 1
-                examples.setdefault(change, _example(text, back))
-    findings.checked.append(f"round trips of {counted(total, noun)}")
-    if not total:
-        findings.errors.append("the corpus holds no text, so nothing was checked on it.")
-    for change, count in counts.items():
-        message = f"{change.value} in {count:,} of {counted(total, noun)}: {examples[change]}."
-        (findings.errors if change in faults else findings.warnings).append(message)
+            findings.fail(message, "dropped characters", "lost_text")
+    findings.checked.append(f"round trips of {counted(len(texts), 'built-in text')}")
+    try:
+        losses = find_losses(tokenizer, texts)
+    except TokTrainError as reason:
+        findings.fail(str(reason))
+        return
+    for loss, example in losses.items():
+        message = f"{loss.value}: {example}.{_ADVICE.get(loss, '')}"
+        if loss in (Loss.LOST, Loss.WORD_GAPS):
+            findings.fail(message, loss.value, "lost_text")
+        elif is_thorough or loss not in _EXPECTED:
+            findings.warnings.append(message)
+    _check_spaces_around_added(tokenizer, findings)
 
 
-def _change(tokenizer: FinishedTokenizer, text: str, ids: list[int], back: str) -> Loss | None:
+def _check_spaces_around_added(tokenizer: FinishedTokenizer, findings: Findings) -> None:
+    """A pipeline that puts a space before each text also puts one after each added token."""
+    letter = next(
+        (one for one in "aAx1" if tokenizer.decode(tokenizer.encode(one * 2)) == one * 2), ""
+    )
+    texts = {
+        t: f"{letter}{t}{letter}" for t in tokenizer.added if letter and t not in tokenizer.specials
+    }
+    back = {token: tokenizer.decode(tokenizer.encode(text)) for token, text in texts.items()}
+    if spaced := [token for token in texts if back[token].count(" ") != texts[token].count(" ")]:
+        message = (
+            f"decoding gains or loses a space beside the added tokens {some_of(spaced)}: "
+            f"{_example(texts[spaced[0]], back[spaced[0]])}. Make them special, or learn them "
+            "through `required_tokens`."
+        )
+        findings.fail(message, f"spaces beside {len(spaced)} added tokens", "lost_text")
+
+
+def find_losses(tokenizer: FinishedTokenizer, texts: Iterable[str]) -> dict[Loss, str]:
+    """An example of each way in which `tokenizers` does not give the texts back."""
+
+    def explain(reason: str) -> TokTrainError:
+        return TokTrainError(
+            f"`tokenizers` fails on a text: {reason}. If it names a retry limit, the regex "
+            "backtracks too much: look for a repeat inside a repeat."
+        )
+
+    examples: dict[Loss, str] = {}
+    with reading_plain_text(tokenizer), library_errors(explain):
+        for text in texts:
+            back = tokenizer.decode(ids := tokenizer.encode(text))
+            if back != text and (loss := _loss(tokenizer, text, ids, back)):
+                examples.setdefault(loss, _example(text, back))
+    return examples
+
+
+def _loss(tokenizer: FinishedTokenizer, text: str, ids: list[int], back: str) -> Loss | None:
     """Why `text` was decoded as `back`, or None if the difference does not matter."""
 
     def loosely(text: str) -> set[str]:
@@ -112,13 +141,13 @@ def check_pairs(tokenizer: FinishedTokenizer, findings: Findings) -> None:
         with library_errors(TokTrainError):
             pair = tokenizer.loaded.encode(*PAIR)
     except TokTrainError as reason:
-        findings.errors.append(f"a pair of texts cannot be encoded: {reason}. {fix}")
+        findings.fail(f"a pair of texts cannot be encoded: {reason}. {fix}")
         return
     text_ids = [id_ for text in PAIR for id_ in tokenizer.encode(text)]
     kept = [id_ for id_, added in zip(pair.ids, pair.special_tokens_mask, strict=True) if not added]
     around_one = [tokenizer.tokens.get(id_, "") for ids in tokenizer.framing for id_ in ids]
     if not set(text_ids) <= set(kept):
-        findings.errors.append(f"one text of a pair is lost. {fix}")
+        findings.fail(f"one text of a pair is lost. {fix}")
     elif around_one and not any(pair.special_tokens_mask):
         # This is what `tokenizers` makes of a template for single texts, so it is common.
         findings.warnings.append(

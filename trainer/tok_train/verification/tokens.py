@@ -1,11 +1,13 @@
 """Checks that text can encode to each ordinary token, and that special tokens behave."""
 
 import re
-from collections.abc import Collection
+from collections.abc import Iterator
+from contextlib import contextmanager
 from itertools import product
 
 from tokenizers import Tokenizer
 
+from tok_train.runtime.secrets import KEY, SHORTEST_KEY
 from tok_train.runtime.text import counted, quoted, some_of
 from tok_train.tokenizer.finished import FinishedTokenizer
 from tok_train.verification.findings import Findings
@@ -16,11 +18,29 @@ _SURROUNDINGS = list(product(("", "a", ".", " ", "\n", "1", "a'"), ("", "a", "s"
 _REGEX_SYNTAX = re.compile(r"\\[pP]\{|\\[sdwSDW]|\[\^|\[\w-\w|\(\?[:=!<>i]")
 
 
-def plain_text_tokenizer(tokenizer: FinishedTokenizer) -> Tokenizer:
-    """A copy that reads special tokens as ordinary text, as servers do with users' input."""
-    plain = tokenizer.changed().loaded
-    plain.encode_special_tokens = True
-    return plain
+@contextmanager
+def reading_plain_text(tokenizer: FinishedTokenizer) -> Iterator[Tokenizer]:
+    """The tokenizer, reading special tokens as ordinary text, as servers do with users' input."""
+    tokenizer.loaded.encode_special_tokens = True
+    try:
+        yield tokenizer.loaded
+    finally:
+        tokenizer.loaded.encode_special_tokens = False
+
+
+def check_keys(tokenizer: FinishedTokenizer, findings: Findings) -> None:
+    findings.checked.append("keys")
+    long = [token for token in tokenizer.vocab if len(token) >= SHORTEST_KEY]
+    if not KEY.search("\n".join(long)):
+        return
+    keys = {tokenizer.ids[token]: found[0] for token in long if (found := KEY.search(token))}
+    message = (
+        f"anyone can read a key in the vocabulary: {some_of(dict.fromkeys(keys.values()))}, as in "
+        f"id {max(keys)}. Revoke it, and remove it from the corpus. `max_repeats` keeps it out if "
+        "few documents hold it, and `forbidden_tokens` can rule out its parts."
+    )
+    # Never the keys themselves, since a manifest may record this.
+    findings.fail(message, f"{counted(len(keys), 'token')} with a key", "secrets")
 
 
 def check_patterns(tokenizer: FinishedTokenizer, findings: Findings) -> None:
@@ -73,28 +93,29 @@ def _broken_up(tokenizer: FinishedTokenizer, tokens: list[str]) -> list[str]:
     return [token for token, text in texts if text and not survives(token, text)]
 
 
-def check_added(tokenizer: FinishedTokenizer, tokens: Collection[str], findings: Findings) -> None:
+def check_added(tokenizer: FinishedTokenizer, findings: Findings) -> None:
     findings.checked.append("special tokens")
-    ids, plain = tokenizer.ids, plain_text_tokenizer(tokenizer)
-    tokens = [token for token in tokens if token in ids]
+    ids, model = tokenizer.added_ids, tokenizer.loaded.model
 
     def is_forged(token: str) -> bool:
+        if not tokenizer.has_affixes and len(model.tokenize(token)) > 1:
+            return False  # If a token's own spelling does not merge into it, no text does.
         spellings = {token, tokenizer.text_of(token) or token}
         texts = (before + spelling for spelling in spellings for before in ("", "\n", "a"))
-        return any(ids[token] in plain.encode(text, add_special_tokens=False).ids for text in texts)
+        return any(ids[token] in tokenizer.encode(text) for text in texts)
 
-    specials = [token for token in tokens if token in tokenizer.specials]
-    unknown = tokenizer.model.get("unk_token")
-    if forged := [token for token in specials if token != unknown and is_forged(token)]:
-        findings.errors.append(
+    with reading_plain_text(tokenizer):
+        forged = [one for one in tokenizer.specials if one != tokenizer.unknown and is_forged(one)]
+    if forged:
+        findings.fail(
             f"ordinary text encodes to the special {some_of(forged)}, even with "
             "split_special_tokens: a merge, the alphabet or ignore_merges spells it."
         )
-    if unmatched := [token for token in tokens if ids[token] not in tokenizer.encode(token)]:
-        findings.errors.append(f"the text of {some_of(unmatched)} does not encode to its id.")
-    decoded = {token: plain.decode([ids[token]], skip_special_tokens=False) for token in tokens}
-    if garbled := [token for token in tokens if decoded[token].strip() != token.strip()]:
+    if unmatched := [token for token in ids if ids[token] not in tokenizer.encode(token)]:
+        findings.fail(f"the text of {some_of(unmatched)} does not encode to its id.")
+    decoded = {token: tokenizer.decode([id_]) for token, id_ in ids.items()}
+    if garbled := [token for token in ids if decoded[token].strip() != token.strip()]:
         advice = " Keep to ASCII in a byte-level tokenizer." if tokenizer.byte_level else ""
-        findings.errors.append(
+        findings.fail(
             f"{some_of(garbled)} would decode as {some_of(decoded[t] for t in garbled)}.{advice}"
         )

@@ -96,29 +96,34 @@ class ConfigChange:
         self._check_id_arithmetic(config, changed, place, kind)
         return changed
 
-    def warn_of_moved_ids(self, value: Any, where: str, key: str = "", least: int = 0) -> None:
-        """Warn of each key in `value` that seems to hold an id that moved. Nothing is changed.
+    def with_moved_ids(self, value: Any, where: str, key: str = "", least: int = 0) -> Any:
+        """`value`, under a key that we do not know, with the new id of each special token.
 
-        Numbers below `least` belong to another vocabulary.
+        It is refused if it may hold the id of another token that moved. Numbers below `least`
+        belong to another vocabulary.
         """
         if _NOT_IDS.search(key):
-            return
+            return value
         if isinstance(value, dict):
             least = max(declared_sizes(value) - {self.old_rows}, default=0) or least
-            for name, part in value.items():
-                self.warn_of_moved_ids(part, f"{where}{'.' * bool(key)}{name}", name, least)
-            return
-        for id_ in _numbers(value):
-            token = self.old.tokens.get(id_) if id_ >= least else None
-            # Nearly every number is an ordinary token's id, so there the key must say "id" too.
-            is_id = token in self.old.added or (token and key.endswith(("_id", "_ids")))
-            if is_id and self.new_ids.get(id_) != id_:
-                fate = f"is now {self.new_ids[id_]}" if id_ in self.new_ids else "is gone"
-                self.reporter.warn(
-                    f"{where} is left as it is, and holds {id_}. If that is the id of "
-                    f"{self._described(id_)}, which {fate}, correct it in the output."
-                )
-                return
+            return {
+                name: self.with_moved_ids(part, f"{where}{'.' * bool(key)}{name}", name, least)
+                for name, part in value.items()
+            }
+        ids = [id_ for id_ in _numbers(value) if id_ >= least and id_ in self.old.tokens]
+        moved = [id_ for id_ in ids if self.new_ids.get(id_) != id_]
+        added = [id_ for id_ in moved if self.old.tokens[id_] in self.old.added]
+        says_id = key.endswith(("_id", "_ids"))
+        if says_id and moved and added == moved:
+            return self._required(value, where)
+        # Nearly every number is an ordinary token's id, so there the key must say "id" too.
+        for id_ in moved if says_id else added:
+            fate = f"is now {self.new_ids[id_]}" if id_ in self.new_ids else "is gone"
+            raise TokTrainError(
+                f"{where} holds {id_}, which may be the id of {self._described(id_)}, and that "
+                f"{fate}. Remove the key from a copy of the model, and set it in the output."
+            )
+        return value
 
     def _value(self, key: str, value: Any, place: str, kind: str) -> Any:
         where = place + key
@@ -145,8 +150,7 @@ class ConfigChange:
             return self._required(dict(entries), where)
         if isinstance(value, dict) and key != "label2id" and self._is_for_text(value):
             return self.applied(value, f"{where}.", kind)
-        self.warn_of_moved_ids(value, where, key)
-        return value
+        return self.with_moved_ids(value, where, key)
 
     def _is_for_text(self, section: Json) -> bool:
         """False for a section with another vocabulary, such as a speech model's audio codes."""
@@ -186,10 +190,13 @@ class ConfigChange:
             after = list(dict.fromkeys([*after, holder])) if keeps_old else [holder]
         if holder is None:
             for id_ in filter(self._is_gone, before):
-                self.reporter.warn(
-                    f"{where} loses {self._described(id_)}: the new tokenizer lacks it, "
-                    f"and has no {role} token."
-                )
+                lack = f"the new tokenizer lacks {self._described(id_)}, and has no {role} token"
+                if role == "eos" and not after:
+                    raise TokTrainError(
+                        f"{where}: {lack}, so the model would never stop. Give it one with "
+                        "`tok-train rename --role eos=TOKEN`."
+                    )
+                self.reporter.warn(f"{where} loses an id: {lack}.")
         if isinstance(value, list) or len(after) > 1:
             return after or None
         return after[0] if after else None

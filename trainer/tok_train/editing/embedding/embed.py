@@ -5,6 +5,7 @@ import re
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from tok_train.editing.apply import apply_edit
 from tok_train.editing.embedding.configs import ConfigChange
 from tok_train.editing.embedding.matching import Matching, match_tokens
 from tok_train.editing.embedding.tensors import ROW_VECTOR, token_tensors
@@ -17,6 +18,7 @@ from tok_train.editing.embedding.weights import (
     Weights,
     resized,
 )
+from tok_train.editing.rename import renaming
 from tok_train.formats.registry import FORMATS, render_format
 from tok_train.runtime.atomic import sync
 from tok_train.runtime.errors import RecipeError, TokTrainError
@@ -28,18 +30,21 @@ from tok_train.storage.file_groups import files_with_ids, maintained_files
 from tok_train.storage.locating import download_tokenizer
 from tok_train.storage.output_folder import claim_folder, left_out
 from tok_train.storage.reading import files_matching, open_tokenizer
+from tok_train.tokenizer.chat import templates_in
+from tok_train.tokenizer.chat_checks import template_texts
 from tok_train.tokenizer.file_names import (
     CLASS_FILES,
     CONFIG,
+    GENERATION_CONFIG,
     LICENCES,
     MODEL_CONFIG,
     MODEL_CONFIGS,
+    MORE_TEMPLATES,
+    TEMPLATE,
 )
 from tok_train.tokenizer.finished import FinishedTokenizer
 from tok_train.tokenizer.folder import TokenizerFolder
-from tok_train.verification.findings import Findings
-from tok_train.verification.ids import require_sound_ids
-from tok_train.verification.loaders import check_transformers
+from tok_train.verification.gate import gate, require_sound_ids
 
 _PROCESSORS = "*processor_config.json"
 # The model's other files that are copied: they hold no ids, and it may need them to load.
@@ -126,16 +131,15 @@ def embed_tokenizer(
     change.write_out_defaults(configs[MODEL_CONFIG])
     files = files_matching(path, _CARRIED)
     for file in sorted(path.glob(_PROCESSORS)):
-        change.warn_of_moved_ids(read_json(file), f"{file.name}: ")
+        keys = read_json(file)
+        if (moved := change.with_moved_ids(keys, f"{file.name}: ")) != keys:
+            files[file.name] = json_bytes(moved)
     files |= {name: json_bytes(change.applied(one, f"{name}: ")) for name, one in configs.items()}
     if weights.index:
         files[INDEX] = json_bytes(_resized_index(weights.index, tensors, old_rows, rows))
-    folder = _standalone(new, reporter)
+    folder = _standalone(_with_templates_of(old, new, reporter), reporter)
     folder = folder.with_files({name: files[name] for name in files if not folder.has(name)})
-    loading = Findings()
-    check_transformers(folder, [], loading)
-    for error in loading.errors:
-        reporter.warn(error)
+    folder = gate(folder.with_stop_tokens(), reporter, new.recipe_allows, new)
 
     def new_rows(array: Array) -> Array:
         if len(array) == 1:  # A row vector.
@@ -184,20 +188,42 @@ def _model_folder(model: str) -> Path:
     return download_tokenizer(model, [MODEL_CONFIG], extra_files).parent
 
 
+def _with_templates_of(
+    old: TokenizerFolder, new: TokenizerFolder, reporter: Reporter
+) -> TokenizerFolder:
+    """The model was tuned with its own chat templates, so they stay if `new` has their tokens."""
+    templates, tokens = templates_in(old.config), new.tokenizer.added
+    if "default" not in templates or templates.items() <= templates_in(new.config).items():
+        return new
+    text = "\n".join(template_texts(old.config))
+    if lost := [token for token in old.tokenizer.added if token in text and token not in tokens]:
+        reporter.warn(f"the model's chat template is left out, since it writes {some_of(lost)}.")
+        return new
+    reporter.note("the model keeps its own chat template. `tok-train rename` can replace it.")
+    default = {"text": templates.pop("default")}
+    folder = apply_edit(renaming(new, reporter, {}, {}, (), (), default, None), reporter)
+    files = {MORE_TEMPLATES.replace("*", name): one.encode() for name, one in templates.items()}
+    return folder.with_files(files and files | {TEMPLATE: default["text"].encode()})
+
+
 def _standalone(new: TokenizerFolder, reporter: Reporter) -> TokenizerFolder:
     """The tokenizer's own files, which load the same with any config.json.
 
     They gain any format without which a program gives wrong ids.
     """
     own = [*maintained_files(), *new.unchanged, *new.template_files, *CLASS_FILES]
-    files, config = new.matching(own), new.format_config
+    files, config = new.matching(set(own) - {GENERATION_CONFIG}), new.format_config
     if (standalone := new.standalone_config()) != new.json(CONFIG):
         files[CONFIG] = json_bytes(standalone)
     folder = replace(new, files=files)
+    if new.manifest and GENERATION_CONFIG in (
+        listed := new.manifest.files
+    ):  # The model has its own.
+        folder = folder.with_manifest_keys(files={n: listed[n] for n in listed if n in files})
     for name, one in FORMATS.items():
         if not one.is_in(files) and (warning := one.absence_warning(new.tokenizer, config)):
             try:
-                folder = folder.with_listed(render_format(name, new.tokenizer, config, new.title))
+                folder = folder.with_listed(render_format(name, new))
             except TokTrainError:
                 reporter.warn(warning)
     return folder

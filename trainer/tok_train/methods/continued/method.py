@@ -25,7 +25,6 @@ from tok_train.recipe.steps import check_regex
 from tok_train.runtime.errors import Key, KeyProblem, OutageError, RecipeError, TokTrainError
 from tok_train.runtime.json_files import Json, json_bytes
 from tok_train.runtime.resources import Resources
-from tok_train.runtime.text import some_of
 from tok_train.storage.file_groups import loaded_files
 from tok_train.storage.reading import open_tokenizer
 from tok_train.tokenizer.config import GENERIC_CLASS, GENERIC_CLASSES, carried_config
@@ -38,7 +37,6 @@ from tok_train.tokenizer.transformers_classes import (
     class_named,
     decoder_without_class,
 )
-from tok_train.tokenizer.usefulness import tokens_of
 from tok_train.transport import StoredFile
 
 _KEY = ("base",)
@@ -88,10 +86,7 @@ class Continued(Method):
         self._base, count = base, self._settings.replace
         config, class_warning = _inherited_config(folder, self._recipe)
         self._warnings = [*folder.import_warnings, class_warning]
-        self._replacement = Replacement(base, count, folder.reserved) if count else None
-        from tok_train.tokenizer.chat_checks import template_texts  # Jinja is slow to import.
-
-        self._template_tokens = tokens_of(base, template_texts(folder.config) if count else ())
+        self._replacement = Replacement(folder, count) if count else None
         added = {
             token: {key: value for key, value in entry.items() if key != "id"}
             for token, entry in base.added.items()
@@ -99,14 +94,15 @@ class Continued(Method):
         return StartingPoint(
             base.pipeline,
             decoder_without_class(base),
+            folder=folder,
             tokens=[Declared(token, "base", _KEY, added.get(token)) for token in base.ids],
             merges=base.merges,
             model=base.model,
-            characters=start.characters,
+            characters=frozenset(self._recipe.model.initial_alphabet),
             post_processor=base.steps["post_processor"],
             roles=folder.roles,
             config=config,
-            free_slots=frozenset(folder.manifest.reserved_free if folder.manifest else ()),
+            free_slots=frozenset(folder.reserved),
         )
 
     def prepare(self, job: Job) -> None:
@@ -140,7 +136,8 @@ class Continued(Method):
 
     def _restrictions(self, vocabulary: Vocabulary) -> Restrictions:
         base = self._base
-        scripts = Scripts(self._settings.scripts) if self._settings.scripts else None
+        is_whole = self._recipe.model.whole_characters or not base.byte_level
+        scripts = Scripts(self._settings.scripts, is_whole) if self._settings.scripts else None
         # With `ignore_merges`, a word that is in the vocabulary is taken whole, without merging.
         whole = set(vocabulary.texts()) if base.ignore_merges else set()
 
@@ -156,7 +153,8 @@ class Continued(Method):
         return Restrictions(
             words=worth_learning,
             accepts=(lambda token: all(one.accepts(token) for one in judges)) if judges else None,
-            characters=new_characters(base) & (scripts.members if scripts else True),
+            characters=new_characters(base)
+            & (scripts.members | scripts.shared if scripts else True),
         )
 
     def extras(self, vocabulary: Vocabulary, ids: Arrangement, result: FinishedTokenizer) -> Extras:
@@ -166,11 +164,6 @@ class Continued(Method):
         summary = {"vocab_size": len(base.ids), "old_text": old_text}
         if self._replacement:
             summary["replaced"] = len(base.ids) - ids.kinds.count("base")
-            if lost := sorted(self._template_tokens - result.ids.keys()):
-                self._reporter.warn(
-                    f"`base.replace` removed {some_of(lost)}, which the base's chat template "
-                    "writes. Add a rendered chat to `base.old_text`, or lower `base.replace`."
-                )
         return Extras(
             {NEW_TOKENS: json_bytes(_old_ids_of_new_tokens(base, vocabulary, ids))},
             {"base": summary},
@@ -227,10 +220,11 @@ def _inherited_config(base: TokenizerFolder, recipe: Recipe) -> tuple[Json, str 
         known is WHISPER
         and recipe.vocab_size + -recipe.vocab_size % recipe.vocab_multiple > old_size
     ):
-        return config, (
-            f"{name} and Whisper's models read every id after <|notimestamps|> as a timestamp, so "
-            f"they cannot use new ids, and the class becomes {GENERIC_CLASS}. To keep both, set "
-            f"`vocab_size: {old_size}` and make room with `base.replace`."
+        raise KeyProblem(
+            ("vocab_size",),
+            "Whisper reads every id after <|notimestamps|> as a timestamp, so it cannot use new "
+            f"ids. Set {old_size}, and make room with `base.replace`. For another kind of model, "
+            f"set `output.tokenizer_config.tokenizer_class: {GENERIC_CLASS}`.",
         )
     if changed := [key for key in _FRAMING_KEYS if key in recipe.model_dump(exclude_defaults=True)]:
         reason = f"that class may not follow `{changed[0]}`"

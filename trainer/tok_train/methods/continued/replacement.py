@@ -1,6 +1,6 @@
 """`base.replace`: the old tokens that give up their ids to new ones."""
 
-from collections.abc import Collection, Iterable
+from collections.abc import Iterable
 from itertools import islice
 
 import numpy as np
@@ -14,15 +14,17 @@ from tok_train.methods.learner.vocabulary import Vocabulary
 from tok_train.runtime.arrays import Int64s
 from tok_train.runtime.errors import KeyProblem
 from tok_train.runtime.reporting import Reporter
-from tok_train.tokenizer.finished import FinishedTokenizer
-from tok_train.tokenizer.usefulness import MergeTree
+from tok_train.tokenizer.chat_checks import template_texts
+from tok_train.tokenizer.folder import TokenizerFolder
+from tok_train.tokenizer.usefulness import MergeTree, tokens_of
 
 
 class Replacement:
-    """Chooses `count` tokens of `base`, none of which is in `keep`."""
+    """Chooses `count` tokens of a base. Its slots and the words of its chat template stay."""
 
-    def __init__(self, base: FinishedTokenizer, count: int, keep: Collection[str]) -> None:
-        self._base = base
+    def __init__(self, folder: TokenizerFolder, count: int) -> None:
+        self._base = base = folder.tokenizer
+        keep = [*folder.reserved, *tokens_of(base, template_texts(folder.config))]
         self._count = count
         if has_no_split(base):
             # The corpus is counted as if split at spaces, where indentation would seem unused.

@@ -16,6 +16,7 @@ from tok_train.merging.cells import code_points
 from tok_train.splitting.character_sets import CODE_POINTS, holds, matched_by
 from tok_train.tokenizer.byte_alphabet import FALLBACK_TOKENS
 from tok_train.tokenizer.finished import FinishedTokenizer
+from tok_train.tokenizer.normal_form import for_learning
 
 _DIGIT, _LETTER, _SPACE, _OTHER = "0", "a", " ", "."
 _GUARDED = frozenset(_DIGIT + "\r\n")
@@ -24,11 +25,9 @@ _UNFINISHED_END = re.compile(rb"(?:[\xc2-\xf4]|[\xe0-\xf4][\x80-\xbf]|[\xf0-\xf4
 
 
 def has_no_split(base: FinishedTokenizer) -> bool:
-    """True if the base has no pre-tokenizer split, as in Llama 2."""
-    steps = base.pre_tokenizers
-    return not base.byte_level and all(
-        step["type"] == "Metaspace" and not step.get("split", True) for step in steps
-    )
+    """True if the base's characters are not split at spaces, as in Llama 2."""
+    is_whole = not base.pre_tokenizers or for_learning(base.pipeline) != base.pipeline
+    return is_whole and not base.byte_level
 
 
 def new_characters(base: FinishedTokenizer) -> NDArray[np.bool_]:
@@ -79,17 +78,24 @@ def _kind(character: str) -> str:
 class Scripts:
     """Keeps new tokens to some Unicode scripts, so that other text encodes as it did."""
 
-    def __init__(self, names: Sequence[str]) -> None:
+    def __init__(self, names: Sequence[str], needs_whole_characters: bool) -> None:
+        """If tokens are built of whole characters, those that all scripts share are learned too."""
         codes = np.arange(CODE_POINTS)
         self.members = holds(
             matched_by("[" + "".join(rf"\p{{{name}}}" for name in names) + "]"), codes
         )
         others = holds(matched_by(r"\p{L}"), codes) & ~self.members
+        # Characters of no script, such as U+200B, which separates Khmer words. ASCII stays out.
+        common = holds(matched_by(r"[\p{Common}\p{Inherited}]"), codes) & (codes > 0x7F)
+        self.shared = common & needs_whole_characters
+        self._shared_beginnings = _beginnings(self.shared)
         self._beginnings = _beginnings(self.members) - _beginnings(others)
 
     def accepts(self, token: bytes) -> bool:
         """True if it has a character of these scripts, or ends in bytes that start only such."""
-        if any(self.members[ord(character)] for character in token.decode(errors="ignore")):
+        text = token.decode(errors="ignore")
+        is_shared = len(text) == 1 and text.encode() == token and self.shared[ord(text)]
+        if is_shared or token in self._shared_beginnings or any(self.members[ord(c)] for c in text):
             return True
         end = _UNFINISHED_END.search(token)
         return end is not None and end[0] in self._beginnings

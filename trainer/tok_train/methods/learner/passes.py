@@ -17,6 +17,7 @@ from tok_train.runtime.errors import TokTrainError
 from tok_train.runtime.reporting import Reporter
 from tok_train.runtime.resources import Resources
 from tok_train.runtime.sizes import MEGABYTE, byte_size
+from tok_train.verification.gate import Refusal
 
 # Larger than nearly any book.
 _HUGE_DOCUMENT_BYTES = 1_000_000
@@ -26,14 +27,29 @@ _COUNT_FILE_MEMORY = 100 * MEGABYTE
 
 @contextmanager
 def first_pass(job: Job, resources: Resources) -> Iterator[Counted]:
-    """Count the corpus. If the block finds it too large to merge, say how to resume."""
-    start = job.plan.start
+    """Count the corpus. If the block refuses, or finds it too large to merge, keep the counts.
+
+    A count that takes long has a checkpoint, which the next run resumes from. A stream or a
+    cluster has none, so its counts go to a count file.
+    """
+    start, sources = job.plan.start, job.inputs.text_sources.values()
+    has_checkpoint = not resources.scheduler and all(one.identity for one in sources)
+    saves = bool(job.output and not has_checkpoint and not start.reads_text_twice)
     with job.counting(job.inputs, job.plan.learning, resources) as counted:
         _warn_of_capped_files(counted, job.reporter)
         try:
-            yield replace(counted, is_reused=start.revises_merges and not start.reads_text_twice)
+            yield replace(
+                counted, is_reused=saves or (start.revises_merges and not start.reads_text_twice)
+            )
         except TooLarge as excess:
             raise TokTrainError(_keep_counts(job, counted, excess, resources)) from None
+        except Refusal as refusal:
+            if saves:
+                path, flag = _save_counts(job, counted, resources)
+                refusal.args = (
+                    f"{refusal}\nThe counts are kept in {path}. To use them, add: {flag}",
+                )
+            raise
 
 
 def _warn_of_capped_files(counted: Counted, reporter: Reporter) -> None:
@@ -69,15 +85,21 @@ def _keep_counts(job: Job, counted: Counted, excess: TooLarge, resources: Resour
     else:
         advice = "No `min_word_count` would make them fit: give it more memory."
     if job.output and saves:
-        output = job.output.absolute()
-        path = _unused(output.with_name(f"{output.name}.counts.parquet"))
-        counted.save(path, resources)
-        source = f"corpus={{counts: {json.dumps(str(path), ensure_ascii=False)}}}"
+        path, flag = _save_counts(job, counted, resources)
         if resumed or not direct:  # Otherwise the budget is enough only to count the text again.
-            flags.append(f"--set {shlex.quote(source)}")
+            flags.append(flag)
         advice += f"\nThe counts are kept in {path}."
     how = f"\nTo resume, run the same command with: {' '.join(flags)}" if flags else ""
     return f"the corpus is too large: {explain_excess(excess, resources)}\n{advice}{how}"
+
+
+def _save_counts(job: Job, counted: Counted, resources: Resources) -> tuple[Path, str]:
+    """Write a count file beside the output folder. Returns it, and the flag that trains from it."""
+    output = Path(job.output or "").absolute()
+    path = _unused(output.with_name(f"{output.name}.counts.parquet"))
+    counted.save(path, resources)
+    source = f"corpus={{counts: {json.dumps(str(path), ensure_ascii=False)}}}"
+    return path, f"--set {shlex.quote(source)}"
 
 
 def _unused(path: Path) -> Path:
