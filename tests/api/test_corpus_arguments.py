@@ -40,7 +40,10 @@ def test_each_function_reads_each_form(trained, form):
     tokens = sum(len(trained.tokenizer.encode(text)) for text in (ENGLISH, VIETNAMESE))
     assert tok_train.evaluate(trained, corpus()).tokenizers["tokenizer"].overall.tokens == tokens
     assert tok_train.prune(trained, "pruned", corpus=corpus(), size=280).corpus_tokens == tokens
-    assert "round trips of 2 corpus passages" in tok_train.verify(trained, corpus()).checked
+    assert (
+        f"round trips of {BOTH:,} bytes of the corpus"
+        in tok_train.verify(trained, corpus()).checked
+    )
     expected = tok_train.audit(trained, [ENGLISH, VIETNAMESE]).scripts
     assert tok_train.audit(trained, corpus()).scripts == expected
     changes = tok_train.diff(trained, "pruned", corpus()).corpora

@@ -32,7 +32,7 @@ def test_the_public_names_are_listed_and_documented():
 def test_verify(given):
     findings = tok_train.verify(given, corpus=[VIETNAMESE])
     assert (findings.ok, findings.errors) == (True, [])
-    assert "round trips of 1 corpus passage" in findings.checked
+    assert f"round trips of {len(VIETNAMESE.encode()):,} bytes of the corpus" in findings.checked
 
 
 def test_reserve_and_rename(given):
@@ -45,7 +45,7 @@ def test_reserve_and_rename(given):
 
 
 def test_export(given):
-    result = tok_train.export(given, "other", "vocab-merges")
+    result = tok_train.export(given, "other", "vocab-merges", inexact=True)
     assert result.files == [Path("other/vocab.json"), Path("other/merges.txt")]
     assert len(read_json(result.files[0])) == 300
 

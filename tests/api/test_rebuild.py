@@ -64,7 +64,7 @@ def test_edits_and_exports_are_replayed(cli, trained):
     recipe = write_recipe("recipes/prune.yaml", vocab_size=300, corpus="terms.txt")
     corpus = {"path": "common/en.txt", "documents": "line"}
     tok_train.prune("c", "d", corpus=corpus, recipe=recipe, size=350, keep="keep.txt")
-    tok_train.export("d", "d", "vocab-merges")
+    tok_train.export("d", "d", "vocab-merges", inexact=True)
     for folder in "cd":
         assert tok_train.rebuild(folder, "again", recipe_dir="recipes", force=True).ok
         assert files_in("again") == files_in(folder)
@@ -107,7 +107,7 @@ def test_a_library_version_is_blamed_only_if_a_file_differs(cli, trained):
 def test_another_library_version_does_not_excuse_wrong_ids(cli, trained):
     edit_manifest("out", lambda manifest: manifest["versions"].update(numpy="0.1"))
     save("out/vocab.json", "{}")
-    assert "'vocab.json': not listed in the manifest" in cli(*trained).out
+    assert "vocab.json was added, and loaders read it" in cli(*trained).out
     edit_manifest("out", lambda manifest: manifest["special_token_ids"].update({"<s>": 9}))
     outcome = cli(*trained)
     assert (outcome.status, "differs in 'special_token_ids'" in outcome.out) == (1, True)

@@ -123,7 +123,8 @@ def test_unknown_files_and_keys_are_kept(cli, toy):
     out = toy / "next"
     assert "README.md is copied as it is" in outcome.err
     assert (out / "notes/README.md").read_text() == "<|slot_2|> is free"
-    assert (out / "weights.bin").samefile(toy / "weights.bin")
+    assert (out / "weights.bin").stat().st_size == 100 * 1024**2
+    assert not (out / "weights.bin").samefile(toy / "weights.bin")
     assert read(out / "tokenizer_config.json")["mine"] == [1]
     assert read(out / "manifest.json")["owner"] == "us"
     assert {path.name for path in out.iterdir()} == {path.name for path in toy.iterdir()} - {"next"}
@@ -198,10 +199,14 @@ def test_the_proof_stops_an_edit_that_moves_an_id(cli, toy, tmp_path, monkeypatc
     assert not (tmp_path / "out").exists()
 
 
-def test_reserve_leaves_the_config_of_the_weights_and_says_so(cli, toy):
+def test_reserve_never_writes_a_model_with_fewer_rows_than_ids(cli, toy):
     (toy / "config.json").write_text(json.dumps({"vocab_size": len(ids_in(toy))}))
-    assert "Resize" in cli("reserve", toy, "-o", "out", *EXTRA, "--count", 1).err
-    assert read(toy.with_name("out") / "config.json") == read(toy / "config.json")
+    assert "config.json is left out" in cli("reserve", toy, "-o", "out", *EXTRA, "--count", 1).err
+    assert not toy.with_name("out").joinpath("config.json").exists()
+    (toy / "model.safetensors").write_text("weights")
+    outcome = cli("reserve", toy, "-o", "refused", *EXTRA, "--count", 1)
+    assert (outcome.status, "tok-train embed" in outcome.err) == (1, True)
+    assert not toy.with_name("refused").exists()
 
 
 def test_rename_on_smollm2_keeps_the_ids_of_a_chat(cli, tmp_path):

@@ -152,7 +152,7 @@ def test_an_unrelated_tokenizer_inherits_special_rows_by_role_only(tmp_path):
     config = read(tmp_path / "out/config.json")
     assert (config["bos_token_id"], config["eos_token_id"]) == (None, 1)
     assert "lacks the model's special tokens '<unk>', '<s>'" in result.warnings[0]
-    assert "bos_token_id loses the token '<s>'" in result.warnings[1]
+    assert "bos_token_id loses an id: the new tokenizer lacks the token '<s>'" in result.warnings[1]
 
 
 def test_a_new_pad_token_never_shares_the_row_of_eos(tmp_path):
@@ -216,8 +216,9 @@ def test_a_layer_as_wide_as_the_vocabulary_is_left_alone(tmp_path):
 
 def test_slots_that_were_reserved_in_the_models_folder_get_rows(tmp_path):
     before = model_in(tmp_path)[EMBEDDING]
-    tok_train.reserve(tmp_path / "model", tmp_path / "more", pattern="<|x{i}|>", count=2)
-    tok_train.embed(tmp_path / "more", tmp_path / "out", model=tmp_path / "more")
+    alone = tmp_path / "model/tokenizer.json"
+    tok_train.reserve(alone, tmp_path / "more", pattern="<|x{i}|>", count=2)
+    tok_train.embed(tmp_path / "more", tmp_path / "out", model=tmp_path / "model")
     assert np.array_equal(tensors_in(tmp_path / "out")[EMBEDDING][SIZE:], [mean(before)] * 2)
 
 
@@ -338,29 +339,33 @@ def test_transformers_finds_the_values_that_were_left_to_defaults(tmp_path, conf
     assert len(tensors_in(tmp_path / "out")[EMBEDDING]) == 576
 
 
-def test_ids_under_unknown_keys_are_named_and_other_numbers_are_not(tmp_path):
+def test_ids_under_unknown_keys_move_and_other_numbers_stay(tmp_path):
     old = byte_level()
     image = append(old, "<image>", special=True)
-    unknown = {
-        "patch": image,
-        "newline_id": 10,
-        "stages": [{"marker": image}],
-        "talker_config": {"vocab_size": 64, "image_token_id": image, "pad_token_id": 3},
-        "speaker_config": {"text_config": {"vocab_size": 64}, "codec_eos_token_id": 4},
-    }
     others = {"num_hidden_layers": 2, "local_layer_ids": [1], "label2id": {"a": 1}, "other": 10}
+    others["speaker_config"] = {"text_config": {"vocab_size": 64}, "codec_eos_token_id": 4}
     names = {"<image>": image, "a": old["model"]["vocab"]["a"]}
-    model_in(tmp_path, old, SIZE + 1, vocabulary_map=names, **unknown, **others)
+    talker = {"vocab_size": 64, "image_token_id": image, "pad_token_id": 3}
+    keys = {"vocabulary_map": names, "image_start_id": image, "talker_config": talker}
+    model_in(tmp_path, old, SIZE + 1, **keys, **others)
     (tmp_path / "model/processor_config.json").write_text(json.dumps({"image_token_id": image}))
-    warnings = embed(tmp_path, reversed_ids(old)).warnings
-    assert [warning.partition(" is left")[0] for warning in warnings] == [
-        "processor_config.json: image_token_id",
-        *(f"config.json: {key}" for key in ("patch", "newline_id", "stages")),
-        "config.json: talker_config.image_token_id",
-    ]
-    assert "the token '<image>', which is now 0" in warnings[0]
-    moved = {"vocabulary_map": {token: SIZE - id_ for token, id_ in names.items()}}
-    assert read(tmp_path / "out/config.json") == {"vocab_size": SIZE + 1} | unknown | others | moved
+    assert embed(tmp_path, reversed_ids(old)).warnings == []
+    assert read(tmp_path / "out/processor_config.json") == {"image_token_id": 0}
+    assert read(tmp_path / "out/config.json") == others | {
+        "vocab_size": SIZE + 1,
+        "vocabulary_map": {token: SIZE - id_ for token, id_ in names.items()},
+        "image_start_id": 0,
+        "talker_config": talker | {"image_token_id": 0},
+    }
+
+
+@pytest.mark.parametrize("keys", [{"patch": SIZE}, {"newline_id": 10}, {"stages": [{"at": SIZE}]}])
+def test_a_number_that_may_be_a_moved_id_is_refused(tmp_path, keys):
+    old = byte_level()
+    append(old, "<image>", special=True)
+    model_in(tmp_path, old, SIZE + 1, **keys)
+    with pytest.raises(tok_train.TokTrainError, match=f"{next(iter(keys))} holds .* may be the id"):
+        embed(tmp_path, reversed_ids(old))
     same = tok_train.embed(tmp_path / "model", tmp_path / "same", model=tmp_path / "model")
     assert same.warnings == []
 
@@ -373,9 +378,12 @@ def test_whisper_may_be_pruned_but_takes_no_slots(tmp_path):
     model = tmp_path / "model"
     tok_train.prune(model, tmp_path / "less", corpus=["banana"], size=300)
     assert tok_train.embed(tmp_path / "less", tmp_path / "out", model=model).rows == 300
+    (model / "manifest.json").unlink()
     change(model / "tokenizer_config.json", lambda keys: keys.pop("tokenizer_class"))
-    warnings = tok_train.reserve(model, tmp_path / "more", pattern="<|x{i}|>", count=1).warnings
-    assert any("as a timestamp" in warning for warning in warnings)
+    slot = {"pattern": "<|x{i}|>", "count": 1}
+    with pytest.raises(tok_train.RecipeError, match="as a timestamp"):
+        tok_train.reserve(model, tmp_path / "more", **slot)
+    tok_train.reserve(as_tokenizer(old), tmp_path / "more", **slot)
     with pytest.raises(tok_train.TokTrainError, match=r"as a timestamp.*x0"):
         tok_train.embed(tmp_path / "more", tmp_path / "refused", model=model)
 

@@ -21,7 +21,7 @@ EXPORT = ("export", "toy", "--format", "tiktoken", "-o", "toy")
 
 @pytest.fixture
 def toy(cli):
-    return write_folder(Path("toy"), byte_level())
+    return write_folder(Path("toy"), byte_level("gpt2"))
 
 
 def hidden_files():
@@ -93,7 +93,10 @@ def test_export_can_add_to_a_folder_that_cannot_be_replaced(cli, toy, monkeypatc
 
 @pytest.mark.parametrize(
     ("make", "names"),
-    [(byte_level, ["tiktoken", "vocab-merges", "gguf"]), (llama_style, ["sentencepiece"])],
+    [
+        (lambda: byte_level("gpt2"), ["tiktoken", "vocab-merges", "gguf"]),
+        (llama_style, ["sentencepiece"]),
+    ],
 )
 def test_exporting_before_or_after_edits_gives_the_same_bytes(cli, make, names):
     def export(folder):

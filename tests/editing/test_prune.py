@@ -71,7 +71,9 @@ def test_the_corpus_keeps_its_tokens_and_the_map_gives_their_ids(tmp_path, make)
     for text in mixed_texts(1, 20):
         before, after = ("".join(one.encode(text).tokens) for one in (old, new))
         assert after.replace("##", "") == before.replace("##", "")
-    assert (result.removed, result.corpus_tokens_removed, result.warnings) == (100, 0, [])
+    assert (result.removed, result.corpus_tokens_removed) == (100, 0)
+    assert bool(result.warnings) == (make is with_affixes)  # That one drops spaces.
+    assert all(warning.startswith("as in the input") for warning in result.warnings)
 
 
 @pytest.mark.parametrize(

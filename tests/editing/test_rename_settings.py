@@ -74,9 +74,9 @@ def test_the_new_template_wins_over_template_files(cli, toy, name):
     toy = write_folder(Path("with_gguf"), byte_level("gpt2"), ["gguf"])
     (toy / name).parent.mkdir(exist_ok=True)
     (toy / name).write_text("old")
-    result = tok_train.rename(toy, "a", fill="names.txt", chat_template="chatml")
+    outcome = cli("rename", toy, "-o", "a", "--fill", "names.txt", "--chat-template", "chatml")
     assert chat_text("a") == CHATML
-    assert any("'rag'" in warning for warning in result.warnings) == ("rag" in name)
+    assert ("and not 'rag'" in outcome.err) == ("rag" in name)
 
 
 def test_tags_of_a_new_template_that_are_no_tokens_are_warned_of(toy):

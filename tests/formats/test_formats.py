@@ -28,9 +28,10 @@ from helpers.toy_tokenizers import (
     mixed_texts,
     needs_llama_cpp,
     read,
+    rendered,
     write_folder,
 )
-from tok_train.formats.registry import FORMATS, check_format, render_format
+from tok_train.formats.registry import FORMATS, check_format
 from tok_train.runtime.errors import TokTrainError
 from tok_train.tokenizer.finished import FinishedTokenizer
 from tok_train.tokenizer.hard_texts import HARD_TEXTS
@@ -43,10 +44,15 @@ WITH_SPECIALS = "<s>it's</s> a <|slot_1|><|slot_0|>\n"
 def exported(cli, tmp_path, monkeypatch):
     monkeypatch.setenv("TIKTOKEN_CACHE_DIR", "")
 
-    def export(source, name):
+    def export(source, name, is_exact=True):
         if isinstance(source, dict):
             source = write_folder(tmp_path / "source", source)
-        outcome = cli("export", source, "--format", name, "-o", "out")
+        command = ("export", source, "--format", name, "-o", "out")
+        outcome = cli(*command)
+        if not is_exact:
+            assert (outcome.status, "add --inexact" in outcome.err) == (1, True)
+            assert not (tmp_path / "out").exists()
+            outcome = cli(*command, "--inexact")
         assert outcome.status == 0, outcome.err
         return tmp_path / "out", outcome.err
 
@@ -110,7 +116,7 @@ def test_any_merge_list_is_exact_in_tiktoken_or_refused(choices, data):
             append(document, "".join(pair))
             tokens.append("".join(pair))
     try:
-        files = render_format("tiktoken", FinishedTokenizer(document), {}, "toy")
+        files = rendered("tiktoken", document, {})
     except TokTrainError as refusal:
         assert "merges in id order" in str(refusal)
         return
@@ -123,7 +129,7 @@ def test_any_merge_list_is_exact_in_tiktoken_or_refused(choices, data):
 
 def test_nfc_is_a_caveat_that_the_user_can_make_up_for(exported):
     document = byte_level() | {"normalizer": {"type": "NFC"}}
-    folder, warnings = exported(document, "tiktoken")
+    folder, warnings = exported(document, "tiktoken", is_exact=False)
     assert "cannot apply the normalizer (NFC)" in warnings
     text = unicodedata.normalize("NFD", "bài TẬP người")
     found = tiktoken_of(folder).encode(unicodedata.normalize("NFC", text))
@@ -134,7 +140,7 @@ def test_nfc_is_a_caveat_that_the_user_can_make_up_for(exported):
 def test_sentencepiece_gives_the_same_ids(exported, metaspace):
     document = llama_style(metaspace)
     append(document, "<|filler_0|>")
-    folder, warnings = exported(document, "sentencepiece")
+    folder, warnings = exported(document, "sentencepiece", is_exact=not metaspace)
     processor = sentencepiece.SentencePieceProcessor(str(folder / "tokenizer.model"))
     assert ("drop one space" in warnings) == metaspace
     assert (processor.unk_id(), processor.bos_id(), processor.eos_id()) == (0, 1, 2)
@@ -183,7 +189,7 @@ def test_vocab_and_merges_give_the_same_ids(exported):
     assert [tokenizer.encode(t).ids for t in TEXTS] == [original.encode(t).ids for t in TEXTS]
     assert (
         "carries no pre-tokenizer"
-        in check_format("vocab-merges", FinishedTokenizer(byte_level("o200k")), {})[0]
+        in check_format("vocab-merges", FinishedTokenizer(byte_level("o200k")), {}).differences[0]
     )
 
 
@@ -236,17 +242,17 @@ def test_a_vocabulary_can_make_a_format_inexact():
     document = llama_style()
     append(document, "hb")
     with pytest.raises(TokTrainError, match="would build 'hb'"):
-        render_format("sentencepiece", FinishedTokenizer(document), ROLES, "toy")
+        rendered("sentencepiece", document)
     with pytest.raises(TokTrainError, match="line end"):
-        render_format("vocab-merges", FinishedTokenizer(llama_style()), ROLES, "toy")
+        rendered("vocab-merges", llama_style())
 
 
 @pytest.mark.parametrize("name", FORMATS)
 def test_the_same_tokenizer_gives_the_same_bytes(name):
     make = llama_style if name == "sentencepiece" else byte_level
-    files = render_format(name, FinishedTokenizer(make()), ROLES, "toy")
+    files = rendered(name, make())
     assert tuple(files) == FORMATS[name].files
-    assert files == render_format(name, FinishedTokenizer(make()), ROLES, "toy")
+    assert files == rendered(name, make())
 
 
 def test_export_adds_to_a_folder_and_replaces_only_with_force(cli, tmp_path):

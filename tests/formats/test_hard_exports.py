@@ -36,10 +36,10 @@ def roles_in_llama_cpp(path):
 
 
 @needs_llama_cpp
-def test_gguf_warns_if_it_leaves_bos_and_eos_to_llama_cpp(cli):
+def test_gguf_never_leaves_bos_and_eos_to_llama_cpp(cli):
     write_folder(Path("none"), byte_level(), bos_token=None, eos_token=None)
     outcome = cli("export", "none", "--format", "gguf", "-o", "bare")
-    assert (outcome.status, "rename --role eos=" in outcome.err) == (0, True)
+    assert (outcome.status, "rename --role eos=" in outcome.err) == (1, True)
     assert cli("rename", "none", "--role", "eos=</s>", "-o", "eos").status == 0
     assert cli("export", "eos", "--format", "gguf", "-o", "out").status == 0
     assert roles_in_llama_cpp("out/tokenizer.gguf") == {"BOS": "</s>", "EOS": "</s>"}
@@ -49,17 +49,16 @@ def test_roles_that_only_the_model_config_has():
     assert from_hub(GPT2).roles == {"bos": "<|endoftext|>", "eos": "<|endoftext|>"}
 
 
-def test_a_recipe_with_gguf_and_no_eos_trains_with_a_warning():
-    result = train([ENGLISH], 300, pre_tokenizer="gpt2", output={"formats": ["gguf"]})
-    assert "tokenizer.gguf" in result.manifest["files"]
-    assert any("roles.eos" in warning for warning in result.warnings)
+def test_a_recipe_with_gguf_and_no_eos_is_refused():
+    with pytest.raises(tok_train.RecipeError, match=r"output\.formats: .*roles\.eos"):
+        train([ENGLISH], 300, pre_tokenizer="gpt2", output={"formats": ["gguf"]})
 
 
 def test_a_llama_saved_by_transformers_5_exports_to_sentencepiece(cli):
     document = llama_style(metaspace=True)
     document["model"]["unk_token"] = None
     write_folder(Path("toy"), document, unk_token="<unk>")
-    assert cli("export", "toy", "--format", "sentencepiece", "-o", "toy").status == 0
+    assert cli("export", "toy", "--format", "sentencepiece", "-o", "toy", "--inexact").status == 0
     processor = sentencepiece.SentencePieceProcessor("toy/tokenizer.model")
     text = mixed_texts(3, 1)[0] + "\U0010ffff"
     assert (processor.unk_id(), processor.encode(text)) == (
@@ -85,19 +84,15 @@ def test_a_token_with_a_nul_is_named(cli):
     assert (outcome.status, "NUL" in outcome.err) == (1, True)
 
 
-@pytest.mark.parametrize("failure", [MemoryError(), tiktoken_format.Inexact("it differs")])
-def test_a_failing_format_does_not_throw_training_away(tmp_path, monkeypatch, failure):
+def test_a_failing_format_writes_nothing_and_keeps_the_counts(tmp_path, monkeypatch):
     def render(*arguments):
-        raise failure
+        raise tiktoken_format.Inexact("it differs")
 
     monkeypatch.setattr(tiktoken_format.Tiktoken, "render", render)
-    recipe = {"vocab_size": 300, "output": {"formats": ["tiktoken", "vocab-merges"]}}
-    with pytest.raises(tok_train.TokTrainError, match="was written, but without"):
-        tok_train.train(recipe, [ENGLISH], tmp_path / "out")
-    assert "vocab-merges" in tok_train.verify(tmp_path / "out").checked
-    assert tok_train.verify(tmp_path / "out").ok
-    in_memory = tok_train.train(recipe, [ENGLISH])
-    assert any("tiktoken format" in warning for warning in in_memory.warnings)
+    recipe = {"vocab_size": 300, "output": {"formats": ["tiktoken"]}}
+    with pytest.raises(tok_train.TokTrainError, match=r"(?s)it differs.*counts are kept"):
+        tok_train.train(recipe, iter([ENGLISH]), tmp_path / "out")
+    assert [path.name for path in tmp_path.iterdir()] == ["out.counts.parquet"]
 
 
 def test_a_byte_fallback_folder_without_a_sentencepiece_model_is_warned_of(cli):

@@ -29,12 +29,13 @@ from helpers.toy_tokenizers import (
     mixed_texts,
     needs_llama_cpp,
     read,
+    rendered,
     write_folder,
 )
 from helpers.training import ENGLISH, ROOT, train
 from tok_train.formats.parts import split_steps
 from tok_train.formats.ranks import merges_from_ranks
-from tok_train.formats.registry import check_format, render_format
+from tok_train.formats.registry import check_format
 from tok_train.tokenizer.finished import FinishedTokenizer
 from tok_train.tokenizer.hard_texts import HARD_TEXTS
 from tok_train.tokenizer.pipeline import bare_tokenizer, pre_tokenized
@@ -45,7 +46,7 @@ TEXTS = [*mixed_texts(5, 30), *HARD_TEXTS, *(" " * n + "a" + " " * n for n in ra
 
 def exported(document, name, folder="in", config=ROLES):
     Path(folder).mkdir(exist_ok=True)
-    for file, content in render_format(name, FinishedTokenizer(document), config, "toy").items():
+    for file, content in rendered(name, document, config).items():
         Path(folder, file).write_bytes(content)
     return Path(folder)
 
@@ -68,7 +69,7 @@ def ids_of(tokenizer, texts=TEXTS):
         ("gguf", "qwen2", []),
         ("gguf", None, []),
         ("sentencepiece", None, []),
-        ("vocab-merges", "gpt2", ["--special-tokens", "tokens.txt"]),
+        ("vocab-merges", "gpt2", ["--split", "gpt2", "--special-tokens", "tokens.txt"]),
         ("vocab-merges", "deepseek3", ["--split", "deepseek3", "--special-tokens", "tokens.txt"]),
     ],
 )
@@ -100,26 +101,30 @@ def test_what_a_format_cannot_hold_comes_back_without_flags(cli, name, file, key
     tokens = [{"tokens": ["</s>", {"content": "<think>", "special": False}]}]
     keys = {"special_tokens": tokens, "roles": {"eos": "</s>"}, "if_short": "pad"} | keys
     tok_train.train({"vocab_size": 900} | keys, corpus=[ENGLISH[:200]], output="a")
-    folder = tok_train.export("a", "a" if in_place else "b", name).output
+    folder = tok_train.export("a", "a" if in_place else "b", name, inexact=True).output
     back, original = imported(cli, folder / file), Tokenizer.from_file("a/tokenizer.json")
     assert back.to_str() == original.to_str()
     assert read(Path("out/tokenizer_config.json"))["eos_token"] == "</s>"
 
 
 @pytest.mark.parametrize("name", ["tiktoken", "gguf"])
-def test_an_import_tells_of_the_normalizer_that_its_export_lost(cli, name):
+def test_an_import_restores_the_normalizer_that_its_export_lost(cli, name):
     keys = {"normalizer": "NFC", "pre_tokenizer": "qwen2", "output": {"formats": [name]}}
-    tok_train.train({"vocab_size": 260} | keys, corpus=[ENGLISH], output="a")
-    assert "lacks the normalizer (NFC)" in cli("show", f"a/tokenizer.{name}", "a").err
+    keys |= {"vocab_size": 260, "allow": ["inexact"]}
+    original = tok_train.train(keys, corpus=[ENGLISH], output="a").tokenizer
+    texts = ["cafe\u0301", *TEXTS]
+    assert ids_of(imported(cli, f"a/tokenizer.{name}"), texts) == ids_of(original, texts)
 
 
 def test_the_record_of_an_export_holds_only_for_the_files_that_it_lists(cli):
     toy = write_folder(Path("toy"), byte_level("qwen2"))
     for name in ("vocab-merges", "tiktoken"):
-        tok_train.export(toy, "in", name)
+        tok_train.export(toy, "in", name, inexact=True)
     assert ids_of(imported(cli, "in/vocab.json")) == ids_of(as_tokenizer(byte_level("qwen2")))
     exported(byte_level("gpt2"), "vocab-merges")
-    assert "export_record.json is ignored" in cli("show", "in/vocab.json", "a").err
+    assert "do not say how text is split" in cli("show", "in/vocab.json", "a").err
+    outcome = cli("import", "in/vocab.json", "--split", "gpt2", "-o", "other")
+    assert "export_record.json is ignored" in outcome.err
     Path("in/export_record.json").write_text("{}")
     assert "is damaged" in cli("show", "in/vocab.json", "a").err
 
@@ -127,7 +132,7 @@ def test_the_record_of_an_export_holds_only_for_the_files_that_it_lists(cli):
 def test_a_token_that_llama_cpp_makes_special_by_its_name(cli):
     document = byte_level("gpt2")
     id_ = append(document, "<|endoftext|>")
-    warnings = check_format("gguf", FinishedTokenizer(document), ROLES)
+    warnings = check_format("gguf", FinishedTokenizer(document), ROLES).differences
     assert any("special by name" in warning for warning in warnings)
     assert imported(cli, exported(document, "gguf")).encode("<|endoftext|>").ids == [id_]
 
@@ -369,13 +374,11 @@ def test_a_unigram_gguf_is_named(cli):
     assert "is a Unigram tokenizer" in cli("show", "t5.gguf", "a").err
 
 
-def test_vocab_and_merges_take_gpt2s_split_only_if_it_fits(cli):
+def test_the_split_of_vocab_and_merges_is_never_guessed(cli):
     outcome = cli("show", exported(byte_level("gpt2"), "vocab-merges") / "merges.txt", "the")
-    assert (outcome.status, "GPT-2's split is used" in outcome.err) == (0, True)
-    assert "GPT-2's split is used" in train(["a"], base="in").warnings[0]
-    assert "GPT-2's split is used" in tok_train.evaluate("in", {"a": ["a"]}).warnings[0]
-    outcome = cli("show", exported(byte_level("llama3"), "vocab-merges"), "the")
-    assert (outcome.status, "GPT-2's would cut" in outcome.err) == (2, True)
+    assert (outcome.status, "--split gpt2" in outcome.err) == (2, True)
+    with pytest.raises(tok_train.RecipeError, match="--split gpt2"):
+        train(["a"], base="in")
 
 
 @pytest.mark.parametrize(
@@ -417,7 +420,7 @@ def test_every_command_and_base_take_another_format(cli):
         ["verify"],
         ["show", "the"],
         ["eval", "--corpus", "a.txt"],
-        ["export", "--format", "vocab-merges", "-o", source],
+        ["export", "--format", "vocab-merges", "-o", source, "--inexact"],
         ["rename", "<|slot_0|>=<x>", "-o", "b"],
         ["reserve", "--pattern", "<{i}>", "--count", 1, "-o", "c"],
         ["prune", "--corpus", "a.txt", "--size", 300, "-o", "d"],

@@ -8,7 +8,7 @@ import pytest
 import tok_train
 from helpers.toy_tokenizers import change, read
 from helpers.training import ENGLISH, write_recipe
-from tok_train.formats.exactness import require_same_ids
+from tok_train.formats.exactness import Note, require_same_ids
 from tok_train.formats.interface import Format
 from tok_train.formats.registry import FORMATS
 from tok_train.runtime.errors import Inexact
@@ -22,7 +22,7 @@ class Toy(Format):
     def check(self, tokenizer, config):
         if tokenizer.has_affixes:
             raise Inexact("it has no word markers")
-        return ["it is only a toy"]
+        return [Note("it is only a toy")]
 
     def render(self, tokenizer, config, title):
         content = {"eos": config["eos_token"], "ids": tokenizer.ids, "merges": tokenizer.merges}
@@ -44,7 +44,7 @@ def recipe(cli, monkeypatch):
 
 
 def test_training_and_every_edit_keep_its_file_right(cli, recipe):
-    assert "toy: it is only a toy." in tok_train.train(recipe, output="a").warnings
+    assert "toy: it is only a toy." in cli(recipe, "-o", "a").err
     tok_train.reserve("a", "b", pattern="<{i}>", count=2)
     tok_train.rename("b", "c", {"<1>": "<end>"}, roles={"eos": "<end>"})
     tok_train.prune("c", "d", corpus="a.txt", size=300)

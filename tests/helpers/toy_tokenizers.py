@@ -14,6 +14,7 @@ from tok_train.runtime.json_files import json_bytes
 from tok_train.storage.reading import open_tokenizer
 from tok_train.tokenizer.byte_alphabet import FALLBACK_TOKENS
 from tok_train.tokenizer.finished import FinishedTokenizer
+from tok_train.tokenizer.folder import TokenizerFolder
 from tok_train.tokenizer.manifest import file_hashes
 from tok_train.tokenizer.presets import PATTERNS
 
@@ -107,6 +108,11 @@ def as_tokenizer(document):
     return Tokenizer.from_str(json.dumps(document))
 
 
+def rendered(name, document, config=ROLES):
+    """The files of a format, which have passed no gate."""
+    return render_format(name, TokenizerFolder.of("toy", FinishedTokenizer(document), config))
+
+
 def write_folder(folder, document, formats=(), **settings):
     """The four standard files, and extra formats."""
     added = document["added_tokens"]
@@ -119,13 +125,14 @@ def write_folder(folder, document, formats=(), **settings):
         "added_tokens.json": json_bytes({entry["content"]: entry["id"] for entry in added}),
     }
     for name in formats:
-        files |= render_format(name, FinishedTokenizer(document), config, "toy")
+        files |= rendered(name, document, config)
     specials = {entry["content"]: entry["id"] for entry in added if entry["special"]}
     manifest = {
         "name": "toy",
         "vocab_size": len({*document["model"]["vocab"], *(entry["content"] for entry in added)}),
         "special_token_ids": specials,
         "format_version": 1,
+        "allow": [],
         "reserved_free": {token: id_ for token, id_ in specials.items() if "slot" in token},
         "files": file_hashes(files),
     }

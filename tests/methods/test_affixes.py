@@ -18,10 +18,12 @@ from tok_train.tokenizer.hard_texts import HARD_TEXTS
 PREFIX, SUFFIX = {"continuing_subword_prefix": "##"}, {"end_of_word_suffix": "</w>"}
 AFFIXES = [PREFIX, SUFFIX, PREFIX | SUFFIX]
 CHARACTERS = {"alphabet": "characters"}
+LOSSY = {"allow": ["lost_text"]}
 
 
 def by_words(texts, affixes, size=2000, **model):
-    return train(texts, size, pre_tokenizer="WhitespaceSplit", model=CHARACTERS | affixes | model)
+    model = CHARACTERS | affixes | model
+    return train(texts, size, pre_tokenizer="WhitespaceSplit", model=model, **LOSSY)
 
 
 def theirs(texts, affixes, size):
@@ -104,7 +106,7 @@ def test_at_byte_level_no_text_is_lost(affixes):
 def test_a_marker_in_the_text_is_just_text(words, markers, alphabet, splitter):
     text = " ".join([*words, *(f"{marker}a{marker}" for marker in markers if marker)])
     model = {"alphabet": alphabet} | dict(zip((*PREFIX, *SUFFIX), markers, strict=True))
-    tokenizer = train([text], 2000, pre_tokenizer=splitter, model=model).tokenizer
+    tokenizer = train([text], 2000, pre_tokenizer=splitter, model=model, **LOSSY).tokenizer
     assert tokenizer.decode(tokenizer.encode(text).ids) == text
 
 
@@ -128,7 +130,7 @@ def test_the_other_commands_take_such_a_tokenizer(cli, affixes):
     pruned = tok_train.prune(longer, "pruned", corpus="a.txt", size=1100)
     assert tok_train.verify(pruned.output, "a.txt").ok
     assert cli("export", "first", "--format", "tiktoken", "-o", "x").status == 1
-    assert cli("export", "first", "--format", "vocab-merges", "-o", "x").status == 0
+    assert cli("export", "first", "--format", "vocab-merges", "-o", "x", "--inexact").status == 0
 
 
 @pytest.mark.parametrize(
@@ -159,7 +161,7 @@ def test_the_initial_alphabet_is_kept_as_in_tokenizers():
 
 def test_a_suffix_that_only_clips_class_decodes_is_left_to_the_decoder(cli):
     keys = {"model": {"end_of_word_suffix": "</w>"}, "decoder": {"type": "ByteLevel"}}
-    train(["low lower"], pre_tokenizer="whitespace", **keys).tokenizer.save("clip.json")
+    train(["low lower"], pre_tokenizer="whitespace", **keys, **LOSSY).tokenizer.save("clip.json")
     assert cli("init", "--from", "clip.json").status == 0
     assert "Replace" in Path("recipe.yaml").read_text()
     extended = train(["newer"], base="clip.json").tokenizer

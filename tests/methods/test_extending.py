@@ -80,6 +80,7 @@ def test_a_base_with_word_affixes_is_replaced_and_embedded(tmp_path):
     recipe = {
         "vocab_size": 700,
         "pre_tokenizer": "whitespace",
+        "allow": ["lost_text"],
         "model": {"end_of_word_suffix": "</w>"},
     }
     old = tok_train.train(recipe, [ENGLISH], tmp_path / "old", quiet=True).tokenizer
@@ -219,12 +220,16 @@ def test_a_class_is_kept_where_transformers_stays_exact(tmp_path, name):
         ("GPT2Tokenizer", "LlamaTokenizer", {}, "another pipeline"),
         ("GPT2Tokenizer", "GPT2Tokenizer", {"add_bos": True}, "`add_bos`"),
         ("GPT2Tokenizer", "OtherTokenizer", {}, "not known"),
-        ("GPT2Tokenizer", "WhisperTokenizer", {}, "as a timestamp"),
     ],
 )
 def test_any_other_class_is_dropped_with_the_reason(tmp_path, pipeline, kind, keys, reason):
     found, (warning,) = extend(tmp_path, published(pipeline), kind, **keys)
     assert (found, reason in warning) == ("PreTrainedTokenizerFast", True), warning
+
+
+def test_whisper_takes_no_new_ids(tmp_path):
+    with pytest.raises(tok_train.RecipeError, match=r"as a timestamp.*Set 524"):
+        extend(tmp_path, published("GPT2Tokenizer"), "WhisperTokenizer")
 
 
 def test_whisper_keeps_its_class_when_its_size_stays(tmp_path):
@@ -238,27 +243,20 @@ def test_whisper_keeps_its_class_when_its_size_stays(tmp_path):
     assert found == ("WhisperTokenizer", [])
 
 
-def test_a_new_added_token_that_gains_a_space_is_named(tmp_path):
+def test_a_new_added_token_that_gains_a_space_is_refused(tmp_path):
     folder = write_folder(tmp_path / "base", llama_style())
-    recipe = {"vocab_size": 900, "if_short": "shrink", "base": folder}
-
-    def warnings(**keys):
-        result = tok_train.train(recipe | keys, ["the"], quiet=True)
-        return [warning for warning in result.warnings if "gains or loses a space" in warning]
-
-    assert warnings() == []
-    (warning,) = warnings(added_tokens=["谁"])
-    assert "the tokens '谁':" in warning
+    assert train(["the"], base=folder).warnings == []
+    with pytest.raises(tok_train.RecipeError, match=r"added_tokens: .* a space beside .* '谁':"):
+        train(["the"], base=folder, added_tokens=["谁"])
+    allowed = train(["the"], base=folder, added_tokens=["谁"], allow=["lost_text"])
+    assert tok_train.verify(allowed).ok
 
 
-def test_replacing_a_word_of_the_chat_template_is_a_warning_whose_advice_works(tmp_path):
-    folder = write_folder(tmp_path / "base", byte_level(), chat_template="한국어")
-    (tmp_path / "chat.txt").write_text("한국어", encoding="utf-8")
+def test_replace_spares_the_words_of_the_chat_template(tmp_path):
+    def ids(name, **config):
+        folder = write_folder(tmp_path / name, byte_level(), **config)
+        result = train([ENGLISH], 520, base={"tokenizer": folder, "replace": 200})
+        return result.tokenizer.encode("한국어").ids
 
-    def warnings(**keys):
-        base = {"tokenizer": folder, "replace": 200} | keys
-        result = tok_train.train({"vocab_size": 520, "base": base}, [ENGLISH], quiet=True)
-        return [warning for warning in result.warnings if "chat template writes" in warning]
-
-    assert len(warnings()) == 1
-    assert warnings(old_text=tmp_path / "chat.txt") == []
+    assert ids("chat", chat_template="한국어") == as_tokenizer(byte_level()).encode("한국어").ids
+    assert len(ids("plain")) > 1

@@ -1,6 +1,7 @@
 """`superwords`, `base` and `whole_characters`, from recipe to file."""
 
 import json
+import re
 from collections import Counter
 
 import pytest
@@ -205,10 +206,12 @@ def test_the_recipe_that_continues_roberta(cli, tmp_path):
     assert loaded(["He", "said"], is_split_into_words=True).tokens()[1:3] == ["ĠHe", "Ġsaid"]
 
 
-@pytest.mark.parametrize(("preset", "warns"), [("qwen2", True), ("o200k", False)])
-def test_superwords_warn_when_digits_are_grouped_anew(preset, warns, capsys):
-    train([ENGLISH], 300, pre_tokenizer=preset, superwords={"merges": 5})
-    assert ("groups digits" in capsys.readouterr().err) == warns
+@pytest.mark.parametrize(("preset", "longest"), [("qwen2", 1), ("o200k", 3)])
+def test_superwords_group_digits_as_the_first_pass_does(preset, longest):
+    texts = [ENGLISH, "at 20240131 x\n" * 300]
+    result = train(texts, 330, pre_tokenizer=preset, superwords={"merges": 30})
+    runs = re.findall(r"[0-9]+", " ".join(result.tokenizer.get_vocab()))
+    assert (max(map(len, runs)), result.warnings) == (longest, [])
 
 
 def test_a_base_s_free_slots_stay_free(tmp_path):

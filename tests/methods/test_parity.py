@@ -32,6 +32,7 @@ from tok_train.merging.rules import Rules
 from tok_train.runtime.budget import TooLarge
 
 WORDS = {"pre_tokenizer": "WhitespaceSplit", "model": {"alphabet": "characters"}}
+WORDS["allow"] = ["lost_text", "missed_target"]
 
 
 def text_of(words):
@@ -68,7 +69,7 @@ word_counts = st.dictionaries(
     st.text("aabbcé", min_size=1, max_size=7), st.integers(1, 4), min_size=1, max_size=6
 )
 some_languages = st.one_of(
-    st.lists(st.builds(Language, word_counts, word_counts), min_size=1, max_size=4),
+    st.lists(st.builds(Language, word_counts, word_counts), min_size=2, max_size=4),
     st.lists(
         st.builds(Language, word_counts, st.none(), st.sampled_from([1.0, 1.5, 0.7])),
         min_size=2,
@@ -112,6 +113,7 @@ def check_against(naive_learn, folder, languages, other, limits, sizes, keys, na
 @given(some_languages, st.none() | word_counts, some_limits, some_sizes, parity_keys)
 def test_parity_equals_naive(tmp_path_factory, languages, other, limits, sizes, keys):
     folder = tmp_path_factory.mktemp("dev")
+    other = other if keys["after"] else None  # Nothing would be learned from it.
     check_against(naive_parity.learn, folder, languages, other, limits, sizes, keys, keys)
 
 
@@ -239,10 +241,13 @@ def test_a_target_is_met_and_reported_as_eval_measures_it(recipe, cli, tmp_path)
     assert "warning" not in done.err
 
 
-def test_a_language_that_runs_out_and_a_missed_target_are_warned_of(recipe, tmp_path):
+def test_a_missed_target_is_refused_unless_it_is_allowed(recipe, tmp_path):
     (tmp_path / "vi.txt").write_text("Cảm ơn", encoding="utf-8")
     recipe["parity"] = {"dev": recipe["parity"]["dev"], "target": 1.1}
-    result = tok_train.train(recipe, quiet=True)
+    with pytest.raises(tok_train.TokTrainError, match=r"allow: \[missed_target\]"):
+        tok_train.train(recipe, quiet=True)
+    result = tok_train.train(recipe | {"allow": ["missed_target"]}, quiet=True)
+    assert tok_train.verify(result).ok
     assert result.manifest["parity"]["exhausted"] == ["vi"]
     assert result.tokenizer.get_vocab_size() == 400
     ran_out, missed = result.warnings
@@ -277,6 +282,7 @@ def test_the_advised_min_word_count_allows_for_the_dev_set():
 @pytest.mark.parametrize("keys", [{}, {"after": 0, "target": 1.5}])
 def test_threads_give_the_same_model(recipe, keys):
     recipe["parity"] |= keys
+    recipe["allow"] = ["missed_target"]
     expected = model_of(tok_train.train(recipe, threads=1, quiet=True))
     lowered = {"_CELLS_PER_THREAD": 1, "_PART_BYTES": 50, "usable_cores": lambda: 8}
     with mock.patch.multiple(intake, **lowered):
@@ -372,18 +378,33 @@ def test_a_language_has_one_ratio():
 
 
 @pytest.mark.parametrize(
-    ("parity", "second", "warning"),
+    ("parity", "third", "message"),
     [
-        ({"after": 1000}, {}, "Lower `parity.after`"),
-        ({"target": 2}, {}, "`parity.after` is not used"),
-        ({}, {"ratio": 2}, "`ratio` is not used"),
-        (None, {"ratio": 2}, "Add `parity: {}`"),
-        ({}, {"name": "code"}, "has one language, en"),
-        ({"after": 0}, {"name": "code"}, "code: no dev file"),
-        ({}, {"name": "VI"}, "rename it VI.txt"),
+        ({"target": 2}, None, "parity.after: with `parity.target`, this is not used"),
+        ({}, {"name": "vi", "ratio": 2}, "no source's `ratio` is used"),
+        ({"after": 0}, {"name": "code"}, "code: no dev file, so nothing would be learned"),
     ],
 )
-def test_settings_without_effect_are_warned_of(recipe, parity, second, warning):
-    recipe["parity"] = None if parity is None else recipe["parity"] | parity
-    recipe["corpus"][1] |= second
-    assert warning in " ".join(tok_train.train(recipe, quiet=True).warnings)
+def test_settings_without_effect_are_refused(recipe, parity, third, message):
+    recipe["parity"] |= parity
+    recipe["corpus"] += [third | {"texts": never_read()}] if third else []
+    with pytest.raises(RecipeError, match=message):
+        tok_train.train(recipe, quiet=True)
+
+
+def test_a_language_whose_name_differs_in_case_is_named(recipe):
+    recipe["corpus"][1]["name"] = "VI"
+    with pytest.raises(RecipeError, match=r"rename it VI\.txt"):
+        tok_train.train(recipe, quiet=True)
+
+
+def test_one_language_is_refused(recipe):
+    recipe["corpus"][1]["name"] = "code"
+    with pytest.raises(RecipeError, match="en is the only language"):
+        tok_train.train(recipe, quiet=True)
+
+
+def test_a_pooled_start_that_takes_all_merges_is_refused(recipe):
+    recipe["parity"]["after"] = 1000
+    with pytest.raises(RecipeError, match=r"parity\.after: .* Set less than 144"):
+        tok_train.train(recipe, quiet=True)

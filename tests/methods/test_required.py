@@ -74,7 +74,7 @@ def test_required_merges_obey_the_rules_as_the_naive_ones_do(text, rules):
         {},
         {"model": {"whole_characters": True}, "superwords": {"merges": 20}},
         {"model": {"end_of_word_suffix": "</w>"}},
-        {"model": {"alphabet": "characters", "alphabet_limit": 60}},
+        {"model": {"alphabet": "characters", "alphabet_limit": 60}, "allow": ["lost_text"]},
     ],
 )
 def test_required_tokens_are_learned_tokens_in_a_vocabulary_of_the_exact_size(cli, keys):
@@ -174,7 +174,9 @@ def test_a_forbidden_regex_that_fails_on_a_token_is_named_among_many():
 
 def test_a_forbidden_space_is_found_in_either_alphabet():
     for keys in ({}, {"pre_tokenizer": "metaspace", "model": {"alphabet": "characters"}}):
-        vocab = model_of(train([ENGLISH], forbidden_tokens=" t", **keys))["vocab"]
+        vocab = model_of(train([ENGLISH], forbidden_tokens=" t", allow=["lost_text"], **keys))[
+            "vocab"
+        ]
         assert not [token for token in vocab if token[:2] in ("Ġt", "▁t")]
         assert "Ġa" in vocab or "▁a" in vocab
 

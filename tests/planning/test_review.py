@@ -14,7 +14,6 @@ SPACE_FIRST = {"type": "ByteLevel", "add_prefix_space": True, "use_regex": False
 @pytest.mark.parametrize(
     ("keys", "words"),
     [
-        ({"pre_tokenizer": "metaspace", "special_tokens": ["<s>"]} | FALLBACK, "'one<s> two'"),
         ({"pre_tokenizer": [{"split": r"\p{N}"}, "metaspace"]} | FALLBACK, "four  5 6 th"),
         ({"pre_tokenizer": "llama3"}, "cuts words such as किताब"),
         (
@@ -26,7 +25,7 @@ SPACE_FIRST = {"type": "ByteLevel", "add_prefix_space": True, "use_regex": False
 )
 def test_train_gives_every_warning_that_check_gives(cli, keys, words):
     Path("a.txt").write_text(f"किताब {ENGLISH}", encoding="utf-8")
-    recipe = {"vocab_size": 350, "corpus": "a.txt"} | keys
+    recipe = {"vocab_size": 350, "corpus": "a.txt", "allow": ["lost_text"]} | keys
     warnings = tok_train.check(recipe).warnings
     assert any(words in warning for warning in warnings), warnings
     assert tok_train.train(recipe).warnings == warnings

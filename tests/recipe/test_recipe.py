@@ -188,10 +188,10 @@ def test_check_warns_of_cut_vowel_signs_only_where_they_are_cut(check):
     assert check(HEAD).err == ""
 
 
-def test_a_possessive_count_trains_as_the_file_splits_and_warns(capsys):
+def test_a_possessive_count_is_refused_with_both_spellings():
     recipe = {"vocab_size": 262, "pre_tokenizer": {"split": r"\p{N}{1,3}+"}}
-    assert tok_train.train(recipe, ["1234567"]).tokenizer.encode("1234567").tokens == ["1234567"]
-    assert "not as possessive" in capsys.readouterr().err
+    with pytest.raises(tok_train.RecipeError, match=r"X\{1,3\} for .* \(\?:X\{1,3\}\)\+ for"):
+        tok_train.train(recipe, ["1234567"])
 
 
 def test_a_recipe_may_be_an_object_and_the_manifest_s_recipe_trains_again(tmp_path):

@@ -31,12 +31,12 @@ def toy(cli):
 
 def test_training_again_removes_what_export_added(cli, recipe):
     for name in ("tiktoken", "vocab-merges"):
-        assert cli("export", "out", "--format", name, "-o", "out").status == 0
+        assert cli("export", "out", "--format", name, "-o", "out", "--inexact").status == 0
     assert {"tokenizer.tiktoken", "vocab.json"} < read(Path("out/manifest.json"))["files"].keys()
     assert tok_train.verify("out").ok
     outcome = cli(recipe, "--force", "--set", "vocab_size=280")
     assert "removed merges.txt, tiktoken.json, tokenizer.tiktoken, vocab.json" in outcome.err
-    assert len(contents(Path("out"))) == 4
+    assert len(contents(Path("out"))) == 5  # With generation_config.json.
 
 
 def test_a_saved_template_is_refused_before_training_unless_it_agrees(cli, recipe):

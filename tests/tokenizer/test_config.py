@@ -27,7 +27,7 @@ def continue_it(source):
 
 
 def import_vocab_json(source):
-    tok_train.export(source, source, "vocab-merges")
+    tok_train.export(source, source, "vocab-merges", inexact=True)
     tok_train.import_tokenizer(f"{source}/vocab.json", "out")
 
 

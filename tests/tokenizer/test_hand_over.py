@@ -79,7 +79,7 @@ def test_each_form_of_a_built_in_template(cli, name, bos, mask):
 @pytest.mark.parametrize(
     ("template", "add_bos", "message"),
     [
-        ("chatml", True, "{name: chatml, bos: true}"),
+        ({"name": "chatml", "bos": False}, True, "{name: chatml, bos: true}"),
         ({"name": "chatml", "bos": True}, False, "other text does not"),
         ({"name": "chatml", "boss": True}, False, "output.chat_template.boss: unknown key"),
         ({"name": "my.jinja"}, False, "output.chat_template.name: found 'my.jinja'"),
@@ -166,7 +166,7 @@ def test_the_config_says_whether_bos_is_added(cli, keys, adds_bos):
     tok_train.import_tokenizer("old", "imported")
     tok_train.rename("out", "moved", roles={"bos": "<|im_end|>"})
     for folder in ("out", "reserved", "pruned", "imported", "moved"):
-        assert config_of(folder)["add_bos_token"] is (adds_bos and folder != "moved")
+        assert config_of(folder)["add_bos_token"] is adds_bos
         loaded = AutoTokenizer.from_pretrained(folder)
         own = Tokenizer.from_file(f"{folder}/tokenizer.json")
         for texts in (["the end"], ["the", "end"]):

@@ -67,7 +67,8 @@ def test_python_writes_nothing_unless_asked(recipe, tmp_path):
 def test_force_replaces_ours_and_keeps_the_rest(cli, recipe, monkeypatch, can_exchange):
     if not can_exchange:
         monkeypatch.setattr(output_folder, "_exchange", lambda first, second: False)
-    assert cli(recipe, "-o", "out", "--set", "output.formats=vocab-merges").status == 0
+    pair = ("--set", "output.formats=vocab-merges", "--set", "pre_tokenizer=gpt2")
+    assert cli(recipe, "-o", "out", *pair).status == 0
     Path("out/weights").mkdir()
     Path("out/weights/a.bin").write_text("mine")
     Path("out/merges.txt").write_text("edited")
@@ -107,11 +108,12 @@ def test_a_full_disk_leaves_the_old_folder(cli, recipe, monkeypatch, tmp_path):
 
 def test_files_that_load_with_other_ids_are_not_put_in_place(cli, recipe, monkeypatch):
     write = finished.to_json
-    monkeypatch.setattr(
-        finished,
-        "to_json",
-        lambda d, indent: write(d, indent=indent).replace(b'"!": 1,', b'"!": 2,'),
-    )
+
+    def write_wrongly(document, indent):
+        content = write(document, indent=indent)
+        return content.replace(b'"!": 1,', b'"!": 2,') if b": 299" in content else content
+
+    monkeypatch.setattr(finished, "to_json", write_wrongly)
     assert "does not load with the 300 ids" in cli(recipe, "-o", "out").err
     assert not Path("out").exists()
 

@@ -118,8 +118,9 @@ def edit(path, old, new):
 )
 def test_nothing_stale_is_kept(cli, counts, change):
     Path("required.txt").write_text("one\n")
-    Path("chat.jinja").write_text("one{% for m in messages %}{{ m.content }}{% endfor %}")
+    Path("chat.jinja").write_text("one{% for m in messages %}{{ m.content }}</s>{% endfor %}")
     keys = json.loads(Path("recipe.yaml").read_text()) | {"parity": {"dev": "dev", "after": 20}}
+    keys["special_tokens"] = ["</s>"]
     output = {"chat_template": "chat.jinja"}
     write_recipe(**keys, required_tokens=[{"file": "required.txt"}], output=output)
     first = inodes(sweep({"vocab_size": [300]}))

@@ -12,7 +12,6 @@ import tok_train
 from helpers.foreign_files import clip_folder
 from helpers.toy_tokenizers import (
     ROBERTA,
-    ROLES,
     append,
     byte_level,
     change,
@@ -21,11 +20,10 @@ from helpers.toy_tokenizers import (
     mixed_texts,
     needs_llama_cpp,
     read,
+    rendered,
     write_folder,
 )
-from tok_train.formats.registry import render_format
 from tok_train.runtime.json_files import json_bytes
-from tok_train.tokenizer.finished import FinishedTokenizer
 
 
 def said(outcome, level, *words):
@@ -45,7 +43,7 @@ def verify(cli, tmp_path):
 
 
 def test_a_sound_folder_passes_every_check(cli, tmp_path):
-    document = byte_level()
+    document = byte_level("gpt2")
     append(document, "<|filler_0|>")
     write_folder(tmp_path / "toy", document, ["tiktoken", "vocab-merges"])
     (tmp_path / "text.txt").write_text("".join(mixed_texts(2, 20)) + "<s>", encoding="utf-8")
@@ -55,9 +53,11 @@ def test_a_sound_folder_passes_every_check(cli, tmp_path):
 
 
 def test_a_llama_style_folder_has_no_errors(cli, tmp_path):
-    outcome = cli("verify", write_folder(tmp_path / "toy", llama_style(True), ["sentencepiece"]))
+    outcome = cli("verify", write_folder(tmp_path / "toy", llama_style(), ["sentencepiece"]))
     assert outcome.status == 0
-    assert said(outcome, "checked", "sentencepiece") and said(outcome, "warning", "leading space")
+    assert said(outcome, "checked", "sentencepiece")
+    outcome = cli("verify", write_folder(tmp_path / "metaspace", llama_style(True)))
+    assert outcome.status == 0 and said(outcome, "warning", "leading space")
 
 
 def gap(document):
@@ -99,7 +99,7 @@ def spaces_removed(document):
         (lambda d: append(d, "the", special=True), ["ordinary text", "'the'"]),
         (special_under_ignore_merges, ["ordinary text", "'STOP'"]),
         (lambda d: append(d, "<|été|>", special=True), ["'<|été|>' would decode as"]),
-        (spaces_removed, ["lost", "'Hello,world!'"]),
+        (spaces_removed, ["lost", "'one,twothreefour56th'"]),
     ],
 )
 def test_errors_in_tokenizer_json(verify, damage, words):
@@ -142,20 +142,18 @@ def test_a_token_listed_twice(cli, tmp_path):
     assert said(cli("verify", "twice.json"), "error", "'a' twice")
 
 
-@pytest.mark.parametrize(("lines", "passages"), [(1, "1 corpus passage"), (2, "2 corpus passages")])
-def test_the_passages_are_counted(verify, tmp_path, lines, passages):
-    (tmp_path / "text.jsonl").write_text('{"text": "the"}\n' * lines)
+def test_the_size_of_the_corpus_is_told(verify, tmp_path):
+    (tmp_path / "text.jsonl").write_text('{"text": "the"}\n' * 2)
     outcome = verify(byte_level(), "--corpus", "text.jsonl", "--json")
-    assert f"round trips of {passages}" in json.loads(outcome.out)["checked"]
+    assert "round trips of 6 bytes of the corpus" in json.loads(outcome.out)["checked"]
 
 
-def test_text_lost_only_in_the_corpus(verify, tmp_path):
+def test_a_missing_byte_is_an_error(verify, tmp_path):
     document = byte_level()
     vocab = document["model"]["vocab"]
     vocab["qz"] = vocab.pop("Ą")  # The byte 04, which no built-in text has.
     (tmp_path / "text.jsonl").write_text('{"text": "end\\u0004of it"}\n')
-    assert verify(document).status == 0
-    assert said(verify(document), "warning", "bytes 04")
+    assert said(verify(document), "error", "bytes 04")
     assert said(verify(document, "--corpus", "text.jsonl"), "error", "corpus", "'endof it'")
 
 
@@ -227,9 +225,7 @@ def test_a_truncated_extra_format(cli, tmp_path, make, name, file):
 @needs_llama_cpp
 def test_a_gguf_with_the_wrong_split(cli, tmp_path):
     folder = write_folder(tmp_path / "toy", byte_level("qwen2"))
-    content = render_format("gguf", FinishedTokenizer(byte_level("qwen2")), ROLES, "toy")[
-        "tokenizer.gguf"
-    ]
+    content = rendered("gguf", byte_level("qwen2"))["tokenizer.gguf"]
     (folder / "tokenizer.gguf").write_bytes(content.replace(b"qwen2", b"gpt-2"))
     assert said(cli("verify", folder), "error", "tokenizer.gguf", "gives the ids")
 
@@ -241,11 +237,11 @@ def test_a_missing_loader_is_reported_as_skipped(cli, tmp_path, monkeypatch):
     assert said(outcome, "skipped", "llama-tokenize") and not said(outcome, "checked", "gguf")
 
 
-def test_a_model_config_that_disagrees_is_a_warning(cli, tmp_path):
+def test_a_model_config_that_disagrees(cli, tmp_path):
     folder = write_folder(tmp_path / "toy", byte_level())
     (folder / "generation_config.json").write_text('{"eos_token_id": [4], "vocab_size": 300}')
     outcome = cli("verify", folder)
-    assert said(outcome, "warning", "eos_token_id [4]") and said(outcome, "warning", "Resize")
+    assert said(outcome, "warning", "eos_token_id [4]") and said(outcome, "error", "vocab_size 300")
 
 
 def test_roberta_passes_with_a_warning_of_its_padding_words(cli):
@@ -318,8 +314,8 @@ def test_a_lone_surrogate_in_the_config_gives_no_traceback(cli, tmp_path, key):
 
 
 def test_a_regex_that_tokenizers_gives_up_on_is_a_finding():
-    recipe = {"vocab_size": 258, "pre_tokenizer": {"split": "(a+)+b"}}
-    findings = tok_train.verify(tok_train.train(recipe, ["a" * 60]).tokenizer, ["a" * 60])
+    recipe = {"vocab_size": 258, "pre_tokenizer": {"split": "(q+)+b"}}
+    findings = tok_train.verify(tok_train.train(recipe, ["qqq"]).tokenizer, ["q" * 60])
     assert "backtracks too much" in findings.errors[0]
 
 
@@ -338,11 +334,11 @@ def test_logging_is_left_as_it_was(tmp_path, monkeypatch):
 
 
 @pytest.mark.parametrize("pad", ["<|endoftext|>", "!"])
-def test_clip_has_warnings_and_no_error(cli, pad):
+def test_clip_has_one_error_since_it_loses_whitespace(cli, pad):
     AutoTokenizer.from_pretrained(clip_folder("in", pad)).save_pretrained("saved")
     outcome = cli("verify", "saved")
-    assert outcome.status == 0, outcome.out
-    assert said(outcome, "warning", "leaves </w>") and said(outcome, "warning", "whitespace")
+    assert outcome.out.splitlines()[-1].startswith("1 error"), outcome.out
+    assert said(outcome, "warning", "leaves </w>") and said(outcome, "error", "whitespace")
     assert said(outcome, "warning", "'!' is ordinary text") == (pad == "!")
 
 

@@ -90,7 +90,7 @@ def exported(
     files = render_format(name, source)
     # Only the new files are judged: the export is not to blame for the faults of its source.
     alone, findings = TokenizerFolder(source.name, source.matching(_SETTINGS)), Findings()
-    check_formats(alone.with_files(files, source.tokenizer), [], findings, runs_programs=True)
+    check_formats(alone.with_files(files, source.tokenizer), [], findings)
     allowed = ["inexact"] if inexact else source.recipe_allows
     gate(alone, reporter, allowed, override="To accept that, add --inexact.", findings=findings)
     for note in caveats.notes:

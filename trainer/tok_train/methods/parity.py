@@ -54,7 +54,7 @@ class Parity(Method):
             folder = self._origin.paths[_DEV_KEY]
             try:
                 files = language_files(folder)
-                self._dev_files = _matching_files(folder, files, sources, reporter)
+                self._dev_files = _matching_files(folder, files, sources)
                 self._dev_lines = read_parallel(self._dev_files, reporter)
             except TokTrainError as error:
                 raise KeyProblem(_DEV_KEY, str(error)) from None
@@ -73,6 +73,11 @@ class Parity(Method):
         if len(languages) == 1:
             raise KeyProblem(
                 _KEY, f"{languages[0]} is the only language, so nothing can be balanced. Add one."
+            )
+        if settings.after >= (room := job.plan.layout.room(job.plan.alphabet)) > 0:
+            raise KeyProblem(
+                (*_KEY, "after"),
+                f"this leaves no merge to balance the languages. Set less than {room:,}.",
             )
         if settings.target:
             unused = {"after", "window", "alpha"}
@@ -167,11 +172,6 @@ class _Outcome:
             )
         if settings.target:
             self._tell_of_target(reporter)
-        elif not any(self.merges.values()):
-            reporter.warn(
-                "the pooled start made all the merges, so `parity` changed nothing. "
-                "Lower `parity.after`."
-            )
         if self.held_back:
             reporter.note(
                 f"the window held back {', '.join(self.held_back)}: some merges went to languages "
@@ -289,7 +289,7 @@ def _ratios_of(sources: Sequence[WeightedSource]) -> dict[str, float]:
 
 
 def _matching_files(
-    folder: Path, files: Mapping[str, Path], sources: Sequence[WeightedSource], reporter: Reporter
+    folder: Path, files: Mapping[str, Path], sources: Sequence[WeightedSource]
 ) -> dict[str, Path]:
     """Those of the dev folder's `files` that have the name of a source."""
     names = list(dict.fromkeys(source.name for source in sources if source.name))
@@ -305,5 +305,8 @@ def _matching_files(
     for name in names:
         alike = [file for file in spare if file.lower().startswith(name.lower())]
         if alike and name not in matched:
-            reporter.warn(f"if {alike[0]} is the dev file of {name}, rename it {name}.txt.")
+            raise TokTrainError(
+                f"if {alike[0]} is the dev file of {name}, rename it {name}.txt. If it is not, "
+                "give that source another name."
+            )
     return matched

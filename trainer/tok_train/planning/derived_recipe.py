@@ -82,7 +82,7 @@ def _drop_refused_keys(recipe: Json, name: str) -> Iterator[str]:
                 del output["tokenizer_config"]
             elif problem.key[:1] == ("post_processor",):
                 del recipe["post_processor"]
-            elif not problem.key and "allow" not in recipe:
+            elif "allow: [lost_text]" in problem.message:
                 recipe["allow"] = ["lost_text"]  # As the tokenizer that it copies does.
                 continue
             elif problem.key and problem.key[-1] in _AFFIXES:

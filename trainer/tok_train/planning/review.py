@@ -14,6 +14,7 @@ from tok_train.tokenizer.pipeline import bare_tokenizer, normalized, pre_tokeniz
 from tok_train.verification.checks import find_faults
 from tok_train.verification.findings import Findings
 from tok_train.verification.gate import Refusal, gate
+from tok_train.verification.loaders import fail_inexact
 from tok_train.verification.round_trips import PROBE
 
 
@@ -56,16 +57,14 @@ def _review(plan: Plan, reporter: Reporter) -> None:
             caveats = check_format(name, tokenizer, folder.format_config)
         except TokTrainError as error:
             raise KeyProblem(("output", "formats", number), str(error)) from None
-        for difference in caveats.differences:
-            findings.fail(difference, allowance="inexact")
+        fail_inexact(name, caveats.differences, findings)
         for note in caveats.notes:
             reporter.note(note)
     try:
         pass_gate(plan, folder, reporter, findings)
     except Refusal as refusal:
-        is_template = all("chat template" in reason for reason in refusal.reasons)
-        key = ("output", "chat_template") if is_template else ()
-        raise KeyProblem(key, " ".join(refusal.reasons) if is_template else str(refusal)) from None
+        message = "\n".join([*refusal.reasons, refusal.advice]).strip()
+        raise KeyProblem(findings.faults[0].at, message) from None
 
 
 def pass_gate(

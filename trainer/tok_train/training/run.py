@@ -42,6 +42,7 @@ from tok_train.tokenizer.folder import TokenizerFolder
 from tok_train.training import writing
 from tok_train.training.provenance import provenance
 from tok_train.training.results import CountResult, Result
+from tok_train.verification.gate import Refusal
 
 # Disk space for the standard files, for each id.
 _FILE_BYTES_PER_ID = 60
@@ -201,7 +202,10 @@ class Run:
         name = str(recipe.name)
         folder = TokenizerFolder.of(name, tokenizer, plan.config(tokenizer)).with_stop_tokens()
         for kind in recipe.output.formats:
-            folder = folder.with_files(render_format(kind, folder))
+            try:
+                folder = folder.with_files(render_format(kind, folder))
+            except TokTrainError as error:
+                raise Refusal([str(error)], f"Take {kind} out of `output.formats`.") from None
             release_memory()
         keys = {"name": name, "allow": recipe.allow, "recipe": recipe.resolved()} | measured
         summary: list[str] = []

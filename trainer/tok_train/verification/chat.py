@@ -7,6 +7,8 @@ from tok_train.tokenizer.file_names import CONFIG, GENERATION_CONFIG
 from tok_train.tokenizer.folder import TokenizerFolder
 from tok_train.verification.findings import OF_EARLIER_RELEASES, Findings
 
+_KEY = ("output", "chat_template")
+
 
 def check_templates(folder: TokenizerFolder, findings: Findings) -> None:
     templates, tokens = templates_in(folder.config), folder.tokenizer.added
@@ -27,7 +29,7 @@ def check_templates(folder: TokenizerFolder, findings: Findings) -> None:
             if warning := chat_checks.check_template(template, folder.config, tokens):
                 findings.warnings.append(f"{label}{warning}")
         except TokTrainError as error:
-            findings.fail(f"{label}{error}")
+            findings.fail(f"{label}{error}", at=_KEY)
             return
     if warning := chat_checks.bos_mismatch(folder.config):
         findings.warnings.append(warning)
@@ -37,10 +39,10 @@ def check_templates(folder: TokenizerFolder, findings: Findings) -> None:
                 "the chat template ends a reply with no special token, so a model would never "
                 "stop. Write {{ eos_token }} after each reply."
             )
-            findings.fail(message, "no end of turn", OF_EARLIER_RELEASES)
+            findings.fail(message, "no end of turn", OF_EARLIER_RELEASES, at=_KEY)
     elif (id_ := folder.tokenizer.ids[end]) not in folder.stop_ids:
         message = (
             f"the chat template ends a reply with {quoted(end)}, at which generation does not "
             f"stop. Add {id_} to eos_token_id in {GENERATION_CONFIG}."
         )
-        findings.fail(message, "no stop token", OF_EARLIER_RELEASES)
+        findings.fail(message, "no stop token", OF_EARLIER_RELEASES, at=_KEY)

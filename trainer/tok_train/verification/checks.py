@@ -1,6 +1,6 @@
 """Every check of a tokenizer. `verify` runs all, and the gate those that can fail."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 from tok_train.corpus.batch import TextSource
 from tok_train.runtime.errors import TokTrainError
@@ -19,16 +19,17 @@ from tok_train.verification.loaders import (
     check_transformers,
     needs_transformers,
 )
-from tok_train.verification.round_trips import check_hard_texts, check_pairs
+from tok_train.verification.round_trips import Loss, check_hard_texts, check_pairs
 from tok_train.verification.tokens import check_added, check_keys, check_patterns, check_reach
 
 
-def find_faults(folder: TokenizerFolder, runs_programs: bool = False) -> Findings:
-    """The checks that can fail without a corpus. `runs_programs`: also llama.cpp, if installed."""
+def find_faults(folder: TokenizerFolder, tries_transformers: bool = True) -> Findings:
+    """The checks that can fail without a corpus. transformers is slow to import."""
     findings = Findings()
-    if _check_alone(folder, findings, is_thorough=False):
-        check_formats(folder, [], findings, runs_programs)
-        if needs_transformers(folder):
+    # The other losses are what the recipe asks for, or what its kind of tokenizer always does.
+    if _check_alone(folder, findings, warns_of=[Loss.UNKNOWN]):
+        check_formats(folder, [], findings)
+        if tries_transformers and needs_transformers(folder):
             check_transformers(folder, [], findings)
     return findings
 
@@ -38,26 +39,36 @@ def verify(
 ) -> Findings:
     """Run every check. A fault of the tokenizer is a finding, and raises no error."""
     findings = Findings(_printed=reporter.warnings)
-    if not (tokenizer := _check_alone(folder, findings, is_thorough=True)):
+    # A corpus shows better than the built-in texts what its tokenizer needs to keep.
+    if not (tokenizer := _check_alone(folder, findings, warns_of=Loss if corpus is None else ())):
         return findings
+    check_merges(tokenizer, findings)
+    check_patterns(tokenizer, findings)
+    check_reach(tokenizer, findings)
     sample: Sequence[str] = ()
     if corpus is not None:
         from tok_train.verification.corpus import check_corpus  # It loads the kernels.
 
         sample = check_corpus(tokenizer, corpus, findings, reporter, threads)
-    check_formats(folder, sample, findings, runs_programs=True)
+    check_formats(folder, sample, findings)
     findings.warnings += absence_warnings(folder)
     check_transformers(folder, sample, findings)
     if manifest := folder.manifest:
         if differences := manifest.imported.get("differences"):
             findings.warnings.append(f"it was imported with --inexact: {'; '.join(differences)}.")
-        excused = findings.excuse(lambda one: manifest.excuses(one.key, one.allowance))
-        findings.warnings += (f"the manifest allows that {one.message}" for one in excused)
+        for fault in findings.excuse(lambda one: manifest.excuses(one.key, one.allowance)):
+            if fault.key in manifest.inherited:
+                why = "inherited from its input"
+            elif manifest.allow is None:
+                why = "written before tok-train 0.3 refused this"
+            else:
+                why = f"accepted as {fault.allowance}"
+            findings.warnings.append(f"{why}: {fault.message}")
     return findings
 
 
 def _check_alone(
-    folder: TokenizerFolder, findings: Findings, is_thorough: bool
+    folder: TokenizerFolder, findings: Findings, warns_of: Collection[Loss]
 ) -> FinishedTokenizer | None:
     """The checks that need no other loader. Returns the tokenizer, unless it cannot be used."""
     try:
@@ -87,12 +98,13 @@ def _check_alone(
             "turns that into a space; `tok-train import` writes a decoder that does."
         )
         tokenizer = tokenizer.changed(decoder=decoder)
+    try:
+        check_hard_texts(tokenizer, findings, warns_of)
+    except TokTrainError as reason:
+        findings.fail(str(reason), at=("normalizer" if tokenizer.normalizers else "pre_tokenizer",))
+        findings.skipped.append("the other checks: encoding fails.")
+        return None
     check_keys(tokenizer, findings)
     check_added(tokenizer, findings)
     check_pairs(tokenizer, findings)
-    check_hard_texts(tokenizer, findings, is_thorough)
-    if is_thorough:
-        check_merges(tokenizer, findings)
-        check_patterns(tokenizer, findings)
-        check_reach(tokenizer, findings)
     return tokenizer

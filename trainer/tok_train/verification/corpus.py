@@ -36,7 +36,7 @@ def check_corpus(
     judge = tokenizer.changed()  # A copy, since the encoder may use `tokenizer` on other threads.
     losses: dict[Loss, str] = {}
     sample: list[str] = []
-    passages, spacing = 0, 1
+    size, passages, spacing = 0, 0, 1
     try:
         for batch, suspects in in_order(try_batch, corpus.read(corpus.label, reporter), threads):
             if suspects and Loss.LOST not in losses:
@@ -46,14 +46,14 @@ def check_corpus(
                 sample.append(
                     batch.text[start : start + _PASSAGE].tobytes().decode(errors="ignore")
                 )
-            passages += len(starts)
+            size, passages = size + len(batch.text), passages + len(starts)
             while len(sample) > _MOST_SAMPLED:
                 sample, spacing = sample[::2], spacing * 2
     except TokTrainError as reason:
-        if "in `tokenizers`" not in str(reason):
+        if "`tokenizers`" not in str(reason):
             raise
         findings.fail(str(reason))
-    findings.checked.append(f"round trips of {counted(passages, 'corpus passage')}")
+    findings.checked.append(f"round trips of {counted(size, 'byte')} of the corpus")
     if not passages and findings.ok:
         findings.fail("the corpus holds no text, so nothing was checked on it.")
     for loss, example in losses.items():

@@ -124,7 +124,9 @@ def check_model(folder: TokenizerFolder, findings: Findings) -> None:
             findings.fail(
                 f"{name} has vocab_size {rows}, but there are {len(ids)} tokens, so the model has "
                 "no embedding for some. Edit its tokenizer.json alone, then run `tok-train embed`.",
-                allowance=OF_EARLIER_RELEASES,
+                f"too few rows in {name}",
+                OF_EARLIER_RELEASES,
+                len(ids) - rows,
             )
         for role in ("bos", "eos", "pad"):
             given = model.get(f"{role}_token_id")

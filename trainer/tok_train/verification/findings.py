@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from tok_train.runtime.errors import TokTrainError
+from tok_train.runtime.errors import Key, TokTrainError
 from tok_train.runtime.json_files import Json
 from tok_train.runtime.results import CommandResult
 from tok_train.runtime.text import counted, printable
@@ -18,7 +18,11 @@ class Fault(NamedTuple):
     # Names the fault without its examples, to tell whether an edit's input had it too.
     key: str
     # The entry of `allow` that accepts it.
-    allowance: str | None = None
+    allowance: str | None
+    # How many tokens it touches, say. An edit that raises this adds a fault.
+    size: int
+    # Where a recipe causes it.
+    at: Key
 
 
 @dataclass
@@ -29,11 +33,12 @@ class Findings(CommandResult):
     skipped: list[str] = field(default_factory=list)
     # The warnings that went to stderr while the corpus was read.
     _printed: list[str] = field(default_factory=list, repr=False)
-
     _faults: list[Fault] = field(default_factory=list, repr=False)
 
-    def fail(self, message: str, key: str | None = None, allowance: str | None = None) -> None:
-        self._faults.append(Fault(message, key or message, allowance))
+    def fail(
+        self, message: str, key: str = "", allowance: str | None = None, size: int = 1, at: Key = ()
+    ) -> None:
+        self._faults.append(Fault(message, key or message, allowance, size, at))
         self.errors.append(message)
 
     def fail_each(self, messages: Iterable[str]) -> None:

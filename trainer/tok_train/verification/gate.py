@@ -19,7 +19,7 @@ class Refusal(TokTrainError):
         super().__init__(
             "\n".join(filter(None, [heading, *(f"  {one}" for one in reasons), advice]))
         )
-        self.reasons = reasons
+        self.reasons, self.advice = reasons, advice
 
 
 def gate(
@@ -28,12 +28,13 @@ def gate(
     allowed: Collection[str] = (),
     source: TokenizerFolder | None = None,
     *,
-    override: str | None = None,
+    override: str = "",
     findings: Findings | None = None,
 ) -> TokenizerFolder:
     """`folder`, if it has no fault but those that are `allowed` or that its `source` has too.
 
     Those become warnings, and the manifest records the source's, so that `verify` passes.
+    Mere warnings that the source has too are not repeated.
 
     Args:
         folder: What is about to be written.
@@ -45,25 +46,31 @@ def gate(
     """
     found = findings or find_faults(folder)
     accepted = found.excuse(lambda fault: fault.allowance in allowed)
-    known = {fault.key for fault in find_faults(source).faults} if source and found.errors else ()
-    inherited = found.excuse(lambda fault: fault.key in known)
+    before = Findings()
+    if source and (found.errors or found.warnings):
+        before = find_faults(source, tries_transformers="transformers" in found.checked)
+    sizes = {fault.key: fault.size for fault in before.faults}
+    inherited = found.excuse(lambda fault: fault.size <= sizes.get(fault.key, 0))
     if found.errors:
-        wanted = dict.fromkeys(str(fault.allowance) for fault in found.faults)
-        can_override = override and not wanted.keys() & {"None", OF_EARLIER_RELEASES}
-        raise Refusal(found.errors, str(override).format(", ".join(wanted)) * bool(can_override))
+        wanted = dict.fromkeys(fault.allowance or OF_EARLIER_RELEASES for fault in found.faults)
+        advice = override.format(", ".join(wanted)) if OF_EARLIER_RELEASES not in wanted else ""
+        raise Refusal(found.errors, advice)
     for fault in accepted:
         reporter.warn_once(fault.key, fault.message)
     for fault in inherited:
         reporter.warn_once(fault.key, f"as in the input, {fault.message}")
     for message in found.warnings:
-        reporter.warn_once(message.partition(": ")[0], message)
-    manifest = folder.manifest
-    keys = [one.key for one in inherited if manifest and not manifest.excuses(*one[1:])]
-    return (
-        folder.with_manifest_keys(inherited=[*manifest.inherited, *keys])
-        if manifest and keys
-        else folder
-    )
+        if _subject(message) not in map(_subject, before.warnings):
+            reporter.warn_once(_subject(message), message)
+    if not (manifest := folder.manifest):
+        return folder
+    keys = [one.key for one in inherited if not manifest.excuses(one.key, one.allowance)]
+    return folder.with_manifest_keys(inherited=manifest.inherited + keys) if keys else folder
+
+
+def _subject(warning: str) -> str:
+    """A warning without its examples, which follow the colon."""
+    return warning.partition(": ")[0]
 
 
 def require_sound_ids(folder: TokenizerFolder) -> None:

@@ -23,11 +23,10 @@ from tok_train.tokenizer.hard_texts import probe_texts, texts_with_added_tokens
 from tok_train.verification.findings import OF_EARLIER_RELEASES, Findings
 from tok_train.verification.round_trips import PAIR
 
+_CONFIG_KEY = ("output", "tokenizer_config")
 
-def check_formats(
-    folder: TokenizerFolder, texts: Sequence[str], findings: Findings, runs_programs: bool
-) -> None:
-    """`runs_programs`: also run a loader that is another program."""
+
+def check_formats(folder: TokenizerFolder, texts: Sequence[str], findings: Findings) -> None:
     for name, one in FORMATS.items():
         files = " + ".join(one.files)
         if not one.is_in(folder.files):
@@ -35,10 +34,9 @@ def check_formats(
                 findings.skipped.append(f"{files}: it is not in the {name} format.")
             continue
         is_ours = not folder.source or one.files[0] in folder.unchanged
-        can_encode = check_caveats(name, folder, findings, is_ours)
+        can_encode = _check_caveats(name, folder, findings, is_ours)
         try:
-            runs = can_encode and (runs_programs or not one.has_external_loader)
-            try_loader(name, folder.files, folder.tokenizer, texts if runs else None)
+            try_loader(name, folder.files, folder.tokenizer, texts if can_encode else None)
             findings.checked.append(name)
         except Inexact as reason:
             findings.fail(f"{files}: {reason}. Export it again.", f"{name} is stale")
@@ -50,7 +48,7 @@ def check_formats(
                 findings.fail(f"{files} cannot be checked: {missing}")
 
 
-def check_caveats(name: str, folder: TokenizerFolder, findings: Findings, is_ours: bool) -> bool:
+def _check_caveats(name: str, folder: TokenizerFolder, findings: Findings, is_ours: bool) -> bool:
     """Report where a format gives other ids. Returns False if it cannot hold the tokenizer.
 
     In another program's folder, that file may be the original, so this is only a warning there.
@@ -60,12 +58,17 @@ def check_caveats(name: str, folder: TokenizerFolder, findings: Findings, is_our
     except TokTrainError as reason:
         findings.warnings.append(str(reason))
         return False
-    for message in differences:
-        if is_ours:
-            findings.fail(message, allowance="inexact")
-        else:
-            findings.warnings.append(message)
+    if is_ours:
+        fail_inexact(name, differences, findings)
+    else:
+        findings.warnings += differences
     return True
+
+
+def fail_inexact(name: str, differences: list[str], findings: Findings) -> None:
+    if differences:
+        message, key = " ".join(differences), f"{name} is inexact"
+        findings.fail(message, key, "inexact", len(differences), ("output", "formats"))
 
 
 def absence_warnings(folder: TokenizerFolder) -> Iterator[str]:
@@ -93,7 +96,8 @@ def check_transformers(folder: TokenizerFolder, texts: Sequence[str], findings: 
             findings.checked.append("transformers")
             if found := _disagreement(folder.tokenizer, auto, texts):
                 # The key ends at the colon: the rest quotes ids, which pruning changes.
-                findings.fail(" ".join(found).strip(), found[0].partition(": ")[0], "inexact")
+                key = found[0].partition(": ")[0]
+                findings.fail(" ".join(found).strip(), key, "inexact", at=_CONFIG_KEY)
     except TokTrainError:
         raise
     except Exception as error:
@@ -103,7 +107,7 @@ def check_transformers(folder: TokenizerFolder, texts: Sequence[str], findings: 
         else:
             reason = str(error).strip().partition("\n")[0]
             message = f"AutoTokenizer fails: {type(error).__name__}: {reason}"
-            findings.fail(message, "AutoTokenizer fails", OF_EARLIER_RELEASES)
+            findings.fail(message, "AutoTokenizer fails", OF_EARLIER_RELEASES, at=_CONFIG_KEY)
 
 
 def origin_warnings(source: TokenizerFolder) -> list[str]:

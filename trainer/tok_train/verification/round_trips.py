@@ -1,6 +1,6 @@
 """Checks that a text comes back from its ids, and that a pair of texts keeps both."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from enum import Enum
 
 from tok_train.formats.scored_tokens import SPACE
@@ -22,8 +22,6 @@ class Loss(Enum):
     WORD_GAPS = "whitespace is not kept, and each word is decoded with a space after it"
 
 
-# These are what the recipe asks for, or what its kind of tokenizer always does.
-_EXPECTED = (Loss.NORMALIZED, Loss.SPACE)
 _ADVICE = {
     Loss.LOST: " Use a pre_tokenizer that keeps whitespace, and the decoder `auto`.",
     Loss.WORD_GAPS: " Use a pre_tokenizer that keeps whitespace.",
@@ -32,14 +30,16 @@ _ADVICE = {
 PROBE = "one, two  three\nfour 56th"
 
 
-def check_hard_texts(tokenizer: FinishedTokenizer, findings: Findings, is_thorough: bool) -> None:
-    """`is_thorough`: also warn of the changes that the pipeline is meant to make."""
+def check_hard_texts(
+    tokenizer: FinishedTokenizer, findings: Findings, warns_of: Collection[Loss]
+) -> None:
+    """A loss that is no fault gives a warning if it is among `warns_of`."""
     texts = [PROBE, *HARD_TEXTS]
     if tokenizer.byte_level or tokenizer.byte_fallback:
         if missing := tokenizer.missing_bytes:
             listed = " ".join(f"{byte:02X}" for byte in missing[:16]) + " …" * (len(missing) > 16)
             message = f"the bytes {listed} have no token, so text with them is lost."
-            findings.fail(message, "missing bytes", "lost_text")
+            findings.fail(message, "missing bytes", "lost_text", len(missing))
             texts = [text for text in texts if set(missing).isdisjoint(text.encode())]
     else:
         # Without the characters that the alphabet lacks, which would hide any other loss.
@@ -51,38 +51,36 @@ def check_hard_texts(tokenizer: FinishedTokenizer, findings: Findings, is_thorou
                 "characters that the alphabet lacks are dropped without a trace. Set `roles.unk`, "
                 "or keep them with `model.byte_fallback: true` or `alphabet: bytes`."
             )
-            findings.fail(message, "dropped characters", "lost_text")
+            findings.fail(message, "dropped characters", "lost_text", at=("model", "alphabet"))
     findings.checked.append(f"round trips of {counted(len(texts), 'built-in text')}")
-    try:
-        losses = find_losses(tokenizer, texts)
-    except TokTrainError as reason:
-        findings.fail(str(reason))
-        return
-    for loss, example in losses.items():
+    for loss, example in find_losses(tokenizer, texts).items():
         message = f"{loss.value}: {example}.{_ADVICE.get(loss, '')}"
         if loss in (Loss.LOST, Loss.WORD_GAPS):
-            findings.fail(message, loss.value, "lost_text")
-        elif is_thorough or loss not in _EXPECTED:
+            findings.fail(message, loss.value, "lost_text", at=("pre_tokenizer",))
+        elif loss in warns_of:
             findings.warnings.append(message)
     _check_spaces_around_added(tokenizer, findings)
 
 
 def _check_spaces_around_added(tokenizer: FinishedTokenizer, findings: Findings) -> None:
     """A pipeline that puts a space before each text also puts one after each added token."""
-    letter = next(
-        (one for one in "aAx1" if tokenizer.decode(tokenizer.encode(one * 2)) == one * 2), ""
-    )
-    texts = {
-        t: f"{letter}{t}{letter}" for t in tokenizer.added if letter and t not in tokenizer.specials
-    }
-    back = {token: tokenizer.decode(tokenizer.encode(text)) for token, text in texts.items()}
-    if spaced := [token for token in texts if back[token].count(" ") != texts[token].count(" ")]:
+
+    def back(text: str) -> str:
+        return tokenizer.decode(tokenizer.encode(text))
+
+    if not (word := next((one for one in ("oo", "AA", "55") if back(one) == one), None)):
+        return  # It changes any text, which the other checks report.
+    texts = {t: word + t + word for t in tokenizer.added if t not in tokenizer.specials}
+    if spaced := [t for t, text in texts.items() if back(text).count(" ") != text.count(" ")]:
+        text = texts[spaced[0]]
         message = (
             f"decoding gains or loses a space beside the added tokens {some_of(spaced)}: "
-            f"{_example(texts[spaced[0]], back[spaced[0]])}. Make them special, or learn them "
-            "through `required_tokens`."
+            f"{_example(text, back(text))}. Make them special, or learn them through "
+            "`required_tokens`."
         )
-        findings.fail(message, f"spaces beside {len(spaced)} added tokens", "lost_text")
+        findings.fail(
+            message, "spaces at added tokens", "lost_text", len(spaced), ("added_tokens",)
+        )
 
 
 def find_losses(tokenizer: FinishedTokenizer, texts: Iterable[str]) -> dict[Loss, str]:
@@ -90,8 +88,8 @@ def find_losses(tokenizer: FinishedTokenizer, texts: Iterable[str]) -> dict[Loss
 
     def explain(reason: str) -> TokTrainError:
         return TokTrainError(
-            f"`tokenizers` fails on a text: {reason}. If it names a retry limit, the regex "
-            "backtracks too much: look for a repeat inside a repeat."
+            f"`tokenizers` fails on ordinary text with this pipeline ({reason}). Look for an empty "
+            "string, a zero, or a regex that matches no characters or backtracks too much."
         )
 
     examples: dict[Loss, str] = {}

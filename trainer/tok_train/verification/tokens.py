@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import partial
 from itertools import product
 
 from tokenizers import Tokenizer
@@ -39,8 +40,7 @@ def check_keys(tokenizer: FinishedTokenizer, findings: Findings) -> None:
         f"id {max(keys)}. Revoke it, and remove it from the corpus. `max_repeats` keeps it out if "
         "few documents hold it, and `forbidden_tokens` can rule out its parts."
     )
-    # Never the keys themselves, since a manifest may record this.
-    findings.fail(message, f"{counted(len(keys), 'token')} with a key", "secrets")
+    findings.fail(message, "keys", "secrets", len(keys))
 
 
 def check_patterns(tokenizer: FinishedTokenizer, findings: Findings) -> None:
@@ -96,6 +96,7 @@ def _broken_up(tokenizer: FinishedTokenizer, tokens: list[str]) -> list[str]:
 def check_added(tokenizer: FinishedTokenizer, findings: Findings) -> None:
     findings.checked.append("special tokens")
     ids, model = tokenizer.added_ids, tokenizer.loaded.model
+    fail = partial(findings.fail, at=("special_tokens",))
 
     def is_forged(token: str) -> bool:
         if not tokenizer.has_affixes and len(model.tokenize(token)) > 1:
@@ -107,15 +108,16 @@ def check_added(tokenizer: FinishedTokenizer, findings: Findings) -> None:
     with reading_plain_text(tokenizer):
         forged = [one for one in tokenizer.specials if one != tokenizer.unknown and is_forged(one)]
     if forged:
-        findings.fail(
+        message = (
             f"ordinary text encodes to the special {some_of(forged)}, even with "
             "split_special_tokens: a merge, the alphabet or ignore_merges spells it."
         )
+        fail(message, "forged specials", size=len(forged))
     if unmatched := [token for token in ids if ids[token] not in tokenizer.encode(token)]:
-        findings.fail(f"the text of {some_of(unmatched)} does not encode to its id.")
+        message = f"the text of {some_of(unmatched)} does not encode to its id."
+        fail(message, "unmatched added tokens", size=len(unmatched))
     decoded = {token: tokenizer.decode([id_]) for token, id_ in ids.items()}
     if garbled := [token for token in ids if decoded[token].strip() != token.strip()]:
         advice = " Keep to ASCII in a byte-level tokenizer." if tokenizer.byte_level else ""
-        findings.fail(
-            f"{some_of(garbled)} would decode as {some_of(decoded[t] for t in garbled)}.{advice}"
-        )
+        message = f"{some_of(garbled)} would decode as {some_of(decoded[t] for t in garbled)}."
+        fail(message + advice, "garbled added tokens", size=len(garbled))
