@@ -127,7 +127,8 @@ def test_unknown_files_and_keys_are_kept(cli, toy):
     assert not (out / "weights.bin").samefile(toy / "weights.bin")
     assert read(out / "tokenizer_config.json")["mine"] == [1]
     assert read(out / "manifest.json")["owner"] == "us"
-    assert {path.name for path in out.iterdir()} == {path.name for path in toy.iterdir()} - {"next"}
+    others = {path.name for path in out.iterdir()} ^ {path.name for path in toy.iterdir()}
+    assert others == {"next", "generation_config.json"}  # The toy lacks its stop token.
 
 
 @pytest.mark.parametrize(

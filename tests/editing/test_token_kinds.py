@@ -75,8 +75,12 @@ def test_refused_kinds(cli, flags, reason):
 def test_an_ordinary_token_is_exact_in_a_llama_gguf_but_not_in_sentencepiece(cli):
     for name in ("gguf", "sentencepiece"):
         write_folder(Path(name), llama_style(), [name])
-    assert cli("rename", "gguf", "-o", "a", "--ordinary", "<|slot_0|>").status == 0
-    assert cli("import", "a/tokenizer.gguf", "-o", "compared").err == ""
+    command = ("rename", "gguf", "-o", "a", "--ordinary", "<|slot_0|>")
+    assert "gains or loses a space" in cli(*command).err
+    allowed = {"allow": ["lost_text"]}
+    change(Path("gguf/manifest.json"), lambda keys: keys.update(allowed, recipe=allowed))
+    assert cli(*command).status == 0
+    assert "gguf" in tok_train.verify("a").checked
     outcome = cli("rename", "sentencepiece", "-o", "b", "--ordinary", "<|slot_0|>")
     assert (outcome.status, "would not be exact" in outcome.err) == (1, True)
 

@@ -1,6 +1,7 @@
 """A new format is one class and its registration. Every command then handles it."""
 
 import json
+import shutil
 from pathlib import Path
 
 import pytest
@@ -62,7 +63,9 @@ def test_training_and_every_edit_keep_its_file_right(cli, recipe):
 def test_a_changed_file_is_found_and_never_overwritten(cli, recipe):
     assert cli(recipe, "-o", "a").status == 0
     change(Path("a/tokens.toy"), lambda content: content.update(mine=1))
-    assert "cannot be updated" in cli("rename", "a", "-o", "b", "</s>=<end>").err
+    assert "tokens.toy has changed" in cli("rename", "a", "-o", "b", "</s>=<end>").err
+    shutil.copytree("a", "unlisted", ignore=shutil.ignore_patterns("manifest.json"))
+    assert "cannot be updated" in cli("rename", "unlisted", "-o", "b", "</s>=<end>").err
     assert "holds tokens.toy" in cli(recipe, "-o", "a", "--force", "--set", "output.formats=[]").err
     change(Path("a/tokens.toy"), lambda content: content["merges"].reverse())
     assert any("tokens.toy: it gives the ids" in error for error in tok_train.verify("a").errors)

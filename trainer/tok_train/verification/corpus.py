@@ -49,10 +49,13 @@ def check_corpus(
             size, passages = size + len(batch.text), passages + len(starts)
             while len(sample) > _MOST_SAMPLED:
                 sample, spacing = sample[::2], spacing * 2
+        # `tokenizers` gives up on some regexes that the compiled encoder can run.
+        losses = find_losses(judge, sample) | losses
     except TokTrainError as reason:
         if "`tokenizers`" not in str(reason):
             raise
         findings.fail(str(reason))
+        sample = []
     findings.checked.append(f"round trips of {counted(size, 'byte')} of the corpus")
     if not passages and findings.ok:
         findings.fail("the corpus holds no text, so nothing was checked on it.")
