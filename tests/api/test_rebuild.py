@@ -108,6 +108,7 @@ def test_another_library_version_does_not_excuse_wrong_ids(cli, trained):
     edit_manifest("out", lambda manifest: manifest["versions"].update(numpy="0.1"))
     save("out/vocab.json", "{}")
     assert "vocab.json was added, and loaders read it" in cli(*trained).out
+    Path("out/vocab.json").unlink()
     edit_manifest("out", lambda manifest: manifest["special_token_ids"].update({"<s>": 9}))
     outcome = cli(*trained)
     assert (outcome.status, "differs in 'special_token_ids'" in outcome.out) == (1, True)

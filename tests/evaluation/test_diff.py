@@ -110,8 +110,7 @@ def test_a_class_that_splits_otherwise_is_not_compatible(cli, split, is_compatib
     assert tok_train.diff("new", "old").compatible == is_compatible
     assert tok_train.diff("new", "new").compatible
     config.unlink()
-    assert "new has no tokenizer_config.json" in cli("diff", "old", "new").err
-    assert not cli("diff", "old", "new/tokenizer.json").err
+    assert tok_train.diff("old", "new").compatible
 
 
 def swap_two_ids(document):

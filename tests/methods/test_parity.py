@@ -387,7 +387,7 @@ def test_a_language_has_one_ratio():
 )
 def test_settings_without_effect_are_refused(recipe, parity, third, message):
     recipe["parity"] |= parity
-    recipe["corpus"] += [third | {"texts": never_read()}] if third else []
+    recipe["corpus"] += [recipe["corpus"][1] | third] if third else []
     with pytest.raises(RecipeError, match=message):
         tok_train.train(recipe, quiet=True)
 

@@ -40,7 +40,9 @@ def verify(
     """Run every check. A fault of the tokenizer is a finding, and raises no error."""
     findings = Findings(_printed=reporter.warnings)
     # A corpus shows better than the built-in texts what its tokenizer needs to keep.
-    if not (tokenizer := _check_alone(folder, findings, warns_of=Loss if corpus is None else ())):
+    if not (
+        tokenizer := _check_alone(folder, findings, warns_of=[*Loss] if corpus is None else [])
+    ):
         return findings
     check_merges(tokenizer, findings)
     check_patterns(tokenizer, findings)
@@ -101,7 +103,8 @@ def _check_alone(
     try:
         check_hard_texts(tokenizer, findings, warns_of)
     except TokTrainError as reason:
-        findings.fail(str(reason), at=("normalizer" if tokenizer.normalizers else "pre_tokenizer",))
+        key = "normalizer" if tokenizer.pipeline.normalizers else "pre_tokenizer"
+        findings.fail(str(reason), at=(key,))
         findings.skipped.append("the other checks: encoding fails.")
         return None
     check_keys(tokenizer, findings)
