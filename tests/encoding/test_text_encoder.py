@@ -177,6 +177,7 @@ def test_our_tokenizers_with_affixes(pre_tokenizer, affix):
         "if_short": "shrink",
         "pre_tokenizer": pre_tokenizer,
         "model": affix,
+        "allow": ["lost_text"],
     }
     tokenizer = finished(tok_train.train(recipe, mixed_texts(0, 50)).tokenizer)
     assert assert_equal_to_library(tokenizer, [*HARD_TEXTS, *mixed_texts(1, 20)]).spellings

@@ -111,7 +111,7 @@ def test_words_that_only_an_affix_separates_are_not_joined(affix, byte_level):
     steps = ["WhitespaceSplit", {"type": "Digits", "individual_digits": True}, *byte_level]
     recipe = {"vocab_size": 2000, "if_short": "shrink", "pre_tokenizer": steps, "model": affix}
     texts = [line * 12, "write to jo@example.com\n" * 12, *"a" * 20]
-    trained = tok_train.train(recipe, texts)
+    trained = tok_train.train(recipe | {"allow": ["lost_text"]}, texts)
     result = tok_train.audit(trained, texts)
     assert texts_by_kind(result)["secrets"][0] == "jo@***"
     tokens = [trained.tokenizer.id_to_token(token.id) for token in result.findings[0].tokens]
@@ -171,7 +171,7 @@ def test_each_kind(byte_tokenizer, tmp_path):
 )
 def test_the_advice_removes_the_finding(kind, keys):
     texts = [*mixed_texts(0, 30), *["=" * 40, "AKIAAABBAABB"] * 3]
-    recipe = {"vocab_size": 2000, "if_short": "shrink"}
+    recipe = {"vocab_size": 2000, "if_short": "shrink", "allow": ["secrets"]}
     assert kind in texts_by_kind(tok_train.audit(tok_train.train(recipe, texts), texts))
     fixed = tok_train.train(recipe | keys, texts)
     assert kind not in texts_by_kind(tok_train.audit(fixed, texts))
