@@ -15,6 +15,7 @@ from tok_train.recipe.source import Source
 from tok_train.runtime.reporting import Reporter
 from tok_train.splitting.pieces import Scratch
 from tok_train.splitting.reference import ReferenceSplitter
+from tok_train.tokenizer.normal_form import for_learning
 from tok_train.tokenizer.pipeline import TO_BYTES, Pipeline
 
 BYTES = TO_BYTES | {"use_regex": True}
@@ -32,7 +33,7 @@ PIPELINES = {
     "rstrip": Pipeline([], [BYTES], [token("EOT", rstrip=True)]),
     "lstrip": Pipeline([], [BYTES], [token("EOT", lstrip=True)]),
     "Prepend": Pipeline([{"type": "Prepend", "prepend": "^"}], [BYTES], [token("EOT")]),
-    "llama2": Pipeline([{"type": "Prepend", "prepend": "▁"}, MARK_SPACES], [], []).for_learning(),
+    "llama2": for_learning(Pipeline([{"type": "Prepend", "prepend": "▁"}, MARK_SPACES], [], [])),
     "Strip": Pipeline([{"type": "Strip", "strip_left": True, "strip_right": True}], [BYTES], []),
     "add_prefix_space": Pipeline([], [BYTES | {"add_prefix_space": True}], []),
     "Metaspace": Pipeline([], [METASPACE], []),

@@ -18,6 +18,7 @@ from tok_train.counting.scheduling import memory_shares
 from tok_train.splitting.unsupported import Unsupported
 
 BY_SPACES = {"pre_tokenizer": "WhitespaceSplit", "model": {"alphabet": "characters"}}
+BY_SPACES["allow"] = ["lost_text"]
 
 
 def capped(documents, most):

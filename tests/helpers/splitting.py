@@ -1,7 +1,10 @@
 """Random texts, patterns and pipelines, and the comparison of the two paths on them."""
 
+from unittest import mock
+
 from hypothesis import strategies as st
 
+from tok_train.recipe import steps as recipe_steps
 from tok_train.recipe.steps import resolve_steps
 from tok_train.splitting.pieces import DROPPED, Pieces, Scratch
 from tok_train.splitting.regex.lanes import STRIDE
@@ -26,7 +29,9 @@ def token(content, normalized=False, **options):
 
 def pipeline(steps, normalizers=(), tokens=()):
     normalizers = resolve_steps("normalizer", list(normalizers))
-    return Pipeline(normalizers, resolve_steps("pre_tokenizer", list(steps)), list(tokens))
+    # A recipe refuses X{1,3}+, but a base may have it.
+    with mock.patch.object(recipe_steps, "check_split", recipe_steps.check_regex):
+        return Pipeline(normalizers, resolve_steps("pre_tokenizer", list(steps)), list(tokens))
 
 
 def split(pattern, behavior="Isolated", invert=False):

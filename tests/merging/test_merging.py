@@ -5,6 +5,7 @@ import random
 import threading
 from collections import Counter
 from contextlib import contextmanager
+from functools import partial
 from unittest import mock
 
 import numpy as np
@@ -14,8 +15,8 @@ from hypothesis import strategies as st
 from tokenizers import Regex, Tokenizer, models, normalizers, pre_tokenizers, trainers
 
 import tok_train
-from helpers import naive
-from helpers.training import ENGLISH, VIETNAMESE, merges_of, model_of, random_text, train
+from helpers import naive, training
+from helpers.training import ENGLISH, VIETNAMESE, merges_of, model_of, random_text
 from tok_train import RecipeError, TokTrainError
 from tok_train.counting.words import Words
 from tok_train.encoding.encoder import Encoder
@@ -28,6 +29,8 @@ from tok_train.tokenizer.presets import PATTERNS
 BYTES = [bytes([byte]) for byte in range(256)]
 USED_BYTES = [BYTES[byte] for byte in sorted(set("abc é中😀".encode()))]
 CHARACTERS = {"alphabet": "characters"}
+# These tests judge merges, on the smallest alphabets and pipelines.
+train = partial(training.train, allow=["lost_text"])
 
 word_counts = st.dictionaries(
     st.text("aaabbc é中😀", min_size=1, max_size=12).map(str.encode),

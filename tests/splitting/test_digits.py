@@ -100,7 +100,7 @@ def test_the_hints_work(cli, tmp_path):
     keys = {"corpus": "a.txt", "vocab_size": 260, "pre_tokenizer": "whitespace"}
     error = cli("check", write_recipe(**keys, digits="threes-from-right")).err
     step = {"split": error.split("{split: '")[1].split("'}")[0]}
-    result = train([TEXT], 260, pre_tokenizer=[step, "whitespace"])
+    result = train([TEXT], 260, pre_tokenizer=[step, "whitespace"], allow=["lost_text"])
     assert words_of(result, "1234567") == GROUPS["threes-from-right"]
 
     superwords = {"merges": 3, "pattern": r"\p{N}{1,3}|\n+"}

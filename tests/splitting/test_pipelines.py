@@ -20,6 +20,7 @@ from tok_train.splitting.fast import FastSplitter, splitting_path
 from tok_train.splitting.pieces import ADDED, ADDED_NORMALIZED, FLAG_BITS, FLAGS, Pieces, Scratch
 from tok_train.splitting.reference import ReferenceSplitter
 from tok_train.splitting.unsupported import Unsupported
+from tok_train.tokenizer.normal_form import for_learning
 from tok_train.tokenizer.pipeline import bare_tokenizer
 from tok_train.tokenizer.presets import PATTERNS, PRESETS
 
@@ -40,7 +41,7 @@ PIPELINES = {
     "StripAccents": pipeline(["none"], ["NFD", "StripAccents"], TOKENS),
     "NFKC, Lowercase, NFC": pipeline(["none"], ["NFKC", "Lowercase", "NFC"]),
     "cased BERT": pipeline(["BertPreTokenizer"], [BERT | {"lowercase": False}], TOKENS),
-    "Llama 2": pipeline(["none"], [PREPEND, replace("▁", String=" ")], TOKENS).for_learning(),
+    "Llama 2": for_learning(pipeline(["none"], [PREPEND, replace("▁", String=" ")], TOKENS)),
     "one space": pipeline(["gpt2"], ["NFKC", replace(" ", Regex=" {2,}"), "Strip"], STRIPPING),
     "left Strip": pipeline(["none"], [{"type": "Strip", "strip_right": False}, PREPEND, PREPEND]),
     "Replace": pipeline(

@@ -104,7 +104,7 @@ def test_nested_repeats_take_linear_time_where_the_dfa_can_run_them():
 
 def test_endless_backtracking_is_an_error_and_a_bound_fixes_it(cli, tmp_path, monkeypatch):
     monkeypatch.setattr(backtracking, "_STEPS", 1 << 20)
-    (tmp_path / "a.txt").write_text("some text " + "a" * 60 + "!")
+    (tmp_path / "a.txt").write_text("some text " + "q" * 60 + "!")
 
     def train(pattern):
         (tmp_path / "recipe.yaml").write_text(
@@ -112,10 +112,10 @@ def test_endless_backtracking_is_an_error_and_a_bound_fixes_it(cli, tmp_path, mo
         )
         return cli("train", "recipe.yaml", "-o", "out")
 
-    outcome = train(r"(a+)+\1b")
+    outcome = train(r"(q+)+\1b")
     assert outcome.status == 1
-    assert "backtracks too much on the text 'aaaa" in outcome.err
-    assert train(r"(a{1,3}){1,3}\1b").status == 0
+    assert "backtracks too much on the text 'qqqq" in outcome.err
+    assert train(r"(q{1,3}){1,3}\1b").status == 0
 
 
 def test_a_full_stack_leaves_the_batch_to_tokenizers(monkeypatch):
