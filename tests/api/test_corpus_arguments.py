@@ -63,14 +63,14 @@ COMMANDS = [
 def test_a_recipe_gives_what_the_options_give(cli, trained, command):
     Path("data/a.jsonl").write_bytes(as_jsonl([{"title": "x", "body": ENGLISH}] * 2))
     keys = {"field": "body", "documents": "line", "limit": 1500}
-    sources = [{"name": "a", "path": "a.jsonl", "weight": 2}, {"name": "b", "path": "vi.txt"}]
+    sources = [{"name": "a", "path": "a.jsonl", "max_repeats": 2}, {"name": "b", "path": "vi.txt"}]
     recipe = write_recipe("data/r.yaml", **RECIPE, corpus=[one | keys for one in sources])
     options = [word for key, value in keys.items() for word in (f"--{key}", value)]
     typed = cli(*command, "--corpus", "a=data/a.jsonl", "b=data/vi.txt", *options, "--json")
     taken = cli(*command, "--recipe", recipe, "--json")
     assert (typed.status, taken.status) == (0, 0), typed.err + taken.err
     assert typed.out.replace("data/", "") == taken.out
-    assert "`weight` is for training only" in taken.err
+    assert "`max_repeats` is for training only" in taken.err
     assert "give it as --recipe" in cli(*command, "--corpus", recipe_as_yaml()).err
 
 

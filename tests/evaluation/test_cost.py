@@ -41,7 +41,21 @@ def test_a_minimum_at_the_end_and_a_tokenizer_without_a_curve(cli, byte_tokenize
         ["t1.json", "1,000.53", "526,336", "257", "257", "to", "257"],
         ["words.json", "500.00", "-50.0%", "2,048", "-", "-"],
     ]
-    assert "t1.json: the cheapest size is at the end of the curve" in outcome.err
+    assert "the cost still falls at 257 ids" in outcome.err
+
+
+def test_a_larger_size_is_advised_only_where_it_would_help():
+    texts, held_out = random_text(20_000, 400).splitlines(), [random_text(3000, 400)]
+
+    def evaluate(*sizes):
+        tokenizers = [tok_train.train({"vocab_size": size}, texts) for size in sizes]
+        return tok_train.evaluate(tokenizers, {"a": held_out}, model_size=4_000, hidden_size=8)
+
+    both = evaluate(300, 900)
+    cheapest = list(both.tokenizers.values())[1].cost.cheapest_size
+    assert 400 < cheapest < 900 and not both.warnings
+    assert "still falls at 300 ids" in evaluate(300).warnings[0]
+    assert not evaluate(cheapest).warnings
 
 
 def test_a_tiny_cost_keeps_four_digits(cli, byte_tokenizer, write):

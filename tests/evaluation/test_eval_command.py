@@ -62,7 +62,11 @@ def test_many_tokenizers_fit_100_columns_and_share_their_warnings(
         *("--documents", "line", "--model-size", "1B", "--hidden-size", "2048", *flags),
     )
     assert max(map(len, outcome.out.splitlines())) <= 100
-    assert [outcome.err.count(text) for text in ("warning", "normal form", "cheapest")] == [1, 0, 1]
+    assert [outcome.err.count(text) for text in ("warning", "normal form", "still falls")] == [
+        1,
+        0,
+        1,
+    ]
     if count == 8:
         assert [outcome.out.count(label) for label in ("worst/best", "Gini", "en tokens")] == [
             1

@@ -13,7 +13,13 @@ from tok_train.corpus import batch
 from tok_train.evaluation.corpus_stats import CorpusStats, count_words
 from tok_train.evaluation.metrics import gini, renyi_efficiency
 
-NOT_MEASURED = "joined_punctuation", "joined_line_ends", "bigram_bits_per_byte", "bigram_difference"
+NOT_MEASURED = (
+    "token_difference",
+    "joined_punctuation",
+    "joined_line_ends",
+    "bigram_bits_per_byte",
+    "bigram_difference",
+)
 
 
 def test_each_figure_on_a_worked_example(byte_tokenizer, write, eval_json):
@@ -23,8 +29,8 @@ def test_each_figure_on_a_worked_example(byte_tokenizer, write, eval_json):
     results = eval_json(tokenizer, "--corpus", "one", "--corpus", "two")
 
     assert results["corpora"] == {
-        "one": {"bytes": 8, "words": 3, "texts": 1},
-        "two": {"bytes": 5, "words": 2, "texts": 1},
+        "one": {"bytes": 8, "words": 3, "texts": 1, "share": 8 / 13},
+        "two": {"bytes": 5, "words": 2, "texts": 1, "share": 5 / 13},
     }
     scores = results["tokenizers"][tokenizer]
     assert scores["corpora"]["two"] == pytest.approx(
@@ -109,7 +115,7 @@ def test_cutting_a_long_document_changes_no_figure(write, eval_json, start, fail
     score = results["tokenizers"]["t.json"]["overall"]
     assert results["corpora"]["a"]["texts"] == 2
     assert (score["tokens"], score["tokens_per_word"]) == (12_000, 1)
-    assert score["round_trip_failures"] == failures
+    assert score["round_trip_failures"] == failures and not results["warnings"]
 
 
 def test_truncation_padding_dropout_and_bos_are_ignored(byte_tokenizer, write, eval_json):

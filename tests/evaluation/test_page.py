@@ -6,7 +6,8 @@ import pytest
 from tokenizers import Tokenizer, models
 
 from helpers.toy_tokenizers import from_hub
-from tok_train.evaluation.charts import PLOT_HEIGHT, PLOT_WIDTH, id_ranges
+from tok_train.evaluation.charts import PLOT_HEIGHT, PLOT_WIDTH
+from tok_train.evaluation.id_layout import id_ranges
 from tok_train.storage.reading import open_tokenizer
 
 

@@ -35,6 +35,15 @@ def test_the_reference_is_english_or_the_first(tokenizer, tmp_path, name, refere
     assert results.parallel.reference == reference
 
 
+def test_lines_in_memory_give_what_their_files_give(tokenizer, tmp_path):
+    lines = {"de": iter(["abc\n", "nur hier", "xyz1"]), "en": ["ab", " ", "ab\r\n"]}
+    from_files = tok_train.evaluate(tmp_path / tokenizer, parallel=tmp_path / "same")
+    assert tok_train.evaluate(tmp_path / tokenizer, parallel=lines).parallel == from_files.parallel
+    for wrong in ({"en": ["a"]}, {"en": "a", "de": "b"}, {"en": ["a"], "de": ["a", "b"]}, [["a"]]):
+        with pytest.raises(tok_train.RecipeError):
+            tok_train.evaluate(tmp_path / tokenizer, parallel=wrong)
+
+
 def test_the_table_and_the_chart(cli, byte_tokenizer, tokenizer, tmp_path):
     def drop_digits(tokenizer):
         tokenizer.normalizer = normalizers.Replace("1", "")

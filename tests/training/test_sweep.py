@@ -64,7 +64,9 @@ def test_each_folder_is_that_of_a_direct_run_and_counts_are_shared(cli, counts, 
     result = sweep(vary)
     assert counts == passes
     assert_as_direct_runs(cli, result)
-    assert sorted(names_in("out")) == sorted([".sweep.json", *result.evaluation.tokenizers])
+    assert sorted(names_in("out")) == sorted(
+        [".sweep.json", *(v.output.name for v in result.variants)]
+    )
 
 
 def test_from_a_count_file(cli, counts):
@@ -75,24 +77,15 @@ def test_from_a_count_file(cli, counts):
     assert_as_direct_runs(cli, result)
 
 
-def test_the_table_the_page_and_the_json(cli, counts):
+def test_the_json_has_the_figures_of_eval(cli, counts):
     arguments = "sweep", "recipe.yaml", "-o", "out", "--corpus", "en=en.txt"
     vary = "--vary", "vocab_size=280,3_00", "--vary", "model.max_token_length=2,null"
-    printed = cli(*arguments, *vary, "--html", "out/page.html").out
-    assert [line.split()[:-1] for line in printed.splitlines()[-7:-3]] == [
-        ["1", "280", "2", "280"],
-        ["2", "*", "280", "null", "280"],
-        ["3", "300", "2", "300"],
-        ["4", "*", "300", "null", "300"],
-    ]
-    table = Path("out/page.html").read_text().split('id="variants"')[1].split("</table>")[0]
-    assert "model.max_token_length" in table and table.count(">*<") == 2
     result = json.loads(cli(*arguments, *vary, "--json").out)
     assert result["variants"][1] == {
-        "name": "280_null",
+        "name": "vocab_size=280, max_token_length=null",
         "output": "out/280_null",
         "settings": {"vocab_size": 280, "model.max_token_length": None},
-        "unbeaten": True,
+        "unbeaten": False,
     }
     folders = {variant["name"]: variant["output"] for variant in result["variants"]}
     assert result["evaluation"] == tok_train.evaluate(folders, {"en": "en.txt"}).to_dict()
@@ -201,7 +194,7 @@ def test_it_resumes_after_a_kill(cli, counts):
 def test_a_warning_names_its_variants_and_outlasts_a_resume(counts):
     keys = {"vary": {"vocab_size": [300, 2000]}, "settings": ["if_short=pad"]}
     (warning,) = sweep(**keys).warnings
-    assert warning.startswith("2000: the corpus ran out of merges")
+    assert warning.startswith("vocab_size=2000: the corpus ran out of merges")
     assert sweep(**keys).warnings == [warning]
 
 
@@ -214,7 +207,15 @@ def test_a_warning_names_its_variants_and_outlasts_a_resume(counts):
         (["--vary", "vocab_size"], "write it like"),
         (["--vary", "corpus=*.txt,vi.txt"], "quote each token, glob or regex"),
         (["--vary", r'forbidden_tokens=["\bx"]'], "Use 'single quotes'"),
-        (["--vary", "name=a,b,c,d,e,f,g,h,i", "--fit", "-"], "all 9 variants"),
+        (["--vary", "corpus.vu.weight=1,2"], "no sources are named `vu`. Choose from: en, vi"),
+        (["--vary", "name=a", "--require", "idz<=300"], "Did you mean `ids`"),
+        (["--vary", "name=a", "--require", "ids=300"], "write FIGURE<=NUMBER"),
+        (["--vary", "name=a", "--require", "ids<=1,8"], "write FIGURE<=NUMBER"),
+        (["--vary", "name=a", "--require", "worst_language<=2"], "needs --parallel"),
+        (["--vary", "name=a", "--minimize", "flops_per_byte"], "needs --model-size"),
+        (["--vary", "name=a", "--minimize", "bytes_per_token.test.txt"], "Minimize tokens.test"),
+        (["--vary", "name=a", "--tolerance", "1"], "such as 1%"),
+        (["--vary", "name=a", "--baseline", "gone.json"], "gone.json"),
         (["--vary", "vocab_size=300,3_00"], "given twice"),
         (["--vary", "digits=single", "--vary", "digits=threes"], "given twice"),
         (["--vary", "model={}", "--vary", "model.min_word_count=2"], "is a part of"),
@@ -245,7 +246,7 @@ def test_a_value_is_read_as_set_reads_it(cli, counts):
     printed = cli("sweep", "recipe.yaml", "-o", "out", "--corpus", "test.txt", *vary, "--json")
     first, second = json.loads(printed.out)["variants"]
     assert first["settings"] == {"corpus.1.name": "no", "added_tokens": ["007"]}
-    assert first["name"].startswith("no_") and second["name"].startswith("1.10_")
+    assert first["output"].startswith("out/no_") and second["name"] == "name=1.10"
     cli("recipe.yaml", "-o", "direct", "--set=corpus.1.name=no", "--set=added_tokens=[007]")
     assert files_in(first["output"]) == files_in("direct")
 
@@ -280,9 +281,9 @@ def test_one_variant_is_in_memory_at_a_time_and_no_figure_shows_it(counts, monke
     folders = {variant.name: variant.output for variant in result.variants}
     together = tok_train.evaluate(folders, {"t": "test.txt"}, html="together.html", **keys)
     assert result.evaluation.to_dict() == together.to_dict()
-    assert together.tokenizers["300"].overall.bigram_difference.interval
+    assert together.tokenizers["vocab_size=300"].overall.bigram_difference.interval
     apart, whole = (Path(f"{name}.html").read_text() for name in ("apart", "together"))
-    assert apart.split('id="summary"')[1] == whole.split('id="summary"')[1]
+    assert apart.split('id="size"')[1].split("<footer")[0] in whole
 
 
 def test_held_out_text_is_the_same_for_every_variant(counts):
@@ -294,7 +295,24 @@ def test_held_out_text_is_the_same_for_every_variant(counts):
             return iter(self.texts)
 
     arguments = {"recipe": "recipe.yaml", "output": "out", "vary": {"vocab_size": [260, 270]}}
-    scores = tok_train.sweep(**arguments, corpora=iter(["a b"])).evaluation.tokenizers
-    assert list(scores) == ["260", "270"]
-    with pytest.raises(tok_train.TokTrainError, match="changed between two readings"):
-        tok_train.sweep(**arguments, corpora=Growing())
+    for corpora in (iter(["a b"]), Growing()):
+        scores = tok_train.sweep(**arguments, corpora=corpora).evaluation.tokenizers
+        assert [one.overall.tokens for one in scores.values()] == [3, 3]
+
+
+def test_training_text_from_python_and_sources_by_name(counts):
+    texts = {
+        name: Path(f"{name}.txt").read_text(encoding="utf-8").split(".") for name in ("en", "vi")
+    }
+    keys = {"vary": {"vocab_size": [280, 300]}, "corpora": ["a b"]}
+    for corpus in (texts["en"], iter(texts["en"])):
+        result = tok_train.sweep({}, "memory", corpus=corpus, **keys)
+        direct = tok_train.train({"vocab_size": 300}, texts["en"])
+        assert files_in(result.variants[1].output) == direct.folder.files
+    assert result.command.startswith("tok_train.train(recipe, corpus, set=['vocab_size=")
+
+    result = sweep({"corpus.vi.share": [0.1, 0.9]}, settings={"corpus.en.max_repeats": 9})
+    assert [one.name for one in result.variants] == ["vi.share=0.1", "vi.share=0.9"]
+    manifest = json.loads((result.variants[1].output / "manifest.json").read_bytes())
+    assert [one["share"] for one in manifest["sources"]] == [0.1, 0.9]
+    assert manifest["recipe"]["corpus"][0]["max_repeats"] == 9

@@ -1,30 +1,37 @@
 """The commands that compare tokenizers on text."""
 
+import os
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from pathlib import Path
-from typing import Annotated, Any, Unpack
+from typing import Any, Unpack
 
 from tok_train.api.arguments import open_folder
 from tok_train.api.command import command
 from tok_train.api.options import (
-    AS_GIVEN,
     ComparisonOptions,
     CorpusLike,
     MeasuringOptions,
     TokenizerLike,
+    Tokenizers,
 )
 from tok_train.corpus.batch import TextSource
 from tok_train.corpus.sources.arguments import ByName
 from tok_train.corpus.sources.iterables import refuse_file_names
-from tok_train.corpus.sources.parallel_text import default_reference, language_files, read_parallel
+from tok_train.corpus.sources.parallel_text import (
+    default_reference,
+    language_files,
+    read_parallel,
+)
 from tok_train.evaluation.audit.detectors import Auditor
 from tok_train.evaluation.audit.results import AuditResult
 from tok_train.evaluation.comparison import Measurement, compare
 from tok_train.evaluation.corpora import open_corpora
 from tok_train.evaluation.cost import ModelShape
+from tok_train.evaluation.measured_text import MeasuredText
 from tok_train.evaluation.metrics import Results
-from tok_train.evaluation.page import PageFile
+from tok_train.evaluation.page import write_page
+from tok_train.evaluation.page_parts import PageFile
 from tok_train.evaluation.run import Evaluation
 from tok_train.runtime.errors import RecipeError
 from tok_train.runtime.machine import usable_cores
@@ -40,9 +47,7 @@ class _EvaluationOptions(MeasuringOptions, ComparisonOptions):
 @command
 def evaluate(
     reporter: Reporter,
-    tokenizers: Annotated[
-        TokenizerLike | Iterable[TokenizerLike] | Mapping[str, TokenizerLike], AS_GIVEN
-    ],
+    tokenizers: Tokenizers,
     corpora: CorpusLike | None = None,
     *,
     inexact: bool = False,
@@ -57,8 +62,10 @@ def evaluate(
             of `parallel` is the one corpus.
         inexact: Use the closest tokenizer for another format's file, if there is no exact one.
     """
-    evaluation = prepare_evaluation(reporter, corpora, options)
-    return evaluation.run([_named_folders(tokenizers, reporter, inexact)])
+    run, recipe = prepare_evaluation(reporter, corpora, options), options.get("recipe")
+    results = run.measure([named_folders(tokenizers, reporter, inexact)])
+    write_page(run, results, os.fspath(recipe) if isinstance(recipe, str | os.PathLike) else None)
+    return results
 
 
 def prepare_evaluation(reporter: Reporter, corpora: Any, options: Mapping[str, Any]) -> Evaluation:
@@ -69,19 +76,20 @@ def prepare_evaluation(reporter: Reporter, corpora: Any, options: Mapping[str, A
         if type(given) is list and all(isinstance(text, str) for text in given):
             refuse_file_names(given, name, must_exist=False)
     by_name = ByName(corpora) if isinstance(corpora, Mapping) else corpora
-    scored = open_corpora(by_name, reporter, options)
+    scored = open_corpora(by_name, reporter, options, to_compare=True)
     if not scored and parallel is None:
         raise RecipeError("there is no text to compare on. Give --corpus, --recipe or --parallel.")
     fitted = open_corpora(fit, reporter, {**options, "recipe": None})
     if all(any(source.label == "-" for source in one.values()) for one in (scored, fitted)):
         raise RecipeError("stdin can be read only once. Give - to --corpus or to --fit.")
-    files = _language_files(parallel) if parallel else {}
-    languages = read_parallel(files, reporter) if files else {}
+    files, languages = ({}, {}) if parallel is None else _languages(parallel, reporter)
     if fitted:
         _warn_of_shared_files(fitted, scored or open_corpora(ByName(files), reporter, {}), reporter)
     threads, page = options.get("threads") or usable_cores(), PageFile(html) if html else None
-    details = options.get("details", False)
-    return Evaluation(reporter, threads, scored, languages, fitted, model, page, details)
+    text, details = MeasuredText(scored, files), options.get("details", False)
+    return Evaluation(
+        reporter, threads, text, languages, MeasuredText(fitted), model, page, details
+    )
 
 
 @command
@@ -113,13 +121,38 @@ def audit(
     return result
 
 
-def _language_files(folder: Path) -> dict[str, Path]:
-    """The reference language comes first."""
-    files = language_files(folder)
-    if len(files) < 2:
-        raise RecipeError(f"{folder} needs a NAME.txt file for each of two or more languages.")
-    order = [default_reference(files), *files]
-    return {name: files[name] for name in order}
+def _languages(parallel: Any, reporter: Reporter) -> tuple[dict[str, Path], dict[str, list[str]]]:
+    """The files, if any, and each language's sentences. The reference language comes first."""
+    if not isinstance(parallel, Mapping | str | os.PathLike):
+        raise RecipeError("`parallel` is a folder, or a dict with each language's lines.")
+    files = {} if isinstance(parallel, Mapping) else language_files(Path(parallel).expanduser())
+    given = parallel if isinstance(parallel, Mapping) else files
+    if len(given) < 2:
+        what = (
+            "`parallel` needs lines" if given is parallel else f"{parallel} needs a NAME.txt file"
+        )
+        raise RecipeError(f"{what} for each of two or more languages.")
+    order = [default_reference(given), *given]
+    if files:
+        return files, read_parallel({name: files[name] for name in order}, reporter)
+    return {}, aligned({name: given[name] for name in order})
+
+
+def aligned(given: Mapping[str, Any]) -> dict[str, list[str]]:
+    """Sentences by language, without their line ends, and without those that any language lacks."""
+    languages = {name: list(one) for name, one in given.items() if isinstance(one, Iterable)}
+    for name, one in given.items():
+        if isinstance(one, str) or not all(isinstance(s, str) for s in languages.get(name, [None])):
+            raise RecipeError(f"the parallel text of {name} must be a list of sentences.")
+    if len(set(map(len, languages.values()))) > 1:
+        counts = ", ".join(f"{name} {len(lines):,}" for name, lines in languages.items())
+        raise RecipeError(
+            f"the languages have other numbers of lines: {counts}. Give each the same."
+        )
+    rows = [row for row in zip(*languages.values(), strict=True) if all(map(str.strip, row))]
+    if not rows:
+        raise RecipeError("no line of the parallel text has text in every language.")
+    return {name: [row[at].rstrip("\r\n") for row in rows] for at, name in enumerate(languages)}
 
 
 def _warn_of_shared_files(
@@ -134,7 +167,7 @@ def _warn_of_shared_files(
         )
 
 
-def _named_folders(tokenizers: Any, reporter: Reporter, inexact: bool) -> list[TokenizerFolder]:
+def named_folders(tokenizers: Any, reporter: Reporter, inexact: bool) -> list[TokenizerFolder]:
     if isinstance(tokenizers, str) or not isinstance(tokenizers, Iterable):
         tokenizers = [tokenizers]
     is_named = isinstance(tokenizers, Mapping)

@@ -31,6 +31,9 @@ PathLike = Annotated[str | os.PathLike[str], _checked_by(_as_path)]
 Count = Annotated[int, Field(ge=1)]
 RecipeLike = Annotated[loading.RecipeLike, AS_GIVEN]
 TokenizerLike = Annotated[str | os.PathLike[str] | Tokenizer | Result, AS_GIVEN]
+Tokenizers = Annotated[
+    TokenizerLike | Iterable[TokenizerLike] | Mapping[str, TokenizerLike], AS_GIVEN
+]
 CorpusLike = Annotated[str | os.PathLike[str] | Mapping[str, Any] | Iterable[Any], AS_GIVEN]
 
 
@@ -76,7 +79,8 @@ class MeasuringOptions(SourceOptions, total=False):
 
 
 class ComparisonOptions(SourceOptions, total=False):
-    """parallel: A folder with the same sentences in several languages, as NAME.txt files.
+    """parallel: A folder with the same sentences in several languages, as NAME.txt files;
+        or a dict with each language's lines.
     fit: Text to fit a bigram model on, in the forms of a corpus, for bigram bits per byte.
     model_size, hidden_size: A model's parameters without the embeddings, such as "1B", and its
         width, for the cost of each tokenizer.
@@ -84,7 +88,7 @@ class ComparisonOptions(SourceOptions, total=False):
     details: Print every figure for each corpus.
     """
 
-    parallel: PathLike | None
+    parallel: Annotated[str | os.PathLike[str] | Mapping[str, Iterable[str]] | None, AS_GIVEN]
     fit: CorpusLike | None
     model_size: float | str | None
     hidden_size: Count | None

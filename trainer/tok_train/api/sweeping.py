@@ -1,29 +1,33 @@
-"""The command that trains variants of a recipe and compares them."""
+"""The command that trains variants of a recipe, and chooses among them."""
 
+import os
 from collections.abc import Mapping, Sequence
+from itertools import chain
 from pathlib import Path
 from typing import Annotated, Any, Unpack
 
 from tok_train.api.arguments import open_folder
 from tok_train.api.command import command
-from tok_train.api.evaluation import prepare_evaluation
+from tok_train.api.evaluation import named_folders, prepare_evaluation
 from tok_train.api.options import (
     AS_GIVEN,
     ComparisonOptions,
     CorpusLike,
     PathLike,
     RecipeLike,
+    Tokenizers,
     TrainingOptions,
 )
-from tok_train.evaluation.variants import SweepResult, Variant, unbeaten
+from tok_train.evaluation.choice import Goal
+from tok_train.evaluation.page import write_page
+from tok_train.evaluation.variants import SweepResult, Variant
+from tok_train.recipe.settings import Settings
 from tok_train.runtime.errors import RecipeError
 from tok_train.runtime.redaction import redacted
 from tok_train.runtime.reporting import Reporter
 from tok_train.runtime.resources import RunOptions
-from tok_train.training.sweep import Sweep, variants_of
-
-# The most variants that are evaluated together, on text that cannot be read again.
-_MOST_AT_ONCE = 8
+from tok_train.training.sweep import Sweep
+from tok_train.training.variants import training_command, variants_of
 
 
 class _SweepOptions(ComparisonOptions, TrainingOptions):
@@ -37,36 +41,65 @@ def sweep(
     output: PathLike,
     *,
     vary: Annotated[Mapping[str, Sequence[Any]], AS_GIVEN],
+    corpus: CorpusLike | None = None,
     corpora: CorpusLike | None = None,
     corpus_recipe: RecipeLike | None = None,
-    settings: Sequence[str] = (),
+    settings: Settings = (),
+    require: str | Sequence[str] = (),
+    minimize: str | None = None,
+    tolerance: float | str = "1%",
+    baseline: Tokenizers | None = None,
+    inexact: bool = False,
     **options: Unpack[_SweepOptions],
 ) -> SweepResult:
-    """Train every combination of the varied keys, and evaluate the variants together.
+    """Train every combination of the varied keys, measure the variants, and choose one.
 
     Args:
-        recipe: As for `train`.
+        recipe, corpus: As for `train`.
         output: Gets a folder for each variant. One that is up to date is not trained again.
         vary: The values of each dotted key, such as `{"vocab_size": [32_000, 64_000]}`.
-        corpora: As for `evaluate`.
+        corpora: As for `evaluate`. By default, the text that the recipe's `holdout` keeps back.
         corpus_recipe: The `recipe` of `evaluate`: also evaluate on this recipe's sources.
-        settings: Changes for all the variants, each KEY=VALUE as for `--set`.
+        settings: Changes for all the variants, as `set` of `train`.
+        require: What the choice must meet, such as "worst_language<=1.8".
+        minimize: By default "flops_per_byte" with `model_size`, and otherwise "tokens".
+        tolerance: Figures this close are tied. Of tied variants, the smallest is chosen.
+        baseline, inexact: Tokenizers, as for `evaluate`, that are measured but never chosen.
     """
     folder, variants = Path(output), variants_of(vary)
-    evaluation = prepare_evaluation(reporter, corpora, {**options, "recipe": corpus_recipe})
-    if not evaluation.can_read_twice and len(variants) > _MOST_AT_ONCE:
-        raise RecipeError(
-            f"stdin or an iterator can be read only once, so all {len(variants)} variants would "
-            f"be in memory together. Save that text to a file, or keep to {_MOST_AT_ONCE} variants."
-        )
-    Sweep(recipe, settings, variants, folder, RunOptions.of(options), reporter).train()
-    shown = {variant.name: redacted(variant.settings) for variant in variants}
-    folders = (open_folder(folder / name, reporter, name) for name in shown)
-    # One at a time, so that memory does not grow with the number of variants.
-    groups = ([one] for one in folders) if evaluation.can_read_twice else [list(folders)]
-    results = evaluation.run(groups, shown)
-    marked = unbeaten(results)
-    return SweepResult(
-        [Variant(name, folder / name, values, name in marked) for name, values in shown.items()],
-        results,
+    changes = [settings] if isinstance(settings, Mapping) else list(settings)
+    training = Sweep(recipe, changes, corpus, variants, folder, RunOptions.of(options), reporter)
+    run = prepare_evaluation(reporter, corpora, {**options, "recipe": corpus_recipe})
+    goal = Goal.parse([require] if isinstance(require, str) else require, minimize, tolerance, run)
+    baselines = [] if baseline is None else named_folders(baseline, reporter, inexact)
+    by_name = {variant.name: variant for variant in variants}
+    if both := by_name.keys() & {one.name for one in baselines}:
+        raise RecipeError(f"a baseline and a variant are both called {min(both)}. Rename one.")
+    groups = training.check([one.directory for one in baselines if one.directory])
+
+    with run.keeping_text():
+        training.train(groups)
+        trained = {one.name: folder / one.folder for one in variants if not one.refusal}
+        folders = (open_folder(path, reporter, name) for name, path in trained.items())
+        # One at a time, so that memory does not grow with the number of variants.
+        results = run.measure(([one] for one in chain(folders, baselines)), candidates=trained)
+    choice, least, tied, missed = goal.decide(
+        results, trained, lambda one, other: by_name[one].differs_only_in_seeds(by_name[other])
     )
+    path = os.fspath(recipe) if isinstance(recipe, str | os.PathLike) else None
+    in_shell = path if corpus is None else None
+    result = SweepResult(
+        [
+            Variant(name, trained.get(name), redacted(one.settings), name in (choice, *tied))
+            for name, one in by_name.items()
+        ],
+        results,
+        choice,
+        tied,
+        {name: why for name, one in by_name.items() if (why := one.refusal or missed.get(name))},
+        choice and training_command(in_shell, [*changes, *by_name[choice].changes]),
+        goal,
+        least,
+    )
+    write_page(run, results, path, result)
+    return result

@@ -5,6 +5,7 @@ import io
 import json
 import os
 import re
+import shlex
 import sys
 from collections.abc import Callable, Iterable
 from inspect import Parameter, Signature
@@ -18,6 +19,7 @@ from typer.core import TyperGroup
 from tok_train.cli.commands import COMMANDS, GROUPS
 from tok_train.cli.options import PRINTING, spread_corpora
 from tok_train.runtime.errors import RecipeError, TokTrainError
+from tok_train.runtime.invocation import command_line
 from tok_train.runtime.redaction import redacted
 from tok_train.runtime.results import CommandResult
 from tok_train.runtime.text import nearest, printable
@@ -120,6 +122,7 @@ def _refuse_unknown_command(word: str) -> None:
 
 def run(arguments: list[str]) -> int:
     """Run one command line and return its exit status."""
+    outer = command_line.set(shlex.join(["tok-train", *arguments]))
     try:
         if arguments and arguments[0] not in (*COMMANDS, "-h", "--help", "--version"):
             _refuse_unknown_command(arguments[0])
@@ -134,6 +137,8 @@ def run(arguments: list[str]) -> int:
     except OSError as error:
         print(printable(redacted(f"error: {error}")), file=sys.stderr)
         return 1
+    finally:
+        command_line.reset(outer)
     return 0
 
 

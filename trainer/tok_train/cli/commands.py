@@ -42,7 +42,7 @@ def _train(recipe: Path, set: list[str] | None = None, **keywords: Any) -> Any:
 
 
 def _varied(arguments: list[str]) -> Any:
-    from tok_train.training.sweep import parse_vary
+    from tok_train.training.variants import parse_vary
 
     return parse_vary(arguments)
 
@@ -115,12 +115,28 @@ _MEASURING = {
         "tok_train:evaluate",
     ),
     "sweep": Command(
-        "Train variants of a recipe, and compare them.",
+        "Train variants of a recipe, and choose one.",
         RECIPE
         | {"vary": _VARY._replace(convert=_varied), "settings": SET}
         | output()
-        | {"corpora": CORPUS, "corpus_recipe": CORPUS_RECIPE}
+        | {
+            "require": option(
+                "--require 'FIGURE<=NUMBER'",
+                "Rule out the variants that miss this; or >=.",
+                list[str],
+            ),
+            "minimize": option(
+                "--minimize FIGURE",
+                "tokens, ids, flops_per_byte, worst_language, bigram_bits_per_byte or tokens.NAME. "
+                "Default: flops_per_byte with --model-size, or else tokens.",
+            ),
+            "tolerance": option("--tolerance PERCENT", "Figures this close are tied. Default: 1%."),
+            "baseline": option("--baseline TOKENIZER...", "Measured, but never chosen.", list[str]),
+            "corpora": CORPUS,
+            "corpus_recipe": CORPUS_RECIPE,
+        }
         | COMPARISON
+        | INEXACT
         | TRAINING,
     ),
     "audit": Command(

@@ -97,7 +97,7 @@ COMPARISON = SOURCES | {
 }
 
 # These take several values.
-_LIST_OPTIONS = ("--corpus", "--fit")
+_LIST_OPTIONS = ("--corpus", "--fit", "--baseline")
 
 
 def spread_corpora(arguments: list[str]) -> list[str]:

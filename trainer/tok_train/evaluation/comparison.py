@@ -6,11 +6,11 @@ from copy import copy
 from dataclasses import dataclass
 from functools import cached_property, partial, reduce
 from os.path import commonprefix
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from tok_train.corpus.batch import Batch, TextSource
+from tok_train.corpus.batch import Batch
 from tok_train.encoding.round_trips import RoundTrips
 from tok_train.encoding.text_encoder import TextEncoder
 from tok_train.evaluation.audit.secrets import SecretFinder
@@ -35,6 +35,10 @@ _nfc = partial(unicodedata.normalize, "NFC")
 _SECRET_REACH = 200
 
 
+class Readable(Protocol):
+    def read(self, label: str, reporter: Reporter) -> Iterator[Batch]: ...
+
+
 @dataclass
 class TokenUsage:
     """One tokenizer's token counts and round-trip failures on some text."""
@@ -43,9 +47,11 @@ class TokenUsage:
     counts: Int64s
     # By id, how often the token was a whole pre-token. Kept only under `ignore_merges`.
     whole_words: Int64s
+    # The tokens of each group of documents.
+    by_group: Floats
     round_trip_failures: int = 0
-    # What happened to the first text that failed.
-    first_failure: str | None = None
+    # What happened to the first that differs by more than a leading space, which `verify` accepts.
+    first_loss: str | None = None
 
     @property
     def tokens(self) -> int:
@@ -54,8 +60,9 @@ class TokenUsage:
     def add(self, later: "TokenUsage") -> None:
         self.counts += later.counts
         self.whole_words += later.whole_words
+        self.by_group += later.by_group
         self.round_trip_failures += later.round_trip_failures
-        self.first_failure = self.first_failure or later.first_failure
+        self.first_loss = self.first_loss or later.first_loss
 
 
 class _Outcome(NamedTuple):
@@ -118,15 +125,17 @@ class Measurement:
         """Encode and decode a batch, on any thread."""
         batch = part.batch
         encoded = self.encoder.encode(batch, corpus)
-        usage = TokenUsage(encoded.counts, np.zeros_like(encoded.counts))
+        tokens = by_group(part.documents, np.diff(encoded.ends, prepend=0))
+        usage = TokenUsage(encoded.counts, np.zeros_like(encoded.counts), tokens)
         if self.tokenizer.ignore_merges:
             usage.whole_words = encoded.whole_word_counts()
         usage.round_trip_failures, failures = self._round_trips.failures(batch, encoded, corpus)
         if self._has_nfc:  # It changes only the spelling of a character, which `verify` accepts.
             changed = [(_nfc(a), _nfc(b)) for a, b in failures if _differs_beyond_nfc(a, b)]
             usage.round_trip_failures, failures = len(changed), iter(changed)
-        if not self.usage_by_corpus.get(corpus, usage).first_failure:
-            usage.first_failure = next((_described(*failure) for failure in failures), None)
+        if not self.usage_by_corpus.get(corpus, usage).first_loss:
+            losses = (two for two in failures if len({one.removeprefix(" ") for one in two}) > 1)
+            usage.first_loss = next((_described(*loss) for loss in losses), None)
         return _Outcome(
             usage,
             self.documents.find(encoded, part) if self.documents else None,
@@ -149,7 +158,7 @@ class Measurement:
 
 def compare(
     measurements: list[Measurement],
-    corpora: Mapping[str, TextSource],
+    corpora: Mapping[str, Readable],
     reporter: Reporter,
     threads: int,
 ) -> list[CorpusStats]:
@@ -170,7 +179,7 @@ def compare(
 
 def fit_bigrams(
     measurements: list[Measurement],
-    corpora: Mapping[str, TextSource],
+    corpora: Mapping[str, Readable],
     reporter: Reporter,
     threads: int,
 ) -> None:
@@ -217,8 +226,7 @@ def _read(
     for part, words, outcomes in in_order(measure, parts, threads):
         corpus.add(part.batch, words)
         corpus.documents = int(part.documents[-1])
-        if measurements[0].bigram:
-            corpus.bootstrap_bytes += by_group(part.documents, np.diff(part.batch.ends, prepend=0))
+        corpus.bootstrap_bytes += by_group(part.documents, np.diff(part.batch.ends, prepend=0))
         for measurement, outcome in zip(measurements, outcomes, strict=True):
             measurement.add(name, part, outcome)
     if not corpus.bytes:

@@ -4,17 +4,17 @@ import math
 import re
 import string
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import filterfalse
 
 import numpy as np
 
-from tok_train.evaluation.bigram import Bits, resampled
 from tok_train.evaluation.comparison import Measurement
 from tok_train.evaluation.corpus_stats import CorpusStats
 from tok_train.evaluation.cost import Cost, ModelShape
 from tok_train.evaluation.curve import SizeCurve
-from tok_train.runtime.arrays import Int64s
+from tok_train.evaluation.mixture import Amounts, Interval, Mixture
+from tok_train.runtime.arrays import Floats, Int64s
 from tok_train.runtime.results import Answer
 from tok_train.tokenizer.characters import is_partial, mixes_characters
 
@@ -30,6 +30,8 @@ class CorpusSize:
     bytes: int
     words: int
     texts: int
+    # Its part of the overall figures.
+    share: float
 
 
 @dataclass(frozen=True)
@@ -37,8 +39,16 @@ class Difference:
     """A tokenizer's bigram bits per byte, minus those of the first tokenizer."""
 
     bits_per_byte: float
-    # The 95% interval. None if a corpus has too few documents to resample.
-    interval: tuple[float, float] | None
+    # The 95% interval. None if a corpus has too few documents.
+    interval: Interval | None
+
+
+@dataclass(frozen=True)
+class Change:
+    """One tokenizer's figure over another's, minus 1."""
+
+    change: float
+    interval: Interval | None
 
 
 @dataclass(frozen=True)
@@ -46,6 +56,8 @@ class Score:
     """One tokenizer on one corpus, or on all of them together."""
 
     tokens: int
+    # Against the first tokenizer, which has none.
+    token_difference: Change | None
     bytes_per_token: float
     tokens_per_word: float | None
     vocab_used: float
@@ -112,16 +124,19 @@ class Results(Answer):
     # False if the only text was that of `parallel`; and whether to print every figure.
     _has_corpora: bool = True
     _has_details: bool = False
+    # For each tokenizer that loses text, an example.
+    _losses: dict[str, str] = field(default_factory=dict)
+    # For intervals: the corpora, and the `amounts_of` each tokenizer.
+    _mixture: Mixture = field(default=Mixture([], {}), repr=False, compare=False)
+    _amounts: dict[str, dict[str, Amounts]] = field(default_factory=dict, repr=False, compare=False)
 
     def loses_text(self, name: str) -> bool:
-        """Whether any measured text does not come back from that tokenizer."""
-        languages = self.parallel.tokenizers[name].round_trip_failures if self.parallel else {}
-        return bool(self.tokenizers[name].overall.round_trip_failures or any(languages.values()))
+        return name in self._losses
 
     def summary(self) -> str:
         from tok_train.evaluation.tables import evaluation_tables  # It imports these classes.
 
-        return evaluation_tables(self, self._has_corpora, self._has_details)
+        return evaluation_tables(self)
 
 
 def gini(values: Sequence[float]) -> float:
@@ -134,7 +149,7 @@ def gini(values: Sequence[float]) -> float:
     return differences / (2 * len(values) * sum(values))
 
 
-def renyi_efficiency(counts: Int64s, vocab_size: int) -> float:
+def renyi_efficiency(counts: Int64s | Floats, vocab_size: int) -> float:
     """The Rényi entropy of the counts, divided by the entropy of a uniform distribution."""
     if np.count_nonzero(counts) < 2:
         return 0.0
@@ -165,17 +180,32 @@ def _curve_points(curve: SizeCurve, corpora: list[CorpusStats]) -> list[CurvePoi
     return points
 
 
+def amounts_of(measurement: Measurement, model: ModelShape | None) -> dict[str, Amounts]:
+    """By figure, what each group of documents adds to it."""
+    tokens = {corpus: usage.by_group for corpus, usage in measurement.usage_by_corpus.items()}
+    amounts: dict[str, Amounts] = {"tokens": tokens, "bigram_bits_per_byte": measurement.bits}
+    if model:
+        flops = model.flops_per_token(len(measurement.tokenizer.tokens))
+        amounts["flops_per_byte"] = {corpus: flops * tokens[corpus] for corpus in tokens}
+    return amounts
+
+
+def relative_change(mixture: Mixture, amounts: Amounts, other: Amounts) -> Change:
+    (change, interval), whole = mixture.difference(amounts, other), mixture.per_byte(other)
+    return Change(change / whole, interval and (interval[0] / whole, interval[1] / whole))
+
+
 def tokenizer_scores(
-    measurement: Measurement,
-    corpora: list[CorpusStats],
-    curve: SizeCurve | None,
-    bigrams: "Bootstrap",
-    model: ModelShape | None,
+    measurement: Measurement, results: Results, curve: SizeCurve | None, model: ModelShape | None
 ) -> TokenizerScores:
+    """`results` has the mixture, and the amounts of this tokenizer and of those before it."""
+    mixture = results._mixture
     size, joins = len(measurement.tokenizer.tokens), _joins(measurement)
     partial = list(filter(is_partial, filterfalse(bytes.isascii, measurement.token_bytes.values())))
-    scores = {corpus.name: _score(measurement, [corpus], joins, bigrams) for corpus in corpora}
-    overall = _score(measurement, corpora, joins, bigrams)
+    scores = {
+        name: _score(measurement, mixture.only(name), joins, results) for name in results.corpora
+    }
+    overall = _score(measurement, mixture, joins, results)
     costs = [1 / score.bytes_per_token for score in scores.values()]
     return TokenizerScores(
         vocab_size=size,
@@ -185,30 +215,37 @@ def tokenizer_scores(
         gini=gini(costs),
         overall=overall,
         corpora=scores,
-        size_curve=_curve_points(curve, corpora) if curve else None,
-        cost=model.cost(size, overall.bytes_per_token, curve) if model else None,
+        size_curve=_curve_points(curve, mixture.corpora) if curve else None,
+        cost=model.cost(size, overall.bytes_per_token, curve, mixture) if model else None,
     )
 
 
-def _score(
-    measurement: Measurement, corpora: list[CorpusStats], joins: Int64s, bigrams: "Bootstrap"
-) -> Score:
-    usage_by_corpus = [measurement.usage_by_corpus[corpus.name] for corpus in corpora]
-    counts = np.sum([usage.counts for usage in usage_by_corpus], axis=0)
-    tokens, size = int(counts.sum()), len(measurement.tokenizer.tokens)
-    words, bits = sum(corpus.words for corpus in corpora), measurement.bits
+def _score(measurement: Measurement, mixture: Mixture, joins: Int64s, results: Results) -> Score:
+    usages = {one.name: measurement.usage_by_corpus[one.name] for one in mixture.corpora}
+    counts = mixture.total({name: usage.counts for name, usage in usages.items()})
+    used = np.flatnonzero(counts)
+    counts, joins = counts[used], joins[:, used]
+    tokens, size = float(counts.sum()), len(measurement.tokenizer.tokens)
+    words, bits = mixture.total({one.name: one.words for one in mixture.corpora}), measurement.bits
     punctuation, joined_punctuation, line_ends, joined_line_ends = (joins @ counts).tolist()
+    own, first = results._amounts[measurement.name], next(iter(results._amounts.values()))
+    token_difference = bigram_difference = None
+    if own is not first:
+        token_difference = relative_change(mixture, own["tokens"], first["tokens"])
+        if bits:
+            bigram_difference = Difference(*mixture.difference(bits, first["bigram_bits_per_byte"]))
     return Score(
-        tokens=tokens,
-        bytes_per_token=sum(corpus.bytes for corpus in corpora) / tokens,
+        tokens=round(tokens),
+        token_difference=token_difference,
+        bytes_per_token=mixture.bytes / tokens,
         tokens_per_word=tokens / words if words else None,
-        vocab_used=int(np.count_nonzero(counts)) / size,
+        vocab_used=len(used) / size,
         renyi_efficiency=renyi_efficiency(counts, size),
-        round_trip_failures=sum(usage.round_trip_failures for usage in usage_by_corpus),
+        round_trip_failures=sum(usage.round_trip_failures for usage in usages.values()),
         joined_punctuation=joined_punctuation / punctuation if punctuation else None,
         joined_line_ends=joined_line_ends / line_ends if line_ends else None,
-        bigram_bits_per_byte=_bits_per_byte(bits, corpora) if bits else None,
-        bigram_difference=bigrams.difference(measurement, corpora),
+        bigram_bits_per_byte=mixture.per_byte(bits) if bits else None,
+        bigram_difference=bigram_difference,
     )
 
 
@@ -224,39 +261,3 @@ def _joins(measurement: Measurement) -> Int64s:
             has_text = not data.decode(errors="replace").isspace()
             joins[:, id_] = marks, marks * has_letter, line_ends, line_ends * has_text
     return joins
-
-
-def _bits_per_byte(bits: Bits, corpora: list[CorpusStats]) -> float:
-    total = sum(float(bits[corpus.name].sum()) for corpus in corpora)
-    return total / sum(corpus.bytes for corpus in corpora)
-
-
-class Bootstrap:
-    """Compares each tokenizer's bigram bits with `baseline`, on the same resampled documents."""
-
-    def __init__(
-        self, measurements: list[Measurement], corpora: list[CorpusStats], baseline: Bits
-    ) -> None:
-        self._baseline = baseline
-        self._others = [each for each in measurements if each.bits and each.bits is not baseline]
-        self._resamples = {
-            corpus.name: resampled(
-                corpus.bootstrap_bytes,
-                [each.bits[corpus.name] - baseline[corpus.name] for each in self._others],
-                seed,
-            )
-            for seed, corpus in enumerate(corpora)
-            if self._others
-        }
-
-    def difference(self, measurement: Measurement, corpora: list[CorpusStats]) -> Difference | None:
-        if measurement not in self._others:
-            return None
-        change = _bits_per_byte(measurement.bits, corpora) - _bits_per_byte(self._baseline, corpora)
-        resamples = [one for each in corpora if (one := self._resamples[each.name]) is not None]
-        if len(resamples) < len(corpora):
-            return Difference(change, None)
-        sizes, *extra_bits = np.sum(resamples, axis=0).T
-        changes = extra_bits[self._others.index(measurement)] / sizes
-        low, high = np.quantile(changes, [0.025, 0.975]).tolist()
-        return Difference(change, (low, high))

@@ -1,87 +1,35 @@
 """The page that `--html` writes: one file, with no scripts and no external resources."""
 
-import tempfile
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
-from dataclasses import dataclass, replace
-from itertools import chain, islice
-from pathlib import Path
-
-from jinja2 import Environment, PackageLoader, StrictUndefined
-
 from tok_train.evaluation import charts, tables
-from tok_train.evaluation.audit.detectors import KINDS_OF_USE, Auditor
-from tok_train.evaluation.audit.results import AuditFinding, AuditResult, by_place
-from tok_train.evaluation.comparison import Measurement
-from tok_train.evaluation.corpus_stats import CorpusStats
-from tok_train.evaluation.cost import ModelShape
+from tok_train.evaluation.audit.results import by_place
 from tok_train.evaluation.curve import ROUND_SIZES, SizeCurve
 from tok_train.evaluation.metrics import Results
-from tok_train.evaluation.variants import LEGEND, Settings, variant_rows
-from tok_train.runtime.atomic import replacing
-from tok_train.runtime.errors import RecipeError, TokTrainError
+from tok_train.evaluation.run import Evaluation
+from tok_train.evaluation.variants import SweepResult
+from tok_train.runtime.invocation import command_line
+from tok_train.runtime.redaction import redacted
 from tok_train.runtime.sizes import byte_size
 from tok_train.runtime.text import printable
-from tok_train.tokenizer.characters import is_partial
+from tok_train.runtime.versions import __version__
 
-_LONGEST_SHOWN = 12
-
-
-@dataclass(frozen=True)
-class Shown:
-    """One coloured span: a token, or several tokens that share the bytes of a character."""
-
-    data: bytes
-    ids: list[int]
+# Of a sweep with more, only the choice, the first variant and the baselines are drawn in detail.
+_MOST_DRAWN = 6
 
 
-@dataclass(frozen=True)
-class PagePart:
-    """What the page shows of one tokenizer. It is small, since a sweep keeps up to 200."""
+def write_page(
+    run: Evaluation, results: Results, recipe: str | None, sweep: SweepResult | None = None
+) -> None:
+    """Write the page of `run`, if it has one. `recipe` is the path of the recipe, if any."""
+    if not run.page_file:
+        return
+    from jinja2 import Environment, PackageLoader, StrictUndefined  # It is slow to import.
 
-    curve: SizeCurve | None
-    audit: AuditResult
-    bands: list[charts.Band]
-    longest: list[Shown]
-    # By corpus.
-    samples: dict[str, list[Shown]]
-
-    @classmethod
-    def of(
-        cls, measurement: Measurement, corpora: list[CorpusStats], curve: SizeCurve | None
-    ) -> "PagePart":
-        """The measurement must have been made with `follows_documents`, for its audit."""
-        auditor = Auditor(measurement)
-        audit = auditor.result(corpora)
-        left_out = () if audit.covers_vocabulary else KINDS_OF_USE
-        findings = [_shortened(one) for one in audit.findings if one.kind not in left_out]
-        learned = auditor.learned.items()
-        longest = (Shown(data, [id_]) for id_, data in learned if id_ not in auditor.hidden)
-        excerpts = {corpus.name: auditor.finder.hide(corpus.excerpt) for corpus in corpora}
-        return cls(
-            curve,
-            replace(audit, findings=findings),
-            charts.layout_bands(measurement.folder),
-            list(islice(longest, _LONGEST_SHOWN)),
-            {name: list(_shown_tokens(measurement, text)) for name, text in excerpts.items()},
-        )
-
-
-def _shortened(finding: AuditFinding) -> AuditFinding:
-    """With only the first tokens of its first three places."""
-    groups = (tokens[: 8 if place else 20] for place, tokens in by_place(finding)[:3])
-    return replace(finding, tokens=list(chain.from_iterable(groups)))
-
-
-def render_page(
-    results: Results,
-    parts: Mapping[str, PagePart],
-    no_curve: Mapping[str, str],
-    model: ModelShape | None,
-    variants: Mapping[str, Settings] | None,
-) -> str:
-    """`parts`, `no_curve` (the reasons) and `variants` are by the tokenizers' names."""
+    parts = run.page_parts
+    if sweep and len(parts) > _MOST_DRAWN:
+        drawn = (sweep.choice, next(iter(parts)), *sweep.baselines)
+        parts = {name: part for name, part in parts.items() if name in drawn}
     curves = {name: part.curve for name, part in parts.items() if part.curve}
+    scores = (one for name in parts for one in results.tokenizers[name].corpora.values())
     environment = Environment(
         loader=PackageLoader("tok_train.evaluation"),
         autoescape=True,
@@ -96,31 +44,25 @@ def render_page(
         visible=_visible,
         by_place=by_place,
     )
-    return environment.get_template("report.html").render(
+    page = environment.get_template("report.html").render(
         results=results,
+        sweep=sweep,
+        recipe=redacted(recipe),
+        command=redacted(command_line.get()) or f"tok_train.{'sweep' if sweep else 'evaluate'}(…)",
+        version=__version__,
         charts=charts,
+        tables=tables,
+        parts=parts,
         colour={name: place for place, name in enumerate(parts)},
-        tokenizer_rows=tables.tokenizer_rows(results),
-        corpus_rows=tables.corpus_rows(results),
-        evenness_rows=tables.evenness_rows(results),
-        variant_rows=variants and variant_rows(variants, results),
-        variant_legend=LEGEND,
-        model=model,
-        cost_rows=tables.cost_rows(results),
-        cost_plot=model and curves and charts.cost_plot(model, results.corpora, curves),
-        bigram_rows=tables.bigram_rows(results, by_corpus=False),
-        bigram_corpus_rows=tables.bigram_rows(results, by_corpus=True),
-        has_failures=any(each.overall.round_trip_failures for each in results.tokenizers.values()),
-        best=max(
-            score.bytes_per_token
-            for scores in results.tokenizers.values()
-            for score in scores.corpora.values()
-        ),
+        choice_chart=sweep and results.tokenizers and charts.ChoiceChart(sweep),
+        best=max((one.bytes_per_token for one in scores), default=0),
+        model=run.model,
+        cost_plot=run.model and curves and charts.cost_plot(run.model, results._mixture, curves),
         plots=[charts.size_plot(*corpus, curves) for corpus in results.corpora.items() if curves],
         size_rows=_size_rows(results, curves),
-        no_curve=no_curve,
-        parts=parts,
     )
+    run.page_file.write(page)
+    run.reporter.note(f"wrote {run.page_file.name}")
 
 
 def _visible(text: bytes | str) -> str:
@@ -143,52 +85,3 @@ def _size_rows(results: Results, curves: dict[str, SizeCurve]) -> tables.Rows:
             cells = ("" if at is None else f"{text.bytes / tokens[at]:.3f}" for at in places)
             rows.append([corpus, name, *cells])
     return rows
-
-
-def _shown_tokens(measurement: Measurement, text: str) -> Iterator[Shown]:
-    tokenizer, one = measurement.tokenizer, Shown(b"", [])
-    for id_ in measurement.encode(text):
-        one = Shown(one.data + tokenizer.bytes_of(tokenizer.tokens[id_]), [*one.ids, id_])
-        if not is_partial(one.data):
-            yield one
-            one = Shown(b"", [])
-    if one.ids:
-        yield one
-
-
-class PageFile:
-    """The output file. The constructor checks that it can be written; `write` is atomic."""
-
-    def __init__(self, path: Path) -> None:
-        self.name = str(path)
-        self._path = path.resolve()
-        with self._writing():
-            if self._path.exists() and not self._path.is_file():
-                raise RecipeError(f"--html {path} is not a file. Give a name such as report.html.")
-            # A slip such as `--html *.txt` must not overwrite one of the user's files.
-            if self._path.is_file() and not _is_replaceable(self._path):
-                raise RecipeError(
-                    f"--html {path} exists and is not a tok-train report. "
-                    "Give another name, or remove it."
-                )
-            self._path.parent.mkdir(parents=True, exist_ok=True)
-            tempfile.TemporaryFile(dir=self._path.parent).close()
-
-    def write(self, page: str) -> None:
-        with self._writing(), replacing(self._path) as draft:
-            draft.write_bytes(page.encode())
-
-    @contextmanager
-    def _writing(self) -> Iterator[None]:
-        try:
-            yield
-        except OSError as error:
-            raise TokTrainError(
-                f"{self._path} cannot be written: {error.strerror}. Give --html another file."
-            ) from None
-
-
-def _is_replaceable(path: Path) -> bool:
-    with path.open("rb") as file:
-        start = file.read(300)
-    return not start or b'<meta name="generator" content="tok-train">' in start

@@ -5,7 +5,7 @@ A line feed in a heading breaks it in the terminal, and is a space on the page.
 """
 
 import math
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from itertools import compress, zip_longest
 from textwrap import fill
 
@@ -15,7 +15,7 @@ from tok_train.runtime.text import printable, table
 Rows = list[list[str]]
 
 WIDTH = 100
-_LONGEST_NAME, _LONGEST_HEADING = 44, 14
+_LONGEST_NAME = 44
 
 _SCORE_COLUMNS: dict[str, Callable[[Score], str]] = {
     "bytes/\ntoken": lambda score: f"{score.bytes_per_token:.3f}",
@@ -124,19 +124,19 @@ def _scores_by_corpus(results: Results) -> list[tuple[str, list[Score]]]:
     return groups
 
 
-def evaluation_tables(results: Results, with_corpora: bool = True, details: bool = False) -> str:
-    """`details`: every figure for each corpus, even if there are several tokenizers."""
+def evaluation_tables(results: Results, marks_best: bool = True) -> str:
+    with_corpora, details = results._has_corpora, results._has_details
     is_alone = len(results.tokenizers) == 1
     rows = tokenizer_rows(results)
     parts = [fitted(rows if is_alone else _numbered(rows))]
     if with_corpora and (details or is_alone):
         parts.append(fitted(corpus_rows(results), name_columns=2))
     elif with_corpora:
-        parts.append(_tokens_table(results))
+        parts.append(_tokens_table(results, marks_best))
     if details and len(results.corpora) > 1:
         parts.append(fitted(evenness_rows(results)))
     if results.parallel:
-        parts.append(_parallel_table(results.parallel, results))
+        parts.append(_parallel_table(results.parallel, results, marks_best))
     if costs := cost_rows(results):
         parts.append(fitted(costs))
     by_corpus = details or is_alone
@@ -154,61 +154,67 @@ def _numbered(rows: Rows) -> Rows:
     ]
 
 
-def _tokens_table(results: Results) -> str:
-    rows = [
-        _tokens_row(corpus, [one.tokens for one in scores], results)
-        for corpus, scores in _scores_by_corpus(results)
-    ]
+# A row's label, and for each tokenizer a cell and its cost.
+_CostRow = tuple[str, list[str], Sequence[float]]
+
+
+def _tokens_table(results: Results, marks_best: bool) -> str:
+    groups = _scores_by_corpus(results)
+    rows = [_tokens_row(corpus, [one.tokens for one in scores]) for corpus, scores in groups]
     legend = "Tokens, and their change against the first tokenizer."
-    return _by_tokenizer("tokens", results.tokenizers, rows, legend)
+    intervals = [one.token_difference and one.token_difference.interval for one in groups[-1][1]]
+    if any(intervals):
+        margins = [f"±{(one[1] - one[0]) / 2:.1%}" if one else "" for one in intervals]
+        rows.append(("95% interval", margins, []))
+    return _by_tokenizer("tokens", results, rows, legend, marks_best)
 
 
-def _tokens_row(label: str, tokens: list[int], results: Results) -> list[str]:
-    cells = [f"{tokens[0]:,}", *(f"{count / tokens[0] - 1:+.1%}" for count in tokens[1:])]
-    return [label, *_marked(cells, tokens, results)]
+def _tokens_row(label: str, tokens: list[int]) -> _CostRow:
+    changes = (f"{count / tokens[0] - 1:+.1%}" for count in tokens[1:])
+    return label, [f"{tokens[0]:,}", *changes], tokens
 
 
-def _parallel_table(parallel: ParallelResults, results: Results) -> str:
+def _parallel_table(parallel: ParallelResults, results: Results, marks_best: bool) -> str:
     tokenizers, reference = list(parallel.tokenizers.values()), parallel.reference
-    rows = [_tokens_row(f"{reference} tokens", [t.tokens[reference] for t in tokenizers], results)]
+    rows = [_tokens_row(f"{reference} tokens", [each.tokens[reference] for each in tokenizers])]
     for language in list(tokenizers[0].tokens)[1:]:
         values = [each.relative[language] for each in tokenizers]
-        rows.append([language, *_marked([f"{one:.2f}" for one in values], values, results)])
+        rows.append((language, [f"{one:.2f}" for one in values], values))
     for label, values in (
         ("worst/best", [each.worst_to_best for each in tokenizers]),
         ("Gini", [each.gini for each in tokenizers]),
     ):
-        rows.append([label, *_marked([f"{one:.3f}" for one in values], values, results)])
+        rows.append((label, [f"{one:.3f}" for one in values], values))
     legend = (
         f"Each language's tokens for the same {parallel.lines:,} lines, over those of {reference}."
     )
-    return _by_tokenizer("language", parallel.tokenizers, rows, legend)
+    return _by_tokenizer("language", results, rows, legend, marks_best)
 
 
-def _marked(cells: list[str], costs: Sequence[float], results: Results) -> list[str]:
-    """A cell for each tokenizer. One that loses text anywhere is never the best."""
-    losses = list(map(results.loses_text, results.tokenizers))
-    comparable = (cost for cost, loses in zip(costs, losses, strict=True) if not loses)
-    best = min(comparable, default=None) if len(cells) > 1 else None
-    return [
-        cell + ("!" if loses else "*" if cost == best else " ")
-        for cell, cost, loses in zip(cells, costs, losses, strict=True)
-    ]
-
-
-def _by_tokenizer(corner: str, tokenizers: Mapping[str, object], rows: Rows, legend: str) -> str:
-    """A table with a column for each tokenizer. The headings are cut short until it fits."""
-    if len(tokenizers) > 1:
-        legend += " * is the lowest."
-    if any(cell.endswith("!") for row in rows for cell in row[1:]):
-        legend += " ! marks a tokenizer that loses text."
+def _by_tokenizer(
+    corner: str, results: Results, cost_rows: list[_CostRow], legend: str, marks_best: bool
+) -> str:
+    """A table with a column for each tokenizer. One that loses text anywhere is never the best."""
+    tokenizers, rows = results.tokenizers, []
+    losses, marks_best = (
+        list(map(results.loses_text, tokenizers)),
+        marks_best and len(tokenizers) > 1,
+    )
+    legend += " * is the lowest." * marks_best + " ! marks a tokenizer that loses text." * any(
+        losses
+    )
+    for label, cells, costs in cost_rows:
+        pairs = list(zip(costs, losses, strict=False))
+        best = min((cost for cost, loses in pairs if marks_best and not loses), default=None)
+        marks = ("!" if loses else "*" if cost == best else " " for cost, loses in pairs)
+        rows.append([label, *map("".join, zip_longest(cells, marks, fillvalue=" "))])
     ends = [
         printable(name.removesuffix("tokenizer.json").rstrip("/").rpartition("/")[2]).removesuffix(
             ".json"
         )
         for name in tokenizers
     ]
-    heads = [f"{number} {_shortened(end, _LONGEST_HEADING)} " for number, end in enumerate(ends, 1)]
+    heads = [f"{number} {end} " for number, end in enumerate(ends, 1)]
     if len(tokenizers) == 1:
         heads = [f"{ends[0]} "]
     elif not _fits([[corner, *heads], *rows]):

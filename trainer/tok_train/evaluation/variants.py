@@ -1,126 +1,142 @@
-"""The result of a sweep: what differs between its variants, and which of them no other beats."""
+"""The result of a sweep: a table of its variants, and the choice among them in plain sentences."""
 
-import json
-from collections.abc import Mapping
+from collections.abc import Iterator
 from dataclasses import dataclass
-from os.path import commonprefix
 from pathlib import Path
 from textwrap import fill
 from typing import Any
 
+from tok_train.evaluation.choice import Figure, Goal
 from tok_train.evaluation.metrics import Results
-from tok_train.evaluation.tables import WIDTH, Rows, fitted, mflops_form
+from tok_train.evaluation.tables import WIDTH, Rows, evaluation_tables
 from tok_train.runtime.results import Answer
-from tok_train.runtime.text import printable
+from tok_train.runtime.text import counted, table
 
-# A variant's value for each varied key.
-Settings = dict[str, Any]
-
-LEGEND = (
-    "* marks the variants that no other beats, by being as good on every figure here and better on "
-    "one. More bytes per token is better; for all the other figures, less."
-)
-_LONGEST_VALUE = 24
+# A sentence names at most this many variants. The table has them all.
+_MOST_NAMED = 4
 
 
 @dataclass(frozen=True)
 class Variant:
     name: str
-    output: Path
-    settings: Settings
-    # Whether no other variant is as good on every figure of the table, and better on one.
+    # None if `train` would refuse it.
+    output: Path | None
+    settings: dict[str, Any]
+    # Whether it is the choice, or tied with it.
     unbeaten: bool
 
 
 @dataclass
 class SweepResult(Answer):
     variants: list[Variant]
+    # Of the variants that were trained, and then of the baselines.
     evaluation: Results
+    choice: str | None
+    tied: list[str]
+    ruled_out: dict[str, str]
+    # What trains the choice again.
+    command: str | None
+    _goal: Goal
+    # The variant with the least value of the figure to minimize.
+    _least: str | None
+
+    @property
+    def ok(self) -> bool:
+        return self.choice is not None
+
+    @property
+    def baselines(self) -> list[str]:
+        variants = {variant.name for variant in self.variants}
+        return [name for name in self.evaluation.tokenizers if name not in variants]
+
+    @property
+    def numbers(self) -> dict[str, int]:
+        """By name. Those without figures come last, so the numbers are those of `eval`'s tables."""
+        names = dict.fromkeys([*self.evaluation.tokenizers, *(one.name for one in self.variants)])
+        return {name: number for number, name in enumerate(names, 1)}
 
     def summary(self) -> str:
-        """The tables of `eval`, and last the table of the variants."""
-        settings = {variant.name: variant.settings for variant in self.variants}
-        heads, *rows = variant_rows(settings, self.evaluation)
-        # The settings repeat the names, so the numbers of the first table are enough here.
-        rows = [[f"{number} {mark}", *cells] for number, (_, mark, *cells) in enumerate(rows, 1)]
-        return (
-            f"{self.evaluation}\n\n"
-            f"{fitted([['variant', *heads[2:]], *rows])}\n{fill(LEGEND, WIDTH)}\n"
-            f"Each variant is a folder in {self.variants[0].output.parent}, named as above."
-        )
+        results = self.evaluation
+        tables = [evaluation_tables(results, marks_best=False)] if results.tokenizers else []
+        lines = [*self.sentences(), *["Ruled out:"] * bool(self.ruled_out)]
+        lines = [fill(line, WIDTH, break_on_hyphens=False) for line in lines]
+        for name, reason in self.ruled_out.items():
+            lines.append(fill(f"  {name}: {reason}", WIDTH, subsequent_indent="    "))
+        lines += [self.whereabouts, f"  {self.command}"] if self.choice else []
+        align = "rl" + "r" * len(self._goal.figures)
+        return "\n\n".join([*tables, table(self.rows(), align), "\n".join(lines)])
+
+    def rows(self) -> Rows:
+        """For each variant and baseline: its number, its name, its figures and its standing."""
+        figures, results = self._goal.figures, self.evaluation
+        rows = [["", "variant", *(figure.noun for figure in figures), ""]]
+        for name, number in self.numbers.items():
+            is_measured = name in results.tokenizers
+            cells = (one.text(one.of(results, name)) if is_measured else "-" for one in figures)
+            rows.append([str(number), name, *cells, self.standing(name)])
+        return rows
+
+    def standing(self, name: str) -> str:
+        if name == self.choice or name in self.tied:
+            return "chosen" if name == self.choice else "tied"
+        if name in self.ruled_out or name in self.baselines or not self.choice:
+            return "ruled out" if name in self.ruled_out else "baseline"
+        return f"costs {self._goal.minimize.change(self.evaluation, name, self.choice).change:+.1%}"
+
+    @property
+    def whereabouts(self) -> str:
+        (folder,) = (one.output for one in self.variants if one.name == self.choice)
+        return f"The choice is in {folder}. This trains it again:"
+
+    def sentences(self) -> Iterator[str]:
+        """The choice and why; what it costs against the first and the baselines; the other ones."""
+        if self.choice is None:
+            yield "No variant qualifies."
+            yield "Relax a requirement, or vary other values."
+            return
+        goal, results, choice = self._goal, self.evaluation, self.choice
+        left = [one.name for one in self.variants if one.name not in self.ruled_out]
+        demands = " and ".join(one.text for one in goal.requirements)
+        meeting = f" that meet {demands}" if demands else " left" * bool(self.ruled_out)
+        rivals = f"Of the {len(left)} variants{meeting}"
+        yield f"Choose {choice}."
+        if len(left) == 1:
+            yield f"It is the only variant that {f'meets {demands}' if demands else 'qualifies'}."
+        elif choice == self._least:
+            yield f"{rivals}, it is lowest in {goal.minimize.noun}."
+        else:
+            is_smaller = Figure("ids").change(results, choice, str(self._least)).change < 0
+            yield (
+                f"{rivals}, {self._least} is lowest in {goal.minimize.noun}. The choice is tied "
+                f"with that, and {'has fewer ids' if is_smaller else 'was given first'}."
+            )
+        if (first := next(iter(results.tokenizers))) != choice:
+            yield f"Against the first variant ({first}): {self._compared(choice, first)}."
+        for name in self.baselines:
+            caveat = ", which loses text" * results.loses_text(name)
+            yield f"Against {name}{caveat}: {self._compared(choice, name)}."
+        if self.tied:
+            yield f"Tied, within {goal.tolerance * 100:g}% or by chance: {_some(self.tied)}."
+        if costlier := [name for name in left if name not in (choice, *self.tied)]:
+            excess = [f"{name} ({self.standing(name).split()[1]})" for name in costlier]
+            yield f"Higher in {goal.minimize.noun}: {_some(excess)}."
+
+    def _compared(self, name: str, other: str) -> str:
+        results, goal, parts = self.evaluation, self._goal, list[str]()
+        for figure in map(Figure, dict.fromkeys([goal.minimize, "tokens", "worst_language"])):
+            if figure not in ("ids", "worst_language"):
+                change = figure.change(results, name, other)
+                parts.append(f"{figure.noun} {change.change:+.1%}")
+                if change.interval and figure == goal.minimize:
+                    parts[-1] += " (95% interval {:+.1%} to {:+.1%})".format(*change.interval)
+            elif figure in goal.figures:
+                own, theirs = (figure.text(figure.of(results, one)) for one in (name, other))
+                parts.append(f"{figure.noun} {own} instead of {theirs}")
+        return ", ".join(parts)
 
 
-@dataclass(frozen=True)
-class _Figure:
-    heading: str
-    form: str
-    # One for each variant.
-    values: list[float]
-    more_is_better: bool = False
-
-
-def _figures(results: Results) -> list[_Figure]:
-    """The figures that variants are judged on. For the joined shares, no direction is better."""
-    scores = list(results.tokenizers.values())
-    # More ids always compress better, so their price counts too: in FLOPs, if they are known.
-    if flops := [each.cost.flops_per_byte / 1e6 for each in scores if each.cost]:
-        figures = [_Figure("MFLOPs/\nbyte", mflops_form(flops), flops)]
-    else:
-        figures = [_Figure("ids", ",", [each.vocab_size for each in scores])]
-    for corpus, name in zip(results.corpora, _distinct_texts([*results.corpora]), strict=True):
-        values = [each.corpora[corpus].bytes_per_token for each in scores]
-        figures.append(_Figure(f"{name}\nbytes/token", ".3f", values, more_is_better=True))
-    bits = [each.overall.bigram_bits_per_byte for each in scores]
-    if known := [value for value in bits if value is not None]:
-        figures.append(_Figure("bigram\nbits/byte", ".4f", known))
-    if results.parallel:
-        worst = [max(each.relative.values()) for each in results.parallel.tokenizers.values()]
-        figures.append(_Figure("worst\nlanguage", ".2f", worst))
-    return figures
-
-
-def unbeaten(results: Results) -> list[str]:
-    """The names of the tokenizers on the Pareto front."""
-    columns = (
-        [-value if figure.more_is_better else value for value in figure.values]
-        for figure in _figures(results)
-    )
-    costs = list(zip(*columns, strict=True))
-
-    def beats(one: tuple[float, ...], other: tuple[float, ...]) -> bool:
-        return one != other and all(a <= b for a, b in zip(one, other, strict=True))
-
-    return [
-        name
-        for name, own in zip(results.tokenizers, costs, strict=True)
-        if not any(beats(other, own) for other in costs)
-    ]
-
-
-def variant_rows(variants: Mapping[str, Settings], results: Results) -> Rows:
-    """A row for each variant, by name: its mark, its settings and its figures."""
-    figures, marked = _figures(results), unbeaten(results)
-    keys = list(next(iter(variants.values())))
-    rows = [["variant", "", *keys, *(figure.heading for figure in figures)]]
-    columns = [_distinct_texts([settings[key] for settings in variants.values()]) for key in keys]
-    columns += [[format(value, figure.form) for value in figure.values] for figure in figures]
-    for name, *cells in zip(variants, *columns, strict=True):
-        rows.append([name, "*" * (name in marked), *cells])
-    return rows
-
-
-def _distinct_texts(values: list[Any]) -> list[str]:
-    """Values as short texts. Long ones are shown from just before the place where they differ.
-
-    >>> _distinct_texts([None, "a" * 40 + "b", "a" * 40 + "c"])
-    ['null', '…aaaaaaaaaaaab', '…aaaaaaaaaaaac']
-    """
-    texts = [one if isinstance(one, str) else json.dumps(one, ensure_ascii=False) for one in values]
-    long = [text for text in dict.fromkeys(texts) if len(text) > _LONGEST_VALUE]
-    shared = len(commonprefix(long)) if len(long) > 1 else 0  # noqa: RUF071
-    start = max(shared - _LONGEST_VALUE // 2, 0)
-    end = start + _LONGEST_VALUE
-    short = {text: "…" * bool(start) + text[start:end] + "…" * (len(text) > end) for text in long}
-    if len(set(short.values())) < len(short):
-        short = {text: f"{cut} #{number}" for number, (text, cut) in enumerate(short.items(), 1)}
-    return [printable(short.get(text, text)) for text in texts]
+def _some(names: list[str]) -> str:
+    """Names hold commas, so semicolons part them."""
+    if len(names) > _MOST_NAMED:
+        return f"{counted(len(names), 'variant')}, which the table marks"
+    return "; ".join(names)

@@ -51,8 +51,13 @@ RecipeLike = str | os.PathLike[str] | Mapping[str, Any] | Recipe | LoadedRecipe
 
 def load_recipe(given: RecipeLike, settings: Settings | None = None) -> LoadedRecipe:
     """Read a recipe, apply the `settings` of `--set`, and validate it."""
-    if isinstance(given, LoadedRecipe):
-        return given
+    return given if isinstance(given, LoadedRecipe) else load_with_values(given, settings)[0]
+
+
+def load_with_values(
+    given: RecipeLike, settings: Settings | None
+) -> tuple[LoadedRecipe, dict[str, Any]]:
+    """`load_recipe`, and by its name the value of each setting, as the recipe has read it."""
     if isinstance(given, Recipe):
         given = given.model_dump(exclude_unset=True)
     if isinstance(given, Mapping):
@@ -62,8 +67,8 @@ def load_recipe(given: RecipeLike, settings: Settings | None = None) -> LoadedRe
         origin = Origin(path, read_recipe(path))
     else:
         raise RecipeError(f"a recipe is a path, a dict or a Recipe, not {type(given).__name__}.")
-    apply_settings(settings, origin)
-    return checked_recipe(origin)
+    places = apply_settings(settings, origin)
+    return checked_recipe(origin), {name: inside[at] for name, (inside, at) in places.items()}
 
 
 def checked_recipe(origin: Origin) -> LoadedRecipe:

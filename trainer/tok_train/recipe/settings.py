@@ -1,32 +1,39 @@
 """Applies `--set KEY=VALUE` to a recipe before it is validated."""
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from tok_train.recipe.extending import SHORT_FORMS
 from tok_train.recipe.origin import Origin
+from tok_train.recipe.source import Source
 from tok_train.recipe.yaml_reader import MOST_DEPTH, YamlDocument, read_yaml, starts_with
 from tok_train.runtime.errors import Key, RecipeError, dotted
-from tok_train.runtime.text import quoted
+from tok_train.runtime.text import nearest, quoted
 
 # Texts like "vocab_size=32000", or values by dotted key.
-Settings = Sequence[str] | Mapping[str, Any]
+Settings = Sequence[str | Mapping[str, Any]] | Mapping[str, Any]
+# A mapping or list of the recipe, and a key or index in it.
+Place = tuple[Any, str | int]
 
 
-def apply_settings(settings: Settings | None, origin: Origin) -> None:
-    if isinstance(settings, Mapping):
-        for name, value in settings.items():
-            _apply(name, YamlDocument(plain_values(value)), origin)
-        return
-    for setting in settings or ():
+def apply_settings(settings: Settings | None, origin: Origin) -> dict[str, Place]:
+    """Change the document of `origin`. Gives, by the name of each setting, where its value is."""
+    return {name: _apply(name, given, origin) for name, given in _parsed(settings or ())}
+
+
+def _parsed(settings: Settings) -> Iterator[tuple[str, YamlDocument]]:
+    for setting in [settings] if isinstance(settings, Mapping) else settings:
+        if isinstance(setting, Mapping):
+            yield from ((name, YamlDocument(plain_values(setting[name]))) for name in setting)
+            continue
         name, equals, text = setting.partition("=")
         if not equals:
             raise RecipeError(
                 f"--set {quoted(setting)}: write KEY=VALUE, such as vocab_size=32000."
             )
         is_path = text == "-" or text.startswith("*")  # YAML would read a list, or an alias.
-        _apply(name, YamlDocument(text) if is_path else read_yaml(text, f"--set {name}"), origin)
+        yield name, YamlDocument(text) if is_path else read_yaml(text, f"--set {name}")
 
 
 def plain_values(value: Any, depth: int = 0) -> Any:
@@ -40,7 +47,7 @@ def plain_values(value: Any, depth: int = 0) -> Any:
     return os.fspath(value) if isinstance(value, os.PathLike) else value
 
 
-def _apply(name: str, given: YamlDocument, origin: Origin) -> None:
+def _apply(name: str, given: YamlDocument, origin: Origin) -> Place:
     if not all(name.split(".")):
         raise RecipeError(f"--set {quoted(name)}: write KEY=VALUE, such as vocab_size=32000.")
     if name == "extends":
@@ -51,8 +58,8 @@ def _apply(name: str, given: YamlDocument, origin: Origin) -> None:
         if not isinstance(root.get("corpus"), list):
             root.setdefault("corpus", None)
             _nest(origin, ("corpus",), 0)
-        if len(root["corpus"]) == 1 and not isinstance(parts[1], int):
-            parts.insert(1, 0)
+        if not isinstance(parts[1], int):
+            parts = ["corpus", *_numbered(name, root["corpus"])]
     container = root
     for depth, part in enumerate(parts):
         if isinstance(container, list):
@@ -66,7 +73,7 @@ def _apply(name: str, given: YamlDocument, origin: Origin) -> None:
         else:
             container.setdefault(part, None)
         if depth == len(parts) - 1:
-            container[part] = given.value
+            container[part], place = given.value, (container, part)
         elif container[part] is None:
             container[part] = {}
         elif not isinstance(container[part], dict | list):
@@ -78,6 +85,26 @@ def _apply(name: str, given: YamlDocument, origin: Origin) -> None:
     origin.overridden.append(key)
     origin.document.forget(key)
     origin.document.written |= {key + inner: value for inner, value in given.written.items()}
+    return place
+
+
+def _numbered(setting: str, sources: list[Any]) -> list[str | int]:
+    """The parts of `corpus.NAME.KEY` after the first, with the source's number for its name."""
+    rest = setting.removeprefix("corpus.")
+    if len(sources) == 1 and rest in Source.model_fields:
+        return [0, rest]
+    names = [str(one.get("name") or "") if isinstance(one, dict) else "" for one in sources]
+    name, _, key = (rest, "", "") if rest in names else rest.rpartition(".")
+    numbers = [number for number, one in enumerate(names) if one and one == name]
+    if len(numbers) == 1:
+        return [numbers[0], key] if key else [numbers[0]]
+    if len(sources) == 1 and (not name or rest.partition(".")[0] in Source.model_fields):
+        return [0, *(int(part) if part.isdecimal() else part for part in rest.split("."))]
+    advice = f" {nearest(name or rest, filter(None, names))}" * (any(names) and not numbers)
+    raise RecipeError(
+        f"--set {setting}: {len(numbers) or 'no'} sources are named `{name or rest}`.{advice} "
+        f"A source's number, counting from 0, works too: corpus.0.{key or rest}."
+    )
 
 
 def _nest(origin: Origin, key: Key, under: str | int) -> None:
