@@ -27,6 +27,7 @@ from tok_train.runtime.errors import TokTrainError
 from tok_train.runtime.parallel import in_order
 from tok_train.runtime.reporting import Reporter
 from tok_train.runtime.text import listed, quoted
+from tok_train.tokenizer.byte_alphabet import from_stand_ins
 from tok_train.tokenizer.finished import MOST_IDS
 from tok_train.tokenizer.folder import TokenizerFolder
 
@@ -104,6 +105,10 @@ class Measurement:
         """By id, the text that a token stands for, without its affixes."""
         tokenizer = self.tokenizer
         tokens = tokenizer.tokens
+        if tokenizer.byte_level and not (tokenizer.has_affixes or tokenizer.byte_fallback):
+            # Three times as fast as asking `bytes_of` for each.
+            spelled = {id_: from_stand_ins(one) or one.encode() for id_, one in tokens.items()}
+            return spelled | {tokenizer.ids[one]: one.encode() for one in tokenizer.added}
         if tokenizer.has_affixes and not tokenizer.byte_level:
             tokens = {
                 id_: token if token in tokenizer.added else tokenizer.affixes.parse(token)[0]

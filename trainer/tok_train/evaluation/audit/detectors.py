@@ -5,7 +5,7 @@ import string
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 from functools import cached_property
-from itertools import pairwise
+from itertools import pairwise, starmap
 from operator import add
 from typing import NamedTuple
 
@@ -199,9 +199,10 @@ class Auditor:
     def _credit_parts(self) -> None:
         tokenizer, counts, documents = self._tokenizer, self._total_counts, self._total_documents
         ids = tokenizer.ids
-        for left, right in sorted(tokenizer.merges, key=lambda pair: -len(tokenizer.joined(*pair))):
-            whole = ids[tokenizer.joined(left, right)]
-            for part in (ids[left], ids[right]) if counts[whole] else ():
+        wholes = list(starmap(tokenizer.affixes.joined, tokenizer.merges))
+        for rank in np.argsort([-len(whole) for whole in wholes], kind="stable").tolist():
+            whole = ids[wholes[rank]]
+            for part in map(ids.__getitem__, tokenizer.merges[rank]) if counts[whole] else ():
                 counts[part] += counts[whole]
                 if len(documents.setdefault(part, set())) < ENOUGH_DOCUMENTS:
                     documents[part] |= documents[whole]
@@ -299,7 +300,7 @@ class Auditor:
         for some in parts.values():
             if len(some) > 1 or len(texts[min(some)]) >= _LONG_SECRET_PART:
                 in_context |= some
-        found = [id_ for id_ in texts if id_ in in_context or any(self.finder.find(texts[id_]))]
+        found = [id_ for id_ in texts if id_ in in_context or self.finder.holds_one(texts[id_])]
         found.sort(key=lambda id_: (id_ not in in_context, self._counts[id_] < _RARE_BELOW))
         return {id_: any(map(KEY.search, [texts[id_], *in_context.get(id_, ())])) for id_ in found}
 

@@ -24,7 +24,8 @@ FindingKind = Literal[
 ]
 
 
-@dataclass(frozen=True)
+# Not frozen, since that makes each of a large vocabulary's far slower to build.
+@dataclass(slots=True)
 class AuditedToken:
     # None for a token that is missing.
     id: int | None

@@ -15,6 +15,8 @@ _ADDRESS = re.compile(
     r"|\b[\dA-Fa-f]{8}(?:-[\dA-Fa-f]{4}){3}-[\dA-Fa-f]{12}\b",
     re.ASCII,
 )
+# Every secret has one of these, and most tokens do not.
+_TELLTALE = re.compile(r"\w[@._-]|[A-Za-z0-9]{11}|[.+-]@", re.ASCII)
 _LONG_RUN = re.compile(r"[A-Za-z0-9]{12,}")
 _DIGIT_BORDER = re.compile(r"(?<=\d)\D|(?<=\D)\d")
 _LETTERS = re.compile(r"[a-z]{2,}")
@@ -47,6 +49,9 @@ class SecretFinder:
         yield from KEY.finditer(text)
         yield from _ADDRESS.finditer(text)
         yield from (run for run in _LONG_RUN.finditer(text) if self._is_random(run[0]))
+
+    def holds_one(self, text: str) -> bool:
+        return bool(_TELLTALE.search(text) and any(self.find(text)))
 
     def hide(self, text: str) -> str:
         """`text` with all that `find` finds masked."""
