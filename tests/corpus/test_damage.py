@@ -146,9 +146,10 @@ WHOLE = {
 @pytest.mark.parametrize("name", WHOLE)
 def test_a_truncated_file_keeps_the_records_before_the_cut(name):
     content, what = WHOLE[name]
-    stopped = message(name, content[: len(content) * 3 // 5], documents="line")
+    keys = {"documents": "line"} if ".txt" in name else {}
+    stopped = message(name, content[: len(content) * 3 // 5], **keys)
     assert stopped.startswith(name) and what in stopped
-    found = read(name, documents="line", on_error="skip")
+    found = read(name, on_error="skip", **keys)
     assert 3000 < len(found.texts) < 6000 and found.texts == LINES[: len(found.texts)]
     assert found.stats.skipped == (2 if ".tar" in name else 1)
 
@@ -195,8 +196,8 @@ def test_binary_members_and_links_are_counted():
         link.type, link.linkname = tarfile.SYMTYPE, "a.txt"
         archive.addfile(link)
     found = read("a.tar")
-    assert (found.texts, found.stats.skipped) == (["a"], 2)
-    assert found.damage == ["a.tar/logo.bin: left out, since it seems to be binary data"]
+    assert (found.texts, found.stats.left_out) == (["a"], {"binary": 1, "link": 1})
+    assert "a.tar/logo.bin is left out, since it seems to be binary data." in found.stats.warnings
 
 
 def test_a_damaged_row_group_counts_its_rows():
@@ -229,6 +230,7 @@ def test_other_records_past_the_limit(monkeypatch):
 REFUSED = {
     "records.txt": (JSONL[:999], "looks like JSON, but its name does not say so"),
     "comment.txt": (b"# export\n" + JSONL[:999], "Set `format: jsonl`"),
+    "long.txt": (as_jsonl(rows_of(["mill " * 9000])), "looks like JSON"),
     "book.ipynb": (b'{\n "cells": []\n}', "looks like JSON"),
     "table.txt": (b"id\ttext\n1\ta\n2\tb\n", "Set `format: tsv`"),
     "table": (b"id,body\n1,a\n2,b\n", "looks like a table"),
@@ -269,6 +271,11 @@ def test_a_misspelt_field_is_no_damage_to_skip():
         '["a"] is a list\n',
         '{"a": 1} is an object\n',
         "PAR1 is a gene",
+        '   ["a]b, a line of a dictionary, with a bracket[u^] in it\n',
+        '["a", "b',
+        '{"a": is how an object starts\n',
+        '{"a": 1}\n[1] A note\n',
+        'For example:\n{"a": 1}\n',
     ],
 )
 @pytest.mark.parametrize("name", ["a.txt", "a"])

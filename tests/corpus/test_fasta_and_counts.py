@@ -60,13 +60,15 @@ FASTA_FILES = {
 
 # By name alone: gzip bytes hold the time, and parallel workers must collect the same test ids.
 @pytest.mark.parametrize("name", FASTA_FILES)
-def test_fasta_read_as_plain_text_gets_a_warning(name):
+def test_fasta_is_known_by_its_name(name):
     save(name, FASTA_FILES[name])
-    (warning,) = tok_train.train({"vocab_size": 256, "corpus": name}).warnings
-    assert "`format: fasta`" in warning
-    for form, text in (("fasta", "ACGT"), ("text", FASTA.decode())):
+    for form, text in ((None, "ACGT"), ("text", FASTA.decode())):
         found = read(name, format=form)
         assert (found.texts, found.warnings, found.stats.warnings) == ([text], [], [])
+
+
+def test_persian_is_not_taken_for_fasta():
+    assert read_bytes("train.fa", "آسیاب\n").texts == ["آسیاب\n"]
 
 
 def counted(**keys):
@@ -104,7 +106,9 @@ def test_any_line_end_will_do(end):
     assert counted() == [("a", 1), ("b", 2)]
 
 
-@pytest.mark.parametrize("line", ["x", "x\t", "x\t-1", "x\t1.5", "x\t1,000", "x\t" + "9" * 19])
+@pytest.mark.parametrize(
+    "line", ["x", "x\t", "x\t-1", "x\t1.5", "x\t1,000", "x\t1.000", "x\t1e19", "x\t" + "9" * 19]
+)
 def test_a_bad_count_is_damage_with_its_line(line):
     save("a.tsv", f"a\t1\n{line}\nb\t2\n")
     with pytest.raises(TokTrainError, match=r"a\.tsv, line 2: the (count|line has no tab)"):
@@ -148,3 +152,17 @@ def test_counts_whose_sum_would_overflow_are_refused():
         tok_train.train(recipe)
     save("a.tsv", f"ab\t{9 * 10**14}\n" * 30)
     assert tok_train.train(recipe).tokenizer.encode("ab").tokens == ["ab"]
+
+
+@pytest.mark.parametrize("line", ["{}\t{}.0", '"{}"\t"{}"', '"{}"\t{}', "{}\t{}\t", "{}\t{:.1E}"])
+def test_counts_as_spreadsheets_save_them(line):
+    pairs = [(" the", 1200), (" mill", 50)]
+    save("a.tsv", "".join(line.format(*pair) + "\r\n" for pair in pairs))
+    assert counted() == pairs
+
+
+@pytest.mark.parametrize("delimiter", "\t, ")
+def test_a_list_with_ranks_is_refused(delimiter):
+    save("a.tsv", "1\tthe\t50\n2\tmill\t7\n".replace("\t", delimiter))
+    with pytest.raises(TokTrainError, match="more than two columns"):
+        counted(delimiter=delimiter, on_error="skip")

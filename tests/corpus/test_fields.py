@@ -86,7 +86,7 @@ def test_python_values_that_hold_text(wrap):
     assert read_source(open_iterable(rows(wrap), Source(field=[path]))).texts == TEXTS
 
 
-@pytest.mark.parametrize("column", ["id", "doc_id", "UUID", "docId"])
+@pytest.mark.parametrize("column", ["id", "doc_id", "UUID", "docId", "url", "author"])
 def test_a_column_of_ids_is_not_guessed_even_if_it_is_the_only_one(column):
     early = [{column: f"doc {number}", "input_ids": [1, 2]} for number in range(150)]
     assert "hold only ids" in refusal("a.jsonl", as_jsonl([*early, {"text": TEXTS[0]}]))
@@ -184,12 +184,30 @@ def test_the_hint_for_a_column_of_texts_and_lists_works():
 
 
 def test_check_the_summary_and_the_manifest_name_the_fields(cli):
-    save("data/a.jsonl", as_jsonl({"body": text} for text in TEXTS))
+    save("data/a.jsonl", as_jsonl({"text": text} for text in TEXTS))
     save("data/b.parquet", as_parquet([{"Text": text} for text in TEXTS]))
     save("b.txt", "plain")
     save("r.yaml", "vocab_size: 260\ncorpus: [data, b.txt]")
-    assert "(fields 'Text', 'body')" in cli("check", "r.yaml").out
-    assert "data (fields 'Text', 'body')" in cli("r.yaml", "-o", "out").out
+    assert "(fields 'Text', 'text')" in cli("check", "r.yaml").out
+    assert "data (fields 'Text', 'text')" in cli("r.yaml", "-o", "out").out
     for threads in (1, 3):
         records, plain = tok_train.train("r.yaml", threads=threads).manifest["sources"]
-        assert records["fields"] == ["Text", "body"] and "fields" not in plain
+        assert records["fields"] == ["Text", "text"] and "fields" not in plain
+
+
+def test_a_column_of_addresses_is_not_guessed_whatever_its_name():
+    rows = [{"page": f"https://example.org/{number}", "input_ids": [1]} for number in range(3)]
+    assert "Set `field:` to 'page'" in refusal("a.jsonl", as_jsonl(rows))
+
+
+def test_the_files_of_a_source_agree_on_their_field_even_in_shards(monkeypatch):
+    monkeypatch.setattr("tok_train.corpus.sources.opening._GROUP_BYTES", 1)
+    save("data/a.jsonl", as_jsonl({"text": text} for text in TEXTS))
+    save("data/b.csv", as_csv([{"id": 1, "writer": "Ann Miller"}]))
+    places = r"'text' in data/a\.jsonl, but 'writer' in data/b\.csv.*`field`"
+    with pytest.raises(TokTrainError, match=places):
+        read("data", on_error="skip")
+    for number in (0, 1):
+        tok_train.count({"vocab_size": 260, "corpus": "data"}, f"{number}.pq", shard=f"{number}/2")
+    with pytest.raises(TokTrainError, match="'text' in some files, but 'writer'"):
+        tok_train.train({"vocab_size": 260, "corpus": {"counts": "*.pq"}})

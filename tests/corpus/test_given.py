@@ -1,5 +1,6 @@
 """The `corpus=` argument in Python, and `--corpus`."""
 
+from collections import namedtuple
 from pathlib import Path
 
 import datasets
@@ -101,9 +102,19 @@ def test_names_of_files_can_be_the_text():
         assert column(train(corpus, sources, vocab_size=256), "bytes") == [5]
 
 
-def test_rows_of_a_database_get_a_warning_if_they_hold_several_strings():
-    assert "yields tuples" in train([("c0", line) for line in LINES]).warnings[0]
-    assert not train([(line,) for line in LINES]).warnings
+def test_tuples_are_rows_unless_they_are_as_long_as_batches():
+    rows, size = [(f"c{n}", line) for n, line in enumerate(LINES)], len("".join(LINES).encode())
+    with pytest.raises(TokTrainError, match="Set `field:` to '0' or '1'"):
+        train(rows)
+    Row = namedtuple("Row", ["id", "text"])
+    for corpus in (
+        {"texts": rows, "field": 1},
+        list(enumerate(LINES)),
+        [Row(*row) for row in rows],
+        [(line,) for line in LINES],
+        [tuple(LINES[:28]), tuple(LINES[28:])],
+    ):
+        assert column(train(corpus), "bytes") == [size]
 
 
 def test_superwords_can_read_lists_twice_but_no_iterator():

@@ -2,6 +2,7 @@
 
 import gzip
 import os
+import threading
 from collections import Counter
 
 import pytest
@@ -9,7 +10,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import tok_train
-from helpers.corpora import read, save, small_sizes
+from helpers import servers
+from helpers.corpora import as_parquet, read, rows_of, save, small_sizes
 from helpers.training import write_recipe
 from tok_train.corpus.sources import opening, small_files
 from tok_train.recipe import source as source_keys
@@ -33,9 +35,9 @@ def test_a_list_of_paths_is_read_in_its_order_and_each_file_once(languages):
 def test_the_summary_tells_of_files_that_a_limit_never_reached(languages, cli):
     source = {"path": ["cs", "pl", "ru"], "limit": 4500, "name": "slavic"}
     recipe = write_recipe(vocab_size=258, corpus=source)
-    assert "(2 of 3 files, up to the limit)" in cli(recipe).out
+    assert "(2 of 3 files, up to the limit)" in cli(recipe, "--set", "corpus.spread=false").out
     assert "slavic: cs, pl, ru: 3 files, 9.0 kB, limit 4.5 kB" in cli("check", recipe).out
-    assert "files," not in cli(recipe, "--force", "--set", "corpus.spread=true").out
+    assert "files," not in cli(recipe, "--force").out
     assert cli("check", recipe, "--set", "corpus=cs/a.txt").out.count("a.txt") == 1
 
 
@@ -61,7 +63,7 @@ def test_spread_takes_as_much_from_each_file_as_it_has(files, limit, documents):
         names.append(f"{letter}.txt" + ".gz" * is_packed)
         save(names[-1], gzip.compress(text) if is_packed else text)
     with small_sizes():
-        found = read(names, limit=limit, spread=True, documents=documents)
+        found = read(names, limit=limit, documents=documents)
     assert found.stats.bytes <= limit
     taken = Counter(word for text in found.texts for word in text.split() if len(word) == 3)
     assert max(taken.values(), default=1) == 1
@@ -105,7 +107,38 @@ def test_generators_each_get_the_modules_beside_them():
         assert read(generator=f"{language}/make.py:texts").texts == [word, word]
 
 
-def test_spread_refuses_a_pipe_that_it_might_read_twice(languages):
+def test_a_pipe_gets_its_part_and_is_read_once(languages):
     os.mkfifo("pipe")
-    with pytest.raises(RecipeError, match="a source of its own"):
-        read(["pipe", "cs"], limit=9000, spread=True)
+    threading.Thread(target=save, args=("pipe", "pi\n" * 9000), daemon=True).start()
+    found = read(["pipe", "cs"], limit=9000, documents="line")
+    assert Counter(found.texts) == {"cs\n": 1000, "pi\n": 2000}
+
+
+def test_among_thousands_of_files_a_limit_falls_on_evenly_spaced_ones():
+    for number in range(1280):
+        save(f"data/{number:04}.txt", f"{number:04}\n" * 4)
+    found = read("data", limit=64 * 10, documents="line")
+    assert Counter(map(int, found.texts)) == dict.fromkeys(range(0, 1280, 20), 2)
+    assert (found.stats.files_read, found.stats.files_found) == (64, 1280)
+    more = read("data", limit=64 * 25, documents="line")
+    assert Counter(int(text) % 20 for text in more.texts) == {0: 64 * 4, 1: 64}
+    assert read("data", limit="1MB", documents="line").stats.documents == 1280 * 4
+
+
+def test_remote_files_are_begun_side_by_side_and_give_what_local_ones_do():
+    together = threading.Barrier(5, timeout=30)
+    with servers.serving() as site:
+        for number in range(5):
+            content = as_parquet(rows_of([f"{number} {row}" for row in range(100)]))
+            site.files[f"{number}.parquet"] = content
+            save(f"{number}.parquet", content)
+        site.fail(lambda answer: together.wait() * 0, 5, path="parquet")
+        found = read(f"{site.url}/*.parquet", limit=500)
+    assert found == read("*.parquet", limit=500)
+    assert {text[0] for text in found.texts} == set("01234")
+
+
+def test_a_manifest_says_whether_a_limit_was_spread(languages):
+    corpus = [{"path": "cs", "limit": 99}, {"path": "pl", "limit": 99, "spread": False}, "ru"]
+    recorded = tok_train.train({"vocab_size": 257, "corpus": corpus}).manifest["recipe"]["corpus"]
+    assert [source.get("spread") for source in recorded] == [True, False, None]

@@ -113,7 +113,7 @@ def test_a_file_is_one_version_from_its_first_byte_to_its_last(name, is_moved):
     os.utime(name, (0, 0))
     os.utime("new", (0, 0))
     with small_sizes(piece=1000, batch=1000):
-        found = plan(path=name, documents="line")
+        found = plan(path=name, documents="line" if name == "a.txt" else "file")
         Path(name).chmod(0o600)
         assert read_source(found).texts == LINES
         batches = found.batches()
@@ -161,11 +161,11 @@ def test_a_split_must_be_named_and_exist():
 
 def test_warnings_about_keys_and_files_that_may_not_be_meant():
     save("data/a.jsonl", as_jsonl(rows_of(["a\nb"])))
-    save("data/README.md", "About")
+    save("data/notes.md", "About")
     found = read("data", documents="line")
-    assert found.texts == ["About", "a\nb"]
+    assert found.texts == ["a\nb", "About"]
     assert "applies to plain text only" in found.warnings[0]
-    assert "'data/README.md' will be trained on as text" in found.warnings[1]
+    assert "'data/notes.md' will be trained on as text" in found.warnings[1]
 
 
 def test_many_small_files_make_few_chunks():
@@ -187,7 +187,7 @@ def test_many_small_files_make_few_chunks():
 def test_a_large_file_is_shared_by_units(name):
     save(name, COPIES[name])
     with small_sizes(piece=1000, batch=1000):
-        found = plan(path=name, documents="line")
+        found = plan(path=name, documents="line" if name == "a.txt" else "file")
         assert len(found.units) > 3
         assert read_source(found).texts == LINES
 
@@ -212,8 +212,9 @@ assert not {"pyarrow", "datasets", "fsspec", "tok_train.corpus.readers.jsonl"} &
 def test_limit_and_sample_do_not_depend_on_the_container(keys):
     expected = read_bytes("a.txt", COPIES["a.txt"], documents="line", **keys)
     for name, content in COPIES.items():
+        by_line = {"documents": "line"} if ".txt" in name else {}
         with small_sizes(piece=1000, reach=200, batch=700):
-            found = read_bytes(name, content, documents="line", **keys)
+            found = read_bytes(name, content, **by_line, **keys)
         found.stats.fields = []
         assert (found.texts, found.stats) == (expected.texts, expected.stats), name
 
@@ -236,7 +237,7 @@ def test_limit_is_never_passed(limit, texts):
 def test_limit_opens_no_later_file_and_ends_an_endless_generator():
     save("data/1.txt", "abc")
     save("data/2.txt", b"\xff")
-    assert read("data", limit=3).texts == ["abc"]
+    assert read("data", limit=3, spread=False).texts == ["abc"]
     save("make.py", "def lines():\n    while True:\n        yield 'abcd' * 25")
     assert read(generator="make.py:lines", limit=1000).stats.documents == 10
 
@@ -304,7 +305,7 @@ def test_what_would_not_yield_texts_is_refused(texts):
         open_iterable(texts)
 
 
-@pytest.mark.parametrize("keys", [{}, {"sample": 0.5}, {"limit": 198}])
+@pytest.mark.parametrize("keys", [{}, {"sample": 0.5}, {"limit": 198, "spread": False}])
 def test_a_batch_tells_the_file_of_each_document(keys):
     names = [f"data/{number}.txt" for number in range(9)]
     for name in names:

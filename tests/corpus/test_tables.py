@@ -7,7 +7,6 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-import tok_train
 from helpers.corpora import read, read_bytes, save, small_sizes
 from tok_train.corpus.parsing import columns
 from tok_train.runtime.errors import TokTrainError
@@ -36,18 +35,16 @@ def test_without_a_header_commas_in_the_text_do_not_hide_the_delimiter():
     assert read_bytes("a.csv", 'a b\n"c, d"\ne\n', header=False).texts == ["a b", "c, d", "e"]
 
 
-def test_rows_that_quotes_glue_together_get_a_warning_whose_advice_works():
+def test_rows_that_quotes_glue_together_are_refused_with_advice_that_works():
     save("a.tsv", GLUED)
-    recipe = {"vocab_size": 256, "corpus": {"path": "a.tsv"}}
-    (warning,) = tok_train.train(recipe).warnings
-    assert "a.tsv, line 2: 3 lines" in warning and "`quoting: false`" in warning
-    assert tok_train.check(recipe).warnings == [warning]
+    with pytest.raises(TokTrainError, match=r"a\.tsv, line 2: quotes enclose 3 lines.*`quoting: f"):
+        read("a.tsv", on_error="skip")
     plain, quoted = read("a.tsv", quoting=False), read("a.tsv", quoting=True)
     assert (plain.stats.documents, plain.stats.bytes, plain.stats.warnings) == (4, 39, [])
     assert (quoted.stats.documents, quoted.stats.warnings) == (2, [])
 
 
-def test_a_quoted_cell_of_several_lines_gets_no_warning():
+def test_a_quoted_cell_of_several_lines_is_one_text():
     found = read_bytes("a.tsv", 'id\ttext\n1\t"one\ntwo"\n')
     assert (found.texts, found.stats.warnings) == (["one\ntwo"], [])
 

@@ -1,6 +1,7 @@
 """Count files and shards give the merges of a direct run, or are refused."""
 
 import json
+import re
 from pathlib import Path
 
 import pyarrow.parquet as pq
@@ -17,6 +18,9 @@ from helpers.training import (
     train,
     write_recipe,
 )
+from tok_train.counting.saved.count_file import read_metadata
+from tok_train.runtime.errors import TokTrainError
+from tok_train.transport import find_files
 
 
 def test_shards_of_one_file_give_the_merges_of_a_direct_run(cli, large):
@@ -97,7 +101,9 @@ def test_shards_add_up_only_if_one_release_divided_them(cli, pair, formats, stat
     for number, version in enumerate(formats):
         cli("count", "recipe.yaml", "-o", f"{number}.parquet", "--shard", f"{number}/2")
         if version:
-            rewrite_metadata(f"{number}.parquet", format_version=version, division=None)
+            rewrite_metadata(
+                f"{number}.parquet", format_version=version, division=None, checksum=None
+            )
     outcome = cli("recipe.yaml", "--set", "corpus={counts: '*.parquet'}")
     assert outcome.status == status
     assert ("Count all the shards with one release" in outcome.err) == bool(status)
@@ -113,11 +119,40 @@ def test_any_number_of_sources(pair):
     )
 
 
-def test_a_count_file_of_format_3_still_opens():
-    stored = train(None, 500, corpus={"counts": ROOT / "tests/stored/counts-format-3.parquet"})
+@pytest.mark.parametrize("version", [3, 4])
+def test_a_count_file_with_keys_still_opens(version):
+    stored = train(
+        None, 500, corpus={"counts": ROOT / f"tests/stored/counts-format-{version}.parquet"}
+    )
     assert merges_of(stored) == merges_of(train([ENGLISH] * 3 + [VIETNAMESE], 500))
     keys = [one["keys"] for row in stored.manifest["sources"] for one in row["counted_from"]]
     assert keys == [
         {"path": "corpora/english.txt", "name": "en", "weight": 3},
         {"path": "corpora/vietnamese.txt", "name": "vi"},
     ]
+
+
+def test_no_flipped_bit_in_the_metadata_goes_unnoticed(pair):
+    tok_train.count({"vocab_size": 300, "corpus": ["en.txt", "vi.txt"]}, "a.parquet")
+    content, header = Path("a.parquet").read_bytes(), pq.read_metadata("a.parquet").metadata
+    start = content.index(header[b"tok_train"])
+    for at in range(start, start + len(header[b"tok_train"])):
+        flipped = bytes([content[at] ^ 1 << at % 8])
+        Path("b.parquet").write_bytes(content[:at] + flipped + content[at + 1 :])
+        with pytest.raises(TokTrainError, match=r"b\.parquet (is damaged|comes from a later)"):
+            read_metadata(find_files("b.parquet", Path())[0])
+
+
+def test_the_metadata_holds_no_address_and_no_home_folder(pair, tmp_path, monkeypatch):
+    Path("a.txt").write_text("From: <box77@example.com> [secret42] <|end|>")
+    tok_train.count({"vocab_size": 300, "corpus": "a.txt"}, "compiled.parquet")
+    monkeypatch.setenv("HOME", str(tmp_path))
+    tok_train.count({"vocab_size": 300, "corpus": str(tmp_path / "a.txt")}, "a.parquet")
+    header = pq.read_metadata("a.parquet").metadata[b"tok_train"].decode()
+    assert "~/a.txt" in header and not re.search(
+        f"box77|secret42|{re.escape(str(tmp_path))}", header
+    )
+    recipe = {"vocab_size": 270, "corpus": {"counts": "a.parquet"}}
+    tok_train.train(recipe | {"special_tokens": ["<|other|>"]})
+    with pytest.raises(TokTrainError, match=r"the corpus holds '<\|end\|>'"):
+        tok_train.train(recipe | {"special_tokens": ["<|end|>"]})

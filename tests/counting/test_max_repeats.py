@@ -127,8 +127,7 @@ def test_a_document_with_a_count_is_as_if_it_were_there_that_often(cli, document
     assert counts_in("c.parquet") == Counter(" ".join(Counter(texts).elements()).split())
 
 
-def test_a_large_file_that_is_capped_as_one_document_is_warned_of(tmp_path):
-    (tmp_path / "a.txt").write_text("some words\n" * 100_000)
-    source = {"path": tmp_path / "a.txt", "max_repeats": 4}
-    assert "left out 100% of" in train(None, corpus=source).warnings[0]
-    assert not train(None, corpus=source | {"documents": "line"}).warnings
+def test_a_large_text_that_is_capped_as_one_document_is_warned_of():
+    source = {"texts": ["some words\n" * 100_000], "max_repeats": 4}
+    assert "left out 100% of" in train([source]).warnings[0]
+    assert not train([source | {"texts": ["some words\n"] * 100_000}]).warnings

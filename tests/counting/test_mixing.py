@@ -45,9 +45,9 @@ def test_weights_that_could_overflow_are_refused(pair):
         train(None, corpus={"path": "en.txt", "weight": 1e18})
 
 
-def test_a_source_that_the_sample_leaves_empty_is_warned_of(pair, capsys):
-    train(None, corpus=["en.txt", {"path": "vi.txt", "sample": 1e-9}])
-    assert "the sample kept nothing of vi.txt" in capsys.readouterr().err
+def test_a_source_that_the_sample_leaves_empty_is_refused(pair):
+    with pytest.raises(TokTrainError, match=r"vi\.txt holds no text.*`sample`"):
+        train(None, corpus=["en.txt", {"path": "vi.txt", "sample": 1e-9, "documents": "line"}])
 
 
 def test_shares_may_be_rounded_but_not_wrong(pair):

@@ -149,6 +149,6 @@ def test_the_division_is_that_of_its_version(tmp_path, monkeypatch):
         for stripes in divide({0: plan}, 9)
     ]
     assert (DIVISION_VERSION, sizes) == (
-        4,
+        5,
         [33554439, 33574917, 21705, 0, 3307843, 1856047, 5130963, 5196817, 204999],
     )

@@ -4,6 +4,7 @@ A source is divided into units, which can be read independently. A unit yields c
 Calling a chunk does the rest of the reading, on any thread, and returns a batch of documents.
 """
 
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import pairwise
@@ -17,6 +18,7 @@ from tok_train.corpus.context import ReadContext
 from tok_train.corpus.long_documents import Context
 from tok_train.recipe.source import Source
 from tok_train.runtime.arrays import Bytes, Int64s
+from tok_train.runtime.errors import TokTrainError
 from tok_train.runtime.reporting import Reporter
 from tok_train.transport import StoredFile
 
@@ -40,6 +42,8 @@ class ReadStats:
     # If a `limit` left some files unopened: how many were read, and how many there are.
     files_read: int = 0
     files_found: int = 0
+    # How many files were left out, by the reason.
+    left_out: dict[str, int] = field(default_factory=dict)
     # The bytes of the words that `max_repeats` left out.
     repeated_bytes: int = 0
     # The sum of `Batch.progress`. Unlike the rest, it depends on how the text is stored.
@@ -61,6 +65,8 @@ class ReadStats:
         self.replaced += other.replaced
         self.files_read += other.files_read
         self.files_found += other.files_found
+        if other.left_out:
+            self.left_out = dict(sorted((Counter(self.left_out) + Counter(other.left_out)).items()))
         self.repeated_bytes += other.repeated_bytes
         self.progress += other.progress
         self.fields = sorted({*self.fields, *other.fields})
@@ -68,10 +74,21 @@ class ReadStats:
         self.damage = min(filter(None, (self.damage, other.damage)), default=None)
 
     def summary(self) -> dict[str, object]:
-        """For the manifest. The last three keys are there only where they apply."""
+        """For the manifest. The last four keys are there only where they apply."""
         always = {key: vars(self)[key] for key in ("documents", "bytes", "skipped", "replaced")}
-        others = {key: vars(self)[key] for key in ("fields", "files_read", "files_found")}
+        others = {
+            key: vars(self)[key] for key in ("fields", "files_read", "files_found", "left_out")
+        }
         return always | {key: value for key, value in others.items() if value}
+
+    def require_text(self, label: str, names_field: bool) -> None:
+        """For all that was read of one source. Raises if that is nothing, or not of one field."""
+        if not self.bytes:
+            raise TokTrainError(
+                f"{label} holds no text. Check its path, `field` and `sample`, or remove it."
+            )
+        if not names_field:
+            require_one_field(label, dict.fromkeys(self.fields, "some files"))
 
     def warn(self, label: str, reporter: Reporter) -> None:
         """Give the readers' warnings, and one for all the damaged records."""
@@ -82,6 +99,16 @@ class ReadStats:
                 f"{label}: damaged records: {self.skipped:,} skipped, {self.replaced:,} with "
                 "characters replaced." + (f" The first: {self.damage[2]}" if self.damage else "")
             )
+
+
+def require_one_field(label: str, guessed: dict[str, str]) -> None:
+    """`guessed` has each field that was taken for a source's text, and the file where it was."""
+    if len({name.strip().casefold() for name in guessed}) > 1:
+        places = ", but ".join(f"{name!r} in {file}" for name, file in sorted(guessed.items()))
+        raise TokTrainError(
+            f"{label}: the text seems to be the field {places}. Leave out a file that is not text, "
+            "or give each kind of file a source of its own, with its `field`."
+        )
 
 
 @dataclass
@@ -138,7 +165,9 @@ class Batch:
 
     def without_damage(self) -> "Batch":
         """For a part of a batch whose damage another part reports."""
-        return replace(self, noted=replace(self.noted, skipped=0, replaced=0), damage=None)
+        return replace(
+            self, noted=replace(self.noted, skipped=0, replaced=0, left_out={}), damage=None
+        )
 
     def texts(self) -> Iterator[str]:
         view, start = self.text.data, 0
@@ -298,6 +327,8 @@ class TextSource:
     commit: str | None = None
     # A digest of bytes from all over the source. Unlike `identity`, it is equal for a copy.
     content_digest: Callable[[], str] = str
+    # The names that it matches but does not read, by the reason. Readers may leave out more.
+    left_out: dict[str, list[str]] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         self.units = self.divide(self.keys)

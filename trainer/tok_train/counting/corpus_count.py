@@ -6,6 +6,7 @@ from contextlib import contextmanager
 from dataclasses import replace
 from functools import reduce
 
+from tok_train.corpus.batch import ReadStats
 from tok_train.corpus.context import ReadContext
 from tok_train.counting.batch_counter import BatchCounter
 from tok_train.counting.counted import Counted
@@ -94,7 +95,7 @@ def counting(
                 ).run(memory.threads, checkpoint)
         _tell_if_slow(counter, reporter)
         del counter
-        _warn_of_sources(inputs, progress, shard, reporter)
+        _account_for_sources(inputs, progress, shard, reporter)
         if inputs.saved:
             size = sum(one.file.size or 0 for one in inputs.saved.files)
             with reporter.progress("reading counts", size, "B") as advance:
@@ -128,15 +129,16 @@ def _tell_if_slow(counter: BatchCounter, reporter: Reporter) -> None:
         reporter.note(counter.path.message)
 
 
-def _warn_of_sources(inputs: Inputs, progress: Progress, shard: Shard, reporter: Reporter) -> None:
-    """Warn of damaged records, and of sources that gave no text."""
+def _account_for_sources(
+    inputs: Inputs, progress: Progress, shard: Shard, reporter: Reporter
+) -> None:
+    """Warn of damage, add the files that were never opened, and refuse a source without text."""
     for number, source in inputs.text_sources.items():
-        progress.stats[number].warn(source.label, reporter)
-        is_empty = shard.of == 1 and not progress.stats[number].bytes
-        if is_empty and source.keys.sample:
-            reporter.warn(
-                f"the sample kept nothing of {source.label}. It draws whole documents: "
-                "raise it, or set `documents: line` for plain text."
+        stats = progress.stats[number]
+        stats.warn(source.label, reporter)
+        if not shard.number:
+            stats.add(
+                ReadStats(left_out={why: len(names) for why, names in source.left_out.items()})
             )
-        elif is_empty and len(inputs.given) > 1:
-            reporter.warn(f"{source.label} holds no text.")
+        if shard.of == 1 and not inputs.is_sample:
+            stats.require_text(source.label, bool(source.keys.field))

@@ -34,6 +34,8 @@ class Inputs:
     saved: "SavedCounts | None" = None
     # The recipe's `mixing.temperature`.
     temperature: float = 1
+    # Whether `sampled` made it. A sample of a source may be empty.
+    is_sample: bool = False
 
     @property
     def entries(self) -> list[WeightedSource]:
@@ -66,7 +68,7 @@ class Inputs:
                 limit = opened.keys.limit and max(int(opened.keys.limit * fraction), 1)
                 changes = {"sample": (opened.keys.sample or 1) * fraction, "limit": limit}
                 sampled[number] = replace(opened, keys=opened.keys.model_copy(update=changes))
-        return replace(self, text_sources=sampled)
+        return replace(self, text_sources=sampled, is_sample=True)
 
 
 def find_inputs(
@@ -81,7 +83,7 @@ def find_inputs(
         raise KeyProblem(("corpus",), "this key is required. Name a file, a folder or a glob.")
     check_shares(given)
     of_text = [one for one in given if one.keys.counts is None]
-    texts = iter(open_sources(of_text, reporter, loads_datasets))
+    texts = iter(open_sources(of_text, reporter, loads_datasets, is_strict=True))
     saved = None
     if counts := {n: one for n, one in enumerate(given) if one.keys.counts is not None}:
         from tok_train.counting.saved.sources import SavedCounts  # pyarrow is slow to import.

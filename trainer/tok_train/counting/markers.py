@@ -2,10 +2,12 @@
 
 A token that the text never holds cuts no word. So a count file that lists all such strings can
 show that its counts are still exact after a recipe has gained, lost or renamed special tokens.
+They are listed by their hashes, since an e-mail address or a key may stand in such brackets too.
 """
 
 import re
 from dataclasses import dataclass, field
+from hashlib import sha256
 
 import numpy as np
 
@@ -24,8 +26,13 @@ _MARKER = re.compile(rb"<[^<>\s]+>|\[[^\[\]\s]+\]")
 class Markers:
     """`Markers()` are those of an empty text. `Markers({})` stands for text that is not known."""
 
-    # All the markers of each kind, without the kinds that have too many.
+    # The hashes of all the markers of each kind, without the kinds that have too many.
     found: dict[str, list[str]] = field(default_factory=lambda: {kind: [] for kind in _KINDS})
+
+    @classmethod
+    def of(cls, markers: dict[str, list[str]]) -> "Markers":
+        """From the markers themselves, by their kind."""
+        return cls({kind: sorted(map(_hashed, some)) for kind, some in markers.items()})
 
     def joined(self, other: "Markers") -> "Markers":
         """The markers of both texts together."""
@@ -36,19 +43,25 @@ class Markers:
     def holds(self, token: str) -> bool | None:
         """Whether the text holds `token`, or None if that is not known."""
         listed = self.found.get(_kind(token))
-        return token in listed if listed is not None and _is_marker(token.encode()) else None
+        is_known = listed is not None and _is_marker(token.encode())
+        return _hashed(token) in (listed or ()) if is_known else None
 
     def search(self, text: Bytes) -> "Markers":
         """The markers of another text, of the kinds that are still listed here.
 
-        >>> Markers().search(np.frombuffer(b"a<|b|> <c d> x[[0]] <s><s>", np.uint8)).found
-        {'<|': ['<|b|>'], '<': ['<s>'], '[': ['[0]']}
+        >>> found = Markers().search(np.frombuffer(b"a<|b|> <c d> x[[0]] <s><s>", np.uint8))
+        >>> found == Markers.of({"<|": ["<|b|>"], "<": ["<s>"], "[": ["[0]"]})
+        True
         """
         found: dict[str, list[str]] = {kind: [] for kind in self.found}
         for kind, listed in found.items():
             candidates = filter(_is_marker, _bracketed(text, kind.encode()))
             listed += (word for word in map(bytes.decode, candidates) if _kind(word) == kind)
-        return Markers(found)
+        return Markers.of(found)
+
+
+def _hashed(marker: str) -> str:
+    return sha256(marker.encode()).hexdigest()[:12]
 
 
 def _is_marker(word: bytes) -> bool:

@@ -22,7 +22,7 @@ _TEXT_KEYS = {*MIXING_KEYS, "field", "max_repeats", "limit", "sample", "seed", "
 _TABLE_KEYS = {"delimiter", "header", "quoting"}
 # The key that says where a source is, and the others that may stand beside it.
 SOURCE_KINDS = {
-    "path": _TEXT_KEYS | {"documents", "format", "encoding", "newlines", "spread"} | _TABLE_KEYS,
+    "path": _TEXT_KEYS | {"documents", "format", "encoding", "newlines"} | _TABLE_KEYS,
     "dataset": _TEXT_KEYS | {"config", "split", "revision"},
     "generator": _TEXT_KEYS,
     "counts": MIXING_KEYS | {"allow_changed_tokens"},
@@ -108,8 +108,8 @@ class Source(Section):
     """Counts a word at most this many times in one document."""
     limit: Size | None = None
     """Reads at most this much text, such as 2GB."""
-    spread: bool = False
-    """Divides the `limit` evenly among the files. Otherwise the first files use it up."""
+    spread: bool = True
+    """Divides the `limit` evenly among the files. With `false`, the first files use it up."""
     sample: Fraction | None = None
     """Keeps each document with this probability."""
     seed: Annotated[int, Field(ge=0, lt=2**63)] = 0
@@ -133,8 +133,15 @@ class Source(Section):
         return redacted(place) if isinstance(place, str) else ", ".join(redacted(place))
 
     def as_given(self) -> dict[str, Any]:
-        """The keys that differ from their defaults, without the secrets of URLs."""
-        return redacted(self.model_dump(exclude_defaults=True))
+        """The keys that differ from their defaults, without the secrets of URLs.
+
+        `spread` is there whenever it matters, since a recorded source without it was read in order.
+        """
+        matters = self.limit is not None and self.kind == "path"
+        return redacted(self._changed_keys() | ({"spread": self.spread} if matters else {}))
+
+    def _changed_keys(self) -> dict[str, Any]:
+        return self.model_dump(exclude_defaults=True, exclude={"spread"})
 
     def chosen_split(self, splits: list[str]) -> str:
         """The split of a dataset that the source names, or else the only one, or else `train`."""
@@ -150,17 +157,17 @@ class Source(Section):
 
         A shortcut in reading lists the keys that it honours, so a new key turns the shortcut off.
         """
-        return self.model_dump(exclude_defaults=True).keys() <= {*keys, self.kind, *MIXING_KEYS}
+        return self._changed_keys().keys() <= {*keys, self.kind, *MIXING_KEYS}
 
     @model_validator(mode="after")
     def _keys_agree(self) -> Self:
-        keys = self.model_dump(exclude_defaults=True)
+        keys = self._changed_keys()
         places = keys.keys() & SOURCE_KINDS
         if len(places) > 1 or not (places or keys.keys() <= _TEXT_KEYS):
             raise ValueError(NO_PLACE)
         if self.weight is not None and self.share is not None:
             raise ValueError("a source has either a weight or a share; remove one")
-        if self.spread and self.limit is None:
+        if self.spread and "spread" in self.model_fields_set and self.limit is None:
             raise ValueError("`spread` divides a `limit` among the files; set one, or remove it")
         if isinstance(self.path, list) and "-" in self.path:
             raise ValueError("stdin cannot be in a list of paths; give it a source of its own")

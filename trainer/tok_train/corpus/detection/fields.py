@@ -18,7 +18,12 @@ Field = tuple[str, ...]
 # How many records are looked at to choose the fields.
 SAMPLED_RECORDS = 100
 _MOST_LISTED = 30
-_ID_NAME = re.compile(r"(?i:(.*[_ -])?(id|uu?id|guid|key|hash|index))|.*[a-z]I[dD]")
+# The names of ids, and of other facts about a text.
+_ID_NAME = re.compile(
+    r"(?i:(.*[_ -])?(id|uu?id|guid|key|hash|index|ur[il]|link|href|path|file_?name|e-?mail|author"
+    r"|user(_?name)?|date|timestamp|lang(uage)?|label|category|license|domain))|.*[a-z]I[dD]"
+)
+_URL = re.compile(r"\w+://\S*")
 # One short word in ASCII, such as a tag or a date. It is not counted as text.
 _LABEL = re.compile(r"[!-~]{0,200}")
 # The keys under which a chat message without `content` holds something else.
@@ -151,15 +156,15 @@ def _find(
 def _is_sure(column: Field, records: list[Mapping[Any, Any]]) -> bool:
     """Whether the only column of plain strings must be the text.
 
-    A column named like an id is not: the text may come in later records, or be missing. If another
-    column is empty so far or holds nested labels, this one must hold running text, and the most.
+    A column of ids or addresses is not: the text may come in later records, or be missing. If
+    another column is empty so far or holds nested labels, this one must hold the most running text.
     """
-    if _ID_NAME.fullmatch(column[0]):
-        return False
     leaves = (leaf for record in records for leaf in _leaves(record, ()))
     strings = [(field, value) for field, value in leaves if isinstance(value, str | bytes)]
     own = [value for field, value in strings if field == column]
     others = [value for field, value in strings if field != column]
+    if _ID_NAME.fullmatch(column[0]) or all(_URL.match(str(value)) for value in own):
+        return False
     if not others and not _empty_fields(records):
         return True
     is_most = sum(map(len, own)) > sum(map(len, others))
@@ -192,5 +197,5 @@ def _advice(texts: list[Field], records: list[Mapping[Any, Any]]) -> str:
         choices.append(f"together with `on_error: skip` to {' or '.join(sometimes)}")
     advice = f"Set `field:` {', or '.join(choices)}."
     if all(_ID_NAME.fullmatch(field[-1]) for field in texts):
-        return f"Its first records hold only ids, so it may be the wrong file. If not: {advice}"
+        return f"Its first records hold only ids or labels. If it is the right file: {advice}"
     return advice

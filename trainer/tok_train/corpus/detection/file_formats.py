@@ -6,19 +6,17 @@ The content is read only where those say nothing, to tell JSON from JSON Lines, 
 import codecs
 import json
 import re
-from collections.abc import Iterable
 from functools import lru_cache
-from itertools import islice
 from typing import NamedTuple
 
 from tok_train.corpus.damage import Damage
 from tok_train.corpus.detection.table_layout import DELIMITERS, find_layout
 from tok_train.recipe.source import Source
 from tok_train.runtime.errors import TokTrainError
-from tok_train.runtime.text import some_of
 
 HEAD_BYTES = 1 << 13
 COMPRESSIONS = ("gzip", "zstd", "bzip2", "xz")
+RECORD_FORMATS = {"jsonl", "json", "csv", "tsv", "parquet", "arrow", "fasta", "word-counts"}
 
 # A table's header is looked for only this far.
 _TABLE_HEAD_BYTES = 1024
@@ -33,13 +31,16 @@ _MAGIC = re.compile(
     rb"|(?P<tar>.{257}ustar(?:\x0000|  \0))",
     re.DOTALL,
 )
+_FOREIGN_PACKED = {
+    b"\x04\x22\x4d\x18": "LZ4 data",
+    b"7z\xbc\xaf": "a 7z archive",
+    b"Rar!\x1a": "a RAR archive",
+}
 _FOREIGN = {
     b"%PDF-": "a PDF",
     b"\x89PNG": "an image",
     b"\xff\xd8\xff": "an image",
-    b"\x04\x22\x4d\x18": "LZ4 data",
-    b"7z\xbc\xaf": "a 7z archive",
-    b"Rar!\x1a": "a RAR archive",
+    **_FOREIGN_PACKED,
     b"SQLite format 3\0": "a SQLite database",
     b"PK\x03\x04": "a document or a package in a zip container",
 }
@@ -59,7 +60,14 @@ _CONTROLS_AS_ZERO = bytes.maketrans(bytes([*range(8), *range(14, 27), *range(28,
 
 _PACKED = {"gz", "gzip", "zst", "zstd", "bz2", "xz"}
 _ARCHIVES = {"tar", "tgz", "tbz2", "txz", "zip"}
+# Text comes in these too, but we cannot read them. Leaving them out would lose a part of a corpus.
+_UNREADABLE = re.compile(r"lz[4o]?|lzma|br|sz|snappy|z|7z|rar|deflate|orc|avro|tfrecords?|mds")
 _FASTA = {"fa", "fna", "faa", "fasta"}
+_DOCUMENTATION = re.compile(
+    r"(readme|licen[cs]e|copying|notice|citation|changelog)([-_.][\w-]+)??(\.(md|txt|rst|cff))?"
+    r"|(sha\d+|md5)sums(\.txt)?|dataset_infos?\.json",
+    re.IGNORECASE,
+)
 _NAMED_FORMATS = {
     **dict.fromkeys(("txt", "text"), "text"),
     **dict.fromkeys(("jsonl", "ndjson", "jsonlines"), "jsonl"),
@@ -68,15 +76,10 @@ _NAMED_FORMATS = {
     **{format_name: format_name for format_name in ("json", "csv", "tsv")},
 }
 
-_STRING = rb'"(?:[^"\\\n]|\\.)*+"'
+# An object with a key, or an array of objects or strings.
+_RECORDS_START = re.compile(r'\s*+(?:\[\s*+[{"]|\{\s*+")')
 _JSON_START = re.compile(rb"\s*+(?:[^\r\n]*+\s++)??[\[{]")
-_OBJECT = re.compile(rb"\s*+(?:\[\s*+)?\{\s*+%b\s*+:" % _STRING)
-_STRINGS = re.compile(
-    rb'\s*+\[\s*+(?:%b\s*+,\s*+)*+(?:%b\s*+\]\s*+|"(?:[^"\\\n]|\\.)*+[\\"]?\s*+)?'
-    % (_STRING, _STRING)
-)
 _TEXT_CELL = re.compile(rb'text[ "]*[,;|\t\r\n]')
-_LINE = re.compile(rb"\S[^\r\n]*")
 _ONE_LINE_OBJECT = re.compile(rb"(?:^|\n)\{[^\r\n]*\}[ \t\r]*(?:\n|$)")
 
 
@@ -116,12 +119,13 @@ def identify(head: bytes, name: str, source: Source, is_swept: bool) -> FileKind
     if encoding != "utf-8":
         text = text.decode(encoding, "replace").encode(errors="replace")
     if binary := _binary_kind(head, text):
-        if is_swept and not is_named_as_data(name):
+        if is_swept and not _may_hold_text(name, binary):
             raise NotText(binary)
         # With `format: text`, a text that is merely rich in control characters is accepted.
         is_text = binary == "binary data" and text.isascii() and text.count(0) < len(text) / 16
         if not (is_text and source.format == "text"):
-            raise Damage(f"this seems to be {binary}", "Save it as UTF-8, or name its `encoding`")
+            fix = "Unpack or convert it to UTF-8, or name its `encoding`"
+            raise Damage(f"this seems to be {binary}", fix)
     if head.startswith(LFS_POINTER):
         raise Damage("this is a Git LFS pointer, not the data", "Run `git lfs pull`")
     format_name = source.format or named_format(name)
@@ -129,8 +133,10 @@ def identify(head: bytes, name: str, source: Source, is_swept: bool) -> FileKind
         raise Damage(f"it does not start as {format_name.title()} files do")
     if format_name in ("json", "jsonl"):
         format_name = _json_format(text, format_name)
+    elif not format_name and extension(name) in _FASTA and text.lstrip().startswith((b">", b";")):
+        format_name = "fasta"  # The name alone does not tell: `.fa` is also Persian.
     elif not format_name or (format_name == "text" and not source.format):
-        format_name = _format_by_content(text, name, source)
+        format_name = _format_by_content(text, len(head) == HEAD_BYTES, name, source)
     return FileKind(format_name, encoding, len(mark))
 
 
@@ -151,20 +157,17 @@ def named_format(name: str) -> str | None:
     return _NAMED_FORMATS.get(extension(name))
 
 
-def fasta_warning(names: Iterable[str], source: Source) -> str | None:
-    found = [name for name in names if extension(name) in _FASTA] if not source.format else []
-    if not found:
-        return None
-    return (
-        f"{some_of(found)} will be read as plain text, so FASTA headers and line wraps will be "
-        "learned. Set `format: fasta` on the source, or `format: text` if that is meant."
-    )
+def is_documentation(name: str) -> bool:
+    """Whether this is a README or the like, which describes the records beside it."""
+    match = _DOCUMENTATION.fullmatch(name.rpartition("/")[2])
+    return bool(match) and (named_format(name) in (None, "text") or "dataset_info" in name)
 
 
-def is_named_as_data(name: str) -> bool:
-    """Whether the name promises a format that we read. If such a file is binary, it is damaged."""
+def _may_hold_text(name: str, binary: str) -> bool:
+    """Whether a binary file is damaged or packed text, going by its name and what it seems."""
     found = extension(name)
-    return found in _NAMED_FORMATS or found in _ARCHIVES or (not found and is_named_packed(name))
+    is_named = found in _NAMED_FORMATS or found in _ARCHIVES or bool(_UNREADABLE.fullmatch(found))
+    return is_named or (not found and is_named_packed(name)) or binary in _FOREIGN_PACKED.values()
 
 
 def is_named_packed(name: str) -> bool:
@@ -201,11 +204,11 @@ def _binary_kind(head: bytes, text: bytes) -> str | None:
     return "binary data" if controls >= max(2 if is_garbled else 8, len(text) // 32) else None
 
 
-def _format_by_content(head: bytes, name: str, source: Source) -> str:
-    """For a file that no key and no extension marks as records."""
+def _format_by_content(head: bytes, is_cut: bool, name: str, source: Source) -> str:
+    """For a file that no key and no extension marks as records. `is_cut`: it goes on."""
     # A file named like notes.txt may be meant as prose even if it looks like records.
     may_be_records = bool(source.field or source.delimiter) or not extension(name)
-    if _looks_like_json(head):
+    if _JSON_START.match(head) and _is_json(head.decode(errors="replace"), is_cut):
         if may_be_records:
             return _json_format(head, "json")
         raise _ambiguous(name, "JSON", _json_format(head, "json"))
@@ -226,26 +229,25 @@ def _ambiguous(name: str, looks: str, fitting: str) -> TokTrainError:
     )
 
 
-def _looks_like_json(head: bytes) -> bool:
-    if not _JSON_START.match(head):
+def _is_json(text: str, is_cut: bool) -> bool:
+    """Whether the text starts with records, or has them after a comment or a broken first line."""
+    lines = [line for line in re.split(r"[\r\n]+", text) if line.strip()][1:4]
+    are_records = all(_parses(line, is_cut and text.endswith(line)) for line in lines)
+    return _parses(text, is_cut) or (are_records and len(lines) + is_cut > 1)
+
+
+def _parses(text: str, is_cut: bool) -> bool:
+    """Whether the text starts with valid records, and no prose follows the first value."""
+    if not _RECORDS_START.match(text := text.lstrip()):
         return False
-    if _STRINGS.fullmatch(head):
-        return b'"' in head
-    if _OBJECT.match(head) and not _is_followed_by_prose(head):
-        return True
-    # The first line may be a comment, or broken.
-    lines = [match[0] for match in islice(_LINE.finditer(head), 1, 4)]
-    return bool(lines) and all(_OBJECT.match(line) for line in lines)
-
-
-def _is_followed_by_prose(head: bytes) -> bool:
-    """A page may start with an example, or with front matter."""
-    text = head.decode(errors="replace").lstrip()
     try:
-        _, end = json.JSONDecoder().raw_decode(text)
-    except (ValueError, RecursionError):
+        _, end = json.JSONDecoder(parse_int=float).raw_decode(text)
+    except json.JSONDecodeError as error:
+        return is_cut and (error.msg.startswith("Unterminated") or error.pos > len(text) - 12)
+    except RecursionError:
         return False
-    return text[end:].lstrip()[:1] not in "{[,"
+    rest = text[end:].strip().removeprefix(",")
+    return len(rest) < 1 + 9 * is_cut or bool(_RECORDS_START.match(rest))
 
 
 def _json_format(head: bytes, named: str) -> str:

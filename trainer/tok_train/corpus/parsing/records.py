@@ -30,7 +30,6 @@ class Collector:
     def __init__(self, source: Source, place: Callable[[int], str], fields: list[Field]) -> None:
         self.fields = fields
         self.size = 0
-        self.warnings: list[str] = []
         self._has_read_fields = False
         self._log = DamageLog(source.on_error)
         self._has_named_fields = bool(source.field)
@@ -62,7 +61,6 @@ class Collector:
         texts, self._texts, self.size = self._texts, [], 0
         found = self._log.move_to(Batch.of(texts).cut())
         found.noted.fields = names(self.fields) if self._has_read_fields else []
-        found.noted.warnings = list(self.warnings)
         return found
 
     def _add_value(self, value: Any, number: int, field: Field) -> None:

@@ -18,6 +18,7 @@ from tok_train.corpus.parsing.content import Content
 from tok_train.corpus.parsing.records import Broken, Collector
 from tok_train.corpus.parsing.windows import Place, Window
 from tok_train.runtime.arrays import Bytes
+from tok_train.runtime.errors import TokTrainError
 
 _STRAY_QUOTE = Broken(
     "a quoted field is not closed, or has a lone quote inside "
@@ -112,11 +113,10 @@ class _Table:
                 collector.add_record(row, index)
             elif row:
                 collector.add_record({name: row[n] for name, n in self._columns.items()}, index)
-            if used > 1 and not collector.warnings and self._are_rows(lines[index : index + used]):
-                collector.warnings.append(
-                    f"{place_of(index)}: {used} lines were read as one row, since quotes enclose "
-                    "them, but each could be a row of its own. Set `quoting: false` on the source "
-                    "if so, and `quoting: true` if not."
+            if used > 1 and self._are_rows(lines[index : index + used]):
+                raise TokTrainError(
+                    f"{place_of(index)}: quotes enclose {used:,} lines, but each could be a row of "
+                    "its own. Set `quoting: false` on the source if so, and `quoting: true` if not."
                 )
             index += used
         return collector.finish()

@@ -3,6 +3,7 @@
 import io
 import re
 from collections.abc import Iterator
+from decimal import Decimal
 from functools import partial
 
 import numpy as np
@@ -14,36 +15,57 @@ from tok_train.corpus.parsing.content import Content
 from tok_train.corpus.parsing.walking import walk_records
 from tok_train.corpus.parsing.windows import Place
 from tok_train.runtime.arrays import Bytes
+from tok_train.runtime.errors import TokTrainError
 from tok_train.runtime.text import quoted
 
-# With no more digits, a count fits in 64 bits.
-_COUNT = re.compile(rb" *[0-9]{1,18}\s*")
+# Spreadsheets also write "50", 50.0 and 5.0E+01. 1.000 is left out: it may be a thousand.
+_COUNT = re.compile(rb' *("?)([0-9]{1,18}(?:\.00?)?|[0-9](?:\.[0-9]{1,17})?[eE]\+?[01]?[0-9])\1')
+_QUOTED = re.compile(rb'".*"')
 
 
 def read(content: Content) -> Iterator[Chunk]:
     blocks = content.stream.blocks_keeping_crlf()
     content = content.through(Stream(re.sub(rb"\r\n?", b"\n", block) for block in blocks))
     delimiter = (content.source.delimiter or "\t").encode()
-    if _lacks_spaces(content.head(), delimiter):
+    lines = [line for line in content.head().split(b"\n")[:-1] if line.strip()]
+    texts = [_cells(line, delimiter)[0] for line in lines]
+    is_quoted = len(texts) > 1 and all(map(_QUOTED.fullmatch, texts))
+    # With a space as the delimiter, only a rank can be told from a text of several words.
+    more = rb" *[0-9]+ " if delimiter == b" " else rb".+" + re.escape(delimiter)
+    if len(texts) > 1 and all(re.match(more, text) for text in texts):
+        raise TokTrainError(
+            f"{content.name}: its lines, such as {quoted(lines[0].decode(errors='replace'))}, have "
+            "more than two columns. Keep only the word and its count."
+        )
+    if any(texts) and not any(b" " in text or "▁".encode() in text for text in texts):
         yield warning_chunk(
             f"{content.name}: no word in the list starts with a space, as most words of running "
             "text do. The tokenizer will learn no token with a space, and spend a token on each. "
             "If the words come from running text, put a space before each."
         )
-    parse = partial(_parse, content.source.on_error, content.kind.encoding, delimiter)
+    parse = partial(_parse, content.source.on_error, content.kind.encoding, delimiter, is_quoted)
     with content.window() as window:
         yield from walk_records(
             window, content.span, parse, content.source.on_error, content.context.memory
         )
 
 
-def _lacks_spaces(head: bytes, delimiter: bytes) -> bool:
-    """Whether the first texts are all bare words, without a space or Metaspace's sign for one."""
-    texts = [line.rstrip().rpartition(delimiter)[0] for line in head.splitlines()]
-    return any(texts) and not any(b" " in text or "▁".encode() in text for text in texts)
+def _cells(line: bytes, delimiter: bytes) -> tuple[bytes, bytes, bytes]:
+    """The text, the delimiter if there is one, and the count. Empty cells may follow."""
+    return line.rstrip(delimiter + b" \t\n").rpartition(delimiter)
 
 
-def _parse(on_error: str, encoding: str, delimiter: bytes, data: Bytes, place: Place) -> Batch:
+def _count(cell: bytes) -> int | None:
+    """A whole number that fits in 64 bits, or None."""
+    if not (match := _COUNT.fullmatch(cell)):
+        return None
+    number = int(cell) if cell.isdigit() else Decimal(match[2].decode())
+    return int(number) if number % 1 == 0 and number < 10**18 else None
+
+
+def _parse(
+    on_error: str, encoding: str, delimiter: bytes, is_quoted: bool, data: Bytes, place: Place
+) -> Batch:
     log, end = DamageLog(on_error), 0
     texts: list[bytes] = []
     counts: list[int] = []
@@ -53,18 +75,20 @@ def _parse(on_error: str, encoding: str, delimiter: bytes, data: Bytes, place: P
 
     for line in io.BytesIO(data.data):
         end += len(line)
-        text, cut, count = (line.rstrip() if delimiter == b" " else line).rpartition(delimiter)
-        if not cut or not _COUNT.fullmatch(count):
-            if line.strip():
+        text, cut, count = _cells(line, delimiter)
+        if not cut or (times := _count(count)) is None:
+            if text or count:
                 log.bad_record(where(), _bad_count(count) if cut else _no_count(delimiter))
             continue
+        if is_quoted and _QUOTED.fullmatch(text):
+            text = text[1:-1].replace(b'""', b'"')
         try:
             text.decode()
         except UnicodeDecodeError as error:
             if (repaired := log.bad_bytes(where(), error, encoding)) is None:
                 continue
             text = repaired
-        if times := int(count):
+        if times:
             texts.append(text)
             counts.append(times)
     found = Batch.of(texts)

@@ -5,13 +5,13 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any
 
-from tok_train.corpus.batch import Batch, Chunk, warning_chunk
+from tok_train.corpus.batch import Batch, Chunk, ReadStats
 from tok_train.corpus.containers import archives
 from tok_train.corpus.containers.streams import BLOCK_BYTES, Stream, decompressed, transcoded
 from tok_train.corpus.context import ReadContext
 from tok_train.corpus.damage import Damage, loss
 from tok_train.corpus.detection import file_formats
-from tok_train.corpus.detection.file_formats import NotText, identify
+from tok_train.corpus.detection.file_formats import RECORD_FORMATS, NotText, identify
 from tok_train.corpus.parsing.content import Content
 from tok_train.corpus.parsing.walking import WHOLE_FILE, Span
 from tok_train.corpus.readers import read
@@ -77,7 +77,7 @@ def _read(content: Content, is_swept: bool, depth: int) -> Iterator[Chunk]:
                 content = content.through(transcoded(stream, kind.encoding))
             yield from read(replace(content, kind=kind))
     except NotText as found:
-        yield loss("skip", name, f"left out, since it seems to be {found}")
+        yield _left_out("binary", f"{name} is left out, since it seems to be {found}.")
     except Damage as damage:
         yield loss(content.source.on_error, name, str(damage), damage.fix)
 
@@ -85,15 +85,33 @@ def _read(content: Content, is_swept: bool, depth: int) -> Iterator[Chunk]:
 def _read_members(
     archive: Content, members: Iterator[archives.Member], depth: int
 ) -> Iterator[Chunk]:
+    """A README waits for the first other text, which tells if it stands beside records."""
+    waiting: list[Chunk] = []
+    has_records, documentation = False, 0
     for member, stream in members:
         name = f"{archive.name}/{member}"
         if stream is None:
-            yield loss("skip", name, "a link inside an archive is left out")
+            yield _left_out("link", f"{name} is left out, since it is a link inside an archive.")
             continue
-        if warning := file_formats.fasta_warning([name], archive.source):
-            yield warning_chunk(warning)
-        for chunk in _read(Content(name, stream, archive.source, archive.context), True, depth + 1):
-            yield chunk if chunk.name else chunk._replace(name=name)
+        found = _read(Content(name, stream, archive.source, archive.context), True, depth + 1)
+        chunks = (chunk if chunk.name else chunk._replace(name=name) for chunk in found)
+        if file_formats.is_documentation(name):
+            waiting += [] if has_records else chunks
+            documentation += 1
+            continue
+        has_records |= (archive.source.format or file_formats.named_format(name)) in RECORD_FORMATS
+        for chunk in chunks:
+            if chunk.size and not has_records:
+                yield from waiting
+                waiting, documentation = [], 0
+            yield chunk
+    if has_records:
+        waiting = [_left_out("documentation") for _ in range(documentation)]
+    yield from waiting
+
+
+def _left_out(reason: str, *warnings: str) -> Chunk:
+    return Batch(noted=ReadStats(left_out={reason: 1}, warnings=list(warnings))).as_chunk()
 
 
 def is_divisible(stored: StoredFile, source: Source) -> bool:

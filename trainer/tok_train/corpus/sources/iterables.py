@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from copy import deepcopy
 from dataclasses import dataclass
-from itertools import chain, islice
+from itertools import chain, count, islice
 from pathlib import Path, PurePath
 from types import ModuleType
 from typing import Any
@@ -26,6 +26,7 @@ from tok_train.transport import names_files
 
 # To plain Python, from pyarrow's arrays, tables and scalars, and from polars' tables.
 _CONVERTERS = ("to_pylist", "as_py", "to_dicts")
+_MOST_COLUMNS = 15
 
 
 def check_iterable(texts: object, name: str) -> None:
@@ -76,7 +77,7 @@ class IterableReader:
     def _item_batches(self) -> Iterator[Batch]:
         source, name = self.source, self.name
         collector = Collector(source, lambda number: f"{name}, item {number}", fields=[])
-        items = _flattened(self.texts, collector.warnings, name)
+        items = _flattened(self.texts)
         texts: list[bytes] = []
         room = batch.BATCH_BYTES
         while (numbered := next(items, None)) is not None:
@@ -130,15 +131,15 @@ def _has_schema(texts: Any) -> bool:
     return bool(datasets and isinstance(texts, datasets.IterableDataset) and texts.features)
 
 
-def _flattened(items: Any, warnings: list[str], name: str) -> Iterator[tuple[int, Any]]:
-    """The texts and rows, with the number of the item that held each. Adds to `warnings`."""
+def _flattened(items: Any) -> Iterator[tuple[int, Any]]:
+    """The texts and rows, with the number of the item that held each."""
     for number, item in enumerate(items, 1):
-        if number == 1 and isinstance(item, tuple) and sum(type(one) is str for one in item) > 1:
-            warnings.append(
-                f"{name} yields tuples, and each string in one is read as a document. If they are "
-                "rows, with an id or a label, give only the text. If they are batches, give lists."
-            )
-        if type(item) is not str and is_batch(item := _as_python(item)):
+        if number == 1:  # Short tuples are rows, as from a database, and long ones are batches.
+            is_short = isinstance(item, tuple) and 1 < len(item) <= _MOST_COLUMNS
+            are_rows = is_short and any(isinstance(cell, str | bytes) for cell in item)
+        if are_rows and isinstance(item, tuple):
+            yield number, dict(zip(getattr(item, "_fields", map(str, count())), item, strict=False))
+        elif type(item) is not str and is_batch(item := _as_python(item)):
             for inner in item:
                 yield number, inner
         else:

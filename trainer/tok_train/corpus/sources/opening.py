@@ -11,18 +11,16 @@ from typing import Any
 
 from tok_train.corpus import long_documents
 from tok_train.corpus.batch import TextSource, Unit
-from tok_train.corpus.damage import Damage
-from tok_train.corpus.detection import file_formats
 from tok_train.corpus.parsing.walking import WHOLE_FILE, Span
 from tok_train.corpus.sources.arguments import GivenSource
+from tok_train.corpus.sources.choosing import chosen_files
 from tok_train.corpus.sources.files import FileReader, is_divisible
 from tok_train.corpus.sources.iterables import GeneratorReader, IterableReader, check_iterable
-from tok_train.corpus.sources.selection import ReadingUnit
+from tok_train.corpus.sources.selection import ReadingUnit, reading_units
 from tok_train.corpus.sources.small_files import HONOURED_KEYS, SmallFiles
 from tok_train.recipe.source import NO_PLACE, Source
-from tok_train.runtime.errors import RecipeError, TokTrainError, reason
+from tok_train.runtime.errors import RecipeError
 from tok_train.runtime.reporting import Reporter
-from tok_train.runtime.text import some_of
 from tok_train.transport import StoredFile, find_files, local_path
 from tok_train.transport.listing import SavedDataset, saved_dataset
 
@@ -45,7 +43,10 @@ _HUB_ID = re.compile(r"\w[\w.-]*(/\w[\w.-]*)?")
 
 
 def open_sources(
-    given: Sequence[GivenSource], reporter: Reporter, loads_datasets: bool = True
+    given: Sequence[GivenSource],
+    reporter: Reporter,
+    loads_datasets: bool = True,
+    is_strict: bool = False,
 ) -> list[TextSource]:
     """Find the files of sources of text. An error names the recipe's file and line, if any."""
     text_sources: list[TextSource] = []
@@ -56,7 +57,7 @@ def open_sources(
             if one.texts is None:
                 commit = one.origin.commit(one.number) if one.origin else None
                 text_sources.append(
-                    open_source(one.keys, one.folder, reporter, loads_datasets, commit)
+                    open_source(one.keys, one.folder, reporter, loads_datasets, commit, is_strict)
                 )
             else:
                 text_sources.append(open_iterable(one.texts, one.keys, one.label))
@@ -83,6 +84,7 @@ def open_source(
     reporter: Reporter,
     loads_datasets: bool = True,
     commit: str | None = None,
+    is_strict: bool = False,
 ) -> TextSource:
     """Find a source's files and divide them into units. It runs no generator and loads no kernel.
 
@@ -92,6 +94,8 @@ def open_source(
         reporter: Gets warnings about files that may not be meant.
         loads_datasets: If false, the Hub is not contacted, and a dataset has no units.
         commit: Read the Hub's files at this commit, whichever revision the source names.
+        is_strict: Refuse a key that does nothing for these files. Measuring commands do not, since
+            their options apply to all sources.
     """
     if source.kind == "texts":
         raise RecipeError(f"{NO_PLACE}, unless Python gives its texts with `corpus=`.")
@@ -100,26 +104,24 @@ def open_source(
     if source.dataset:
         return _open_dataset(source, folder, loads_datasets, commit)
     _check_options(source)
-    files = _without_binaries(_files_of(source.paths, folder, commit), source, reporter)
-    if source.spread and len(files) > 1 and any(file.is_pipe for file in files):
-        raise RecipeError(
-            f"{source.label}: `spread` may read a file twice, which a pipe does not allow. "
-            "Give each pipe a source of its own, with its own `limit`."
-        )
-    _warn_of_mixed_formats(files, source, reporter)
-    if warning := file_formats.fasta_warning((file.name for file in files), source):
-        reporter.warn(warning)
-    return _source_of_files(source, files)
+    hidden: list[str] = []
+    found = _files_of(source.paths, folder, commit, hidden)
+    files, left_out = chosen_files(found, source, reporter, is_strict)
+    opened = _source_of_files(source, files)
+    opened.left_out = left_out | ({"hidden": sorted(set(hidden))} if hidden else {})
+    return opened
 
 
-def _files_of(paths: Sequence[str], folder: Path, commit: str | None) -> list[StoredFile]:
+def _files_of(
+    paths: Sequence[str], folder: Path, commit: str | None, hidden: list[str]
+) -> list[StoredFile]:
     """In the order of `paths`. A file that two of them name, however they spell it, comes once."""
     if len(paths) == 1:
-        return find_files(paths[0], folder, commit)
+        return find_files(paths[0], folder, commit, hidden)
     files: list[StoredFile] = []
     seen: set[object] = set()
     for path in paths:
-        found = find_files(path, folder, commit)
+        found = find_files(path, folder, commit, hidden)
         keys = [file.address if file.url else os.path.realpath(file.location) for file in found]
         files += (file for file, key in zip(found, keys, strict=True) if key not in seen)
         seen.update(keys)
@@ -175,7 +177,7 @@ def _open_dataset(source: Source, folder: Path, loads: bool, commit: str | None)
     def divide(keys: Source) -> list[Unit]:
         readers = [DatasetReader(keys, dataset.rows, n) for n in range(dataset.rows.num_shards)]
         is_in_order = keys.limit is not None or keys.sample is not None
-        return [ReadingUnit(keys, some) for some in ([readers] if is_in_order else zip(readers))]
+        return reading_units(keys, [readers] if is_in_order else zip(readers))
 
     files = find_files(label, folder) if is_local else []
     return TextSource(
@@ -212,55 +214,6 @@ def _check_options(source: Source) -> None:
         raise RecipeError(f"{source.label}: a quote or a line end cannot be the `delimiter`.")
 
 
-def _without_binaries(
-    files: Sequence[StoredFile], source: Source, reporter: Reporter
-) -> list[StoredFile]:
-    binary = dict.fromkeys(file.name for file in files if _is_stray_binary(file, source))
-    if len(binary) == len(files):
-        raise RecipeError(f"{source.label} holds only binary files: {some_of(binary)}.")
-    if binary:
-        reporter.warn(f"{source.label}: binary files are left out: {some_of(binary)}.")
-    return [file for file in files if file.name not in binary]
-
-
-def _is_stray_binary(file: StoredFile, source: Source) -> bool:
-    """Remote files are not opened here: their readers report the binary ones."""
-    if not file.is_swept or file.url or file_formats.is_named_as_data(file.name):
-        return False
-    try:
-        with file.open() as opened:
-            file_formats.identify(opened.read(file_formats.HEAD_BYTES), file.name, source, True)
-    except OSError as error:
-        raise RecipeError(f"{file.name}: cannot be read: {reason(error)}.") from None
-    except (file_formats.NotText, Damage, TokTrainError) as found:
-        return isinstance(found, file_formats.NotText)  # Reading reports the others.
-    return False
-
-
-def _warn_of_mixed_formats(files: Sequence[StoredFile], source: Source, reporter: Reporter) -> None:
-    named = {file.name: source.format or file_formats.named_format(file.name) for file in files}
-    if {*named.values()} <= {None, "text"}:
-        return
-    if source.documents != "file":
-        reporter.warn(
-            f"{source.label}: `documents: {source.documents}` applies to plain text only; "
-            "each record's text stays one document."
-        )
-    unnamed = (name for name, format_name in named.items() if not format_name)
-    if others := list(filter(_is_documentation, unnamed)):
-        reporter.warn(
-            f"{source.label}: beside the records, {some_of(others)} will be trained on as text. "
-            "If that is not meant, use a glob that leaves them out."
-        )
-
-
-def _is_documentation(name: str) -> bool:
-    stem = name.rpartition("/")[2].partition(".")[0].upper()
-    if file_formats.extension(name) and not file_formats.is_named_as_data(name):
-        return True
-    return stem in ("README", "LICENSE", "SHA256SUMS", "MD5SUMS")
-
-
 def _source_of_files(source: Source, files: Sequence[StoredFile], schema: Any = None) -> TextSource:
     """`schema` is given for the Parquet files of a dataset."""
     is_sized = all(file.size is not None for file in files)
@@ -268,7 +221,7 @@ def _source_of_files(source: Source, files: Sequence[StoredFile], schema: Any = 
     return TextSource(
         source.label,
         source,
-        lambda keys: [ReadingUnit(keys, readers) for readers in _grouped(keys, files, schema)],
+        lambda keys: reading_units(keys, _grouped(keys, files, schema)),
         files,
         sum(file.size or 0 for file in files) if is_sized else None,
         _identity(files),

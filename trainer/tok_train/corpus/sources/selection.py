@@ -1,22 +1,39 @@
 """Applies `sample` and `limit`. Both number the documents, so they read their chunks in order."""
 
 import hashlib
+import sys
 from collections import deque
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Generator, Iterable, Iterator, Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass, field, replace
+from functools import partial
+from itertools import chain, count, groupby
 
 import numpy as np
 from numpy.typing import NDArray
 
 from tok_train.corpus import batch, long_documents
-from tok_train.corpus.batch import Batch, Chunk, Unit, joined
+from tok_train.corpus.batch import Batch, Chunk, Unit, joined, require_one_field
 from tok_train.corpus.context import ReadContext
 from tok_train.corpus.long_documents import Context
 from tok_train.corpus.sources.files import FileReader
 from tok_train.recipe.source import Source
+from tok_train.runtime.parallel import in_order
 from tok_train.transport import Fetcher
 
 _MOST_JOINED = 1000
+# A `limit` is spread over at most this many files, which stays within the Hub's request limit.
+_MOST_SPREAD = 1000
+# Among more, each file that is chosen gives a part worth its requests, unless that makes too few.
+_WORTHWHILE_BYTES, _FEWEST_SPREAD = 8 * 10**6, 64
+# The parts of this many remote files are begun side by side, as each takes several round trips.
+_BEGUN_AT_ONCE = 16
+
+
+def reading_units(source: Source, groups: Iterable[Sequence[Unit]]) -> list[Unit]:
+    """A unit for each group of one source's readers."""
+    guessed: dict[str, str] = {}
+    return [ReadingUnit(source, readers, guessed) for readers in groups]
 
 
 @dataclass(frozen=True)
@@ -25,6 +42,8 @@ class ReadingUnit:
 
     source: Source
     readers: Sequence[Unit]
+    # Shared by the units of a source: each field that was guessed, and the first file that had it.
+    guessed: dict[str, str] = field(default_factory=dict)
 
     def chunks(self, context: ReadContext) -> Iterator[Chunk]:
         with context.fetcher.branch() as fetcher:
@@ -34,7 +53,8 @@ class ReadingUnit:
         limit = self.source.limit
         if limit is None:
             return self._sampled(self._in_turn(context, []))
-        return self._spread(context, limit) if self.source.spread else self._first(context, limit)
+        is_spread = self.source.spread and self.source.kind == "path" and len(self.readers) > 1
+        return self._spread(context, limit) if is_spread else self._first(context, limit)
 
     def _in_turn(self, context: ReadContext, begun: list[Unit]) -> Iterator[Chunk]:
         """The chunks of all readers. Each reader is added to `begun` when its turn comes."""
@@ -55,36 +75,80 @@ class ReadingUnit:
         begun: list[Unit] = []
         part = _Part(limit)
         yield from part.of(self._sampled(self._in_turn(context, begun)), context.fetcher)
+        yield self._end(len(begun), part.room)
+
+    def _end(self, files_read: int, unused: int) -> Chunk:
+        """The last chunk under a `limit`, of which `unused` bytes are left."""
         end = Batch()
-        if len(begun) < len(self.readers):
-            end.noted.files_read, end.noted.files_found = len(begun), len(self.readers)
-        yield end.as_chunk(part.room)
+        if files_read < len(self.readers):
+            end.noted.files_read, end.noted.files_found = files_read, len(self.readers)
+        return end.as_chunk(unused)
 
     def _spread(self, context: ReadContext, limit: int) -> Iterator[Chunk]:
-        """An equal part of `limit` from each file. What a short file lacks comes from the others.
+        """Equal parts of evenly spaced files. If those hold too little, other such files follow."""
+        total, files_read = len(self.readers), 0
+        worthwhile = min(max(limit // _WORTHWHILE_BYTES, _FEWEST_SPREAD), _MOST_SPREAD)
+        wanted = total if total <= _MOST_SPREAD else worthwhile
 
-        The smallest files go first, so one round is usually enough. A further round, which skips
-        the text that was taken, is needed if a file holds less text than its size suggests.
+        def turn(number: int) -> int:
+            return number * wanted % total // wanted
+
+        for _, group in groupby(sorted(range(total), key=turn), turn):
+            numbers = sorted(group, key=self._stored_size)
+            limit = yield from self._equal_parts(numbers, context, limit)
+            files_read += len(numbers)
+            if not limit:
+                break
+        yield self._end(files_read, limit)
+
+    def _stored_size(self, number: int) -> int:
+        """A pipe counts as the largest, since it cannot be asked for more later."""
+        reader = self.readers[number]
+        if not isinstance(reader, FileReader):
+            return 0
+        return sys.maxsize if reader.stored.is_pipe else reader.stored.size or 0
+
+    def _equal_parts(
+        self, numbers: list[int], context: ReadContext, left: int
+    ) -> Generator[Chunk, None, int]:
+        """`left` bytes from these readers, smallest first. Returns what they lack together.
+
+        What a short file lacks comes from the later ones. A further round, which skips the text
+        that was taken, is needed only if a file holds less text than its size suggests.
         """
-        sizes = [one.stored.size or 0 for one in self.readers if isinstance(one, FileReader)]
-        taken = dict.fromkeys(sorted(range(len(sizes)), key=sizes.__getitem__), 0)
-        left, has_lacked = limit, True
+        taken, has_lacked = dict.fromkeys(numbers, 0), True
+        is_remote = any(isinstance(one, FileReader) and one.stored.url for one in self.readers[:1])
         while taken and has_lacked:
             has_lacked = is_cut = False
-            for waiting, number in zip(range(len(taken), 0, -1), list(taken), strict=True):
-                part = _Part(left // waiting, skipped=taken[number])
-                left -= part.room
-                if part.room:
-                    chunks = self._sampled(self.readers[number].chunks(context))
-                    yield from part.of(chunks, context.fetcher)
-                left += part.room
-                taken[number] = part.end
-                if part.room:
-                    del taken[number]
-                    has_lacked = is_cut
-                else:
-                    is_cut = True
-        yield Chunk(Batch, 0, left)
+            with ExitStack() as stack:
+                begin = partial(self._begin, context, stack, is_remote * left // len(taken))
+                begun = in_order(begin, list(taken), _BEGUN_AT_ONCE if is_remote else 1)
+                for waiting, (number, fetcher, chunks) in zip(count(len(taken), -1), begun):
+                    part = _Part(left // waiting, skipped=taken[number])
+                    left -= part.room
+                    if part.room:
+                        yield from part.of(self._sampled(chunks), fetcher)
+                    left += part.room
+                    taken[number] = part.end
+                    if part.room or self._stored_size(number) == sys.maxsize:
+                        del taken[number]
+                    has_lacked |= is_cut and part.room > 0
+                    is_cut |= not part.room
+        return left
+
+    def _begin(
+        self, context: ReadContext, stack: ExitStack, wanted: int, number: int
+    ) -> tuple[int, Fetcher, Iterator[Chunk]]:
+        """A reader's chunks, of which the first are fetched now, if any text is `wanted`."""
+        fetcher = stack.enter_context(context.fetcher.branch())
+        # Before any text has come, a fetcher asks for too little, in too many small requests.
+        fetcher.expect_text(3 * max(wanted, batch.BATCH_BYTES))
+        chunks, first = self.readers[number].chunks(replace(context, fetcher=fetcher)), []
+        wanted = min(wanted, batch.BATCH_BYTES // 2)
+        while wanted > 0 and (chunk := next(chunks, None)):
+            first.append(chunk)
+            wanted -= chunk.size
+        return number, fetcher, chain(first, chunks)
 
     def _joined(self, chunks: Iterator[Chunk]) -> Iterator[Chunk]:
         group: list[Chunk] = []
@@ -93,15 +157,21 @@ class ReadingUnit:
             group.append(chunk)
             size += chunk.size
             if 4 * size >= 3 * batch.BATCH_BYTES or len(group) == _MOST_JOINED:
-                yield _as_one(group, size)
+                yield self._as_one(group, size)
                 group, size = [], 0
         if group:
-            yield _as_one(group, size)
+            yield self._as_one(group, size)
 
+    def _as_one(self, chunks: list[Chunk], size: int) -> Chunk:
+        progress = sum(chunk.progress for chunk in chunks)
+        return Chunk(lambda: joined(list(map(self._load, chunks))), size, progress)
 
-def _as_one(chunks: list[Chunk], size: int) -> Chunk:
-    progress = sum(chunk.progress for chunk in chunks)
-    return Chunk(lambda: joined([chunk() for chunk in chunks]), size, progress)
+    def _load(self, chunk: Chunk) -> Batch:
+        found = chunk()
+        if found.noted.fields and found.files and not self.source.field:
+            self.guessed.setdefault(found.noted.fields[0], found.files[0][1])
+            require_one_field(self.source.label, dict(self.guessed))
+        return found
 
 
 def sampled(chunks: Iterable[Chunk], fraction: float, seed: int) -> Iterator[Chunk]:

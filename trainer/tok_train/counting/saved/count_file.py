@@ -22,10 +22,11 @@ from tok_train.counting.words import Words
 from tok_train.runtime.atomic import replacing
 from tok_train.runtime.errors import RecipeError, TokTrainError
 from tok_train.runtime.json_files import Json
+from tok_train.runtime.redaction import redacted
 from tok_train.runtime.versions import library_versions
 from tok_train.transport import StoredFile
 
-FORMAT_VERSION = 3
+FORMAT_VERSION = 4
 
 _METADATA_KEY = b"tok_train"
 _SCHEMA = pa.schema([("source", pa.int32()), ("word", pa.large_binary()), ("count", pa.int64())])
@@ -48,13 +49,20 @@ class CountMetadata:
     division: int = DIVISION_VERSION
     # A checksum of the rows, in any order.
     content: int = 0
+    format_version: int = FORMAT_VERSION
 
     def encoded(self) -> str:
-        fingerprint = sha256(json.dumps(self.pipeline, sort_keys=True).encode()).hexdigest()
-        start = {"format_version": FORMAT_VERSION, "fingerprint": fingerprint}
-        sources = list(map(_source_to_json, self.sources))
-        content = start | vars(self) | {"sources": sources, "markers": self.markers.found}
-        return json.dumps(content, default=str)  # A Fraction is written as "1/3".
+        stored = vars(self) | {
+            "fingerprint": _hashed(self.pipeline),
+            "sources": redacted(list(map(_source_to_json, self.sources))),
+            "markers": self.markers.found,
+        }
+        # A Fraction is written as "1/3".
+        return json.dumps(stored | {"checksum": _hashed(stored)}, default=str)
+
+
+def _hashed(value: Json) -> str:
+    return sha256(json.dumps(value, sort_keys=True, default=str).encode()).hexdigest()
 
 
 def _source_to_json(source: WeightedSource) -> Json:
@@ -156,20 +164,24 @@ def read_metadata(file: StoredFile) -> CountMetadata:
                 f"{file.name} was not written by `tok-train count`. For text, use `path`."
             )
         stored = json.loads(entries[_METADATA_KEY])
-        if stored["format_version"] > FORMAT_VERSION:
+        if (version := stored["format_version"]) > FORMAT_VERSION:
             raise RecipeError(f"{file.name} comes from a later tok-train. Upgrade to read it.")
+        checksum = stored.pop("checksum", None)
+        if (checksum or version >= 4) and checksum != _hashed(stored):
+            raise _damaged(file, "its metadata does not match its checksum")
         return CountMetadata(
             stored["pipeline"],
             stored["corpus"],
             Shard(*stored["shard"]),
             list(map(_source_from_json, stored["sources"])),
-            Markers(stored.get("markers", {})),
+            Markers(stored["markers"]) if version >= 4 else Markers.of(stored.get("markers", {})),
             stored["versions"],
             # The releases that wrote formats 1 and 2 each divided the work in their own way.
-            stored.get("division", stored["format_version"]),
+            stored.get("division", version),
             stored["content"],
+            version,
         )
-    except (OSError, ValueError, KeyError, TypeError, pa.ArrowException) as error:
+    except (OSError, ValueError, KeyError, TypeError, ArithmeticError, pa.ArrowException) as error:
         raise _damaged(file, error) from None
 
 

@@ -86,6 +86,9 @@ class SavedCounts:
         """The sources of one corpus that the recipe takes, each with where its rows are."""
         declared = shards[0].metadata.sources
         sizes = [_total(shards, number).stats.bytes for number in range(len(declared))]
+        if len(shards) > 1 and shards[0].metadata.format_version >= 4:  # No shard saw it all.
+            for number, source in enumerate(declared):
+                _total(shards, number).stats.require_text(source.label, "field" in source.keys)
         left_out = []
         for number, weight in enumerate(final_weights(declared, sizes)):
             by_owner = defaultdict(list)

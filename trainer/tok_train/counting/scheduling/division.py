@@ -13,7 +13,7 @@ from tok_train.runtime.errors import RecipeError
 # Shards, checkpoints and cluster workers pick their text by the numbers of units and chunks, so
 # they fit together only if they number them alike. Raise this with any change to how sources are
 # divided into units, units into chunks, or chunks among shards. A test pins the present division.
-DIVISION_VERSION = 4
+DIVISION_VERSION = 5
 
 # Consecutive chunks of a unit, with their numbers, that one thread counts.
 Group = Iterator[tuple[int, Chunk]]
