@@ -196,8 +196,10 @@ class Layout:
     def _fill(self, size: int, alphabet: Sequence[str], learned: Sequence[str]) -> Arrangement:
         symbols = [symbol for symbol in alphabet if symbol not in self.declared]
         # A token that was released and then learned again returns to its own id.
-        returned = dict(self._released[token] for token in learned if token in self._released)
-        learned = [token for token in learned if token not in self._released]
+        returned = dict(map(self._released.__getitem__, self._released.keys() & learned))
+        learned = (
+            [token for token in learned if token not in self._released] if returned else learned
+        )
         tokens = [*symbols, *learned]
         kinds = ["alphabet"] * len(symbols) + ["learned"] * len(learned)
         if (missing := size - len(self.declared) - len(returned) - len(tokens)) > 0:
@@ -207,8 +209,15 @@ class Layout:
             kinds += ["filler"] * missing
         places = self._places(size) | returned
         flowing_tokens, flowing_kinds = iter(tokens), iter(kinds)
-        tokens = [places[n].content if n in places else next(flowing_tokens) for n in range(size)]
-        kinds = [places[n].kind if n in places else next(flowing_kinds) for n in range(size)]
+        tokens, kinds = [], []
+        for number in sorted(places):
+            tokens += [
+                *itertools.islice(flowing_tokens, number - len(tokens)),
+                places[number].content,
+            ]
+            kinds += [*itertools.islice(flowing_kinds, number - len(kinds)), places[number].kind]
+        tokens += itertools.islice(flowing_tokens, size - len(tokens))
+        kinds += itertools.islice(flowing_kinds, size - len(kinds))
         added = [{"id": n} | entry for n in sorted(places) if (entry := places[n].added)]
         return Arrangement(tokens, kinds, added)
 

@@ -3,7 +3,8 @@
 import re
 from collections.abc import Iterable, Sequence
 from functools import cached_property
-from operator import itemgetter
+from itertools import count, filterfalse, starmap
+from operator import add, itemgetter
 from typing import Any, Literal, Self
 
 from pydantic_core import to_json
@@ -177,7 +178,13 @@ class FinishedTokenizer:
     @cached_property
     def kinds(self) -> dict[int, Kind]:
         """By id. Which special tokens are `reserved` slots is known only to the folder."""
-        return {id_: self._kind(token) for id_, token in self.tokens.items()}
+        kinds: dict[int, Kind] = dict.fromkeys(self.tokens, "learned")
+        others = (self.ids.keys() - self.first_merge.keys()).union(
+            self.added_ids, self.fallback_tokens
+        )
+        for token in others | (self.ids.keys() & {self.unknown}):
+            kinds[self.ids[token]] = self._kind(self.tokens[self.ids[token]])
+        return kinds
 
     def _kind(self, token: str) -> Kind:
         if token == self.unknown:
@@ -197,14 +204,14 @@ class FinishedTokenizer:
 
     @cached_property
     def fillers(self) -> set[str]:
-        named = set(filter(_FILLER.fullmatch, self.ids))
+        named = set(filter(_FILLER.fullmatch, self.ids if "<|filler_" in "".join(self.ids) else ()))
         return named and named - self.added.keys() - self.first_merge.keys()
 
     @cached_property
     def ordinary(self) -> list[str]:
         """The alphabet and the learned tokens, reachable or not, in id order."""
         others = {*self.added, *self.fillers, *self.fallback_tokens, self.unknown}
-        return [token for token in self.ids if token not in others]
+        return list(filterfalse(others.__contains__, self.ids))
 
     @cached_property
     def merges(self) -> list[tuple[str, str]]:
@@ -217,9 +224,10 @@ class FinishedTokenizer:
     @cached_property
     def first_merge(self) -> dict[str, int]:
         """The rank of the first merge that spells each token."""
-        ranks: dict[str, int] = {}
-        for rank, pair in enumerate(self.merges):
-            ranks.setdefault(self.joined(*pair), rank)
+        spelled = list(starmap(self.joined if self.prefix else add, self.merges))
+        ranks = dict(zip(spelled, count()))
+        if len(ranks) < len(spelled):
+            ranks.update(zip(reversed(spelled), reversed(range(len(spelled))), strict=True))
         return ranks
 
     @cached_property

@@ -63,8 +63,10 @@ def parse_tokenizer(content: bytes, place: str) -> Parsed:
 
 def merge_pairs(merges: list[Any]) -> list[tuple[str, str]]:
     """Merges as pairs. Older files spell each as "left right"."""
-    pairs = (merge.split(" ") if isinstance(merge, str) else merge for merge in merges)
-    return [(left, right) for left, right in pairs]
+    kinds = set(map(type, merges))
+    if str in kinds:
+        merges = [merge.split(" ") if isinstance(merge, str) else merge for merge in merges]
+    return merges if kinds == {tuple} else list(map(tuple, merges))
 
 
 def _broken_merges(document: Json, place: str) -> BrokenMerges | None:

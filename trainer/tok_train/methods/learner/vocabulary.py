@@ -61,10 +61,10 @@ class Vocabulary:
 
     def with_merges(self, pairs: Iterable[tuple[int, int]]) -> "Vocabulary":
         """With a new token for each pair of token numbers."""
-        tokens, merges, joined = list(self.tokens), list(self.merges), self.plan.affixes.joined
-        for left, right in pairs:
-            merges.append((left, right, len(tokens)))
-            tokens.append(joined(tokens[left], tokens[right]))
+        tokens, merges, skip = list(self.tokens), list(self.merges), len(self.plan.affixes.prefix)
+        for number, (left, right) in enumerate(pairs, len(tokens)):
+            merges.append((left, right, number))
+            tokens.append(tokens[left] + tokens[right][skip:])
         return replace(self, tokens=tokens, merges=merges)
 
     def without(self, tokens: Collection[str]) -> "Vocabulary":
