@@ -94,20 +94,25 @@ def start_up(bench: Bench) -> None:
 
 
 def phases(bench: Bench) -> None:
-    """The seconds of each phase, as `--json` reports them."""
+    """The seconds of each phase, as the result of `train` reports them."""
+    script = (
+        "import json, sys, tok_train\n"
+        "threads = int(sys.argv[2]) if sys.argv[2:] else None\n"
+        "print(json.dumps(tok_train.train(sys.argv[1], output='out', threads=threads).seconds))"
+    )
     runs = {
-        path.name: command(bench.recipe(path), "-o", "out", "--json")
+        path.name: Run(["-c", script, bench.recipe(path)], is_ours=True)
         for path in bench.available("prose.txt", "code.txt", "cjk.txt", "tail.txt")
     }
     if "tail.txt" in runs:
-        runs["tail.txt, one thread"] = Run([*runs["tail.txt"].arguments, "--threads=1"], True)
+        runs["tail.txt, one thread"] = Run([*runs["tail.txt"].arguments, 1], is_ours=True)
     bench.measure(runs.values())
     names = ["start-up", "preparing", "counting", "merging", "writing"]
     rows = []
     for name, run in runs.items():
         repeats = []
         for sample in run.results[0].samples:
-            seconds = json.loads(sample.stdout)["seconds"]
+            seconds = json.loads(sample.stdout)
             repeats.append(seconds | {"start-up": sample.seconds - sum(seconds.values())})
         names += [phase for phase in repeats[0] if phase not in names]
         medians = (statistics.median(one[phase] for one in repeats) for phase in names)

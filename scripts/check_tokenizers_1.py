@@ -1,4 +1,5 @@
-"""Checks that `tokenizers` 1.0 gives the same ids for the samples and the starter recipes.
+"""Checks that `tokenizers` 1.0 gives the same ids for the samples and the starter recipes,
+and that the files which it saves of them open here with those ids.
 
     python scripts/check_tokenizers_1.py PYTHON
 
@@ -11,9 +12,8 @@ import sys
 import tempfile
 from pathlib import Path
 
-from tok_train.storage.folder import TokenizerFolder
-
 import tok_train
+from tok_train.storage.reading import open_tokenizer
 from tok_train.tokenizer.hard_texts import probe_texts, texts_with_added_tokens
 
 ROOT = Path(__file__).resolve().parents[1]
@@ -21,7 +21,9 @@ STARTERS = ROOT / "trainer/tok_train/recipe/templates"
 ENCODE = """
 import json, sys, tokenizers
 assert tokenizers.__version__.startswith("1."), tokenizers.__version__
-tokenizer = tokenizers.Tokenizer.from_file(sys.argv[1]).compile()
+tokenizer = tokenizers.Tokenizer.from_file(sys.argv[1])
+tokenizer.save(sys.argv[2])
+tokenizer = tokenizer.compile()
 json.dump([list(tokenizer.encode(text).ids) for text in json.load(sys.stdin)], sys.stdout)
 """
 
@@ -38,15 +40,18 @@ def recipes() -> dict[str, dict[str, object]]:
     }
 
 
-def differing_texts(python: str, folder: TokenizerFolder) -> tuple[list[str], int]:
-    """The texts that get other ids in 1.0, and how many were tried."""
-    ours = folder.tokenizer
+def differing_texts(python: str, file: Path) -> tuple[list[str], int]:
+    """The texts that get other ids in 1.0 or from its saved copy, and how many were tried."""
+    ours, copy = open_tokenizer(str(file)).tokenizer, file.with_name("saved.json")
     texts = [*probe_texts(ours), *texts_with_added_tokens(ours)]
     printed = subprocess.check_output(
-        [python, "-c", ENCODE, folder.file], input=json.dumps(texts), text=True
+        [python, "-c", ENCODE, file, copy], input=json.dumps(texts), text=True
     )
+    loaded = [ours.loaded, open_tokenizer(str(copy)).tokenizer.loaded]
     pairs = zip(texts, json.loads(printed), strict=True)
-    return [text for text, ids in pairs if ids != ours.loaded.encode(text).ids], len(texts)
+    return [text for text, ids in pairs if any(one.encode(text).ids != ids for one in loaded)], len(
+        texts
+    )
 
 
 def main(python: str) -> int:
@@ -54,7 +59,7 @@ def main(python: str) -> int:
     for name, recipe in recipes().items():
         with tempfile.TemporaryDirectory() as scratch:
             tok_train.train(recipe, output=Path(scratch, "out"), quiet=True)
-            differing, tried = differing_texts(python, TokenizerFolder.find(f"{scratch}/out"))
+            differing, tried = differing_texts(python, Path(scratch, "out/tokenizer.json"))
         print(
             f"{name}: {len(differing)} of {tried} texts get other ids", *map(ascii, differing[:3])
         )

@@ -9,6 +9,7 @@ from .api.evaluation import evaluate as evaluate
 from .api.inspection import diff as diff
 from .api.inspection import verify as verify
 from .api.rebuilding import rebuild as rebuild
+from .api.recipes import recipe_from as recipe_from
 from .api.sweeping import sweep as sweep
 from .api.training import check as check
 from .api.training import count as count

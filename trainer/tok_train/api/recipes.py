@@ -14,9 +14,10 @@ from tok_train.api.options import (
     WritingOptions,
 )
 from tok_train.formats.registry import FORMATS
-from tok_train.planning.derived_recipe import recipe_from
+from tok_train.planning import derived_recipe
 from tok_train.recipe.json_schema import recipe_schema
 from tok_train.recipe.starters import starter_recipe
+from tok_train.recipe.yaml_reader import read_yaml
 from tok_train.runtime.errors import RecipeError
 from tok_train.runtime.json_files import Json
 from tok_train.runtime.reporting import Reporter
@@ -70,13 +71,23 @@ def init(
     if source:
         folder = open_folder(source, reporter)
         refuse_to_overwrite([path] if path else [], map(Path, map(folder.place, folder.files)))
-        text = recipe_from(folder, reporter)
+        text = derived_recipe.recipe_from(folder, reporter)
     else:
         text = starter_recipe(template or "basic")
     if path:
         path.parent.mkdir(parents=True, exist_ok=True)
         path.write_bytes(text.encode())
     return InitResult(path, text)
+
+
+def recipe_from(tokenizer: TokenizerLike) -> Json:
+    """The recipe for a tokenizer like this one, as `init --from` writes it, without a corpus.
+
+    It has the same size, pipeline, roles and template, and the special tokens at the same ids.
+    """
+    reporter = Reporter()
+    text = derived_recipe.recipe_from(open_folder(tokenizer, reporter), reporter)
+    return {key: one for key, one in read_yaml(text, "recipe").value.items() if key != "corpus"}
 
 
 @command

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, fields, is_dataclass
 from typing import Any
 
 from tok_train.runtime.json_files import Json
-from tok_train.runtime.text import printable
+from tok_train.runtime.text import as_html, printable
 
 
 @dataclass(kw_only=True)
@@ -23,6 +23,10 @@ class CommandResult:
 
     def __str__(self) -> str:
         return printable(self.summary(), keep="\n")
+
+    def _repr_html_(self) -> str:
+        """What a notebook shows."""
+        return as_html(self.__str__)
 
     def to_dict(self) -> Json:
         """Plain JSON values: what `--json` prints."""

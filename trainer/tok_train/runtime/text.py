@@ -1,13 +1,19 @@
 """Text for messages and tables, made safe for a terminal."""
 
 import difflib
+import re
 import unicodedata
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from contextvars import ContextVar
+from html import escape
+from typing import Any
 
 from tok_train.runtime.redaction import redacted
 
 _INVISIBLE = {"Cc", "Cf", "Cs", "Co", "Cn", "Zl", "Zp"}
 _JOINERS = "\u200c\u200d"
+# While `as_html` runs: the cells and alignment of each table, by its text.
+_tables: ContextVar[dict[str, Any] | None] = ContextVar("tables", default=None)
 
 
 def printable(text: str, keep: str = "") -> str:
@@ -63,7 +69,36 @@ def table(rows: Sequence[Sequence[str]], align: str = "") -> str:
         gap = " " * (widths[column] - _width(cell))
         return gap + cell if align[column : column + 1] == "r" else cell + gap
 
-    return "\n".join("  ".join(map(padded, range(len(row)), row)).rstrip() for row in cells)
+    text = "\n".join("  ".join(map(padded, range(len(row)), row)).rstrip() for row in cells)
+    if (tables := _tables.get()) is not None:
+        tables[text.strip("\n")] = cells, align
+    return text
+
+
+def as_html(write: Callable[[], str]) -> str:
+    """The text that `write` returns, in which each `table` is a real table."""
+    tables: dict[str, tuple[list[list[str]], str]] = {}
+    token = _tables.set(tables)
+    try:
+        text = write()
+    finally:
+        _tables.reset(token)
+    shown = sorted(filter(None, (one for one in tables if one in text)), key=len, reverse=True)
+    parts = re.split(f"({'|'.join(map(re.escape, shown))})", text) if shown else [text]
+    return "".join(
+        _html_table(*tables[part]) if part in tables else f"<pre>{escape(part.strip())}</pre>"
+        for part in parts
+        if part.strip()
+    )
+
+
+def _html_table(rows: list[list[str]], align: str) -> str:
+    def cell(column: int, text: str) -> str:
+        side = "right" if align[column : column + 1] == "r" else "left"
+        return f'<td style="text-align: {side}; white-space: pre">{escape(text)}</td>'
+
+    body = "".join(f"<tr>{''.join(map(cell, range(len(row)), row))}</tr>" for row in rows)
+    return f"<table>{body}</table>"
 
 
 def counted(count: int, noun: str) -> str:

@@ -1,7 +1,7 @@
 """A tokenizer.json in memory, and the facts that follow from it."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
 from itertools import count, filterfalse, starmap
 from operator import add, itemgetter
@@ -61,6 +61,8 @@ class FinishedTokenizer:
 
     # The keys and added tokens that its file lists twice.
     repeated: Sequence[str] = ()
+    # The roles that the file itself names, as `tokenizers` 1.0 can.
+    roles: Mapping[str, str] = {}
 
     def __init__(self, document: Json) -> None:
         self._document = document
@@ -91,10 +93,10 @@ class FinishedTokenizer:
     @classmethod
     def parse(cls, content: bytes, place: str) -> Self:
         """From the bytes of a tokenizer.json. `place` names the file in errors."""
-        document, loaded, repeated = parse_tokenizer(content, place)
-        tokenizer = cls(document)
-        tokenizer.content, tokenizer.loaded = content, _repeatable(loaded)
-        tokenizer.repeated = repeated
+        parsed = parse_tokenizer(content, place)
+        tokenizer = cls(parsed.document)
+        tokenizer.content, tokenizer.loaded = parsed.content, _repeatable(parsed.loaded)
+        tokenizer.repeated, tokenizer.roles = parsed.repeated, parsed.roles
         return tokenizer
 
     @classmethod

@@ -18,12 +18,18 @@ from tok_train.tokenizer.finished import FinishedTokenizer
 from tok_train.tokenizer.manifest import Manifest
 from tok_train.tokenizer.pipeline import SEQUENCE_KEYS, flattened
 
-_METADATA = "---\nlibrary_name: transformers\ntags:\n- tokenizer\n- bpe\n- tok-train\n---"
 _LOADING = """\
 from transformers import AutoTokenizer
 
 tokenizer = AutoTokenizer.from_pretrained(FOLDER_OR_MODEL_ID)
 ids = tokenizer.encode("Hello, world!")"""
+_LANGUAGE = re.compile("[a-z]{2}")
+_ALLOWED = {
+    "lost_text": "lost_text: decoding does not always give the text back.",
+    "inexact": "inexact: another format or class gives other ids for some text.",
+    "secrets": "secrets: a token may hold a key.",
+    "missed_target": "missed_target: the target for parity may not be reached.",
+}
 # A longer run of named tokens is shown as one row.
 _MOST_ROWS = 40
 
@@ -34,7 +40,7 @@ def model_card(tokenizer: FinishedTokenizer, manifest: Manifest, config: Json) -
 
 def _paragraphs(tokenizer: FinishedTokenizer, manifest: Manifest, config: Json) -> Iterator[str]:
     alphabet = "byte-level" if tokenizer.byte_level else "character-level"
-    yield _METADATA
+    yield _metadata(manifest)
     yield "# " + re.sub(r"[!-/:-@\[-`{-~]", r"\\\g<0>", printable(manifest.name or "Tokenizer"))
     yield (
         f"A {alphabet} BPE tokenizer with {len(tokenizer.ids):,} ids, trained with tok-train. "
@@ -55,9 +61,46 @@ def _paragraphs(tokenizer: FinishedTokenizer, manifest: Manifest, config: Json) 
     if manifest.base:
         yield "This data continued an existing tokenizer, whose own data is not listed."
     yield _code(table([["source", "documents", "text", "share"], *_source_rows(manifest)], "lrrr"))
+    if parity := manifest.to_dict().get("parity"):
+        yield "## Parity between languages"
+        yield _code(table(_parity_rows(parity), "lrr"))
+    if manifest.allow or manifest.inherited:
+        yield "## Accepted faults"
+        faults = [_ALLOWED.get(one, one) for one in manifest.allow or ()]
+        faults += (f"Its input had this already: {printable(one)}" for one in manifest.inherited)
+        yield _code("\n".join(faults))
+    yield "## How to rebuild it"
+    yield "With this folder, the training data and the release that its manifest names:"
+    yield _code("tok-train rebuild FOLDER --recipe-dir WHERE_THE_PATHS_START", "sh")
     yield "## Pipeline"
     steps = {part: flattened(tokenizer.steps[part]) for part in SEQUENCE_KEYS}
     yield _code("\n".join(line for part in steps for line in _step_lines(part, steps[part])))
+
+
+def _metadata(manifest: Manifest) -> str:
+    """The Hub's front matter. Values are written as JSON, which YAML reads too."""
+    sources = manifest.recipe.get("corpus", [])
+    names = dict.fromkeys(one.get("name", "") for one in sources)
+    datasets = dict.fromkeys(one.get("dataset", "") for one in sources)
+    # Only parity tells that the names are languages; and only the Hub that an id is no folder.
+    on_hub = {one["source"] for one in manifest.sources if "commit" in one}
+    keys = {
+        "library_name": "transformers",
+        "tags": ["tokenizer", "bpe", "tok-train"],
+        "language": [n for n in names if manifest.recipe.get("parity") and _LANGUAGE.fullmatch(n)],
+        "datasets": [name for name in datasets if name in on_hub],
+    }
+    lines = (f"{key}: {json.dumps(value)}" for key, value in keys.items() if value)
+    return "\n".join(["---", *lines, "---"])
+
+
+def _parity_rows(parity: Json) -> list[list[str]]:
+    relative = parity.get("relative", {})
+    rows = [["language", "merges", f"dev tokens over {parity.get('reference')}"]]
+    rows += (
+        [n, f"{count:,}", f"{relative.get(n, 0):.2f}"] for n, count in parity["merges"].items()
+    )
+    return [row if relative else row[:2] for row in rows]
 
 
 def _id_rows(tokenizer: FinishedTokenizer, manifest: Manifest) -> Iterator[list[str]]:

@@ -5,12 +5,14 @@ from collections import Counter
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
+from pydantic_core import to_json
 from tokenizers import Tokenizer
 
-from tok_train.runtime.errors import TokTrainError, library_errors
+from tok_train.runtime.errors import Inexact, TokTrainError, library_errors
 from tok_train.runtime.json_files import Json, json_object
 from tok_train.runtime.text import some_of
 from tok_train.tokenizer.pipeline import SEQUENCE_KEYS, bare_tokenizer
+from tok_train.tokenizer.version_2 import as_version_1
 
 
 class BrokenMerges(TokTrainError):
@@ -18,11 +20,15 @@ class BrokenMerges(TokTrainError):
 
 
 class Parsed(NamedTuple):
+    # The file, converted if `tokenizers` 1.0 saved it.
+    content: bytes
     # With the steps as `tokenizers` saves them today: older files leave defaults out.
     document: Json
     loaded: Tokenizer
     # The keys and added tokens that the file lists twice. Only one of each is loaded.
     repeated: list[str]
+    # Role -> token. Only a file of `tokenizers` 1.0 has any.
+    roles: dict[str, str]
 
 
 def parse_tokenizer(content: bytes, place: str) -> Parsed:
@@ -35,13 +41,12 @@ def parse_tokenizer(content: bytes, place: str) -> Parsed:
             repeated.extend(key for key, times in keys.items() if times > 1)
         return found
 
+    roles: Json = {}
     document = json_object(content, place, object_pairs_hook=noting_repeats)
     if document.get("version") == "2.0":
-        raise TokTrainError(
-            f'{place} was saved by `tokenizers` 1.0 or later ("version": "2.0"). '
-            "tok-train and transformers use `tokenizers` 0.x, which cannot read that layout. "
-            "Use the file from before it was saved again."
-        )
+        roles = document.get("role_to_token") or {}
+        document = _converted(document, place)
+        content = to_json(document, indent=2)
 
     def explain(reason: str) -> TokTrainError:
         return _broken_merges(document, place) or TokTrainError(
@@ -58,7 +63,18 @@ def parse_tokenizer(content: bytes, place: str) -> Parsed:
         setattr(empty, part, getattr(loaded, part))
     saved = json.loads(empty.to_str())
     document |= {part: saved[part] for part in SEQUENCE_KEYS if saved[part] != document.get(part)}
-    return Parsed(document, loaded, repeated)
+    return Parsed(content, document, loaded, repeated, roles)
+
+
+def _converted(document: Json, place: str) -> Json:
+    try:
+        with library_errors(lambda reason: Inexact(f"a part that it does not know ({reason})")):
+            return as_version_1(document)
+    except Inexact as lack:
+        raise TokTrainError(
+            f"{place} was saved by `tokenizers` 1.0 or later. tok-train and transformers use 0.x, "
+            f"which cannot express {lack}. Use the file from before it was saved again."
+        ) from None
 
 
 def merge_pairs(merges: list[Any]) -> list[tuple[str, str]]:

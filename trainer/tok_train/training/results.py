@@ -1,5 +1,6 @@
 """What `train`, `count` and `check` return and print."""
 
+import os
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -8,9 +9,12 @@ from typing import Any
 from tokenizers import Tokenizer
 
 from tok_train.runtime.json_files import Json
+from tok_train.runtime.reporting import Reporter
 from tok_train.runtime.results import CommandResult
 from tok_train.runtime.sizes import byte_size
 from tok_train.runtime.text import counted, quoted, some_of, table
+from tok_train.storage.in_memory import in_transformers
+from tok_train.storage.output_folder import save_folder
 from tok_train.tokenizer.file_names import MANIFEST
 from tok_train.tokenizer.folder import TokenizerFolder
 
@@ -34,6 +38,16 @@ class Result(CommandResult):
     def folder(self) -> TokenizerFolder:
         """The files as training made them, whatever has been done to `tokenizer` since."""
         return replace(self._folder)
+
+    def save(self, output: str | os.PathLike[str], force: bool = False) -> None:
+        """Write the folder that `train` would have written. `force` replaces an existing one."""
+        path = Path(output).expanduser()
+        save_folder(self._folder, path, force, Reporter())
+        self.output = path
+
+    def to_transformers(self) -> Any:
+        """The tokenizer that `AutoTokenizer.from_pretrained` gives for that folder."""
+        return in_transformers(self._folder)
 
     def to_dict(self) -> Json:
         """The manifest, with `output` and `warnings`: what `--json` prints."""
