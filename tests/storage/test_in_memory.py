@@ -1,5 +1,7 @@
 """In and out of transformers, without a file of the user's."""
 
+from pathlib import Path
+
 import pytest
 from transformers import AutoTokenizer
 
@@ -57,3 +59,44 @@ def test_a_notebook_gets_tables_in_which_text_stays_text():
     assert page.count("<tr>") == 2
     assert "&lt;b&gt;: corpus</td>" in page
     assert "<pre>tokenizer: 300 ids" in page
+
+
+def test_a_base_can_be_any_object_and_rebuild_asks_for_it(cli):
+    old = tok_train.train(RECIPE, [ENGLISH], "old")
+    from_path = tok_train.train({"vocab_size": 400, "base": "old"}, [VIETNAMESE])
+    for base in (old, old.to_transformers()):
+        new = tok_train.train({"vocab_size": 400, "base": base}, [VIETNAMESE], "new", force=True)
+        assert tok_train.diff(from_path, new).same
+    bare = tok_train.train({"vocab_size": 400}, [VIETNAMESE], set={"base": old.tokenizer})
+    assert bare.tokenizer.get_vocab() == from_path.tokenizer.get_vocab()
+    with pytest.raises(tok_train.RecipeError, match=r'set=\{"base.tokenizer"'):
+        tok_train.rebuild("new", corpus=[VIETNAMESE])
+    assert tok_train.rebuild("new", corpus=[VIETNAMESE], set={"base.tokenizer": base}).ok
+    other = tok_train.rebuild("new", corpus=[VIETNAMESE], set={"base.tokenizer": bare})
+    assert "the input (given in Python) (base) has changed." in other.differences
+    with pytest.raises(tok_train.RecipeError, match=r"base: a tokenizer is a path.* not object"):
+        tok_train.train({"vocab_size": 400, "base": object()}, [VIETNAMESE])
+
+
+def test_dev_lines_can_be_a_dict(cli):
+    texts = {"en": ENGLISH, "vi": VIETNAMESE}
+    corpus = [{"name": name, "texts": [text]} for name, text in texts.items()]
+    dev = {name: [one for one in texts[name].splitlines() if one][:9] for name in texts}
+    Path("dev").mkdir()
+    for name, lines in dev.items():
+        Path("dev", f"{name}.txt").write_text("\n".join(lines), encoding="utf-8")
+    given = tok_train.train({"vocab_size": 400, "parity": {"dev": dev}}, corpus, "out")
+    read = tok_train.train({"vocab_size": 400, "parity": {"dev": "dev"}}, corpus)
+    assert given.tokenizer.to_str() == read.tokenizer.to_str()
+    assert dev["vi"][0] not in Path("out/manifest.json").read_text(encoding="utf-8")
+    with pytest.raises(tok_train.RecipeError, match=r'set=\{"parity.dev"'):
+        tok_train.rebuild("out", corpus=corpus)
+    assert tok_train.rebuild("out", corpus=corpus, set={"parity.dev": dev}).ok
+    for wrong, why in ({"en": ["a"], "vi": []}, "en 1, vi 0"), ({"x": ["a"]}, "source's `name`"):
+        with pytest.raises(tok_train.RecipeError, match=why):
+            tok_train.train({"vocab_size": 400, "parity": {"dev": wrong}}, corpus)
+
+
+def test_a_loaded_tokenizer_is_the_same_as_its_folder():
+    folder = from_hub(GPT2).directory
+    assert tok_train.diff(folder, AutoTokenizer.from_pretrained(folder)).same

@@ -77,3 +77,15 @@ def test_a_readme_that_the_user_wrote_is_never_replaced(cli, recipe):
     Path("b/README.md").write_text("also mine")
     assert cli("rename", "a", "-o", "b", "<|r1|>=<y>", "--force").status == 2
     assert card("b") == "also mine"
+
+
+def test_the_card_tells_parity_what_was_allowed_and_how_to_rebuild(cli):
+    corpus = [{"name": "en", "texts": [ENGLISH]}, {"name": "vi", "texts": [VIETNAMESE]}]
+    dev = {"en": ["the same"], "vi": ["giống nhau"]}
+    keys = {"parity": {"dev": dev}, "allow": ["secrets"], "output": {"model_card": True}}
+    result = tok_train.train({"vocab_size": 400} | keys, corpus, "out")
+    assert ModelCard.load("out/README.md").data.language == ["en", "vi"]
+    ratio = len(result.tokenizer.encode(dev["vi"][0])) / len(result.tokenizer.encode(dev["en"][0]))
+    assert re.search(rf"^vi \d+ {ratio:.2f}$", card("out"), re.MULTILINE)
+    assert "secrets: a token may hold a key." in card("out")
+    assert "tok-train rebuild FOLDER" in card("out")

@@ -21,7 +21,7 @@ from tok_train.cli.options import (
     option,
     output,
 )
-from tok_train.formats import READ_ONLY, WRITABLE
+from tok_train.formats import BOTH_WAYS, READ_ONLY, WRITABLE
 
 
 class Command(NamedTuple):
@@ -217,7 +217,7 @@ _EDITING = {
             "path": argument(
                 "PATH",
                 "A file, a folder or a Hugging Face model id, in one of these formats: "
-                f"{', '.join((*WRITABLE, *READ_ONLY))}.",
+                f"{', '.join((*BOTH_WAYS, *READ_ONLY))}.",
             ),
             "split": option("--split PRESET|REGEX", "How text is split, if the file does not say."),
             "special_tokens": option(

@@ -241,7 +241,10 @@ def _settings(tokenizer: FinishedTokenizer, added: list[str]) -> Json:
 
 def _config(folder: TokenizerFolder) -> Json:
     """The config without defaults, and without what only repeats tokenizer.json."""
-    config = carried_config(folder.config, folder.tokenizer.added) | role_keys(folder.roles)
+    known, specials = class_named(folder.class_name), folder.tokenizer.specials
+    implied = {role: one for role, one in known.roles.items() if one in specials} if known else {}
+    roles = {role: one for role, one in implied.items() if f"{role}_token" not in folder.config}
+    config = carried_config(folder.config, folder.tokenizer.added) | role_keys(roles | folder.roles)
     config = {key: one for key, one in config.items() if one and one != _CONFIG_DEFAULTS.get(key)}
     for name, text in templates_in(folder.config).items():
         config["chat_template" + f".{name}" * (name != "default")] = text
@@ -249,7 +252,6 @@ def _config(folder: TokenizerFolder) -> Json:
         del config["chat_template"]
     # For a named class, transformers 5 builds a pipeline of its own, and ignores the file's.
     if folder.class_name not in (None, *GENERIC_CLASSES) and not folder.exact_class_keys():
-        known = class_named(folder.class_name)
         settings = {key: folder.config.get(key) for key in known.settings} if known else {}
         name = str(folder.class_name).removesuffix("Fast")
         config["tokenizer_class"] = [name, {key: one for key, one in settings.items() if one}]

@@ -5,4 +5,5 @@ The names stand here so that `--help` can list them without importing any tokeni
 
 # If a folder holds several formats, the first one is read, starting with the read-only ones.
 READ_ONLY = ("tekken",)
-WRITABLE = ("tiktoken", "sentencepiece", "gguf", "vocab-merges")
+BOTH_WAYS = ("tiktoken", "sentencepiece", "gguf", "vocab-merges")
+WRITABLE = (*BOTH_WAYS, "token-bytes")

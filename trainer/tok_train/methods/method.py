@@ -17,6 +17,9 @@ from tok_train.runtime.resources import Resources
 from tok_train.tokenizer.finished import FinishedTokenizer
 from tok_train.transport import StoredFile
 
+# A file, or the content of an object that Python gave in place of one.
+Input = Path | StoredFile | bytes
+
 
 @dataclass
 class Extras:
@@ -42,8 +45,8 @@ class Method(ABC):
     def prepare(self, job: Job) -> None:  # noqa: B027
         """Refuse or warn before any text is read, and find the files that the method needs."""
 
-    def input_files(self) -> Sequence[tuple[Key, Path | StoredFile]]:
-        """The files that the method reads beside the corpus, by key, for the manifest."""
+    def input_files(self) -> Sequence[tuple[Key, Input]]:
+        """What the method reads beside the corpus, by key, for the manifest."""
         return ()
 
     def count(

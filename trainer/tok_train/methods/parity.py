@@ -10,7 +10,12 @@ from pathlib import Path
 
 from tok_train.corpus.batch import Batch
 from tok_train.corpus.sources.arguments import resolve_corpus
-from tok_train.corpus.sources.parallel_text import default_reference, language_files, read_parallel
+from tok_train.corpus.sources.parallel_text import (
+    aligned,
+    default_reference,
+    language_files,
+    read_parallel,
+)
 from tok_train.counting.corpus_count import counting
 from tok_train.counting.counted import Counted
 from tok_train.counting.inputs import find_inputs
@@ -22,16 +27,16 @@ from tok_train.merging.merger import Advance, Merger
 from tok_train.merging.picking import HELD_BACK, IS_EXHAUSTED, MERGES, new_picker
 from tok_train.methods.learner.learner import Schedule, learn_merges
 from tok_train.methods.learner.vocabulary import Learned, Vocabulary
-from tok_train.methods.method import Extras, Method
+from tok_train.methods.method import Extras, Input, Method
 from tok_train.planning.job import Job
 from tok_train.planning.layout import Arrangement
 from tok_train.recipe import schema
 from tok_train.recipe.origin import Origin
 from tok_train.runtime.errors import Key, KeyProblem, TokTrainError
-from tok_train.runtime.json_files import Json
+from tok_train.runtime.json_files import Json, json_bytes
 from tok_train.runtime.reporting import Reporter
 from tok_train.runtime.resources import Resources
-from tok_train.runtime.text import nearest, table
+from tok_train.runtime.text import nearest, some_of, table
 from tok_train.tokenizer.finished import FinishedTokenizer
 
 _KEY = ("parity",)
@@ -42,8 +47,8 @@ class Parity(Method):
     def __init__(self, settings: schema.Parity, origin: Origin) -> None:
         self._settings = settings
         self._origin = origin
-        # By language, in the order of the corpus. There are either dev files or ratios.
-        self._dev_files: dict[str, Path] = {}
+        self._dev_inputs: list[Input] = []
+        # By language, in the order of the corpus. There are either dev lines or ratios.
         self._dev_lines: dict[str, list[str]] = {}
         self._ratios: dict[str, float] = {}
         self._reference = ""
@@ -51,14 +56,11 @@ class Parity(Method):
     def prepare(self, job: Job) -> None:
         settings, sources, reporter = self._settings, job.inputs.sources, job.reporter
         if settings.dev:
-            folder = self._origin.paths[_DEV_KEY]
             try:
-                files = language_files(folder)
-                self._dev_files = _matching_files(folder, files, sources)
-                self._dev_lines = read_parallel(self._dev_files, reporter)
+                offered = self._read_dev(sources, reporter)
             except TokTrainError as error:
                 raise KeyProblem(_DEV_KEY, str(error)) from None
-            self._reference = _reference(settings, list(files), self._dev_files)
+            self._reference = _reference(settings, offered, self._dev_lines)
             if any(one.ratio for one in sources):
                 raise KeyProblem(_DEV_KEY, "with this, no source's `ratio` is used. Remove those.")
         elif settings.target or settings.reference:
@@ -96,8 +98,25 @@ class Parity(Method):
                 f"{settings.after:,} merges (`parity.after`)."
             )
 
-    def input_files(self) -> list[tuple[Key, Path]]:
-        return [(_DEV_KEY, path) for path in self._dev_files.values()]
+    def _read_dev(self, sources: Sequence[WeightedSource], reporter: Reporter) -> list[str]:
+        """Keep the sentences of the sources' languages, and return all the dev text's languages."""
+        names = list(dict.fromkeys(source.name for source in sources if source.name))
+        if isinstance(given := self._origin.objects.get(_DEV_KEY), dict):
+            if not given.keys() & names:
+                raise TokTrainError(
+                    f"none of {some_of(given)} is a source's `name`. Give each language's source "
+                    "the name of its lines."
+                )
+            self._dev_lines = aligned({name: given[name] for name in names if name in given})
+            self._dev_inputs = [json_bytes(self._dev_lines)]
+            return list(given)
+        folder = self._origin.paths[_DEV_KEY]
+        matched = _matching_files(folder, files := language_files(folder), names)
+        self._dev_lines, self._dev_inputs = read_parallel(matched, reporter), [*matched.values()]
+        return list(files)
+
+    def input_files(self) -> list[tuple[Key, Input]]:
+        return [(_DEV_KEY, one) for one in self._dev_inputs]
 
     def learn(
         self, job: Job, vocabulary: Vocabulary, counted: Counted, resources: Resources
@@ -289,10 +308,9 @@ def _ratios_of(sources: Sequence[WeightedSource]) -> dict[str, float]:
 
 
 def _matching_files(
-    folder: Path, files: Mapping[str, Path], sources: Sequence[WeightedSource]
+    folder: Path, files: Mapping[str, Path], names: Sequence[str]
 ) -> dict[str, Path]:
     """Those of the dev folder's `files` that have the name of a source."""
-    names = list(dict.fromkeys(source.name for source in sources if source.name))
     matched = {name: files[name] for name in names if name in files}
     if not matched:
         raise TokTrainError(

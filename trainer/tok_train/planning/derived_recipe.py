@@ -171,7 +171,11 @@ def _losses(source: TokenizerFolder) -> list[str]:
         losses.append("the unk role, since the model there drops unknown characters")
     if tokenizer.byte_fallback and _byte_fallback_at(tokenizer) != tokenizer.ids.get("<0x00>"):
         losses.append("the ids of the byte tokens")
-    if (name := source.class_name) and name not in GENERIC_CLASSES:
+    if (
+        (name := source.class_name)
+        and name not in GENERIC_CLASSES
+        and not source.exact_class_keys()
+    ):
         losses.append(f"tokenizer_class {name}, since a named class may ignore this pipeline")
     return losses
 

@@ -80,6 +80,7 @@ def checked_recipe(origin: Origin) -> LoadedRecipe:
         )
     with origin.locating():
         _check_spelling(origin)
+        origin.take_objects()
     recipe = _validated(origin)
     for key, path in written_paths(recipe):
         origin.paths[key] = origin.folder(*key) / Path(path).expanduser()

@@ -1,6 +1,6 @@
 """Where each value of a recipe was written, for messages and for relative paths."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -8,6 +8,13 @@ from pathlib import Path
 from tok_train.recipe.tokens import is_token_list
 from tok_train.recipe.yaml_reader import Written, YamlDocument, starts_with
 from tok_train.runtime.errors import Key, KeyProblem, RecipeError
+
+GIVEN = "(given in Python)"
+_PLAIN = (str, int, float, list, dict, type(None))
+_OBJECT_KEYS: list[tuple[str, str, Callable[[object], bool]]] = [
+    ("base", "tokenizer", lambda value: not isinstance(value, _PLAIN)),
+    ("parity", "dev", lambda value: isinstance(value, dict)),
+]
 
 
 @dataclass
@@ -19,6 +26,24 @@ class Origin:
     overridden: list[Key] = field(default_factory=list)
     # Where each path beside the corpus leads, once the recipe is loaded.
     paths: dict[Key, Path] = field(default_factory=dict)
+    # The objects that Python gave in place of paths. The recipe has GIVEN there.
+    objects: dict[Key, object] = field(default_factory=dict)
+
+    def take_objects(self) -> None:
+        """Move a tokenizer at `base`, and lines at `parity.dev`, from the document to `objects`."""
+        root = self.document.value
+        if not isinstance(root.get("base"), _PLAIN):
+            self.document.nest(("base",), "tokenizer")
+        for section, name, is_object in _OBJECT_KEYS:
+            keys = root.get(section)
+            if isinstance(keys, dict) and is_object(keys.get(name)):
+                self.objects[section, name], keys[name] = keys[name], GIVEN
+            elif isinstance(keys, dict) and keys.get(name) == GIVEN:
+                raise KeyProblem(
+                    (section, name),
+                    "Python gave this, so the manifest cannot say where it is. Give the same again "
+                    f'to `rebuild` in Python: set={{"{section}.{name}": ...}}.',
+                )
 
     def as_written(self, key: Key) -> Key:
         """`key` as the user wrote it: corpus.0.path is just `corpus` in `corpus: a.txt`."""

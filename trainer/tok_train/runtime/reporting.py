@@ -62,11 +62,11 @@ class Reporter:
 
     @contextmanager
     def progress(self, label: str, total: int | None, unit: str) -> Iterator[Callable[[int], None]]:
-        """Yield a function that advances a bar, which shows only on a terminal."""
-        if self.quiet or not sys.stderr.isatty():
+        """Yield a function that advances a bar, which shows on a terminal or in a notebook."""
+        if self.quiet or not (sys.stderr.isatty() or "ipykernel" in type(sys.stderr).__module__):
             yield lambda amount: None
             return
-        from tqdm import tqdm
+        from tqdm import tqdm  # Its text bar works in any notebook, with or without widgets.
 
         self._write = tqdm.write
         label = printable(redacted(label))

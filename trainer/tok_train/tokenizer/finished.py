@@ -278,17 +278,22 @@ class FinishedTokenizer:
             return token.encode()
         if self.byte_level:
             return from_stand_ins(self._bare(token)) or token.encode()
-        return token.replace("▁", " ").encode()
+        return token.replace(self._space, " ").encode()
 
     def text_of(self, token: str) -> str | None:
         """A text that spells an ordinary token; None if it holds only a part of a character."""
         if not self.byte_level:
-            return token.replace("▁", " ")
+            return token.replace(self._space, " ")
         data = from_stand_ins(token)
         try:
             return None if data is None else data.decode()
         except UnicodeDecodeError:
             return None
+
+    @cached_property
+    def _space(self) -> str:
+        """The character that stands for a space in its tokens."""
+        return (Pipeline(self.normalizers, self.pre_tokenizers, []).space_marker() or " ")[0]
 
     def _bare(self, token: str) -> str:
         return self.affixes.parse(token)[0]

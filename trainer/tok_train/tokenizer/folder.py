@@ -217,7 +217,7 @@ class TokenizerFolder:
     def roles(self) -> dict[str, str]:
         """Role -> special token. Every command takes a tokenizer's roles from here."""
         tokenizer = self.tokenizer
-        roles = roles_of(self.config) or self._implied_roles()
+        roles = {**tokenizer.roles, **roles_of(self.config)} or self._implied_roles()
         # In a recipe, the unk role sets the model's unknown token, so the two must be the same.
         # A model with byte fallback never gives that token, so there the role may stand alone.
         if not tokenizer.byte_level and (tokenizer.unknown or not tokenizer.byte_fallback):

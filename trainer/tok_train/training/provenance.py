@@ -2,18 +2,17 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
-from hashlib import file_digest
+from hashlib import file_digest, sha256
 from pathlib import Path
 
-from tok_train.methods.method import Method
+from tok_train.methods.method import Input, Method
 from tok_train.planning.job import Job
-from tok_train.recipe.origin import Origin
+from tok_train.recipe.origin import GIVEN, Origin
 from tok_train.recipe.schema import written_paths
 from tok_train.runtime.errors import Key, dotted
 from tok_train.runtime.json_files import Json
 from tok_train.runtime.redaction import redacted
 from tok_train.tokenizer.file_names import MANIFEST
-from tok_train.transport import StoredFile
 
 _TEMPLATE_KEY = ("output", "chat_template")
 
@@ -60,7 +59,9 @@ def provenance(job: Job, methods: Sequence[Method]) -> Json:
     return {key: value for key, value in keys.items() if value}
 
 
-def _described(file: Path | StoredFile) -> Json:
+def _described(file: Input) -> Json:
+    if isinstance(file, bytes):
+        return {"file": GIVEN, "sha256": sha256(file).hexdigest()}
     with file.open("rb") if isinstance(file, Path) else file.open() as opened:
         digest = file_digest(opened, "sha256")  # type: ignore[call-overload]
     return {"file": file.name.rpartition("/")[2], "sha256": digest.hexdigest()}
@@ -76,7 +77,7 @@ def _path_folders(job: Job) -> Iterator[tuple[Key, str | None]]:
             is_from_python = given.origin is None and origin.path is not None
             yield key, None if is_from_python else _relative_folder(origin, key)
     for key, path in written_paths(recipe):
-        if _is_relative(path) and key != ("output", "dir"):
+        if _is_relative(path) and path != GIVEN and key != ("output", "dir"):
             yield key, _relative_folder(origin, key)
 
 

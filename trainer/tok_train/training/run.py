@@ -82,7 +82,8 @@ class Run:
 
     def input_paths(self) -> Iterator[Path | None]:
         """The local files that the run reads, which no output may replace."""
-        files = [file for method in self._methods for _, file in method.input_files()]
+        inputs = (one for method in self._methods for _, one in method.input_files())
+        files = [one for one in inputs if not isinstance(one, bytes)]
         files += (file for source in self._inputs.text_sources.values() for file in source.files)
         files += (one.file for one in self._inputs.saved.files) if self._inputs.saved else ()
         origin = self.job.plan.origin

@@ -4,6 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Mapping
 from pathlib import Path
+from typing import Any
 
 from tok_train.corpus.sources.opening import open_source
 from tok_train.recipe.source import Source
@@ -72,6 +73,23 @@ def read_parallel(files: Mapping[str, Path], reporter: Reporter) -> dict[str, li
                 f"{example.name} has {usual:,}. Give each file the same sentences, one a line."
             )
     return languages
+
+
+def aligned(given: Mapping[str, Any]) -> dict[str, list[str]]:
+    """Sentences by language, without their line ends, and without those that any language lacks."""
+    languages = {name: list(one) for name, one in given.items() if isinstance(one, Iterable)}
+    for name, one in given.items():
+        if isinstance(one, str) or not all(isinstance(s, str) for s in languages.get(name, [None])):
+            raise RecipeError(f"the parallel text of {name} must be a list of sentences.")
+    if len(set(map(len, languages.values()))) > 1:
+        counts = ", ".join(f"{name} {len(lines):,}" for name, lines in languages.items())
+        raise RecipeError(
+            f"the languages have other numbers of lines: {counts}. Give each the same."
+        )
+    rows = [row for row in zip(*languages.values(), strict=True) if all(map(str.strip, row))]
+    if not rows:
+        raise RecipeError("no line of the parallel text has text in every language.")
+    return {name: [row[at].rstrip("\r\n") for row in rows] for at, name in enumerate(languages)}
 
 
 def _lines(path: Path, reporter: Reporter) -> list[str]:

@@ -41,6 +41,7 @@ from tok_train.tokenizer.file_names import (
     MODEL_CONFIGS,
     MORE_TEMPLATES,
     TEMPLATE,
+    TOKENIZER,
 )
 from tok_train.tokenizer.finished import FinishedTokenizer
 from tok_train.tokenizer.folder import TokenizerFolder
@@ -213,6 +214,8 @@ def _standalone(new: TokenizerFolder, reporter: Reporter) -> TokenizerFolder:
     """
     own = [*maintained_files(), *new.unchanged, *new.template_files, *CLASS_FILES]
     files, config = new.matching(set(own) - {GENERATION_CONFIG}), new.format_config
+    if TOKENIZER in files:  # transformers cannot read the layout of `tokenizers` 1.0.
+        files[TOKENIZER] = new.tokenizer.content
     if (standalone := new.standalone_config()) != new.json(CONFIG):
         files[CONFIG] = json_bytes(standalone)
     folder = replace(new, files=files)

@@ -1,7 +1,6 @@
 """`base`: continue the merges of an existing tokenizer (arXiv 2512.03989)."""
 
 import re
-from pathlib import Path
 
 import numpy as np
 
@@ -14,7 +13,7 @@ from tok_train.methods.continued.replacement import Replacement
 from tok_train.methods.continued.restrictions import Joins, Scripts, has_no_split, new_characters
 from tok_train.methods.learner.learner import Restrictions, learn_merges
 from tok_train.methods.learner.vocabulary import Learned, Vocabulary
-from tok_train.methods.method import Extras, Method
+from tok_train.methods.method import Extras, Input, Method
 from tok_train.planning.job import Job
 from tok_train.planning.layout import Arrangement, Declared
 from tok_train.planning.starting_point import StartingPoint
@@ -26,6 +25,7 @@ from tok_train.runtime.errors import Key, KeyProblem, OutageError, RecipeError, 
 from tok_train.runtime.json_files import Json, json_bytes
 from tok_train.runtime.resources import Resources
 from tok_train.storage.file_groups import loaded_files
+from tok_train.storage.in_memory import as_folder
 from tok_train.storage.reading import open_tokenizer
 from tok_train.tokenizer.config import GENERIC_CLASS, GENERIC_CLASSES, carried_config
 from tok_train.tokenizer.file_names import MANIFEST, MODEL_CONFIG, NEW_TOKENS
@@ -37,9 +37,9 @@ from tok_train.tokenizer.transformers_classes import (
     class_named,
     decoder_without_class,
 )
-from tok_train.transport import StoredFile
 
 _KEY = ("base",)
+_TOKENIZER_KEY = ("base", "tokenizer")
 # How much of `old_text` is compared line by line.
 _OLD_TEXT_BYTES = 2_000_000
 # The recipe's keys that a named class may ignore.
@@ -61,8 +61,10 @@ class Continued(Method):
     def adjust(self, start: StartingPoint) -> StartingPoint:
         name = self._settings.tokenizer
         try:
-            place = self._origin.folder("base", "tokenizer")
-            folder = open_tokenizer(name, place)
+            if (given := self._origin.objects.get(_TOKENIZER_KEY)) is not None:
+                name = (folder := as_folder(given)).name
+            else:
+                folder = open_tokenizer(name, self._origin.folder(*_TOKENIZER_KEY))
             base = folder.require_bpe().tokenizer
         except OutageError:
             raise
@@ -111,10 +113,10 @@ class Continued(Method):
             job.reporter.warn(warning)
         self._old_sample = self._open_old_text(_OLD_TEXT_BYTES)
 
-    def input_files(self) -> list[tuple[Key, Path | StoredFile]]:
-        files: list[tuple[Key, Path | StoredFile]] = [(_KEY, path) for path in self._files]
+    def input_files(self) -> list[tuple[Key, Input]]:
+        files = [(_KEY, one) for one in self._files]
         old_text = self._old_sample.files if self._old_sample else ()
-        return files + [((*_KEY, "old_text"), file) for file in old_text if not file.is_pipe]
+        return [*files, *(((*_KEY, "old_text"), file) for file in old_text if not file.is_pipe)]
 
     def _open_old_text(self, limit: int | None) -> TextSource | None:
         if not self._settings.old_text:
@@ -171,11 +173,13 @@ class Continued(Method):
         )
 
 
-def _files_of(folder: TokenizerFolder) -> list[Path]:
-    """The user's files that decide what the base is."""
+def _files_of(folder: TokenizerFolder) -> list[Input]:
+    """The user's files that decide what the base is; for an object, their content."""
     beside, file = [*loaded_files(), MODEL_CONFIG, MANIFEST], folder.source
-    others = [file.with_name(name) for name in beside] if file and file.name in beside else []
-    return [path for path in dict.fromkeys([file, *others]) if path and path.is_file()]
+    if file is None:
+        return [b"".join(folder.matching(beside).values())]
+    others = [file.with_name(name) for name in beside] if file.name in beside else []
+    return [path for path in dict.fromkeys([file, *others]) if path.is_file()]
 
 
 def _check_scripts(names: list[str]) -> None:
