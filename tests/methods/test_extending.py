@@ -10,6 +10,7 @@ import tok_train
 from helpers.toy_models import EMBEDDING, random_tensors, tensors_in, write_model
 from helpers.toy_tokenizers import append, as_tokenizer, byte_level, llama_style, read, write_folder
 from helpers.training import ENGLISH, ROOT, VIETNAMESE, train
+from tok_train.encoding.word_model import reachable
 from tok_train.tokenizer.byte_alphabet import FALLBACK_TOKENS
 from tok_train.tokenizer.finished import FinishedTokenizer
 
@@ -41,7 +42,7 @@ def test_replace_keeps_the_size_and_every_other_id(base, tmp_path, size):
     )
     assert len(new.encode(RUSSIAN)) < 0.6 * len(old.encode(RUSSIAN))
     finished = FinishedTokenizer(json.loads(new.to_str()))
-    assert finished.reachable == set(finished.ordinary)
+    assert reachable(finished) == set(finished.ordinary)
     parts = read(tmp_path / "out/new_tokens.json")
     assert list(map(int, parts)) == [*changed, *range(500, size)]
     for id_, old_ids in parts.items():

@@ -14,6 +14,7 @@ from tok_train.editing.apply import apply_edit
 from tok_train.editing.edit import Edit
 from tok_train.editing.held_out import CorpusSample
 from tok_train.encoding.text_encoder import TextEncoder, count_tokens
+from tok_train.encoding.usefulness import MergeTree, tokens_of
 from tok_train.formats.registry import FORMATS, render_format
 from tok_train.recipe.source import TRAINING_KEYS
 from tok_train.runtime.arrays import Int64s
@@ -36,7 +37,6 @@ from tok_train.tokenizer.file_names import (
     TOKENIZER,
 )
 from tok_train.tokenizer.folder import TokenizerFolder
-from tok_train.tokenizer.usefulness import MergeTree, tokens_of
 from tok_train.verification.gate import require_consistent
 
 _KEPT = ("*.jinja", *CLASS_FILES, ADDED_TOKENS, *SETTINGS, *LICENCES)

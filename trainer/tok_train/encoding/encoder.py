@@ -57,7 +57,7 @@ class Encoder:
     [0, 1, 2, 0, 1]
     """
 
-    def __init__(self, merges: Sequence[tuple[int, int, int]]) -> None:
+    def __init__(self, merges: Sequence[tuple[int, int, int]] | Int64s) -> None:
         """`merges` are (left, right, result), by rank."""
         rows = np.array(merges, np.int64).reshape(-1, 3)
         results = rows[:, 2].astype(np.int32)

@@ -1,7 +1,8 @@
 """A BPE model as arrays, and the kernel code that encodes one word as `tokenizers` does."""
 
 from collections.abc import Iterator, Sequence
-from itertools import compress
+from functools import lru_cache
+from itertools import compress, filterfalse
 from typing import NamedTuple
 
 import numpy as np
@@ -44,11 +45,10 @@ class WordModel(NamedTuple):
         _require_support(tokenizer)
         vocab = tokenizer.vocab
         fallback = [vocab.get(token, ABSENT) for token in FALLBACK_TOKENS]
-        encoder = merge_encoder(tokenizer)
         return cls(
-            encoder.table,
+            Encoder(tokenizer.merge_ids).table,
             pair_table(list(_symbols(tokenizer))),
-            pair_table(_trie(_whole_texts(tokenizer, encoder))),
+            pair_table(_trie(_whole_texts(tokenizer))),
             tokenizer.byte_level,
             np.frombuffer(bytearray(tokenizer.prefix.encode()), np.uint8),
             np.frombuffer(bytearray(tokenizer.suffix.encode()), np.uint8),
@@ -62,32 +62,35 @@ class WordModel(NamedTuple):
         return size * (1 + len(self.prefix) + len(self.suffix))
 
 
-def merge_encoder(tokenizer: FinishedTokenizer) -> Encoder:
-    """An Encoder of the tokenizer's merges, in its own ids."""
-    vocab, joined = tokenizer.vocab, tokenizer.affixes.joined
-    return Encoder(
-        [
-            (vocab[left], vocab[right], vocab[joined(left, right)])
-            for left, right in tokenizer.merges
-        ]
-    )
+@lru_cache(maxsize=1)
+def reachable(tokenizer: FinishedTokenizer) -> set[str]:
+    """The entries of `model.vocab` that the merges build from their own symbols.
 
-
-def spell(tokenizer: FinishedTokenizer, parts: Sequence[tuple[str, bool, bool]]) -> Spelled:
-    """Parts of words as symbol ids, with GAP for a symbol that the alphabet lacks.
-
-    Each part is its characters, whether it starts its word, and whether it ends it.
+    If a token's own text does not encode to it, then no other text does.
     """
-    lengths = np.array([len(text) for text, _, _ in parts], np.int64)
+    tokens = list(filter(None, tokenizer.vocab))
+    merged = Encoder(tokenizer.merge_ids)(spell(tokenizer, tokens))
+    ids = np.fromiter(map(tokenizer.vocab.__getitem__, tokens), np.int64)
+    is_built = (np.diff(merged.ends, prepend=0) == 1) & (merged.symbols[merged.ends - 1] == ids)
+    return set(compress(tokens, is_built.tolist()))
+
+
+def spell(
+    tokenizer: FinishedTokenizer,
+    parts: Sequence[str],
+    starts_word: Sequence[bool] | slice = slice(None),
+    ends_word: Sequence[bool] | slice = slice(None),
+) -> Spelled:
+    """Parts of words, by default whole ones, as symbol ids. GAP is one that the alphabet lacks."""
+    lengths = np.fromiter(map(len, parts), np.int64)
     ends = lengths.cumsum()
-    codes = np.frombuffer("".join(text for text, _, _ in parts).encode("utf-32-le"), "<u4")
-    keys = 4 * codes + CONTINUES
-    keys[(ends - lengths)[[starts_word for _, starts_word, _ in parts]]] -= CONTINUES
-    keys[(ends - 1)[[ends_word for _, _, ends_word in parts]]] += ENDS
-    distinct, places = np.unique(keys, return_inverse=True)
-    symbols = [tokenizer.affixes.marked(chr(key // 4), key % 4) for key in distinct.tolist()]
-    ids = np.array([tokenizer.vocab.get(symbol, GAP) for symbol in symbols], np.int32)
-    return Spelled(ids[places], ends, np.ones_like(ends))
+    keys = 4 * np.frombuffer("".join(parts).encode("utf-32-le"), "<u4") + CONTINUES
+    keys[(ends - lengths)[starts_word]] -= CONTINUES
+    keys[(ends - 1)[ends_word]] += ENDS
+    ids = np.zeros(keys.max(initial=0) + 1, np.int32)
+    for key in np.flatnonzero(np.bincount(keys)).tolist():
+        ids[key] = tokenizer.vocab.get(tokenizer.affixes.marked(chr(key // 4), key % 4), GAP)
+    return Spelled(ids[keys], ends, np.ones_like(ends))
 
 
 def _require_support(tokenizer: FinishedTokenizer) -> None:
@@ -125,9 +128,7 @@ def _trie(texts: Iterator[tuple[int, bytes, int]]) -> list[tuple[int, int, int]]
     return [(*edge, target) for edge, target in edges.items()]
 
 
-def _whole_texts(
-    tokenizer: FinishedTokenizer, encoder: Encoder
-) -> Iterator[tuple[int, bytes, int]]:
+def _whole_texts(tokenizer: FinishedTokenizer) -> Iterator[tuple[int, bytes, int]]:
     """(root, text, id) for the added tokens, and the words for which `ignore_merges` matters."""
     for id_, added in tokenizer.loaded.get_added_tokens_decoder().items():
         if added.normalized:
@@ -135,13 +136,7 @@ def _whole_texts(
         else:
             yield ADDED_ROOT, added.content.encode(), id_
     if tokenizer.ignore_merges:
-        tokens = list(filter(None, tokenizer.vocab))
-        merged = encoder(spell(tokenizer, [(token, True, True) for token in tokens]))
-        ids = [tokenizer.vocab[token] for token in tokens]
-        is_reached = (np.diff(merged.ends, prepend=0) == 1) & (
-            merged.symbols[merged.ends - 1] == ids
-        )
-        for token in compress(tokens, ~is_reached):
+        for token in filterfalse(reachable(tokenizer).__contains__, tokenizer.vocab):
             if text := from_stand_ins(token) if tokenizer.byte_level else token.encode():
                 yield WORD_ROOT, text, tokenizer.vocab[token]
 

@@ -14,7 +14,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from tok_train.encoding.word_model import merge_encoder, spell
+from tok_train.encoding.encoder import Encoder
+from tok_train.encoding.word_model import spell
 from tok_train.evaluation.comparison import Measurement
 from tok_train.runtime.arrays import Int64s
 from tok_train.tokenizer.finished import FinishedTokenizer
@@ -106,11 +107,12 @@ def _steps(tokenizer: FinishedTokenizer, used: list[int]) -> tuple[Int64s, Int64
     merged = [id_ for id_ in used if _may_be_merged(tokenizer, tokenizer.tokens[id_])]
     origins = [(id_, part) for id_ in merged for part in _origins(tokenizer, tokenizer.tokens[id_])]
     owners = np.array([id_ for id_, _ in origins], np.int64)
-    spelled = spell(tokenizer, [part for _, part in origins])
+    parts = [part for _, part in origins]
+    spelled = spell(tokenizer, [p[0] for p in parts], [p[1] for p in parts], [p[2] for p in parts])
     lengths = np.diff(spelled.ends, prepend=0)
     starts = spelled.ends - lengths
     is_possible = np.minimum.reduceat(spelled.symbols, starts) >= 0
-    needed = merge_encoder(tokenizer).merges_needed(spelled).astype(np.int64)
+    needed = Encoder(tokenizer.merge_ids).merges_needed(spelled).astype(np.int64)
     if not tokenizer.ignore_merges:
         is_possible &= np.add.reduceat(needed == 0, starts) == 1
     ways = np.bincount(owners[is_possible], minlength=tokenizer.id_limit)

@@ -1,7 +1,9 @@
 """Checks that other formats and loaders give the ids of tokenizer.json, and their caveats."""
 
 from collections.abc import Callable, Mapping, Sequence
+from itertools import filterfalse
 
+from tok_train.encoding.word_model import reachable
 from tok_train.runtime.errors import Inexact, TokTrainError
 from tok_train.runtime.json_files import Json
 from tok_train.runtime.text import quoted, some_of
@@ -39,7 +41,7 @@ def tokens_by_id(tokenizer: FinishedTokenizer) -> list[str]:
 
 def require_no_shortcut(tokenizer: FinishedTokenizer, tokens: Sequence[str]) -> None:
     """Refuse tokens that no merge builds, but that a format with ranks and no merges would."""
-    unreachable = (token for token in tokens if token not in tokenizer.reachable)
+    unreachable = filterfalse(reachable(tokenizer).__contains__, tokens)
     if joined := [token for token in unreachable if len(tokenizer.subwords(token)) == 2]:
         raise Inexact(f"it would build {some_of(joined)}, which the merges never do")
 
@@ -105,6 +107,8 @@ def framing_caveats(tokenizer: FinishedTokenizer) -> list[str]:
 
 def differing(found: Mapping[str, object], expected: Mapping[str, object]) -> list[str]:
     """The tokens that only one side has, or that have different ids."""
+    if found == expected:
+        return []
     return [token for token in {**found, **expected} if found.get(token) != expected.get(token)]
 
 

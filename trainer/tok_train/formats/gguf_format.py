@@ -5,15 +5,16 @@ import re
 import shutil
 import subprocess
 from collections.abc import Iterable
+from mmap import ACCESS_READ, mmap
 from pathlib import Path
-from typing import Any
 
 from tok_train.formats import exactness, scored_tokens
 from tok_train.formats.agreement import first_difference, import_texts
 from tok_train.formats.exactness import Loader, Note, OtherAlgorithm
+from tok_train.formats.gguf_file import metadata_file, read_metadata
 from tok_train.formats.interface import Format
 from tok_train.formats.parts import Hints, Parts, byte_level_steps, numbered, split_steps
-from tok_train.runtime.errors import Inexact, RecipeError, import_extra
+from tok_train.runtime.errors import Inexact, RecipeError
 from tok_train.runtime.json_files import Json
 from tok_train.runtime.scratch import Files, on_disk
 from tok_train.runtime.text import quoted, some_of
@@ -79,7 +80,6 @@ class Gguf(Format):
     has_external_loader = True
 
     def check(self, tokenizer: FinishedTokenizer, config: Json) -> list[str]:
-        import_extra("gguf", "export")
         if tokenizer.byte_level:
             self.split_name(tokenizer)
             exactness.require_plain_model(tokenizer)
@@ -116,29 +116,22 @@ class Gguf(Format):
         return caveats
 
     def render(self, tokenizer: FinishedTokenizer, config: Json, title: str) -> dict[str, bytes]:
-        gguf = import_extra("gguf", "export")
-        with on_disk({}) as scratch:
-            path = scratch / GGUF
-            # No title is written: llama.cpp tokenizes differently for some values of general.name.
-            writer = gguf.GGUFWriter(path, "llama")
-            writer.add_tokenizer_model("gpt2" if tokenizer.byte_level else "llama")
-            writer.add_tokenizer_pre(self.split_name(tokenizer))
-            _add_vocabulary(writer, tokenizer, config)
-            _add_roles(writer, tokenizer, config)
-            if templates := templates_in(config):
-                writer.add_chat_template([{"name": n, "template": t} for n, t in templates.items()])
-            writer.write_header_to_file()
-            writer.write_kv_data_to_file()
-            writer.close()
-            return {GGUF: path.read_bytes()}
+        entries = {
+            "model": "gpt2" if tokenizer.byte_level else "llama",
+            "pre": self.split_name(tokenizer),
+            **_vocabulary(tokenizer, config),
+            **_roles(tokenizer, config),
+        }
+        named = {f"tokenizer.ggml.{key}": value for key, value in entries.items()}
+        # No title is written: llama.cpp tokenizes differently for some values of general.name.
+        return {GGUF: metadata_file({"general.architecture": "llama"} | named | _templates(config))}
 
     def load(self, files: Files, tokenizer: FinishedTokenizer) -> Loader:
         def encode(text: str) -> list[int]:
             with on_disk({GGUF: files[GGUF]}) as scratch:
                 return _llama_cpp(scratch / GGUF)(text)
 
-        with on_disk({GGUF: files[GGUF]}) as scratch:
-            tokens = _fields(scratch / GGUF).get("ggml.tokens", [])
+        tokens = read_metadata(files[GGUF]).get("tokenizer.ggml.tokens", [])
         exactness.require_same_ids(numbered(tokens), tokenizer.ids)
         return encode
 
@@ -208,16 +201,25 @@ def _special_by_name(tokens: Iterable[str]) -> list[str]:
     return sorted(filter(_SPECIAL_BY_NAME.fullmatch, tokens))
 
 
-def _add_vocabulary(writer: Any, tokenizer: FinishedTokenizer, config: Json) -> None:
+def _vocabulary(tokenizer: FinishedTokenizer, config: Json) -> Json:
     if tokenizer.byte_level:
         if not tokenizer.merges:
             raise Inexact("llama.cpp needs at least one merge")
-        writer.add_token_merges([" ".join(pair) for pair in tokenizer.merges])
+        entries: Json = {"merges": list(map(" ".join, tokenizer.merges))}
     else:
-        writer.add_token_scores(scored_tokens.scores(tokenizer))
-        writer.add_add_space_prefix(scored_tokens.spaces_of(tokenizer).prepend != "never")
-    writer.add_token_list(exactness.tokens_by_id(tokenizer))
-    writer.add_token_types([int(kind) for kind in scored_tokens.kinds(tokenizer, config)])
+        adds_space = scored_tokens.spaces_of(tokenizer).prepend != "never"
+        entries = {"scores": scored_tokens.scores(tokenizer), "add_space_prefix": adds_space}
+    types = list(map(int, scored_tokens.kinds(tokenizer, config)))
+    return entries | {"tokens": exactness.tokens_by_id(tokenizer), "token_type": types}
+
+
+def _templates(config: Json) -> Json:
+    given = templates_in(config).items()
+    texts = {re.sub("[^A-Za-z0-9]", "_", name): text for name, text in given if name and text}
+    default = texts.pop("default", None)
+    entries: Json = {f"tokenizer.chat_template.{name}": text for name, text in texts.items()}
+    entries |= {"tokenizer.chat_templates": list(texts), "tokenizer.chat_template": default}
+    return {key: value for key, value in entries.items() if value}
 
 
 def _added_ids(tokenizer: FinishedTokenizer) -> dict[str, int]:
@@ -240,17 +242,13 @@ def _role_ids(tokenizer: FinishedTokenizer, config: Json) -> dict[str, int]:
     return {"bos": ids["eos"]} | ids if "eos" in ids else ids
 
 
-def _add_roles(writer: Any, tokenizer: FinishedTokenizer, config: Json) -> None:
+def _roles(tokenizer: FinishedTokenizer, config: Json) -> Json:
     ids = _role_ids(tokenizer, config)
-    for role in ("bos", "eos"):
-        writer.add_bool(f"tokenizer.ggml.add_{role}_token", role in _added_ids(tokenizer))
-    for role, key in _ROLE_KEYS.items():
-        if role in ids:
-            writer.add_uint32(f"tokenizer.ggml.{key}_token_id", ids[role])
+    entries: Json = {f"add_{role}_token": role in _added_ids(tokenizer) for role in ("bos", "eos")}
+    entries |= {f"{key}_token_id": ids[role] for role, key in _ROLE_KEYS.items() if role in ids}
     # llama.cpp also stops at the ends of a turn and of a message.
     others = [id_ for id_ in config.get("stop_ids", ()) if id_ != ids.get("eos")]
-    for key, id_ in zip(("eot", "eom"), others, strict=False):
-        writer.add_uint32(f"tokenizer.ggml.{key}_token_id", id_)
+    return entries | dict(zip(("eot_token_id", "eom_token_id"), others, strict=False))
 
 
 def _llama_cpp(path: Path) -> Loader:
@@ -270,9 +268,10 @@ def _llama_cpp(path: Path) -> Loader:
 
 def _fields(path: Path) -> Json:
     """The file's name and its `tokenizer.*` entries, without that prefix. No weights are read."""
-    fields = import_extra("gguf", "export").GGUFReader(path).fields
+    with path.open("rb") as file, mmap(file.fileno(), 0, access=ACCESS_READ) as data:
+        fields = read_metadata(data)
     names = (name for name in fields if name.startswith(("tokenizer.", "general.name")))
-    return {name.removeprefix("tokenizer."): fields[name].contents() for name in names}
+    return {name.removeprefix("tokenizer."): fields[name] for name in names}
 
 
 def _read_byte_level(fields: Json, split: str | None) -> Parts:

@@ -74,8 +74,8 @@ def byte_level_steps(splits: list[Json]) -> Json:
 
 def numbered(tokens: Sequence[str]) -> dict[str, int]:
     """Token -> id, for formats in which a token's position is its id."""
-    ids = {token: id_ for id_, token in enumerate(tokens)}
-    if twice := [token for id_, token in enumerate(tokens) if ids[token] != id_]:
+    if len(ids := dict(zip(tokens, count()))) < len(tokens):
+        twice = [token for id_, token in enumerate(tokens) if ids[token] != id_]
         raise Inexact(f"it lists {some_of(twice)} twice, and tokenizer.json cannot")
     return ids
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 
+from tok_train.encoding.word_model import reachable
 from tok_train.tokenizer.finished import FinishedTokenizer
 from tok_train.tokenizer.replay import replay_merges
 
@@ -46,12 +47,12 @@ def merge_ranks(tokenizer: FinishedTokenizer) -> dict[str, int]:
     {'bc': 0, 'ab': 1, 'abc': 3}
     """
     ranks = {pair: rank for rank, pair in enumerate(tokenizer.merges)}
-    found: dict[str, int] = {}
+    built, found = reachable(tokenizer), dict[str, int]()
     for (left, right), rank in ranks.items():
         token = left + right
         if token in found:
             first, second = replay_merges(list(token), ranks.get, until=2)
             found[token] = ranks[first, second]
-        elif token in tokenizer.reachable:
+        elif token in built:
             found[token] = rank
     return dict(sorted(found.items(), key=lambda item: item[1]))

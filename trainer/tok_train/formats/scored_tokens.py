@@ -4,7 +4,7 @@ import re
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from enum import IntEnum
-from itertools import product
+from itertools import product, repeat
 from typing import NamedTuple
 
 from tok_train.formats import exactness
@@ -132,18 +132,13 @@ def unknown_token(tokenizer: FinishedTokenizer, config: Json) -> str | None:
 
 
 def kinds(tokenizer: FinishedTokenizer, config: Json) -> list[TokenType]:
-    unknown = unknown_token(tokenizer, config)
-
-    def kind(token: str) -> TokenType:
-        if token == unknown:
-            return TokenType.UNKNOWN
-        if token in tokenizer.fallback_tokens:
-            return TokenType.BYTE
-        if token in tokenizer.added:
-            return TokenType.CONTROL if token in tokenizer.specials else TokenType.USER_DEFINED
-        return TokenType.UNUSED if token in tokenizer.fillers else TokenType.NORMAL
-
-    return [kind(token) for token in exactness.tokens_by_id(tokenizer)]
+    others = dict.fromkeys(tokenizer.fillers, TokenType.UNUSED)
+    others |= dict.fromkeys(tokenizer.added, TokenType.USER_DEFINED)
+    others |= dict.fromkeys(tokenizer.specials, TokenType.CONTROL)
+    others |= dict.fromkeys(tokenizer.fallback_tokens, TokenType.BYTE)
+    if unknown := unknown_token(tokenizer, config):
+        others[unknown] = TokenType.UNKNOWN
+    return list(map(others.get, exactness.tokens_by_id(tokenizer), repeat(TokenType.NORMAL)))
 
 
 def scores(tokenizer: FinishedTokenizer) -> list[float]:
@@ -189,8 +184,9 @@ def read_pieces(
 
 
 def add_typed_tokens(parts: Parts, tokens: Sequence[str], types: Sequence[int]) -> None:
+    added = {TokenType.UNKNOWN, TokenType.CONTROL, TokenType.USER_DEFINED}
     for id_, (token, kind) in enumerate(zip(tokens, types, strict=True)):
-        if kind in (TokenType.UNKNOWN, TokenType.CONTROL, TokenType.USER_DEFINED):
+        if kind in added:
             parts.add(token, id_, special=kind != TokenType.USER_DEFINED)
 
 

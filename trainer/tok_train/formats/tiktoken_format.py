@@ -5,6 +5,7 @@ from base64 import b64decode, b64encode
 from itertools import pairwise
 from pathlib import Path
 
+from tok_train.encoding.word_model import reachable
 from tok_train.formats import exactness
 from tok_train.formats.agreement import first_difference, import_texts
 from tok_train.formats.exactness import Loader, Note
@@ -48,7 +49,7 @@ class Tiktoken(Format):
                     f"before {quoted(later)} (id {ids[later]})"
                 )
         # A token that the merges cannot reach is left out, or tiktoken would produce it.
-        kept = tokenizer.reachable
+        kept = reachable(tokenizer)
         if tokenizer.ignore_merges:
             exactness.require_no_shortcut(tokenizer, tokenizer.ordinary)
             kept = kept | set(tokenizer.ordinary)
@@ -69,7 +70,7 @@ class Tiktoken(Format):
         ranks, _ = _read_ranks(files[RANKS])
         settings = json_object(files[SETTINGS], SETTINGS)
         expected = {from_stand_ins(token): id_ for token, id_ in tokenizer.vocab.items()}
-        needed = filter(None, map(from_stand_ins, tokenizer.reachable))
+        needed = filter(None, map(from_stand_ins, reachable(tokenizer)))
         if wrong := [data for data in {*ranks, *needed} if ranks.get(data) != expected.get(data)]:
             names = sorted(data.decode(errors="backslashreplace") for data in wrong)
             raise Inexact(f"it lacks {some_of(names)}, or has other ids for them")

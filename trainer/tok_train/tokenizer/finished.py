@@ -3,14 +3,16 @@
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
-from itertools import count, filterfalse, starmap
+from itertools import chain, count, filterfalse, starmap
 from operator import add, itemgetter
 from typing import Any, Literal, Self
 
+import numpy as np
 from pydantic_core import to_json
 from tokenizers import Tokenizer
 from tokenizers.models import BPE
 
+from tok_train.runtime.arrays import Int64s
 from tok_train.runtime.json_files import Json
 from tok_train.tokenizer.affixes import Affixes
 from tok_train.tokenizer.byte_alphabet import FALLBACK_TOKENS, STAND_IN, from_stand_ins
@@ -224,21 +226,23 @@ class FinishedTokenizer:
         return self.affixes.joined(left, right)
 
     @cached_property
+    def _spelled(self) -> list[str]:
+        return list(starmap(self.joined if self.prefix else add, self.merges))
+
+    @cached_property
     def first_merge(self) -> dict[str, int]:
         """The rank of the first merge that spells each token."""
-        spelled = list(starmap(self.joined if self.prefix else add, self.merges))
-        ranks = dict(zip(spelled, count()))
+        ranks = dict(zip(spelled := self._spelled, count()))
         if len(ranks) < len(spelled):
             ranks.update(zip(reversed(spelled), reversed(range(len(spelled))), strict=True))
         return ranks
 
     @cached_property
-    def reachable(self) -> set[str]:
-        """The entries of `model.vocab` that the merges build from their own symbols.
-
-        If a token's own text does not encode to it, then no other text does.
-        """
-        return {token for token in self.vocab if self.subwords(token) == [token]}
+    def merge_ids(self) -> Int64s:
+        """A row for each merge: the ids of its left part, its right part and its result."""
+        id_of = self.vocab.__getitem__
+        pairs = np.fromiter(map(id_of, chain.from_iterable(self.merges)), np.int64).reshape(-1, 2)
+        return np.column_stack([pairs, np.fromiter(map(id_of, self._spelled), np.int64)])
 
     @cached_property
     def _merges_alone(self) -> BPE:

@@ -4,10 +4,15 @@ import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import partial
-from itertools import product
+from itertools import compress, product
+from operator import ne
 
+import numpy as np
 from tokenizers import Tokenizer
 
+from tok_train.corpus.batch import Batch
+from tok_train.encoding.text_encoder import TextEncoder
+from tok_train.encoding.word_model import reachable
 from tok_train.runtime.secrets import KEY, SHORTEST_KEY
 from tok_train.runtime.text import counted, quoted, some_of
 from tok_train.tokenizer.finished import FinishedTokenizer
@@ -58,7 +63,7 @@ def check_reach(tokenizer: FinishedTokenizer, findings: Findings) -> None:
         findings.skipped.append("reachable tokens: the model marks the starts or ends of words.")
         return
     findings.checked.append("reachable tokens")
-    built = tokenizer.vocab.keys() if tokenizer.ignore_merges else tokenizer.reachable
+    built = tokenizer.vocab.keys() if tokenizer.ignore_merges else reachable(tokenizer)
     causes = {
         "the merges never build them": [t for t in tokenizer.ordinary if t not in built],
         "the normalizer, the pre-tokenizer or an added token breaks them up": _broken_up(
@@ -89,8 +94,12 @@ def _broken_up(tokenizer: FinishedTokenizer, tokens: list[str]) -> list[str]:
         texts = (before + text + after for before, after in _SURROUNDINGS)
         return any(token in word for whole in texts for word in tokenizer.words(whole))
 
-    texts = ((token, tokenizer.text_of(token)) for token in tokens)
-    return [token for token, text in texts if text and not survives(token, text)]
+    texts = {token: text for token in tokens if (text := tokenizer.text_of(token))}
+    # Nearly every token is what its own text encodes to, which the compiled encoder tells at once.
+    encoded = TextEncoder(tokenizer).encode(Batch.of(list(map(str.encode, texts.values()))))
+    last_ids = np.append(-1, encoded.ids)[encoded.ends].tolist()
+    in_doubt = compress(texts, map(ne, last_ids, map(tokenizer.ids.get, texts)))
+    return [token for token in in_doubt if not survives(token, texts[token])]
 
 
 def check_added(tokenizer: FinishedTokenizer, findings: Findings) -> None:

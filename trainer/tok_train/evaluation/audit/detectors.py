@@ -198,11 +198,10 @@ class Auditor:
 
     def _credit_parts(self) -> None:
         tokenizer, counts, documents = self._tokenizer, self._total_counts, self._total_documents
-        ids = tokenizer.ids
-        wholes = list(starmap(tokenizer.affixes.joined, tokenizer.merges))
-        for rank in np.argsort([-len(whole) for whole in wholes], kind="stable").tolist():
-            whole = ids[wholes[rank]]
-            for part in map(ids.__getitem__, tokenizer.merges[rank]) if counts[whole] else ():
+        merges = tokenizer.merge_ids
+        lengths = np.array([len(tokenizer.tokens[id_]) for id_ in merges[:, 2].tolist()], np.int64)
+        for left, right, whole in merges[np.argsort(-lengths, kind="stable")].tolist():
+            for part in (left, right) if counts[whole] else ():
                 counts[part] += counts[whole]
                 if len(documents.setdefault(part, set())) < ENOUGH_DOCUMENTS:
                     documents[part] |= documents[whole]

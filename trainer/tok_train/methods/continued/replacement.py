@@ -8,6 +8,7 @@ import numpy as np
 from tok_train.corpus.batch import TextSource
 from tok_train.counting.words import Words
 from tok_train.encoding.text_encoder import count_tokens
+from tok_train.encoding.usefulness import MergeTree, tokens_of
 from tok_train.methods.continued.old_text import built_in_sample
 from tok_train.methods.continued.restrictions import has_no_split
 from tok_train.methods.learner.vocabulary import Vocabulary
@@ -16,7 +17,6 @@ from tok_train.runtime.errors import KeyProblem
 from tok_train.runtime.reporting import Reporter
 from tok_train.tokenizer.chat_checks import template_texts
 from tok_train.tokenizer.folder import TokenizerFolder
-from tok_train.tokenizer.usefulness import MergeTree, tokens_of
 
 
 class Replacement:

@@ -4,8 +4,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from tokenizers.models import BPE
 
+from tok_train.encoding.usefulness import MergeTree
 from tok_train.tokenizer.finished import FinishedTokenizer
-from tok_train.tokenizer.usefulness import MergeTree
 
 
 def tree_of(tokens, merges, **options):

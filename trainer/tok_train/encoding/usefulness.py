@@ -4,7 +4,12 @@ import heapq
 import re
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Sequence
+from functools import cached_property
+from itertools import chain, compress
 
+import numpy as np
+
+from tok_train.encoding.word_model import reachable
 from tok_train.tokenizer.finished import FinishedTokenizer
 from tok_train.tokenizer.replay import replay_merges
 
@@ -36,16 +41,30 @@ class MergeTree:
     def __init__(self, tokenizer: FinishedTokenizer, keep: Collection[str] = ()) -> None:
         """The alphabet, the special and added tokens and those in `keep` are never removed."""
         self._tokenizer = tokenizer
-        self._ranks = {pair: rank for rank, pair in enumerate(tokenizer.merges)}
         self._fixed = {*keep, *tokenizer.added, *tokenizer.fallback_tokens, tokenizer.unknown}
         self._fixed.update(tokenizer.tokens.get(id_) for ids in tokenizer.framing for id_ in ids)
         self._fixed.add((tokenizer.padding or {}).get("pad_token"))
         # The tokens that take a token's place when it is removed.
-        self.parts: dict[str, list[str]] = {}
+        self.parts: dict[str, Sequence[str]] = {}
         # The tokens that no text encodes to, fillers included.
         self.unreachable: set[str] = set()
-        for token in tokenizer.vocab:
+        if not tokenizer.has_affixes:
+            self._add_plain_tokens()
+        for token in tokenizer.vocab.keys() - self.parts.keys():
             self._add(token)
+
+    def _add_plain_tokens(self) -> None:
+        """Most tokens have one merge, so the compiled encoder can tell that it builds them."""
+        tokenizer, built = self._tokenizer, reachable(self._tokenizer)
+        results = tokenizer.merge_ids[:, 2]
+        is_only = np.bincount(results)[results] == 1
+        for left, right in compress(tokenizer.merges, is_only.tolist()):
+            if (token := left + right) in built and "<0x" not in token:
+                self.parts[token] = (left, right)
+
+    @cached_property
+    def _ranks(self) -> dict[tuple[str, str], int]:
+        return {pair: rank for rank, pair in enumerate(self._tokenizer.merges)}
 
     def _add(self, token: str) -> None:
         tokenizer = self._tokenizer
@@ -82,7 +101,11 @@ class MergeTree:
     @property
     def removable(self) -> int:
         """How many tokens can be removed at most."""
-        return sum(1 for _ in self.least_useful([0] * self._tokenizer.id_limit))
+        needed, new = set[str](), self.parts.keys() & self._fixed
+        while new:
+            needed |= new
+            new = {part for token in new for part in self.parts[token] if part in self.parts}
+        return len(self.unreachable) + len(self.parts) - len(needed)
 
     def least_useful(self, counts: Sequence[float]) -> Iterator[str]:
         """All tokens that can be removed, in the order in which to remove them.
@@ -96,8 +119,8 @@ class MergeTree:
         ids = self._tokenizer.ids
         yield from sorted(self.unreachable, key=ids.__getitem__, reverse=True)
         uses = {token: counts[ids[token]] for token in self.parts if token not in self._fixed}
-        dependants = Counter(part for parts in self.parts.values() for part in parts)
-        leaves = [(uses[token], -ids[token], token) for token in uses if not dependants[token]]
+        dependants = Counter(chain.from_iterable(self.parts.values()))
+        leaves = [(uses[token], -ids[token], token) for token in uses if token not in dependants]
         heapq.heapify(leaves)
         while leaves:
             count, _, token = heapq.heappop(leaves)
