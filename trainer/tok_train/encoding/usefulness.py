@@ -2,10 +2,9 @@
 
 import heapq
 import re
-from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from functools import cached_property
-from itertools import chain, compress
+from itertools import chain
 
 import numpy as np
 
@@ -32,8 +31,8 @@ class MergeTree:
     >>> vocab = {"a": 0, "b": 1, "ab": 2, "ba": 3, "aba": 4, "bbb": 5}
     >>> merges = [("a", "b"), ("b", "a"), ("a", "ba"), ("ab", "a")]
     >>> tree = MergeTree(FinishedTokenizer.of(vocab, merges))
-    >>> tree.parts["aba"], tree.unreachable
-    (['ab', 'a'], {'bbb'})
+    >>> tree.parts[vocab["aba"]], tree.unreachable
+    ([2, 0], {'bbb'})
     >>> list(tree.least_useful([0, 0, 0, 7, 5, 0]))
     ['bbb', 'aba', 'ab', 'ba']
     """
@@ -44,30 +43,20 @@ class MergeTree:
         self._fixed = {*keep, *tokenizer.added, *tokenizer.fallback_tokens, tokenizer.unknown}
         self._fixed.update(tokenizer.tokens.get(id_) for ids in tokenizer.framing for id_ in ids)
         self._fixed.add((tokenizer.padding or {}).get("pad_token"))
-        # The tokens that take a token's place when it is removed.
-        self.parts: dict[str, Sequence[str]] = {}
+        # By id, the ids that take a token's place when it is removed.
+        self.parts = {} if tokenizer.has_affixes else _parts_of_plain_tokens(tokenizer)
         # The tokens that no text encodes to, fillers included.
         self.unreachable: set[str] = set()
-        if not tokenizer.has_affixes:
-            self._add_plain_tokens()
-        for token in tokenizer.vocab.keys() - self.parts.keys():
-            self._add(token)
-
-    def _add_plain_tokens(self) -> None:
-        """Most tokens have one merge, so the compiled encoder can tell that it builds them."""
-        tokenizer, built = self._tokenizer, reachable(self._tokenizer)
-        results = tokenizer.merge_ids[:, 2]
-        is_only = np.bincount(results)[results] == 1
-        for left, right in compress(tokenizer.merges, is_only.tolist()):
-            if (token := left + right) in built and "<0x" not in token:
-                self.parts[token] = (left, right)
+        for token, id_ in tokenizer.vocab.items():
+            if id_ not in self.parts:
+                self._add(token)
 
     @cached_property
     def _ranks(self) -> dict[tuple[str, str], int]:
         return {pair: rank for rank, pair in enumerate(self._tokenizer.merges)}
 
     def _add(self, token: str) -> None:
-        tokenizer = self._tokenizer
+        tokenizer, ids = self._tokenizer, self._tokenizer.vocab
         spellings = list(self._spellings(token))
         if any(len(symbols) < 2 for symbols in spellings):
             self._fixed.add(token)
@@ -75,12 +64,12 @@ class MergeTree:
         for symbols in spellings:
             parts = replay_merges(symbols, self._ranks.get, tokenizer.joined, until=2)
             if tuple(parts) in self._ranks:
-                self.parts[token] = parts
+                self.parts[ids[token]] = [ids[part] for part in parts]
                 return
         if token in self._fixed:
             return
         if tokenizer.ignore_merges and token not in tokenizer.fillers:
-            self.parts[token] = [part for part in parts if part in tokenizer.vocab]
+            self.parts[ids[token]] = [ids[part] for part in parts if part in ids]
         else:
             self.unreachable.add(token)
 
@@ -99,12 +88,17 @@ class MergeTree:
                     yield [*symbols[:-1], symbols[-1] + end]
 
     @property
+    def _fixed_ids(self) -> set[int]:
+        vocab = self._tokenizer.vocab
+        return {vocab[token] for token in self._fixed if token and token in vocab}
+
+    @property
     def removable(self) -> int:
         """How many tokens can be removed at most."""
-        needed, new = set[str](), self.parts.keys() & self._fixed
+        needed, new = set[int](), self.parts.keys() & self._fixed_ids
         while new:
             needed |= new
-            new = {part for token in new for part in self.parts[token] if part in self.parts}
+            new = {part for id_ in new for part in self.parts[id_] if part in self.parts}
         return len(self.unreachable) + len(self.parts) - len(needed)
 
     def least_useful(self, counts: Sequence[float]) -> Iterator[str]:
@@ -116,17 +110,30 @@ class MergeTree:
         Args:
             counts: How often each id occurs in the text that matters.
         """
-        ids = self._tokenizer.ids
-        yield from sorted(self.unreachable, key=ids.__getitem__, reverse=True)
-        uses = {token: counts[ids[token]] for token in self.parts if token not in self._fixed}
-        dependants = Counter(chain.from_iterable(self.parts.values()))
-        leaves = [(uses[token], -ids[token], token) for token in uses if token not in dependants]
+        tokenizer, uses = self._tokenizer, list(counts)
+        yield from sorted(self.unreachable, key=tokenizer.ids.__getitem__, reverse=True)
+        # A token waits for those that are built from it; one that must stay waits for ever.
+        used = np.fromiter(chain.from_iterable(self.parts.values()), np.int64)
+        waits = np.bincount(used, minlength=len(uses)) + 1
+        waits[list(self.parts.keys() - self._fixed_ids)] -= 1
+        leaves = [(uses[id_], -id_) for id_ in np.flatnonzero(waits == 0).tolist()]
         heapq.heapify(leaves)
+        waiting = waits.tolist()
         while leaves:
-            count, _, token = heapq.heappop(leaves)
-            yield token
-            for part in filter(uses.__contains__, self.parts[token]):
+            count, negative_id = heapq.heappop(leaves)
+            yield tokenizer.tokens[-negative_id]
+            for part in self.parts[-negative_id]:
                 uses[part] += count
-                dependants[part] -= 1
-                if not dependants[part]:
-                    heapq.heappush(leaves, (uses[part], -ids[part], part))
+                waiting[part] -= 1
+                if not waiting[part]:
+                    heapq.heappush(leaves, (uses[part], -part))
+
+
+def _parts_of_plain_tokens(tokenizer: FinishedTokenizer) -> dict[int, list[int]]:
+    """Most tokens have one merge, so the compiled encoder can tell that it builds them."""
+    merges = tokenizer.merge_ids
+    is_plain = np.bincount(merges[:, 2], minlength=tokenizer.id_limit) == 1
+    built = reachable(tokenizer)
+    is_plain[[id_ for t, id_ in tokenizer.vocab.items() if t not in built or "<0x" in t]] = False
+    plain = merges[is_plain[merges[:, 2]]]
+    return dict(zip(plain[:, 2].tolist(), plain[:, :2].tolist(), strict=True))

@@ -4,7 +4,7 @@ import unicodedata
 from collections.abc import Iterator, Mapping
 from copy import copy
 from dataclasses import dataclass
-from functools import cached_property, partial, reduce
+from functools import partial, reduce
 from os.path import commonprefix
 from typing import NamedTuple, Protocol
 
@@ -100,21 +100,9 @@ class Measurement:
         """Empty without a bigram model."""
         return self.bigram.bits if self.bigram else {}
 
-    @cached_property
+    @property
     def token_bytes(self) -> dict[int, bytes]:
-        """By id, the text that a token stands for, without its affixes."""
-        tokenizer = self.tokenizer
-        tokens = tokenizer.tokens
-        if tokenizer.byte_level and not (tokenizer.has_affixes or tokenizer.byte_fallback):
-            # Three times as fast as asking `bytes_of` for each.
-            spelled = {id_: from_stand_ins(one) or one.encode() for id_, one in tokens.items()}
-            return spelled | {tokenizer.ids[one]: one.encode() for one in tokenizer.added}
-        if tokenizer.has_affixes and not tokenizer.byte_level:
-            tokens = {
-                id_: token if token in tokenizer.added else tokenizer.affixes.parse(token)[0]
-                for id_, token in tokens.items()
-            }
-        return dict(zip(tokens, map(tokenizer.bytes_of, tokens.values()), strict=True))
+        return self.tokenizer.token_bytes
 
     def fresh_copy(self) -> "Measurement":
         """A measurement of the same tokenizer without any results. It shares the encoder."""

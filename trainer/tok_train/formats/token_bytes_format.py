@@ -19,7 +19,7 @@ def _lengths(tokenizer: FinishedTokenizer) -> list[int]:
     without_text = {*tokenizer.specials, *tokenizer.fillers, tokenizer.unknown}
     for id_, token in tokenizer.tokens.items():
         if token not in without_text:
-            lengths[id_] = len(tokenizer.bytes_of(token))
+            lengths[id_] = len(tokenizer.token_bytes[id_])
     return lengths
 
 

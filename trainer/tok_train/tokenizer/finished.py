@@ -15,7 +15,12 @@ from tokenizers.models import BPE
 from tok_train.runtime.arrays import Int64s
 from tok_train.runtime.json_files import Json
 from tok_train.tokenizer.affixes import Affixes
-from tok_train.tokenizer.byte_alphabet import FALLBACK_TOKENS, STAND_IN, from_stand_ins
+from tok_train.tokenizer.byte_alphabet import (
+    FALLBACK_TOKENS,
+    STAND_IN,
+    all_from_stand_ins,
+    from_stand_ins,
+)
 from tok_train.tokenizer.normal_form import normal_pipeline
 from tok_train.tokenizer.parsing import merge_pairs, parse_tokenizer
 from tok_train.tokenizer.pipeline import (
@@ -283,6 +288,18 @@ class FinishedTokenizer:
         if self.byte_level:
             return from_stand_ins(self._bare(token)) or token.encode()
         return token.replace(self._space, " ").encode()
+
+    @cached_property
+    def token_bytes(self) -> dict[int, bytes]:
+        """By id, the text that a token stands for, without its affixes."""
+        tokens = list(self.tokens.values())
+        if self.has_affixes:
+            tokens = [token if token in self.added else self._bare(token) for token in tokens]
+        if not self.byte_level:
+            return dict(zip(self.tokens, map(self.bytes_of, tokens), strict=True))
+        spelled = dict(zip(self.tokens, all_from_stand_ins(tokens), strict=True))
+        others = (*self.added_ids, *self.fallback_tokens)
+        return spelled | {self.ids[token]: self.bytes_of(token) for token in others}
 
     def text_of(self, token: str) -> str | None:
         """A text that spells an ordinary token; None if it holds only a part of a character."""

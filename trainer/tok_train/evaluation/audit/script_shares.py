@@ -24,10 +24,11 @@ def script_shares(texts: Mapping[int, bytes], counts: Int64s) -> dict[str, Scrip
     script_of = _scripts_of("".join(set("".join(whole.values()))))
     sizes: Counter[str] = Counter()
     uses: Counter[str] = Counter()
+    count_of = counts.tolist()
     for id_, text in whole.items():
         script = next(filter(None, map(script_of.get, text)), None) or _other_group(texts[id_])
         sizes[script] += 1
-        uses[script] += int(counts[id_])
+        uses[script] += count_of[id_]
     return {
         script: ScriptShare(size, size / len(texts), uses[script] / max(uses.total(), 1))
         for script, size in sizes.most_common()
