@@ -31,7 +31,7 @@ def test_a_whole_word_without_a_merge_is_judged_by_its_count():
 def test_text_that_looks_like_an_affix_is_still_reachable():
     merges = [["#", "###"], ["##", "##a"], ["a", "###"]]
     tree = tree_of(["#", "a", "###", "##a", "##", "a#"], merges, continuing_subword_prefix="##")
-    assert (tree.unreachable, tree.parts["##"]) == (set(), ["#", "###"])
+    assert (tree.unreachable, tree.parts[4]) == (set(), [0, 2])
 
 
 WORDS = ["".join(word) for n in (2, 3, 4) for word in itertools.product("ab", repeat=n)]

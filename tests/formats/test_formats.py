@@ -1,11 +1,13 @@
 """Each format in its real loader, against `tokenizers`."""
 
 import json
+import struct
 import subprocess
 import unicodedata
 from base64 import b64decode
 from pathlib import Path
 
+import gguf
 import pytest
 import sentencepiece
 import tiktoken
@@ -31,6 +33,7 @@ from helpers.toy_tokenizers import (
     rendered,
     write_folder,
 )
+from tok_train.formats.gguf_file import metadata_file, read_metadata
 from tok_train.formats.registry import FORMATS, check_format
 from tok_train.runtime.errors import TokTrainError
 from tok_train.tokenizer.finished import FinishedTokenizer
@@ -264,3 +267,19 @@ def test_export_adds_to_a_folder_and_replaces_only_with_force(cli, tmp_path):
     assert cli("export", folder, "--format", "tiktoken", "-o", folder, "--force").status == 0
     assert before.items() < contents(folder).items()
     assert cli("export", folder, "--format", "onnx", "-o", "out").status == 2
+
+
+def test_gguf_metadata_is_that_of_the_gguf_package(tmp_path):
+    writer = gguf.GGUFWriter(path := tmp_path / "a.gguf", "llama")
+    entries = {"texts": ["", "é"], "scores": [-1.0], "types": [1, -3], "id": 7, "adds": False}
+    for key, value in entries.items():
+        kind = {list: writer.add_array, int: writer.add_uint32, bool: writer.add_bool}[type(value)]
+        kind(key, value)
+    writer.write_header_to_file()
+    writer.write_kv_data_to_file()
+    writer.close()
+    entries, theirs = {"general.architecture": "llama"} | entries, path.read_bytes()
+    assert (metadata_file(entries), read_metadata(theirs)) == (theirs, entries)
+    for size in range(len(theirs)):
+        with pytest.raises((struct.error, UnicodeDecodeError)):
+            read_metadata(theirs[:size])

@@ -36,7 +36,7 @@ from tok_train.runtime.errors import Key, KeyProblem, TokTrainError
 from tok_train.runtime.json_files import Json, json_bytes
 from tok_train.runtime.reporting import Reporter
 from tok_train.runtime.resources import Resources
-from tok_train.runtime.text import nearest, some_of, table
+from tok_train.runtime.text import nearest, table
 from tok_train.tokenizer.finished import FinishedTokenizer
 
 _KEY = ("parity",)
@@ -102,11 +102,8 @@ class Parity(Method):
         """Keep the sentences of the sources' languages, and return all the dev text's languages."""
         names = list(dict.fromkeys(source.name for source in sources if source.name))
         if isinstance(given := self._origin.objects.get(_DEV_KEY), dict):
-            if not given.keys() & names:
-                raise TokTrainError(
-                    f"none of {some_of(given)} is a source's `name`. Give each language's source "
-                    "the name of its lines."
-                )
+            for name in (one for one in given if one not in names):
+                raise TokTrainError(f"{name} is not a source's `name`. {nearest(name, names)}")
             self._dev_lines = aligned({name: given[name] for name in names if name in given})
             self._dev_inputs = [json_bytes(self._dev_lines)]
             return list(given)
