@@ -103,6 +103,7 @@ def test_expect_passes_named_slots_and_appended_tokens(cli):
 @pytest.mark.parametrize(("split", "is_compatible"), [("gpt2", True), ("o200k", False)])
 def test_a_class_that_splits_otherwise_is_not_compatible(cli, split, is_compatible):
     recipe = {"vocab_size": 300, "pre_tokenizer": split, "special_tokens": ["<|endoftext|>"]}
+    recipe["roles"] = dict.fromkeys(("bos", "eos", "unk"), "<|endoftext|>")  # As in that class.
     tok_train.train(recipe, mixed_texts(0, 20), "old")
     config = copytree(Path("old"), Path("new")) / "tokenizer_config.json"
     config.write_text(config.read_text().replace("PreTrainedTokenizerFast", "GPT2Tokenizer"))

@@ -33,6 +33,7 @@ from helpers.toy_tokenizers import (
     write_folder,
 )
 from helpers.training import ENGLISH, ROOT, train
+from tok_train.formats.gguf_file import metadata_file, read_metadata
 from tok_train.formats.parts import split_steps
 from tok_train.formats.ranks import merges_from_ranks
 from tok_train.formats.registry import check_format
@@ -353,13 +354,14 @@ def test_a_gguf_split_that_we_do_not_know_must_be_given_and_is_checked(cli):
     )
 
 
-def test_a_gguf_called_phi_3_strips_spaces_after_its_special_tokens(cli, monkeypatch):
+def test_a_gguf_called_phi_3_strips_spaces_after_its_special_tokens(cli):
     document = llama_style()
     for token in ("<|endoftext|>", "<|user|>"):
         append(document, token, special=True)
+    path = (folder := exported(document, "gguf")) / "tokenizer.gguf"
     # Our own exports have no name.
-    monkeypatch.setattr(gguf.GGUFWriter, "add_tokenizer_pre", lambda self, _: self.add_name("Phi3"))
-    back = imported(cli, exported(document, "gguf"))
+    path.write_bytes(metadata_file(read_metadata(path.read_bytes()) | {"general.name": "Phi3"}))
+    back = imported(cli, folder)
     assert back.encode("<|user|>\n the").ids == back.encode("<|user|>the").ids
     assert back.encode("<s> the").ids != back.encode("<s>the").ids
 

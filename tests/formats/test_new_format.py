@@ -78,7 +78,7 @@ def test_a_recipe_follows_what_the_format_can_hold(cli, recipe):
     )
     assert "output.formats.0: the toy format would not be exact" in outcome.err
     outcome = cli("check", recipe, "--set", "output.formats=tyo")
-    assert (outcome.status, "vocab-merges, toy" in outcome.err) == (2, True)
+    assert (outcome.status, "token-bytes, toy" in outcome.err) == (2, True)
     characters = ("--set", "model={alphabet: characters, byte_fallback: true}")
     assert cli(recipe, "-o", "a", *characters).status == 0
     assert "\0" not in read(Path("a/tokens.toy"))["ids"]

@@ -62,14 +62,14 @@ def test_a_mark_is_three_bytes_where_it_is_only_a_character(cli):
 
 
 def test_special_tokens_and_fillers_are_0_and_edits_keep_the_table_right(cli):
-    keys = {"special_tokens": ["<eos>"], "added_tokens": ["<a>"], "if_short": "pad"}
+    keys = {"special_tokens": ["<eos>", "<x>"], "added_tokens": ["<a>"], "if_short": "pad"}
     result = train(["few words"], 320, output=OUTPUT, **keys)
     result.save("a")
     ids, table = result.tokenizer.get_vocab(), table_of("a")
     assert len(table) == 320
     assert [table[ids[one]] for one in ("<eos>", "<a>", "<|filler_0|>")] == [0, 3, 0]
-    tok_train.rename("a", "b", {"<eos>": "<think>"}, ordinary=["<think>"])
-    assert table_of("b")[ids["<eos>"]] == 7
+    tok_train.rename("a", "b", {"<x>": "<think>"}, ordinary=["<think>"])
+    assert table_of("b")[ids["<x>"]] == 7
     assert tok_train.verify("b").ok
     np.save("b/token_bytes.npy", table)
     assert any("its lengths are not" in error for error in tok_train.verify("b").errors)

@@ -58,3 +58,13 @@ def test_a_template_of_ids_gets_its_tokens():
 def test_what_the_old_layout_cannot_express_is_named(changes, named):
     with pytest.raises(tok_train.TokTrainError, match=f"cannot express .*{named}"):
         parsed(**changes)
+
+
+def test_a_folder_that_transformers_cannot_read_fails_verify_and_import_repairs_it(cli):
+    Path("new").mkdir()
+    Path("new/tokenizer.json").write_bytes(NEW.read_bytes())
+    Path("new/tokenizer_config.json").write_text('{"tokenizer_class": "PreTrainedTokenizerFast"}')
+    assert "tok-train import" in " ".join(tok_train.verify("new").errors)
+    assert cli("import", "new", "-o", "old").status == 0
+    assert tok_train.verify("old").ok
+    assert tok_train.diff("old", OLD).same

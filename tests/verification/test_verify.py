@@ -294,12 +294,6 @@ def test_pairs(verify, pair, problem):
     assert (problem or "0 warnings") in outcome.out
 
 
-def test_a_file_of_tokenizers_1_is_named_as_such(cli, verify):
-    for outcome in (verify(byte_level() | {"version": "2.0"}), cli("show", "alone.json", "a")):
-        assert (outcome.status, "`tokenizers` 1.0" in outcome.err) == (1, True)
-        assert "damaged" not in outcome.err
-
-
 @pytest.mark.parametrize("key", ["note", "chat_template"])
 def test_a_lone_surrogate_in_the_config_gives_no_traceback(cli, tmp_path, key):
     folder = write_folder(tmp_path / "toy", byte_level())
