@@ -24,7 +24,7 @@ def run_after(setup, *arguments):
 
 @pytest.mark.parametrize("arguments", [["--help"], ["train", "--help"]])
 def test_help_loads_no_heavy_library(arguments):
-    block = "sys.modules |= dict.fromkeys(['numba', 'numpy', 'tokenizers', 'pyarrow'])"
+    block = "sys.modules |= dict.fromkeys(['llvmlite', 'numpy', 'tokenizers', 'pyarrow'])"
     done = run_after(block, *arguments)
     assert (done.returncode, done.stderr) == (0, "")
 

@@ -198,7 +198,7 @@ def test_a_step_that_one_document_stops_at_is_not_from_that_document(byte_tokeni
 
 def test_one_large_file_stands_for_many_documents(byte_tokenizer, write, tmp_path):
     tokenizer = tmp_path / byte_tokenizer(spelling("ab", "xy"))
-    write("a.txt", "xy\n" * 10 + "ab\n" * (10 * token_documents.STRETCH_TOKENS))
+    write("a.txt", "xy\n" * 10 + "ab\n" * (10 * token_documents.PASSAGE_TOKENS))
     assert texts_by_kind(tok_train.audit(tokenizer, tmp_path / "a.txt")) == {
         "few_documents": ["xy"]
     }

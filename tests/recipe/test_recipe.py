@@ -215,7 +215,7 @@ def test_init_writes_a_valid_recipe_and_keeps_an_existing_one(cli, tmp_path):
 def test_light_commands_load_no_heavy_library(cli, command):
     code = (
         f"import sys; from tok_train.cli.app import run; assert run({command}) == 0; "
-        "assert not {'numba', 'datasets', 'pyarrow'} & set(sys.modules)"
+        "assert not {'llvmlite', 'datasets', 'pyarrow'} & set(sys.modules)"
     )
     subprocess.run([sys.executable, "-c", code], check=True, capture_output=True)
 

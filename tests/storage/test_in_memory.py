@@ -1,5 +1,6 @@
 """In and out of transformers, without a file of the user's."""
 
+from html import unescape
 from pathlib import Path
 
 import pytest
@@ -100,3 +101,12 @@ def test_dev_lines_can_be_a_dict(cli):
 def test_a_loaded_tokenizer_is_the_same_as_its_folder():
     folder = from_hub(GPT2).directory
     assert tok_train.diff(folder, AutoTokenizer.from_pretrained(folder)).same
+
+
+def test_a_notebook_gets_an_evaluation_with_its_charts(monkeypatch):
+    result = tok_train.train(RECIPE, [ENGLISH])
+    assert "<svg" not in unescape(tok_train.evaluate({"<b>": result}, [ENGLISH])._repr_html_())
+    monkeypatch.setattr("tok_train.evaluation.run.in_notebook", lambda: True)
+    frame = tok_train.evaluate({"<b>": result}, [ENGLISH])._repr_html_()
+    assert frame.count("<") == 2
+    assert "<svg" in unescape(frame) and "&lt;b&gt;" in unescape(frame)

@@ -140,10 +140,9 @@ def test_a_stopped_run_leaves_no_folder_and_blocks_no_later_one(cli, recipe, sto
     assert not list(Path().glob(".out*"))
 
 
-def test_it_runs_where_no_cache_can_be_written_and_says_that_it_compiles(recipe):
+def test_it_runs_where_no_cache_can_be_written(recipe):
     done = run_program(recipe, env=os.environ | {"TOK_TRAIN_CACHE": "a.txt/cache"})
-    assert (done.returncode, done.stderr.count("\n")) == (0, 1)
-    assert "compiling" in done.stderr
+    assert done.returncode == 0
 
 
 def test_bars_show_on_a_terminal_only(cli, recipe, monkeypatch):

@@ -19,6 +19,7 @@ from tok_train.corpus.batch import TextSource
 from tok_train.corpus.sources.arguments import ByName
 from tok_train.corpus.sources.iterables import refuse_file_names
 from tok_train.corpus.sources.parallel_text import (
+    aligned,
     default_reference,
     language_files,
     read_parallel,
@@ -136,23 +137,6 @@ def _languages(parallel: Any, reporter: Reporter) -> tuple[dict[str, Path], dict
     if files:
         return files, read_parallel({name: files[name] for name in order}, reporter)
     return {}, aligned({name: given[name] for name in order})
-
-
-def aligned(given: Mapping[str, Any]) -> dict[str, list[str]]:
-    """Sentences by language, without their line ends, and without those that any language lacks."""
-    languages = {name: list(one) for name, one in given.items() if isinstance(one, Iterable)}
-    for name, one in given.items():
-        if isinstance(one, str) or not all(isinstance(s, str) for s in languages.get(name, [None])):
-            raise RecipeError(f"the parallel text of {name} must be a list of sentences.")
-    if len(set(map(len, languages.values()))) > 1:
-        counts = ", ".join(f"{name} {len(lines):,}" for name, lines in languages.items())
-        raise RecipeError(
-            f"the languages have other numbers of lines: {counts}. Give each the same."
-        )
-    rows = [row for row in zip(*languages.values(), strict=True) if all(map(str.strip, row))]
-    if not rows:
-        raise RecipeError("no line of the parallel text has text in every language.")
-    return {name: [row[at].rstrip("\r\n") for row in rows] for at, name in enumerate(languages)}
 
 
 def _warn_of_shared_files(

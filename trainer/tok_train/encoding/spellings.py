@@ -10,7 +10,7 @@ from tok_train.encoding.text_encoder import saved_steps
 from tok_train.runtime.arrays import Bytes, Int64s
 from tok_train.runtime.json_files import Json
 from tok_train.splitting.unsupported import Unsupported
-from tok_train.tokenizer.byte_alphabet import all_from_stand_ins
+from tok_train.tokenizer.byte_alphabet import from_stand_ins
 from tok_train.tokenizer.finished import FinishedTokenizer
 from tok_train.tokenizer.pipeline import flattened
 
@@ -79,7 +79,7 @@ def _apply(step: Json, tokens: list[bytes], place: int) -> list[bytes]:
         case {"type": "WordPiece", "prefix": prefix} if not step.get("cleanup"):
             return tokens if place & FIRST else [_word_piece(token, prefix) for token in tokens]
         case {"type": "ByteLevel"}:
-            return all_from_stand_ins(list(map(bytes.decode, tokens)))
+            return [from_stand_ins(token.decode()) or token for token in tokens]
         case {"type": "ByteFallback"}:
             matches = zip(tokens, map(_BYTE_TOKEN.fullmatch, tokens), strict=True)
             return [bytes([int(match[1], 16)]) if match else token for token, match in matches]

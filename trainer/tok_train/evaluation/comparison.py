@@ -27,7 +27,6 @@ from tok_train.runtime.errors import TokTrainError
 from tok_train.runtime.parallel import in_order
 from tok_train.runtime.reporting import Reporter
 from tok_train.runtime.text import listed, quoted
-from tok_train.tokenizer.byte_alphabet import from_stand_ins
 from tok_train.tokenizer.finished import MOST_IDS
 from tok_train.tokenizer.folder import TokenizerFolder
 

@@ -19,8 +19,8 @@ _MOST_DRAWN = 6
 def write_page(
     run: Evaluation, results: Results, recipe: str | None, sweep: SweepResult | None = None
 ) -> None:
-    """Write the page of `run`, if it has one. `recipe` is the path of the recipe, if any."""
-    if not run.page_file:
+    """Give the result its page, if `run` has one, and write it. `recipe` is a path, if any."""
+    if not run.has_page:
         return
     from jinja2 import Environment, PackageLoader, StrictUndefined  # It is slow to import.
 
@@ -61,8 +61,10 @@ def write_page(
         plots=[charts.size_plot(*corpus, curves) for corpus in results.corpora.items() if curves],
         size_rows=_size_rows(results, curves),
     )
-    run.page_file.write(page)
-    run.reporter.note(f"wrote {run.page_file.name}")
+    (sweep or results)._page = page
+    if run.page_file:
+        run.page_file.write(page)
+        run.reporter.note(f"wrote {run.page_file.name}")
 
 
 def _visible(text: bytes | str) -> str:

@@ -20,7 +20,7 @@ from tok_train.evaluation.metrics import (
 )
 from tok_train.evaluation.mixture import FEWEST_DOCUMENTS, Mixture
 from tok_train.evaluation.page_parts import PageFile, PagePart
-from tok_train.runtime.reporting import Reporter
+from tok_train.runtime.reporting import Reporter, in_notebook
 from tok_train.runtime.text import listed
 from tok_train.tokenizer.folder import TokenizerFolder
 
@@ -41,6 +41,10 @@ class Evaluation:
     # What `measure` keeps of the tokenizers beside their figures, by their names.
     page_parts: dict[str, PagePart] = field(default_factory=dict)
     _larger_is_cheaper: list[str] = field(default_factory=list)
+
+    @property
+    def has_page(self) -> bool:
+        return bool(self.page_file) or in_notebook()
 
     @contextmanager
     def keeping_text(self) -> Iterator[None]:
@@ -72,7 +76,7 @@ class Evaluation:
     def _measure(self, folders: list[TokenizerFolder], results: Results) -> None:
         for folder in folders:
             self.corpora.note_what_was_trained_on(folder, self.reporter)
-        measurements = [Measurement(folder, bool(self.page_file)) for folder in folders]
+        measurements = [Measurement(folder, self.has_page) for folder in folders]
         if self.fit:
             fit_bigrams(measurements, self.fit, self.reporter, self.threads)
         sentences = (line for lines in self.languages.values() for line in lines)
@@ -93,7 +97,7 @@ class Evaluation:
             results.tokenizers[each.name] = scores
             if curve and self.model and self.model.gains_from_more_ids(curve, mixture):
                 self._larger_is_cheaper.append(each.name)
-            if self.page_file:
+            if self.has_page:
                 thinned = curve and curve.thinned(
                     scores.cost.cheapest_size if scores.cost else None
                 )

@@ -17,9 +17,9 @@ ENOUGH_DOCUMENTS = 3
 # How many tokens are kept on each side of a token's first occurrence.
 NEIGHBOURS = 24
 # A corpus of a few large text files really holds many documents. So in the first documents of a
-# corpus, each passage of STRETCH_TOKENS tokens counts as a document.
+# corpus, each passage of PASSAGE_TOKENS tokens counts as a document.
 _FIRST_DOCUMENTS = 100
-STRETCH_TOKENS = 1 << 15
+PASSAGE_TOKENS = 1 << 15
 # A document's key holds, from the high bits down: its corpus, its number and its passage.
 _CORPUS_SHIFT, _PASSAGE_BITS = 50, 12
 
@@ -145,7 +145,7 @@ def _find(ids: Int32s, ends: Int64s, keys: Int64s, documents: Int64s, search: _S
             id_ = at(ids, position)
             if not at(search.wanted, id_):
                 continue
-            key = at(keys, entry) + has_passages * ((position - start) // STRETCH_TOKENS)
+            key = at(keys, entry) + has_passages * ((position - start) // PASSAGE_TOKENS)
             if at(search.last_keys, id_) != key:
                 put(search.wanted, id_, at(search.wanted, id_) - 1)
                 put(search.last_keys, id_, key)

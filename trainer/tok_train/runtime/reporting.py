@@ -11,6 +11,10 @@ from tok_train.runtime.redaction import redacted
 from tok_train.runtime.text import printable
 
 
+def in_notebook() -> bool:
+    return "ipykernel" in type(sys.stderr).__module__
+
+
 class Reporter:
     """Prints each message once, from any thread. `quiet` silences all but warnings."""
 
@@ -63,7 +67,7 @@ class Reporter:
     @contextmanager
     def progress(self, label: str, total: int | None, unit: str) -> Iterator[Callable[[int], None]]:
         """Yield a function that advances a bar, which shows on a terminal or in a notebook."""
-        if self.quiet or not (sys.stderr.isatty() or "ipykernel" in type(sys.stderr).__module__):
+        if self.quiet or not (sys.stderr.isatty() or in_notebook()):
             yield lambda amount: None
             return
         from tqdm import tqdm  # Its text bar works in any notebook, with or without widgets.

@@ -3,15 +3,20 @@
 import json
 import os
 from dataclasses import dataclass, field, fields, is_dataclass
+from html import escape
 from typing import Any
 
 from tok_train.runtime.json_files import Json
 from tok_train.runtime.text import as_html, printable
 
+_FRAME_SIZE = 'width="100%" height="640"'
+
 
 @dataclass(kw_only=True)
 class CommandResult:
     warnings: list[str] = field(default_factory=list)
+    # A whole page of charts, for a notebook to show in place of the tables.
+    _page: str = field(default="", repr=False, compare=False)
 
     def summary(self) -> str:
         """What the command prints."""
@@ -25,7 +30,9 @@ class CommandResult:
         return printable(self.summary(), keep="\n")
 
     def _repr_html_(self) -> str:
-        """What a notebook shows."""
+        """What a notebook shows. The frame keeps a page's styles to itself."""
+        if self._page:
+            return f'<iframe sandbox {_FRAME_SIZE} srcdoc="{escape(self._page)}"></iframe>'
         return as_html(self.__str__)
 
     def to_dict(self) -> Json:

@@ -91,6 +91,12 @@ def check_transformers(folder: TokenizerFolder, texts: Sequence[str], findings: 
         if folder.config.get("auto_map"):
             findings.warnings.append(f"transformers was not tried, since {reason}.")
         return
+    if folder.files[TOKENIZER].strip() != folder.tokenizer.content.strip():
+        message = (
+            f"transformers cannot read {TOKENIZER} as `tokenizers` 1.0 saved it. "
+            "`tok-train import` writes it in the layout that both read."
+        )
+        return findings.fail(message, "saved by 1.0")
     try:
         with on_disk(folder.files) as path, _auto_tokenizer(path) as auto:
             findings.checked.append("transformers")

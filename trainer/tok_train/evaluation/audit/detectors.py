@@ -5,7 +5,7 @@ import string
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 from functools import cached_property
-from itertools import pairwise, starmap
+from itertools import pairwise
 from operator import add
 from typing import NamedTuple
 
@@ -16,7 +16,7 @@ from tok_train.evaluation.audit.script_shares import script_shares
 from tok_train.evaluation.audit.secrets import SecretFinder
 from tok_train.evaluation.comparison import Measurement
 from tok_train.evaluation.corpus_stats import CorpusStats
-from tok_train.evaluation.token_documents import ENOUGH_DOCUMENTS, NEIGHBOURS, STRETCH_TOKENS, Place
+from tok_train.evaluation.token_documents import ENOUGH_DOCUMENTS, NEIGHBOURS, PASSAGE_TOKENS, Place
 from tok_train.runtime.redaction import redacted
 from tok_train.runtime.secrets import KEY, masked
 from tok_train.runtime.text import counted
@@ -149,7 +149,7 @@ class Auditor:
     def result(self, corpora: list[CorpusStats]) -> AuditResult:
         """The findings on all the corpora together. `corpora` is what `compare` returned."""
         documents, size = sum(one.documents for one in corpora), sum(one.bytes for one in corpora)
-        passages = sum(self._counts) // STRETCH_TOKENS
+        passages = sum(self._counts) // PASSAGE_TOKENS
         has_enough_documents = max(documents, passages) >= _FEWEST_DOCUMENTS
         found: dict[FindingKind, list[AuditedToken]] = {
             "secrets": [self._token(id_, with_place=True) for id_ in self._secrets],

@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 from itertools import pairwise
 
-from tok_train.runtime.secrets import KEY, SHORTEST_KEY, masked, without_keys
+from tok_train.runtime.secrets import KEY, masked, without_keys
 
 # E-mail and IPv4 addresses, and UUIDs.
 _ADDRESS = re.compile(
@@ -46,8 +46,6 @@ class SecretFinder:
             self._firsts[first] += count * (second != " ")
 
     def find(self, text: str) -> Iterator[re.Match[str]]:
-        if len(text) < SHORTEST_KEY and "." not in text:  # As are most tokens.
-            return
         yield from KEY.finditer(text)
         yield from _ADDRESS.finditer(text)
         yield from (run for run in _LONG_RUN.finditer(text) if self._is_random(run[0]))
