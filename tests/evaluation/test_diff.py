@@ -111,7 +111,8 @@ def test_a_class_that_splits_otherwise_is_not_compatible(cli, split, is_compatib
     assert tok_train.diff("new", "old").compatible == is_compatible
     assert tok_train.diff("new", "new").compatible
     config.unlink()
-    assert tok_train.diff("old", "new").compatible
+    lost = [f"the {role} role has moved or is gone" for role in recipe["roles"]]
+    assert sorted(tok_train.diff("old", "new").incompatibilities) == lost
 
 
 def swap_two_ids(document):
