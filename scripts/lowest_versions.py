@@ -5,5 +5,5 @@ import tomllib
 from pathlib import Path
 
 project = tomllib.loads((Path(__file__).parents[1] / "pyproject.toml").read_text())["project"]
-for requirement in (*project["dependencies"], *project["optional-dependencies"]["export"]):
+for requirement in project["dependencies"]:
     print(re.sub(r">=([\d.]+)(,<[\d.]+)?", r"==\1", requirement))

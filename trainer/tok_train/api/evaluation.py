@@ -136,7 +136,7 @@ def _languages(parallel: Any, reporter: Reporter) -> tuple[dict[str, Path], dict
     order = [default_reference(given), *given]
     if files:
         return files, read_parallel({name: files[name] for name in order}, reporter)
-    return {}, aligned({name: given[name] for name in order})
+    return {}, aligned({name: given[name] for name in order}, reporter)
 
 
 def _warn_of_shared_files(

@@ -12,7 +12,7 @@ from tok_train.formats.exactness import Loader, Note, OtherAlgorithm
 from tok_train.formats.interface import Format, TokenChange
 from tok_train.formats.parts import Hints, Parts
 from tok_train.formats.scored_tokens import PREPEND, REPLACE, SPACE, TokenType, removing
-from tok_train.runtime.errors import Inexact, RecipeError, import_extra
+from tok_train.runtime.errors import Inexact, RecipeError
 from tok_train.runtime.json_files import Json
 from tok_train.runtime.scratch import Files
 from tok_train.tokenizer.config import content_of, roles_of
@@ -163,8 +163,9 @@ FORMAT = SentencePiece()
 
 
 def _model(content: bytes = b"") -> Any:
-    protobuf = import_extra("sentencepiece.sentencepiece_model_pb2", "export")
-    return protobuf.ModelProto.FromString(content)
+    from sentencepiece import sentencepiece_model_pb2  # Every command imports this module.
+
+    return sentencepiece_model_pb2.ModelProto.FromString(content)
 
 
 def _set_roles(model: Any, roles: dict[str, str]) -> None:
@@ -176,7 +177,9 @@ def _set_roles(model: Any, roles: dict[str, str]) -> None:
 
 
 def _processor(content: bytes) -> Any:
-    return import_extra("sentencepiece", "export").SentencePieceProcessor(model_proto=content)
+    from sentencepiece import SentencePieceProcessor
+
+    return SentencePieceProcessor(model_proto=content)
 
 
 def _rename_unused_pieces(model: Any, config: Json) -> None:

@@ -13,7 +13,7 @@ from tok_train.formats.interface import Format, TokenChange
 from tok_train.formats.parts import Hints, Parts, byte_level_steps, split_steps
 from tok_train.formats.ranks import merge_ranks, merges_from_ranks
 from tok_train.formats.regexes import split_patterns, tiktoken_pattern
-from tok_train.runtime.errors import Inexact, RecipeError, import_extra
+from tok_train.runtime.errors import Inexact, RecipeError
 from tok_train.runtime.json_files import Json, json_bytes, json_object, read_json
 from tok_train.runtime.scratch import Files
 from tok_train.runtime.text import quoted, some_of
@@ -30,7 +30,6 @@ class Tiktoken(Format):
     has_whole_pipeline = False
 
     def check(self, tokenizer: FinishedTokenizer, config: Json) -> list[str]:
-        import_extra("tiktoken", "export")
         tiktoken_pattern(byte_level_patterns(tokenizer.pre_tokenizers))
         exactness.require_plain_model(tokenizer)
         exactness.require_no_overlap(tokenizer, same_start=True)
@@ -66,7 +65,8 @@ class Tiktoken(Format):
         return {RANKS: b"".join(lines), SETTINGS: json_bytes(settings)}
 
     def load(self, files: Files, tokenizer: FinishedTokenizer) -> Loader:
-        tiktoken = import_extra("tiktoken", "export")
+        import tiktoken  # Every command imports this module.
+
         ranks, _ = _read_ranks(files[RANKS])
         settings = json_object(files[SETTINGS], SETTINGS)
         expected = {from_stand_ins(token): id_ for token, id_ in tokenizer.vocab.items()}
@@ -149,7 +149,8 @@ def _read_ranks(content: bytes) -> tuple[dict[bytes, int], int]:
 
 def parts_of(ranks: dict[bytes, int], pattern: str) -> Parts:
     """The tokenizer that tiktoken makes of these ranks and this regex, checked against it."""
-    tiktoken = import_extra("tiktoken", "export")
+    import tiktoken
+
     ids = {to_stand_ins(data): rank for data, rank in ranks.items()}
     merges = merges_from_ranks(ids)
     # tiktoken looks a whole word up first. That matters only for tokens that no merge builds.

@@ -104,7 +104,7 @@ class Parity(Method):
         if isinstance(given := self._origin.objects.get(_DEV_KEY), dict):
             for name in (one for one in given if one not in names):
                 raise TokTrainError(f"{name} is not a source's `name`. {nearest(name, names)}")
-            self._dev_lines = aligned({name: given[name] for name in names if name in given})
+            self._dev_lines = aligned({one: given[one] for one in names if one in given}, reporter)
             self._dev_inputs = [json_bytes(self._dev_lines)]
             return list(given)
         folder = self._origin.paths[_DEV_KEY]

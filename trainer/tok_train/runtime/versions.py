@@ -4,7 +4,7 @@ from importlib import import_module
 
 from tok_train.runtime.errors import TokTrainError
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 
 
 def library_versions() -> dict[str, str]:

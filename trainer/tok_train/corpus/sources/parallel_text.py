@@ -56,13 +56,9 @@ def read_parallel(files: Mapping[str, Path], reporter: Reporter) -> dict[str, li
     length are empty lines taken for spacing.
     """
     every = {name: _lines(path, reporter) for name, path in files.items()}
-    rows = list(zip(*every.values(), strict=False))
-    if not any("".join(lines[len(rows) :]).strip() for lines in every.values()):
-        if not (whole := [row for row in rows if all(map(str.strip, row))]):
-            raise RecipeError(f"no line has text in all of {some_of(files)}. Fill them in.")
-        if missing := sum(any(map(str.strip, row)) for row in rows) - len(whole):
-            reporter.note(f"parallel text: lines left out for a missing translation: {missing:,}.")
-        return {name: [row[number] for row in whole] for number, name in enumerate(files)}
+    shortest = min(map(len, every.values()))
+    if not any("".join(lines[shortest:]).strip() for lines in every.values()):
+        return aligned({name: lines[:shortest] for name, lines in every.items()}, reporter)
     languages = {name: list(filter(str.strip, lines)) for name, lines in every.items()}
     usual = Counter(map(len, languages.values())).most_common(1)[0][0]
     example = next(files[name] for name, lines in languages.items() if len(lines) == usual)
@@ -75,7 +71,7 @@ def read_parallel(files: Mapping[str, Path], reporter: Reporter) -> dict[str, li
     return languages
 
 
-def aligned(given: Mapping[str, Any]) -> dict[str, list[str]]:
+def aligned(given: Mapping[str, Any], reporter: Reporter) -> dict[str, list[str]]:
     """Sentences by language, without their line ends, and without those that any language lacks."""
     languages = {name: list(one) for name, one in given.items() if isinstance(one, Iterable)}
     for name, one in given.items():
@@ -86,9 +82,11 @@ def aligned(given: Mapping[str, Any]) -> dict[str, list[str]]:
         raise RecipeError(
             f"the languages have other numbers of lines: {counts}. Give each the same."
         )
-    rows = [row for row in zip(*languages.values(), strict=True) if all(map(str.strip, row))]
-    if not rows:
-        raise RecipeError("no line of the parallel text has text in every language.")
+    some = [row for row in zip(*languages.values(), strict=True) if any(map(str.strip, row))]
+    if not (rows := [row for row in some if all(map(str.strip, row))]):
+        raise RecipeError(f"no line has text in all of {some_of(given)}. Fill them in.")
+    if missing := len(some) - len(rows):
+        reporter.note(f"parallel text: lines left out for a missing translation: {missing:,}.")
     return {name: [row[at].rstrip("\r\n") for row in rows] for at, name in enumerate(languages)}
 
 
