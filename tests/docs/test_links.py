@@ -38,7 +38,7 @@ def test_the_readme_links_to_every_page():
 
 
 def test_pages_that_other_files_name_exist():
-    patterns = ("trainer/**/*.py", "tests/**/*.py", "scripts/*.py", "configs/*.yaml", "*.toml")
+    patterns = ("trainer/**/*.py", "tests/**/*.py", "*/*.py", "configs/*.yaml", "*.toml")
     named = {
         (file.name, page)
         for pattern in patterns
