@@ -1,6 +1,7 @@
 """What a decoder makes of each token, for the decoders that treat every token by itself."""
 
 import re
+from itertools import repeat
 from typing import NamedTuple
 
 import numpy as np
@@ -10,7 +11,7 @@ from tok_train.encoding.text_encoder import saved_steps
 from tok_train.runtime.arrays import Bytes, Int64s
 from tok_train.runtime.json_files import Json
 from tok_train.splitting.unsupported import Unsupported
-from tok_train.tokenizer.byte_alphabet import from_stand_ins
+from tok_train.tokenizer.byte_alphabet import all_from_stand_ins
 from tok_train.tokenizer.finished import FinishedTokenizer
 from tok_train.tokenizer.pipeline import flattened
 
@@ -44,7 +45,8 @@ class Spellings(NamedTuple):
         steps = flattened(decoder) if decoder else [{"type": "WordPiece", "prefix": None}]
         if not _SUPPORTED_ORDER.fullmatch("".join(f"{step['type']} " for step in steps)):
             raise Unsupported("this decoder")
-        tokens = [tokenizer.tokens.get(id_, "?").encode() for id_ in range(tokenizer.id_limit)]
+        by_id = map(tokenizer.tokens.get, range(tokenizer.id_limit), repeat("?"))
+        tokens = list(map(str.encode, by_id))
         for id_ in tokenizer.added_ids.values():  # A decoder may get one in its normalized form.
             tokens[id_] = (tokenizer.loaded.id_to_token(id_) or "").encode()
         by_place = any(step["type"] not in _SAME_IN_ANY_PLACE for step in steps)
@@ -79,7 +81,7 @@ def _apply(step: Json, tokens: list[bytes], place: int) -> list[bytes]:
         case {"type": "WordPiece", "prefix": prefix} if not step.get("cleanup"):
             return tokens if place & FIRST else [_word_piece(token, prefix) for token in tokens]
         case {"type": "ByteLevel"}:
-            return [from_stand_ins(token.decode()) or token for token in tokens]
+            return all_from_stand_ins(list(map(bytes.decode, tokens)))
         case {"type": "ByteFallback"}:
             matches = zip(tokens, map(_BYTE_TOKEN.fullmatch, tokens), strict=True)
             return [bytes([int(match[1], 16)]) if match else token for token, match in matches]

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from functools import lru_cache
-from itertools import compress, filterfalse
+from itertools import compress
 from typing import NamedTuple
 
 import numpy as np
@@ -68,11 +68,17 @@ def reachable(tokenizer: FinishedTokenizer) -> set[str]:
 
     If a token's own text does not encode to it, then no other text does.
     """
-    tokens = list(filter(None, tokenizer.vocab))
+    return tokenizer.vocab.keys() - {"", *_unreachable(tokenizer)}
+
+
+@lru_cache(maxsize=1)
+def _unreachable(tokenizer: FinishedTokenizer) -> list[str]:
+    vocab = tokenizer.vocab
+    tokens = list(filter(None, vocab))
+    ids = np.fromiter(compress(vocab.values(), vocab), np.int64)
     merged = Encoder(tokenizer.merge_ids)(spell(tokenizer, tokens))
-    ids = np.fromiter(map(tokenizer.vocab.__getitem__, tokens), np.int64)
     is_built = (np.diff(merged.ends, prepend=0) == 1) & (merged.symbols[merged.ends - 1] == ids)
-    return set(compress(tokens, is_built.tolist()))
+    return list(compress(tokens, (~is_built).tolist()))
 
 
 def spell(
@@ -109,8 +115,8 @@ def _require_support(tokenizer: FinishedTokenizer) -> None:
 def _symbols(tokenizer: FinishedTokenizer) -> Iterator[tuple[int, int, int]]:
     """(form, byte or code point, id) for each symbol of the alphabet."""
     longest = len(tokenizer.prefix) + 1 + len(tokenizer.suffix)
-    short = [(token, id_) for token, id_ in tokenizer.vocab.items() if len(token) <= longest]
-    for token, id_ in short:
+    is_short = np.fromiter(map(len, tokenizer.vocab), np.int64) <= longest
+    for token, id_ in compress(tokenizer.vocab.items(), is_short.tolist()):
         for form in range(4):
             character = token[len(tokenizer.prefix) if form & CONTINUES else 0 :][:1]
             symbol = from_stand_ins(character) if tokenizer.byte_level else character
@@ -136,7 +142,7 @@ def _whole_texts(tokenizer: FinishedTokenizer) -> Iterator[tuple[int, bytes, int
         else:
             yield ADDED_ROOT, added.content.encode(), id_
     if tokenizer.ignore_merges:
-        for token in filterfalse(reachable(tokenizer).__contains__, tokenizer.vocab):
+        for token in _unreachable(tokenizer):
             if text := from_stand_ins(token) if tokenizer.byte_level else token.encode():
                 yield WORD_ROOT, text, tokenizer.vocab[token]
 
