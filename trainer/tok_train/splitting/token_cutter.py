@@ -58,24 +58,11 @@ class TokenCutter:
 
     def __init__(self, tokens: dict[bytes, Json], flags: int) -> None:
         """`tokens` maps the text to look for to its entry in `added_tokens`."""
-        prefixes = {token[:length] for token in tokens for length in range(len(token) + 1)}
-        nodes = sorted(prefixes, key=lambda prefix: (len(prefix), prefix))
-        numbers = {prefix: number for number, prefix in enumerate(nodes)}
-        parents = [numbers[prefix[:-1]] for prefix in nodes[1:]]
-        options = {
-            text: _IS_TOKEN | sum(bit for key, bit in _OPTION_BITS.items() if token.get(key))
-            for text, token in tokens.items()
-        }
         self._flags = flags
         self._shortest = min(map(len, tokens))
-        self._trie = _Trie(
-            (np.searchsorted(parents, np.arange(len(nodes) + 1)) + 1).astype(np.int32),
-            np.array([0, *(prefix[-1] for prefix in nodes[1:])], np.uint8),
-            np.array([options.get(prefix, 0) for prefix in nodes], np.uint8),
-            np.array([numbers.get(bytes([byte]), 0) for byte in range(256)], np.int32),
-        )
+        self._trie = _trie(tokens)
         self._characters = None
-        if max(options.values()) > _IS_TOKEN:
+        if self._trie.options.max() > _IS_TOKEN:
             word = kept_with({"type": "Whitespace"}, "a")
             self._characters = _Characters(member_table(white_space()), member_table(word))
 
@@ -86,6 +73,30 @@ class TokenCutter:
         if count == _OVERLAP:
             raise Unsupported("an added token in the white space that another one strips")
         return Pieces(pieces.text, marks[:count])
+
+
+def _trie(tokens: dict[bytes, Json]) -> _Trie:
+    """It is built one level at a time, for all tokens at once: there may be 50,000 slots."""
+    texts = sorted(tokens)
+    data, lengths = np.frombuffer(b"".join(texts), np.uint8), np.fromiter(map(len, texts), np.int64)
+    starts = lengths.cumsum() - lengths
+    # The node that each token has reached. Each node but the root has an edge, parent << 8 | byte.
+    reached, levels, nodes = np.zeros_like(lengths), [], 1
+    for depth in range(lengths.max()):
+        longer = np.flatnonzero(lengths > depth)
+        edges = reached[longer] << 8 | data[starts[longer] + depth]
+        is_new = np.diff(edges, prepend=-1) > 0
+        reached[longer] = nodes - 1 + is_new.cumsum()
+        levels.append(edges[is_new])
+        nodes += len(levels[-1])
+    options, entry = np.zeros(nodes, np.uint8), np.zeros(256, np.int32)
+    options[reached] = _IS_TOKEN
+    for key, bit in _OPTION_BITS.items():
+        options[reached[[bool(tokens[text].get(key)) for text in texts]]] |= bit
+    entry[levels[0]] = 1 + np.arange(len(levels[0]))
+    edges = np.concatenate(levels)
+    first_child = 1 + np.searchsorted(edges >> 8, np.arange(nodes + 1))
+    return _Trie(first_child.astype(np.int32), np.r_[0, edges].astype(np.uint8), options, entry)
 
 
 @helper
