@@ -7,9 +7,9 @@ import numpy as np
 
 from tok_train.merging.cells import first_at_least
 from tok_train.merging.rules import CONTINUATION, WHOLE, Rules, count_words, missing_bytes
-from tok_train.runtime.arrays import Int32s, Int64s
+from tok_train.runtime.arrays import Bytes, Int32s, Int64s
 from tok_train.runtime.kernels.intrinsics import at, put
-from tok_train.runtime.kernels.jit import helper
+from tok_train.runtime.kernels.jit import helper, kernel
 
 # A pair's key is left << 32 | right.
 RIGHT_BITS = 2**32 - 1
@@ -37,27 +37,40 @@ class TokenTable(NamedTuple):
 
 def token_table(tokens: Sequence[bytes], size: int, rules: Rules) -> TokenTable:
     """A table that starts with `tokens`, and has room for `size` tokens in all."""
-    traits = np.zeros(size * TRAITS, np.int64)
-    traits[: len(tokens) * TRAITS] = [trait for token in tokens for trait in _traits(token, rules)]
+    traits = np.zeros((size, TRAITS), np.int64)
+    known = traits[: len(tokens)]
+    lengths = np.fromiter(map(len, tokens), np.int64)
+    _hash_texts(np.frombuffer(b"".join(tokens), np.uint8), lengths, known.ravel())
+    # A base can have a million tokens, so only the traits that a rule needs are worked out.
+    if rules.max_length:
+        known[:, LENGTH] = list(map(rules.length, tokens))
+    if rules.whole_characters:
+        known[:, MISSING] = list(map(missing_bytes, tokens))
+    if rules.max_words:
+        known[:, WORDS] = list(map(count_words, tokens))
+        known[:, EDGES] = [(token[:1] != b" ") + 2 * (token[-1:] != b" ") for token in tokens]
     return TokenTable(
         np.ones(size, np.int32),
-        traits,
+        traits.ravel(),
         rules.max_length or 0,
         rules.max_words or 0,
         rules.whole_characters,
-        np.sort(np.fromiter(map(_hash, rules.taken), np.int64)),
+        np.sort(np.array([int.from_bytes(token) % _PRIME for token in rules.taken], np.int64)),
         rules.accepts is not None,
     )
 
 
-def _hash(token: bytes) -> int:
-    return int.from_bytes(token) % _PRIME
-
-
-def _traits(token: bytes, rules: Rules) -> tuple[int, ...]:
-    edges = (token[:1] != b" ") + 2 * (token[-1:] != b" ")
-    length, scale = rules.length(token), pow(256, len(token), _PRIME)
-    return length, missing_bytes(token), count_words(token), edges, _hash(token), scale, 0
+@kernel
+def _hash_texts(texts: Bytes, lengths: Int64s, traits: Int64s) -> None:
+    """Fill in HASH and SCALE for tokens whose texts lie end to end."""
+    start = 0
+    for token in range(len(lengths)):
+        value, scale = 0, 1
+        for position in range(start, start + at(lengths, token)):
+            value, scale = (256 * value + at(texts, position)) % _PRIME, 256 * scale % _PRIME
+        put(traits, token * TRAITS + HASH, value)
+        put(traits, token * TRAITS + SCALE, scale)
+        start += at(lengths, token)
 
 
 @helper
