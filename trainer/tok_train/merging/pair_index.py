@@ -100,17 +100,25 @@ def _push(heaps: Int64s, root: int, node: int, count: int, key: int) -> None:
 
 
 @helper
-def _replace_top(heaps: Int64s, root: int, size: int, count: int, key: int) -> None:
-    """Put an entry at the top of the heap that starts at `root`, and move it down."""
-    node = 0
+def _replace_top(index: PairIndex, ranking: int, size: int, count: int, key: int) -> None:
+    """Put an entry at the top of a ranking's heap, and move it down.
+
+    The entries that move up will soon be looked at, so their slots and then records are fetched.
+    """
+    heaps, root, node = index.heaps, at(index.rankings, ranking * RANKING_FIELDS + HEAP_START), 0
     while True:
         best, best_count, best_key = node, count, key
         for child in range(_BRANCHES * node + 1, min(_BRANCHES * (node + 1) + 1, size)):
+            prefetch(heaps, root + 2 * (_BRANCHES * child + 1))
             child_count, child_key = at(heaps, root + 2 * child), at(heaps, root + 2 * child + 1)
             if _beats(child_count, child_key, best_count, best_key):
                 best, best_count, best_key = child, child_count, child_key
         put(heaps, root + 2 * node, best_count)
         put(heaps, root + 2 * node + 1, best_key)
+        if node <= _BRANCHES:
+            prefetch_record(index, ranking, best_key)
+        elif node <= _BRANCHES * (_BRANCHES + 1):
+            prefetch_slot(index, ranking, best_key)
         if best == node:
             break
         node = best
@@ -147,7 +155,7 @@ def best_record(index: PairIndex, ranking: int) -> int:
             count, key = at(heaps, root + 2 * size), at(heaps, root + 2 * size + 1)
         elif count == at(heaps, root):
             return record
-        _replace_top(heaps, root, size, count, key)
+        _replace_top(index, ranking, size, count, key)
     return -1
 
 
