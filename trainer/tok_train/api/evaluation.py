@@ -80,7 +80,7 @@ def prepare_evaluation(reporter: Reporter, corpora: Any, options: Mapping[str, A
     scored = open_corpora(by_name, reporter, options, to_compare=True)
     if not scored and parallel is None:
         raise RecipeError("there is no text to compare on. Give --corpus, --recipe or --parallel.")
-    fitted = open_corpora(fit, reporter, {**options, "recipe": None})
+    fitted = open_corpora(fit, reporter, {**options, "recipe": None, "texts": None})
     if all(any(source.label == "-" for source in one.values()) for one in (scored, fitted)):
         raise RecipeError("stdin can be read only once. Give - to --corpus or to --fit.")
     files, languages = ({}, {}) if parallel is None else _languages(parallel, reporter)

@@ -18,8 +18,10 @@ from tok_train.api.options import (
     Tokenizers,
     TrainingOptions,
 )
+from tok_train.corpus.sources.arguments import resolve_corpus
 from tok_train.evaluation.choice import Goal
 from tok_train.evaluation.page import write_page
+from tok_train.evaluation.run import Evaluation
 from tok_train.evaluation.variants import SweepResult, Variant
 from tok_train.recipe.settings import Settings
 from tok_train.runtime.errors import RecipeError
@@ -28,6 +30,8 @@ from tok_train.runtime.reporting import Reporter
 from tok_train.runtime.resources import RunOptions
 from tok_train.training.sweep import Sweep
 from tok_train.training.variants import training_command, variants_of
+
+_HOLDOUT = "holdout=0.01"
 
 
 class _SweepOptions(ComparisonOptions, TrainingOptions):
@@ -69,7 +73,10 @@ def sweep(
     folder, variants = Path(output), variants_of(vary)
     changes = [settings] if isinstance(settings, Mapping) else list(settings)
     training = Sweep(recipe, changes, corpus, variants, folder, RunOptions.of(options), reporter)
-    run = prepare_evaluation(reporter, corpora, {**options, "recipe": corpus_recipe})
+    if corpora is None and corpus_recipe is None:
+        run = _on_held_out_text(training, options)
+    else:
+        run = prepare_evaluation(reporter, corpora, {**options, "recipe": corpus_recipe})
     goal = Goal.parse([require] if isinstance(require, str) else require, minimize, tolerance, run)
     baselines = [] if baseline is None else named_folders(baseline, reporter, inexact)
     by_name = {variant.name: variant for variant in variants}
@@ -97,9 +104,36 @@ def sweep(
         choice,
         tied,
         {name: why for name, one in by_name.items() if (why := one.refusal or missed.get(name))},
-        choice and training_command(in_shell, [*changes, *by_name[choice].changes]),
+        choice and training_command(in_shell, [*training.settings, *by_name[choice].changes]),
         goal,
         least,
     )
     write_page(run, results, path, result)
     return result
+
+
+def _on_held_out_text(training: Sweep, options: Mapping[str, Any]) -> Evaluation:
+    """Or on the parallel text alone, if the recipe holds nothing out."""
+    reporter, recipe = training.reporter, training.common_recipe()
+    given = resolve_corpus(training.corpus, recipe)
+    if not any(one.keys.holdout for one in given):
+        if options.get("parallel") is not None or any(one.keys.counts for one in given):
+            return prepare_evaluation(reporter, None, options)
+        reporter.note(f"there is no other text to measure on, so the sweep sets {_HOLDOUT}.")
+        training.settings = [*training.settings, _HOLDOUT]
+        recipe = training.common_recipe()
+    if options.get("documents") or options.get("field"):
+        raise RecipeError(
+            "the held-out text must be read as training reads it. In place of --documents and "
+            "--field, give the recipe's sources those keys."
+        )
+    run = prepare_evaluation(
+        reporter, None, {**options, "recipe": recipe, "texts": training.corpus}
+    )
+    for source in (one for one in run.corpora.opened.sources if not one.can_read_twice):
+        raise RecipeError(
+            f"{source.label} can be read only once, but its held-out text is read before training. "
+            "Save it to a file or give a list; or measure on a --corpus."
+        )
+    training.require_held_out(run.corpora.opened.given)
+    return run

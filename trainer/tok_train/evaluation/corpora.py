@@ -1,8 +1,10 @@
 """Opens the corpus of a command that reads each text once, such as `eval` or `prune`."""
 
+import math
 import re
 from collections import defaultdict
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 from tok_train.corpus.batch import TextSource
@@ -13,10 +15,11 @@ from tok_train.corpus.sources.arguments import (
 )
 from tok_train.corpus.sources.opening import joined_sources, open_sources
 from tok_train.recipe.loading import load_recipe
-from tok_train.recipe.source import TRAINING_KEYS
+from tok_train.recipe.source import TRAINING_KEYS, HeldOut, Source
 from tok_train.runtime.errors import RecipeError
 from tok_train.runtime.redaction import redacted
 from tok_train.runtime.reporting import Reporter
+from tok_train.runtime.sizes import parse_size
 from tok_train.runtime.text import quoted
 
 _SOURCE_KEYS = ("field", "documents", "limit")
@@ -28,11 +31,12 @@ class Corpora(dict[str, TextSource]):
 
     # Each source by itself.
     sources: list[TextSource]
-    # By corpus, its sources as they were given and as they were opened.
-    members: dict[str, list[tuple[GivenSource, TextSource]]]
-    # Those that the recipe gave, and its `mixing.temperature`.
-    of_recipe: list[GivenSource]
+    # The same as they were given, of which the first `from_recipe` are the recipe's.
+    given: list[GivenSource]
+    from_recipe: int
     temperature: float
+    # By corpus, the numbers of its sources.
+    members: dict[str, list[int]]
 
 
 def open_corpora(
@@ -41,37 +45,56 @@ def open_corpora(
     """The sources of the `recipe` in `options`, and then those of `corpus`.
 
     `options` may also hold `field`, `documents` and `limit`, for sources that do not set them.
-    `to_compare`: the caller weighs the sources by their mixing keys.
+    Its `texts` are the recipe's training text from Python. A source with a `holdout` gives its
+    training text; but `to_compare`, its held-out text, which the caller weighs by the mixing keys.
     """
     defaults = {key: options[key] for key in _SOURCE_KEYS if options.get(key) is not None}
     recipe = None if options.get("recipe") is None else load_recipe(options["recipe"])
-    given = resolve_corpus(None, recipe, defaults) if recipe else []
-    corpora = Corpora()
-    corpora.members, corpora.of_recipe = {}, list(given)
-    corpora.temperature = recipe.recipe.mixing.temperature if recipe else 1
+    given = resolve_corpus(options.get("texts"), recipe, defaults) if recipe else []
     if recipe is not None and not given:
         raise RecipeError("the recipe has no `corpus`. Name the text with --corpus.")
+    corpora = Corpora()
+    corpora.members, corpora.from_recipe = {}, len(given)
+    corpora.temperature = recipe.recipe.mixing.temperature if recipe else 1
     given += resolve_corpus(corpus, None, defaults)
-    for one in given:
-        _require_running_text(one, reporter, to_compare)
+    for number, one in enumerate(given):
+        _require_running_text(one, reporter, to_compare, number < corpora.from_recipe)
     is_single = len(given) == 1 and not recipe and not isinstance(corpus, CommandLineCorpus)
     names = [one.keys.name or ("corpus" if is_single else one.label) for one in given]
     if isinstance(corpus, CommandLineCorpus):
-        typed = names[len(names) - len(corpus) :]
+        typed = names[corpora.from_recipe :]
         if twice := next((name for name in typed if names.count(name) > 1), None):
             raise RecipeError(f"two corpora are called {quoted(twice)}. Name them: NAME=PATH.")
-    members: dict[tuple[str, int | None], list[tuple[GivenSource, TextSource]]] = defaultdict(list)
-    corpora.sources = _opened(given, reporter)
+    members: dict[tuple[str, int | None], list[int]] = defaultdict(list)
+    read = [
+        replace(one, keys=_held_out(one.keys, defaults.get("limit")))
+        if to_compare and one.keys.holdout
+        else one
+        for one in given
+    ]
+    corpora.given, corpora.sources = given, _opened(read, reporter)
     for number, source in enumerate(corpora.sources):
-        members[names[number], None if source.keys.name else number].append((given[number], source))
-    for number, ((name, _), pairs) in enumerate(members.items(), 1):
+        members[names[number], None if source.keys.name else number].append(number)
+    for place, ((name, _), numbers) in enumerate(members.items(), 1):
         # Names can coincide once the secrets of their URLs are hidden.
-        shown = redacted(name) + f" {number}" * (redacted(name) in corpora)
-        corpora[shown], corpora.members[shown] = joined_sources([one for _, one in pairs]), pairs
+        shown = redacted(name) + f" {place}" * (redacted(name) in corpora)
+        corpora[shown] = joined_sources([corpora.sources[number] for number in numbers])
+        corpora.members[shown] = numbers
     return corpora
 
 
-def _require_running_text(given: GivenSource, reporter: Reporter, is_mixed: bool) -> None:
+def _held_out(keys: Source, given_limit: int | str | None) -> HeldOut:
+    """All the held-out text in what training would go through; at most `--limit`, if that is it."""
+    limit = keys.limit
+    if limit and limit != (given_limit and parse_size(given_limit)):
+        limit = math.ceil(limit * (keys.holdout or 1) / (keys.sample or 1))
+    changed = dict(keys) | {"limit": limit, "sample": None, "max_repeats": None}
+    return HeldOut.model_construct(keys.model_fields_set, **changed)
+
+
+def _require_running_text(
+    given: GivenSource, reporter: Reporter, is_mixed: bool, is_from_recipe: bool
+) -> None:
     keys, why = given.keys, "is for training only: this command reads each text once"
     if keys.counts is not None or keys.format == "word-counts":
         key = "format: word-counts" if keys.format else "counts"
@@ -79,7 +102,7 @@ def _require_running_text(given: GivenSource, reporter: Reporter, is_mixed: bool
     for key in TRAINING_KEYS:
         if not getattr(keys, key) or (is_mixed and key in ("weight", "share")):
             continue
-        if not given.origin:
+        if not is_from_recipe:
             raise RecipeError(f"{given.label}: `{key}` {why}. Remove the key.")
         reporter.note(f"`{key}` {why}.")
 

@@ -1,32 +1,39 @@
 """The text that `eval` and `sweep` measure on: how much each corpus counts, and who has seen it."""
 
+import math
 import os
 import pickle
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from fractions import Fraction
 from hashlib import sha256
+from itertools import chain, repeat
 from pathlib import Path
 from typing import IO
 
 from tok_train.corpus.batch import Batch, ReadStats, TextSource
-from tok_train.corpus.sources.arguments import GivenSource
 from tok_train.counting.mixing import WeightedSource, check_shares, mixed, tempered
 from tok_train.evaluation.corpora import Corpora
+from tok_train.evaluation.mixture import FEWEST_DOCUMENTS
 from tok_train.runtime.errors import TokTrainError
+from tok_train.runtime.json_files import Json
 from tok_train.runtime.reporting import Reporter
-from tok_train.runtime.text import some_of
+from tok_train.runtime.text import counted, some_of
 from tok_train.tokenizer.folder import TokenizerFolder
+
+# Of each source, this many files are looked for in a manifest.
+_FILES_CHECKED = 3
 
 
 @dataclass
 class MeasuredCorpus:
-    """The sources of one name."""
+    """The sources of one name, by their numbers among all the sources."""
 
     name: str
-    members: list[tuple[GivenSource, TextSource]]
-    # The bytes of each member, once it has been read.
-    sizes: list[int] = field(default_factory=list)
+    sources: dict[int, TextSource]
+    # The bytes of each, once it has been read.
+    sizes: dict[int, int] = field(default_factory=dict)
     # After `keep`: the file, and where each batch starts in it.
     _kept: tuple[IO[bytes], list[int]] | None = None
 
@@ -37,12 +44,22 @@ class MeasuredCorpus:
                 file.seek(start)
                 yield pickle.load(file)
             return
-        self.sizes = [0] * len(self.members)
-        for number, (_, source) in enumerate(self.members):
+        for number, source in self.sources.items():
+            self.sizes[number] = documents = 0
             for batch in source.read(label, reporter):
                 self.sizes[number] += len(batch.text)
+                documents += len(batch.ends) - len(batch.continuations)
                 yield batch
-        if not any(self.sizes):
+            if source.keys.is_held_out and documents < FEWEST_DOCUMENTS:
+                message = (
+                    f"`holdout: {source.keys.holdout}` keeps {counted(documents, 'document')} of "
+                    f"{source.label}, too few to measure{' well' * bool(documents)}. Give that "
+                    "source a larger `holdout`, or for text files `documents: line` or `paragraph`."
+                )
+                if not documents:
+                    raise TokTrainError(message)
+                reporter.warn(message)
+        if not any(self.sizes.values()):
             raise TokTrainError(f"the corpus {label} holds no text. Check its path and field.")
 
     def keep(self, file: IO[bytes], reporter: Reporter) -> None:
@@ -58,47 +75,54 @@ class MeasuredText(dict[str, MeasuredCorpus]):
     """The corpora by name. `parallel` has the files of `--parallel`."""
 
     def __init__(self, corpora: Corpora, parallel: Mapping[str, Path] | None = None) -> None:
-        super().__init__({name: MeasuredCorpus(name, one) for name, one in corpora.members.items()})
-        self._corpora, self._parallel = corpora, list((parallel or {}).values())
-        for group in self._groups():
-            check_shares([corpus.members[number][0] for corpus, number in group])
-
-    def _groups(self) -> Iterator[list[tuple[MeasuredCorpus, int]]]:
-        """The sources of the recipe, and then the others. Each group is mixed by itself."""
-        for is_from_recipe in (True, False):
-            yield [
-                (corpus, number)
-                for corpus in self.values()
-                for number, (given, _) in enumerate(corpus.members)
-                if (id(given) in map(id, self._corpora.of_recipe)) == is_from_recipe
-            ]
+        for name, numbers in corpora.members.items():
+            self[name] = MeasuredCorpus(name, {n: corpora.sources[n] for n in numbers})
+        self.opened, self._parallel = corpora, list((parallel or {}).values())
+        # The sources of the recipe, and the others. Each group is mixed by itself.
+        self._groups = range(corpora.from_recipe), range(corpora.from_recipe, len(corpora.given))
+        for group in self._groups:
+            check_shares([corpora.given[number] for number in group])
 
     def weights(self) -> dict[str, float]:
         """How many times each corpus counts, if mixed as in training. It must have been read."""
-        weighted = dict.fromkeys(self, 0.0)
-        for group, temperature in zip(self._groups(), (self._corpora.temperature, 1), strict=True):
-            sources = []
-            for entry, (corpus, number) in enumerate(group):
-                declared = WeightedSource.declared(corpus.members[number][0], entry)
-                sources.append(replace(declared, stats=ReadStats(bytes=corpus.sizes[number])))
-            sizes = [one.size for one in tempered(mixed(sources, sources), temperature)]
-            read = sum(corpus.sizes[number] for corpus, number in group)
-            for (corpus, _), size in zip(group, sizes, strict=True):
-                weighted[corpus.name] += float(size and size * read / sum(sizes))
-        return {name: size / sum(self[name].sizes) for name, size in weighted.items()}
+        sizes = {number: size for one in self.values() for number, size in one.sizes.items()}
+        weighted = dict.fromkeys(sizes, 0.0)
+        for group, temperature in zip(self._groups, (self.opened.temperature, 1), strict=True):
+            sources = [self._in_training(n, n - group.start, sizes[n]) for n in group]
+            mixture = [one.size for one in tempered(mixed(sources, sources), temperature)]
+            scale = sum(sizes[number] for number in group) / (sum(mixture) or Fraction(1))
+            weighted |= {n: float(size * scale) for n, size in zip(group, mixture, strict=True)}
+        return {
+            name: sum(map(weighted.__getitem__, one.sizes)) / sum(one.sizes.values())
+            for name, one in self.items()
+        }
+
+    def _in_training(self, number: int, entry: int, size: int) -> WeightedSource:
+        """A source of which `size` bytes were read, with about the bytes that training reads."""
+        given = self.opened.given[number]
+        if holdout := given.keys.holdout:
+            size = math.ceil(size / holdout * (1 - holdout) * (given.keys.sample or 1))
+        return replace(WeightedSource.declared(given, entry), stats=ReadStats(bytes=size))
 
     def note_what_was_trained_on(self, folder: TokenizerFolder, reporter: Reporter) -> None:
         """Tell if the manifest lists measured files among its sources, or as parity's dev set."""
         with suppress(TokTrainError):  # A tokenizer can be measured whatever its manifest holds.
             if not (manifest := folder.manifest):
                 return
-            files = (file for source in self._corpora.sources for file in source.files[:100])
-            paths = [Path(file.location) for file in files if not file.url and file.size]
+            # Each source of its training, and how much of that was held out.
+            recorded: Iterator[Json] = chain(manifest.recipe.get("corpus", ()), repeat({}))
+            trained = [(one, next(recorded).get("holdout", 0)) for one in manifest.sources]
+            measured = [(path, 1.0) for path in self._parallel] + [
+                (Path(file.location), source.keys.holdout or 1)
+                for source in self.opened.sources
+                for file in source.files[:_FILES_CHECKED]
+                if not file.url and file.size
+            ]
             seen = [
                 path.name
-                for path in (*paths, *self._parallel)
+                for path, part in measured
                 if any(_is_input(path, one) for one in manifest.inputs)
-                or any(_is_source(path, one) for one in manifest.sources)
+                or any(holdout < part and _is_source(path, one) for one, holdout in trained)
             ]
             if seen:
                 reporter.note(

@@ -7,7 +7,7 @@ from typing import Annotated, Any, ClassVar, Literal, cast
 from pydantic import AfterValidator, BaseModel, BeforeValidator, Field, TypeAdapter
 
 from tok_train.recipe.section import Count, Fraction, Id, Section, Text, Texts, listed, under
-from tok_train.recipe.source import Source
+from tok_train.recipe.source import Holdout, Source
 from tok_train.recipe.tokens import AddedToken, Block, RequiredTokens, Roles, as_blocks
 from tok_train.runtime.errors import Key
 from tok_train.runtime.redaction import redacted
@@ -182,6 +182,8 @@ class Recipe(Section):
 
     corpus: Annotated[list[Annotated[Source, under("path")]], BeforeValidator(listed)] = []
     """The training text: a path, or a list of sources. Python may pass the texts instead."""
+    holdout: Holdout | None = None
+    """This part of the documents is kept from training, for `eval` and `sweep` to measure."""
     mixing: Mixing = Mixing()
     """Sets the shares of the sources that have none of their own."""
 

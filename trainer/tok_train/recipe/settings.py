@@ -4,6 +4,7 @@ import os
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
+from tok_train.recipe.each import expand_each
 from tok_train.recipe.extending import SHORT_FORMS
 from tok_train.recipe.origin import Origin
 from tok_train.recipe.source import Source
@@ -18,8 +19,27 @@ Place = tuple[Any, str | int]
 
 
 def apply_settings(settings: Settings | None, origin: Origin) -> dict[str, Place]:
-    """Change the document of `origin`. Gives, by the name of each setting, where its value is."""
-    return {name: _apply(name, given, origin) for name, given in _parsed(settings or ())}
+    """Change the document of `origin`, and expand `each`. Gives each setting's place, by name."""
+    places, waiting = {}, []
+    for name, given in _parsed(settings or ()):
+        section, part, *_ = f"{name}.".split(".")
+        if (
+            section == "corpus"
+            and part
+            and not part.isdecimal()
+            and part not in Source.model_fields
+        ):
+            waiting.append((name, given))  # It names a source, which `each` may yet make.
+        else:
+            places[name] = _apply(name, given, origin)
+    corpus = origin.document.value.get("corpus")
+    sources = corpus if isinstance(corpus, list) else [corpus]
+    if any(isinstance(one, dict) and "each" in one for one in sources):
+        if sources is not corpus:
+            _nest(origin, ("corpus",), 0)
+        with origin.locating():
+            expand_each(origin)
+    return places | {name: _apply(name, given, origin) for name, given in waiting}
 
 
 def _parsed(settings: Settings) -> Iterator[tuple[str, YamlDocument]]:

@@ -1,7 +1,7 @@
 """The keys of one source in a recipe's `corpus`."""
 
 from collections.abc import Collection
-from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal, Self
 
 from pydantic import (
     AfterValidator,
@@ -18,20 +18,39 @@ from tok_train.runtime.redaction import redacted
 MIXING_KEYS = {"name", "weight", "share", "ratio"}
 # The keys that change how often a text counts, which only training does.
 TRAINING_KEYS = ("weight", "share", "ratio", "max_repeats")
-_TEXT_KEYS = {*MIXING_KEYS, "field", "max_repeats", "limit", "sample", "seed", "on_error"}
+_TEXT_KEYS = {
+    *MIXING_KEYS,
+    "field",
+    "max_repeats",
+    "limit",
+    "sample",
+    "seed",
+    "on_error",
+    "holdout",
+}
 _TABLE_KEYS = {"delimiter", "header", "quoting"}
 # The key that says where a source is, and the others that may stand beside it.
 SOURCE_KINDS = {
-    "path": _TEXT_KEYS | {"documents", "format", "encoding", "newlines"} | _TABLE_KEYS,
+    "path": _TEXT_KEYS | {"each", "documents", "format", "encoding", "newlines"} | _TABLE_KEYS,
     "dataset": _TEXT_KEYS | {"config", "split", "revision"},
     "generator": _TEXT_KEYS,
     "counts": MIXING_KEYS | {"allow_changed_tokens"},
 }
 _UNFIT_KEYS: dict[str | None, set[str]] = {
     "fasta": {"field", "documents", *_TABLE_KEYS},
-    "word-counts": {"field", "documents", "limit", "sample", "max_repeats", "header", "quoting"},
+    "word-counts": {
+        "field",
+        "documents",
+        "limit",
+        "sample",
+        "holdout",
+        "max_repeats",
+        "header",
+        "quoting",
+    },
 }
 
+Holdout = Annotated[float, Field(gt=0, lt=1)]
 NO_PLACE = "a source needs exactly one of path, dataset, generator and counts"
 
 # Each is read by a module in corpus/readers.
@@ -62,6 +81,9 @@ else:
 class Source(Section):
     """Where some of the training text is, how to read it, and how much it counts."""
 
+    # Which side of `holdout` is read.
+    is_held_out: ClassVar = False
+
     path: Paths | None = None
     """A file, a folder, a glob, an fsspec URL, or `-` for stdin; or a list of those."""
     dataset: Text | None = None
@@ -71,6 +93,8 @@ class Source(Section):
     counts: Texts | None = None
     """Files of word counts that `tok-train count` saved."""
 
+    each: bool = False
+    """Makes a source of each file or folder that `path` matches, named after it."""
     field: Annotated[Texts, BeforeValidator(_numbers_as_names)] | None = None
     """The field or fields of each record that hold the text, such as `messages.content`."""
     documents: Literal["file", "paragraph", "line"] = "file"
@@ -106,6 +130,8 @@ class Source(Section):
     """For `parity` without a dev set: this language's relative target for compression."""
     max_repeats: Count | None = None
     """Counts a word at most this many times in one document."""
+    holdout: Holdout | None = None
+    """In place of the recipe's `holdout`, such as a larger one for a small language."""
     limit: Size | None = None
     """Reads at most this much text, such as 2GB."""
     spread: bool = True
@@ -176,4 +202,12 @@ class Source(Section):
                 raise ValueError(f"`{key}` does not apply to a {self.kind} source; remove it")
             if key in _UNFIT_KEYS.get(self.format, ()):
                 raise ValueError(f"`{key}` does not apply to `format: {self.format}`; remove it")
+        if self.each:  # One that is valid has been expanded by now.
+            raise ValueError("`each` needs files or folders, and names them itself; remove `name`")
         return self
+
+
+class HeldOut(Source):
+    """The part of a source that `holdout` keeps from training."""
+
+    is_held_out: ClassVar = True

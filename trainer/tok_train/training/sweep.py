@@ -4,12 +4,13 @@ import os
 import shutil
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from hashlib import sha256
 from pathlib import Path
 from typing import Any
 
+from tok_train.corpus.sources.arguments import GivenSource, resolve_corpus
 from tok_train.counting.shared import SharedCounts, counting_key
 from tok_train.recipe.loading import LoadedRecipe, RecipeLike, load_recipe, load_with_values
 from tok_train.runtime.errors import RecipeError, TokTrainError
@@ -62,6 +63,28 @@ class Sweep:
 
     def load(self, variant: Combination) -> LoadedRecipe:
         return load_recipe(self.recipe, [*self.settings, *variant.changes])
+
+    def common_recipe(self) -> LoadedRecipe:
+        """The first variant's, but with the sources and the mixture from before `--vary`."""
+        first = self.variants[0]
+        given = {k: v for k, v in first.given.items() if not k.startswith(("corpus.", "mixing"))}
+        with suppress(RecipeError):  # The sources may be valid only with the varied keys.
+            return self.load(Combination(given))
+        return self.load(first)
+
+    def require_held_out(self, measured: Sequence[GivenSource]) -> None:
+        """Refuse a variant that would train on text which these sources hold out."""
+        held = {one.label: one.keys for one in measured if one.keys.holdout}
+        for variant in self.variants:
+            with self._about(variant):
+                for one in resolve_corpus(self.corpus, self.load(variant)):
+                    common = held.get(one.label, one.keys)
+                    for key in ("holdout", "documents", "field", "encoding", "newlines"):
+                        if getattr(one.keys, key) != getattr(common, key):
+                            raise RecipeError(
+                                f"another `{key}` holds out other text of {one.label}, so it would "
+                                "be measured on what it trained on. Measure on a --corpus."
+                            )
 
     def check(self, inputs: list[Path]) -> dict[str, list[Combination]]:
         """Refuse all that can be known without training. Gives the variants by `counting_key`.

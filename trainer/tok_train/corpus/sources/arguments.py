@@ -14,6 +14,7 @@ from typing import Any
 from pydantic import ValidationError
 
 from tok_train.corpus.sources.iterables import is_batch, looks_like_source
+from tok_train.recipe.each import each_source
 from tok_train.recipe.loading import LoadedRecipe, plain_values
 from tok_train.recipe.origin import Origin
 from tok_train.recipe.source import SOURCE_KINDS, Source
@@ -76,8 +77,18 @@ def resolve_corpus(
 
     Texts go to the recipe's sources that name no place, if it has any. Any other `corpus` replaces
     the recipe's sources. `defaults` are keys from options such as `--field`, for the sources that
-    do not set them.
+    do not set them. So is the recipe's `holdout`, for every source of running text.
     """
+    given = _resolved(corpus, recipe, defaults)
+    for number, one in enumerate(given):
+        is_counted = one.keys.counts is not None or one.keys.format == "word-counts"
+        if recipe and recipe.recipe.holdout and not (one.keys.holdout or is_counted):
+            keys = one.keys.model_copy(update={"holdout": recipe.recipe.holdout})
+            given[number] = replace(one, keys=keys)
+    return given
+
+
+def _resolved(corpus: Any, recipe: LoadedRecipe | None, defaults: Keys | None) -> list[GivenSource]:
     declared = [] if recipe is None else _declared(recipe, defaults or {})
     if corpus is None:
         return declared
@@ -95,11 +106,11 @@ def resolve_corpus(
             label = "corpus" if len(waiting) == 1 else f"corpus[{index}]"
             declared[one.number] = replace(one, texts=texts[index], label=label)
         return declared
+    label = "corpus" if len(entries) == 1 else "corpus[{}]"
     return [
-        _given(
-            entry, name, "corpus" if len(entries) == 1 else f"corpus[{n}]", defaults or {}, field
-        )
-        for n, (name, entry) in enumerate(entries)
+        one
+        for number, (name, entry) in enumerate(entries)
+        for one in _given(entry, name, label.format(number), defaults or {}, field)
     ]
 
 
@@ -161,7 +172,7 @@ def _name_and_place(argument: str) -> tuple[str | None, str]:
 
 def _given(
     entry: Any, name: str | None, label: str, defaults: Keys, field: list[str] | None
-) -> GivenSource:
+) -> Iterator[GivenSource]:
     """`label` stands for an entry without a path. `field` is the recipe's, which texts keep."""
     shown = f"`{label}`"
     if isinstance(entry, str | os.PathLike):
@@ -182,10 +193,11 @@ def _given(
         keys.setdefault("field", field)
     if name is not None:
         keys["name"] = str(name)
-    source = _validated({k: v for k, v in keys.items() if v is not None}, shown, defaults)
-    if (texts is None) == (source.kind == "texts"):
-        raise RecipeError(f"{shown} needs exactly one of texts, path, dataset and generator.")
-    return GivenSource(source, source.label if texts is None else label, texts)
+    for each in each_source(plain_values({k: v for k, v in keys.items() if v is not None})):
+        source = _validated(each, shown, defaults)
+        if (texts is None) == (source.kind == "texts"):
+            raise RecipeError(f"{shown} needs exactly one of texts, path, dataset and generator.")
+        yield GivenSource(source, source.label if texts is None else label, texts)
 
 
 def _yaml_keys(text: str, shown: str) -> dict[str, Any]:

@@ -32,7 +32,7 @@ _SPAN_CUTS = 4
 # The keys that give the same text when a file is read in spans. `sample` is not one, since it
 # numbers a file's documents; nor is `max_repeats`, which must see each document whole.
 _KEYS_OF_SPANS = (
-    *("field", "documents", "format", "encoding", "newlines", "on_error", "seed"),
+    *("field", "documents", "format", "encoding", "newlines", "on_error", "seed", "holdout"),
     *("config", "split", "revision"),
 )
 

@@ -17,6 +17,7 @@ from tok_train.corpus.batch import Batch, Chunk, Unit, joined, require_one_field
 from tok_train.corpus.context import ReadContext
 from tok_train.corpus.long_documents import Context
 from tok_train.corpus.sources.files import FileReader
+from tok_train.corpus.sources.holdout import one_side
 from tok_train.recipe.source import Source
 from tok_train.runtime.parallel import in_order
 from tok_train.transport import Fetcher
@@ -67,6 +68,8 @@ class ReadingUnit:
             yield from reader.chunks(context)
 
     def _sampled(self, chunks: Iterator[Chunk]) -> Iterator[Chunk]:
+        if self.source.holdout:
+            chunks = one_side(chunks, self.source.holdout, self.source.is_held_out)
         fraction = self.source.sample or 1
         return sampled(chunks, fraction, self.source.seed) if fraction < 1 else chunks
 

@@ -24,7 +24,7 @@ from tok_train.recipe.source import Source
 from tok_train.transport import StoredFile
 
 # With any other key, a text file may not be one document in UTF-8.
-HONOURED_KEYS = ("format", "newlines", "on_error", "max_repeats", "seed")
+HONOURED_KEYS = ("format", "newlines", "on_error", "max_repeats", "seed", "holdout")
 _CR = ord("\r")
 _READ_BINARY = os.O_RDONLY | getattr(os, "O_BINARY", 0)
 

@@ -1,0 +1,71 @@
+"""Expands `each: true` into a source for every file or folder that its path matches."""
+
+import glob
+import re
+from pathlib import Path
+from typing import Any
+
+from tok_train.recipe.origin import Origin
+from tok_train.recipe.section import listed
+from tok_train.runtime.errors import Key, KeyProblem, RecipeError
+
+# A file's last extension, and that of its compression.
+_EXTENSIONS = re.compile(r"(?<=.)(\.\w+)?(\.(gz|bz2|xz|zst|lz4|zip))?$")
+_DOCUMENTATION = re.compile("README|LICEN[CS]E", re.IGNORECASE)
+
+
+def each_source(keys: Any, folder: Path = Path()) -> list[Any]:
+    """The sources that one stands for. Keys that are not a valid `each` stay, for their error."""
+    if not isinstance(keys, dict) or keys.get("each") is not True or "name" in keys:
+        return [keys]
+    patterns = listed(keys.get("path"))
+    is_list = patterns and isinstance(patterns, list)
+    if not is_list or not all(isinstance(one, str) and one not in ("", "-") for one in patterns):
+        return [keys]
+    others = {key: value for key, value in keys.items() if key != "each"}
+    found = {path: name for one in patterns for path, name in _matches(one, folder).items()}
+    if not found:
+        raise RecipeError(f"{', '.join(patterns)} holds only documentation. Check the path.")
+    return [others | {"path": path, "name": name} for path, name in found.items()]
+
+
+def _matches(pattern: str, folder: Path) -> dict[str, str]:
+    """The name of each match by its path. The first wildcard decides: `a/*/*.txt` gives folders."""
+    from tok_train.transport import find_files
+
+    parts = pattern.removeprefix("file://").rstrip("/").split("/")
+    depth = next((n for n, part in enumerate(parts) if glob.has_magic(part)), len(parts))
+    matches = {}
+    for file in find_files(pattern, folder):
+        own = file.name.split("/")
+        if len(own) <= depth + 1 or "**" in parts[depth : depth + 1]:
+            if not _DOCUMENTATION.fullmatch(stem := _EXTENSIONS.sub("", own[-1], count=1)):
+                matches[file.name] = stem
+        else:
+            rest = parts[depth + 1 :]
+            name = glob.escape(own[depth]) if glob.has_magic("".join(rest)) else own[depth]
+            matches["/".join([*own[:depth], name, *rest])] = own[depth]
+    return matches
+
+
+def expand_each(origin: Origin) -> None:
+    """Expand the list `corpus` in place. A new source counts as written where its `each` is."""
+    document = origin.document
+    corpus = document.value["corpus"]
+    sources: list[Any] = []
+    numbers: dict[object, range] = {}
+    for number, keys in enumerate(corpus):
+        try:
+            found = each_source(keys, origin.folder("corpus", number, "path"))
+        except RecipeError as error:
+            raise KeyProblem(("corpus", number, "path"), str(error)) from None
+        numbers[number] = range(len(sources), len(sources) + len(found))
+        sources += found
+
+    def moved(key: Key) -> list[Key]:
+        is_in_source = len(key) > 1 and key[0] == "corpus" and key[1] in numbers
+        return [("corpus", new, *key[2:]) for new in numbers[key[1]]] if is_in_source else [key]
+
+    corpus[:] = sources
+    document.written = {new: one for key, one in document.written.items() for new in moved(key)}
+    origin.overridden = [new for key in origin.overridden for new in moved(key)]
