@@ -70,6 +70,8 @@ def test_the_library_alone_confirms_the_choice(cli, sweep):
     assert "*" not in printed and all(
         f"  {name}: it misses" in printed for name in result["ruled_out"]
     )
+    price = flops[expected] / min(flops.values()) - 1
+    assert f"What you require costs {price:+.1%} in FLOPs" in printed
     assert cli(*shlex.split(printed.splitlines()[-1])[1:], "-o", "again").status == 0
     assert files_in("again") == files_in(re.search(r"is in (\S+)\. ", printed)[1])
 

@@ -115,6 +115,11 @@ class SweepResult(Answer):
         for name in self.baselines:
             caveat = ", which loses text" * results.loses_text(name)
             yield f"Against {name}{caveat}: {self._compared(choice, name)}."
+        measured = (name for name in self.ruled_out if name in results.tokenizers)
+        faithful = [choice, *(name for name in measured if not results.loses_text(name))]
+        free = min(faithful, key=lambda name: goal.minimize.of(results, name))
+        if (price := goal.minimize.change(results, choice, free).change) > goal.tolerance:
+            yield f"What you require costs {price:+.1%} in {goal.minimize.noun}, against {free}."
         if self.tied:
             yield f"Tied, within {goal.tolerance * 100:g}% or by chance: {_some(self.tied)}."
         if costlier := [name for name in left if name not in (choice, *self.tied)]:
