@@ -196,13 +196,13 @@ def test_special_tokens_follow_an_empty_last_token_as_in_whisper(cli):
     assert tok_train.import_tokenizer(path, "bare", split="gpt2").vocab_size == len(RANKS) + 1
 
 
-def test_the_first_of_two_names_for_an_id_is_kept(cli):
+def test_two_names_for_an_id_are_inexact(cli):
     names = {"<end>": 270, "<spare_270>": 270, "<spare_271>": 271}
-    result = tok_train.import_tokenizer(
-        write_ranks("a"), "out", split="o200k", special_tokens=names
-    )
+    keys = {"split": "o200k", "special_tokens": names}
+    with pytest.raises(tok_train.TokTrainError, match="'<spare_270>' shares the id 270"):
+        tok_train.import_tokenizer(write_ranks("a"), "out", **keys)
+    result = tok_train.import_tokenizer("a", "out", inexact=True, **keys)
     assert result.special_token_ids == {"<end>": 270, "<spare_271>": 271}
-    assert "'<spare_270>' is left out" in result.warnings[0]
 
 
 def tiktokens_pattern(name):

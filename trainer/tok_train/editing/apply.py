@@ -54,12 +54,8 @@ def save_edit(edit: Edit, output: Path, force: bool, reporter: Reporter) -> Edit
     carried = dict(_other_files(source, output.resolve()))
     rows = source.json(MODEL_CONFIG).get("vocab_size")
     has_weights = any(name.endswith(_WEIGHTS_SUFFIXES) for name in carried)
-    if (
-        edit.appended
-        and isinstance(rows, int)
-        and rows < len(edit.expected_ids)
-        and not has_weights
-    ):
+    is_outgrown = edit.appended and isinstance(rows, int) and rows < len(edit.expected_ids)
+    if is_outgrown and not has_weights:  # With weights, the gate refuses.
         reporter.note(f"{MODEL_CONFIG} is left out, as it has fewer ids. `embed` resizes a model.")
         edit = replace(edit, leaves_model=True)
     folder = apply_edit(edit, reporter)
@@ -67,10 +63,7 @@ def save_edit(edit: Edit, output: Path, force: bool, reporter: Reporter) -> Edit
     if source.manifest and MODEL_CARD in source.manifest.files.keys() - source.unchanged:
         reporter.warn(f"{MODEL_CARD} was edited by hand, so it is copied as it is. Update it.")
     gone = [old for old in edit.renamed if old not in edit.expected_ids]
-    for name in (
-        *carried,
-        *(name for name in folder.files if name not in (*maintained_files(), *MODEL_CONFIGS)),
-    ):
+    for name in (*carried, *sorted(folder.files.keys() - {*maintained_files(), *MODEL_CONFIGS})):
         if old_names := _mentions(gone, output / name):
             reporter.warn(
                 f"{Path(name).name} is copied as it is, and still has {some_of(old_names)}."

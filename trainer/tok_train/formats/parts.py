@@ -168,9 +168,9 @@ class Parts:
             if names.setdefault(id_, token) == token:
                 self.add(token, id_, special=True)
             else:
-                self.warnings.append(
-                    f"{quoted(token)} is left out: its id {id_} belongs to {quoted(names[id_])}, "
-                    "and tokenizer.json has one name for each id."
+                self.differences.append(
+                    f"{quoted(token)} shares the id {id_} with {quoted(names[id_])}, and "
+                    "tokenizer.json holds only the first name"
                 )
 
     def _size(self) -> int:

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from tok_train.formats import READ_ONLY, WRITABLE
 from tok_train.formats.agreement import first_difference, within_caveats
-from tok_train.formats.exactness import Note, OtherAlgorithm
+from tok_train.formats.exactness import Loader, Note, OtherAlgorithm
 from tok_train.formats.interface import Format, Reader
 from tok_train.formats.parts import Hints, Parts
 from tok_train.runtime.errors import Inexact, RecipeError, TokTrainError, library_errors
@@ -122,15 +122,15 @@ def render_format(name: str, folder: TokenizerFolder) -> dict[str, bytes]:
 
 def try_loader(
     name: str, files: Files, tokenizer: FinishedTokenizer, texts: Iterable[str] | None = ()
-) -> None:
-    """Raise Inexact if the files differ from `tokenizer`, RecipeError if there is no loader.
+) -> Loader:
+    """The format's loader. Raises Inexact if it differs from `tokenizer`, RecipeError if absent.
 
     `texts` are encoded beside the built-in ones. With None, only the tokens are compared.
     """
     with library_errors(lambda reason: Inexact(f"its loader fails: {reason}")):
         loader = FORMATS[name].load(files, tokenizer)
         if texts is None:
-            return
+            return loader
         texts = [*probe_texts(tokenizer), *texts]
         if not FORMATS[name].has_whole_pipeline:
             tokenizer, texts = within_caveats(tokenizer, texts)
@@ -138,6 +138,7 @@ def try_loader(
             texts = ["\n".join(texts)]  # The program starts again for each text.
         if found := first_difference(loader, tokenizer, texts):
             raise Inexact(*found)
+    return loader
 
 
 @contextmanager

@@ -1,4 +1,4 @@
-"""Warnings about the corpus, which `check` and training both give."""
+"""What `check` and training both say of the corpus."""
 
 import re
 import unicodedata
@@ -23,8 +23,9 @@ def review_corpus(plan: Plan, inputs: Inputs, context: ReadContext) -> dict[int,
 
     Returns what was read of each source of text.
     """
-    if not plan.recipe.parity and any(source.ratio for source in inputs.sources):
-        context.reporter.warn("only `parity` uses a source's `ratio`. Add `parity: {}` to use it.")
+    for source in () if plan.recipe.parity else inputs.given:
+        if source.keys.ratio:
+            raise source.error("only `parity` uses this. Add `parity: {}`, or remove it.", "ratio")
     read = {number: ReadStats() for number in inputs.text_sources}
     cutter = bare_tokenizer(**plan.learning.parts())
 

@@ -29,6 +29,7 @@ _COMMENTS = {
     "vocab_size": "Every id, special tokens included. If you change it, check the ids given below.",
     "corpus": "Put your own text here: a file, a folder, a glob or a list of sources.",
     "normalizer": "The pipeline.",
+    "allow": "Like the original, it does not decode every text as it was: `check` tells how.",
     "special_tokens": "The special tokens, at the ids they have there.",
 }
 
@@ -83,7 +84,7 @@ def _drop_refused_keys(recipe: Json, name: str) -> Iterator[str]:
             elif problem.key[:1] == ("post_processor",):
                 del recipe["post_processor"]
             elif "allow: [lost_text]" in problem.message:
-                recipe["allow"] = ["lost_text"]  # As the tokenizer that it copies does.
+                recipe["allow"] = ["lost_text"]
                 continue
             elif problem.key and problem.key[-1] in _AFFIXES:
                 del recipe["model"][problem.key[-1]]

@@ -3,6 +3,7 @@
 from collections.abc import Collection
 
 from tok_train.runtime.errors import TokTrainError
+from tok_train.runtime.redaction import redacted
 from tok_train.runtime.reporting import Reporter
 from tok_train.tokenizer.folder import TokenizerFolder
 from tok_train.verification.checks import find_faults
@@ -20,6 +21,9 @@ class Refusal(TokTrainError):
             "\n".join(filter(None, [heading, *(f"  {one}" for one in reasons), advice]))
         )
         self.reasons, self.advice = reasons, advice
+
+    def advise(self, sentence: str) -> None:
+        self.args = (f"{self}\n{redacted(sentence)}",)
 
 
 def gate(

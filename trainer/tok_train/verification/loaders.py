@@ -7,7 +7,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
-from tok_train.formats.agreement import difference
+from tok_train.formats.agreement import difference, first_difference
 from tok_train.formats.exactness import differing
 from tok_train.formats.registry import FORMATS, check_format, try_loader
 from tok_train.runtime.errors import Inexact, RecipeError, TokTrainError
@@ -33,10 +33,8 @@ def check_formats(folder: TokenizerFolder, texts: Sequence[str], findings: Findi
             if any(map(folder.has, one.files)):
                 findings.skipped.append(f"{files}: it is not in the {name} format.")
             continue
-        is_ours = not folder.source or one.files[0] in folder.unchanged
-        can_encode = _check_caveats(name, folder, findings, is_ours)
         try:
-            try_loader(name, folder.files, folder.tokenizer, texts if can_encode else None)
+            _check_format(name, folder, texts, findings)
             findings.checked.append(name)
         except Inexact as reason:
             findings.fail(f"{files}: {reason}. Export it again.", f"{name} is stale")
@@ -48,21 +46,25 @@ def check_formats(folder: TokenizerFolder, texts: Sequence[str], findings: Findi
                 findings.fail(f"{files} cannot be checked: {missing}")
 
 
-def _check_caveats(name: str, folder: TokenizerFolder, findings: Findings, is_ours: bool) -> bool:
-    """Report where a format gives other ids. Returns False if it cannot hold the tokenizer.
-
-    In another program's folder, that file may be the original, so this is only a warning there.
-    """
+def _check_format(
+    name: str, folder: TokenizerFolder, texts: Sequence[str], findings: Findings
+) -> None:
+    tokenizer = folder.tokenizer
     try:
-        differences = check_format(name, folder.tokenizer, folder.format_config).differences
+        differences = check_format(name, tokenizer, folder.format_config).differences
     except TokTrainError as reason:
         findings.warnings.append(str(reason))
-        return False
-    if is_ours:
+        try_loader(name, folder.files, tokenizer, None)
+        return
+    loader = try_loader(name, folder.files, tokenizer, texts)
+    if not folder.source or FORMATS[name].files[0] in folder.unchanged:
         fail_inexact(name, differences, findings)
-    else:
-        findings.warnings += differences
-    return True
+        return
+    # Another program's file may be the original, so it fails only if the user's corpus shows it.
+    findings.warnings += differences
+    plain = "".join(text for text in texts if not any(one in text for one in tokenizer.specials))
+    for found in first_difference(loader, tokenizer, [plain] if differences and plain else []):
+        findings.fail(f"{name}, on the corpus: {found}.", f"{name} is inexact", "inexact")
 
 
 def fail_inexact(name: str, differences: list[str], findings: Findings) -> None:

@@ -219,9 +219,8 @@ def _standalone(new: TokenizerFolder, reporter: Reporter) -> TokenizerFolder:
     if (standalone := new.standalone_config()) != new.json(CONFIG):
         files[CONFIG] = json_bytes(standalone)
     folder = replace(new, files=files)
-    if new.manifest and GENERATION_CONFIG in (
-        listed := new.manifest.files
-    ):  # The model has its own.
+    # The model has its own generation config.
+    if new.manifest and GENERATION_CONFIG in (listed := new.manifest.files):
         folder = folder.with_manifest_keys(files={n: listed[n] for n in listed if n in files})
     for name, one in FORMATS.items():
         if not one.is_in(files) and (warning := one.absence_warning(new.tokenizer, config)):

@@ -11,6 +11,7 @@ from pathlib import Path
 
 from tok_train.counting.counted import Counted
 from tok_train.counting.mixing import whole_weights
+from tok_train.counting.scheduling.checkpoint import Checkpoint
 from tok_train.planning.job import Job
 from tok_train.runtime.budget import TooLarge
 from tok_train.runtime.errors import TokTrainError
@@ -46,9 +47,9 @@ def first_pass(job: Job, resources: Resources) -> Iterator[Counted]:
         except Refusal as refusal:
             if saves:
                 path, flag = _save_counts(job, counted, resources)
-                refusal.args = (
-                    f"{refusal}\nThe counts are kept in {path}. To use them, add: {flag}",
-                )
+                refusal.advise(f"The counts are kept in {path}. To use them, add: {flag}")
+            elif job.output and Checkpoint(counted.store, {}).exists:
+                refusal.advise("The counts are kept: the next run with this -o resumes from them.")
             raise
 
 
