@@ -199,3 +199,23 @@ def test_a_manifest_that_cannot_be_followed(cli, trained, change, message):
 
 def test_training_on_a_manifest_points_to_rebuild(cli, trained):
     assert "tok-train rebuild out" in cli("out/manifest.json").err
+
+
+@pytest.mark.parametrize("name", ["chat_template.jinja", "additional_chat_templates/rag.jinja"])
+def test_an_added_template_is_a_difference(cli, trained, name):
+    save(f"out/{name}", "{{ messages }}")
+    assert f"differs: {name} was added" in cli(*trained).out
+
+
+def test_an_edited_model_card_is_none(cli, trained):
+    save("out/README.md", "Mine.")
+    tok_train.reserve("out", "more", pattern="<x{i}>", count=1)
+    assert [cli("rebuild", one, *trained[2:]).status for one in ("out", "more")] == [0, 0]
+
+
+def test_the_text_of_superwords_is_compared_with_set_too(cli):
+    save("a.txt", ENGLISH + " one two")
+    tok_train.train({"vocab_size": 300, "superwords": {"merges": 5}}, "a.txt", "out")
+    save("a.txt", ENGLISH + " two one")
+    outcome = cli("rebuild", "out", "--set", "corpus.0.path=a.txt")
+    assert (outcome.status, "`superwords` read other words" in outcome.out) == (1, True)

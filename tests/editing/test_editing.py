@@ -218,11 +218,10 @@ def test_rename_on_smollm2_keeps_the_ids_of_a_chat(cli, tmp_path):
     assert after.apply_chat_template(CHAT) == before.apply_chat_template(CHAT)
 
 
-def test_a_name_that_the_class_would_bring_back_is_refused(cli, tmp_path):
+def test_the_class_does_not_bring_an_old_name_back(cli, tmp_path):
     document = byte_level("gpt2")
     append(document, "<|endoftext|>", special=True)
     write_folder(tmp_path / "toy", document, tokenizer_class="GPT2Tokenizer")
-    command = ("rename", "toy", "-o", "out", "<|endoftext|>=<eos>")
-    outcome = cli(*command)
-    assert (outcome.status, "--role" in outcome.err) == (1, True)
-    assert cli(*command, "--role", "unk=<eos>").status == 0
+    assert cli("rename", "toy", "-o", "out", "<|endoftext|>=<eos>").status == 0
+    loaded = AutoTokenizer.from_pretrained(tmp_path / "out")
+    assert (loaded.unk_token, loaded.get_vocab()) == ("<eos>", ids_in(tmp_path / "out"))

@@ -1,5 +1,6 @@
 import json
 from hashlib import sha256
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -21,6 +22,7 @@ from helpers.toy_tokenizers import (
     read,
     write_folder,
 )
+from helpers.training import ENGLISH, VIETNAMESE, files_in, train, write_recipe
 from tok_train.corpus.batch import Batch
 from tok_train.editing.held_out import CorpusSample
 from tok_train.encoding.text_encoder import TextEncoder
@@ -248,7 +250,27 @@ def test_each_character_is_held_out_or_counted_and_the_sample_is_bounded(batches
 
     read_once = (Batch.of([text.encode() for text in texts]) for texts in batches)
     counts = counts_of([text for batch in sample.watch(read_once) for text in batch.texts()])
-    held, others = sample.hold_out(encoder, counts)
+    held, (others,) = sample.hold_out(encoder, counts[None])
     assert len(held) <= 16
     held_counts = counts_of([text for batch in held for text in batch.texts()])
     assert (others + held_counts).tolist() == counts.tolist()
+
+
+@pytest.mark.parametrize(
+    ("second", "keys"),
+    [({"share": 0.9}, {}), ({"weight": 90}, {}), ({}, {"mixing": {"temperature": 99}})],
+)
+def test_the_mixture_of_a_recipe_counts_and_is_rebuilt(cli, second, keys):
+    Path("en.txt").write_text(ENGLISH * 20, encoding="utf-8")
+    Path("vi.txt").write_text(VIETNAMESE, encoding="utf-8")
+    train(None, 700, corpus=["en.txt", "vi.txt"], output={"dir": "old"})
+    corpus = [{"path": "en.txt"}, {"path": "vi.txt"} | second]
+    recipe = write_recipe(vocab_size=400, corpus=corpus, **keys)
+    outcome = cli("prune", "old", "--recipe", recipe, "--size", 400, "-o", "mixed")
+    assert (outcome.status, outcome.err) == (0, "")
+    tok_train.prune("old", "plain", corpus={"path": "??.txt"}, size=400)
+    mixed, plain = (len(load(Path(name)).encode(VIETNAMESE)) for name in ("mixed", "plain"))
+    assert mixed < 0.9 * plain
+    assert "bytes_per_token" not in read(Path("mixed/manifest.json"))
+    assert tok_train.rebuild("mixed", "again").ok
+    assert files_in("again") == files_in("mixed")

@@ -4,6 +4,7 @@ from shutil import copytree
 
 import pytest
 from tokenizers import AddedToken, normalizers
+from transformers import AutoTokenizer
 
 import tok_train
 from helpers.toy_tokenizers import as_tokenizer, byte_level, llama_style, mixed_texts, write_folder
@@ -142,3 +143,63 @@ def test_expect_compatible_raises_for_any_other_change(change, reason):
     assert not tok_train.diff(old, new).compatible
     with pytest.raises(tok_train.TokTrainError, match=reason):
         tok_train.diff(old, new, expect="compatible")
+
+
+CHAT = {
+    "vocab_size": 400,
+    "if_short": "pad",
+    "special_tokens": ["<unk>", "<s>", "</s>", "<|im_start|>", "<|im_end|>"],
+    "roles": {"bos": "<s>", "eos": "</s>"},
+    "output": {"chat_template": "chatml"},
+}
+FALLBACK = {"alphabet": "characters", "byte_fallback": True}
+
+
+def trained(name, **keys):
+    return tok_train.train(CHAT | keys, mixed_texts(0, 20), name).output
+
+
+@pytest.mark.parametrize(
+    "keys",
+    [
+        {},
+        {"pre_tokenizer": "gpt2", "normalizer": "NFC", "add_bos": True, "add_eos": True},
+        {"pre_tokenizer": "metaspace", "model": FALLBACK, "output": {}},
+        {"added_tokens": ["<cite>"], "output": {"tokenizer_config": {"model_max_length": 9}}},
+    ],
+)
+def test_a_tokenizer_is_the_same_as_its_save_pretrained_copy(cli, keys):
+    AutoTokenizer.from_pretrained(trained("old", **keys)).save_pretrained("new")
+    assert tok_train.diff("old", "new").settings == []
+    assert cli("diff", "old", "new", "--expect", "same").status == 0
+
+
+@pytest.mark.parametrize(
+    ("keys", "reason"),
+    [
+        ({"roles": {"bos": "</s>", "eos": "<s>"}}, "role has moved"),
+        ({"output": {"chat_template": {"name": "chatml", "bos": True}}}, "template has changed"),
+        ({"output": {}}, "template has changed or is gone"),
+        (
+            {"output": CHAT["output"] | {"tokenizer_config": {"split_special_tokens": True}}},
+            "split_special_tokens",
+        ),
+    ],
+)
+def test_a_config_that_changes_ids_is_not_compatible(cli, keys, reason):
+    outcome = cli("diff", trained("old"), trained("new", **keys), "--expect", "compatible")
+    assert (outcome.status, reason in outcome.err) == (1, True)
+
+
+def test_a_new_role_or_a_first_template_is_compatible_and_a_lost_config_is_not(cli):
+    bare, full = trained("bare", roles={}, output={}), trained("full")
+    assert tok_train.diff(bare, full).compatible and not tok_train.diff(bare, full).same
+    (copytree(full, Path("lost")) / "tokenizer_config.json").unlink()
+    assert not tok_train.diff(full, "lost").compatible
+
+
+def test_a_continued_tokenizer_extends_its_base(cli):
+    recipe = {"vocab_size": 420, "base": trained("old")}
+    tok_train.train(recipe, mixed_texts(1, 40), "new")
+    verdicts = [("old", "new", "extends"), ("old", "new", "compatible"), ("new", "old", "extends")]
+    assert [cli("diff", a, b, "--expect", word).status for a, b, word in verdicts] == [0, 1, 1]

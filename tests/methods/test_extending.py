@@ -261,3 +261,20 @@ def test_replace_spares_the_words_of_the_chat_template(tmp_path):
 
     assert ids("chat", chat_template="한국어") == as_tokenizer(byte_level()).encode("한국어").ids
     assert len(ids("plain")) > 1
+
+
+def test_scripts_learn_the_common_characters_that_their_words_hold(base):
+    keys = {"base": {"tokenizer": base.output, "scripts": ["Khmer"]}}
+    result = train(["ភាសា\u200bខ្មែរ\u200b" * 9], 540, model={"whole_characters": True}, **keys)
+    assert len(result.tokenizer.encode("\u200b")) == 1
+    assert result.tokenizer.encode(ENGLISH).ids == base.tokenizer.encode(ENGLISH).ids
+
+
+def test_a_checkpoint_as_base_keeps_its_slots(tmp_path):
+    from transformers import AutoTokenizer
+
+    slots = [{"reserve": {"pattern": "<|reserved_{i}|>", "count": 2}}]
+    train([ENGLISH], 280, special_tokens=slots, output={"dir": tmp_path / "old"})
+    AutoTokenizer.from_pretrained(tmp_path / "old").save_pretrained(tmp_path / "checkpoint")
+    manifest = train([RUSSIAN], 290, base=tmp_path / "checkpoint").manifest
+    assert manifest["reserved_free"] == {"<|reserved_0|>": 0, "<|reserved_1|>": 1}

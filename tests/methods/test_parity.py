@@ -5,6 +5,7 @@ import random
 import re
 from collections import Counter
 from itertools import pairwise
+from pathlib import Path
 from unittest import mock
 
 import pytest
@@ -408,3 +409,12 @@ def test_a_pooled_start_that_takes_all_merges_is_refused(recipe):
     recipe["parity"]["after"] = 1000
     with pytest.raises(RecipeError, match=r"parity\.after: .* Set less than 144"):
         tok_train.train(recipe, quiet=True)
+
+
+def test_the_figures_are_those_of_the_finished_tokenizer(recipe):
+    result = tok_train.train(recipe | {"superwords": {"merges": 40}}, quiet=True)
+    en, vi = (
+        sum(len(result.tokenizer.encode(line)) for line in path.read_text("utf-8").splitlines())
+        for path in (Path(recipe["parity"]["dev"], f"{name}.txt") for name in ("en", "vi"))
+    )
+    assert result.manifest["parity"]["relative"]["vi"] == round(vi / en, 4)

@@ -236,3 +236,10 @@ def test_a_misspelt_command_is_named(cli):
 def test_file_names_are_not_taken_for_texts(check):
     with pytest.raises(tok_train.RecipeError, match="names of files"):
         tok_train.train({"vocab_size": 256}, ["a.txt"])
+
+
+def test_a_long_text_that_is_aliased_many_times_is_refused(cli, tmp_path):
+    config = f"{{a: &s {'x' * 10**5}, b: [{','.join(['*s'] * 5000)}]}}"
+    (tmp_path / "r.yaml").write_text(f"vocab_size: 600\noutput: {{tokenizer_config: {config}}}")
+    outcome = cli("check", "r.yaml")
+    assert (outcome.status, "alias" in outcome.err) == (2, True), outcome.err[:300]

@@ -50,17 +50,19 @@ def prune(
     Args:
         tokenizer: A folder, a tokenizer.json, a model id, a `tokenizers.Tokenizer` or a `Result`.
         output: The folder to write.
-        corpus: The text to keep tokens for, in any form that `audit` takes.
+        corpus: The text to keep tokens for, in any form that `audit` takes. `weight` and `share`
+            count as in training, and so does the `mixing` of a `recipe`.
         size: How many ids to keep, special tokens included.
         keep: Texts that must encode as before: a list, or a file with one on each line.
     """
     refuse_splits_and_columns(corpus)
-    if not (sources := open_corpora(corpus, reporter, options).sources):
+    if not (corpora := open_corpora(corpus, reporter, options, to_compare=True)):
         raise RecipeError("there is no text to keep tokens for. Give --corpus or --recipe.")
     source, path = open_folder(tokenizer, reporter), Path(output)
     kept = Path(keep) if isinstance(keep, str | os.PathLike) else list(keep or ())
     with claim_folder(path, options.get("force", False), 0, reporter, [source.directory]) as target:
-        folder, result = pruned(source, sources, size, kept, reporter, options.get("threads"), path)
+        mix = corpora.members.values(), corpora.temperature
+        folder, result = pruned(source, *mix, size, kept, reporter, options.get("threads"), path)
         target.save(folder, stale=files_with_ids())
     return result
 

@@ -135,7 +135,7 @@ def _changed_inputs(old: Manifest, new: Manifest, unchecked: list[str]) -> Itera
             yield f"{label} has changed: {changes}."
     for before, now in zip(old.superword_sources, new.superword_sources, strict=False):
         if changes := _changes(before, now, ("digest",)):
-            yield f"the source {now['source']} has changed for `superwords`: {changes}."
+            yield f"`superwords` read other words from {now['source']}: {changes}."
     for before, now in zip(old.edits, new.edits, strict=False):
         if _changes(before.get("prune", {}), now.get("prune", {}), ("keep_sha256",)):
             yield f"the input {before['prune'].get('keep')} (prune --keep) has changed."

@@ -192,10 +192,12 @@ def _prune_sources(record: Json) -> list[Json]:
 
 def _edited(folder: TokenizerFolder, edit: Json, home: Path, reporter: Reporter) -> TokenizerFolder:
     if record := edit.get("prune"):
-        corpora = open_corpora(None, reporter, {"recipe": _recipe_of(_prune_sources(record), home)})
+        recipe = _recipe_of(_prune_sources(record), home)
+        corpora = open_corpora(None, reporter, {"recipe": recipe}, to_compare=True)
+        mix = corpora.members.values(), record.get("temperature", 1)
         keep = record.get("keep") or []
         kept = Path(keep).expanduser() if isinstance(keep, str) else list(keep)
-        return pruned(folder, corpora.sources, record["size"], kept, reporter)[0]
+        return pruned(folder, *mix, record["size"], kept, reporter)[0]
     if record := edit.get("reserve"):
         # A count of 0 comes from --to-multiple, on a size that was a multiple already.
         amount = {"count": record["count"]} if record["count"] else {"multiple": 1}

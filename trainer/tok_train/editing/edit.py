@@ -100,9 +100,9 @@ class Edit(TokenChange):
         if not (manifest := source.manifest):
             return result
         keys = self._kept_keys(manifest.to_dict()) | {"edits": [*manifest.edits, self.record]}
-        written = {name for name, new in result.files.items() if new is not source.files.get(name)}
-        listed = manifest.files.keys() & result.files.keys() | written
-        listed -= {MODEL_CARD, MODEL_CONFIG}
+        # A file that another program wrote stays unlisted, even if the edit has updated it.
+        theirs = source.files.keys() - manifest.files.keys()
+        listed = result.files.keys() - theirs - {MODEL_CARD}
         # A model card that the user has edited is theirs, and is not written again.
         return result.with_manifest(keys, self._free_slots, listed, MODEL_CARD in source.unchanged)
 

@@ -18,25 +18,31 @@ class CorpusSample:
     """Evenly spaced batches of a corpus, taken while it is read: it may be readable only once."""
 
     def __init__(self) -> None:
-        self._batches: list[Batch] = []
+        # Each with the number of its source.
+        self._batches: list[tuple[int, Batch]] = []
         self._seen, self._spacing = 0, 1
+        # The bytes of each source.
+        self.sizes: list[int] = []
 
     def watch(self, batches: Iterator[Batch]) -> Iterator[Batch]:
+        """Passes on the batches of the next source."""
+        self.sizes.append(0)
         for batch in batches:
+            self.sizes[-1] += len(batch.text)
             if len(batch.text):
                 if self._seen % self._spacing == 0:
-                    self._batches.append(batch)
+                    self._batches.append((len(self.sizes) - 1, batch))
                 self._seen += 1
             if len(self._batches) > _MOST_BATCHES:
                 self._batches, self._spacing = self._batches[::2], self._spacing * 2
             yield batch
 
     def hold_out(self, encoder: TextEncoder, counts: Int64s) -> tuple[list[Batch], Int64s]:
-        """A tenth of the sample, and the corpus's token `counts` without that tenth."""
-        held = []
-        for batch in self._batches:
+        """A tenth of the sample, and each source's row of token `counts` without that tenth."""
+        held, counts = [], counts.copy()
+        for source, batch in self._batches:
             rest, tenth = _divided(batch)
-            counts = counts - encoder.encode(batch).counts + encoder.encode(rest).counts
+            counts[source] += encoder.encode(rest).counts - encoder.encode(batch).counts
             held.append(tenth)
         return held, counts
 

@@ -1,22 +1,23 @@
 """`tok-train prune`: a smaller vocabulary for a corpus. It is the only command that moves ids."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from hashlib import sha256
-from itertools import islice
+from itertools import chain, islice
 from pathlib import Path
 
 import numpy as np
 from pydantic_core import to_json
 
-from tok_train.corpus.batch import TextSource
+from tok_train.corpus.batch import ReadStats, TextSource
+from tok_train.corpus.sources.arguments import GivenSource
+from tok_train.counting.mixing import WeightedSource, check_shares, mixed, tempered, whole_weights
 from tok_train.editing.apply import apply_edit
 from tok_train.editing.edit import Edit
 from tok_train.editing.held_out import CorpusSample
 from tok_train.encoding.text_encoder import TextEncoder, count_tokens
 from tok_train.encoding.usefulness import MergeTree, tokens_of
 from tok_train.formats.registry import FORMATS, render_format
-from tok_train.recipe.source import TRAINING_KEYS
 from tok_train.runtime.arrays import Int64s
 from tok_train.runtime.errors import RecipeError, TokTrainError
 from tok_train.runtime.json_files import Json
@@ -40,6 +41,7 @@ from tok_train.tokenizer.folder import TokenizerFolder
 from tok_train.verification.gate import require_consistent
 
 _KEPT = ("*.jinja", *CLASS_FILES, ADDED_TOKENS, *SETTINGS, *LICENCES)
+_UNUSED_KEYS = ("ratio", "max_repeats")
 
 
 @dataclass
@@ -108,38 +110,45 @@ class _Pruning(Edit):
 
 def pruned(
     source: TokenizerFolder,
-    corpora: Sequence[TextSource],
+    members: Iterable[Sequence[tuple[GivenSource, TextSource]]],
+    temperature: float,
     size: int,
     keep: Path | list[str],
     reporter: Reporter,
     threads: int | None = None,
     output: Path = Path(),
 ) -> tuple[TokenizerFolder, PruneResult]:
-    """`source` with the `size` tokens that `corpora` need most, and the figures for `output`.
+    """`source` with the `size` tokens that a corpus needs most, and the figures for `output`.
 
+    `members` has the sources of each name, which are mixed at `temperature` as in training.
     The texts of `keep`, a list or a file of lines, and of the chat templates encode as before.
     """
     require_consistent(source)
+    given, corpora = zip(*chain.from_iterable(members), strict=True)
+    check_shares(given)
     tokenizer, config = source.tokenizer, source.format_config
     texts = [*template_texts(config), *(read_lines(keep) if isinstance(keep, Path) else keep)]
     tree = MergeTree(tokenizer, keep={*named_tokens(config), *tokens_of(tokenizer, texts)})
     _check_size(source, tree, size)
     record = {"prune": _record(len(tokenizer.ids), size, corpora, keep)}
+    if temperature != 1:
+        record["prune"]["temperature"] = temperature
 
-    def pruning_for(counts: Int64s) -> _Pruning:
+    def pruning_for(each: Int64s) -> _Pruning:
+        counts = _weights(given, sample.sizes, temperature) @ each
         removed = set(islice(tree.least_useful(counts.tolist()), len(tokenizer.ids) - size))
         return _Pruning(tokenizer, source=source, record=record, removed=removed, reporter=reporter)
 
     sample = CorpusSample()
-    each = [count_tokens(tokenizer, corpus, reporter, threads, sample.watch) for corpus in corpora]
-    counts = np.sum(each, axis=0)
+    each = np.array([count_tokens(tokenizer, c, reporter, threads, sample.watch) for c in corpora])
+    counts = each.sum(axis=0)
     if not counts.any():
         raise TokTrainError("the corpus holds no text. Check its paths and `field`.")
-    edit = pruning_for(counts)
+    edit = pruning_for(each)
     removed = edit.removed
     # To measure the cost on unseen text, prune again without the counts of a held-out part.
     encoder = TextEncoder(tokenizer)
-    held_out, other_counts = sample.hold_out(encoder, counts)
+    held_out, other_counts = sample.hold_out(encoder, each)
     trial = TextEncoder(pruning_for(other_counts).after)
     before, after = (
         sum(len(one.encode(batch).ids) for batch in held_out) for one in (encoder, trial)
@@ -167,6 +176,14 @@ def pruned(
     )
 
 
+def _weights(given: Sequence[GivenSource], sizes: list[int], temperature: float) -> Int64s:
+    sources = [
+        replace(WeightedSource.declared(one, number), stats=ReadStats(bytes=sizes[number]))
+        for number, one in enumerate(given)
+    ]
+    return np.array(whole_weights(tempered(mixed(sources, sources), temperature))[0], np.int64)
+
+
 def _record(
     old_size: int, size: int, corpora: Sequence[TextSource], keep: Path | list[str]
 ) -> Json:
@@ -176,7 +193,7 @@ def _record(
         "from": old_size,
         "size": size,
         "corpus": [corpus.label for corpus in corpora],
-        "sources": [{key: one[key] for key in one if key not in TRAINING_KEYS} for one in given],
+        "sources": [{key: one[key] for key in one if key not in _UNUSED_KEYS} for one in given],
     }
     if isinstance(keep, Path):
         record |= {

@@ -17,7 +17,7 @@ from tok_train.runtime.reporting import Reporter
 from tok_train.runtime.text import counted, quoted, some_of
 from tok_train.runtime.text_files import read_lines
 from tok_train.tokenizer.chat import built_in_form, load_template, templates_in
-from tok_train.tokenizer.config import GENERIC_CLASS, GENERIC_INPUTS, ROLES, role_keys, roles_of
+from tok_train.tokenizer.config import GENERIC_CLASS, GENERIC_INPUTS, ROLES, role_keys
 from tok_train.tokenizer.file_names import CONFIG
 from tok_train.tokenizer.finished import FinishedTokenizer
 from tok_train.tokenizer.folder import TokenizerFolder
@@ -64,6 +64,10 @@ def renaming(
     # The record is enough to repeat the edit: it names none of the user's files.
     record: Json = {"rename": renamed, "roles": new_roles} | ({"special": kinds} if kinds else {})
     edit = Edit(tokenizer, renamed, {}, new_roles, kinds, source=source, record=record)
+    # A named class would bring back the old name of a role that the config leaves to it.
+    edit.config_keys = {
+        key: one for key, one in _implied_roles(edit).items() if one in renamed.values()
+    }
     if template:
         edit = replace(edit, template=template)
         record["chat_template"] = built_in_form(template) or {"text": template}
@@ -144,20 +148,20 @@ def _tell_what_stays(edit: Edit, reporter: Reporter) -> None:
         reporter.note("the response_template described the old chat template, so it is removed.")
 
 
+def _implied_roles(edit: Edit) -> Json:
+    """The keys of the roles that the config leaves to its class or to other files."""
+    known, written = class_named(edit.source.class_name), edit.source.json(CONFIG)
+    roles = (known.roles if known else {}) | edit.source.roles
+    specials = edit.source.tokenizer.specials
+    roles = {role: edit.new_name(token) for role, token in roles.items() if token in specials}
+    return {key: one for key, one in role_keys(roles | edit.roles).items() if key not in written}
+
+
 def _class_keys(edit: Edit, name: str) -> Json:
     """The config's keys for this class. Raises unless it gives the ids of tokenizer.json."""
     tokenizer, config = edit.after, edit.format_config
     # The old class may have supplied roles, which the config must now name itself.
-    old_class = class_named(edit.source.class_name)
-    implied = old_class.roles if old_class else {}
-    roles = {role: edit.new_name(token) for role, token in implied.items()} | roles_of(config)
-    written = edit.source.json(CONFIG)
-    keys = {
-        key: token
-        for key, token in role_keys(roles).items()
-        if key not in written and token in tokenizer.specials
-    }
-    keys |= {"tokenizer_class": name, "auto_map": None, "backend": None}
+    keys = _implied_roles(edit) | {"tokenizer_class": name, "auto_map": None, "backend": None}
     if name == GENERIC_CLASS:
         return keys | {key: config.get(key, value) for key, value in GENERIC_INPUTS.items()}
     known = class_named(name)

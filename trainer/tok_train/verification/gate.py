@@ -5,6 +5,7 @@ from collections.abc import Collection
 from tok_train.runtime.errors import TokTrainError
 from tok_train.runtime.redaction import redacted
 from tok_train.runtime.reporting import Reporter
+from tok_train.tokenizer.file_names import MANIFEST, TOKENIZER
 from tok_train.tokenizer.folder import TokenizerFolder
 from tok_train.verification.checks import find_faults
 from tok_train.verification.files import check_files, check_hashes
@@ -66,6 +67,9 @@ def gate(
     for message in found.warnings:
         if _subject(message) not in map(_subject, before.warnings):
             reporter.warn_once(_subject(message), message)
+    if inherited and not folder.has(MANIFEST):
+        origin = {"name": folder.title, "allow": []}
+        folder = folder.with_manifest(origin, folder.reserved, [TOKENIZER], has_card=False)
     if not (manifest := folder.manifest):
         return folder
     keys = [one.key for one in inherited if not manifest.excuses(one.key, one.allowance)]
