@@ -128,11 +128,10 @@ def test_an_error_of_the_callers_iterator_reaches_the_caller(trained):
 
 
 def test_check_gives_the_warnings_of_training(trained):
-    corpus = [{"name": "all", "path": "data", "ratio": 2}, {"name": "vi", "path": "data/vi.txt"}]
+    corpus = [{"name": "all", "path": "data"}, {"name": "vi", "path": "data/vi.txt"}]
     warnings = tok_train.check(RECIPE | {"corpus": corpus}).warnings
     assert warnings == tok_train.train(RECIPE | {"corpus": corpus}).warnings
     assert "data/vi.txt is in the sources all and vi" in warnings[0]
-    assert "only `parity` uses" in warnings[1]
 
 
 def test_superwords_refuse_counts_that_python_gives(trained):

@@ -1,9 +1,11 @@
-"""Adapts the real SmolLM2, and runs it. It needs PyTorch, so pytest runs it only when named."""
+"""Runs models from the guides. It needs PyTorch, so pytest runs it only when named."""
+
+from pathlib import Path
 
 import torch
-from transformers import AutoModelForCausalLM, AutoTokenizer
+from transformers import AutoModelForCausalLM, AutoTokenizer, LlamaConfig
 
-from helpers.how_to import adapt_a_model
+from helpers.how_to import adapt_a_model, follow
 from helpers.toy_tokenizers import SMOL
 from helpers.training import ENGLISH, VIETNAMESE
 
@@ -50,3 +52,31 @@ def test_kept_tokens_keep_their_logits_and_the_model_generates(cli):
         prompt = tokenizer(VIETNAMESE[:80], return_tensors="pt")
         generated = model.generate(**prompt, min_new_tokens=4, max_new_tokens=4, do_sample=False)
         assert tokenizer.decode(generated[0]).startswith(VIETNAMESE[:80])
+
+
+def test_a_tiny_models_chat_stops_by_itself(cli, monkeypatch):
+    monkeypatch.setenv("TIKTOKEN_CACHE_DIR", "")
+    Path("corpus.txt").write_text(ENGLISH, encoding="utf-8")
+    _, names = follow("guides/hand-over.md", cli, {"yaml": "model.yaml"})
+    tokenizer, chat = names["tokenizer"], [*names["chat"], {"role": "assistant", "content": "Yes."}]
+    torch.manual_seed(0)
+    sizes = {"hidden_size": 32, "intermediate_size": 32, "num_hidden_layers": 1}
+    roles = {"bos_token_id": tokenizer.bos_token_id, "eos_token_id": tokenizer.eos_token_id}
+    config = LlamaConfig(vocab_size=len(tokenizer), num_attention_heads=2, **sizes, **roles)
+    model = AutoModelForCausalLM.from_config(config)
+    ids = tokenizer.apply_chat_template(chat * 2, return_tensors="pt")["input_ids"]
+    optimizer = torch.optim.Adam(model.parameters(), 0.01)
+    for _ in range(80):
+        optimizer.zero_grad()
+        model(ids, labels=ids).loss.backward()
+        optimizer.step()
+    prompt = tokenizer(names["prompt"], add_special_tokens=False, return_tensors="pt")
+
+    def reply(model):
+        return model.generate(**prompt, max_new_tokens=30)[0, prompt["input_ids"].shape[1] :]
+
+    assert len(reply(model)) == 30  # With the eos token alone, it goes on.
+    model.generation_config = names["stopping"]
+    model.save_pretrained("model")
+    loaded = AutoModelForCausalLM.from_pretrained("model")
+    assert tokenizer.decode(reply(loaded)) == "Yes.<|im_end|>"

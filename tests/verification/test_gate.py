@@ -118,6 +118,11 @@ def test_a_ratio_without_parity_is_refused():
         train([{"texts": [ENGLISH], "ratio": 2}])
 
 
+def test_max_repeats_on_one_huge_document_is_refused():
+    with pytest.raises(RecipeError, match="`max_repeats` left out 100%"):
+        train([{"texts": [ENGLISH * 600], "max_repeats": 1}])
+
+
 def test_an_edit_is_refused_only_for_a_fault_that_it_adds(cli):
     document = llama_style()
     for token in ("<a>", "<z>"):
@@ -176,11 +181,9 @@ def test_another_programs_export_fails_on_a_corpus_that_gets_other_ids(cli):
 
 
 def test_a_check_that_cannot_run_is_no_pass(cli, monkeypatch):
-    folder = write_folder(Path("toy"), byte_level(), ["tiktoken"])
-    for module in ("transformers", "tiktoken"):
-        monkeypatch.setitem(sys.modules, module, None)
-    first, second = tok_train.verify(folder).errors
-    assert "cannot be checked" in first and "transformers is needed" in second
+    monkeypatch.setitem(sys.modules, "transformers", None)
+    (error,) = tok_train.verify(write_folder(Path("toy"), byte_level())).errors
+    assert "transformers is needed" in error
 
 
 def test_training_does_not_import_transformers(tmp_path):

@@ -314,10 +314,11 @@ def test_a_regex_that_tokenizers_gives_up_on_is_a_finding():
 
 
 def test_a_warning_about_the_corpus_shows_once(cli, tmp_path):
-    (tmp_path / "a.fa").write_text(">one\nACGT\n")
-    outcome = cli("verify", write_folder(tmp_path / "toy", byte_level()), "--corpus", "a.fa")
-    assert (outcome.out + outcome.err).count("format: fasta") == 1
-    assert list(tok_train.verify("toy", "a.fa").to_dict())[-1] == "skipped"
+    (tmp_path / "a.jsonl").write_text('{"text": "fine"}\n{"text": null}\n')
+    source = "{path: a.jsonl, on_error: skip}"
+    outcome = cli("verify", write_folder(tmp_path / "toy", byte_level()), "--corpus", source)
+    assert (outcome.out + outcome.err).count("damaged records") == 1
+    assert list(tok_train.verify("toy").to_dict())[-1] == "skipped"
 
 
 def test_logging_is_left_as_it_was(tmp_path, monkeypatch):

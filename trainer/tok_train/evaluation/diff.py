@@ -22,8 +22,9 @@ from tok_train.tokenizer.config import (
     ROLES,
     carried_config,
     role_keys,
+    roles_of,
 )
-from tok_train.tokenizer.file_names import CONFIG
+from tok_train.tokenizer.file_names import CONFIG, MODEL_CONFIG
 from tok_train.tokenizer.finished import FinishedTokenizer
 from tok_train.tokenizer.folder import TokenizerFolder
 from tok_train.tokenizer.normal_form import normal_decoder
@@ -244,7 +245,9 @@ def _config(folder: TokenizerFolder) -> Json:
     known, specials = class_named(folder.class_name), folder.tokenizer.specials
     implied = {role: one for role, one in known.roles.items() if one in specials} if known else {}
     roles = {role: one for role, one in implied.items() if f"{role}_token" not in folder.config}
-    config = carried_config(folder.config, folder.tokenizer.added) | role_keys(roles | folder.roles)
+    if roles_of(folder.config) or folder.has(MODEL_CONFIG):  # Otherwise they are only guessed.
+        roles |= folder.roles
+    config = carried_config(folder.config, folder.tokenizer.added) | role_keys(roles)
     config = {key: one for key, one in config.items() if one and one != _CONFIG_DEFAULTS.get(key)}
     for name, text in templates_in(folder.config).items():
         config["chat_template" + f".{name}" * (name != "default")] = text

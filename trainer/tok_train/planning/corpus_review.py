@@ -23,9 +23,9 @@ def review_corpus(plan: Plan, inputs: Inputs, context: ReadContext) -> dict[int,
 
     Returns what was read of each source of text.
     """
-    for source in () if plan.recipe.parity else inputs.given:
-        if source.keys.ratio:
-            raise source.error("only `parity` uses this. Add `parity: {}`, or remove it.", "ratio")
+    for given in inputs.given:
+        if given.keys.ratio and not plan.recipe.parity:
+            raise given.error("only `parity` uses this. Add `parity: {}`, or remove it.", "ratio")
     read = {number: ReadStats() for number in inputs.text_sources}
     cutter = bare_tokenizer(**plan.learning.parts())
 

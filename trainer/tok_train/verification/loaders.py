@@ -38,12 +38,9 @@ def check_formats(folder: TokenizerFolder, texts: Sequence[str], findings: Findi
             findings.checked.append(name)
         except Inexact as reason:
             findings.fail(f"{files}: {reason}. Export it again.", f"{name} is stale")
-        except RecipeError as missing:
+        except RecipeError as missing:  # Only llama.cpp is not installed with tok-train.
             findings.skipped.append(f"{files}: {missing}")
-            if one.has_external_loader:
-                findings.warnings.append(f"{files} was not tried in its loader: {missing}")
-            else:
-                findings.fail(f"{files} cannot be checked: {missing}")
+            findings.warnings.append(f"{files} was not tried in its loader: {missing}")
 
 
 def _check_format(

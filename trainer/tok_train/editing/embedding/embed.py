@@ -214,7 +214,8 @@ def _standalone(new: TokenizerFolder, reporter: Reporter) -> TokenizerFolder:
     """
     own = [*maintained_files(), *new.unchanged, *new.template_files, *CLASS_FILES]
     files, config = new.matching(set(own) - {GENERATION_CONFIG}), new.format_config
-    if TOKENIZER in files:  # transformers cannot read the layout of `tokenizers` 1.0.
+    # transformers cannot read the layout of `tokenizers` 1.0. Any other file keeps its hash.
+    if TOKENIZER in files and files[TOKENIZER].strip() != new.tokenizer.content.strip():
         files[TOKENIZER] = new.tokenizer.content
     if (standalone := new.standalone_config()) != new.json(CONFIG):
         files[CONFIG] = json_bytes(standalone)

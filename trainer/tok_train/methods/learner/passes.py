@@ -14,8 +14,7 @@ from tok_train.counting.mixing import whole_weights
 from tok_train.counting.scheduling.checkpoint import Checkpoint
 from tok_train.planning.job import Job
 from tok_train.runtime.budget import TooLarge
-from tok_train.runtime.errors import TokTrainError
-from tok_train.runtime.reporting import Reporter
+from tok_train.runtime.errors import RecipeError, TokTrainError
 from tok_train.runtime.resources import Resources
 from tok_train.runtime.sizes import MEGABYTE, byte_size
 from tok_train.verification.gate import Refusal
@@ -37,7 +36,7 @@ def first_pass(job: Job, resources: Resources) -> Iterator[Counted]:
     has_checkpoint = not resources.scheduler and all(one.identity for one in sources)
     saves = bool(job.output and not has_checkpoint and not start.reads_text_twice)
     with job.counting(job.inputs, job.plan.learning, resources) as counted:
-        _warn_of_capped_files(counted, job.reporter)
+        _check_caps(counted, job)
         try:
             yield replace(
                 counted, is_reused=saves or (start.revises_merges and not start.reads_text_twice)
@@ -53,16 +52,19 @@ def first_pass(job: Job, resources: Resources) -> Iterator[Counted]:
             raise
 
 
-def _warn_of_capped_files(counted: Counted, reporter: Reporter) -> None:
-    """Warn if `max_repeats` treats a huge file as one document, which flattens all its counts."""
-    for one in counted.sources:
+def _check_caps(counted: Counted, job: Job) -> None:
+    """`max_repeats` flattens all the counts of a huge text, such as stdin, that is one document."""
+    for number, one in enumerate(counted.sources):
         size, left_out = one.stats.bytes, one.stats.repeated_bytes
         if size >= _HUGE_DOCUMENT_BYTES * one.stats.documents and left_out > size / 2:
-            reporter.warn(
-                f"`max_repeats` left out {left_out / size:.0%} of {one.label}, whose "
-                f"documents average {byte_size(size // one.stats.documents)}. If each holds many, "
-                "count the text with `documents: paragraph` or `line`."
+            message = (
+                f"`max_repeats` left out {left_out / size:.0%} of {one.label}, whose documents "
+                f"average {byte_size(size // one.stats.documents)}. Count smaller documents, as "
+                "with `documents: paragraph`, or remove that key."
             )
+            if number in job.inputs.text_sources:
+                raise RecipeError(message)
+            job.reporter.warn(message)  # A count file's text may be gone.
 
 
 def explain_excess(excess: TooLarge, resources: Resources) -> str:
