@@ -274,3 +274,14 @@ def test_the_mixture_of_a_recipe_counts_and_is_rebuilt(cli, second, keys):
     assert "bytes_per_token" not in read(Path("mixed/manifest.json"))
     assert tok_train.rebuild("mixed", "again").ok
     assert files_in("again") == files_in("mixed")
+
+
+def test_a_recipes_held_out_text_is_not_read(cli):
+    Path("a.txt").write_text(ENGLISH, encoding="utf-8")
+    source = {"path": "a.txt", "documents": "line"}
+    recipe = write_recipe(vocab_size=400, corpus=source, holdout=0.2)
+    old = tok_train.train(recipe, output="old")
+    result = tok_train.prune("old", "new", recipe=recipe, size=300)
+    trained_on = old.manifest["sources"][0]["bytes"] / old.manifest["bytes_per_token"]
+    assert result.corpus_tokens == pytest.approx(trained_on, abs=1)
+    assert tok_train.rebuild("new").ok

@@ -50,18 +50,19 @@ def prune(
     Args:
         tokenizer: A folder, a tokenizer.json, a model id, a `tokenizers.Tokenizer` or a `Result`.
         output: The folder to write.
-        corpus: The text to keep tokens for, in any form that `audit` takes. `weight` and `share`
-            count as in training, and so does the `mixing` of a `recipe`.
+        corpus: The text to keep tokens for, in any form that `audit` takes. The sources of a
+            `recipe` are mixed as in training.
         size: How many ids to keep, special tokens included.
         keep: Texts that must encode as before: a list, or a file with one on each line.
     """
     refuse_splits_and_columns(corpus)
-    if not (corpora := open_corpora(corpus, reporter, options, to_compare=True)):
+    # Its note that the mixing keys are for training only does not hold here.
+    if not (corpora := open_corpora(corpus, reporter.without_notes(), options)):
         raise RecipeError("there is no text to keep tokens for. Give --corpus or --recipe.")
     source, path = open_folder(tokenizer, reporter), Path(output)
     kept = Path(keep) if isinstance(keep, str | os.PathLike) else list(keep or ())
     with claim_folder(path, options.get("force", False), 0, reporter, [source.directory]) as target:
-        mix = corpora.members.values(), corpora.temperature
+        mix = corpora.given, corpora.sources, corpora.temperature
         folder, result = pruned(source, *mix, size, kept, reporter, options.get("threads"), path)
         target.save(folder, stale=files_with_ids())
     return result

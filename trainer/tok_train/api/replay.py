@@ -193,8 +193,8 @@ def _prune_sources(record: Json) -> list[Json]:
 def _edited(folder: TokenizerFolder, edit: Json, home: Path, reporter: Reporter) -> TokenizerFolder:
     if record := edit.get("prune"):
         recipe = _recipe_of(_prune_sources(record), home)
-        corpora = open_corpora(None, reporter, {"recipe": recipe}, to_compare=True)
-        mix = corpora.members.values(), record.get("temperature", 1)
+        corpora = open_corpora(None, reporter.without_notes(), {"recipe": recipe})
+        mix = corpora.given, corpora.sources, record.get("temperature", 1)
         keep = record.get("keep") or []
         kept = Path(keep).expanduser() if isinstance(keep, str) else list(keep)
         return pruned(folder, *mix, record["size"], kept, reporter)[0]

@@ -1,9 +1,9 @@
 """`tok-train prune`: a smaller vocabulary for a corpus. It is the only command that moves ids."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from hashlib import sha256
-from itertools import chain, islice
+from itertools import islice
 from pathlib import Path
 
 import numpy as np
@@ -110,7 +110,8 @@ class _Pruning(Edit):
 
 def pruned(
     source: TokenizerFolder,
-    members: Iterable[Sequence[tuple[GivenSource, TextSource]]],
+    given: Sequence[GivenSource],
+    corpora: Sequence[TextSource],
     temperature: float,
     size: int,
     keep: Path | list[str],
@@ -120,11 +121,10 @@ def pruned(
 ) -> tuple[TokenizerFolder, PruneResult]:
     """`source` with the `size` tokens that a corpus needs most, and the figures for `output`.
 
-    `members` has the sources of each name, which are mixed at `temperature` as in training.
+    `corpora` are the `given` sources, opened. They are mixed at `temperature` as in training.
     The texts of `keep`, a list or a file of lines, and of the chat templates encode as before.
     """
     require_consistent(source)
-    given, corpora = zip(*chain.from_iterable(members), strict=True)
     check_shares(given)
     tokenizer, config = source.tokenizer, source.format_config
     texts = [*template_texts(config), *(read_lines(keep) if isinstance(keep, Path) else keep)]
