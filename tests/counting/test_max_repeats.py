@@ -127,7 +127,8 @@ def test_a_document_with_a_count_is_as_if_it_were_there_that_often(cli, document
     assert counts_in("c.parquet") == Counter(" ".join(Counter(texts).elements()).split())
 
 
-def test_a_large_text_that_is_capped_as_one_document_is_warned_of():
+def test_a_large_text_that_is_capped_as_one_document_is_refused():
     source = {"texts": ["some words\n" * 100_000], "max_repeats": 4}
-    assert "left out 100% of" in train([source]).warnings[0]
+    with pytest.raises(tok_train.RecipeError, match="left out 100% of"):
+        train([source])
     assert not train([source | {"texts": ["some words\n"] * 100_000}]).warnings

@@ -118,11 +118,6 @@ def test_a_ratio_without_parity_is_refused():
         train([{"texts": [ENGLISH], "ratio": 2}])
 
 
-def test_max_repeats_on_one_huge_document_is_refused():
-    with pytest.raises(RecipeError, match="`max_repeats` left out 100%"):
-        train([{"texts": [ENGLISH * 600], "max_repeats": 1}])
-
-
 def test_an_edit_is_refused_only_for_a_fault_that_it_adds(cli):
     document = llama_style()
     for token in ("<a>", "<z>"):
