@@ -78,7 +78,8 @@ _NAMED_FORMATS = {
 
 # An object with a key, or an array of objects or strings.
 _RECORDS_START = re.compile(r'\s*+(?:\[\s*+[{"]|\{\s*+")')
-_JSON_START = re.compile(rb"\s*+(?:[^\r\n]*+\s++)??[\[{]")
+# The same on the first or the second line: a quick test before any parsing.
+_JSON_START = re.compile(rb"\s*+(?:[^\r\n]*+\s++)??" + _RECORDS_START.pattern.encode())
 _TEXT_CELL = re.compile(rb'text[ "]*[,;|\t\r\n]')
 _ONE_LINE_OBJECT = re.compile(rb"(?:^|\n)\{[^\r\n]*\}[ \t\r]*(?:\n|$)")
 

@@ -68,13 +68,10 @@ class SmallFiles:
         return None
 
     def _together(self, texts: dict[int, bytes], context: ReadContext) -> Iterator[Chunk]:
-        keeps = self.source.newlines == "keep"
-        found = Batch.of(
-            [
-                one if keeps or _CR not in one else one.replace(b"\r\n", b"\n")
-                for one in texts.values()
-            ]
-        )
+        documents = list(texts.values())
+        if self.source.newlines == "lf":  # Looking for one byte is much quicker than replacing two.
+            documents = [one.replace(b"\r\n", b"\n") if _CR in one else one for one in documents]
+        found = Batch.of(documents)
         if not utf8.is_utf8(found.text):
             for number in texts:
                 yield from FileReader(self.source, self.files[number], 0).chunks(context)
