@@ -120,7 +120,9 @@ class ReadingUnit:
         that was taken, is needed only if a file holds less text than its size suggests.
         """
         taken, has_lacked = dict.fromkeys(numbers, 0), True
-        is_remote = any(isinstance(one, FileReader) and one.stored.url for one in self.readers[:1])
+        # A download without ranges would hold its connection while it waits for its turn.
+        readers = (self.readers[number] for number in numbers)
+        is_remote = all(isinstance(one, FileReader) and one.stored.has_ranges for one in readers)
         while taken and has_lacked:
             has_lacked = is_cut = False
             with ExitStack() as stack:
