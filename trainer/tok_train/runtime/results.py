@@ -29,6 +29,10 @@ class CommandResult:
     def __str__(self) -> str:
         return printable(self.summary(), keep="\n")
 
+    def _repr_pretty_(self, printer: Any, is_cycle: bool) -> None:
+        """What IPython shows."""
+        printer.text(str(self))
+
     def _repr_html_(self) -> str:
         """What a notebook shows. The frame keeps a page's styles to itself."""
         if self._page:
