@@ -48,7 +48,7 @@ def prune(
     `embed` afterwards, and then fine-tuning.
 
     Args:
-        tokenizer: A folder, a tokenizer.json, a model id, a `tokenizers.Tokenizer` or a `Result`.
+        tokenizer: A path, a model id, a `Result`, or a tokenizer of transformers or `tokenizers`.
         output: The folder to write.
         corpus: The text to keep tokens for, in any form that `audit` takes. The sources of a
             `recipe` are mixed as in training.
@@ -84,7 +84,7 @@ def embed(
     or of all rows if it has no parts. The sizes and token ids in the model's configs follow.
 
     Args:
-        tokenizer: A folder, a tokenizer.json, a model id, a `tokenizers.Tokenizer` or a `Result`.
+        tokenizer: A path, a model id, a `Result`, or a tokenizer of transformers or `tokenizers`.
         output: The folder to write.
         model: A folder or a model id, with safetensors weights and the model's own tokenizer.
         to_multiple: Pad the rows to a multiple of this. By default, as the model pads its own.

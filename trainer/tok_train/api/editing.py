@@ -33,7 +33,7 @@ def reserve(
     """Append a numbered block of special tokens. No id moves.
 
     Args:
-        tokenizer: A folder, a file, a model id, a `tokenizers.Tokenizer` or a `Result`.
+        tokenizer: A path, a model id, a `Result`, or a tokenizer of transformers or `tokenizers`.
         output: The folder to write.
         pattern: The names, such as "<|extra_{i}|>".
         count: How many tokens to add.
@@ -62,7 +62,7 @@ def rename(
     """Give special or added tokens new names in every file. No id moves.
 
     Args:
-        tokenizer: A folder, a file, a model id, a `tokenizers.Tokenizer` or a `Result`.
+        tokenizer: A path, a model id, a `Result`, or a tokenizer of transformers or `tokenizers`.
         output: The folder to write.
         names: {old: new}, or texts like "OLD=NEW". All apply at once, so names can be swapped.
         fill: A file of names, one a line, for the lowest free reserved slots.
@@ -92,7 +92,7 @@ def export(
     """Write a tokenizer in another format, or raise TokTrainError if that would change its ids.
 
     Args:
-        tokenizer: A folder, a file, a model id, a `tokenizers.Tokenizer` or a `Result`.
+        tokenizer: A path, a model id, a `Result`, or a tokenizer of transformers or `tokenizers`.
         output: The folder to add the files to.
         format: Its name, such as "tiktoken". `tok-train export --help` lists them all.
         inexact: Write it although its loader gives other ids for some text, and record that.

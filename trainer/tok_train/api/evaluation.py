@@ -105,7 +105,7 @@ def audit(
     """Find the tokens of a BPE tokenizer that should not be there, and gaps among its numbers.
 
     Args:
-        tokenizer: A folder, a tokenizer.json, a model id, a `tokenizers.Tokenizer` or a `Result`.
+        tokenizer: A path, a model id, a `Result`, or a tokenizer of transformers or `tokenizers`.
         corpus: A path, a dict of a source's keys, an iterable of strings, a list of sources, or a
             dict of any of those by name. The text that the tokenizer was trained on tells most.
         inexact: Use the closest tokenizer for another format's file, if there is no exact one.

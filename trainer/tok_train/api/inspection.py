@@ -49,7 +49,7 @@ def verify(
     A fault is one of the result's `errors`. Only an input that cannot be opened raises.
 
     Args:
-        tokenizer: A folder, a tokenizer.json, a model id, a `tokenizers.Tokenizer` or a `Result`.
+        tokenizer: A path, a model id, a `Result`, or a tokenizer of transformers or `tokenizers`.
         corpus: Text to round-trip, in any form that `audit` takes.
     """
     refuse_splits_and_columns(corpus)
@@ -73,7 +73,7 @@ def diff(
     """Find what changed from one BPE tokenizer to another.
 
     Args:
-        old, new: A folder, a tokenizer.json, a model id, a `tokenizers.Tokenizer` or a `Result`.
+        old, new: A path, a model id, a `Result`, or a tokenizer of transformers or `tokenizers`.
         corpus: Text in which to find lines that the two cut differently, as for `audit`.
         expect: Raise TokTrainError unless the two are the "same", or "compatible", or the new one
             "extends" the old one.

@@ -3,7 +3,7 @@
 import os
 from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Protocol
 
 from pydantic import Field, GetPydanticSchema
 from pydantic_core.core_schema import no_info_plain_validator_function
@@ -24,13 +24,18 @@ def _as_path(value: object) -> Path:
     return Path(value).expanduser()
 
 
+class _OfTransformers(Protocol):
+    @property
+    def backend_tokenizer(self) -> Any: ...
+
+
 # For a value that is checked where it is opened. pydantic would copy it, or use up an iterator.
 AS_GIVEN = _checked_by(lambda value: value)
 
 PathLike = Annotated[str | os.PathLike[str], _checked_by(_as_path)]
 Count = Annotated[int, Field(ge=1)]
 RecipeLike = Annotated[loading.RecipeLike, AS_GIVEN]
-TokenizerLike = Annotated[str | os.PathLike[str] | Tokenizer | Result, AS_GIVEN]
+TokenizerLike = Annotated[str | os.PathLike[str] | Tokenizer | _OfTransformers | Result, AS_GIVEN]
 Tokenizers = Annotated[
     TokenizerLike | Iterable[TokenizerLike] | Mapping[str, TokenizerLike], AS_GIVEN
 ]
