@@ -11,7 +11,7 @@ import pytest
 from tokenizers import Tokenizer
 
 import tok_train
-from helpers.training import ROOT, files_in, random_text, write_recipe
+from helpers.training import ENGLISH, ROOT, files_in, random_text, write_recipe
 from tok_train.training.variants import give_names, variants_of
 
 LANGUAGES = {"en": "english", "vi": "vietnamese", "hi": "hindi"}
@@ -107,6 +107,24 @@ def test_a_difference_that_could_be_chance_is_a_tie(cli):
 
     assert tied(10) == ("corpus=ab", ["corpus=xy"])
     assert tied(40) == ("corpus=xy", [])
+
+
+def test_a_wide_interval_does_not_make_a_far_worse_variant_a_tie(cli):
+    corpora = {"a": [*ENGLISH.split("\n\n"), "λέξη " * 500]}
+    vary = {"vocab_size": [260, 600]}
+    result = tok_train.sweep({"vocab_size": 1}, "out", corpus=[ENGLISH], vary=vary, corpora=corpora)
+    difference = result.evaluation.tokenizers["vocab_size=600"].overall.token_difference
+    assert difference.interval[1] > 0 > -0.1 > difference.change
+    assert (result.choice, result.tied) == ("vocab_size=600", [])
+
+
+def test_objects_can_be_varied(cli):
+    bases = [tok_train.train({"vocab_size": size}, [ENGLISH]) for size in (260, 300)]
+    write_recipe(vocab_size=400, corpus="a.txt")
+    Path("a.txt").write_text(ENGLISH)
+    result = tok_train.sweep("recipe.yaml", "out", vary={"base": bases}, corpora=["the end"])
+    assert [one.name for one in result.variants] == ["base=given-1", "base=given-2"]
+    assert result.command == "tok_train.train(recipe, corpus, set=['base=\"(given in Python)\"'])"
 
 
 def test_variants_that_differ_only_in_a_seed_are_tied(sweep):

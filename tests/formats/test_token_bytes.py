@@ -79,3 +79,10 @@ def test_word_markers_that_stand_for_any_whitespace_are_refused():
     keys = SPACES | {"pre_tokenizer": {"type": "WhitespaceSplit"}, "output": OUTPUT}
     with pytest.raises(tok_train.TokTrainError, match="whitespace of any length"):
         train(TEXTS, **keys | {"model": {"alphabet": "characters", "end_of_word_suffix": "</w>"}})
+
+
+def test_byte_tokens_count_even_if_they_are_special(cli):
+    tokenizer = train(TEXTS, 700, **SPACES).tokenizer
+    tokenizer.add_special_tokens(["<0xE2>"])
+    tok_train.export(tokenizer, "out", "token-bytes")
+    assert table_of("out")[tokenizer.token_to_id("<0xE2>")] == 1

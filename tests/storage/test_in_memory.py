@@ -8,7 +8,8 @@ from transformers import AutoTokenizer
 
 import tok_train
 from helpers.toy_tokenizers import GPT2, SMOL, from_hub
-from helpers.training import ENGLISH, VIETNAMESE, files_in
+from helpers.training import ENGLISH, VIETNAMESE, files_in, read_json
+from tok_train.formats.gguf_file import metadata_file, read_metadata
 
 RECIPE = {
     "vocab_size": 300,
@@ -22,12 +23,36 @@ CHAT = [{"role": "user", "content": "the"}]
 def test_save_writes_what_train_writes(cli):
     tok_train.train(RECIPE, [ENGLISH], "trained")
     result = tok_train.train(RECIPE, [ENGLISH])
-    result.tokenizer.add_tokens(["mine"])
     result.save("saved")
     assert files_in("saved") == files_in("trained")
     with pytest.raises(tok_train.RecipeError, match="exists already"):
         result.save("saved")
     result.save("saved", force=True)
+    result.tokenizer.add_tokens(["mine"])
+    with pytest.raises(tok_train.RecipeError, match="change would be lost"):
+        result.to_transformers()
+    assert tok_train.import_tokenizer(result.tokenizer, "mine").vocab_size == 301
+
+
+def test_gguf_keeps_the_stop_tokens_in_both_directions(cli):
+    result = tok_train.train(RECIPE | {"pre_tokenizer": "qwen2"}, [ENGLISH])
+    tok_train.export(result.to_transformers(), "a", "gguf")
+    entries = read_metadata(Path("a/tokenizer.gguf").read_bytes())
+    assert entries["tokenizer.ggml.eot_token_id"] == 2
+    del entries["tokenizer.chat_template"]
+    Path("b.gguf").write_bytes(metadata_file(entries | {"tokenizer.ggml.eom_token_id": 1}))
+    tok_train.import_tokenizer("b.gguf", "b")
+    assert read_json("b/generation_config.json")["eos_token_id"] == [0, 2, 1]
+
+
+def test_rebuild_takes_the_texts_that_train_and_prune_took(cli):
+    two = {"en": ENGLISH.splitlines(), "vi": [VIETNAMESE]}
+    tok_train.train({"vocab_size": 400}, two, "a")
+    assert tok_train.rebuild("a", corpus=dict(reversed(two.items()))).ok
+    tok_train.prune("a", "b", corpus=[ENGLISH], size=300)
+    with pytest.raises(tok_train.RecipeError, match=r'set=\{"edits.0.prune.sources.0.texts"'):
+        tok_train.rebuild("b", corpus=two)
+    assert tok_train.rebuild("b", corpus=two, set={"edits.0.prune.sources.0.texts": [ENGLISH]}).ok
 
 
 def test_a_transformers_tokenizer_keeps_its_roles_and_template(cli):

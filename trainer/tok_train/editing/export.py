@@ -87,7 +87,7 @@ def exported(
 ) -> TokenizerFolder:
     """`source` with the files of a format, once its loader has agreed."""
     caveats = check_format(name, source.tokenizer, source.format_config)
-    files = render_format(name, source)
+    files = render_format(name, source.with_stop_tokens())
     # Only the new files are judged: the export is not to blame for the faults of its source.
     alone, findings = TokenizerFolder(source.name, source.matching(_SETTINGS)), Findings()
     check_formats(alone.with_files(files, source.tokenizer), [], findings)

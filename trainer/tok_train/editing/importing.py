@@ -9,12 +9,11 @@ from pathlib import Path
 from typing import Any
 
 from tok_train.runtime.errors import RecipeError
-from tok_train.runtime.json_files import Json, json_bytes
+from tok_train.runtime.json_files import Json
 from tok_train.runtime.reporting import Reporter
 from tok_train.runtime.results import CommandResult
 from tok_train.runtime.text_files import read_lines
 from tok_train.tokenizer.config import carried_config, role_keys, tokenizer_config
-from tok_train.tokenizer.file_names import GENERATION_CONFIG
 from tok_train.tokenizer.folder import TokenizerFolder
 from tok_train.tokenizer.transformers_classes import decoder_without_class
 from tok_train.verification.gate import gate, require_sound_ids
@@ -75,11 +74,7 @@ def imported(source: TokenizerFolder, reporter: Reporter) -> TokenizerFolder:
     if source.differences:
         origin |= {"inexact": True, "differences": source.differences}
     folder = TokenizerFolder.of(source.name, tokenizer, config, source=source.source)
-    if stops := [id_ for id_ in source.stop_ids if id_ not in folder.stop_ids]:
-        folder = folder.with_files(
-            {GENERATION_CONFIG: json_bytes({"eos_token_id": folder.stop_ids + stops})}
-        )
-    folder = folder.with_stop_tokens()
+    folder = folder.stopping_at(source.stop_ids).with_stop_tokens()
     keys = {
         "name": source.title,
         "allow": ["inexact"] * bool(source.differences),

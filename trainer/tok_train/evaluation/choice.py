@@ -20,6 +20,8 @@ _NOUNS = {
     "bigram_bits_per_byte": "bigram bits per byte",
 }
 _BY_CORPUS = {"tokens": "tokens", "bytes_per_token": "bytes per token"}
+# A few unlike documents give an interval so wide that it would make any variant a tie.
+_MOST_BY_CHANCE = 0.1
 
 
 class Figure(str):
@@ -145,7 +147,8 @@ class Goal:
 
         def is_tied(name: str) -> bool:
             excess = self.minimize.change(results, name, least)
-            could_be_chance = excess.interval is not None and excess.interval[0] <= 0
+            includes_zero = excess.interval is not None and excess.interval[0] <= 0
+            could_be_chance = includes_zero and excess.change <= _MOST_BY_CHANCE
             return excess.change <= self.tolerance or could_be_chance or are_twins(name, least)
 
         tied = list(filter(is_tied, left))

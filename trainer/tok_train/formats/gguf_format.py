@@ -313,6 +313,8 @@ def _read_settings(fields: Json, parts: Parts) -> None:
     for role, key in _ROLE_KEYS.items():
         if (id_ := fields.get(f"ggml.{key}_token_id", len(tokens))) < len(tokens):
             parts.roles[role] = tokens[id_]
+    stops = (fields.get(f"ggml.{key}_token_id", len(tokens)) for key in ("eot", "eom"))
+    parts.stop_ids = list(dict.fromkeys(id_ for id_ in stops if id_ < len(tokens)))
     for role in ("bos", "eos"):
         parts.framing[role] = fields.get(f"ggml.add_{role}_token", parts.framing.get(role, False))
     for key, text in fields.items():

@@ -101,6 +101,8 @@ class Parts:
     # Whether the tokens of the roles bos and eos are added to each text.
     framing: dict[str, bool] = field(default_factory=dict)
     templates: dict[str, str] = field(default_factory=dict)
+    # The ids at which generation stops, beside that of the eos role.
+    stop_ids: list[int] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
     # Why a text can get other ids than in the format's own loader. Empty if the import is exact.
     differences: list[str] = field(default_factory=list)

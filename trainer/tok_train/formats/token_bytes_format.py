@@ -17,6 +17,7 @@ _FILE = "token_bytes.npy"
 def _lengths(tokenizer: FinishedTokenizer) -> list[int]:
     lengths = [0] * tokenizer.id_limit
     without_text = {*tokenizer.specials, *tokenizer.fillers, tokenizer.unknown}
+    without_text -= tokenizer.fallback_tokens  # Some trainers make them special.
     for id_, token in tokenizer.tokens.items():
         if token not in without_text:
             lengths[id_] = len(tokenizer.token_bytes[id_])

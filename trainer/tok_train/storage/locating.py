@@ -4,7 +4,8 @@ import re
 from collections.abc import Sequence
 from pathlib import Path
 
-from tok_train.formats.registry import format_of, readers, tokenizer_files_in
+from tok_train.formats import BOTH_WAYS, READ_ONLY
+from tok_train.formats.registry import format_of, tokenizer_files_in
 from tok_train.runtime.errors import RecipeError, TokTrainError
 from tok_train.storage.file_groups import loaded_files, main_files
 from tok_train.tokenizer.file_names import (
@@ -89,5 +90,5 @@ def _require_json(path: Path) -> None:
     if path.suffix != ".json" and not head.lstrip().startswith(b"{"):
         raise TokTrainError(
             f"{path} is not a tokenizer in a known format. Give a {TOKENIZER}, or a file of one of "
-            f"these: {', '.join(readers())}."
+            f"these: {', '.join((*READ_ONLY, *BOTH_WAYS))}."
         )

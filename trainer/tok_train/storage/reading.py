@@ -92,7 +92,7 @@ def open_tokenizer(
             original, doubts = _original(beside, FORMATS[name].files)
             hints = replace(hints, original=original)
     parts, tokenizer = read_format(name, file, hints, inexact)
-    return TokenizerFolder.of(
+    folder = TokenizerFolder.of(
         reference,
         tokenizer,
         parts.config(tokenizer, hints),
@@ -101,6 +101,7 @@ def open_tokenizer(
         differences=parts.differences,
         import_warnings=[f"{file.name}: {warning}" for warning in (*parts.warnings, *doubts)],
     )
+    return folder.stopping_at(parts.stop_ids)
 
 
 def _original(

@@ -129,13 +129,17 @@ class TokenizerFolder:
         from tok_train.tokenizer.chat_checks import turn_end  # Jinja is slow to import.
 
         end = turn_end(self.config, self.tokenizer.added)
-        if end is None or self.tokenizer.ids[end] in self.stop_ids:
+        return self if end is None else self.stopping_at([self.tokenizer.ids[end]])
+
+    def stopping_at(self, more: list[int]) -> Self:
+        """A copy in which generation also stops at these ids."""
+        if not more or not (new := [id_ for id_ in more if id_ not in self.stop_ids]):
             return self
         ids, named = self.tokenizer.ids, self.roles.keys() & {"bos", "pad"}
         keys = self.json(GENERATION_CONFIG) or {
             f"{r}_token_id": ids[self.roles[r]] for r in sorted(named)
         }
-        content = json_bytes(keys | {"eos_token_id": [*self.stop_ids, ids[end]]})
+        content = json_bytes(keys | {"eos_token_id": [*self.stop_ids, *new]})
         return self.with_files({GENERATION_CONFIG: content})
 
     @property

@@ -8,6 +8,8 @@ from typing import Any
 
 from tokenizers import Tokenizer
 
+from tok_train.encoding.text_encoder import saved_steps
+from tok_train.runtime.errors import RecipeError
 from tok_train.runtime.json_files import Json
 from tok_train.runtime.reporting import Reporter
 from tok_train.runtime.results import CommandResult
@@ -42,12 +44,22 @@ class Result(CommandResult):
     def save(self, output: str | os.PathLike[str], force: bool = False) -> None:
         """Write the folder that `train` would have written. `force` replaces an existing one."""
         path = Path(output).expanduser()
-        save_folder(self._folder, path, force, Reporter())
+        save_folder(self._unchanged_folder(), path, force, Reporter())
         self.output = path
 
     def to_transformers(self) -> Any:
         """The tokenizer that `AutoTokenizer.from_pretrained` gives for that folder."""
-        return in_transformers(self._folder)
+        return in_transformers(self._unchanged_folder())
+
+    def _unchanged_folder(self) -> TokenizerFolder:
+        steps, trained = saved_steps(self.tokenizer), self._folder.tokenizer.steps
+        is_same = self.tokenizer.get_vocab_size() == self.manifest["vocab_size"]
+        if not is_same or any(steps[part] != trained[part] for part in trained):
+            raise RecipeError(
+                "`tokenizer` was changed after training, and the change would be lost. Make it "
+                "in the recipe, or use tok_train.import_tokenizer(result.tokenizer, FOLDER)."
+            )
+        return self._folder
 
     def to_dict(self) -> Json:
         """The manifest, with `output` and `warnings`: what `--json` prints."""

@@ -13,6 +13,7 @@ from typing import Any
 
 import yaml
 
+from tok_train.recipe.origin import GIVEN
 from tok_train.recipe.settings import plain_values
 from tok_train.recipe.yaml_reader import read_yaml
 from tok_train.runtime.errors import RecipeError
@@ -112,7 +113,7 @@ def assignments(changes: Sequence[str | Mapping[str, Any]]) -> Iterator[str]:
 def training_command(recipe: str | None, changes: Sequence[str | Mapping[str, Any]]) -> str:
     """What trains the file `recipe` with these changes; with None, a recipe and text in Python."""
     texts = redacted(list(assignments(changes)))
-    if recipe is None or any(len(text) > _LONGEST_SETTING for text in texts):
+    if recipe is None or any(len(text) > _LONGEST_SETTING or GIVEN in text for text in texts):
         texts = [text if len(text) <= _LONGEST_SETTING else f"{text[:60]}…" for text in texts]
         return f"tok_train.train(recipe, corpus, set={texts!r})"
     flags = (word for text in texts for word in ("--set", text))
@@ -123,6 +124,10 @@ def give_names(variants: list[Combination]) -> None:
     """Name variants whose `settings` are known, each by the values that set it apart."""
     parts: list[dict[str, Any]] = [{} for _ in variants]
     for key in variants[0].settings:
+        order = list(dict.fromkeys(id(one.given[key]) for one in variants))
+        for one in variants:  # An object has no text to be named by, so it gets a number.
+            if GIVEN in _json(one.settings[key]):
+                one.settings[key] = f"given-{order.index(id(one.given[key])) + 1}"
         values = [dict(_leaves({key: redacted(one.settings[key])})) for one in variants]
         if any(value != values[0] for value in values) or len(variants) == 1:
             inner = [value for value in values if key not in value]
@@ -192,4 +197,4 @@ def _in_folder_name(given: Any, value: Any) -> str:
 
 
 def _json(value: Any) -> str:
-    return json.dumps(plain_values(value), ensure_ascii=False, default=str)
+    return json.dumps(plain_values(value), ensure_ascii=False, default=lambda _: GIVEN)

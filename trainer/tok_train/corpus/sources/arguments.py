@@ -5,6 +5,7 @@ list of sources, or a dict of any of those by name. A recipe's `corpus` is such 
 """
 
 import os
+from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
@@ -97,10 +98,13 @@ def _resolved(corpus: Any, recipe: LoadedRecipe | None, defaults: Keys | None) -
     waiting = [one for one in declared if one.keys.kind == "texts"]
     if waiting and not any(isinstance(entry, str | os.PathLike | Mapping) for _, entry in entries):
         texts = [corpus] if len(waiting) == 1 else corpus
+        names = [one.keys.name for one in waiting]
+        if isinstance(corpus, Mapping) and Counter(names) == Counter(list(corpus)):
+            texts = [corpus[name] for name in names]
         if not isinstance(texts, list | tuple) or len(texts) != len(waiting):
             raise RecipeError(
                 f"the recipe has {len(waiting)} sources without a path, so `corpus` must be a "
-                f"list of {len(waiting)} iterables."
+                f"list of {len(waiting)} iterables, or a dict of them by the sources' names."
             )
         for index, one in enumerate(waiting):
             label = "corpus" if len(waiting) == 1 else f"corpus[{index}]"
