@@ -58,7 +58,7 @@ def evaluate(
 
     Args:
         tokenizers: One or a list, or a dict by name, of folders, tokenizer.json files, model ids,
-            `tokenizers.Tokenizer`s or `Result`s.
+            `Result`s, or tokenizers of transformers or `tokenizers`.
         corpora: As for `audit`, but a dict always holds corpora by name. Without any, all the text
             of `parallel` is the one corpus.
         inexact: Use the closest tokenizer for another format's file, if there is no exact one.

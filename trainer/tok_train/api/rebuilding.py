@@ -7,8 +7,8 @@ from typing import Unpack
 
 from tok_train.api.command import command
 from tok_train.api.options import CorpusLike, PathLike, TrainingOptions
-from tok_train.api.rebuilt import RebuildResult, compare_rebuilt
-from tok_train.api.replay import replayed
+from tok_train.rebuilding.comparison import RebuildResult, compare_rebuilt
+from tok_train.rebuilding.replay import replayed
 from tok_train.recipe.settings import Settings
 from tok_train.runtime.reporting import Reporter
 from tok_train.runtime.resources import RunOptions

@@ -156,10 +156,11 @@ def _require_runnable(
                 f"{key} is the generator {quoted(str(keys['generator']))}, which runs Python code. "
                 "Read that file, and add --run-generators if you trust it."
             )
-        if not any(map(keys.get, SOURCE_KINDS)):
+        if "texts" not in keys and not any(map(keys.get, SOURCE_KINDS)):
+            again = "corpus=" if key.startswith("corpus") else f'set={{"{key}.texts": ...}}'
             raise RecipeError(
                 f"{key} was text that Python gave, so the manifest cannot say where it is. Name "
-                f"it with --set {key}.path=PATH, or give `corpus=` to `rebuild` in Python."
+                f"it with --set {key}.path=PATH, or give `{again}` to `rebuild` in Python."
             )
         if kind := next((kind for kind in SOURCE_KINDS if "***" in str(keys.get(kind))), None):
             raise RecipeError(
@@ -192,8 +193,11 @@ def _prune_sources(record: Json) -> list[Json]:
 
 def _edited(folder: TokenizerFolder, edit: Json, home: Path, reporter: Reporter) -> TokenizerFolder:
     if record := edit.get("prune"):
-        recipe = _recipe_of(_prune_sources(record), home)
-        corpora = open_corpora(None, reporter.without_notes(), {"recipe": recipe})
+        sources, quiet = _prune_sources(record), reporter.without_notes()
+        if any("texts" in one for one in sources):  # Python has given them again.
+            corpora = open_corpora(sources, quiet, {})
+        else:
+            corpora = open_corpora(None, quiet, {"recipe": _recipe_of(sources, home)})
         mix = corpora.given, corpora.sources, record.get("temperature", 1)
         keep = record.get("keep") or []
         kept = Path(keep).expanduser() if isinstance(keep, str) else list(keep)

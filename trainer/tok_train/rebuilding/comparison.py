@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from tok_train.api.replay import made_by, rebuildable_manifest
+from tok_train.rebuilding.replay import made_by, rebuildable_manifest
 from tok_train.runtime.json_files import Json
 from tok_train.runtime.results import CommandResult
 from tok_train.runtime.text import counted, printable, some_of

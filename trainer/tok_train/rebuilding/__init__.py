@@ -1,0 +1,1 @@
+"""Makes a folder again from its manifest, and compares the two."""
