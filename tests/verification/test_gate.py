@@ -113,6 +113,12 @@ def test_a_late_refusal_keeps_the_counts_of_a_stream(cli):
     )
 
 
+def test_a_refused_variant_of_a_sweep_leaves_no_count_file(cli):
+    texts, vary = [ENGLISH], {"vocab_size": [300, 9000]}
+    tok_train.sweep({"vocab_size": 300}, "out", corpus=texts, corpora=texts, vary=vary)
+    assert [path.name for path in Path("out").glob("[!.]*")] == ["300"]
+
+
 def test_a_ratio_without_parity_is_refused():
     with pytest.raises(RecipeError, match="only `parity` uses this"):
         train([{"texts": [ENGLISH], "ratio": 2}])

@@ -9,6 +9,7 @@ from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 
+from tok_train.counting.corpus_count import counting
 from tok_train.counting.counted import Counted
 from tok_train.counting.mixing import whole_weights
 from tok_train.counting.scheduling.checkpoint import Checkpoint
@@ -34,7 +35,8 @@ def first_pass(job: Job, resources: Resources) -> Iterator[Counted]:
     """
     start, sources = job.plan.start, job.inputs.text_sources.values()
     has_checkpoint = not resources.scheduler and all(one.identity for one in sources)
-    saves = bool(job.output and not has_checkpoint and not start.reads_text_twice)
+    keeps = bool(job.output) and job.counting is counting  # A sweep holds on to its own counts.
+    saves = keeps and not has_checkpoint and not start.reads_text_twice
     with job.counting(job.inputs, job.plan.learning, resources) as counted:
         _check_caps(counted, job)
         try:
@@ -47,7 +49,7 @@ def first_pass(job: Job, resources: Resources) -> Iterator[Counted]:
             if saves:
                 path, flag = _save_counts(job, counted, resources)
                 refusal.advise(f"The counts are kept in {path}. To use them, add: {flag}")
-            elif job.output and Checkpoint(counted.store, {}).exists:
+            elif keeps and Checkpoint(counted.store, {}).exists:
                 refusal.advise("The counts are kept: the next run with this -o resumes from them.")
             raise
 
