@@ -122,6 +122,27 @@ def test_training_is_that_on_the_rest_however_it_is_divided(cli, recipe, monkeyp
     assert "training has seen" in cli("eval", "all", "--recipe", recipe).err
 
 
+@pytest.mark.parametrize(
+    "keys",
+    [
+        {"superwords": {"merges": 10}},
+        {"pre_tokenizer": "metaspace", "model": {"alphabet": "characters", "byte_fallback": True}},
+    ],
+)
+def test_one_long_file_is_held_out_piece_by_piece(tmp_path, monkeypatch, keys):
+    for name, size in (("PIECE_BYTES", 4096), ("REACH", 256), ("CONTEXT_BYTES", 64)):
+        monkeypatch.setattr(long_documents, name, size)
+    size = (tmp_path / "a.txt").write_bytes("".join(LINES).encode())
+    recipe = {"vocab_size": 400, "holdout": 0.5, "corpus": tmp_path / "a.txt"} | keys
+    trained = tok_train.train(recipe, threads=3)
+    assert trained.folder.files == tok_train.train(recipe, threads=1).folder.files
+    results = tok_train.evaluate({"a": trained, "b": trained}, recipe=recipe)
+    (source,), (measured,) = trained.manifest["sources"], results.corpora.values()
+    assert source["documents"] == 1 and source["bytes"] + measured.bytes == size
+    overall = results.tokenizers["b"].overall
+    assert overall.token_difference.interval == (0, 0) and not overall.round_trip_failures
+
+
 def test_it_comes_before_sample_and_limit_and_the_weights_allow_for_them(recipe):
     def measure(**changes):
         changed = load_recipe(recipe, {f"corpus.en.{key}": value for key, value in changes.items()})

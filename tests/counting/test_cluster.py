@@ -41,6 +41,7 @@ def test_a_cluster_gives_the_files_of_a_local_run(cli, cluster, is_killed):
         "large.txt",
         {"path": "bad.jsonl", "on_error": "skip", "share": 0.01},
         {"generator": "g.py:texts"},
+        {"path": "large.txt", "documents": "line", "holdout": 0.5},
     ]
     recipe = write_recipe(vocab_size=2000, normalizer="NFC", special_tokens=["<s>"], corpus=corpus)
     assert cli(recipe, "-o", "local").status == 0

@@ -102,7 +102,7 @@ class Axis:
             v for v in self.values.values() if min(spanned) - reach <= v <= max(spanned) + reach
         ]
         low, high = min(spanned + near), max(spanned + near)
-        margin = max(0.08 * (high - low), 0.002 * high)
+        margin = max(0.08 * (high - low), 0.002 * high) if low < high else 0.2 * high
         self._low, self._high = low - margin, high + margin
 
     def at(self, value: float) -> float:

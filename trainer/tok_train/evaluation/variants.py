@@ -79,9 +79,9 @@ class SweepResult(Answer):
     def standing(self, name: str) -> str:
         if name == self.choice or name in self.tied:
             return "chosen" if name == self.choice else "tied"
-        if name in self.ruled_out or name in self.baselines or not self.choice:
+        if name in self.ruled_out or name in self.baselines or not self._least:
             return "ruled out" if name in self.ruled_out else "baseline"
-        return f"costs {self._goal.minimize.change(self.evaluation, name, self.choice).change:+.1%}"
+        return f"costs {self._goal.minimize.change(self.evaluation, name, self._least).change:+.1%}"
 
     @property
     def whereabouts(self) -> str:
@@ -107,8 +107,8 @@ class SweepResult(Answer):
         else:
             is_smaller = Figure("ids").change(results, choice, str(self._least)).change < 0
             yield (
-                f"{rivals}, {self._least} is lowest in {goal.minimize.noun}. The choice is tied "
-                f"with that, and {'has fewer ids' if is_smaller else 'was given first'}."
+                f"{rivals}, the lowest in {goal.minimize.noun} is {self._least}. The choice is "
+                f"tied with that, and {'has fewer ids' if is_smaller else 'was given first'}."
             )
         if (first := next(iter(results.tokenizers))) != choice:
             yield f"Against the first variant ({first}): {self._compared(choice, first)}."
@@ -124,7 +124,7 @@ class SweepResult(Answer):
             yield f"Tied, within {goal.tolerance * 100:g}% or by chance: {_some(self.tied)}."
         if costlier := [name for name in left if name not in (choice, *self.tied)]:
             excess = [f"{name} ({self.standing(name).split()[1]})" for name in costlier]
-            yield f"Higher in {goal.minimize.noun}: {_some(excess)}."
+            yield f"Above the lowest in {goal.minimize.noun}: {_some(excess)}."
 
     def _compared(self, name: str, other: str) -> str:
         results, goal, parts = self.evaluation, self._goal, list[str]()

@@ -53,7 +53,7 @@ class SweepRecord:
         if folder not in self._entries and (found or path.is_file()):
             why = "exists, and no sweep wrote it"
         elif found and self._entry(folder).get("owner") != owner:
-            why = "is a variant of another recipe, or of other keys"
+            why = "is a variant of another recipe, or of other keys, or from an earlier release"
         elif touched := sorted(found - self._untouched(folder)):
             why = f"has files that were edited or added since it was trained: {', '.join(touched)}"
         else:
