@@ -12,6 +12,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import tok_train
+from helpers.corpora import small_sizes
 from helpers.training import files_in, random_text, write_recipe
 from tok_train.corpus import batch, long_documents
 from tok_train.corpus.sources.opening import open_iterable
@@ -129,9 +130,8 @@ def test_training_is_that_on_the_rest_however_it_is_divided(cli, recipe, monkeyp
         {"pre_tokenizer": "metaspace", "model": {"alphabet": "characters", "byte_fallback": True}},
     ],
 )
-def test_one_long_file_is_held_out_piece_by_piece(tmp_path, monkeypatch, keys):
-    for name, size in (("PIECE_BYTES", 4096), ("REACH", 256), ("CONTEXT_BYTES", 64)):
-        monkeypatch.setattr(long_documents, name, size)
+@small_sizes(piece=4096, reach=256, batch=8192)
+def test_one_long_file_is_held_out_piece_by_piece(tmp_path, keys):
     size = (tmp_path / "a.txt").write_bytes("".join(LINES).encode())
     recipe = {"vocab_size": 400, "holdout": 0.5, "corpus": tmp_path / "a.txt"} | keys
     trained = tok_train.train(recipe, threads=3)
