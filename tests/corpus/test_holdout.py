@@ -231,3 +231,4 @@ def test_each_gives_what_the_sources_written_out_give(cli):
     assert list(json.loads(measured.out)["corpora"]) == ["de", "en", "hi"]
     for setting, message in (("path=gone/*", "matches no files"), ("name=a", "remove `name`")):
         assert message in cli("check", "data/r.yaml", "--set", f"corpus.0.{setting}").err
+    assert cli("check", "data/r.yaml", "--set", "corpus.0.documents=x").err.count("\n") == 1

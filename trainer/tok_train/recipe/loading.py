@@ -127,7 +127,10 @@ def _validated(origin: Origin) -> Recipe:
                     _read_as_text(origin, origin.as_written(fault["loc"]))
     # A misspelt key is reported as both unknown and missing. Show the unknown one first.
     faults.sort(key=lambda fault: fault["type"] != "extra_forbidden")
-    raise RecipeError("\n".join(origin.message(_describe(fault)) for fault in faults[:10]))
+    messages: dict[object, str] = {}
+    for one in map(_describe, faults[:1000]):  # The sources of one `each` share their faults.
+        messages.setdefault((origin.place(one.key), one.key[-1:], one.message), origin.message(one))
+    raise RecipeError("\n".join(list(messages.values())[:10]))
 
 
 def _read_as_text(origin: Origin, key: Key) -> None:
