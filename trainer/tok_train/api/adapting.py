@@ -56,8 +56,7 @@ def prune(
         keep: Texts that must encode as before: a list, or a file with one on each line.
     """
     refuse_splits_and_columns(corpus)
-    # Its note that the mixing keys are for training only does not hold here.
-    if not (corpora := open_corpora(corpus, reporter.without_notes(), options)):
+    if not (corpora := open_corpora(corpus, reporter, options, is_mixed=True)):
         raise RecipeError("there is no text to keep tokens for. Give --corpus or --recipe.")
     source, path = open_folder(tokenizer, reporter), Path(output)
     kept = Path(keep) if isinstance(keep, str | os.PathLike) else list(keep or ())

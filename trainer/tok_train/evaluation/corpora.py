@@ -40,13 +40,18 @@ class Corpora(dict[str, TextSource]):
 
 
 def open_corpora(
-    corpus: Any, reporter: Reporter, options: Mapping[str, Any], to_compare: bool = False
+    corpus: Any,
+    reporter: Reporter,
+    options: Mapping[str, Any],
+    to_compare: bool = False,
+    is_mixed: bool = False,
 ) -> Corpora:
     """The sources of the `recipe` in `options`, and then those of `corpus`.
 
     `options` may also hold `field`, `documents` and `limit`, for sources that do not set them.
     Its `texts` are the recipe's training text from Python. A source with a `holdout` gives its
-    training text; but `to_compare`, its held-out text, which the caller weighs by the mixing keys.
+    training text; but `to_compare`, its held-out text. Then, or if `is_mixed`, the caller weighs
+    the sources by the mixing keys.
     """
     defaults = {key: options[key] for key in _SOURCE_KEYS if options.get(key) is not None}
     recipe = None if options.get("recipe") is None else load_recipe(options["recipe"])
@@ -58,7 +63,7 @@ def open_corpora(
     corpora.temperature = recipe.recipe.mixing.temperature if recipe else 1
     given += resolve_corpus(corpus, None, defaults)
     for number, one in enumerate(given):
-        _require_running_text(one, reporter, to_compare, number < corpora.from_recipe)
+        _require_running_text(one, reporter, to_compare or is_mixed, number < corpora.from_recipe)
     is_single = len(given) == 1 and not recipe and not isinstance(corpus, CommandLineCorpus)
     names = [one.keys.name or ("corpus" if is_single else one.label) for one in given]
     if isinstance(corpus, CommandLineCorpus):

@@ -193,11 +193,12 @@ def _prune_sources(record: Json) -> list[Json]:
 
 def _edited(folder: TokenizerFolder, edit: Json, home: Path, reporter: Reporter) -> TokenizerFolder:
     if record := edit.get("prune"):
-        sources, quiet = _prune_sources(record), reporter.without_notes()
+        sources = _prune_sources(record)
         if any("texts" in one for one in sources):  # Python has given them again.
-            corpora = open_corpora(sources, quiet, {})
+            corpora = open_corpora(sources, reporter, {}, is_mixed=True)
         else:
-            corpora = open_corpora(None, quiet, {"recipe": _recipe_of(sources, home)})
+            options = {"recipe": _recipe_of(sources, home)}
+            corpora = open_corpora(None, reporter, options, is_mixed=True)
         mix = corpora.given, corpora.sources, record.get("temperature", 1)
         keep = record.get("keep") or []
         kept = Path(keep).expanduser() if isinstance(keep, str) else list(keep)

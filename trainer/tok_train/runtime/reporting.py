@@ -5,7 +5,6 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from copy import copy
 from typing import Any
 
 from tok_train.runtime.redaction import redacted
@@ -51,12 +50,6 @@ class Reporter:
     def note(self, message: str) -> None:
         if not self.quiet:
             self._say(f"note: {message}")
-
-    def without_notes(self) -> "Reporter":
-        """A quiet reporter whose warnings count as this one's."""
-        quiet = copy(self)
-        quiet.quiet = True
-        return quiet
 
     def show_status(self, text: str) -> None:
         """Put a few words at the end of the progress bar, if there is one."""
