@@ -170,3 +170,13 @@ def test_verify_tells_of_records_that_it_skips(cli):
     outcome = cli("verify", ROOT / "tests/stored/folder-format-1", "--corpus", source)
     assert outcome.status == 0
     assert "The first: a.jsonl, line 2" in outcome.err
+
+
+def test_check_and_the_summary_say_which_files_are_left_out(cli):
+    Path("data").mkdir()
+    Path("data/a.jsonl").write_text('{"text": "some words"}')
+    for name in ("README.md", ".one", ".two"):
+        Path("data", name).write_text("other words")
+    recipe = write_recipe(vocab_size=258, corpus="data")
+    for outcome in (cli("check", recipe), cli(recipe)):
+        assert "(files left out: 1 documentation, 2 hidden)" in outcome.out

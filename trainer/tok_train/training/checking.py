@@ -46,11 +46,13 @@ def _blocks(plan: Plan) -> Iterator[IdBlock]:
 def _sources(inputs: Inputs, read: dict[int, ReadStats]) -> Iterator[FoundSource]:
     numbers = {inputs.sources[number].entry: number for number in inputs.text_sources}
     for entry, given in enumerate(inputs.given):
-        keys, fields = given.keys, []
+        keys, fields, left_out = given.keys, [], {}
         if keys.counts and inputs.saved:
             files = [one.file for one in inputs.saved.files if entry in one.named_by]
         else:
-            files = [] if keys.path == "-" else list(inputs.text_sources[numbers[entry]].files)
+            source = inputs.text_sources[numbers[entry]]
+            files = [] if keys.path == "-" else list(source.files)
+            left_out = {reason: len(names) for reason, names in sorted(source.left_out.items())}
             fields = read[numbers[entry]].fields
         found = [FoundFile(file.name, file.size or 0) for file in files]
-        yield FoundSource(given.label, keys.kind, found, fields, keys.name, keys.limit)
+        yield FoundSource(given.label, keys.kind, found, fields, keys.name, keys.limit, left_out)

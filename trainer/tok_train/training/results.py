@@ -122,6 +122,8 @@ class FoundSource:
     # The source's keys of these names.
     name: str | None
     limit: int | None
+    # By reason, how many of the matching files are not read.
+    left_out: dict[str, int]
 
 
 @dataclass
@@ -161,6 +163,7 @@ def _sources_table(sources: list[Json], with_shares: bool = True) -> str:
         label += _fields(one.get("fields", []))
         if "files_read" in one:
             label += f" ({one['files_read']:,} of {one['files_found']:,} files, up to the limit)"
+        label += _left_out(one.get("left_out", {}))
         counts = [f"{one[key]:,}" for key in ("documents", "skipped", "replaced")]
         rows.append([label, counts[0], byte_size(one["bytes"]), *counts[1:], f"{one['share']:.1%}"])
     return table([row if with_shares else row[:-1] for row in rows], align="lrrrrr")
@@ -168,6 +171,11 @@ def _sources_table(sources: list[Json], with_shares: bool = True) -> str:
 
 def _fields(names: list[str]) -> str:
     return f" (field{'s' * (len(names) > 1)} {some_of(names)})" if names else ""
+
+
+def _left_out(counts: dict[str, int]) -> str:
+    parts = ", ".join(f"{count:,} {reason}" for reason, count in counts.items())
+    return parts and f" (files left out: {parts})"
 
 
 def _block_row(block: IdBlock) -> list[str]:
@@ -191,7 +199,8 @@ def _source_lines(found: FoundSource) -> Iterator[str]:
         yield f"{label}: a stream{limit}, opened only in training"
     else:
         total = byte_size(sum(file.bytes for file in files))
-        yield f"{label}: {counted(len(files), 'file')}, {total}{limit}{_fields(found.fields)}"
+        details = limit + _fields(found.fields) + _left_out(found.left_out)
+        yield f"{label}: {counted(len(files), 'file')}, {total}{details}"
         if [file.name for file in files] != [found.source]:
             rows = [["", file.name, byte_size(file.bytes)] for file in files[:_FILES_SHOWN]]
             yield table(rows, "llr")
