@@ -23,9 +23,7 @@ class PrebuildHook(BuildHookInterface):
         fill_cache(kernels)
         _fill_tables()
         self._scratch = tempfile.TemporaryDirectory()
-        if version == "editable":  # It compiles the kernels that are edited later.
-            requirements = self.metadata.build.requires
-            build_data["dependencies"] += [one for one in requirements if one.startswith("numba")]
+        if version == "editable":
             return
         # A wheel has its kernels by name, since their keys differ between versions of Python.
         folder = Path(self._scratch.name)
