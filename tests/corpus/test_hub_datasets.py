@@ -194,7 +194,7 @@ def test_a_failed_run_resumes_in_a_dataset(hub, unit_for_each_file, monkeypatch,
 @pytest.mark.parametrize("form", FORMS)
 def test_a_limit_takes_the_first_rows_and_tells_how_many_files_that_was(hub, form):
     _, texts = many_files(hub, form)
-    found = read(dataset="org/mill", limit=40 * len(texts[0]))
+    found = read(dataset="org/mill", limit=40 * len(texts[0]), spread=False)
     assert (found.texts, found.stats.files_read, found.stats.files_found) == (texts[:40], 2, 3)
 
 

@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 
 import tok_train
 from helpers import servers
-from helpers.corpora import as_parquet, read, rows_of, save, small_sizes
+from helpers.corpora import as_jsonl, as_parquet, read, rows_of, save, small_sizes
 from helpers.training import write_recipe
 from tok_train.corpus.sources import opening, small_files
 from tok_train.recipe import source as source_keys
@@ -136,6 +136,15 @@ def test_remote_files_are_begun_side_by_side_and_give_what_local_ones_do():
         found = read(f"{site.url}/*.parquet", limit=500)
     assert found == read("*.parquet", limit=500)
     assert {text[0] for text in found.texts} == set("01234")
+
+
+@pytest.mark.parametrize("suffix", ["parquet", "jsonl"])
+def test_the_limit_of_a_dataset_is_spread(suffix):
+    write = {"parquet": as_parquet, "jsonl": as_jsonl}[suffix]
+    for word in ("aa", "bb"):
+        save(f"set/train-{word}.{suffix}", write(rows_of([word] * 10)))
+    assert read(dataset="set", limit=8).texts == ["aa", "aa", "bb", "bb"]
+    assert read(dataset="set", limit=8, spread=False).texts == ["aa"] * 4
 
 
 def test_a_manifest_says_whether_a_limit_was_spread(languages):

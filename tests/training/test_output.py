@@ -180,3 +180,5 @@ def test_check_and_the_summary_say_which_files_are_left_out(cli):
     recipe = write_recipe(vocab_size=258, corpus="data")
     for outcome in (cli("check", recipe), cli(recipe)):
         assert "(files left out: 1 documentation, 2 hidden)" in outcome.out
+    Path("data/.DS_Store").touch()
+    assert cli("rebuild", "out/recipe").status == 0

@@ -83,7 +83,8 @@ def find_inputs(
         raise KeyProblem(("corpus",), "this key is required. Name a file, a folder or a glob.")
     check_shares(given)
     of_text = [one for one in given if one.keys.counts is None]
-    texts = iter(open_sources(of_text, reporter, loads_datasets, is_strict=True))
+    is_strict = not any(one.origin and one.origin.is_recorded for one in given)
+    texts = iter(open_sources(of_text, reporter, loads_datasets, is_strict))
     saved = None
     if counts := {n: one for n, one in enumerate(given) if one.keys.counts is not None}:
         from tok_train.counting.saved.sources import SavedCounts  # pyarrow is slow to import.

@@ -7,7 +7,6 @@ tokenizer.
 
 import math
 import threading
-from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -19,12 +18,8 @@ from tok_train.runtime.arrays import Floats, Int32s, Int64s
 from tok_train.runtime.kernels.intrinsics import at, prefetch, put
 from tok_train.runtime.kernels.jit import helper, kernel
 
-# The bootstrap resamples documents. To bound its memory, document i joins group i % GROUPS, and
-# whole groups are resampled.
+# Intervals compare documents. To bound their memory, document i joins group i % GROUPS.
 GROUPS = 2048
-# A corpus with fewer documents gets no interval.
-FEWEST_DOCUMENTS = 5
-_RESAMPLES = 1000
 _FIRST_SLOTS = 1 << 16
 # Slots are fetched from memory this many tokens ahead, which saves a quarter of counting's time.
 _AHEAD = 64
@@ -187,26 +182,6 @@ class Scorer:
 def by_group(documents: Int64s, amounts: Floats | Int64s) -> Floats:
     """The sum of the amounts in each group, given the document number of each amount."""
     return np.bincount(documents & GROUPS - 1, amounts, GROUPS).astype(np.float64)
-
-
-def resampled(sizes: Floats, bits: Sequence[Floats], seed: int) -> Floats | None:
-    """A paired bootstrap over the documents of one corpus; None if they are too few.
-
-    Args:
-        sizes: The bytes of each group of documents.
-        bits: For each tokenizer, the bits of each group.
-        seed: Differs between corpora, so that they are resampled independently.
-
-    Returns:
-        A row for each resample, with its bytes and then its bits under each tokenizer.
-    """
-    groups = np.column_stack([sizes, *bits])[sizes > 0]
-    if len(groups) < FEWEST_DOCUMENTS:
-        return None
-    # Unlike numpy's newer generators, this one gives the same numbers in every version.
-    random = np.random.RandomState(seed)
-    draws = (random.randint(len(groups), size=len(groups)) for _ in range(_RESAMPLES))
-    return np.array([groups.take(draw, axis=0).sum(axis=0) for draw in draws])
 
 
 @helper

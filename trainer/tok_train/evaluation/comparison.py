@@ -218,7 +218,7 @@ def _read(
     for part, words, outcomes in in_order(measure, parts, threads):
         corpus.add(part.batch, words)
         corpus.documents = int(part.documents[-1])
-        corpus.bootstrap_bytes += by_group(part.documents, np.diff(part.batch.ends, prepend=0))
+        corpus.group_bytes += by_group(part.documents, np.diff(part.batch.ends, prepend=0))
         for measurement, outcome in zip(measurements, outcomes, strict=True):
             measurement.add(name, part, outcome)
     if not corpus.bytes:

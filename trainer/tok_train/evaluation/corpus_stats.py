@@ -29,8 +29,8 @@ class CorpusStats:
     texts: int = 0
     # From a random place, since the start of a corpus is often a header or a licence.
     excerpt: str = ""
-    # The bytes of each group of documents that the bootstrap resamples. Kept only with `--fit`.
-    bootstrap_bytes: Floats = field(default_factory=lambda: np.zeros(bigram.GROUPS))
+    # The bytes of each group of documents, for intervals.
+    group_bytes: Floats = field(default_factory=lambda: np.zeros(bigram.GROUPS))
     _next_excerpt: int = 0
     _random: random.Random = field(default_factory=lambda: random.Random(0))
 

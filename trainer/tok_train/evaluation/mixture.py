@@ -47,10 +47,10 @@ class Mixture:
         """
         change, variance = self.per_byte(amounts) - self.per_byte(other), 0.0
         for one in self.corpora:
-            if (groups := int(np.count_nonzero(one.bootstrap_bytes))) < FEWEST_DOCUMENTS:
+            if (groups := int(np.count_nonzero(one.group_bytes))) < FEWEST_DOCUMENTS:
                 return change, None
             extra = amounts[one.name] - other[one.name]
-            residuals = extra - extra.sum() / one.bytes * one.bootstrap_bytes
+            residuals = extra - extra.sum() / one.bytes * one.group_bytes
             scale = self.weights[one.name] * _students_t(groups - 1)
             variance += scale**2 * float(residuals @ residuals) * groups / (groups - 1)
         margin = math.sqrt(variance) / self.bytes

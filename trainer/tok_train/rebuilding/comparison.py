@@ -95,6 +95,8 @@ def compare_rebuilt(
     # An edited card is the user's, and after `embed` the generation config is the model's.
     theirs = (new.files.keys() - old.files.keys()) & {MODEL_CARD, GENERATION_CONFIG}
     after["files"] = {name: new.files[name] for name in new.files if name not in theirs}
+    # A new .DS_Store beside the corpus is no difference.
+    was, now = ([one.pop("left_out", {}) for one in keys["sources"]] for keys in (before, after))
     changed = [key for key in before | after if before.get(key) != after.get(key)]
     has_other_facts = any(key in before for key in changed if key in _FACTS)
     if folder.files[MANIFEST] == rebuilt.files[MANIFEST]:
@@ -102,7 +104,7 @@ def compare_rebuilt(
     elif (other_versions or has_settings) and not has_other_facts:
         why = "; ".join(other_versions) or "it records the values of --set"
         result.unchecked.append(f"{MANIFEST}, apart from its inputs and ids: {why}.")
-    elif not result.differences and (changed or not theirs):
+    elif not result.differences and (changed or not (theirs or was != now)):
         result.differences.append(f"{MANIFEST} differs in {some_of(changed) or 'its layout'}.")
     result.ok = not result.differences
     return result

@@ -127,8 +127,10 @@ def _set_defaults_before_0_3(recipe: Json) -> None:
         one for edit in recipe["edits"] for one in edit.get("prune", {}).get("sources", ())
     )
     for source in (*recipe.get("corpus", ()), *pruned_on):
-        if "path" in source and "limit" in source:
+        if "limit" in source and source.keys() & {"path", "dataset"}:
             source.setdefault("spread", False)
+        if not recipe.get("parity"):
+            source.pop("ratio", None)
     for holder in (recipe.get("output", {}), *recipe["edits"]):
         given = holder.get("chat_template")
         form = {"name": given} if given in BUILT_IN else given

@@ -45,6 +45,9 @@ class Origin:
                     f'to `rebuild` in Python: set={{"{section}.{name}": ...}}.',
                 )
 
+    # True for the recipe in a manifest, which may have keys that did nothing.
+    is_recorded = False
+
     def as_written(self, key: Key) -> Key:
         """`key` as the user wrote it: corpus.0.path is just `corpus` in `corpus: a.txt`."""
         value, found = self.document.value, list[str | int]()

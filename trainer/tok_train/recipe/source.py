@@ -163,7 +163,7 @@ class Source(Section):
 
         `spread` is there whenever it matters, since a recorded source without it was read in order.
         """
-        matters = self.limit is not None and self.kind == "path"
+        matters = self.limit is not None and self.kind in ("path", "dataset")
         return redacted(self._changed_keys() | ({"spread": self.spread} if matters else {}))
 
     def _changed_keys(self) -> dict[str, Any]:

@@ -289,9 +289,12 @@ class OutputFolder:
 
 def refuse_to_overwrite(outputs: Iterable[Path], inputs: Iterable[Path | None]) -> None:
     if existing := {path.resolve() for path in outputs if path.exists()}:
+        inodes = {path.stat().st_ino for path in existing}  # Resolving each of a corpus is slow.
         for path in filter(None, inputs):
-            if path.resolve() in existing:
-                raise RecipeError(f"{path} is an input, which is never changed. Use another -o.")
+            with suppress(OSError, ValueError):  # A URL is no file here.
+                if path.stat().st_ino in inodes and path.resolve() in existing:
+                    why = "is an input, which is never changed"
+                    raise RecipeError(f"{path} {why}. Use another -o.")
 
 
 def left_out(folder: Path, written: Iterable[str]) -> list[str]:

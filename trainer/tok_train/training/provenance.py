@@ -29,6 +29,8 @@ class RecordedOrigin(Origin):
     # The manifest's `sources`.
     sources: list[Json] = field(default_factory=list)
 
+    is_recorded = True
+
     def relative_folder(self, key: Key) -> str | None:
         return None if self.is_overridden(key) else self.folders.get(dotted(key), ".")
 

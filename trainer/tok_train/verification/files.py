@@ -148,8 +148,8 @@ def check_target(folder: TokenizerFolder, findings: Findings) -> None:
     ]:
         message = (
             f"`parity.target: {target:g}` is missed. Dev tokens over those of "
-            f"{keys['parity']['reference']}: {', '.join(missed)}. Raise the target or "
-            "`vocab_size`, or add text in these languages."
+            f"{keys['parity']['reference']}: {', '.join(missed)}. Raise the target, or add "
+            "text in these languages."
         )
         findings.fail(message, "parity.target", "missed_target")
 

@@ -54,7 +54,7 @@ class ReadingUnit:
         limit = self.source.limit
         if limit is None:
             return self._sampled(self._in_turn(context, []))
-        is_spread = self.source.spread and self.source.kind == "path" and len(self.readers) > 1
+        is_spread = self.source.spread and len(self.readers) > 1
         return self._spread(context, limit) if is_spread else self._first(context, limit)
 
     def _in_turn(self, context: ReadContext, begun: list[Unit]) -> Iterator[Chunk]:
