@@ -7,6 +7,7 @@ import sys
 
 import pytest
 
+from helpers.platforms import needs_posix
 from helpers.training import ROOT
 
 WRITE = """
@@ -20,7 +21,7 @@ def write(*arguments, **options):
 FILL_CACHE = 'os.makedirs(os.environ["TOK_TRAIN_CACHE"] + "/kernel", exist_ok=True)\nwrite()'
 MERGES = [["a", "b"], ["ab", "c"]]
 
-pytestmark = pytest.mark.skipif(os.name != "posix", reason="peak memory needs POSIX")
+pytestmark = needs_posix  # For the peak memory.
 
 
 @pytest.fixture

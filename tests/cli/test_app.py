@@ -1,25 +1,20 @@
 """What all commands share: start-up, unknown commands and exit statuses."""
 
 import json
-import signal
 import subprocess
 import sys
 from pathlib import Path
 
 import pytest
 
+from helpers.platforms import needs_posix
 from helpers.training import ENGLISH, ROOT, write_recipe
 from tok_train.cli.commands import GROUPS
 
 
 def run_after(setup, *arguments):
     code = f"import os, signal, sys\n{setup}\nfrom tok_train.__main__ import main; main()"
-    return subprocess.run(
-        [sys.executable, "-c", code, *arguments],
-        capture_output=True,
-        text=True,
-        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
-    )
+    return subprocess.run([sys.executable, "-c", code, *arguments], capture_output=True, text=True)
 
 
 @pytest.mark.parametrize("arguments", [["--help"], ["train", "--help"]])
@@ -45,9 +40,12 @@ def test_help_lists_each_command_in_its_group_with_its_whole_description(cli, mo
 
 
 @pytest.mark.parametrize("library", ["typer", "numpy"])
+@needs_posix
 def test_ctrl_c_while_a_library_loads_gives_no_traceback(library):
     hook = f"e == 'import' and a[0] == '{library}' and os.kill(os.getpid(), signal.SIGINT)"
-    done = run_after(f"sys.addaudithook(lambda e, a: {hook})", "check", "r.yaml")
+    # A shell's background job starts with Ctrl-C ignored.
+    heed = "signal.signal(signal.SIGINT, signal.default_int_handler)"
+    done = run_after(f"{heed}; sys.addaudithook(lambda e, a: {hook})", "check", "r.yaml")
     assert (done.returncode, done.stderr.strip()) == (130, "")
 
 

@@ -28,6 +28,7 @@ from helpers.corpora import (
     sentences,
     small_sizes,
 )
+from helpers.platforms import needs_posix
 from tok_train.corpus.batch import BATCH_BYTES, TextSource
 from tok_train.corpus.context import ReadContext
 from tok_train.corpus.detection.file_formats import LFS_POINTER
@@ -58,12 +59,19 @@ def test_a_folder_is_sorted_without_hidden_files_and_tells_of_binary_ones():
     for name in ("b.txt", "a/z.md", "B.txt", ".hidden", ".git/config"):
         save(f"data/{name}", name)
     save("data/logo.png", b"\x89PNG\r\n")
-    Path("data/a/loop").symlink_to(".")
     for path in ("data", "data/", "data/*"):
         found = read(path)
         assert found.texts == ["B.txt", "a/z.md", "b.txt"]
         assert "binary files are left out: " in found.warnings[0]
         assert "'data/logo.png'" in found.warnings[0]
+
+
+@needs_posix
+@pytest.mark.parametrize("path", ["data", "data/", "data/*"])
+def test_a_link_back_to_a_folder_adds_nothing(path):
+    save("data/a/z.md", "z")
+    Path("data/a/loop").symlink_to(".")
+    assert read(path).texts == ["z"]
 
 
 def test_no_file_is_read_twice_and_brackets_may_be_part_of_a_name():
@@ -88,6 +96,7 @@ def test_identity_follows_the_files():
     assert plan(path="a.txt").identity != before
 
 
+@needs_posix
 def test_a_pipe_is_read_once():
     os.mkfifo("pipe")
     found = plan(path="pipe")
@@ -106,7 +115,7 @@ def test_a_file_that_changes_after_planning_is_refused(size):
 
 
 @pytest.mark.parametrize("name", ["a.txt", "a.jsonl", "a.csv", "a.parquet"])
-@pytest.mark.parametrize("is_moved", [True, False])
+@pytest.mark.parametrize("is_moved", [pytest.param(True, marks=needs_posix), False])
 def test_a_file_is_one_version_from_its_first_byte_to_its_last(name, is_moved):
     save(name, COPIES[name])
     save("new", Path(name).read_bytes().replace(b"mill", b"MILL"))

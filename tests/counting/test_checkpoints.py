@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 
 from helpers.counting import LARGE
+from helpers.platforms import KILLED
 from helpers.training import VIETNAMESE, files_in
 from tok_train.counting.batch_counter import BatchCounter
 from tok_train.counting.scheduling import memory_shares
@@ -68,7 +69,7 @@ def run_again(cli, large, monkeypatch):
 
 def test_a_killed_run_resumes(large, run_again):
     command = [sys.executable, "-c", DYING, large, "-o", "out", "--threads=1"]
-    assert subprocess.run(command).returncode == -9
+    assert subprocess.run(command).returncode == KILLED
     assert stored("checkpoint.json")
     assert stored("*.run")
     err, read = run_again()

@@ -3,7 +3,6 @@
 import errno
 import json
 import os
-import signal
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
@@ -13,6 +12,7 @@ from threading import Barrier, BrokenBarrierError
 import pytest
 
 import tok_train
+from helpers.platforms import KILLED
 from helpers.toy_tokenizers import append, byte_level, contents, llama_style, read, write_folder
 from tok_train.storage import output_folder
 
@@ -54,7 +54,7 @@ def test_the_next_run_removes_what_a_killed_export_left(cli, toy):
         "pathlib.Path.replace = lambda *paths: os.kill(os.getpid(), 9)\n"
         "tok_train.export('toy', 'toy', 'tiktoken')"
     )
-    assert subprocess.run([sys.executable, "-c", program]).returncode == -signal.SIGKILL
+    assert subprocess.run([sys.executable, "-c", program]).returncode == KILLED
     assert contents(toy) == before and hidden_files()
     assert cli(*EXPORT).status == 0
     assert hidden_files() == []

@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 from tokenizers import Tokenizer, models, pre_tokenizers
 
 import tok_train
+from helpers.platforms import needs_posix
 from helpers.toy_tokenizers import as_tokenizer, byte_level, llama_style, mixed_texts
 from helpers.training import random_text
 from tok_train.corpus import batch, long_documents
@@ -155,12 +156,20 @@ def test_one_document_gets_no_interval_and_the_advice_gives_one(cli, byte_tokeni
 
 
 @pytest.mark.parametrize(
-    "fit", ["data/a.txt", "./data", "data/*.txt", "other/../data/a.txt", "link"]
+    "fit",
+    [
+        "data/a.txt",
+        "./data",
+        "data/*.txt",
+        "other/../data/a.txt",
+        pytest.param("link", marks=needs_posix),
+    ],
 )
 def test_fitting_on_the_scored_files_is_warned_of(cli, byte_tokenizer, write, tmp_path, fit):
     write("data/a.txt", "abab")
     write("other/a.txt", "baba")
-    (tmp_path / "link").symlink_to("data/a.txt")
+    if fit == "link":
+        (tmp_path / "link").symlink_to("data/a.txt")
     arguments = "eval", byte_tokenizer(), "--corpus", "data/a.txt", "--fit"
     assert "the same files" in cli(*arguments, fit).err
     assert cli(*arguments, "other").err == ""

@@ -1,13 +1,13 @@
 """A folder that we write never contradicts itself, and never loses a user's file."""
 
 import errno
-import fcntl
 from pathlib import Path
 
 import pytest
 from transformers import AutoTokenizer
 
 import tok_train
+from helpers.platforms import needs_posix
 from helpers.toy_tokenizers import byte_level, contents, read, write_folder
 from helpers.training import ENGLISH, write_recipe
 
@@ -118,6 +118,7 @@ def test_another_programs_manifest_is_kept(cli, recipe, toy):
 
 
 @pytest.mark.filterwarnings("ignore:.*flock")
+@needs_posix
 def test_it_writes_without_is_mount_and_without_flock(cli, toy, monkeypatch):
     def no_flock(*arguments):
         raise OSError(errno.ENOSYS, "Function not implemented")
@@ -125,7 +126,7 @@ def test_it_writes_without_is_mount_and_without_flock(cli, toy, monkeypatch):
     def as_on_windows(path):
         raise NotImplementedError
 
-    monkeypatch.setattr(fcntl, "flock", no_flock)
+    monkeypatch.setattr("fcntl.flock", no_flock)
     monkeypatch.setattr(Path, "is_mount", as_on_windows)
     assert cli("rename", toy, "<|slot_0|>=<x>", "-o", "out").status == 0
     assert sorted(path.name for path in Path().iterdir()) == ["out", "toy"]

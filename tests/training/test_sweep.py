@@ -1,6 +1,5 @@
 import json
 import os
-import signal
 import subprocess
 import sys
 import weakref
@@ -9,6 +8,7 @@ from pathlib import Path
 import pytest
 
 import tok_train
+from helpers.platforms import KILLED
 from helpers.training import files_in, random_text, write_recipe
 from tok_train.counting import shared
 from tok_train.evaluation import run as evaluation_run
@@ -183,7 +183,7 @@ tok_train.sweep("recipe.yaml", "out", vary={"vocab_size": [280, 290, 300]}, corp
 
 def test_it_resumes_after_a_kill(cli, counts):
     killed = subprocess.run([sys.executable, "-c", KILLED_AFTER_THE_SECOND_FOLDER])
-    assert killed.returncode == -signal.SIGKILL
+    assert killed.returncode == KILLED
     first = Path("out/280/tokenizer.json").stat().st_ino
     result = sweep({"vocab_size": [280, 290, 300]})
     assert inodes(result)[0] == first
