@@ -146,11 +146,12 @@ def test_no_flipped_bit_in_the_metadata_goes_unnoticed(pair):
 def test_the_metadata_holds_no_address_and_no_home_folder(pair, tmp_path, monkeypatch):
     Path("a.txt").write_text("From: <box77@example.com> [secret42] <|end|>")
     tok_train.count({"vocab_size": 300, "corpus": "a.txt"}, "compiled.parquet")
-    monkeypatch.setenv("HOME", str(tmp_path))
-    tok_train.count({"vocab_size": 300, "corpus": str(tmp_path / "a.txt")}, "a.parquet")
+    for variable in ("HOME", "USERPROFILE"):
+        monkeypatch.setenv(variable, str(tmp_path))
+    tok_train.count({"vocab_size": 300, "corpus": (tmp_path / "a.txt").as_posix()}, "a.parquet")
     header = pq.read_metadata("a.parquet").metadata[b"tok_train"].decode()
     assert "~/a.txt" in header and not re.search(
-        f"box77|secret42|{re.escape(str(tmp_path))}", header
+        f"box77|secret42|{re.escape(tmp_path.name)}", header
     )
     recipe = {"vocab_size": 270, "corpus": {"counts": "a.parquet"}}
     tok_train.train(recipe | {"special_tokens": ["<|other|>"]})

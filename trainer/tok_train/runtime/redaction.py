@@ -84,9 +84,10 @@ def _hide_random(part: re.Match[str]) -> str:
 def _without_home(text: str) -> str:
     """The home folder holds the user's name."""
     home = os.path.expanduser("~").rstrip("/\\")  # noqa: PTH111 (Path.home may raise)
-    if len(home) < 2 or home not in text:
-        return text
-    return re.sub(rf"(?<![\w./\\~-]){re.escape(home)}(?![\w.-])", "~", text)
+    for form in (home, home.replace(os.sep, "/")):  # Windows takes either separator.
+        if len(form) > 1 and form in text:
+            text = re.sub(rf"(?<![\w./\\~-]){re.escape(form)}(?![\w.-])", "~", text)
+    return text
 
 
 def unsigned(value: T) -> T:

@@ -148,7 +148,10 @@ class Sweep:
         """A recipe in a file stays the same recipe when it is edited."""
         recipe, keys = self.recipe, list(self.variants[0].given)
         if isinstance(recipe, str | os.PathLike):
-            recipe = os.path.relpath(Path(recipe).resolve(), self.output.resolve())
+            recipe = Path(recipe).resolve()
+            if recipe.drive == (output := self.output.resolve()).drive:
+                recipe = os.path.relpath(recipe, output)
+            recipe = Path(recipe).as_posix()
         return sha256(repr((recipe, keys)).encode()).hexdigest()
 
     def _train(
