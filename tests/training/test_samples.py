@@ -106,7 +106,7 @@ def test_the_quickstart_needs_no_filler_and_prints_what_the_readme_shows(cli):
     assert outcome.err == ""
     readme = (ROOT / "README.md").read_text(encoding="utf-8")
     for line in re.sub(r", [\d.]+ s$", "", outcome.out, flags=re.MULTILINE).splitlines():
-        assert line in readme
+        assert line.replace("\\", "/") in readme
 
 
 def test_the_dna_starter_learns_bases_only_and_is_judged_by_its_corpus(cli, tmp_path):
