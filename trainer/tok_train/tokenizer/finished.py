@@ -1,7 +1,7 @@
 """A tokenizer.json in memory, and the facts that follow from it."""
 
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
 from itertools import chain, count, filterfalse, starmap
 from operator import add, itemgetter
@@ -230,14 +230,13 @@ class FinishedTokenizer:
         """The token that a merge spells."""
         return self.affixes.joined(left, right)
 
-    @cached_property
-    def _spelled(self) -> list[str]:
-        return list(starmap(self.joined if self.prefix else add, self.merges))
+    def merge_results(self) -> Iterator[str]:
+        return starmap(self.joined if self.prefix else add, self.merges)
 
     @cached_property
     def first_merge(self) -> dict[str, int]:
         """The rank of the first merge that spells each token."""
-        ranks = dict(zip(spelled := self._spelled, count()))
+        ranks = dict(zip(spelled := list(self.merge_results()), count()))
         if len(ranks) < len(spelled):
             ranks.update(zip(reversed(spelled), reversed(range(len(spelled))), strict=True))
         return ranks
@@ -247,7 +246,7 @@ class FinishedTokenizer:
         """A row for each merge: the ids of its left part, its right part and its result."""
         id_of = self.vocab.__getitem__
         pairs = np.fromiter(map(id_of, chain.from_iterable(self.merges)), np.int64).reshape(-1, 2)
-        return np.column_stack([pairs, np.fromiter(map(id_of, self._spelled), np.int64)])
+        return np.column_stack([pairs, np.fromiter(map(id_of, self.merge_results()), np.int64)])
 
     @cached_property
     def _merges_alone(self) -> BPE:

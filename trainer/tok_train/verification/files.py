@@ -108,7 +108,8 @@ def _text_as_special(folder: TokenizerFolder) -> Iterator[str]:
     tokenizer = folder.tokenizer
     named = {*tokenizer.specials, *named_tokens(folder.config)} - {tokenizer.unknown}
     in_vocab = sorted(tokenizer.vocab.keys() & named)
-    if plain := [token for token in in_vocab if len(token) == 1 or token in tokenizer.first_merge]:
+    merged = named.intersection(tokenizer.merge_results())
+    if plain := [token for token in in_vocab if len(token) == 1 or token in merged]:
         yield (
             f"{some_of(plain)} is ordinary text, but serves as a special token, so transformers "
             "cuts words at it, and `skip_special_tokens` drops it. Use a token of its own."
