@@ -14,6 +14,7 @@ import pytest
 import tok_train
 from helpers.platforms import KILLED
 from helpers.toy_tokenizers import append, byte_level, contents, llama_style, read, write_folder
+from tok_train.runtime.redaction import redacted
 from tok_train.storage import output_folder
 
 EXPORT = ("export", "toy", "--format", "tiktoken", "-o", "toy")
@@ -74,7 +75,7 @@ def test_a_full_disk_is_called_that_with_its_path(cli, toy, monkeypatch, tmp_pat
     outcome = cli(*EXPORT[:3], "vocab-merges", *EXPORT[4:])
     path = toy.resolve() if place == "output" else tmp_path
     assert outcome.status == 1
-    assert outcome.err.splitlines()[-1].startswith(f"error: {path}")
+    assert outcome.err.splitlines()[-1].startswith(redacted(f"error: {path}"))
     assert "cannot be written: No space left" in outcome.err
     assert (contents(toy), hidden_files()) == (before, [])
 
@@ -137,4 +138,4 @@ def test_edits_and_exports_print_json(cli, toy):
     renamed = printed("rename", "a", "-o", "b", "<0>=<x>", "--role", "pad=<x>")
     assert (renamed["renamed"], renamed["roles"]) == ({"<0>": "<x>"}, {"pad": "<x>"})
     exported = printed("export", "b", "--format", "gguf", "-o", "b")
-    assert (exported["files"], exported["split"]) == (["b/tokenizer.gguf"], "gpt-2")
+    assert (exported["files"], exported["split"]) == ([str(Path("b/tokenizer.gguf"))], "gpt-2")

@@ -34,6 +34,7 @@ def state(folder):
     )
 
 
+@needs_llama_cpp
 def test_a_slot_changes_its_kind_and_keeps_its_id(cli, toy):
     names = ("<|slot_0|>=<think>", "<|slot_1|>=<|end|>")
     kinds = ("--ordinary", "<think>", "--ordinary", "<|slot_2|>")

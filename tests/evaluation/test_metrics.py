@@ -163,7 +163,7 @@ def test_published_tokenizers(write, eval_json, tmp_path, model, partial, failur
     assert scores["overall"]["tokens"] == len(ids)
     assert scores["overall"]["round_trip_failures"] == failures
     assert scores["partial_character_tokens"] == partial
-    assert ("has no curve" in (tmp_path / "page.html").read_text()) == ("gpt2" not in model)
+    assert ("has no curve" in (tmp_path / "page.html").read_text("utf-8")) == ("gpt2" not in model)
 
 
 SPACES = [chr(code) for code in range(0x3100) if chr(code).isspace()]

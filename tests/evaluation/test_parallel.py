@@ -54,7 +54,9 @@ def test_the_table_and_the_chart(cli, byte_tokenizer, tokenizer, tmp_path):
     assert ["en", "tokens", "2*", "+100.0%!"] in rows and ["de", "3.00*", "1.50!"] in rows
     assert ["Gini", "0.250*", "0.100!"] in rows
     assert outcome.err.count("'xyz1' returns as 'xyz'") == 1
-    chart = (tmp_path / "page.html").read_text().split('id="parallel"')[1].split("</section>")[0]
+    chart = (
+        (tmp_path / "page.html").read_text("utf-8").split('id="parallel"')[1].split("</section>")[0]
+    )
     heights = [float(height) for height in re.findall(r'height="(.*?)"', chart)]
     assert [height / heights[0] for height in heights] == pytest.approx([1, 3, 1, 1.5], 0.01)
 

@@ -83,7 +83,7 @@ def test_the_json_has_the_figures_of_eval(cli, counts):
     result = json.loads(cli(*arguments, *vary, "--json").out)
     assert result["variants"][1] == {
         "name": "vocab_size=280, max_token_length=null",
-        "output": "out/280_null",
+        "output": str(Path("out/280_null")),
         "settings": {"vocab_size": 280, "model.max_token_length": None},
         "unbeaten": False,
     }
@@ -246,7 +246,7 @@ def test_a_value_is_read_as_set_reads_it(cli, counts):
     printed = cli("sweep", "recipe.yaml", "-o", "out", "--corpus", "test.txt", *vary, "--json")
     first, second = json.loads(printed.out)["variants"]
     assert first["settings"] == {"corpus.1.name": "no", "added_tokens": ["007"]}
-    assert first["output"].startswith("out/no_") and second["name"] == "name=1.10"
+    assert first["output"].startswith(str(Path("out/no_"))) and second["name"] == "name=1.10"
     cli("recipe.yaml", "-o", "direct", "--set=corpus.1.name=no", "--set=added_tokens=[007]")
     assert files_in(first["output"]) == files_in("direct")
 
@@ -282,7 +282,7 @@ def test_one_variant_is_in_memory_at_a_time_and_no_figure_shows_it(counts, monke
     together = tok_train.evaluate(folders, {"t": "test.txt"}, html="together.html", **keys)
     assert result.evaluation.to_dict() == together.to_dict()
     assert together.tokenizers["vocab_size=300"].overall.bigram_difference.interval
-    apart, whole = (Path(f"{name}.html").read_text() for name in ("apart", "together"))
+    apart, whole = (Path(f"{name}.html").read_text("utf-8") for name in ("apart", "together"))
     assert apart.split('id="size"')[1].split("<footer")[0] in whole
 
 

@@ -269,7 +269,8 @@ class TokenizerFolder:
     def template_files(self) -> dict[str, str]:
         """The chat templates that have files of their own, by file name."""
         files = self.matching([TEMPLATE, MORE_TEMPLATES]).items()
-        return {name: utf8_text(content, self.place(name)) for name, content in files}
+        # On Windows, transformers saves them with CRLF. It reads that as LF everywhere.
+        return {name: utf8_text(one, self.place(name)).replace("\r\n", "\n") for name, one in files}
 
     @property
     def title(self) -> str:
