@@ -56,12 +56,12 @@ def plan(folder=".", **keys):
 
 
 def test_a_folder_is_sorted_without_hidden_files_and_tells_of_binary_ones():
-    for name in ("b.txt", "a/z.md", "B.txt", ".hidden", ".git/config"):
+    for name in ("b.txt", "a/z.md", "C.txt", ".hidden", ".git/config"):
         save(f"data/{name}", name)
     save("data/logo.png", b"\x89PNG\r\n")
     for path in ("data", "data/", "data/*"):
         found = read(path)
-        assert found.texts == ["B.txt", "a/z.md", "b.txt"]
+        assert found.texts == ["C.txt", "a/z.md", "b.txt"]
         assert "binary files are left out: " in found.warnings[0]
         assert "'data/logo.png'" in found.warnings[0]
 
