@@ -1,9 +1,11 @@
 from pathlib import Path
 
 from helpers.how_to import follow
+from helpers.toy_tokenizers import needs_llama_cpp
 from helpers.training import ENGLISH
 
 
+@needs_llama_cpp
 def test_the_snippets_work_as_written(cli, monkeypatch):
     monkeypatch.setenv("TIKTOKEN_CACHE_DIR", "")  # It caches by path.
     Path("corpus.txt").write_text(ENGLISH, encoding="utf-8")

@@ -8,4 +8,6 @@ def test_the_sample_is_rebuilt_as_written(cli):
     for folder in ("configs", "corpora"):
         shutil.copytree(ROOT / folder, folder)
     outputs, _ = follow("guides/provenance.md", cli, {})
-    assert outputs["rebuild"].endswith("out/original follows from its manifest.\n")
+    assert (
+        outputs["rebuild"].replace("\\", "/").endswith("out/original follows from its manifest.\n")
+    )

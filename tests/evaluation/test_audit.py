@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 from tokenizers import Tokenizer, normalizers
 
 import tok_train
+from helpers.platforms import needs_posix
 from helpers.toy_tokenizers import byte_level, mixed_texts
 from tok_train.corpus import batch
 from tok_train.corpus.sources.opening import open_iterable
@@ -247,6 +248,7 @@ def test_what_looks_like_a_secret(text, is_secret):
     assert any(finder.find(text)) == is_secret
 
 
+@needs_posix
 def test_text_cannot_steer_the_terminal(cli, byte_tokenizer, write):
     write("\x1b[1m.txt", "a\n" * 20 + "\x1b[2J" + "spam\u202e" * 10)
     tokenizer = byte_tokenizer(spelling("spam", "\x1b\x07"))

@@ -5,7 +5,7 @@ import os
 import pytest
 
 needs_posix = pytest.mark.skipif(
-    os.name != "posix", reason="needs POSIX: its signals, pipes, links, modes or open files"
+    os.name != "posix", reason="needs POSIX: its signals, pipes, links, file names or open files"
 )
 # The exit status after `os.kill(os.getpid(), 9)`.
 KILLED = -9 if os.name == "posix" else 9

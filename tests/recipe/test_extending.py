@@ -21,7 +21,7 @@ model: {min_frequency: 2, max_token_length: 5}
 def common(cli):
     for folder in ("shared", "variants"):
         Path(folder).mkdir()
-    Path("shared/a.txt").write_text(ENGLISH)
+    Path("shared/a.txt").write_bytes(ENGLISH.encode())
     Path("shared/common.yaml").write_text(COMMON)
 
 
@@ -79,7 +79,7 @@ def test_a_short_form_can_be_added_to():
 
 def test_an_error_names_the_file_that_holds_the_key(cli):
     assert (
-        "variants/v.yaml:2: model.min_frequncy"
+        f"{Path('variants/v.yaml')}:2: model.min_frequncy"
         in cli("check", variant("model: {min_frequncy: 1}")).err
     )
     Path("shared/common.yaml").write_text(COMMON.replace("frequency: 2", "frequency: two"))
