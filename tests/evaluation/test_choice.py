@@ -143,7 +143,7 @@ def test_what_train_refuses_is_ruled_out_and_the_sweep_goes_on(sweep):
     assert result["choice"] == "vocab_size=280, target=9"
     assert "parity.target" in result["ruled_out"]["vocab_size=280, target=1"]
     assert "runs out of merges" in result["ruled_out"]["vocab_size=9000, target=9"]
-    assert [one["output"] for one in result["variants"]] == [None, None, None, "out/280_9"]
+    assert [one["output"] for one in result["variants"]] == [*3 * [None], str(Path("out/280_9"))]
     assert sweep(*flags, "--json", "--html", "page.html") == result
     before_reading = sweep("--vary", "pre_tokenizer=whitespace,o200k", "--json")
     assert list(before_reading["ruled_out"]) == ["pre_tokenizer=whitespace"]

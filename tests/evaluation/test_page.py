@@ -5,6 +5,7 @@ from html.parser import HTMLParser
 import pytest
 from tokenizers import Tokenizer, models
 
+from helpers.platforms import needs_posix
 from helpers.toy_tokenizers import from_hub
 from tok_train.evaluation.charts import PLOT_HEIGHT, PLOT_WIDTH
 from tok_train.evaluation.id_layout import id_ranges
@@ -39,6 +40,7 @@ def page(cli, tmp_path):
     return render
 
 
+@needs_posix
 def test_markup_in_tokens_names_and_texts_stays_text(page, byte_tokenizer, write):
     markup = ["</script>", "<img/src=x>", "<!--", "{{7*7}}", "&amp;"]
     merges = [

@@ -73,4 +73,4 @@ def test_the_table_and_the_chart(cli, byte_tokenizer, tokenizer, tmp_path):
 def test_refusals(cli, tokenizer, write, file, text, folder, message):
     write(file, text)
     outcome = cli("eval", tokenizer, "--parallel", folder)
-    assert (outcome.status, outcome.out) == (2, "") and message in outcome.err
+    assert (outcome.status, outcome.out) == (2, "") and message in outcome.err.replace("\\", "/")
