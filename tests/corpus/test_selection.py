@@ -12,6 +12,7 @@ from hypothesis import strategies as st
 import tok_train
 from helpers import servers
 from helpers.corpora import as_jsonl, as_parquet, read, rows_of, save, small_sizes
+from helpers.platforms import needs_posix
 from helpers.training import write_recipe
 from tok_train.corpus.sources import opening, small_files
 from tok_train.recipe import source as source_keys
@@ -107,6 +108,7 @@ def test_generators_each_get_the_modules_beside_them():
         assert read(generator=f"{language}/make.py:texts").texts == [word, word]
 
 
+@needs_posix
 def test_a_pipe_gets_its_part_and_is_read_once(languages):
     os.mkfifo("pipe")
     threading.Thread(target=save, args=("pipe", "pi\n" * 9000), daemon=True).start()

@@ -11,6 +11,7 @@ import pytest
 from tokenizers import Tokenizer
 
 import tok_train
+from helpers.platforms import needs_posix
 from helpers.training import (
     ENGLISH,
     PROGRAM,
@@ -118,7 +119,8 @@ def test_files_that_load_with_other_ids_are_not_put_in_place(cli, recipe, monkey
     assert not Path("out").exists()
 
 
-@pytest.mark.parametrize(("stop", "status"), [(signal.SIGINT, 130), (signal.SIGKILL, -9)])
+@pytest.mark.parametrize(("stop", "status"), [(signal.SIGINT, 130), (9, -9)])
+@needs_posix
 def test_a_stopped_run_leaves_no_folder_and_blocks_no_later_one(cli, recipe, stop, status):
     Path("g.py").write_text(
         "import time\ndef texts():\n yield 'a'\n print('in', flush=True)\n time.sleep(99)"

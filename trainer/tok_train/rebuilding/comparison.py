@@ -112,9 +112,10 @@ def compare_rebuilt(
 
 def _added_overrides(folder: TokenizerFolder, manifest: Manifest) -> list[str]:
     """The files that change what loaders see, and that the manifest does not list."""
-    inline = templates_in(folder.json(CONFIG)).get("default", "").encode()
+    inline = templates_in(folder.json(CONFIG)).get("default", "")
+    copies = [TEMPLATE] if folder.template_files.get(TEMPLATE) == inline else []
     files = folder.matching([*loaded_files(), MORE_TEMPLATES])
-    return [n for n in files if n not in manifest.files and (n, files[n]) != (TEMPLATE, inline)]
+    return [name for name in files if name not in (*manifest.files, *copies)]
 
 
 def _gained_keys(folder: TokenizerFolder, rebuilt: TokenizerFolder) -> str:

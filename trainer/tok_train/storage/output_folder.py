@@ -237,7 +237,9 @@ class OutputFolder:
             name
             for name in names
             if name not in ours and (self.path / name).is_file()
-            if name not in harmless or harmless[name] != (self.path / name).read_bytes()
+            # On Windows, transformers saves a template with CRLF.
+            if name not in harmless
+            or harmless[name] != (self.path / name).read_bytes().replace(b"\r\n", b"\n")
         ]
 
     def _carry_over_foreign_files(self, stale: Collection[str]) -> None:
