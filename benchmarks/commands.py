@@ -26,7 +26,7 @@ def commands(bench: Bench) -> None:
     load = Run(["-c", _LOAD_AND_SAVE, tokenizer / "tokenizer.json"])
     reserve, verify = _reserving(tokenizer, 8), command("verify", tokenizer)
     prune = _reading("prune", tokenizer, small, f"--size={bench.ids(128_000)}", "-o", "out")
-    export = command("export", tokenizer, "--format=gguf", "-o", "out")
+    export = command("export", tokenizer, "--format=gguf", "--inexact", "-o", "out")  # No eos.
     gguf = bench.output(export) / "tokenizer.gguf"
     rows = [
         Row("`show`", command("show", tokenizer, "Some text."), load, 1.5),

@@ -67,6 +67,7 @@ def parity_target(bench: Bench) -> None:
     code = {"path": str(bench.corpus("kernel.train.jsonl")), "limit": "40MB"}
     unseen_code = bench.corpus("kernel.test.jsonl")
     recipe = {"vocab_size": bench.ids(65_536), "corpus": [*languages(bench), english, code]}
+    recipe["allow"] = ["missed_target"]
     rows, plain = [], _train(recipe)
     for target in (None, 2, 1.8, 1.3):
         trained = (

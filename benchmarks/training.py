@@ -173,8 +173,13 @@ def pipelines(bench: Bench) -> None:
             "BertNormalizer and BertPreTokenizer",
             normalizer="BertNormalizer",
             pre_tokenizer="BertPreTokenizer",
+            allow=["lost_text"],
         ),
-        row("UnicodeScripts, then `o200k`", pre_tokenizer=["UnicodeScripts", "o200k"]),
+        row(
+            "UnicodeScripts, then `o200k`",
+            pre_tokenizer=["UnicodeScripts", "o200k"],
+            allow=["lost_text"],
+        ),
         row(
             "`o200k` with a regex comment, which goes through `tokenizers`",
             pre_tokenizer={"split": "(?#comment)" + o200k},
