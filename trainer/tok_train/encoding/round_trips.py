@@ -17,14 +17,14 @@ import numpy as np
 
 from tok_train.corpus.batch import Batch
 from tok_train.encoding.spellings import FIRST, LAST, PADDING, Spellings
-from tok_train.encoding.text_encoder import Encoded, TextEncoder, saved_steps
+from tok_train.encoding.text_encoder import Encoded, TextEncoder
 from tok_train.runtime.arrays import Bytes, Int32s, Int64s
 from tok_train.runtime.kernels.intrinsics import at, load64, put, store64
 from tok_train.runtime.kernels.jit import helper, kernel
 from tok_train.splitting.pieces import MOST_BYTES, Scratch, copy_bytes
 from tok_train.splitting.unsupported import Unsupported
 from tok_train.tokenizer.finished import FinishedTokenizer
-from tok_train.tokenizer.pipeline import flattened
+from tok_train.tokenizer.pipeline import flattened, saved_steps
 
 _EXACT, _FAILS, _UNSURE = range(3)
 

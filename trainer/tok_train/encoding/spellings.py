@@ -7,13 +7,12 @@ from typing import NamedTuple
 import numpy as np
 from tokenizers import Regex, decoders
 
-from tok_train.encoding.text_encoder import saved_steps
 from tok_train.runtime.arrays import Bytes, Int64s
 from tok_train.runtime.json_files import Json
 from tok_train.splitting.unsupported import Unsupported
 from tok_train.tokenizer.byte_alphabet import all_from_stand_ins
 from tok_train.tokenizer.finished import FinishedTokenizer
-from tok_train.tokenizer.pipeline import flattened
+from tok_train.tokenizer.pipeline import flattened, saved_steps
 
 # A token's `place` is a sum of these flags: it is the first of its text, or the last.
 FIRST, LAST = 1, 2

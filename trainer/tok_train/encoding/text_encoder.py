@@ -1,6 +1,5 @@
 """Encodes and counts the tokens of batches of text, with the kernels or else `tokenizers`."""
 
-import json
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -10,7 +9,6 @@ from typing import NamedTuple
 
 import numpy as np
 from tokenizers import Tokenizer
-from tokenizers.models import BPE
 
 from tok_train.corpus.batch import Batch, TextSource
 from tok_train.encoding.exact_cuts import with_exact_cuts
@@ -18,7 +16,6 @@ from tok_train.encoding.word_cache import WordCache
 from tok_train.encoding.word_model import WordModel
 from tok_train.runtime.arrays import Int32s, Int64s
 from tok_train.runtime.errors import TokTrainError, library_errors
-from tok_train.runtime.json_files import Json
 from tok_train.runtime.kernels.intrinsics import at, put
 from tok_train.runtime.kernels.jit import kernel
 from tok_train.runtime.machine import usable_cores
@@ -28,7 +25,7 @@ from tok_train.splitting.fast import FastSplitter
 from tok_train.splitting.pieces import Pieces, Scratch
 from tok_train.splitting.unsupported import Unsupported
 from tok_train.tokenizer.finished import FinishedTokenizer
-from tok_train.tokenizer.pipeline import SEQUENCE_KEYS, Pipeline
+from tok_train.tokenizer.pipeline import Pipeline, saved_steps
 
 # One batch at a time: `tokenizers` uses all cores, and hundreds of bytes of memory for each byte.
 _LIBRARY_LOCK = threading.Lock()
@@ -126,14 +123,6 @@ def _encode_by_library(batch: Batch, tokenizer: FinishedTokenizer) -> Encoded:
         words = np.fromiter(chain.from_iterable(each.word_ids for each in encodings), np.int64)
         bounds = np.union1d(bounds, np.flatnonzero(np.diff(words)) + 1)
     return Encoded(ids, ends, bounds.astype(np.int32), _counts(ids, tokenizer))
-
-
-def saved_steps(loaded: Tokenizer) -> Json:
-    """The steps as `tokenizers` saves them today, with the defaults that older files leave out."""
-    empty = Tokenizer(BPE())
-    for part in SEQUENCE_KEYS:
-        setattr(empty, part, getattr(loaded, part))
-    return dict(json.loads(empty.to_str()))
 
 
 def _loaded_pipeline(loaded: Tokenizer) -> Pipeline:

@@ -99,10 +99,6 @@ class Measurement:
         """Empty without a bigram model."""
         return self.bigram.bits if self.bigram else {}
 
-    @property
-    def token_bytes(self) -> dict[int, bytes]:
-        return self.tokenizer.token_bytes
-
     def fresh_copy(self) -> "Measurement":
         """A measurement of the same tokenizer without any results. It shares the encoder."""
         fresh = copy(self)

@@ -201,7 +201,9 @@ def tokenizer_scores(
     """`results` has the mixture, and the amounts of this tokenizer and of those before it."""
     mixture = results._mixture
     size, joins = len(measurement.tokenizer.tokens), _joins(measurement)
-    partial = list(filter(is_partial, filterfalse(bytes.isascii, measurement.token_bytes.values())))
+    partial = list(
+        filter(is_partial, filterfalse(bytes.isascii, measurement.tokenizer.token_bytes.values()))
+    )
     scores = {
         name: _score(measurement, mixture.only(name), joins, results) for name in results.corpora
     }
@@ -254,7 +256,7 @@ def _joins(measurement: Measurement) -> Int64s:
     tokenizer = measurement.tokenizer
     joins = np.zeros((4, tokenizer.id_limit), np.int64)
     for id_ in np.flatnonzero(measurement.total_counts()).tolist():
-        data = measurement.token_bytes[id_]
+        data = measurement.tokenizer.token_bytes[id_]
         if _MARK.search(data) and tokenizer.tokens[id_] != tokenizer.unknown:
             marks, line_ends = len(data) - len(data.translate(None, _PUNCTUATION)), data.count(10)
             has_letter = any(map(str.isalnum, data.decode(errors="ignore")))

@@ -1,6 +1,5 @@
 """Reads the bytes of a tokenizer.json, and explains why a file does not load."""
 
-import json
 from collections import Counter
 from collections.abc import Iterator
 from typing import Any, NamedTuple
@@ -11,7 +10,7 @@ from tokenizers import Tokenizer
 from tok_train.runtime.errors import Inexact, TokTrainError, library_errors
 from tok_train.runtime.json_files import Json, json_object
 from tok_train.runtime.text import some_of
-from tok_train.tokenizer.pipeline import SEQUENCE_KEYS, bare_tokenizer
+from tok_train.tokenizer.pipeline import SEQUENCE_KEYS, saved_steps
 from tok_train.tokenizer.version_2 import as_version_1
 
 
@@ -58,10 +57,7 @@ def parse_tokenizer(content: bytes, place: str) -> Parsed:
     for key, fault in _misshapen_parts(document):
         raise TokTrainError(f"{place}: `{key}` {fault}. Restore it from its source.")
     noting_repeats([(entry["content"], 0) for entry in document.get("added_tokens") or []])
-    empty = bare_tokenizer()
-    for part in SEQUENCE_KEYS:
-        setattr(empty, part, getattr(loaded, part))
-    saved = json.loads(empty.to_str())
+    saved = saved_steps(loaded)
     document |= {part: saved[part] for part in SEQUENCE_KEYS if saved[part] != document.get(part)}
     return Parsed(content, document, loaded, repeated, roles)
 

@@ -120,6 +120,14 @@ def bare_tokenizer(**parts: Any) -> Tokenizer:
     return Tokenizer.from_str(json.dumps({"version": "1.0", "model": model} | parts))
 
 
+def saved_steps(loaded: Tokenizer) -> Json:
+    """The steps as `tokenizers` saves them today, with the defaults that older files leave out."""
+    empty = bare_tokenizer()
+    for part in SEQUENCE_KEYS:
+        setattr(empty, part, getattr(loaded, part))
+    return dict(json.loads(empty.to_str()))
+
+
 def normalized(loaded: Tokenizer, text: str) -> str:
     return str(loaded.normalizer.normalize_str(text)) if loaded.normalizer else text
 

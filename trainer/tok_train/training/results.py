@@ -8,7 +8,6 @@ from typing import Any
 
 from tokenizers import Tokenizer
 
-from tok_train.encoding.text_encoder import saved_steps
 from tok_train.runtime.errors import RecipeError
 from tok_train.runtime.json_files import Json
 from tok_train.runtime.reporting import Reporter
@@ -19,6 +18,7 @@ from tok_train.storage.in_memory import in_transformers
 from tok_train.storage.output_folder import save_folder
 from tok_train.tokenizer.file_names import MANIFEST
 from tok_train.tokenizer.folder import TokenizerFolder
+from tok_train.tokenizer.pipeline import saved_steps
 
 _FILES_SHOWN = 10
 

@@ -118,7 +118,7 @@ class Auditor:
         self._measurement = measurement
         self._tokenizer = tokenizer = measurement.tokenizer
         self._documents = measurement.documents
-        self._bytes = measurement.token_bytes
+        self._bytes = tokenizer.token_bytes
         self._counts: list[int] = measurement.total_counts().tolist()
         ids = [id_ for id_, kind in tokenizer.kinds.items() if kind == "learned"]
         texts = ((id_, self._bytes[id_]) for id_ in ids)
