@@ -22,7 +22,6 @@ from tok_train.counting.table.store import TableStore
 from tok_train.runtime.errors import RecipeError
 from tok_train.runtime.reporting import Reporter
 from tok_train.runtime.resources import Resources
-from tok_train.runtime.sizes import byte_size
 from tok_train.runtime.versions import library_versions
 from tok_train.tokenizer.pipeline import Pipeline
 
@@ -63,7 +62,6 @@ def counting(
     checkpoint = Checkpoint(store, {} if resources.scheduler else inputs.source_identities(*facts))
     try:
         progress = checkpoint.restore(reporter)
-        _tell_if_resumed(progress, reporter)
         sizes = [one.size for one in inputs.text_sources.values()]
         total = None if None in sizes else sum(filter(None, sizes)) // shard.of
         _tell_if_slow(counter, reporter)
@@ -71,15 +69,8 @@ def counting(
             if resources.scheduler and inputs.text_sources:
                 from tok_train.counting.scheduling.cluster import count_on_cluster
 
-                count_on_cluster(
-                    resources.scheduler,
-                    pipeline,
-                    inputs.text_sources,
-                    to_save,
-                    store,
-                    progress,
-                    reporter,
-                    advance,
+                progress = count_on_cluster(
+                    inputs.text_sources, pipeline, resources, to_save, store, advance
                 )
             else:
                 ThreadedCount(
@@ -110,18 +101,12 @@ def counting(
         ]
         if shard.of == 1:
             sources = mixed(inputs.entries, sources)
-        yield Counted(inputs, pipeline, shard, store, markers, sources)
+        yield Counted(inputs, pipeline, resources, shard, store, markers, sources)
     except BaseException:
         if not checkpoint.exists:
             shutil.rmtree(store.folder, ignore_errors=True)
         raise
     shutil.rmtree(store.folder, ignore_errors=True)
-
-
-def _tell_if_resumed(progress: Progress, reporter: Reporter) -> None:
-    if progress.next_chunks:
-        size = byte_size(sum(stats.bytes for stats in progress.stats.values()))
-        reporter.note(f"resuming an earlier run, which had counted {size}.")
 
 
 def _tell_if_slow(counter: BatchCounter, reporter: Reporter) -> None:

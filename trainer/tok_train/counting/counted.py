@@ -31,6 +31,7 @@ class Counted:
 
     inputs: Inputs
     pipeline: Pipeline
+    resources: Resources
     shard: Shard
     store: TableStore
     markers: Markers
@@ -51,28 +52,28 @@ class Counted:
         rows = describe_sources(self.inputs.entries, self.untempered)
         return [row | {"share": 0.0} for row in rows]
 
-    def words(self, resources: Resources, sources: Iterable[int] | None = None) -> Iterator[Words]:
+    def words(self, sources: Iterable[int] | None = None) -> Iterator[Words]:
         """Each distinct word of these sources, or of all, once and in no fixed order.
 
         The counts are weighted by `whole_weights`.
         """
         weights, _ = whole_weights(self.sources)
         wanted = {n: weights[n] for n in (range(len(weights)) if sources is None else sources)}
-        return summed(self.store.tables(wanted), *_for_summing(resources))
+        return summed(self.store.tables(wanted), *self._for_summing())
 
     @contextmanager
-    def handing_over(self, resources: Resources) -> Iterator[int]:
+    def handing_over(self) -> Iterator[int]:
         """For a block that copies the `words`. Yields the memory that is free after the block.
 
         Unless `is_reused`, the counts in memory are dropped once the block has succeeded.
         """
-        if self.store.held_bytes > resources.budget.free() // 4:
-            self.store.spill(resources.threads)
-        yield resources.budget.free() + (0 if self.is_reused else self.store.held_bytes)
+        if self.store.held_bytes > self.resources.budget.free() // 4:
+            self.store.spill(self.resources.threads)
+        yield self.resources.budget.free() + (0 if self.is_reused else self.store.held_bytes)
         if not self.is_reused:
             self.store.clear()
 
-    def save(self, path: Path, resources: Resources) -> int:
+    def save(self, path: Path) -> int:
         """Write a count file, and return its number of rows."""
         self.store.spill()  # This makes room for pyarrow.
         from tok_train.counting.saved.count_file import CountMetadata, write_counts
@@ -84,7 +85,7 @@ class Counted:
             self.untempered,
             self.markers,
         )
-        memory, threads = _for_summing(resources)
+        memory, threads = self._for_summing()
         parts = (
             (number, words)
             for number in range(len(self.untempered))
@@ -92,8 +93,7 @@ class Counted:
         )
         return write_counts(path, metadata, parts)
 
-
-def _for_summing(resources: Resources) -> tuple[int, int]:
-    """The memory and the threads."""
-    memory = max(resources.budget.free() // 4, _SUMMING_MEMORY)
-    return memory, max(1, min(resources.threads, memory // _SUMMING_MEMORY))
+    def _for_summing(self) -> tuple[int, int]:
+        """The memory and the threads."""
+        memory = max(self.resources.budget.free() // 4, _SUMMING_MEMORY)
+        return memory, max(1, min(self.resources.threads, memory // _SUMMING_MEMORY))

@@ -59,4 +59,5 @@ class SharedCounts(ExitStack):
             replace(source, stats=read.stats, digest=read.digest)
             for source, read in zip(inputs.sources, counted.untempered, strict=True)
         ]
-        yield replace(counted, inputs=inputs, untempered=mixed(inputs.entries, sources))
+        sources = mixed(inputs.entries, sources)
+        yield replace(counted, inputs=inputs, resources=resources, untempered=sources)

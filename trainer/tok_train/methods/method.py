@@ -1,19 +1,18 @@
-"""The interface that every training method implements."""
+"""Plain BPE, and the steps of it that other training methods change."""
 
-from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from tok_train.counting.counted import Counted
-from tok_train.methods.learner.vocabulary import Learned, Vocabulary
+from tok_train.methods.learner.learner import learn_merges
+from tok_train.methods.learner.vocabulary import Vocabulary
 from tok_train.planning.job import Job
 from tok_train.planning.layout import Arrangement
 from tok_train.planning.starting_point import StartingPoint
 from tok_train.runtime.errors import Key
 from tok_train.runtime.json_files import Json
-from tok_train.runtime.resources import Resources
 from tok_train.tokenizer.finished import FinishedTokenizer
 from tok_train.transport import StoredFile
 
@@ -31,7 +30,7 @@ class Extras:
     summary: list[str] = field(default_factory=list)
 
 
-class Method(ABC):
+class Method:
     """One way to learn merges. A run calls the steps below in this order.
 
     A step returns what it made, and changes none of its arguments. A step that finds a fault in the
@@ -42,24 +41,20 @@ class Method(ABC):
         """Change the pipeline, or bring tokens and merges to start from."""
         return start
 
-    def prepare(self, job: Job) -> None:  # noqa: B027
+    def prepare(self, job: Job) -> None:
         """Refuse or warn before any text is read, and find the files that the method needs."""
 
     def input_files(self) -> Sequence[tuple[Key, Input]]:
         """What the method reads beside the corpus, by key, for the manifest."""
         return ()
 
-    def count(
-        self, job: Job, earlier: Counted, resources: Resources
-    ) -> AbstractContextManager[Counted]:
+    def count(self, job: Job, earlier: Counted) -> AbstractContextManager[Counted]:
         """The word counts to learn from. By default, those of the method before."""
         return nullcontext(earlier)
 
-    @abstractmethod
-    def learn(
-        self, job: Job, vocabulary: Vocabulary, counted: Counted, resources: Resources
-    ) -> Learned:
-        """Continue from `vocabulary`, which the method before has returned."""
+    def learn(self, vocabulary: Vocabulary, counted: Counted) -> Vocabulary:
+        """Continue from the method before. By default, merge the commonest pair again and again."""
+        return learn_merges(vocabulary, counted)
 
     def extras(self, vocabulary: Vocabulary, ids: Arrangement, result: FinishedTokenizer) -> Extras:
         """What the method has to tell, once the ids are final."""

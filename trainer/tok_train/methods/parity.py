@@ -4,7 +4,7 @@ tests/helpers/naive_parity.py states the rules simply, and merging/picking.py ru
 """
 
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from itertools import compress
 from pathlib import Path
 
@@ -26,7 +26,7 @@ from tok_train.merging.intake import Intake
 from tok_train.merging.merger import Advance, Merger
 from tok_train.merging.picking import HELD_BACK, IS_EXHAUSTED, MERGES, new_picker
 from tok_train.methods.learner.learner import Schedule, learn_merges
-from tok_train.methods.learner.vocabulary import Learned, Vocabulary
+from tok_train.methods.learner.vocabulary import Vocabulary
 from tok_train.methods.method import Extras, Input, Method
 from tok_train.planning.job import Job
 from tok_train.planning.layout import Arrangement
@@ -35,7 +35,6 @@ from tok_train.recipe.origin import Origin
 from tok_train.runtime.errors import Key, KeyProblem, TokTrainError
 from tok_train.runtime.json_files import Json, json_bytes
 from tok_train.runtime.reporting import Reporter
-from tok_train.runtime.resources import Resources
 from tok_train.runtime.text import nearest, table
 from tok_train.tokenizer.finished import FinishedTokenizer
 
@@ -43,7 +42,9 @@ _KEY = ("parity",)
 _DEV_KEY = ("parity", "dev")
 
 
-class Parity(Method):
+class Parity(Method, Schedule):
+    """The groups of words are: each language, all other sources, and each language's dev text."""
+
     def __init__(self, settings: schema.Parity, origin: Origin) -> None:
         self._settings = settings
         self._origin = origin
@@ -71,7 +72,7 @@ class Parity(Method):
         else:
             self._ratios = _ratios_of(sources)
 
-        languages = list(self._dev_lines or self._ratios)
+        self._languages = languages = list(self._dev_lines or self._ratios)
         if len(languages) == 1:
             raise KeyProblem(
                 _KEY, f"{languages[0]} is the only language, so nothing can be balanced. Add one."
@@ -115,112 +116,23 @@ class Parity(Method):
     def input_files(self) -> list[tuple[Key, Input]]:
         return [(_DEV_KEY, one) for one in self._dev_inputs]
 
-    def learn(
-        self, job: Job, vocabulary: Vocabulary, counted: Counted, resources: Resources
-    ) -> Learned:
-        dev = self._dev_words(job, resources)
-        schedule = _WorstOffFirst(self._settings, dev, self._ratios, self._reference)
-        learned = learn_merges(vocabulary, counted, resources, schedule=schedule)
-        schedule.outcome.tell(self._settings, job.reporter)
-        self._outcome = schedule.outcome
+    def learn(self, vocabulary: Vocabulary, counted: Counted) -> Vocabulary:
+        self.held_out = self._dev_words(counted)
+        learned = learn_merges(vocabulary, counted, schedule=self)
+        self._tell(counted.resources.reporter, len(learned.learned))
         return learned
 
-    def extras(self, vocabulary: Vocabulary, ids: Arrangement, result: FinishedTokenizer) -> Extras:
-        """The dev text is measured here, since later methods change the merges."""
-        outcome = self._outcome
-        if self._dev_lines:
-            encoder = TextEncoder(result)
-            tokens = {
-                name: len(encoder.encode(Batch.of([line.encode() for line in lines])).ids)
-                for name, lines in self._dev_lines.items()
-            }
-            relative = {name: one / max(tokens[self._reference], 1) for name, one in tokens.items()}
-            outcome = replace(outcome, relative=relative)
-        return Extras({}, {"parity": outcome.for_manifest()}, [outcome.summary()])
-
-    def _dev_words(self, job: Job, resources: Resources) -> dict[str, Words]:
+    def _dev_words(self, counted: Counted) -> list[Words]:
         if not self._dev_lines:
-            return {}
-        pipeline, here = job.plan.learning, replace(resources, scheduler=None)
+            return []
+        pipeline, here = counted.pipeline, replace(counted.resources, scheduler=None)
         given = resolve_corpus([{"texts": lines} for lines in self._dev_lines.values()])
-        inputs = find_inputs(given, pipeline, job.reporter)
-        with counting(inputs, pipeline, here, name="dev") as counted:
-            return {
-                name: Words.of(dict(w for part in counted.words(here, [n]) for w in part.items()))
-                for n, name in enumerate(self._dev_lines)
-            }
-
-
-@dataclass(frozen=True)
-class _Outcome:
-    """What parity did, by language."""
-
-    merges: dict[str, int]
-    # The merges that were taken from the whole corpus.
-    pooled_merges: int
-    # The languages that ran out of pairs, and those that the window made wait.
-    exhausted: list[str]
-    held_back: list[str]
-    # With a dev set: each language's tokens over those of the reference.
-    reference: str
-    relative: dict[str, float] = field(default_factory=dict)
-
-    def for_manifest(self) -> Json:
-        keys: Json = {"merges": self.merges, "exhausted": self.exhausted}
-        if self.relative:
-            relative = {name: round(value, 4) for name, value in self.relative.items()}
-            keys |= {"reference": self.reference, "relative": relative}
-        return keys
-
-    def summary(self) -> str:
-        rows = [["language", "merges"], *([name, f"{n:,}"] for name, n in self.merges.items())]
-        if self.relative:
-            rows[0].append(f"dev tokens over {self.reference}")
-            for row in rows[1:]:
-                row.append(f"{self.relative[row[0]]:.2f}")
-        return table(rows, align="lrr")
-
-    def tell(self, settings: schema.Parity, reporter: Reporter) -> None:
-        if self.exhausted:
-            reporter.warn(
-                f"{', '.join(self.exhausted)} ran out of pairs to merge, and got no more merges "
-                "from then on. Add text, or lower `model.min_word_count` or `model.min_frequency`."
-            )
-        if settings.target:
-            self._tell_of_target(reporter)
-        if self.held_back:
-            reporter.note(
-                f"the window held back {', '.join(self.held_back)}: some merges went to languages "
-                "that were better off. To prevent that, set `parity.window: 0`."
-            )
-
-    def _tell_of_target(self, reporter: Reporter) -> None:
-        reference, given = self.reference, sum(self.merges.values())
-        if given:
-            reporter.note(
-                f"`parity.target` gave {given:,} of {given + self.pooled_merges:,} merges to "
-                f"single languages. That leaves fewer for {reference}, so part of the gain comes "
-                f"from making {reference} worse. `eval` beside plain training shows by how much."
-            )
-
-
-class _WorstOffFirst(Schedule):
-    """The groups of words are: each language, all other sources, and each language's dev text."""
-
-    outcome: _Outcome
-
-    def __init__(
-        self,
-        settings: schema.Parity,
-        dev: Mapping[str, Words],
-        ratios: Mapping[str, float],
-        reference: str,
-    ) -> None:
-        self._settings = settings
-        self._languages = list(dev or ratios)
-        self._ratios = list(ratios.values())
-        self._reference = reference
-        self.held_out = list(dev.values())
+        inputs = find_inputs(given, pipeline, here.reporter)
+        with counting(inputs, pipeline, here, name="dev") as dev:
+            return [
+                Words.of(dict(word for part in dev.words([number]) for word in part.items()))
+                for number in range(len(given))
+            ]
 
     def groups(self, sources: Sequence[WeightedSource]) -> list[list[int]]:
         members: dict[str, list[int]] = {language: [] for language in self._languages}
@@ -237,29 +149,60 @@ class _WorstOffFirst(Schedule):
             count -= merger.learn(min(settings.after, count), advance)
 
         judged = slice(corpus_groups, None) if self.held_out else slice(0, len(names))
-        reference = names.index(self._reference) if self.held_out else 0
         picker = new_picker(
             pooled=corpus_groups if settings.target else 0,
             first_judged=judged.start,
             symbols=intake.symbols[judged].tolist(),
-            ratios=self._ratios,
+            ratios=list(self._ratios.values()),
             target=settings.target or 0,
-            reference=reference,
+            reference=names.index(self._reference) if self.held_out else 0,
             window=settings.window,
             alpha=settings.alpha,
             merges=max(count, 0),
         )
         merger.rank_by(picker)
         merger.learn(count, advance)
+        self._merges = dict(zip(names, picker.column(MERGES).tolist(), strict=False))
+        # The languages that ran out of pairs, and those that the window made wait.
+        self._exhausted = list(compress(names, picker.column(IS_EXHAUSTED)))
+        self._held_back = list(compress(names, picker.column(HELD_BACK)))
 
-        merges = picker.column(MERGES)[: len(names)].tolist()
-        self.outcome = _Outcome(
-            merges=dict(zip(names, merges, strict=True)),
-            pooled_merges=len(merger.merges()) - sum(merges),
-            exhausted=list(compress(names, picker.column(IS_EXHAUSTED))),
-            held_back=list(compress(names, picker.column(HELD_BACK))),
-            reference=self._reference,
-        )
+    def _tell(self, reporter: Reporter, all_merges: int) -> None:
+        reference, given = self._reference, sum(self._merges.values())
+        if self._exhausted:
+            reporter.warn(
+                f"{', '.join(self._exhausted)} ran out of pairs to merge, and got no more merges "
+                "from then on. Add text, or lower `model.min_word_count` or `model.min_frequency`."
+            )
+        if self._settings.target and given:
+            reporter.note(
+                f"`parity.target` gave {given:,} of {all_merges:,} merges to single languages. "
+                f"That leaves fewer for {reference}, so part of the gain comes from making "
+                f"{reference} worse. `eval` beside plain training shows by how much."
+            )
+        if self._held_back:
+            reporter.note(
+                f"the window held back {', '.join(self._held_back)}: some merges went to languages "
+                "that were better off. To prevent that, set `parity.window: 0`."
+            )
+
+    def extras(self, vocabulary: Vocabulary, ids: Arrangement, result: FinishedTokenizer) -> Extras:
+        """The dev text is measured here, since later methods change the merges."""
+        keys: Json = {"merges": self._merges, "exhausted": self._exhausted}
+        rows = [["language", "merges"], *([name, f"{n:,}"] for name, n in self._merges.items())]
+        if self._dev_lines:
+            encoder = TextEncoder(result)
+            tokens = {
+                name: len(encoder.encode(Batch.of([line.encode() for line in lines])).ids)
+                for name, lines in self._dev_lines.items()
+            }
+            relative = {name: one / max(tokens[self._reference], 1) for name, one in tokens.items()}
+            rounded = {name: round(value, 4) for name, value in relative.items()}
+            keys |= {"reference": self._reference, "relative": rounded}
+            rows[0].append(f"dev tokens over {self._reference}")
+            for row in rows[1:]:
+                row.append(f"{relative[row[0]]:.2f}")
+        return Extras({}, {"parity": keys}, [table(rows, align="lrr")])
 
 
 def _reference(settings: schema.Parity, in_folder: list[str], languages: Collection[str]) -> str:

@@ -4,7 +4,6 @@ Each is imported only if it is used, which saves 20 ms of a plain run's start.
 """
 
 from tok_train.methods.method import Method
-from tok_train.methods.plain import Plain
 from tok_train.recipe.origin import Origin
 from tok_train.recipe.schema import Recipe
 from tok_train.runtime.errors import KeyProblem
@@ -14,7 +13,7 @@ def methods_for(recipe: Recipe, origin: Origin) -> list[Method]:
     """The first method learns the first merges, and each later one continues from there."""
     if recipe.parity and recipe.base:
         raise KeyProblem(("parity",), "this cannot be combined with `base`. Remove one of them.")
-    methods: list[Method] = [Plain()]
+    methods = [Method()]
     if recipe.parity:
         from tok_train.methods.parity import Parity
 

@@ -9,16 +9,13 @@ from tok_train.counting.counted import Counted
 from tok_train.merging.forced_merges import Pair, Unbuildable, Word, with_required
 from tok_train.methods.learner.learner import measure
 from tok_train.methods.learner.spelling import Spelling
-from tok_train.methods.learner.token_rules import token_rules
-from tok_train.methods.learner.vocabulary import Learned, Vocabulary
+from tok_train.methods.learner.vocabulary import Vocabulary
 from tok_train.methods.method import Method
 from tok_train.planning.job import Job
-from tok_train.planning.plan import Plan
 from tok_train.planning.starting_point import StartingPoint
 from tok_train.recipe.origin import Origin
 from tok_train.recipe.schema import Recipe
 from tok_train.runtime.errors import Key, KeyProblem, RecipeError
-from tok_train.runtime.resources import Resources
 from tok_train.runtime.text import quoted, some_of
 from tok_train.runtime.text_files import read_lines
 from tok_train.tokenizer.affixes import Affixes
@@ -86,43 +83,32 @@ class Required(Method):
                     f"is cut at the special or added token {quoted(found[0])}. Remove one."
                 )
         # Check now that there is room: if the terms fit with no learned merge, they always fit.
-        spelling = Spelling(plan.byte_level, plan.affixes)
-        inherited = [
-            (spelling.text(left), spelling.text(right)) for left, right in plan.start.merges
-        ]
-        self._merges(plan, inherited, len(inherited), plan.alphabet)
+        self._merges(Vocabulary.at_start(plan), plan.alphabet)
 
-    def learn(
-        self, job: Job, vocabulary: Vocabulary, counted: Counted, resources: Resources
-    ) -> Learned:
-        texts = vocabulary.texts()
-        merges = [(texts[left], texts[right]) for left, right, _ in vocabulary.merges]
-        fixed = len(merges) - len(vocabulary.learned)
-        revised = vocabulary.relearned(
-            self._merges(vocabulary.plan, merges, fixed, vocabulary.alphabet)
-        )
+    def learn(self, vocabulary: Vocabulary, counted: Counted) -> Vocabulary:
+        revised = vocabulary.relearned(self._merges(vocabulary, vocabulary.alphabet))
         # Required tokens replace the last merges, and with `superwords` those are its merges.
-        reserved = job.plan.start.reserved_merges
+        reserved = vocabulary.plan.start.reserved_merges
         if reserved and (lost := set(vocabulary.learned[-reserved:]) - set(revised.learned)):
-            job.reporter.warn(
+            counted.resources.reporter.warn(
                 f"`required_tokens` took the place of {len(lost):,} of the {reserved:,} superword "
                 "merges. Raise `vocab_size` and `superwords.merges` by that much to keep them."
             )
-        return measure(revised, counted, resources)
+        return measure(revised, counted)
 
-    def _merges(
-        self, plan: Plan, merges: list[Pair], fixed: int, alphabet: Sequence[str]
-    ) -> list[Pair]:
-        """The merges that follow the `fixed`, inherited ones, once the required ones are in."""
-        spelling = Spelling(plan.byte_level, plan.affixes)
+    def _merges(self, vocabulary: Vocabulary, alphabet: Sequence[str]) -> list[Pair]:
+        """The merges that follow the inherited ones, once the required ones are in."""
+        plan, texts = vocabulary.plan, vocabulary.texts()
+        merges = [(texts[left], texts[right]) for left, right, _ in vocabulary.merges]
+        fixed = len(merges) - len(vocabulary.learned)
         # With `ignore_merges`, a word that the base has is one token already.
         whole = plan.layout.declared if plan.start.model.get("ignore_merges") else ()
         terms: dict[Word, _Term] = {
-            tuple(map(spelling.text, plan.affixes.spell(word))): term
+            tuple(map(vocabulary.spelling.text, plan.affixes.spell(word))): term
             for word, term in self._words.items()
             if word not in whole
         }
-        room, rules = plan.layout.room(alphabet), token_rules(plan)
+        room, rules = plan.layout.room(alphabet), vocabulary.rules()
         try:
             result = with_required(list(terms), merges, fixed, fixed + room, rules)[fixed:]
         except Unbuildable as fault:

@@ -7,17 +7,17 @@ from dataclasses import replace
 from tok_train.counting.counted import Counted
 from tok_train.counting.mixing import WeightedSource
 from tok_train.methods.learner.learner import Restrictions, learn_merges
-from tok_train.methods.learner.passes import explain_excess
-from tok_train.methods.learner.vocabulary import Learned, Vocabulary
-from tok_train.methods.method import Method
+from tok_train.methods.learner.vocabulary import Vocabulary
+from tok_train.methods.method import Extras, Method
 from tok_train.planning.job import Job
+from tok_train.planning.layout import Arrangement
 from tok_train.planning.starting_point import StartingPoint
 from tok_train.recipe import schema
 from tok_train.recipe.steps import check_split
 from tok_train.runtime.budget import TooLarge
 from tok_train.runtime.errors import KeyProblem, TokTrainError
-from tok_train.runtime.resources import Resources
 from tok_train.tokenizer.byte_alphabet import BYTE_ALPHABET
+from tok_train.tokenizer.finished import FinishedTokenizer
 from tok_train.tokenizer.pipeline import TO_BYTES, Pipeline, bare_tokenizer, split_step
 from tok_train.tokenizer.presets import DIGIT_RULES, with_digits
 
@@ -73,10 +73,10 @@ class Superwords(Method):
             )
 
     @contextmanager
-    def count(self, job: Job, earlier: Counted, resources: Resources) -> Iterator[Counted]:
+    def count(self, job: Job, earlier: Counted) -> Iterator[Counted]:
         sample, plan = self._settings.sample or 1, job.plan
         inputs = replace(job.inputs.sampled(sample), temperature=1)
-        with job.counting(inputs, plan.exported, resources, name="superwords") as counted:
+        with job.counting(inputs, plan.exported, earlier.resources, name="superwords") as counted:
             sources = _weighted_as(earlier.sources, counted.sources, sample)
             try:
                 yield replace(counted, untempered=sources, is_reused=plan.start.revises_merges)
@@ -84,18 +84,19 @@ class Superwords(Method):
                 fits = 0.6 * excess.available / excess.needed
                 raise TokTrainError(
                     "the second pass of `superwords` is too large: "
-                    f"{explain_excess(excess, resources)} "
+                    f"{earlier.resources.budget.explain(excess)} "
                     f"Set `superwords.sample: {float(f'{fits * sample:.1g}'):g}` or less."
                 ) from None
 
-    def learn(
-        self, job: Job, vocabulary: Vocabulary, counted: Counted, resources: Resources
-    ) -> Learned:
+    def learn(self, vocabulary: Vocabulary, counted: Counted) -> Vocabulary:
         settings = self._settings
         # Most words of this pass occur once, so `min_word_count` would leave nothing.
         restrictions = Restrictions(settings.merges, settings.max_words, min_word_count=1)
-        learned = learn_merges(vocabulary, counted, resources, restrictions)
-        return replace(learned, manifest={"superword_sources": counted.describe_sources()})
+        self._sources = counted.describe_sources()
+        return learn_merges(vocabulary, counted, restrictions)
+
+    def extras(self, vocabulary: Vocabulary, ids: Arrangement, result: FinishedTokenizer) -> Extras:
+        return Extras(manifest={"superword_sources": self._sources})
 
 
 def _digit_rule(pipeline: Pipeline) -> str:

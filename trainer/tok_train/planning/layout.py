@@ -17,6 +17,7 @@ from tok_train.runtime.json_files import Json
 from tok_train.runtime.text import quoted
 from tok_train.tokenizer.byte_alphabet import BYTE_ALPHABET, FALLBACK_TOKENS, from_stand_ins
 from tok_train.tokenizer.finished import FILLER
+from tok_train.tokenizer.pipeline import added_token
 from tok_train.tokenizer.slots import is_numbered, slot_name
 from tok_train.verification.gate import Refusal
 
@@ -58,7 +59,7 @@ class Layout:
             (block.at, list(_block(block, n))) for n, block in enumerate(recipe.special_tokens)
         ]
         added = [
-            (token.id, _declared(token, "added", ("added_tokens", n), normalized=True))
+            (token.id, _declared(token, ("added_tokens", n), normalized=True, special=False))
             for n, token in enumerate(recipe.added_tokens)
         ]
         if blocks and blocks[0][0] == len(inherited):
@@ -194,57 +195,36 @@ class Layout:
         return size
 
     def _fill(self, size: int, alphabet: Sequence[str], learned: Sequence[str]) -> Arrangement:
-        symbols = [symbol for symbol in alphabet if symbol not in self.declared]
         # A token that was released and then learned again returns to its own id.
         returned = dict(map(self._released.__getitem__, self._released.keys() & learned))
-        learned = (
-            [token for token in learned if token not in self._released] if returned else learned
-        )
-        tokens = [*symbols, *learned]
-        kinds = ["alphabet"] * len(symbols) + ["learned"] * len(learned)
-        if (missing := size - len(self.declared) - len(returned) - len(tokens)) > 0:
-            used = {*tokens, *self.declared, *self._released}
-            names = (FILLER.format(number) for number in itertools.count())
-            tokens += itertools.islice((name for name in names if name not in used), missing)
-            kinds += ["filler"] * missing
         places = self._places(size) | returned
-        flowing_tokens, flowing_kinds = iter(tokens), iter(kinds)
+        used = {*alphabet, *learned, *self.declared, *self._released}
+        fillers = map(FILLER.format, itertools.count())
+        flowing = itertools.chain(
+            ((symbol, "alphabet") for symbol in alphabet if symbol not in self.declared),
+            ((token, "learned") for token in learned if token not in self._released),
+            ((name, "filler") for name in fillers if name not in used),
+        )
         tokens, kinds = [], []
-        for number in sorted(places):
-            tokens += [
-                *itertools.islice(flowing_tokens, number - len(tokens)),
-                places[number].content,
-            ]
-            kinds += [*itertools.islice(flowing_kinds, number - len(kinds)), places[number].kind]
-        tokens += itertools.islice(flowing_tokens, size - len(tokens))
-        kinds += itertools.islice(flowing_kinds, size - len(kinds))
+        for number in range(size):
+            token, kind = places[number][:2] if number in places else next(flowing)
+            tokens.append(token)
+            kinds.append(kind)
         added = [{"id": n} | entry for n in sorted(places) if (entry := places[n].added)]
         return Arrangement(tokens, kinds, added)
 
 
-def _declared(
-    token: Token, kind: str, key: Key, special: bool = False, normalized: bool = False
-) -> Declared:
-    """`normalized` is the default for a token that does not say."""
-    entry = {
-        "content": token.content,
-        "single_word": token.single_word,
-        "lstrip": token.lstrip,
-        "rstrip": token.rstrip,
-        "normalized": normalized if token.normalized is None else token.normalized,
-        "special": special,
-    }
-    return Declared(token.content, kind, key, entry)
-
-
-def _named(special: bool) -> str:
-    return "special" if special else "added"
+def _declared(token: Token, key: Key, **defaults: bool) -> Declared:
+    """`defaults` are the flags of a token that does not say."""
+    flags = defaults | token.model_dump(exclude={"id"}, exclude_none=True)
+    entry = added_token(token.content) | flags
+    return Declared(token.content, "special" if entry["special"] else "added", key, entry)
 
 
 def _block(block: Block, number: int) -> Iterator[Declared]:
     key = ("special_tokens", number)
     for index, token in enumerate(block.tokens):
-        yield _declared(token, _named(token.special), (*key, "tokens", index), token.special)
+        yield _declared(token, (*key, "tokens", index))
     reserve, at_reserve = block.reserve, (*key, "reserve")
     if reserve is None:
         return
@@ -262,7 +242,8 @@ def _block(block: Block, number: int) -> Iterator[Declared]:
     for slot in slots:
         if name := reserve.names.get(slot):
             place = (*at_reserve, "names", slot)
-            yield _declared(Token(content=name), _named(reserve.special), place, reserve.special)
+            yield _declared(Token(content=name), place, special=reserve.special)
         else:
             name = slot_name(reserve.pattern, slot)
-            yield _declared(Token(content=name), "reserved", at_reserve, reserve.special)
+            entry = added_token(name) | {"special": reserve.special}
+            yield Declared(name, "reserved", at_reserve, entry)

@@ -56,8 +56,9 @@ class Plan:
         self.layout.room(self.alphabet)
         self.forbidden = forbidden_tests(recipe.forbidden_tokens, start.pipeline)
         self.roles = self._roles()
-        reserved = (token for token in self.layout.declared.values() if token.kind == "reserved")
-        self.free_slots = start.free_slots | {token.content for token in reserved}
+        slots = {one.content for one in self.layout.declared.values() if one.kind == "reserved"}
+        # The reserved slots that have no real name yet.
+        self.free_slots = slots.union(start.folder.reserved if start.folder else ())
         pipeline = replace(start.pipeline, added_tokens=self.layout.added_tokens)
         # The pipeline of the first pass over the corpus, and the one that goes in the file.
         self.learning = for_learning(pipeline)
@@ -92,7 +93,7 @@ class Plan:
             added=ids.added_tokens,
             model=model | self.start.model,
             post_processor=post_processor(
-                self.recipe, self.roles, ids.added_ids, self.start.post_processor
+                self.recipe, self.roles, ids.added_ids, self.start.folder
             ),
             decoder=self.start.decoder,
             **self.exported.parts(),
@@ -150,7 +151,7 @@ class Plan:
                     f"{token!r} is not a special token. Put it in `special_tokens`. "
                     f"{nearest(token, specials)}",
                 )
-        inherited = self.start.roles.items()
+        inherited = self.start.folder.roles.items() if self.start.folder else ()
         return {role: token for role, token in inherited if token in specials} | given
 
     def _config_keys(self) -> Json:

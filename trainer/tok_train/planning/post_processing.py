@@ -11,6 +11,7 @@ from tok_train.recipe.steps import resolve_steps
 from tok_train.runtime.errors import Key, KeyProblem, library_errors
 from tok_train.runtime.json_files import Json
 from tok_train.runtime.text import quoted
+from tok_train.tokenizer.folder import TokenizerFolder
 from tok_train.tokenizer.pipeline import declared_ids, framing_step, joined, pair_template
 
 _KEY = ("post_processor",)
@@ -18,9 +19,9 @@ _WITH_CLS_AND_SEP = {name.lower(): name for name in ("BertProcessing", "RobertaP
 
 
 def post_processor(
-    recipe: Recipe, roles: Mapping[str, str], ids: Mapping[str, int], inherited: Json | None
+    recipe: Recipe, roles: Mapping[str, str], ids: Mapping[str, int], base: TokenizerFolder | None
 ) -> Json | None:
-    """`ids` are the added tokens'. `inherited` is a base's, used if the recipe sets none."""
+    """`ids` are the added tokens'. If the recipe sets no post-processor, the base's is used."""
     wanted = [role for role in ("bos", "eos") if getattr(recipe, f"add_{role}")]
     if recipe.post_processor != ["auto"]:
         if wanted:
@@ -36,6 +37,7 @@ def post_processor(
     for role in wanted:
         if role not in roles:
             raise KeyProblem((f"add_{role}",), f"no token has that role. Set `roles.{role}`.")
+    inherited: Json | None = base.tokenizer.steps["post_processor"] if base else None
     return framing_step({role: roles[role] for role in wanted}, ids) if wanted else inherited
 
 

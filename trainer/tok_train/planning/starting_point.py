@@ -34,11 +34,7 @@ class StartingPoint:
     folder: TokenizerFolder | None = None
     tokens: Sequence[Declared] = ()
     merges: Sequence[tuple[str, str]] = ()
-    post_processor: Json | None = None
-    roles: dict[str, str] = field(default_factory=dict)
     config: Json = field(default_factory=dict)
-    # That tokenizer's reserved slots that have no real name yet.
-    free_slots: frozenset[str] = frozenset()
 
     @classmethod
     def of_recipe(cls, recipe: Recipe) -> "StartingPoint":

@@ -68,4 +68,3 @@ def expand_each(origin: Origin) -> None:
 
     corpus[:] = sources
     document.written = {new: one for key, one in document.written.items() for new in moved(key)}
-    origin.overridden = [new for key in origin.overridden for new in moved(key)]

@@ -22,6 +22,7 @@ from tok_train.runtime.text import nearest
 
 # In double quotes, YAML turns these regex escapes into characters without complaint.
 _MISREAD_ESCAPE = re.compile(r"(?<!\\)(?:\\\\)*(\\[bNLP_])")
+_TOKEN_KEYS = ("special_tokens", "added_tokens", "roles", "required_tokens")
 _BRACKETED_TOKEN = re.compile(r"\[(?:[A-Z_]{2,}\d*|unused\d+)\]")
 # What to tell the user to write, by the type of pydantic's error.
 _EXPECTED = {
@@ -101,13 +102,7 @@ def _check_spelling(origin: Origin) -> None:
             raise KeyProblem(
                 key, f"YAML reads {escape[1]} in double quotes as a character. Use 'single quotes'."
             )
-        is_token = key[:1] in (
-            ("special_tokens",),
-            ("added_tokens",),
-            ("roles",),
-            ("required_tokens",),
-        )
-        if is_token and _BRACKETED_TOKEN.fullmatch(written.source):
+        if key and key[0] in _TOKEN_KEYS and _BRACKETED_TOKEN.fullmatch(written.source):
             raise KeyProblem(
                 key,
                 f"YAML reads {written.source} as a list. Put the token in quotes, "

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from tok_train.recipe.tokens import is_token_list
-from tok_train.recipe.yaml_reader import Written, YamlDocument, starts_with
+from tok_train.recipe.yaml_reader import Written, YamlDocument
 from tok_train.runtime.errors import Key, KeyProblem, RecipeError
 
 GIVEN = "(given in Python)"
@@ -19,11 +19,10 @@ _OBJECT_KEYS: list[tuple[str, str, Callable[[object], bool]]] = [
 
 @dataclass
 class Origin:
-    """`path` is the recipe's own file, if it has one. `overridden` are the keys of `--set`."""
+    """`path` is the recipe's own file, if it has one."""
 
     path: Path | None = None
     document: YamlDocument = field(default_factory=YamlDocument)
-    overridden: list[Key] = field(default_factory=list)
     # Where each path beside the corpus leads, once the recipe is loaded.
     paths: dict[Key, Path] = field(default_factory=dict)
     # The objects that Python gave in place of paths. The recipe has GIVEN there.
@@ -61,29 +60,36 @@ class Origin:
         return tuple(found)
 
     def is_overridden(self, key: Key) -> bool:
-        key = self.as_written(key)
-        return any(starts_with(key, prefix) for prefix in self.overridden)
+        return self._nearest(key).is_from_set
 
     def folder(self, *key: str | int) -> Path:
         """The folder that a relative path at `key` starts from: that of the file that set it."""
-        written = None if self.is_overridden(key) else self._nearest(key)
-        return written.file.parent if written and written.file else Path()
+        file = self._nearest(key).file
+        return file.parent if file else Path()
+
+    def relative_folder(self, key: Key) -> str | None:
+        """`folder`, relative to the recipe's own; or None for the working folder, as with --set."""
+        if self.path and self.is_overridden(key):
+            return None
+        folder, home = self.folder(*key), self.path.parent if self.path else Path()
+        # An `extends` is joined to its recipe's folder, so this gives it back as it was written.
+        return (folder.relative_to(home) if folder.is_relative_to(home) else folder).as_posix()
 
     def commit(self, number: int) -> str | None:
         """The Hub commit to read a source at, in place of its branch. Only a manifest has one."""
         return None
 
     def place(self, key: Key) -> str:
-        if self.is_overridden(key):
-            return "--set"
         written = self._nearest(key)
-        return f"{written.file}:{written.line}" if written and written.file else "recipe"
+        if written.file:
+            return f"{written.file}:{written.line}"
+        return "--set" if written.is_from_set else "recipe"
 
-    def _nearest(self, key: Key) -> Written | None:
+    def _nearest(self, key: Key) -> Written:
         written, key = self.document.written, self.as_written(key)
         while key and key not in written:
             key = key[:-1]
-        return written.get(key)
+        return written.get(key, Written(0))
 
     def message(self, problem: KeyProblem) -> str:
         return f"{self.place(problem.key)}: {problem}"

@@ -2,14 +2,15 @@
 
 import os
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 from tok_train.recipe.each import expand_each
 from tok_train.recipe.extending import SHORT_FORMS
 from tok_train.recipe.origin import Origin
 from tok_train.recipe.source import Source
-from tok_train.recipe.yaml_reader import MOST_DEPTH, YamlDocument, read_yaml, starts_with
-from tok_train.runtime.errors import Key, RecipeError, dotted
+from tok_train.recipe.yaml_reader import MOST_DEPTH, Written, YamlDocument, read_yaml
+from tok_train.runtime.errors import RecipeError, dotted
 from tok_train.runtime.text import nearest, quoted
 
 # Texts like "vocab_size=32000", or values by dotted key.
@@ -23,12 +24,8 @@ def apply_settings(settings: Settings | None, origin: Origin) -> dict[str, Place
     places, waiting = {}, []
     for name, given in _parsed(settings or ()):
         section, part, *_ = f"{name}.".split(".")
-        if (
-            section == "corpus"
-            and part
-            and not part.isdecimal()
-            and part not in Source.model_fields
-        ):
+        is_key = not part or part.isdecimal() or part in Source.model_fields
+        if section == "corpus" and not is_key:
             waiting.append((name, given))  # It names a source, which `each` may yet make.
         else:
             places[name] = _apply(name, given, origin)
@@ -36,7 +33,7 @@ def apply_settings(settings: Settings | None, origin: Origin) -> dict[str, Place
     sources = corpus if isinstance(corpus, list) else [corpus]
     if any(isinstance(one, dict) and "each" in one for one in sources):
         if sources is not corpus:
-            _nest(origin, ("corpus",), 0)
+            origin.document.nest(("corpus",), 0)
         with origin.locating():
             expand_each(origin)
     return places | {name: _apply(name, given, origin) for name, given in waiting}
@@ -77,7 +74,7 @@ def _apply(name: str, given: YamlDocument, origin: Origin) -> Place:
     if parts[0] == "corpus" and len(parts) > 1:
         if not isinstance(root.get("corpus"), list):
             root.setdefault("corpus", None)
-            _nest(origin, ("corpus",), 0)
+            origin.document.nest(("corpus",), 0)
         if not isinstance(parts[1], int):
             parts = ["corpus", *_numbered(name, root["corpus"])]
     container = root
@@ -99,12 +96,12 @@ def _apply(name: str, given: YamlDocument, origin: Origin) -> Place:
         elif not isinstance(container[part], dict | list):
             if parts[0] not in SHORT_FORMS:
                 raise RecipeError(f"--set {name}: `{part}` has no keys. Set it as a whole.")
-            _nest(origin, tuple(parts[: depth + 1]), SHORT_FORMS[str(parts[0])])
+            origin.document.nest(tuple(parts[: depth + 1]), SHORT_FORMS[str(parts[0])])
         container = container[part]
     key = tuple(parts)
-    origin.overridden.append(key)
     origin.document.forget(key)
-    origin.document.written |= {key + inner: value for inner, value in given.written.items()}
+    for inner, written in (given.written or {(): Written(0)}).items():
+        origin.document.written[key + inner] = replace(written, is_from_set=True)
     return place
 
 
@@ -125,11 +122,3 @@ def _numbered(setting: str, sources: list[Any]) -> list[str | int]:
         f"--set {setting}: {len(numbers) or 'no'} sources are named `{name or rest}`.{advice} "
         f"A source's number, counting from 0, works too: corpus.0.{key or rest}."
     )
-
-
-def _nest(origin: Origin, key: Key, under: str | int) -> None:
-    origin.document.nest(key, under)
-    origin.overridden = [
-        (*key, under, *old[len(key) :]) if starts_with(old, key) else old
-        for old in origin.overridden
-    ]

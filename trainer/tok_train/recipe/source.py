@@ -18,16 +18,9 @@ from tok_train.runtime.redaction import redacted
 MIXING_KEYS = {"name", "weight", "share", "ratio"}
 # The keys that change how often a text counts, which only training does.
 TRAINING_KEYS = ("weight", "share", "ratio", "max_repeats")
-_TEXT_KEYS = {
-    *MIXING_KEYS,
-    "field",
-    "max_repeats",
-    "limit",
-    "sample",
-    "seed",
-    "on_error",
-    "holdout",
-}
+# The keys that choose among documents, or act on each one.
+_DOCUMENT_KEYS = {"field", "limit", "sample", "holdout", "max_repeats"}
+_TEXT_KEYS = MIXING_KEYS | _DOCUMENT_KEYS | {"seed", "on_error"}
 _TABLE_KEYS = {"delimiter", "header", "quoting"}
 # The key that says where a source is, and the others that may stand beside it.
 SOURCE_KINDS = {
@@ -38,16 +31,7 @@ SOURCE_KINDS = {
 }
 _UNFIT_KEYS: dict[str | None, set[str]] = {
     "fasta": {"field", "documents", *_TABLE_KEYS},
-    "word-counts": {
-        "field",
-        "documents",
-        "limit",
-        "sample",
-        "holdout",
-        "max_repeats",
-        "header",
-        "quoting",
-    },
+    "word-counts": _DOCUMENT_KEYS | {"documents", "header", "quoting"},
 }
 
 Holdout = Annotated[float, Field(gt=0, lt=1)]

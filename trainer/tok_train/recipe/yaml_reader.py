@@ -1,7 +1,7 @@
 """YAML into plain values, remembering where and how each was written."""
 
 import re
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import reduce
 from operator import getitem
 from pathlib import Path
@@ -35,6 +35,7 @@ class Written:
     plain: bool = False
     # None for a value from --set or from Python.
     file: Path | None = None
+    is_from_set: bool = False
 
 
 @dataclass
@@ -47,17 +48,19 @@ class YamlDocument:
         container = reduce(getitem, key[:-1], self.value)
         value = container[key[-1]]
         container[key[-1]] = [value] if under == 0 else {under: value}
-        inside = {old: self.written.pop(old) for old in list(self.written) if starts_with(old, key)}
+        inside = {
+            old: self.written.pop(old) for old in list(self.written) if _starts_with(old, key)
+        }
         self.written |= {(*key, under, *old[len(key) :]): one for old, one in inside.items()}
         if key in inside:
-            self.written[key] = Written(inside[key].line, file=inside[key].file)
+            self.written[key] = replace(inside[key], source="", plain=False)
 
     def forget(self, key: Key) -> None:
         """Forget where a replaced value, and everything inside it, was written."""
-        self.written = {old: one for old, one in self.written.items() if not starts_with(old, key)}
+        self.written = {old: one for old, one in self.written.items() if not _starts_with(old, key)}
 
 
-def starts_with(key: Key, prefix: Key) -> bool:
+def _starts_with(key: Key, prefix: Key) -> bool:
     return key[: len(prefix)] == prefix
 
 

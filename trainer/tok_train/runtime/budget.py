@@ -57,6 +57,10 @@ class MemoryBudget:
             )
         return free
 
+    def explain(self, excess: TooLarge) -> str:
+        enough, total = self.enough_for(excess.needed, excess.available), byte_size(self.total)
+        return f"merging its distinct words takes --memory {enough}, and the budget is {total}."
+
     def enough_for(self, needed: int, available: int) -> str:
         """The --memory that turns `available` bytes into `needed`, with a margin of 5%."""
         size = int((self.total - available + needed) * 1.05)

@@ -1,7 +1,6 @@
 """What a run may use. None of it changes the result."""
 
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Mapping
 from dataclasses import dataclass, fields
 from pathlib import Path
 from typing import Any
@@ -44,8 +43,7 @@ class RunOptions:
         except ValueError as error:
             raise RecipeError(f"--memory: {error}.") from None
 
-    @contextmanager
-    def resources(self, workspace: Path, reporter: Reporter) -> Iterator[Resources]:
+    def resources(self, workspace: Path, reporter: Reporter) -> Resources:
         """Fill in the defaults, and set the process up for the memory budget."""
         budget = MemoryBudget(
             default_budget() if self.memory is None else int(parse_size(self.memory))
@@ -53,4 +51,5 @@ class RunOptions:
         if budget.is_tight:
             return_large_blocks()
         start_loader()  # Its memory must count as in use when the rest is shared out.
-        yield Resources(self.threads or usable_cores(), budget, workspace, reporter, self.scheduler)
+        threads = self.threads or usable_cores()
+        return Resources(threads, budget, workspace, reporter, self.scheduler)

@@ -3,12 +3,12 @@
 import re
 import socket
 import ssl
+import time
 from collections.abc import Callable, Iterator
 from functools import cache
 from http.client import responses
 from typing import Any, TypeVar
 
-import tenacity
 from urllib3.exceptions import InvalidHeader
 from urllib3.util import Retry
 
@@ -44,30 +44,23 @@ def retried(request: Callable[[], T], name: str, reporter: Reporter | None = Non
 
     Raises OutageError, which starts with `name`, when the attempts are used up.
     """
-    backoff = tenacity.wait_exponential(FIRST_WAIT_SECONDS)
-
-    def wait(state: Any) -> float:
-        return max(backoff(state), retry_after(state.outcome.exception()))
-
-    def stop(state: Any) -> bool:
-        return bool(state.attempt_number >= ATTEMPTS or wait(state) > LONGEST_WAIT_SECONDS)
-
-    def tell(state: Any) -> None:
-        error = state.outcome.exception()
-        if status_of(error) == 429 and (seconds := retry_after(error)):
+    for attempt in range(1, ATTEMPTS + 1):
+        try:
+            return request()
+        except Exception as error:
+            if not is_outage(error):
+                raise
+            asked, cause, status = retry_after(error), explain(error), status_of(error)
+        wait = max(FIRST_WAIT_SECONDS * 2 ** (attempt - 1), asked)
+        if attempt == ATTEMPTS or wait > LONGEST_WAIT_SECONDS:
+            break
+        if status == 429 and asked:
             (reporter or Reporter()).warn(
-                f"the server's rate limit is reached. Waiting {seconds:,.0f} s, as it asks."
+                f"the server's rate limit is reached. Waiting {asked:,.0f} s, as it asks."
             )
-
-    retry = tenacity.retry_if_exception(is_outage)
-    try:
-        return tenacity.Retrying(retry=retry, wait=wait, stop=stop, before_sleep=tell)(request)
-    except tenacity.RetryError as failure:
-        last: Any = failure.last_attempt
-    delay = retry_after(last.exception())
-    advice = f"The server asks to wait {delay:,.0f} s." if delay else "Try again later."
-    cause = explain(last.exception())
-    raise OutageError(f"{name}: {cause}. Gave up after attempt {last.attempt_number}. {advice}")
+        time.sleep(wait)
+    advice = f"The server asks to wait {asked:,.0f} s." if asked else "Try again later."
+    raise OutageError(f"{name}: {cause}. Gave up after attempt {attempt}. {advice}")
 
 
 @cache

@@ -70,28 +70,17 @@ def _described(file: Input) -> Json:
 
 
 def _path_folders(job: Job) -> Iterator[tuple[Key, str | None]]:
-    """For each key with a relative path: where the path starts, as `_relative_folder` tells it."""
+    """For each key with a relative path: where the path starts, as `relative_folder` tells it."""
     recipe, origin = job.plan.recipe, job.plan.origin
     for number, given in enumerate(job.given):
         key: Key = ("corpus", number, given.keys.kind)
         places = getattr(given.keys, given.keys.kind, [])
         if any(map(_is_relative, [places] if isinstance(places, str) else places)):
             is_from_python = given.origin is None and origin.path is not None
-            yield key, None if is_from_python else _relative_folder(origin, key)
+            yield key, None if is_from_python else origin.relative_folder(key)
     for key, path in written_paths(recipe):
         if _is_relative(path) and path != GIVEN and key != ("output", "dir"):
-            yield key, _relative_folder(origin, key)
-
-
-def _relative_folder(origin: Origin, key: Key) -> str | None:
-    """Relative to the recipe's own folder; or None for the working folder, as with --set."""
-    if isinstance(origin, RecordedOrigin):
-        return origin.relative_folder(key)
-    if origin.path and origin.is_overridden(key):
-        return None
-    folder, home = origin.folder(*key), origin.path.parent if origin.path else Path()
-    # An `extends` is joined to its recipe's folder, so this gives it back as it was written.
-    return (folder.relative_to(home) if folder.is_relative_to(home) else folder).as_posix()
+            yield key, origin.relative_folder(key)
 
 
 def _is_relative(path: str) -> bool:

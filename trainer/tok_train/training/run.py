@@ -3,25 +3,25 @@
 import tempfile
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
+from itertools import compress
+from operator import ne
 from pathlib import Path
 from typing import Any
 
 from tok_train.corpus.context import ReadContext
 from tok_train.corpus.sources.arguments import refuse_splits_and_columns, resolve_corpus
 from tok_train.counting.corpus_count import counting
-from tok_train.counting.counted import Counted
 from tok_train.counting.scheduling.checkpoint import digest
 from tok_train.counting.scheduling.division import Shard
 from tok_train.counting.shared import counting_key
-from tok_train.formats.registry import render_format
+from tok_train.formats.registry import FORMATS, render_format
 from tok_train.methods.learner.passes import first_pass
 from tok_train.methods.learner.vocabulary import Vocabulary
 from tok_train.methods.registry import methods_for
-from tok_train.planning.corpus_review import review_corpus
 from tok_train.planning.job import Job
 from tok_train.planning.layout import Arrangement
 from tok_train.planning.plan import Plan
-from tok_train.planning.review import pass_gate, review_recipe
+from tok_train.planning.review import pass_gate, review_corpus, review_recipe
 from tok_train.planning.starting_point import StartingPoint
 from tok_train.recipe.loading import LoadedRecipe
 from tok_train.runtime.budget import Allowance, OverBudget
@@ -30,22 +30,37 @@ from tok_train.runtime.json_files import Json
 from tok_train.runtime.machine import release_memory
 from tok_train.runtime.reporting import Reporter
 from tok_train.runtime.resources import Resources, RunOptions
+from tok_train.runtime.text import some_of
 from tok_train.runtime.versions import library_versions
 from tok_train.storage.output_folder import (
     OutputFolder,
     claim_folder,
     refuse_to_overwrite,
+    unchanged_outputs,
     workspace,
 )
-from tok_train.tokenizer.file_names import MANIFEST
+from tok_train.tokenizer.chat import templates_in
+from tok_train.tokenizer.file_names import (
+    ADDED_TOKENS,
+    CONFIG,
+    GENERATION_CONFIG,
+    MANIFEST,
+    MODEL_CARD,
+    TEMPLATE,
+    TOKENIZER,
+)
+from tok_train.tokenizer.finished import FinishedTokenizer
 from tok_train.tokenizer.folder import TokenizerFolder
-from tok_train.training import writing
 from tok_train.training.provenance import provenance
 from tok_train.training.results import CountResult, Result
 from tok_train.verification.gate import Refusal
 
 # Disk space for the standard files, for each id.
 _FILE_BYTES_PER_ID = 60
+# Measured bytes of memory, to build the files and load them again. Extra formats need more.
+_MEMORY_PER_ID = 1300
+_FORMATS_MEMORY_PER_ID = 1100
+_MEMORY_PER_CHARACTER = 15
 
 # The review skips a file that needs more. Counting then opens it, and can advise a budget.
 _REVIEW_MEMORY = 64 << 20
@@ -95,25 +110,29 @@ class Run:
         with (
             job.reporter.phase("writing"),
             self._destination(options.force) as (target, scratch),
-            options.resources(scratch, job.reporter) as resources,
             plan.origin.locating(),
         ):
+            resources = options.resources(scratch, job.reporter)
             with suppress(OverBudget), job.reporter.phase("preparing"):
                 context = ReadContext.of(job.reporter, Allowance(_REVIEW_MEMORY))
                 review_corpus(plan, self._inputs, context)
-            inputs = provenance(job, self._methods)
+            keys = provenance(job, self._methods)
             vocabulary = Vocabulary.at_start(plan)
-            resources.budget.require(
-                writing.memory_for_ids(plan), "to write a vocabulary of this size"
-            )
+            has_formats = bool(plan.recipe.output.formats or plan.recipe.output.model_card)
+            needed = plan.layout.size * (_MEMORY_PER_ID + _FORMATS_MEMORY_PER_ID * has_formats)
+            resources.budget.require(needed, "to write a vocabulary of this size")
             # The gate is inside the passes, so that they keep their counts if it refuses.
             with job.reporter.phase("counting"), ExitStack() as passes:
                 counted = passes.enter_context(first_pass(job, resources))
-                vocabulary, measured = self._learn(vocabulary, counted, resources, passes)
+                keys["sources"] = counted.describe_sources()
+                for method in self._methods:
+                    counted = passes.enter_context(method.count(job, counted))
+                    with job.reporter.phase("merging"):
+                        vocabulary = method.learn(vocabulary, counted)
                 release_memory()
                 with job.reporter.phase("writing"):
                     ids = self._lay_out(vocabulary, resources)
-                    folder, summary = self._folder(vocabulary, ids, inputs | measured)
+                    folder, summary = self._folder(vocabulary, ids, keys)
                     if target:
                         target.save(folder)
         manifest = folder.json(MANIFEST)
@@ -143,16 +162,10 @@ class Run:
             raise RecipeError(f"{path} exists already. Add --force, or use another -o.")
         if options.scheduler and shard.of > 1:
             raise RecipeError("a cluster divides the work itself. Give --scheduler or --shard.")
-        with (
-            workspace(target) as scratch,
-            options.resources(scratch, job.reporter) as resources,
-            counting(self._inputs, job.plan.learning, resources, shard, to_save=True) as counted,
-        ):
-            sources = counted.describe_sources()
-            if shard.of == 1 and not any(source["bytes"] for source in sources):
-                raise TokTrainError("the corpus holds no text. Check its paths and `field`.")
-            rows = counted.save(target, resources)
-        return CountResult(path, rows, sources)
+        with workspace(target) as scratch:
+            resources = options.resources(scratch, job.reporter)
+            with counting(job.inputs, job.plan.learning, resources, shard, to_save=True) as counted:
+                return CountResult(path, counted.save(target), counted.describe_sources())
 
     @contextmanager
     def _destination(self, force: bool) -> Iterator[tuple[OutputFolder | None, Path]]:
@@ -163,25 +176,25 @@ class Run:
         else:
             room = _FILE_BYTES_PER_ID * self.job.plan.layout.size
             with claim_folder(self.job.output, force, room, self.job.reporter) as folder:
-                writing.require_replaceable(self.job.plan, folder, self.input_paths())
+                self._require_replaceable(folder)
                 yield folder, folder.workspace
 
-    def _learn(
-        self, vocabulary: Vocabulary, counted: Counted, resources: Resources, passes: ExitStack
-    ) -> tuple[Vocabulary, Json]:
-        """Let each method continue from the one before. Also returns keys for the manifest."""
-        measured: Json = {"sources": counted.describe_sources()}
-        for method in self._methods:
-            counted = passes.enter_context(method.count(self.job, counted, resources))
-            with self.job.reporter.phase("merging"):
-                learned = method.learn(self.job, vocabulary, counted, resources)
-            vocabulary = learned.vocabulary
-            measured |= learned.manifest
-        return vocabulary, measured | {"bytes_per_token": round(learned.bytes_per_token, 3)}
+    def _require_replaceable(self, folder: OutputFolder) -> None:
+        """Refuse before training to replace an input, or to leave a stale file."""
+        plan = self.job.plan
+        extra = [file for name in plan.recipe.output.formats for file in FORMATS[name].files]
+        extra += [MODEL_CARD] if plan.recipe.output.model_card else []
+        # `save_pretrained` moves the template to its own file, which is harmless while it agrees.
+        template = templates_in(plan.config(plan.outline)).get("default")
+        harmless = {} if template is None else {TEMPLATE: template.encode()}
+        names = [TOKENIZER, CONFIG, ADDED_TOKENS, *extra]
+        lost = {*names, MANIFEST, GENERATION_CONFIG, *unchanged_outputs(folder.path)}
+        refuse_to_overwrite([folder.path / name for name in lost], self.input_paths())
+        folder.require_replaceable(names, harmless)
 
     def _lay_out(self, vocabulary: Vocabulary, resources: Resources) -> Arrangement:
         resources.budget.require(
-            writing.memory_for_characters(vocabulary),
+            _MEMORY_PER_CHARACTER * sum(map(len, vocabulary.tokens)),
             "for tokens this long, which `model.max_token_length` prevents",
         )
         ids = vocabulary.plan.layout.arrange(vocabulary.alphabet, vocabulary.learned)
@@ -199,7 +212,7 @@ class Run:
         plan, tokens, recipe = self.job.plan, vocabulary.tokens, self.job.plan.recipe
         merges = [(tokens[left], tokens[right]) for left, right, _ in vocabulary.merges]
         tokenizer = plan.tokenizer(ids, merges)
-        writing.require_planned_ids(tokenizer, ids)
+        _require_planned_ids(tokenizer, ids)
         name = str(recipe.name)
         folder = TokenizerFolder.of(name, tokenizer, plan.config(tokenizer)).with_stop_tokens()
         for kind in recipe.output.formats:
@@ -209,6 +222,7 @@ class Run:
                 raise Refusal([str(error)], f"Take {kind} out of `output.formats`.") from None
             release_memory()
         keys = {"name": name, "allow": recipe.allow, "recipe": recipe.resolved()} | measured
+        keys["bytes_per_token"] = round(vocabulary.bytes_per_token, 3)
         summary: list[str] = []
         for method in self._methods:
             extras = method.extras(vocabulary, ids, tokenizer)
@@ -217,3 +231,14 @@ class Run:
             summary += extras.summary
         folder = folder.with_manifest(keys, plan.free_slots, folder.files, recipe.output.model_card)
         return pass_gate(plan, folder, self.job.reporter), summary
+
+
+def _require_planned_ids(tokenizer: FinishedTokenizer, ids: Arrangement) -> None:
+    """Load the tokenizer, and check that it has the ids that were laid out."""
+    loaded, size = tokenizer.loaded, len(ids.tokens)
+    wrong = list(compress(ids.tokens, map(ne, map(loaded.token_to_id, ids.tokens), range(size))))
+    if wrong or loaded.get_vocab_size(with_added_tokens=False) != size:
+        raise TokTrainError(
+            f"tokenizer.json does not load with the {size:,} ids that were laid out "
+            f"({some_of(wrong) or 'the size differs'}). This is a bug; please report it."
+        )

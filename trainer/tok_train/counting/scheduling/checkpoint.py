@@ -19,6 +19,7 @@ from tok_train.counting.table.store import TableStore
 from tok_train.runtime.atomic import replacing, sync
 from tok_train.runtime.json_files import Json
 from tok_train.runtime.reporting import Reporter
+from tok_train.runtime.sizes import byte_size
 from tok_train.runtime.versions import __version__
 
 FINISHED = -1
@@ -91,7 +92,10 @@ class Checkpoint:
             stats = ReadStats(**entry["stats"] | {"damage": damage and tuple(damage)})
             progress.add(source, stats, Markers(entry["markers"]))
             progress.next_chunks |= entry["next_chunks"]
-        if not progress.next_chunks:
+        if progress.next_chunks:
+            size = byte_size(sum(stats.bytes for stats in progress.stats.values()))
+            reporter.note(f"resuming an earlier run, which had counted {size}.")
+        else:
             shutil.rmtree(self._store.folder, ignore_errors=True)
         self._store.protect_files()
         return progress

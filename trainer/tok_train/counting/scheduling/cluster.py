@@ -26,6 +26,7 @@ from tok_train.counting.table.packed import PARTITIONS, HeldTable
 from tok_train.counting.table.store import TableStore, merged
 from tok_train.runtime.errors import OutageError, RecipeError, TokTrainError, import_extra
 from tok_train.runtime.reporting import Reporter
+from tok_train.runtime.resources import Resources
 from tok_train.runtime.versions import library_versions
 from tok_train.tokenizer.pipeline import Pipeline
 
@@ -49,27 +50,24 @@ Bundle = dict[int, list[HeldTable]]
 
 
 def count_on_cluster(
-    address: str,
-    pipeline: Pipeline,
     text_sources: Mapping[int, TextSource],
+    pipeline: Pipeline,
+    resources: Resources,
     finds_markers: bool,
     store: TableStore,
-    progress: Progress,
-    reporter: Reporter,
     advance: Callable[[int], None],
-) -> None:
-    """Count `text_sources` on the workers of the scheduler at `address`.
+) -> Progress:
+    """Count on the workers of `resources.scheduler`. Returns what was read of each source.
 
     Args:
-        address: Such as `tcp://node1:8786`.
-        pipeline: Splits the text into words.
         text_sources: The sources, by their number in the recipe.
+        pipeline: Splits the text into words.
+        resources: Its reporter is warned if the cluster has no worker, or if one could freeze.
         finds_markers: Whether to list the strings that look like special tokens.
         store: Receives the counts.
-        progress: Receives what was read of each source.
-        reporter: Is warned if the cluster has no worker, or if a worker could freeze.
         advance: Called with the bytes that each finished task has read.
     """
+    address, reporter, progress = resources.scheduler, resources.reporter, Progress()
     distributed = import_extra("distributed", "cluster")
     for opened in text_sources.values():
         if not opened.repeatable:
@@ -95,6 +93,7 @@ def count_on_cluster(
                 for source, tables in bundle.items():
                     for packed in tables:
                         store.add(source, packed)
+        return progress
     except TokTrainError:
         raise
     except Exception as error:

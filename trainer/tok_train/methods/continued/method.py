@@ -8,11 +8,11 @@ from tok_train.corpus.batch import TextSource
 from tok_train.corpus.sources.opening import open_source
 from tok_train.counting.counted import Counted
 from tok_train.counting.words import Words
-from tok_train.methods.continued.old_text import compare_old_text
+from tok_train.methods.continued.old_text import built_in_sample, compare_old_text
 from tok_train.methods.continued.replacement import Replacement
 from tok_train.methods.continued.restrictions import Joins, Scripts, has_no_split, new_characters
 from tok_train.methods.learner.learner import Restrictions, learn_merges
-from tok_train.methods.learner.vocabulary import Learned, Vocabulary
+from tok_train.methods.learner.vocabulary import Vocabulary
 from tok_train.methods.method import Extras, Input, Method
 from tok_train.planning.job import Job
 from tok_train.planning.layout import Arrangement, Declared
@@ -23,7 +23,6 @@ from tok_train.recipe.source import Source
 from tok_train.recipe.steps import check_regex
 from tok_train.runtime.errors import Key, KeyProblem, OutageError, RecipeError, TokTrainError
 from tok_train.runtime.json_files import Json, json_bytes
-from tok_train.runtime.resources import Resources
 from tok_train.storage.file_groups import loaded_files
 from tok_train.storage.in_memory import as_folder
 from tok_train.storage.reading import open_tokenizer
@@ -40,6 +39,7 @@ from tok_train.tokenizer.transformers_classes import (
 
 _KEY = ("base",)
 _TOKENIZER_KEY = ("base", "tokenizer")
+_OLD_TEXT_KEY = ("base", "old_text")
 # How much of `old_text` is compared line by line.
 _OLD_TEXT_BYTES = 2_000_000
 # The recipe's keys that a named class may ignore.
@@ -101,10 +101,7 @@ class Continued(Method):
             merges=base.merges,
             model=base.model,
             characters=frozenset(self._recipe.model.initial_alphabet),
-            post_processor=base.steps["post_processor"],
-            roles=folder.roles,
             config=config,
-            free_slots=frozenset(folder.reserved),
         )
 
     def prepare(self, job: Job) -> None:
@@ -115,26 +112,23 @@ class Continued(Method):
 
     def input_files(self) -> list[tuple[Key, Input]]:
         files = [(_KEY, one) for one in self._files]
-        old_text = self._old_sample.files if self._old_sample else ()
-        return [*files, *(((*_KEY, "old_text"), file) for file in old_text if not file.is_pipe)]
+        return files + [(_OLD_TEXT_KEY, one) for one in self._old_sample.files if not one.is_pipe]
 
-    def _open_old_text(self, limit: int | None) -> TextSource | None:
+    def _open_old_text(self, limit: int | None) -> TextSource:
         if not self._settings.old_text:
-            return None
-        key, source = ("base", "old_text"), Source(path=self._settings.old_text, limit=limit)
+            return built_in_sample()
+        source = Source(path=self._settings.old_text, limit=limit)
         try:
-            return open_source(source, self._origin.folder(*key), self._reporter)
+            return open_source(source, self._origin.folder(*_OLD_TEXT_KEY), self._reporter)
         except RecipeError as error:
-            raise KeyProblem(key, str(error)) from None
+            raise KeyProblem(_OLD_TEXT_KEY, str(error)) from None
 
-    def learn(
-        self, job: Job, vocabulary: Vocabulary, counted: Counted, resources: Resources
-    ) -> Learned:
+    def learn(self, vocabulary: Vocabulary, counted: Counted) -> Vocabulary:
         if self._replacement:
-            words, old_text = counted.words(resources), self._open_old_text(limit=None)
-            replaced = self._replacement.choose(words, vocabulary, old_text, job.reporter)
+            words, old_text = counted.words(), self._open_old_text(limit=None)
+            replaced = self._replacement.choose(words, vocabulary, old_text, self._reporter)
             vocabulary = vocabulary.without(replaced)
-        return learn_merges(vocabulary, counted, resources, self._restrictions(vocabulary))
+        return learn_merges(vocabulary, counted, self._restrictions(vocabulary))
 
     def _restrictions(self, vocabulary: Vocabulary) -> Restrictions:
         base = self._base

@@ -23,10 +23,9 @@ def built_in_sample() -> TextSource:
 
 
 def compare_old_text(
-    base: FinishedTokenizer, new: FinishedTokenizer, old_text: TextSource | None, reporter: Reporter
+    base: FinishedTokenizer, new: FinishedTokenizer, text: TextSource, reporter: Reporter
 ) -> tuple[Json, str]:
     """The figures for the manifest, and a line for the summary. Warns if many lines change."""
-    text = old_text or built_in_sample()
     change = LineComparer(base, new).compare(text.label, text, reporter, threads=1)
     if change.changed_lines > _WARNING_SHARE * change.lines:
         message = (

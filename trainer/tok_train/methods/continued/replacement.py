@@ -9,7 +9,6 @@ from tok_train.corpus.batch import TextSource
 from tok_train.counting.words import Words
 from tok_train.encoding.text_encoder import count_tokens
 from tok_train.encoding.usefulness import MergeTree, tokens_of
-from tok_train.methods.continued.old_text import built_in_sample
 from tok_train.methods.continued.restrictions import has_no_split
 from tok_train.methods.learner.vocabulary import Vocabulary
 from tok_train.runtime.arrays import Int64s
@@ -40,14 +39,14 @@ class Replacement:
         self,
         corpus: Iterable[Words],
         vocabulary: Vocabulary,
-        old_text: TextSource | None,
+        old_text: TextSource,
         reporter: Reporter,
     ) -> set[str]:
         """The least useful tokens. The corpus and the old text weigh the same, whatever their size.
 
         `vocabulary` must hold the base's tokens and merges, and no learned ones yet.
         """
-        in_old_text = count_tokens(self._base, old_text or built_in_sample(), reporter)
+        in_old_text = count_tokens(self._base, old_text, reporter)
         counts = (self._in_corpus(corpus, vocabulary), in_old_text)
         shares = np.sum([one / max(one.sum(), 1) for one in counts], axis=0)
         return set(islice(self._tree.least_useful(shares.tolist()), self._count))

@@ -13,12 +13,9 @@ from tok_train.formats.registry import FORMATS
 from tok_train.merging.cells import Spelled
 from tok_train.merging.intake import Intake, take_in
 from tok_train.merging.merger import Advance, Merger
-from tok_train.methods.learner.token_rules import token_rules
-from tok_train.methods.learner.vocabulary import Learned, Vocabulary
-from tok_train.planning.plan import Plan
+from tok_train.methods.learner.vocabulary import Vocabulary
 from tok_train.runtime.errors import TokTrainError
 from tok_train.runtime.machine import release_memory
-from tok_train.runtime.resources import Resources
 from tok_train.splitting.character_sets import CODE_POINTS
 
 
@@ -62,16 +59,16 @@ _POOLED = Schedule()
 def learn_merges(
     vocabulary: Vocabulary,
     counted: Counted,
-    resources: Resources,
     restrictions: Restrictions = _NONE,
     schedule: Schedule = _POOLED,
-) -> Learned:
+) -> Vocabulary:
     """Encode the counted words with the merges of `vocabulary`, and learn more from there.
 
     Raises TooLarge if the words cannot be merged within the memory budget.
     """
-    plan, spelling = vocabulary.plan, vocabulary.spelling
-    corpus = _TrainingWords(plan, counted, resources, restrictions)
+    plan, spelling, resources = vocabulary.plan, vocabulary.spelling, counted.resources
+    least = restrictions.min_word_count or plan.recipe.model.min_word_count
+    corpus = _TrainingWords(counted, least, restrictions.words)
     groups = schedule.groups(counted.sources)
     lacks_alphabet = not plan.byte_level and not vocabulary.alphabet
     if lacks_alphabet and vocabulary.merges:
@@ -80,7 +77,7 @@ def learn_merges(
 
     # Without merges, the words stay bytes or code points until the alphabet is known.
     spell = vocabulary.encoder() if vocabulary.merges else spelling.codes
-    with counted.handing_over(resources) as memory:
+    with counted.handing_over() as memory:
         every = [*map(corpus.words, groups), *([words] for words in schedule.held_out)]
         intake = take_in(every, spell, memory, plan.layout.size, resources.threads, len(groups))
     corpus.require_words()
@@ -92,7 +89,7 @@ def learn_merges(
     room = plan.layout.room(vocabulary.alphabet) - len(vocabulary.learned)
     count = restrictions.merges or room - plan.start.reserved_merges
     rules = replace(
-        token_rules(plan, restrictions.accepts),
+        vocabulary.rules(restrictions.accepts),
         min_frequency=corpus.scaled(plan.recipe.model.min_frequency),
         max_words=restrictions.max_words,
     )
@@ -102,27 +99,25 @@ def learn_merges(
     ):
         schedule.run(merger, intake, count, advance)
     tokens = int(intake.lengths(merger.saved)[: len(groups)].sum())
-    return Learned(vocabulary.with_merges(merger.merges()), corpus.bytes_per_token(tokens))
+    learned = vocabulary.with_merges(merger.merges())
+    return replace(learned, bytes_per_token=corpus.bytes_per_token(tokens))
 
 
-def measure(vocabulary: Vocabulary, counted: Counted, resources: Resources) -> Learned:
+def measure(vocabulary: Vocabulary, counted: Counted) -> Vocabulary:
     """For a step that has changed the merges by other means: encode all the words again."""
-    corpus = _TrainingWords(vocabulary.plan, counted, resources, Restrictions(min_word_count=1))
+    corpus = _TrainingWords(counted, 1, _NONE.words)
     tokens = int(vocabulary.token_counts(corpus.words(None)).sum())
-    return Learned(vocabulary, corpus.bytes_per_token(tokens))
+    return replace(vocabulary, bytes_per_token=corpus.bytes_per_token(tokens))
 
 
 class _TrainingWords:
     """The counted words that pass the thresholds and restrictions, with their weighted size."""
 
-    def __init__(
-        self, plan: Plan, counted: Counted, resources: Resources, restrictions: Restrictions
-    ) -> None:
+    def __init__(self, counted: Counted, least: int, pick: Callable[[Words], Words]) -> None:
         self._counted = counted
-        self._resources = resources
-        self._pick = restrictions.words
+        self._pick = pick
         self._weights, self._scale = whole_weights(counted.sources)
-        self._least = self.scaled(restrictions.min_word_count or plan.recipe.model.min_word_count)
+        self._least = self.scaled(least)
         # The weighted bytes of all the words that `words` has seen, and of those that it kept.
         self._seen_bytes = self._kept_bytes = 0
 
@@ -131,7 +126,7 @@ class _TrainingWords:
         return min(threshold * self._scale, 2**62) if threshold > 1 else 1
 
     def words(self, sources: list[int] | None) -> Iterator[Words]:
-        for words in self._counted.words(self._resources, sources):
+        for words in self._counted.words(sources):
             kept = self._pick(words.where(words.counts >= self._least))
             size = weighted_length(words.ends, words.counts)
             self._seen_bytes += size
@@ -139,10 +134,6 @@ class _TrainingWords:
             yield kept
 
     def require_words(self) -> None:
-        if not any(one.stats.bytes for one in self._counted.sources):
-            raise TokTrainError(
-                "the corpus holds no text. Check its paths, `field`, `limit` and `sample`."
-            )
         if not self._kept_bytes:
             raise TokTrainError(
                 "the corpus has no words to learn from. Check `model.min_word_count`, "

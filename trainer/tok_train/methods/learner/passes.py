@@ -44,10 +44,10 @@ def first_pass(job: Job, resources: Resources) -> Iterator[Counted]:
                 counted, is_reused=saves or (start.revises_merges and not start.reads_text_twice)
             )
         except TooLarge as excess:
-            raise TokTrainError(_keep_counts(job, counted, excess, resources)) from None
+            raise TokTrainError(_keep_counts(job, counted, excess)) from None
         except Refusal as refusal:
             if saves:
-                path, flag = _save_counts(job, counted, resources)
+                path, flag = _save_counts(job, counted)
                 refusal.advise(f"The counts are kept in {path}. To use them, add: {flag}")
             elif keeps and Checkpoint(counted.store, {}).exists:
                 refusal.advise("The counts are kept: the next run with this -o resumes from them.")
@@ -69,15 +69,7 @@ def _check_caps(counted: Counted, job: Job) -> None:
             job.reporter.warn(message)  # A count file's text may be gone.
 
 
-def explain_excess(excess: TooLarge, resources: Resources) -> str:
-    enough = resources.budget.enough_for(excess.needed, excess.available)
-    return (
-        f"merging its distinct words takes --memory {enough}, "
-        f"and the budget is {byte_size(resources.budget.total)}."
-    )
-
-
-def _keep_counts(job: Job, counted: Counted, excess: TooLarge, resources: Resources) -> str:
+def _keep_counts(job: Job, counted: Counted, excess: TooLarge) -> str:
     """Save the counts beside the output folder, if there is one, and say how to resume."""
     saves = job.inputs.text_sources and not job.plan.start.reads_text_twice
     direct = excess.fitting_count(excess.available)
@@ -90,23 +82,20 @@ def _keep_counts(job: Job, counted: Counted, excess: TooLarge, resources: Resour
     else:
         advice = "No `min_word_count` would make them fit: give it more memory."
     if job.output and saves:
-        path, flag = _save_counts(job, counted, resources)
+        path, flag = _save_counts(job, counted)
         if resumed or not direct:  # Otherwise the budget is enough only to count the text again.
             flags.append(flag)
         advice += f"\nThe counts are kept in {path}."
     how = f"\nTo resume, run the same command with: {' '.join(flags)}" if flags else ""
-    return f"the corpus is too large: {explain_excess(excess, resources)}\n{advice}{how}"
+    return f"the corpus is too large: {counted.resources.budget.explain(excess)}\n{advice}{how}"
 
 
-def _save_counts(job: Job, counted: Counted, resources: Resources) -> tuple[Path, str]:
+def _save_counts(job: Job, counted: Counted) -> tuple[Path, str]:
     """Write a count file beside the output folder. Returns it, and the flag that trains from it."""
     output = Path(job.output or "").absolute()
-    path = _unused(output.with_name(f"{output.name}.counts.parquet"))
-    counted.save(path, resources)
+    numbers = itertools.chain([""], (f".{number}" for number in itertools.count(2)))
+    paths = (output.with_name(f"{output.name}.counts{number}.parquet") for number in numbers)
+    path = next(one for one in paths if not one.exists())
+    counted.save(path)
     source = f"corpus={{counts: {json.dumps(str(path), ensure_ascii=False)}}}"
     return path, f"--set {shlex.quote(source)}"
-
-
-def _unused(path: Path) -> Path:
-    others = (path.with_suffix(f".{number}.parquet") for number in itertools.count(2))
-    return next(name for name in itertools.chain([path], others) if not name.exists())

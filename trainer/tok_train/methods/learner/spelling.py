@@ -1,6 +1,6 @@
 """Translates between tokens as tokenizer.json names them, and as merging sees them."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 
 import numpy as np
 from numpy.typing import NDArray
@@ -43,6 +43,16 @@ class Spelling:
         text, form = self.affixes.parse(token)
         starts = bool(self.affixes.prefix) and not form & CONTINUES
         return WORD_START * starts + self.bytes_of(text) + WORD_END * bool(form & ENDS)
+
+    def affix_test(self) -> Callable[[bytes], bool] | None:
+        """Refuses tokens whose own text holds an affix, such as `</w>`: it would read as one."""
+        if not self.affixes:
+            return None
+        prefix, suffix = (
+            self.bytes_of(marker) if marker else b"\xff"
+            for marker in (self.affixes.prefix, self.affixes.suffix)
+        )
+        return lambda token: not token.startswith(prefix) and suffix not in token
 
     def codes(self, words: Words) -> Spelled:
         spelled = byte_values(words) if self._byte_level else code_points(words)

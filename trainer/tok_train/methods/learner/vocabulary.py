@@ -1,18 +1,21 @@
 """The tokens and merges so far, which each step of training takes and returns."""
 
 from collections.abc import Callable, Collection, Iterable
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from functools import cached_property
+from string import hexdigits
 
 import numpy as np
 
 from tok_train.counting.words import Words
 from tok_train.encoding.encoder import Encoder
 from tok_train.merging.cells import GAP, Spelled
+from tok_train.merging.rules import Rules, without_edges
 from tok_train.methods.learner.spelling import Spelling
+from tok_train.planning.forbidden import TokenTest
 from tok_train.planning.plan import Plan
 from tok_train.runtime.arrays import Int64s
-from tok_train.runtime.json_files import Json
+from tok_train.tokenizer.byte_alphabet import FALLBACK_TOKENS
 
 
 @dataclass(frozen=True)
@@ -29,6 +32,8 @@ class Vocabulary:
     alphabet: list[str]
     # (left, right, result), by rank.
     merges: list[tuple[int, int, int]]
+    # Its compression, on the weighted words that the latest step learned from.
+    bytes_per_token: float = 0
 
     @classmethod
     def at_start(cls, plan: Plan) -> "Vocabulary":
@@ -53,6 +58,24 @@ class Vocabulary:
     def texts(self) -> list[bytes]:
         """The tokens as the kernels see them: raw bytes, or UTF-8 for a character alphabet."""
         return [self.spelling.text(token) for token in self.tokens]
+
+    def rules(self, accepts: TokenTest | None = None) -> Rules:
+        """Which tokens may be learned: by `model`, `forbidden_tokens` and a method's `accepts`."""
+        plan, model, spelling = self.plan, self.plan.recipe.model, self.spelling
+        taken = list(plan.layout.declared)
+        if FALLBACK_TOKENS[0] in plan.layout.declared:
+            # The ByteFallback decoder reads all these as bytes too.
+            taken += (f"<0x{high}{low}>" for high in hexdigits + "+" for low in hexdigits)
+        tests = [*filter(None, [accepts, spelling.affix_test()]), *plan.forbidden]
+        return Rules(
+            max_length=model.max_token_length,
+            characters=not plan.byte_level,
+            whole_characters=model.whole_characters,
+            taken=set(map(spelling.text, taken)),
+            accepts=(lambda token: all(test(without_edges(token)) for test in tests))
+            if tests
+            else None,
+        )
 
     def with_alphabet(self, symbols: list[str]) -> "Vocabulary":
         known = set(self.tokens)
@@ -112,14 +135,3 @@ class Vocabulary:
             known = spelled.symbols != GAP
             np.add.at(counts, spelled.symbols[known], weights[known])
         return counts
-
-
-@dataclass(frozen=True)
-class Learned:
-    """What one step of training made."""
-
-    vocabulary: Vocabulary
-    # The compression of that vocabulary, on the weighted words that the step learned from.
-    bytes_per_token: float
-    # Keys for the manifest.
-    manifest: Json = field(default_factory=dict)
