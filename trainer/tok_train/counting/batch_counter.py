@@ -36,7 +36,11 @@ class BatchCounter:
         self._reference.memory = memory
 
     def count(self, batch: Batch, table: WordTable, scratch: Scratch) -> None:
-        change = self.corrections(batch, scratch)
+        def words_of(text: bytes) -> list[bytes]:
+            return self.split(Batch.of([text]), scratch)[0].words()
+
+        # The words to add and to remove, where a long document of the batch was cut.
+        change = seams.corrections(batch, words_of) if self._notices_cuts else Counter()
         if self._fast:
             is_partly_counted = False
             try:
@@ -54,14 +58,6 @@ class BatchCounter:
                 self.path = SplittingPath(str(reason), only_some_text=True)
         change.update(self._reference.count_words(batch.texts()))
         table.add_counted(Words.of(+change))
-
-    def corrections(self, batch: Batch, scratch: Scratch) -> Counter[bytes]:
-        """The words to add and to remove, where a long document of the batch was cut."""
-        if not self._notices_cuts:
-            return Counter()
-        return seams.corrections(
-            batch, lambda text: self.split(Batch.of([text]), scratch)[0].words()
-        )
 
     def split(self, batch: Batch, scratch: Scratch) -> tuple[Pieces, Int64s]:
         """The words in order, and for each of `batch.ends` the index at which its words end."""

@@ -1,14 +1,16 @@
 """The result of counting: the words of each source, and the weight that each source has."""
 
-from collections.abc import Iterable, Iterator
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
+from tok_train.corpus.batch import ReadStats
 from tok_train.counting.inputs import Inputs
 from tok_train.counting.markers import Markers
-from tok_train.counting.mixing import WeightedSource, describe_sources, tempered, whole_weights
+from tok_train.counting.mixing import WeightedSource, tempered, whole_weights
 from tok_train.counting.scheduling.division import Shard
 from tok_train.counting.table.packed import PARTITIONS
 from tok_train.counting.table.store import TableStore
@@ -46,11 +48,26 @@ class Counted:
         return tempered(self.untempered, self.inputs.temperature)
 
     def describe_sources(self) -> list[Json]:
-        """What was read from each source, for the manifest and the summary."""
-        if self.shard.of == 1:
-            return describe_sources(self.inputs.entries, self.sources)
-        rows = describe_sources(self.inputs.entries, self.untempered)
-        return [row | {"share": 0.0} for row in rows]
+        """The `sources` of a manifest: a row for each entry, or each name that its counts hold."""
+        is_whole, entries = self.shard.of == 1, self.inputs.entries
+        sources = self.sources if is_whole else self.untempered
+        rows: dict[tuple[int, str | None], list[WeightedSource]] = defaultdict(list)
+        for one in sources:
+            rows[one.entry, one.name].append(one)
+        total = sum(one.size for one in sources) or 1
+        described = []
+        for (entry, _), members in rows.items():
+            first, size = members[0], sum(one.size for one in members)
+            saved_size = sum(one.saved_weight * one.stats.bytes for one in members)
+            weight = size / saved_size if saved_size else first.weight / first.saved_weight
+            row = _provenance(entries[entry].label, members) | {"weight": float(weight)}
+            row["share"] = round(float(size / total), 6) if is_whole else 0.0
+            if "counts" in entries[entry].keys:
+                row["counted_from"] = [
+                    _provenance(one.label, [one]) | {"keys": one.keys} for one in members
+                ]
+            described.append(row)
+        return described
 
     def words(self, sources: Iterable[int] | None = None) -> Iterator[Words]:
         """Each distinct word of these sources, or of all, once and in no fixed order.
@@ -97,3 +114,14 @@ class Counted:
         """The memory and the threads."""
         memory = max(self.resources.budget.free() // 4, _SUMMING_MEMORY)
         return memory, max(1, min(self.resources.threads, memory // _SUMMING_MEMORY))
+
+
+def _provenance(label: str, members: Sequence[WeightedSource]) -> Json:
+    """What was read of some sources that have one name."""
+    commits = ", ".join(dict.fromkeys(one.commit for one in members if one.commit))
+    names = {"source": label, "name": members[0].name, "commit": commits}
+    return {
+        **{key: value for key, value in names.items() if value},
+        **ReadStats.total(one.stats for one in members).summary(),
+        "digest": f"{sum(one.digest for one in members) % 2**64:016x}",
+    }

@@ -105,44 +105,6 @@ def mixed(
     return [replace(s, weight=s.saved_weight * weights[s.entry], share=None) for s in sources]
 
 
-def describe_sources(
-    entries: Sequence[WeightedSource], sources: Sequence[WeightedSource]
-) -> list[Json]:
-    """The `sources` of a manifest: a row for each entry, or for each name that its counts hold."""
-    rows: dict[tuple[int, str | None], list[WeightedSource]] = defaultdict(list)
-    for one in sources:
-        rows[one.entry, one.name].append(one)
-    total = sum(one.size for one in sources) or 1
-    described = []
-    for (entry, _), members in rows.items():
-        size = sum(one.size for one in members)
-        saved_size = sum(one.saved_weight * one.stats.bytes for one in members)
-        weight = size / saved_size if saved_size else members[0].weight / members[0].saved_weight
-        described.append(
-            {
-                **_provenance(entries[entry].label, members),
-                "weight": float(weight),
-                "share": round(float(size / total), 6),
-            }
-        )
-        if "counts" in entries[entry].keys:
-            described[-1]["counted_from"] = [
-                _provenance(one.label, [one]) | {"keys": one.keys} for one in members
-            ]
-    return described
-
-
-def _provenance(label: str, members: Sequence[WeightedSource]) -> Json:
-    """What was read of some sources that have one name."""
-    commits = ", ".join(dict.fromkeys(one.commit for one in members if one.commit))
-    names = {"source": label, "name": members[0].name, "commit": commits}
-    return {
-        **{key: value for key, value in names.items() if value},
-        **ReadStats.total(one.stats for one in members).summary(),
-        "digest": f"{sum(one.digest for one in members) % 2**64:016x}",
-    }
-
-
 def final_weights(
     sources: Sequence[WeightedSource], sizes: Sequence[Fraction | int]
 ) -> list[Fraction]:

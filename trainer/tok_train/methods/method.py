@@ -1,23 +1,51 @@
-"""Plain BPE, and the steps of it that other training methods change."""
+"""The interface of a training method. Its default steps are plain BPE."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 
+from tok_train.corpus.sources.arguments import GivenSource
+from tok_train.counting.corpus_count import counting
 from tok_train.counting.counted import Counted
+from tok_train.counting.inputs import Inputs, find_inputs
 from tok_train.methods.learner.learner import learn_merges
 from tok_train.methods.learner.vocabulary import Vocabulary
-from tok_train.planning.job import Job
 from tok_train.planning.layout import Arrangement
+from tok_train.planning.plan import Plan
 from tok_train.planning.starting_point import StartingPoint
 from tok_train.runtime.errors import Key
 from tok_train.runtime.json_files import Json
+from tok_train.runtime.reporting import Reporter
 from tok_train.tokenizer.finished import FinishedTokenizer
 from tok_train.transport import StoredFile
 
 # A file, or the content of an object that Python gave in place of one.
 Input = Path | StoredFile | bytes
+
+
+@dataclass
+class Job:
+    """A plan together with its corpus: all that a training method works from."""
+
+    plan: Plan
+    reporter: Reporter
+    given: list[GivenSource]
+    # The folder for the tokenizer. With None, nothing may be left on disk.
+    output: Path | None = None
+    # True for `check`, which does not contact the Hub for a dataset's files.
+    is_only_checked: bool = False
+    # Counts a pass over the corpus. A sweep puts in a function that reuses earlier counts.
+    counting: Callable[..., AbstractContextManager[Counted]] = counting
+
+    @cached_property
+    def inputs(self) -> Inputs:
+        """The corpus, found and checked but not read."""
+        temperature = self.plan.recipe.mixing.temperature
+        return find_inputs(
+            self.given, self.plan.learning, self.reporter, temperature, not self.is_only_checked
+        )
 
 
 @dataclass

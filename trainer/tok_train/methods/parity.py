@@ -27,8 +27,7 @@ from tok_train.merging.merger import Advance, Merger
 from tok_train.merging.picking import HELD_BACK, IS_EXHAUSTED, MERGES, new_picker
 from tok_train.methods.learner.learner import Schedule, learn_merges
 from tok_train.methods.learner.vocabulary import Vocabulary
-from tok_train.methods.method import Extras, Input, Method
-from tok_train.planning.job import Job
+from tok_train.methods.method import Extras, Input, Job, Method
 from tok_train.planning.layout import Arrangement
 from tok_train.recipe import schema
 from tok_train.recipe.origin import Origin

@@ -10,8 +10,7 @@ from tok_train.merging.forced_merges import Pair, Unbuildable, Word, with_requir
 from tok_train.methods.learner.learner import measure
 from tok_train.methods.learner.spelling import Spelling
 from tok_train.methods.learner.vocabulary import Vocabulary
-from tok_train.methods.method import Method
-from tok_train.planning.job import Job
+from tok_train.methods.method import Job, Method
 from tok_train.planning.starting_point import StartingPoint
 from tok_train.recipe.origin import Origin
 from tok_train.recipe.schema import Recipe

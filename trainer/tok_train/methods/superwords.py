@@ -8,8 +8,7 @@ from tok_train.counting.counted import Counted
 from tok_train.counting.mixing import WeightedSource
 from tok_train.methods.learner.learner import Restrictions, learn_merges
 from tok_train.methods.learner.vocabulary import Vocabulary
-from tok_train.methods.method import Extras, Method
-from tok_train.planning.job import Job
+from tok_train.methods.method import Extras, Job, Method
 from tok_train.planning.layout import Arrangement
 from tok_train.planning.starting_point import StartingPoint
 from tok_train.recipe import schema

@@ -106,14 +106,7 @@ def _recorded_work(
     document = YamlDocument(plain_values(manifest.recipe | {"edits": manifest.edits}))
     if manifest.allow is None:
         _set_defaults_before_0_3(document.value)
-    origin = RecordedOrigin(
-        None,
-        document,
-        manifest=path,
-        home=home,
-        folders=manifest.path_folders,
-        sources=manifest.sources,
-    )
+    origin = RecordedOrigin(path, home, manifest.path_folders, manifest.sources, document=document)
     apply_settings(settings, origin)
     if not isinstance(edits := document.value.pop("edits"), list):
         raise RecipeError("--set edits: name one key, as in edits.0.prune.sources.0.path=PATH.")
@@ -227,7 +220,7 @@ def _edited(folder: TokenizerFolder, edit: Json, home: Path, reporter: Reporter)
 
 def _recipe_of(sources: list[Json], home: Path) -> LoadedRecipe:
     """For `prune`, whose paths started in the working folder, or in that of its --recipe."""
-    origin = RecordedOrigin(None, YamlDocument({"vocab_size": 1, "corpus": sources}), home=home)
+    origin = RecordedOrigin(home=home, document=YamlDocument({"vocab_size": 1, "corpus": sources}))
     loaded = checked_recipe(origin)
     for number, source in enumerate(loaded.recipe.corpus):
         place = [*source.paths, source.dataset or str(source.generator).rpartition(":")[0]][0]

@@ -62,10 +62,10 @@ def load_with_values(
     if isinstance(given, Recipe):
         given = given.model_dump(exclude_unset=True)
     if isinstance(given, Mapping):
-        origin = Origin(None, extended(YamlDocument(plain_values(given)), None))
+        origin = Origin(document=extended(YamlDocument(plain_values(given)), None))
     elif isinstance(given, str | os.PathLike):
         path = Path(given)
-        origin = Origin(path, read_recipe(path))
+        origin = Origin(path=path, document=read_recipe(path))
     else:
         raise RecipeError(f"a recipe is a path, a dict or a Recipe, not {type(given).__name__}.")
     places = apply_settings(settings, origin)

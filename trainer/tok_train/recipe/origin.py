@@ -17,7 +17,7 @@ _OBJECT_KEYS: list[tuple[str, str, Callable[[object], bool]]] = [
 ]
 
 
-@dataclass
+@dataclass(kw_only=True)
 class Origin:
     """`path` is the recipe's own file, if it has one."""
 

@@ -6,7 +6,7 @@ from itertools import groupby
 from tok_train.corpus.batch import ReadStats
 from tok_train.corpus.context import ReadContext
 from tok_train.counting.inputs import Inputs
-from tok_train.planning.job import Job
+from tok_train.methods.method import Job
 from tok_train.planning.plan import Plan
 from tok_train.planning.review import review_corpus
 from tok_train.splitting.fast import splitting_path

@@ -5,8 +5,7 @@ from dataclasses import dataclass, field
 from hashlib import file_digest, sha256
 from pathlib import Path
 
-from tok_train.methods.method import Input, Method
-from tok_train.planning.job import Job
+from tok_train.methods.method import Input, Job, Method
 from tok_train.recipe.origin import GIVEN, Origin
 from tok_train.recipe.schema import written_paths
 from tok_train.runtime.errors import Key, dotted

@@ -15,10 +15,9 @@ from tok_train.counting.scheduling.checkpoint import digest
 from tok_train.counting.scheduling.division import Shard
 from tok_train.counting.shared import counting_key
 from tok_train.formats.registry import FORMATS, render_format
-from tok_train.methods.learner.passes import first_pass
 from tok_train.methods.learner.vocabulary import Vocabulary
+from tok_train.methods.method import Job
 from tok_train.methods.registry import methods_for
-from tok_train.planning.job import Job
 from tok_train.planning.layout import Arrangement
 from tok_train.planning.plan import Plan
 from tok_train.planning.review import pass_gate, review_corpus, review_recipe
@@ -51,6 +50,7 @@ from tok_train.tokenizer.file_names import (
 )
 from tok_train.tokenizer.finished import FinishedTokenizer
 from tok_train.tokenizer.folder import TokenizerFolder
+from tok_train.training.first_pass import first_pass
 from tok_train.training.provenance import provenance
 from tok_train.training.results import CountResult, Result
 from tok_train.verification.gate import Refusal

@@ -13,8 +13,7 @@ from tok_train.methods.continued.replacement import Replacement
 from tok_train.methods.continued.restrictions import Joins, Scripts, has_no_split, new_characters
 from tok_train.methods.learner.learner import Restrictions, learn_merges
 from tok_train.methods.learner.vocabulary import Vocabulary
-from tok_train.methods.method import Extras, Input, Method
-from tok_train.planning.job import Job
+from tok_train.methods.method import Extras, Input, Job, Method
 from tok_train.planning.layout import Arrangement, Declared
 from tok_train.planning.starting_point import StartingPoint
 from tok_train.recipe.origin import Origin

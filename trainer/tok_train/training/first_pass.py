@@ -13,7 +13,7 @@ from tok_train.counting.corpus_count import counting
 from tok_train.counting.counted import Counted
 from tok_train.counting.mixing import whole_weights
 from tok_train.counting.scheduling.checkpoint import Checkpoint
-from tok_train.planning.job import Job
+from tok_train.methods.method import Job
 from tok_train.runtime.budget import TooLarge
 from tok_train.runtime.errors import RecipeError, TokTrainError
 from tok_train.runtime.resources import Resources
