@@ -165,7 +165,10 @@ class Run:
         with workspace(target) as scratch:
             resources = options.resources(scratch, job.reporter)
             with counting(job.inputs, job.plan.learning, resources, shard, to_save=True) as counted:
-                return CountResult(path, counted.save(target), counted.describe_sources())
+                sources = counted.describe_sources()
+                if shard.of == 1 and not any(source["bytes"] for source in sources):
+                    raise TokTrainError("the corpus holds no text. Check its paths and `field`.")
+                return CountResult(path, counted.save(target), sources)
 
     @contextmanager
     def _destination(self, force: bool) -> Iterator[tuple[OutputFolder | None, Path]]:
