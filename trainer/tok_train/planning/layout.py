@@ -146,10 +146,6 @@ class Layout:
         self.declared[token.content] = token
         if token.kind == "base":
             return
-        if any(0xD800 <= ord(character) < 0xE000 for character in token.content):
-            raise KeyProblem(
-                token.key, f"{shown} has a lone surrogate. Write the character itself."
-            )
         if self._byte_level and from_stand_ins(token.content) not in (None, token.content.encode()):
             raise KeyProblem(
                 token.key,
