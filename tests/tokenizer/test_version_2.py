@@ -7,8 +7,8 @@ import pytest
 from tokenizers import Tokenizer
 
 import tok_train
-from tok_train.tokenizer.finished import FinishedTokenizer
 from tok_train.tokenizer.hard_texts import HARD_TEXTS
+from tok_train.tokenizer.parsing import parse_tokenizer
 
 SAVED = Path(__file__).with_name("saved")
 OLD, NEW = SAVED / "tokenizers-0.23.json", SAVED / "tokenizers-1.0.json"
@@ -18,7 +18,7 @@ AT_MARKS = {"type": "Split", "pattern": {"String": "▁"}, "behavior": "MergedWi
 
 def parsed(**changes):
     document = json.loads(NEW.read_bytes()) | changes
-    return FinishedTokenizer.parse(json.dumps(document).encode(), "new.json")
+    return parse_tokenizer(json.dumps(document).encode(), "new.json")
 
 
 def test_it_is_the_same_tokenizer_and_is_written_in_the_old_layout(tmp_path):

@@ -20,10 +20,9 @@ from tok_train.runtime.scratch import Files, on_disk
 from tok_train.runtime.text import quoted, some_of
 from tok_train.tokenizer.chat import templates_in
 from tok_train.tokenizer.config import roles_of
-from tok_train.tokenizer.finished import FinishedTokenizer
+from tok_train.tokenizer.finished import FinishedTokenizer, merge_pairs
 from tok_train.tokenizer.hard_texts import texts_with_added_tokens
 from tok_train.tokenizer.normal_form import byte_level_patterns
-from tok_train.tokenizer.parsing import merge_pairs
 from tok_train.tokenizer.pipeline import split_step
 from tok_train.tokenizer.presets import PATTERNS
 

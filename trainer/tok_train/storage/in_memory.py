@@ -9,8 +9,8 @@ from tok_train.runtime.json_files import Json, json_bytes
 from tok_train.runtime.scratch import on_disk
 from tok_train.tokenizer.config import ROLES, carried_config, role_keys, tokenizer_config
 from tok_train.tokenizer.file_names import CONFIG, TOKENIZER
-from tok_train.tokenizer.finished import FinishedTokenizer
 from tok_train.tokenizer.folder import TokenizerFolder, spare_slots
+from tok_train.tokenizer.parsing import parse_tokenizer
 from tok_train.tokenizer.transformers_classes import class_named
 
 # The settings of a transformers tokenizer that users change after they have loaded it.
@@ -42,7 +42,7 @@ def _content(tokenizer: Tokenizer) -> bytes:
 def _from_transformers(given: Any) -> TokenizerFolder:
     """The backend is what its class has built, so it gives the same ids without that class."""
     name = str(given.name_or_path or "tokenizer")
-    tokenizer = FinishedTokenizer.parse(_content(given.backend_tokenizer), name)
+    tokenizer = parse_tokenizer(_content(given.backend_tokenizer), name)
     if tokenizer.truncation or tokenizer.padding:  # They are only those of its latest call.
         tokenizer = tokenizer.changed(truncation=None, padding=None)
     named = {role: getattr(given, f"{role}_token") for role in ROLES}

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
-from itertools import chain, count, filterfalse, starmap
+from itertools import chain, filterfalse, starmap
 from operator import add, itemgetter
 from typing import Any, Literal, Self
 
@@ -15,14 +15,8 @@ from tokenizers.models import BPE
 from tok_train.runtime.arrays import Int64s
 from tok_train.runtime.json_files import Json
 from tok_train.tokenizer.affixes import Affixes
-from tok_train.tokenizer.byte_alphabet import (
-    FALLBACK_TOKENS,
-    STAND_IN,
-    all_from_stand_ins,
-    from_stand_ins,
-)
+from tok_train.tokenizer.byte_alphabet import FALLBACK_TOKENS, STAND_IN, from_stand_ins
 from tok_train.tokenizer.normal_form import normal_pipeline
-from tok_train.tokenizer.parsing import merge_pairs, parse_tokenizer
 from tok_train.tokenizer.pipeline import (
     SEQUENCE_KEYS,
     Pipeline,
@@ -66,7 +60,7 @@ class FinishedTokenizer:
     ([0, 2], {0: 'alphabet', 1: 'alphabet', 2: 'learned', 3: 'unreachable'})
     """
 
-    # The keys and added tokens that its file lists twice.
+    # The keys and added tokens that its file lists twice. Only one of each is loaded.
     repeated: Sequence[str] = ()
     # The roles that the file itself names, as `tokenizers` 1.0 can.
     roles: Mapping[str, str] = {}
@@ -96,15 +90,6 @@ class FinishedTokenizer:
         self.affixes = Affixes.of_model(self.model)
         self.prefix, self.suffix = self.affixes.prefix, self.affixes.suffix
         self.has_affixes = bool(self.affixes)
-
-    @classmethod
-    def parse(cls, content: bytes, place: str) -> Self:
-        """From the bytes of a tokenizer.json. `place` names the file in errors."""
-        parsed = parse_tokenizer(content, place)
-        tokenizer = cls(parsed.document)
-        tokenizer.content, tokenizer.loaded = parsed.content, _repeatable(parsed.loaded)
-        tokenizer.repeated, tokenizer.roles = parsed.repeated, parsed.roles
-        return tokenizer
 
     @classmethod
     def of(cls, vocab: dict[str, int], merges: Sequence[tuple[str, str]], **parts: Any) -> Self:
@@ -138,7 +123,7 @@ class FinishedTokenizer:
     @cached_property
     def loaded(self) -> Tokenizer:
         """In `tokenizers`, without truncation, padding or dropout."""
-        return _repeatable(Tokenizer.from_buffer(self.content))
+        return repeatable(Tokenizer.from_buffer(self.content))
 
     @property
     def algorithm(self) -> str:
@@ -213,7 +198,7 @@ class FinishedTokenizer:
 
     @cached_property
     def fillers(self) -> set[str]:
-        named = set(filter(_FILLER.fullmatch, self.ids if "<|filler_" in "".join(self.ids) else ()))
+        named = set(filter(_FILLER.fullmatch, self.ids))
         return named and named - self.added.keys() - self.first_merge.keys()
 
     @cached_property
@@ -236,10 +221,8 @@ class FinishedTokenizer:
     @cached_property
     def first_merge(self) -> dict[str, int]:
         """The rank of the first merge that spells each token."""
-        ranks = dict(zip(spelled := list(self.merge_results()), count()))
-        if len(ranks) < len(spelled):
-            ranks.update(zip(reversed(spelled), reversed(range(len(spelled))), strict=True))
-        return ranks
+        spelled = list(self.merge_results())
+        return dict(zip(reversed(spelled), reversed(range(len(spelled))), strict=True))
 
     @cached_property
     def merge_ids(self) -> Int64s:
@@ -291,14 +274,10 @@ class FinishedTokenizer:
     @cached_property
     def token_bytes(self) -> dict[int, bytes]:
         """By id, the text that a token stands for, without its affixes."""
-        tokens = list(self.tokens.values())
-        if self.has_affixes:
-            tokens = [token if token in self.added else self._bare(token) for token in tokens]
-        if not self.byte_level:
-            return dict(zip(self.tokens, map(self.bytes_of, tokens), strict=True))
-        spelled = dict(zip(self.tokens, all_from_stand_ins(tokens), strict=True))
-        others = (*self.added_ids, *self.fallback_tokens)
-        return spelled | {self.ids[token]: self.bytes_of(token) for token in others}
+        tokens = self.tokens
+        if self.has_affixes and not self.byte_level:  # There, `bytes_of` keeps them.
+            tokens = {id_: t if t in self.added else self._bare(t) for id_, t in tokens.items()}
+        return {id_: self.bytes_of(token) for id_, token in tokens.items()}
 
     def text_of(self, token: str) -> str | None:
         """A text that spells an ordinary token; None if it holds only a part of a character."""
@@ -316,7 +295,7 @@ class FinishedTokenizer:
         return (Pipeline(self.normalizers, self.pre_tokenizers, []).space_marker() or " ")[0]
 
     def _bare(self, token: str) -> str:
-        return self.affixes.parse(token)[0]
+        return self.affixes.parse(token)[0] if self.has_affixes else token
 
     def normalized(self, text: str) -> str:
         return normalized(self.loaded, text)
@@ -335,7 +314,12 @@ class FinishedTokenizer:
         return str(self.loaded.decode(ids, skip_special_tokens=False))
 
 
-def _repeatable(loaded: Tokenizer) -> Tokenizer:
+def merge_pairs(merges: list[Any]) -> list[tuple[str, str]]:
+    """Merges as pairs. Older files spell each as "left right"."""
+    return [tuple(merge.split(" ") if isinstance(merge, str) else merge) for merge in merges]
+
+
+def repeatable(loaded: Tokenizer) -> Tokenizer:
     loaded.no_truncation()
     loaded.no_padding()
     if isinstance(loaded.model, BPE):

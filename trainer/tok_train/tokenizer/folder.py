@@ -39,6 +39,7 @@ from tok_train.tokenizer.manifest import (
     unchanged,
 )
 from tok_train.tokenizer.model_card import model_card
+from tok_train.tokenizer.parsing import parse_tokenizer
 from tok_train.tokenizer.transformers_classes import class_is_exact, class_name, class_named
 
 # How published tokenizers name spare slots: <|reserved_special_token_3|>, [unused12], <SPECIAL_20>.
@@ -172,7 +173,7 @@ class TokenizerFolder:
 
     @cached_property
     def tokenizer(self) -> FinishedTokenizer:
-        return FinishedTokenizer.parse(self.files[TOKENIZER], self.place(TOKENIZER))
+        return parse_tokenizer(self.files[TOKENIZER], self.place(TOKENIZER))
 
     def require_bpe(self) -> Self:
         if (algorithm := self.tokenizer.algorithm) != "BPE":

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator
-from typing import Any, NamedTuple
+from typing import Any
 
 from pydantic_core import to_json
 from tokenizers import Tokenizer
@@ -10,6 +10,7 @@ from tokenizers import Tokenizer
 from tok_train.runtime.errors import Inexact, TokTrainError, library_errors
 from tok_train.runtime.json_files import Json, json_object
 from tok_train.runtime.text import some_of
+from tok_train.tokenizer.finished import FinishedTokenizer, merge_pairs, repeatable
 from tok_train.tokenizer.pipeline import SEQUENCE_KEYS, saved_steps
 from tok_train.tokenizer.version_2 import as_version_1
 
@@ -18,20 +19,8 @@ class BrokenMerges(TokTrainError):
     """A merge needs a token that the vocabulary lacks."""
 
 
-class Parsed(NamedTuple):
-    # The file, converted if `tokenizers` 1.0 saved it.
-    content: bytes
-    # With the steps as `tokenizers` saves them today: older files leave defaults out.
-    document: Json
-    loaded: Tokenizer
-    # The keys and added tokens that the file lists twice. Only one of each is loaded.
-    repeated: list[str]
-    # Role -> token. Only a file of `tokenizers` 1.0 has any.
-    roles: dict[str, str]
-
-
-def parse_tokenizer(content: bytes, place: str) -> Parsed:
-    """`place` names the file in errors."""
+def parse_tokenizer(content: bytes, place: str) -> FinishedTokenizer:
+    """`place` names the file in errors. A file that `tokenizers` 1.0 saved is converted."""
     repeated: list[str] = []
 
     def noting_repeats(pairs: list[tuple[str, Any]]) -> Json:
@@ -57,9 +46,12 @@ def parse_tokenizer(content: bytes, place: str) -> Parsed:
     for key, fault in _misshapen_parts(document):
         raise TokTrainError(f"{place}: `{key}` {fault}. Restore it from its source.")
     noting_repeats([(entry["content"], 0) for entry in document.get("added_tokens") or []])
-    saved = saved_steps(loaded)
+    saved = saved_steps(loaded)  # Older files leave defaults out.
     document |= {part: saved[part] for part in SEQUENCE_KEYS if saved[part] != document.get(part)}
-    return Parsed(content, document, loaded, repeated, roles)
+    tokenizer = FinishedTokenizer(document)
+    tokenizer.content, tokenizer.loaded = content, repeatable(loaded)
+    tokenizer.repeated, tokenizer.roles = repeated, roles
+    return tokenizer
 
 
 def _converted(document: Json, place: str) -> Json:
@@ -71,14 +63,6 @@ def _converted(document: Json, place: str) -> Json:
             f"{place} was saved by `tokenizers` 1.0 or later. tok-train and transformers use 0.x, "
             f"which cannot express {lack}. Use the file from before it was saved again."
         ) from None
-
-
-def merge_pairs(merges: list[Any]) -> list[tuple[str, str]]:
-    """Merges as pairs. Older files spell each as "left right"."""
-    kinds = set(map(type, merges))
-    if str in kinds:
-        merges = [merge.split(" ") if isinstance(merge, str) else merge for merge in merges]
-    return merges if kinds == {tuple} else list(map(tuple, merges))
 
 
 def _broken_merges(document: Json, place: str) -> BrokenMerges | None:
