@@ -13,7 +13,7 @@ from helpers.servers import drop, shorten, silence, status
 from helpers.toy_tokenizers import byte_level, contents, write_folder
 from tok_train.runtime import retries
 from tok_train.runtime.errors import OutageError, TokTrainError
-from tok_train.storage.locating import download_tokenizer
+from tok_train.storage.reading import download_tokenizer
 
 FILES = {
     "tokenizer.json": b"{}",

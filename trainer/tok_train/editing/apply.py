@@ -57,7 +57,7 @@ def save_edit(edit: Edit, output: Path, force: bool, reporter: Reporter) -> Edit
     is_outgrown = edit.appended and isinstance(rows, int) and rows < len(edit.expected_ids)
     if is_outgrown and not has_weights:  # With weights, the gate refuses.
         reporter.note(f"{MODEL_CONFIG} is left out, as it has fewer ids. `embed` resizes a model.")
-        edit = replace(edit, leaves_model=True)
+        edit = replace(edit, left_out=[MODEL_CONFIG])
     folder = apply_edit(edit, reporter)
     save_folder(folder, output, force, reporter, carried)
     if source.manifest and MODEL_CARD in source.manifest.files.keys() - source.unchanged:

@@ -1,7 +1,7 @@
 """One change to a tokenizer's tokens, written into every file that names them."""
 
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import count, filterfalse
@@ -53,8 +53,10 @@ class Edit(TokenChange):
     template: str | None = None
     # Keys to set in tokenizer_config.json. None removes a key.
     config_keys: Json = field(default_factory=dict)
-    # Whether the model's config.json no longer fits, so that the tokenizer must stand alone.
-    leaves_model: bool = False
+    # The files that no longer fit. Without the model's config.json, the tokenizer must stand alone.
+    left_out: Collection[str] = ()
+    # The keys of the manifest that no longer hold.
+    stale_keys: Collection[str] = ()
     # Lines for the summary.
     notes: list[str] = field(default_factory=list)
 
@@ -72,9 +74,10 @@ class Edit(TokenChange):
     def folder(self) -> TokenizerFolder:
         """The source after the edit. It has a manifest if the source has one."""
         source, files = self.source, self._new_files()
+        kept = {name: one for name, one in source.files.items() if name not in self.left_out}
         old = {name: source.json(name) for name in SETTINGS if source.has(name)}
         needs_config = self.roles or self.template or self.config_keys
-        if self.leaves_model or (needs_config and CONFIG not in old):
+        if MODEL_CONFIG in self.left_out or (needs_config and CONFIG not in old):
             old[CONFIG] = source.standalone_config()
         edited = {
             name: self._config(before) if name == CONFIG else self._settings(before)
@@ -82,7 +85,7 @@ class Edit(TokenChange):
         }
         for name in edited.keys() & {CONFIG, SPECIALS_MAP}:
             edited[name] |= self._special_lists(edited[name], may_create=name == CONFIG)
-        for name in self._kept_files().keys() & MODEL_CONFIGS:
+        for name in kept.keys() & MODEL_CONFIGS:
             edited[name] = self._model_config(source.json(name))
         if source.has(ADDED_TOKENS):
             added = self.applied_to_ids(source.json(ADDED_TOKENS)).keys() - self.removed
@@ -93,28 +96,19 @@ class Edit(TokenChange):
         for name, text in source.template_files.items():
             if name != TEMPLATE or not self.template:
                 files[name] = self._templates(text).encode()
-        result = replace(source, files=self._kept_files()).with_files(files, self.after)
+        result = replace(source, files=kept).with_files(files, self.after)
         result = result.with_stop_tokens()
         for name in formats_in(source.files):
             result = result.with_files(self._format_files(name, result))
         if not (manifest := source.manifest):
             return result
-        keys = self._kept_keys(manifest.to_dict()) | {"edits": [*manifest.edits, self.record]}
+        keys = {key: one for key, one in manifest.to_dict().items() if key not in self.stale_keys}
+        keys["edits"] = [*manifest.edits, self.record]
         # A file that another program wrote stays unlisted, even if the edit has updated it.
         theirs = source.files.keys() - manifest.files.keys()
         listed = result.files.keys() - theirs - {MODEL_CARD}
         # A model card that the user has edited is theirs, and is not written again.
         return result.with_manifest(keys, self._free_slots, listed, MODEL_CARD in source.unchanged)
-
-    def _kept_files(self) -> Mapping[str, bytes]:
-        """The source's files that stay, unless the edit writes them again."""
-        files = self.source.files
-        return {
-            name: files[name] for name in files if name != MODEL_CONFIG or not self.leaves_model
-        }
-
-    def _kept_keys(self, manifest: Json) -> Json:
-        return manifest
 
     def _new_files(self) -> dict[str, bytes]:
         return {TOKENIZER: self.after.content + b"\n"}

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from tok_train.formats.export_record import Original, export_record
+from tok_train.formats.gguf_format import split_name
 from tok_train.formats.registry import (
     FORMATS,
     check_format,
@@ -76,7 +77,7 @@ def export_format(
             files[MANIFEST] = result.files[MANIFEST]  # Last, so that it never lists a missing file.
         folder.add(files)
     # A split's name is for converting a model, which may also need a format that the folder lacks.
-    if split := FORMATS[name].split_name(source.tokenizer):
+    if split := split_name(source.tokenizer) if name == "gguf" else None:
         for warning in absence_warnings(source):
             reporter.warn(warning)
     return ExportResult(output, paths, split)

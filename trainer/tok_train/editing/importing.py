@@ -13,7 +13,7 @@ from tok_train.runtime.json_files import Json
 from tok_train.runtime.reporting import Reporter
 from tok_train.runtime.results import CommandResult
 from tok_train.runtime.text_files import read_lines
-from tok_train.tokenizer.config import carried_config, role_keys, tokenizer_config
+from tok_train.tokenizer.config import rewritten_config
 from tok_train.tokenizer.folder import TokenizerFolder
 from tok_train.tokenizer.transformers_classes import decoder_without_class
 from tok_train.verification.gate import gate, require_sound_ids
@@ -64,9 +64,8 @@ def read_special_tokens(given: Any) -> Mapping[str, int] | Sequence[str]:
 def imported(source: TokenizerFolder, reporter: Reporter) -> TokenizerFolder:
     """The four standard files of a tokenizer that was read from any format."""
     require_sound_ids(source)
-    tokenizer, roles = source.tokenizer, source.roles
-    carried = carried_config(source.config, tokenizer.added) | role_keys(roles)
-    config = tokenizer_config(tokenizer, roles, source.reserved, carried)
+    tokenizer = source.tokenizer
+    config = rewritten_config(tokenizer, source.roles, source.reserved, source.config)
     # The config names the generic class, so the file must do all that the source's class did.
     if (decoder := decoder_without_class(tokenizer)) != tokenizer.steps["decoder"]:
         tokenizer = tokenizer.changed(decoder=decoder)

@@ -29,18 +29,10 @@ from tok_train.runtime.text_files import read_lines
 from tok_train.storage.output_folder import left_out
 from tok_train.tokenizer.chat_checks import template_texts
 from tok_train.tokenizer.config import named_tokens
-from tok_train.tokenizer.file_names import (
-    ADDED_TOKENS,
-    CLASS_FILES,
-    ID_MAP,
-    LICENCES,
-    SETTINGS,
-    TOKENIZER,
-)
+from tok_train.tokenizer.file_names import ID_MAP, MODEL_CONFIG, REWRITABLE, TOKENIZER
 from tok_train.tokenizer.folder import TokenizerFolder
 from tok_train.verification.gate import require_consistent
 
-_KEPT = ("*.jinja", *CLASS_FILES, ADDED_TOKENS, *SETTINGS, *LICENCES)
 _UNUSED_KEYS = ("ratio", "max_repeats")
 
 
@@ -86,19 +78,15 @@ class _Pruning(Edit):
     """Ids move, so this edit keeps only the files that it can rewrite, or that hold no ids."""
 
     reporter: Reporter
-    leaves_model: bool = True
 
-    def _kept_files(self) -> dict[str, bytes]:
-        return self.source.matching(_KEPT)
+    def __post_init__(self) -> None:
+        self.left_out = {MODEL_CONFIG, *self.source.files} - self.source.matching(REWRITABLE).keys()
+        self.stale_keys = ("bytes_per_token", "parity")  # The figures of training.
 
     def _new_files(self) -> dict[str, bytes]:
         ids = self.before.ids
         id_map = {ids[token]: id_ for token, id_ in self.expected_ids.items()}
         return {TOKENIZER: self.after.content, ID_MAP: to_json(id_map, indent=2) + b"\n"}
-
-    def _kept_keys(self, manifest: Json) -> Json:
-        """The figures of training no longer hold."""
-        return {key: manifest[key] for key in manifest if key not in ("bytes_per_token", "parity")}
 
     def _format_files(self, name: str, result: TokenizerFolder) -> dict[str, bytes]:
         try:

@@ -1,13 +1,14 @@
 """Checks that other formats and loaders give the ids of tokenizer.json, and their caveats."""
 
 from collections.abc import Callable, Mapping, Sequence
-from itertools import filterfalse
+from itertools import filterfalse, zip_longest
 
 from tok_train.encoding.word_model import reachable
 from tok_train.runtime.errors import Inexact, TokTrainError
 from tok_train.runtime.json_files import Json
 from tok_train.runtime.text import quoted, some_of
 from tok_train.tokenizer.finished import FinishedTokenizer
+from tok_train.tokenizer.hard_texts import probe_texts
 
 # A format's own loader: the ids of a text, with no BOS or EOS.
 Loader = Callable[[str], list[int]]
@@ -121,3 +122,30 @@ def require_same_vocabulary(found: Mapping[str, int], tokenizer: FinishedTokeniz
     """The same for a vocabulary file, which may leave added tokens to other files."""
     left_out = tokenizer.added.keys() - found.keys()
     require_same_ids(found, {t: id_ for t, id_ in tokenizer.ids.items() if t not in left_out})
+
+
+def first_difference(
+    loader: Loader, tokenizer: FinishedTokenizer, texts: Sequence[str]
+) -> list[str]:
+    """A description of the first text that the two encode differently, or an empty list."""
+    for text in texts:
+        found, expected = loader(text), tokenizer.encode(text)
+        if found != expected:
+            return [difference(tokenizer, found, expected)]
+    return []
+
+
+def import_texts(tokenizer: FinishedTokenizer) -> list[str]:
+    """What an import is checked on: mixed scripts, code, runs of spaces, and its own tokens."""
+    spaces = [f"{' ' * length}a\n{' ' * length}b{' ' * length}" for length in range(1, 70)]
+    return [*probe_texts(tokenizer, most_tokens=10_000), *spaces]
+
+
+def difference(tokenizer: FinishedTokenizer, found: list[int], expected: list[int]) -> str:
+    """Describe the first place where two encodings of one text differ."""
+    place = next(n for n, pair in enumerate(zip_longest(found, expected)) if pair[0] != pair[1])
+    near = tokenizer.loaded.decode(expected[max(place - 2, 0) : place + 4], False)
+    return (
+        f"it gives the ids {found[place : place + 4]} where tokenizer.json gives "
+        f"{expected[place : place + 4]}, near {quoted(near)}"
+    )

@@ -1,16 +1,16 @@
 """export_record.json: what an export's format cannot hold, so that `import` can restore it."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from typing import NamedTuple
 
 from tok_train.runtime.errors import TokTrainError
 from tok_train.runtime.json_files import Json, json_bytes
 from tok_train.tokenizer.config import roles_of
-from tok_train.tokenizer.file_names import EXPORT_RECORD
+from tok_train.tokenizer.file_names import EXPORT_RECORD, TOKENIZER
 from tok_train.tokenizer.finished import MOST_IDS, FinishedTokenizer
 from tok_train.tokenizer.folder import TokenizerFolder
-from tok_train.tokenizer.manifest import file_hashes
+from tok_train.tokenizer.manifest import file_hashes, unchanged
 
 
 class Original(NamedTuple):
@@ -38,13 +38,27 @@ def export_record(
     """The record of `target` once `files` are exported to it. Earlier exports stay listed."""
     hashes = file_hashes(files)
     with suppress(TokTrainError):
-        earlier, listed = read_export_record(target)
+        earlier, listed = _read_record(target)
         hashes = listed | hashes if earlier == original else hashes
     record = {"files": dict(sorted(hashes.items())), **original._asdict()}
     return json_bytes(record | ({"inexact": True} if inexact else {}))
 
 
-def read_export_record(folder: TokenizerFolder) -> tuple[Original | None, Json]:
+def original_of(
+    folder: TokenizerFolder, exported: Sequence[str]
+) -> tuple[Original | None, list[str]]:
+    """The tokenizer that the files `exported` were made from, if known; and any warnings."""
+    original, recorded = _read_record(folder)
+    if unchanged(folder.files, recorded).issuperset(exported):
+        return original, []
+    if folder.has(TOKENIZER) and folder.unchanged.issuperset([TOKENIZER, *exported]):
+        return Original.of(folder), []
+    if exported[0] in recorded:
+        return None, [f"it has changed since its export, so {EXPORT_RECORD} is ignored."]
+    return None, []
+
+
+def _read_record(folder: TokenizerFolder) -> tuple[Original | None, Json]:
     """The exported tokenizer, and the hashes of the files that were made from it."""
     if not folder.has(EXPORT_RECORD):
         return None, {}

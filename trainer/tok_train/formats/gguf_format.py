@@ -9,8 +9,7 @@ from mmap import ACCESS_READ, mmap
 from pathlib import Path
 
 from tok_train.formats import exactness, scored_tokens
-from tok_train.formats.agreement import first_difference, import_texts
-from tok_train.formats.exactness import Loader, Note, OtherAlgorithm
+from tok_train.formats.exactness import Loader, Note, OtherAlgorithm, first_difference, import_texts
 from tok_train.formats.gguf_file import metadata_file, read_metadata
 from tok_train.formats.interface import Format
 from tok_train.formats.parts import Hints, Parts, byte_level_steps, numbered, split_steps
@@ -80,7 +79,7 @@ class Gguf(Format):
 
     def check(self, tokenizer: FinishedTokenizer, config: Json) -> list[str]:
         if tokenizer.byte_level:
-            self.split_name(tokenizer)
+            split_name(tokenizer)
             exactness.require_plain_model(tokenizer)
             caveats = exactness.normalizer_caveats(tokenizer.normalizers)
             caveats += exactness.strip_caveats(tokenizer)
@@ -117,7 +116,7 @@ class Gguf(Format):
     def render(self, tokenizer: FinishedTokenizer, config: Json, title: str) -> dict[str, bytes]:
         entries = {
             "model": "gpt2" if tokenizer.byte_level else "llama",
-            "pre": self.split_name(tokenizer),
+            "pre": split_name(tokenizer),
             **_vocabulary(tokenizer, config),
             **_roles(tokenizer, config),
         }
@@ -179,21 +178,22 @@ class Gguf(Format):
             parts.differences += first_difference(loader, tokenizer, ["\n".join(texts)])
         return parts
 
-    def split_name(self, tokenizer: FinishedTokenizer) -> str:
-        """The value of `tokenizer.ggml.pre`."""
-        if not tokenizer.byte_level:
-            return "default"
-        patterns = byte_level_patterns(tokenizer.pre_tokenizers)
-        if name := _SPLIT_NAMES.get((tuple(patterns), tokenizer.ignore_merges)):
-            return name
-        reason = "has only its built-in splits, and this is not one of them"
-        for preset, example in _APPROXIMATED.items():
-            if patterns == PATTERNS[preset]:
-                reason = f"only approximates the {preset} split: it differs on {example!r}"
-        raise Inexact(f"llama.cpp {reason}. Use the pre_tokenizer qwen35, qwen2, llama3 or gpt2")
-
 
 FORMAT = Gguf()
+
+
+def split_name(tokenizer: FinishedTokenizer) -> str:
+    """The value of `tokenizer.ggml.pre`."""
+    if not tokenizer.byte_level:
+        return "default"
+    patterns = byte_level_patterns(tokenizer.pre_tokenizers)
+    if name := _SPLIT_NAMES.get((tuple(patterns), tokenizer.ignore_merges)):
+        return name
+    reason = "has only its built-in splits, and this is not one of them"
+    for preset, example in _APPROXIMATED.items():
+        if patterns == PATTERNS[preset]:
+            reason = f"only approximates the {preset} split: it differs on {example!r}"
+    raise Inexact(f"llama.cpp {reason}. Use the pre_tokenizer qwen35, qwen2, llama3 or gpt2")
 
 
 def _special_by_name(tokens: Iterable[str]) -> list[str]:

@@ -67,7 +67,7 @@ class Format(Reader, ABC):
 
     # If False, training with this format and byte fallback keeps NUL out of the alphabet.
     holds_nul = True
-    # If False, its user must normalize the text first: see `within_caveats`.
+    # If False, its user must normalize the text first: see registry.py's `_within_caveats`.
     has_whole_pipeline = True
     # If True, its loader is another program, which only `export` and `verify` run.
     has_external_loader = False
@@ -97,11 +97,3 @@ class Format(Reader, ABC):
 
     def is_in(self, files: Files) -> bool:
         return any(name in files for name in self.files)
-
-    def split_name(self, tokenizer: FinishedTokenizer) -> str | None:
-        """The name that `export` reports, if the loader picks a built-in split by name."""
-        return None
-
-    def absence_warning(self, tokenizer: FinishedTokenizer, config: Json) -> str | None:
-        """For a folder without this format: a warning, if a program then gives wrong ids."""
-        return None

@@ -4,22 +4,15 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import count
 
-from tok_train.formats.export_record import Original
+from tok_train.formats.export_record import Original, original_of
 from tok_train.formats.regexes import TIKTOKEN_SPLITS
 from tok_train.runtime.errors import Inexact, RecipeError
 from tok_train.runtime.json_files import Json
 from tok_train.runtime.text import nearest, quoted, some_of
-from tok_train.tokenizer.chat import template_entry, templates_in
-from tok_train.tokenizer.config import (
-    carried_config,
-    content_of,
-    role_keys,
-    roles_of,
-    token_entries,
-    tokenizer_config,
-)
+from tok_train.tokenizer.config import content_of, role_keys, roles_of, token_entries
+from tok_train.tokenizer.file_names import ADDED_TOKENS, SPECIALS_MAP
 from tok_train.tokenizer.finished import FILLER, MOST_IDS, FinishedTokenizer
-from tok_train.tokenizer.folder import spare_slots
+from tok_train.tokenizer.folder import TokenizerFolder
 from tok_train.tokenizer.pipeline import (
     FROM_BYTES,
     TO_BYTES,
@@ -31,22 +24,29 @@ from tok_train.tokenizer.pipeline import (
     split_step,
 )
 from tok_train.tokenizer.presets import PRESETS
-from tok_train.tokenizer.transformers_classes import TokenizerClass, class_post_processor
+from tok_train.tokenizer.transformers_classes import class_named, class_post_processor
 
 
-@dataclass(frozen=True)
 class Hints:
-    """What a file does not hold, from the user's flags and from the files beside it."""
+    """What a file does not hold, from the user's flags and from the files `beside` it."""
 
-    # A preset or a regex.
-    split: str | None = None
-    # With their ids; or only in order, to follow the last id.
-    special_tokens: Mapping[str, int] | Sequence[str] | None = None
-    # tokenizer_config.json and added_tokens.json, and the class that transformers would use.
-    config: Json = field(default_factory=dict)
-    added_tokens: Json = field(default_factory=dict)
-    tokenizer_class: TokenizerClass | None = None
-    original: Original | None = None
+    def __init__(
+        self,
+        split: str | None,
+        special_tokens: Mapping[str, int] | Sequence[str] | None,
+        beside: TokenizerFolder,
+        exported: Sequence[str],
+    ) -> None:
+        """`exported` names the files of its format, if it may be one of our exports."""
+        # A preset or a regex.
+        self.split = split
+        # With their ids; or only in order, to follow the last id.
+        self.special_tokens = special_tokens
+        self.config = beside.json(SPECIALS_MAP) | beside.config
+        self.added_tokens = beside.json(ADDED_TOKENS)
+        # The class that transformers would use.
+        self.tokenizer_class = class_named(beside.class_name)
+        self.original, self.warnings = original_of(beside, exported) if exported else (None, [])
 
     def require_no_split(self) -> None:
         if self.split is not None:
@@ -115,7 +115,7 @@ class Parts:
             raise Inexact(f"{quoted(token)} would have both the ids {self.ids[token]} and {id_}")
         self.added[token] = self.added.get(token, added_token(token)) | flags
 
-    def restore(self, original: Original, keeps_split: bool) -> None:
+    def _restore(self, original: Original, keeps_split: bool) -> None:
         """Take all that the format cannot hold from the tokenizer that was exported."""
         tokenizer = original.tokenizer
         split = {"pre_tokenizer": self.steps.get("pre_tokenizer")} if keeps_split else {}
@@ -126,6 +126,8 @@ class Parts:
 
     def follow(self, hints: Hints) -> None:
         """Take added tokens, roles, and whether to add BOS and EOS, from the user and config."""
+        if hints.original:
+            self._restore(hints.original, keeps_split=hints.split is not None)
         config = hints.config
         entries = {int(id_): entry for id_, entry in config.get("added_tokens_decoder", {}).items()}
         for id_, entry in entries.items():
@@ -177,12 +179,6 @@ class Parts:
 
     def _size(self) -> int:
         return max(max(self.ids.values()) + 1, self.least_size)
-
-    def config(self, tokenizer: FinishedTokenizer, hints: Hints) -> Json:
-        """The tokenizer_config.json that goes with `self.tokenizer()`."""
-        templates = template_entry(templates_in(hints.config) | self.templates)
-        keys = carried_config(hints.config, self.added) | role_keys(self.roles) | templates
-        return tokenizer_config(tokenizer, self.roles, spare_slots(tokenizer), keys)
 
     def tokenizer(self) -> FinishedTokenizer:
         tokens = self._tokens_by_id()

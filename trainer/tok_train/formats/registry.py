@@ -6,18 +6,20 @@ from importlib import import_module
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from tok_train.formats import READ_ONLY, WRITABLE
-from tok_train.formats.agreement import first_difference, within_caveats
+from tok_train.formats import READ_ONLY, WRITABLE, exactness, scored_tokens
 from tok_train.formats.exactness import Loader, Note, OtherAlgorithm
 from tok_train.formats.interface import Format, Reader
-from tok_train.formats.parts import Hints, Parts
+from tok_train.formats.parts import Hints
 from tok_train.runtime.errors import Inexact, RecipeError, TokTrainError, library_errors
 from tok_train.runtime.json_files import Json
 from tok_train.runtime.scratch import Files
 from tok_train.runtime.text import quoted
+from tok_train.tokenizer.chat import templates_in
+from tok_train.tokenizer.config import rewritten_config
 from tok_train.tokenizer.finished import FinishedTokenizer
-from tok_train.tokenizer.folder import TokenizerFolder
-from tok_train.tokenizer.hard_texts import probe_texts
+from tok_train.tokenizer.folder import TokenizerFolder, spare_slots
+from tok_train.tokenizer.hard_texts import probe_texts, texts_with_added_tokens
+from tok_train.tokenizer.pipeline import bare_tokenizer, joined
 
 # Enough to get past the special tokens that a tekken.json may list first.
 _HEAD_BYTES = 1024**2
@@ -47,23 +49,13 @@ def formats_in(files: Files) -> list[str]:
     return [name for name, one in FORMATS.items() if one.is_in(files)]
 
 
-def tokenizer_files_in(folder: Path) -> list[Path]:
-    """One file for each tokenizer of these formats in `folder`, whatever the files are called."""
-    formats = {path: format_of(path) for path in sorted(folder.iterdir()) if path.is_file()}
-    # Any JSON object of numbers looks like a vocab.json, so only the file of merges counts.
-    return [
-        path
-        for path, name in formats.items()
-        if name and (name, path.suffix) != ("vocab-merges", ".json")
-    ]
-
-
 def read_format(
-    name: str, path: Path, hints: Hints, inexact: bool
-) -> tuple[Parts, FinishedTokenizer]:
+    name: str, path: Path, reference: str, hints: Hints, inexact: bool
+) -> TokenizerFolder:
     """Read a tokenizer that gives the ids of the format's own loader, or raise the reason.
 
-    With `inexact`, the closest tokenizer will do, and a warning says where it differs.
+    `reference` is what the user called it. With `inexact`, the closest tokenizer will do, and a
+    warning says where it differs.
     """
 
     def unreadable(reason: str) -> TokTrainError:
@@ -74,8 +66,6 @@ def read_format(
     try:
         with library_errors(unreadable):
             parts = readers()[name].read(path, hints)
-            if hints.original:
-                parts.restore(hints.original, keeps_split=hints.split is not None)
             parts.follow(hints)
             tokenizer = parts.tokenizer()
             _ = tokenizer.loaded
@@ -94,7 +84,16 @@ def read_format(
         ) from None
     except TokTrainError as error:
         raise type(error)(f"{path}: {error}") from None
-    return parts, tokenizer
+    given = hints.config | {"chat_template": templates_in(hints.config) | parts.templates}
+    return TokenizerFolder.of(
+        reference,
+        tokenizer,
+        rewritten_config(tokenizer, parts.roles, spare_slots(tokenizer), given),
+        source=path,
+        format=name,
+        differences=parts.differences,
+        import_warnings=[f"{path.name}: {one}" for one in parts.warnings + hints.warnings],
+    ).stopping_at(parts.stop_ids)
 
 
 class Caveats(NamedTuple):
@@ -133,12 +132,39 @@ def try_loader(
             return loader
         texts = [*probe_texts(tokenizer), *texts]
         if not FORMATS[name].has_whole_pipeline:
-            tokenizer, texts = within_caveats(tokenizer, texts)
+            tokenizer, texts = _within_caveats(tokenizer, texts)
         if FORMATS[name].has_external_loader:
             texts = ["\n".join(texts)]  # The program starts again for each text.
-        if found := first_difference(loader, tokenizer, texts):
+        if found := exactness.first_difference(loader, tokenizer, texts):
             raise Inexact(*found)
     return loader
+
+
+def _within_caveats(
+    tokenizer: FinishedTokenizer, texts: list[str]
+) -> tuple[FinishedTokenizer, list[str]]:
+    """Follow the usual caveats as a format's user would, so that its loader can be compared.
+
+    The texts are normalized, and the tokenizer loses its normalizer. Texts are left out if they
+    hold a token that the format is known to treat differently.
+    """
+    spaces = None if tokenizer.byte_level else scored_tokens.spaces_of(tokenizer)
+    left_out = spaces.other_normalizers if spaces else tokenizer.normalizers
+    if left_out:
+        normalizer = bare_tokenizer(normalizer=joined("normalizer", left_out)).normalizer
+        texts = [normalizer.normalize_str(text) for text in texts]
+    avoided = exactness.stripping_tokens(tokenizer)
+    if spaces:
+        avoided += tokenizer.specials
+    else:
+        texts += texts_with_added_tokens(tokenizer)
+    if spaces and spaces.metaspace:
+        texts = [text.lstrip(" " + scored_tokens.SPACE) for text in texts]
+    texts = [text for text in texts if text and not any(token in text for token in avoided)]
+    if left_out:
+        kept = joined("normalizer", tokenizer.normalizers[len(left_out) :])
+        tokenizer = tokenizer.changed(normalizer=kept)
+    return tokenizer, texts
 
 
 @contextmanager

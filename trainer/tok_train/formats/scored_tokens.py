@@ -83,12 +83,10 @@ def spaces_of(tokenizer: FinishedTokenizer) -> Spaces:
     if len(steps) == 1 and steps[0]["type"] == "Metaspace" and steps[0]["replacement"] == SPACE:
         return Spaces(steps[0]["prepend_scheme"], True, steps[0]["split"], normalizers)
     unprefixing = unprefixing_step(unprefixed_tokens(tokenizer))
-    if not steps and normalizers[-3:] == [PREPEND, unprefixing, REPLACE]:
-        return Spaces("always", False, False, normalizers[:-3])
-    if not steps and normalizers[-2:] == [PREPEND, REPLACE]:
-        return Spaces("always", False, False, normalizers[:-2])
-    if not steps and normalizers[-1:] == [REPLACE]:
-        return Spaces("never", False, False, normalizers[:-1])
+    for ending in ([PREPEND, unprefixing, REPLACE], [PREPEND, REPLACE], [REPLACE]):
+        if not steps and normalizers[-len(ending) :] == ending:
+            prepend = "always" if PREPEND in ending else "never"
+            return Spaces(prepend, False, False, normalizers[: -len(ending)])
     raise Inexact(
         f"it only turns spaces into {SPACE}, and cannot express this pre-tokenizer "
         f"({exactness.step_names(steps)}). It needs model.alphabet: characters with "

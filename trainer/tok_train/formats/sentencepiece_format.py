@@ -7,16 +7,16 @@ from pathlib import Path
 from typing import Any
 
 from tok_train.formats import exactness, scored_tokens, tiktoken_format
-from tok_train.formats.agreement import first_difference, import_texts
-from tok_train.formats.exactness import Loader, Note, OtherAlgorithm
+from tok_train.formats.exactness import Loader, Note, OtherAlgorithm, first_difference, import_texts
 from tok_train.formats.interface import Format, TokenChange
 from tok_train.formats.parts import Hints, Parts
 from tok_train.formats.scored_tokens import PREPEND, REPLACE, SPACE, TokenType, removing
-from tok_train.runtime.errors import Inexact, RecipeError
+from tok_train.runtime.errors import Inexact
 from tok_train.runtime.json_files import Json
 from tok_train.runtime.scratch import Files
 from tok_train.tokenizer.config import content_of, roles_of
 from tok_train.tokenizer.finished import FinishedTokenizer
+from tok_train.tokenizer.folder import TokenizerFolder
 from tok_train.tokenizer.pipeline import joined, replace_step, space_decoder
 from tok_train.tokenizer.transformers_classes import LLAMA, metaspace_step, prepend_scheme
 
@@ -30,7 +30,6 @@ class SentencePiece(Format):
     holds_nul = False
 
     def check(self, tokenizer: FinishedTokenizer, config: Json) -> list[str]:
-        _model()  # Raises if the `export` extra is not installed.
         found_alike = scored_tokens.unprefixed_tokens(tokenizer)
         sensitive = [token for token in tokenizer.added if token not in found_alike]
         caveats = scored_tokens.check_pieces(tokenizer, sensitive)
@@ -143,23 +142,23 @@ class SentencePiece(Format):
         """Llama 3 and others ship a tiktoken file under this format's file name."""
         return MODEL in files and not tiktoken_format.FORMAT.recognizes(files[MODEL])
 
-    def absence_warning(self, tokenizer: FinishedTokenizer, config: Json) -> str | None:
-        if not tokenizer.byte_fallback or tokenizer.byte_level:
-            return None
-        try:
-            self.check(tokenizer, config)
-            advice = "Add it with `tok-train export DIR --format sentencepiece -o DIR`"
-        except Inexact as reason:
-            advice = f"This tokenizer cannot be written in that format: {reason}"
-        except RecipeError:
-            advice = "`tok-train export --format sentencepiece` adds it, with the `export` extra"
-        return (
-            f"the folder has byte fallback but no {MODEL}. Without it, llama.cpp's converter loses "
-            f"the order of the merges, and gives other ids. {advice}."
-        )
-
 
 FORMAT = SentencePiece()
+
+
+def absence_warning(folder: TokenizerFolder) -> str | None:
+    """For a folder without this format: a warning, if a program then gives wrong ids."""
+    if not folder.tokenizer.byte_fallback or folder.tokenizer.byte_level:
+        return None
+    try:
+        FORMAT.check(folder.tokenizer, folder.format_config)
+        advice = "Add it with `tok-train export DIR --format sentencepiece -o DIR`"
+    except Inexact as reason:
+        advice = f"This tokenizer cannot be written in that format: {reason}"
+    return (
+        f"the folder has byte fallback but no {MODEL}. Without it, llama.cpp's converter loses "
+        f"the order of the merges, and gives other ids. {advice}."
+    )
 
 
 def _model(content: bytes = b"") -> Any:

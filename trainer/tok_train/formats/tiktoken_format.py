@@ -7,8 +7,7 @@ from pathlib import Path
 
 from tok_train.encoding.word_model import reachable
 from tok_train.formats import exactness
-from tok_train.formats.agreement import first_difference, import_texts
-from tok_train.formats.exactness import Loader, Note
+from tok_train.formats.exactness import Loader, Note, first_difference, import_texts
 from tok_train.formats.interface import Format, TokenChange
 from tok_train.formats.parts import Hints, Parts, byte_level_steps, split_steps
 from tok_train.formats.ranks import merge_ranks, merges_from_ranks

@@ -7,7 +7,7 @@ from tokenizers import Tokenizer
 from tok_train.runtime.errors import RecipeError, library_errors
 from tok_train.runtime.json_files import Json, json_bytes
 from tok_train.runtime.scratch import on_disk
-from tok_train.tokenizer.config import ROLES, carried_config, role_keys, tokenizer_config
+from tok_train.tokenizer.config import ROLES, rewritten_config
 from tok_train.tokenizer.file_names import CONFIG, TOKENIZER
 from tok_train.tokenizer.folder import TokenizerFolder, spare_slots
 from tok_train.tokenizer.parsing import parse_tokenizer
@@ -48,15 +48,12 @@ def _from_transformers(given: Any) -> TokenizerFolder:
     named = {role: getattr(given, f"{role}_token") for role in ROLES}
     roles = {role: str(token) for role, token in named.items() if token}
     keys: Json = {key: one for key, one in given.init_kwargs.items() if _is_plain(one)}
-    keys |= {key: getattr(given, key) for key in _ATTRIBUTES} | role_keys(roles)
-    keys = carried_config(keys, tokenizer.added)
-    folder = TokenizerFolder.of(
-        name, tokenizer, tokenizer_config(tokenizer, roles, spare_slots(tokenizer), keys)
-    )
+    keys |= {key: getattr(given, key) for key in _ATTRIBUTES}
+    config = rewritten_config(tokenizer, roles, spare_slots(tokenizer), keys)
+    folder = TokenizerFolder.of(name, tokenizer, config)
     if not (known := class_named(type(given).__name__)):
         return folder
-    config = folder.json(CONFIG) | {"tokenizer_class": known.name}
-    with_class = folder.with_files({CONFIG: json_bytes(config)})
+    with_class = folder.with_files({CONFIG: json_bytes(config | {"tokenizer_class": known.name})})
     return with_class if with_class.exact_class_keys() else folder
 
 

@@ -129,6 +129,7 @@ class OutputFolder:
     def __init__(
         self, path: Path, workspace: Path, force: bool, room: int, reporter: Reporter
     ) -> None:
+        """Repairs what a killed run left, and proves that `room` bytes can be written."""
         self.path = path
         self.workspace = workspace
         self._force = force
@@ -136,10 +137,6 @@ class OutputFolder:
         self._harmless: dict[str, bytes] = {}
         self._staging = workspace / "staging"
         self._previous = workspace / "previous"
-        self._prepare(room)
-
-    def _prepare(self, room: int) -> None:
-        """Repair what a killed run left, and prove that `room` bytes can be written."""
         if self._previous.exists() and not self.path.exists():
             self._previous.rename(self.path)
         self._tidy()

@@ -1,36 +1,21 @@
 """Reads a tokenizer from a folder, a file or the Hub, in any format that we know."""
 
 import glob
+import re
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
-from tok_train.formats.export_record import Original, read_export_record
+from tok_train.formats import BOTH_WAYS, READ_ONLY
 from tok_train.formats.parts import Hints
 from tok_train.formats.registry import FORMATS, format_of, read_format
 from tok_train.runtime.errors import RecipeError, TokTrainError
 from tok_train.storage.file_groups import loaded_files, main_files
-from tok_train.storage.locating import locate
-from tok_train.tokenizer.file_names import (
-    ADDED_TOKENS,
-    CLASS_FILES,
-    EXPORT_RECORD,
-    LICENCES,
-    MANIFEST,
-    MODEL_CARD,
-    MODEL_CONFIGS,
-    MORE_TEMPLATES,
-    NEW_TOKENS,
-    OTHER_TOKENIZERS,
-    SPECIALS_MAP,
-    TOKENIZER,
-)
+from tok_train.tokenizer.file_names import ACCOMPANYING, DESCRIBING, OTHER_TOKENIZERS, TOKENIZER
 from tok_train.tokenizer.folder import TokenizerFolder
-from tok_train.tokenizer.manifest import unchanged
-from tok_train.tokenizer.transformers_classes import class_named
 
-_BESIDE = (MORE_TEMPLATES, MANIFEST, MODEL_CARD, NEW_TOKENS, EXPORT_RECORD, *MODEL_CONFIGS)
+_MODEL_ID = re.compile(r"\w[\w.-]*(/\w[\w.-]*)?")
 
 
 def files_matching(folder: Path, patterns: Iterable[str]) -> dict[str, bytes]:
@@ -41,7 +26,7 @@ def files_matching(folder: Path, patterns: Iterable[str]) -> dict[str, bytes]:
 
 def read_folder(path: Path, name: str | None = None) -> TokenizerFolder:
     """The files in `path` that belong to a tokenizer, which may be none."""
-    files = files_matching(path, [*loaded_files(), *_BESIDE, *CLASS_FILES, *LICENCES])
+    files = files_matching(path, [*loaded_files(), *DESCRIBING, *ACCOMPANYING])
     folder = TokenizerFolder(name or str(path), files, path / TOKENIZER)
     with suppress(TokTrainError):  # A damaged manifest raises again for whoever needs it.
         listed = folder.manifest.files.keys() - files.keys() if folder.manifest else ()
@@ -67,8 +52,10 @@ def open_tokenizer(
         special_tokens: For a format that holds none: with their ids, or to follow the last id.
         inexact: Accept the closest tokenizer, with a warning, if there is no exact one.
     """
-    file, is_folder = locate(reference, relative_to)
+    path = relative_to / Path(reference).expanduser()
+    file = _main_file(path, reference)
     if not (name := format_of(file)):
+        _require_json(file)
         if split is not None or special_tokens is not None:
             raise RecipeError(
                 f"{file} holds its split and special tokens. Remove --split and "
@@ -76,43 +63,89 @@ def open_tokenizer(
             )
         if file.name != TOKENIZER:  # Then the files beside it may be another tokenizer's.
             return TokenizerFolder(reference, {TOKENIZER: file.read_bytes()}, file)
-        return replace(read_folder(file.parent, reference), is_whole_folder=is_folder)
-    hints, doubts = Hints(split, special_tokens), list[str]()
+        return replace(read_folder(file.parent, reference), is_whole_folder=path.is_dir())
     # A config belongs to a file of another name only if no tokenizer of the usual names is there.
     is_alone = not any(file.with_name(other).is_file() for other in main_files())
-    if is_folder or is_alone or file.name in (*loaded_files(), *OTHER_TOKENIZERS):
-        beside = read_folder(file.parent)
-        hints = replace(
-            hints,
-            config=beside.json(SPECIALS_MAP) | beside.config,
-            added_tokens=beside.json(ADDED_TOKENS),
-            tokenizer_class=class_named(beside.class_name),
-        )
-        if name in FORMATS and file.name in FORMATS[name].files:
-            original, doubts = _original(beside, FORMATS[name].files)
-            hints = replace(hints, original=original)
-    parts, tokenizer = read_format(name, file, hints, inexact)
-    folder = TokenizerFolder.of(
-        reference,
-        tokenizer,
-        parts.config(tokenizer, hints),
-        source=file,
-        format=name,
-        differences=parts.differences,
-        import_warnings=[f"{file.name}: {warning}" for warning in (*parts.warnings, *doubts)],
+    has_config = path.is_dir() or is_alone or file.name in (*loaded_files(), *OTHER_TOKENIZERS)
+    beside = read_folder(file.parent) if has_config else TokenizerFolder(reference, {})
+    exported = FORMATS[name].files if name in FORMATS else ()
+    hints = Hints(split, special_tokens, beside, exported if file.name in exported else ())
+    return read_format(name, file, reference, hints, inexact)
+
+
+def _main_file(path: Path, reference: str) -> Path:
+    """The tokenizer's main file. `path` is where `reference` would be on this machine."""
+    usual_names = [*main_files(), *OTHER_TOKENIZERS]
+    if path.is_dir():
+        usual = (path / name for name in usual_names)
+        return next(filter(Path.is_file, usual), None) or _only_tokenizer_in(path)
+    if path.exists():
+        return path
+    is_file_name = path.suffix in {Path(name).suffix for name in loaded_files()}
+    looks_local = is_file_name or ("/" in reference and path.parent.is_dir())
+    if looks_local or not _MODEL_ID.fullmatch(reference):
+        raise RecipeError(f"{path}: no such file or folder.")
+    return download_tokenizer(reference, usual_names)
+
+
+def download_tokenizer(
+    model_id: str, wanted: Sequence[str] = (TOKENIZER,), extra_files: Sequence[str] = ()
+) -> Path:
+    """Fetch a model's tokenizer files from the Hub, and those that its manifest.json lists.
+
+    Args:
+        model_id: The model's name on the Hub.
+        wanted: The model must have one of these files. The path of the first that it has is
+            returned, and the other files are beside it.
+        extra_files: Further names or patterns to fetch, such as `*.safetensors`.
+
+    Raises OutageError if the Hub fails and the cache holds no complete download.
+    """
+    from tok_train.storage.hub import HubDownload  # huggingface_hub is slow to import.
+
+    patterns = [*wanted, *loaded_files(), *DESCRIBING, *extra_files]
+    folder = HubDownload(model_id, patterns).folder(wanted)
+    for name in wanted:
+        if folder and (folder / name).is_file():
+            return folder / name
+    raise TokTrainError(
+        f"{model_id} is not a file or folder here, and Hugging Face has no "
+        f"{' or '.join(wanted)} under that name. Check the name, or download it and give the "
+        "folder."
     )
-    return folder.stopping_at(parts.stop_ids)
 
 
-def _original(
-    folder: TokenizerFolder, exported: Sequence[str]
-) -> tuple[Original | None, list[str]]:
-    """The tokenizer that the files `exported` were made from, if known; and any warnings."""
-    original, recorded = read_export_record(folder)
-    if unchanged(folder.files, recorded).issuperset(exported):
-        return original, []
-    if folder.has(TOKENIZER) and folder.unchanged.issuperset([TOKENIZER, *exported]):
-        return Original.of(folder), []
-    if exported[0] in recorded:
-        return None, [f"it has changed since its export, so {EXPORT_RECORD} is ignored."]
-    return None, []
+def _only_tokenizer_in(folder: Path) -> Path:
+    """The file of the one tokenizer in `folder`, whatever it is called."""
+    formats = {path: format_of(path) for path in sorted(folder.iterdir()) if path.is_file()}
+    # Any JSON object of numbers looks like a vocab.json, so only the file of merges counts.
+    found = [
+        path
+        for path, name in formats.items()
+        if name and (name, path.suffix) != ("vocab-merges", ".json")
+    ]
+    if not found:
+        raise RecipeError(
+            f"{folder} has no {TOKENIZER}, nor a tokenizer in another format. "
+            "Name a tokenizer's folder."
+        )
+    if len(found) > 1:
+        names = ", ".join(path.name for path in found)
+        raise RecipeError(f"{folder} holds several tokenizers: {names}. Name one of these files.")
+    return found[0]
+
+
+def _require_json(path: Path) -> None:
+    with path.open("rb") as file:
+        head = file.read(4096)
+    if head.startswith(b"version https://git-lfs"):
+        raise TokTrainError(
+            f"{path} is only a Git LFS pointer. Fetch the file with `git lfs pull`."
+        )
+    if re.search(rb"^\[UNK\]\r?$", head, re.MULTILINE):
+        raise TokTrainError(f"{path} is a WordPiece tokenizer; this works on BPE only.")
+    if path.suffix != ".json" and not head.lstrip().startswith(b"{"):
+        raise TokTrainError(
+            f"{path} is not a tokenizer in a known format. Give a {TOKENIZER}, or a file of one of "
+            f"these: {', '.join((*READ_ONLY, *BOTH_WAYS))}."
+        )

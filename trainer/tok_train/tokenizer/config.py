@@ -125,3 +125,11 @@ def tokenizer_config(
         config |= GENERIC_INPUTS
     config |= response_entry(templates_in(keys).get("default")) | keys
     return dict(sorted((framing_keys(tokenizer, config) | config).items()))
+
+
+def rewritten_config(
+    tokenizer: FinishedTokenizer, roles: Mapping[str, str], free_slots: Collection[str], old: Json
+) -> Json:
+    """The same, with all that still holds of another program's config."""
+    keys = carried_config(old, tokenizer.added) | role_keys(roles)
+    return tokenizer_config(tokenizer, roles, free_slots, keys)

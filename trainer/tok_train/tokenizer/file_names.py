@@ -27,3 +27,9 @@ CLASS_FILES = ("tokenization*.py", "normalizer.json")
 LICENCES = ("LICENSE*", "NOTICE*")
 
 STANDARD = (TOKENIZER, ADDED_TOKENS, TEMPLATE, *SETTINGS)
+# These say how the tokenizer is loaded, and where it came from. A download needs them too.
+DESCRIBING = (MORE_TEMPLATES, MANIFEST, EXPORT_RECORD, *MODEL_CONFIGS)
+# These belong to the tokenizer as well, and edits keep them.
+ACCOMPANYING = (MODEL_CARD, NEW_TOKENS, *CLASS_FILES, *LICENCES)
+# Patterns for the files that hold no ids, or only ids that an edit can rewrite.
+REWRITABLE = ("*.jinja", *CLASS_FILES, ADDED_TOKENS, *SETTINGS, *LICENCES)

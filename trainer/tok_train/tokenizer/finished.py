@@ -316,7 +316,8 @@ class FinishedTokenizer:
 
 def merge_pairs(merges: list[Any]) -> list[tuple[str, str]]:
     """Merges as pairs. Older files spell each as "left right"."""
-    return [tuple(merge.split(" ") if isinstance(merge, str) else merge) for merge in merges]
+    pairs: list[Any] = [merge.split(" ") if isinstance(merge, str) else merge for merge in merges]
+    return list(map(tuple, pairs))
 
 
 def repeatable(loaded: Tokenizer) -> Tokenizer:

@@ -26,10 +26,9 @@ _TOLERANCE = 0.005
 def check_files(folder: TokenizerFolder, findings: Findings) -> None:
     findings.checked.append("files")
     findings.fail_each(_stale_ids(folder))
-    findings.fail_each(_stale_names(folder))
-    findings.fail_each(_stale_manifest(folder))
     findings.warnings += _other_flags(folder)
-    findings.warnings += _hidden_ordinary_tokens(folder)
+    _check_names(folder, findings)
+    findings.fail_each(_stale_manifest(folder))
     findings.warnings += _text_as_special(folder)
 
 
@@ -47,18 +46,25 @@ def _stale_ids(folder: TokenizerFolder) -> Iterator[str]:
             yield f"{name} {mismatches(wrong, ids)}."
 
 
-def _stale_names(folder: TokenizerFolder) -> Iterator[str]:
+def _check_names(folder: TokenizerFolder, findings: Findings) -> None:
+    tokenizer = folder.tokenizer
+    ordinary = tokenizer.added.keys() - tokenizer.specials.keys()
     for name in (CONFIG, SPECIALS_MAP):
         named = named_tokens(folder.json(name))
-        if unknown := [token for token in named if token not in folder.tokenizer.ids]:
-            yield (
+        if unknown := [token for token in named if token not in tokenizer.ids]:
+            findings.fail(
                 f"{name} names {some_of(unknown)}, which the vocabulary lacks; "
                 "transformers would make up new ids."
+            )
+        if listed := sorted(ordinary.intersection(named)):
+            findings.warnings.append(
+                f"{name} lists {some_of(listed)} as special, and tokenizer.json does not, so "
+                "loaders differ on whether decoding skips them."
             )
     roles = roles_of(folder.json(CONFIG))
     for role, token in roles_of(folder.json(SPECIALS_MAP)).items():
         if roles.get(role, token) != token:
-            yield (
+            findings.fail(
                 f"{role}_token is {quoted(roles[role])} in {CONFIG} "
                 f"but {quoted(token)} in {SPECIALS_MAP}."
             )
@@ -91,16 +97,6 @@ def _other_flags(folder: TokenizerFolder) -> Iterator[str]:
         ]
         if other:
             yield f"{CONFIG} and tokenizer.json differ on `{flag}` for {some_of(other)}."
-
-
-def _hidden_ordinary_tokens(folder: TokenizerFolder) -> Iterator[str]:
-    ordinary = folder.tokenizer.added.keys() - folder.tokenizer.specials.keys()
-    for name in (CONFIG, SPECIALS_MAP):
-        if listed := sorted(ordinary.intersection(named_tokens(folder.json(name)))):
-            yield (
-                f"{name} lists {some_of(listed)} as special, and tokenizer.json does not, so "
-                "loaders differ on whether decoding skips them."
-            )
 
 
 def _text_as_special(folder: TokenizerFolder) -> Iterator[str]:

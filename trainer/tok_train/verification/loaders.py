@@ -7,9 +7,9 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
-from tok_train.formats.agreement import difference, first_difference
-from tok_train.formats.exactness import differing
+from tok_train.formats.exactness import difference, differing, first_difference
 from tok_train.formats.registry import FORMATS, check_format, try_loader
+from tok_train.formats.sentencepiece_format import MODEL, absence_warning
 from tok_train.runtime.errors import Inexact, RecipeError, TokTrainError
 from tok_train.runtime.scratch import on_disk
 from tok_train.runtime.text import some_of
@@ -71,11 +71,10 @@ def fail_inexact(name: str, differences: list[str], findings: Findings) -> None:
 
 
 def absence_warnings(folder: TokenizerFolder) -> Iterator[str]:
-    """A warning for each missing format without which some program gives wrong ids."""
-    if folder.format == TOKENIZER and folder.has(CONFIG):
-        absent = (one for one in FORMATS.values() if not any(map(folder.has, one.files)))
-        found = (one.absence_warning(folder.tokenizer, folder.format_config) for one in absent)
-        yield from filter(None, found)
+    """A warning if the folder lacks a format without which some program gives wrong ids."""
+    is_absent = folder.format == TOKENIZER and folder.has(CONFIG) and not folder.has(MODEL)
+    if is_absent and (warning := absence_warning(folder)):
+        yield warning
 
 
 def needs_transformers(folder: TokenizerFolder) -> bool:

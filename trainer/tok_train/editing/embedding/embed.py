@@ -19,7 +19,8 @@ from tok_train.editing.embedding.weights import (
     resized,
 )
 from tok_train.editing.rename import renaming
-from tok_train.formats.registry import FORMATS, render_format
+from tok_train.formats.registry import formats_in, render_format
+from tok_train.formats.sentencepiece_format import absence_warning
 from tok_train.runtime.atomic import sync
 from tok_train.runtime.errors import RecipeError, TokTrainError
 from tok_train.runtime.json_files import Json, json_bytes, read_json
@@ -27,9 +28,8 @@ from tok_train.runtime.reporting import Reporter
 from tok_train.runtime.results import CommandResult
 from tok_train.runtime.text import some_of
 from tok_train.storage.file_groups import files_with_ids, maintained_files
-from tok_train.storage.locating import download_tokenizer
 from tok_train.storage.output_folder import claim_folder, left_out
-from tok_train.storage.reading import files_matching, open_tokenizer
+from tok_train.storage.reading import download_tokenizer, files_matching, open_tokenizer
 from tok_train.tokenizer.chat import templates_in
 from tok_train.tokenizer.chat_checks import template_texts
 from tok_train.tokenizer.file_names import (
@@ -213,7 +213,7 @@ def _standalone(new: TokenizerFolder, reporter: Reporter) -> TokenizerFolder:
     They gain any format without which a program gives wrong ids.
     """
     own = [*maintained_files(), *new.unchanged, *new.template_files, *CLASS_FILES]
-    files, config = new.matching(set(own) - {GENERATION_CONFIG}), new.format_config
+    files = new.matching(set(own) - {GENERATION_CONFIG})
     # transformers cannot read the layout of `tokenizers` 1.0. Any other file keeps its hash.
     if TOKENIZER in files and files[TOKENIZER].strip() != new.tokenizer.content.strip():
         files[TOKENIZER] = new.tokenizer.content
@@ -223,12 +223,11 @@ def _standalone(new: TokenizerFolder, reporter: Reporter) -> TokenizerFolder:
     # The model has its own generation config.
     if new.manifest and GENERATION_CONFIG in (listed := new.manifest.files):
         folder = folder.with_manifest_keys(files={n: listed[n] for n in listed if n in files})
-    for name, one in FORMATS.items():
-        if not one.is_in(files) and (warning := one.absence_warning(new.tokenizer, config)):
-            try:
-                folder = folder.with_listed(render_format(name, new))
-            except TokTrainError:
-                reporter.warn(warning)
+    if "sentencepiece" not in formats_in(files) and (warning := absence_warning(new)):
+        try:
+            return folder.with_listed(render_format("sentencepiece", new))
+        except TokTrainError:
+            reporter.warn(warning)
     return folder
 
 
