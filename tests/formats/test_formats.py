@@ -1,7 +1,6 @@
 """Each format in its real loader, against `tokenizers`."""
 
 import json
-import struct
 import subprocess
 import unicodedata
 from base64 import b64decode
@@ -281,5 +280,5 @@ def test_gguf_metadata_is_that_of_the_gguf_package(tmp_path):
     entries, theirs = {"general.architecture": "llama"} | entries, path.read_bytes()
     assert (metadata_file(entries), read_metadata(theirs)) == (theirs, entries)
     for size in range(len(theirs)):
-        with pytest.raises((struct.error, UnicodeDecodeError)):
+        with pytest.raises(ValueError, match="it ends inside"):
             read_metadata(theirs[:size])

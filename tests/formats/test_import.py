@@ -5,7 +5,6 @@ from base64 import b64encode
 from pathlib import Path
 from unittest import mock
 
-import gguf
 import pytest
 import sentencepiece
 import tiktoken
@@ -13,13 +12,13 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from sentencepiece.sentencepiece_model_pb2 import ModelProto
 from tiktoken_ext import openai_public
-from tokenizers import Tokenizer, models, pre_tokenizers, processors, trainers
+from tokenizers import Tokenizer, models, pre_tokenizers, trainers
 from transformers import AutoTokenizer
 
 import tok_train
+from formats.importing import TEXTS, exported, ids_of, imported
 from helpers.foreign_files import RANKS, sentencepiece_file, train_sentencepiece, write_ranks
 from helpers.toy_tokenizers import (
-    ROLES,
     SPECIALS,
     append,
     as_tokenizer,
@@ -27,39 +26,14 @@ from helpers.toy_tokenizers import (
     contents,
     llama_style,
     mixed_texts,
-    needs_llama_cpp,
     read,
-    rendered,
     write_folder,
 )
 from helpers.training import ENGLISH, ROOT, train
-from tok_train.formats.gguf_file import metadata_file, read_metadata
 from tok_train.formats.parts import split_steps
 from tok_train.formats.ranks import merges_from_ranks
-from tok_train.formats.registry import check_format
-from tok_train.tokenizer.finished import FinishedTokenizer
-from tok_train.tokenizer.hard_texts import HARD_TEXTS
 from tok_train.tokenizer.pipeline import bare_tokenizer, pre_tokenized
 from tok_train.tokenizer.presets import PATTERNS
-
-TEXTS = [*mixed_texts(5, 30), *HARD_TEXTS, *(" " * n + "a" + " " * n for n in range(20))]
-
-
-def exported(document, name, folder="in", config=ROLES):
-    Path(folder).mkdir(exist_ok=True)
-    for file, content in rendered(name, document, config).items():
-        Path(folder, file).write_bytes(content)
-    return Path(folder)
-
-
-def imported(cli, *arguments):
-    outcome = cli("import", *arguments, "-o", "out", "--force")
-    assert outcome.status == 0, outcome.err
-    return Tokenizer.from_file("out/tokenizer.json")
-
-
-def ids_of(tokenizer, texts=TEXTS):
-    return [tokenizer.encode(text).ids for text in texts]
 
 
 @pytest.mark.parametrize(
@@ -128,26 +102,6 @@ def test_the_record_of_an_export_holds_only_for_the_files_that_it_lists(cli):
     assert "export_record.json is ignored" in outcome.err
     Path("in/export_record.json").write_text("{}")
     assert "is damaged" in cli("show", "in/vocab.json", "a").err
-
-
-def test_a_token_that_llama_cpp_makes_special_by_its_name(cli):
-    document = byte_level("gpt2")
-    id_ = append(document, "<|endoftext|>")
-    warnings = check_format("gguf", FinishedTokenizer(document), ROLES).differences
-    assert any("special by name" in warning for warning in warnings)
-    assert imported(cli, exported(document, "gguf")).encode("<|endoftext|>").ids == [id_]
-
-
-def test_gguf_brings_its_roles_template_and_kinds_of_token(cli):
-    tokenizer = as_tokenizer(byte_level())
-    tokenizer.post_processor = processors.TemplateProcessing("<s> $A", special_tokens=[("<s>", 1)])
-    document = json.loads(tokenizer.to_str())
-    think = append(document, "<think>", special=False)
-    imported(cli, exported(document, "gguf", config=ROLES | {"chat_template": "<s>hi"}))
-    loaded = AutoTokenizer.from_pretrained("out")
-    assert (loaded.eos_token, loaded.chat_template) == ("</s>", "<s>hi")
-    assert loaded.encode("<think></s>") == [1, think, 2]
-    assert loaded.decode([1, think, 2], skip_special_tokens=True) == "<think>"
 
 
 def test_a_tiktoken_file_needs_its_split_and_is_known_by_its_content(cli):
@@ -341,39 +295,6 @@ def test_other_files_are_named_for_what_they_are(cli, name, content, reason):
     Path("in").mkdir()
     Path("in", name).write_text(content)
     assert reason in cli("import", "in", "-o", "out").err
-
-
-@needs_llama_cpp
-def test_a_gguf_split_that_we_do_not_know_must_be_given_and_is_checked(cli):
-    path = exported(byte_level("qwen2"), "gguf") / "tokenizer.gguf"
-    path.write_bytes(path.read_bytes().replace(b"qwen2", b"kormo"))
-    assert "--split" in cli("import", path, "-o", "out").err
-    assert "gives the ids" in cli("import", path, "-o", "out", "--split", "gpt2").err
-    assert ids_of(imported(cli, path, "--split", "qwen2")) == ids_of(
-        as_tokenizer(byte_level("qwen2"))
-    )
-
-
-def test_a_gguf_called_phi_3_strips_spaces_after_its_special_tokens(cli):
-    document = llama_style()
-    for token in ("<|endoftext|>", "<|user|>"):
-        append(document, token, special=True)
-    path = (folder := exported(document, "gguf")) / "tokenizer.gguf"
-    # Our own exports have no name.
-    path.write_bytes(metadata_file(read_metadata(path.read_bytes()) | {"general.name": "Phi3"}))
-    back = imported(cli, folder)
-    assert back.encode("<|user|>\n the").ids == back.encode("<|user|>the").ids
-    assert back.encode("<s> the").ids != back.encode("<s>the").ids
-
-
-def test_a_unigram_gguf_is_named(cli):
-    writer = gguf.GGUFWriter("t5.gguf", "t5")
-    writer.add_tokenizer_model("t5")
-    writer.add_token_list(["a"])
-    writer.write_header_to_file()
-    writer.write_kv_data_to_file()
-    writer.close()
-    assert "is a Unigram tokenizer" in cli("show", "t5.gguf", "a").err
 
 
 def test_the_split_of_vocab_and_merges_is_never_guessed(cli):

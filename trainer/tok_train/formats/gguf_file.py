@@ -11,6 +11,7 @@ from typing import Any
 
 from tok_train.runtime.errors import Inexact
 from tok_train.runtime.json_files import Json
+from tok_train.runtime.text import quoted
 
 # By a type's number: its code in `struct`. Types 8 and 9 are a string and an array.
 _CODES = "BbHhIif?--Qqd"
@@ -40,6 +41,7 @@ def _packed(kind: int, items: list[Any]) -> bytes:
 
 
 def read_metadata(data: bytes | mmap) -> Json:
+    """The entries. For a damaged file, it raises a ValueError that names the place."""
     position = 0
 
     def take(codes: str) -> tuple[Any, ...]:
@@ -58,12 +60,25 @@ def read_metadata(data: bytes | mmap) -> Json:
         for _ in range(count):
             start = position + _LENGTH.size
             position = start + _LENGTH.unpack_from(data, position)[0]
+            if position > len(data):
+                raise EOFError
             strings.append(data[start:position].decode())
         return strings
 
-    _, version, _, count = take("4sIQQ")
-    if version not in (2, 3):
-        raise Inexact("only the little-endian versions 2 and 3 are read")
-    entries = {items(_STRING)[0]: items(*take("I"))[0] for _ in range(count)}
-    take("0s")  # This fails if the file ends inside the last string.
+    entries, place = {}, "its header"
+    try:
+        _, version, _, count = take("4sIQQ")
+        if version not in (2, 3):
+            raise Inexact("only the little-endian versions 2 and 3 are read")
+        for number in range(1, count + 1):
+            place = f"the name of entry {number}, at byte {position:,}"
+            [key] = items(_STRING)
+            place = f"the entry {quoted(key)}, at byte {position:,}"
+            [entries[key]] = items(*take("I"))
+    except (struct.error, EOFError):
+        raise ValueError(f"it ends inside {place}") from None
+    except UnicodeDecodeError:
+        raise ValueError(f"there is text that is not UTF-8 in {place}") from None
+    except (IndexError, RecursionError):
+        raise ValueError(f"GGUF has no such type as that of {place}") from None
     return entries

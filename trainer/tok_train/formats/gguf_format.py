@@ -5,6 +5,7 @@ import re
 import shutil
 import subprocess
 from collections.abc import Iterable
+from itertools import product
 from mmap import ACCESS_READ, mmap
 from pathlib import Path
 
@@ -69,6 +70,14 @@ _ROLE_KEYS = {
     "sep": "seperator",  # GGUF spells it this way.
     "mask": "mask",
 }
+# The types that an entry may have: its own, and for an array also that of its items.
+_ENTRY_TYPES = {
+    r"general\.name|ggml\.(model|pre)|chat_template(\..*)?": [(str,)],
+    r"ggml\.\w+_token_id": [(int,)],
+    r"ggml\.add_\w+": [(bool,), (int,)],
+    r"ggml\.(tokens|merges)": [(list, str)],
+    r"ggml\.(scores|token_type)": [(list, float), (list, int)],
+}
 
 
 class Gguf(Format):
@@ -129,7 +138,7 @@ class Gguf(Format):
             with on_disk({GGUF: files[GGUF]}) as scratch:
                 return _llama_cpp(scratch / GGUF)(text)
 
-        tokens = read_metadata(files[GGUF]).get("tokenizer.ggml.tokens", [])
+        tokens = _fields(files[GGUF]).get("ggml.tokens", [])
         exactness.require_same_ids(numbered(tokens), tokenizer.ids)
         return encode
 
@@ -137,7 +146,8 @@ class Gguf(Format):
         return head.startswith(b"GGUF")
 
     def read(self, path: Path, hints: Hints) -> Parts:
-        fields = _fields(path)
+        with path.open("rb") as file, mmap(file.fileno(), 0, access=ACCESS_READ) as data:
+            fields = _fields(data)  # No weights are read.
         if not (tokens := fields.get("ggml.tokens")):
             raise Inexact("it holds no tokenizer. If the model has several files, give the first")
         types = fields.get("ggml.token_type") or [scored_tokens.TokenType.NORMAL] * len(tokens)
@@ -172,7 +182,7 @@ class Gguf(Format):
         except RecipeError as missing:
             parts.warnings.append(f"it was not compared with llama.cpp: {missing}")
         else:
-            tokenizer = parts.tokenizer()
+            tokenizer = parts.loaded()
             texts += [*import_texts(tokenizer), *texts_with_added_tokens(tokenizer)]
             # One text, because llama-tokenize starts and loads the file again for each.
             parts.differences += first_difference(loader, tokenizer, ["\n".join(texts)])
@@ -265,12 +275,23 @@ def _llama_cpp(path: Path) -> Loader:
     return encode
 
 
-def _fields(path: Path) -> Json:
-    """The file's name and its `tokenizer.*` entries, without that prefix. No weights are read."""
-    with path.open("rb") as file, mmap(file.fileno(), 0, access=ACCESS_READ) as data:
-        fields = read_metadata(data)
-    names = (name for name in fields if name.startswith(("tokenizer.", "general.name")))
-    return {name.removeprefix("tokenizer."): fields[name] for name in names}
+def _fields(data: bytes | mmap) -> Json:
+    """The file's name and its `tokenizer.*` entries, without that prefix, if they are whole."""
+    entries = read_metadata(data)
+    names = (name for name in entries if name.startswith(("tokenizer.", "general.name")))
+    fields = {name.removeprefix("tokenizer."): entries[name] for name in names}
+    fields = {key: value for key, value in fields.items() if value != []}
+    for (key, value), (pattern, types) in product(fields.items(), _ENTRY_TYPES.items()):
+        found = (list, type(value[0])) if isinstance(value, list) else (type(value),)
+        if re.fullmatch(pattern, key) and found not in types:
+            raise ValueError(f"its entry {quoted(key)} has the wrong type")
+    if tokens := fields.get("ggml.tokens"):
+        if "ggml.model" not in fields:
+            raise ValueError("it lacks the entry 'ggml.model'")
+        for key in ("ggml.scores", "ggml.token_type"):
+            if len(fields.get(key, tokens)) != len(tokens):
+                raise ValueError(f"its entry {quoted(key)} is not as long as 'ggml.tokens'")
+    return fields
 
 
 def _read_byte_level(fields: Json, split: str | None) -> Parts:
@@ -288,7 +309,8 @@ def _read_byte_level(fields: Json, split: str | None) -> Parts:
             f"{preset} stands in (use the model's tokenizer.json, or give the regex to "
             "`tok-train import --split`)"
         )
-    merges = merge_pairs(fields["ggml.merges"])
+    if not (merges := merge_pairs(fields.get("ggml.merges", []))):
+        raise ValueError("it lacks the entry 'ggml.merges'")
     # Only `llama-bpe` has ignore_merges. It also adds BOS, unless the file says otherwise.
     is_llama_3 = bool(known and known[1])
     options, framing = {"ignore_merges": is_llama_3}, {"bos": is_llama_3}

@@ -197,6 +197,19 @@ class Parts:
             **{"post_processor": framing_step(framing, self.ids) if framing else None} | self.steps,
         )
 
+    def loaded(self) -> FinishedTokenizer:
+        """The same, once `tokenizers` has loaded it. Its own error would not name a bad merge."""
+        tokenizer = self.tokenizer()
+        try:
+            _ = tokenizer.loaded
+        except Exception:  # `tokenizers` raises nothing narrower.
+            for number, pair in enumerate(self.merges, 1):
+                if len(pair) != 2 or not self.ids.keys() >= {*pair, tokenizer.joined(*pair)}:
+                    merge = f"merge {number:,}, {quoted(' '.join(pair))}"
+                    raise ValueError(f"{merge}, does not fit its tokens") from None
+            raise
+        return tokenizer
+
     def _tokens_by_id(self) -> list[str]:
         """Fillers take the ids that no token has, or `tokenizers` would move later ones."""
         by_id: dict[int, str] = {}

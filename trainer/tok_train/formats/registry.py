@@ -67,8 +67,7 @@ def read_format(
         with library_errors(unreadable):
             parts = readers()[name].read(path, hints)
             parts.follow(hints)
-            tokenizer = parts.tokenizer()
-            _ = tokenizer.loaded
+            tokenizer = parts.loaded()
         if reasons := "; ".join(parts.differences):
             if not inexact:
                 raise Inexact(
