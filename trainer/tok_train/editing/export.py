@@ -19,21 +19,11 @@ from tok_train.runtime.results import CommandResult
 from tok_train.storage.output_folder import claim_for_adding, refuse_to_overwrite
 from tok_train.storage.reading import read_folder
 from tok_train.tokenizer.config import roles_of
-from tok_train.tokenizer.file_names import (
-    CONFIG,
-    EXPORT_RECORD,
-    MANIFEST,
-    MODEL_CONFIGS,
-    MORE_TEMPLATES,
-    STANDARD,
-    TOKENIZER,
-)
+from tok_train.tokenizer.file_names import CONFIG, CORE, EXPORT_RECORD, MANIFEST, TOKENIZER
 from tok_train.tokenizer.folder import TokenizerFolder
 from tok_train.verification.findings import Findings
 from tok_train.verification.gate import gate, require_sound_ids
 from tok_train.verification.loaders import absence_warnings, check_formats
-
-_SETTINGS = (*STANDARD, MORE_TEMPLATES, *MODEL_CONFIGS)
 
 
 @dataclass
@@ -90,7 +80,7 @@ def exported(
     caveats = check_format(name, source.tokenizer, source.format_config)
     files = render_format(name, source.with_stop_tokens())
     # Only the new files are judged: the export is not to blame for the faults of its source.
-    alone, findings = TokenizerFolder(source.name, source.matching(_SETTINGS)), Findings()
+    alone, findings = TokenizerFolder(source.name, source.matching(CORE)), Findings()
     check_formats(alone.with_files(files, source.tokenizer), [], findings)
     allowed = ["inexact"] if inexact else source.recipe_allows
     gate(alone, reporter, allowed, override="To accept that, add --inexact.", findings=findings)

@@ -27,6 +27,8 @@ CLASS_FILES = ("tokenization*.py", "normalizer.json")
 LICENCES = ("LICENSE*", "NOTICE*")
 
 STANDARD = (TOKENIZER, ADDED_TOKENS, TEMPLATE, *SETTINGS)
+# All that transformers goes by, without the files of other formats.
+CORE = (*STANDARD, MORE_TEMPLATES, *MODEL_CONFIGS)
 # These say how the tokenizer is loaded, and where it came from. A download needs them too.
 DESCRIBING = (MORE_TEMPLATES, MANIFEST, EXPORT_RECORD, *MODEL_CONFIGS)
 # These belong to the tokenizer as well, and edits keep them.
