@@ -68,20 +68,14 @@ def prefetch_record(index: PairIndex, ranking: int, key: int) -> None:
 
 
 @helper
-def _slot(index: PairIndex, ranking: int, key: int) -> int:
-    """The slot of `lookup` that holds a record, or the empty one where it would go."""
+def find(index: PairIndex, ranking: int, key: int) -> int:
+    """Where a pair's record starts in `records`. It is negative if the ranking has none."""
     slot, records = _first_slot(index, ranking, key), index.records
     while True:
         row = (at(index.lookup, slot) - 1) * RECORD
         if row < 0 or (at(records, row + KEY) == key and at(records, row + RANKING) == ranking):
-            return slot
+            return row
         slot = slot + 1 & len(index.lookup) - 1
-
-
-@helper
-def find(index: PairIndex, ranking: int, key: int) -> int:
-    """Where a pair's record starts in `records`. It is negative if the ranking has none."""
-    return (at(index.lookup, _slot(index, ranking, key)) - 1) * RECORD
 
 
 @helper
@@ -129,7 +123,10 @@ def add_record(index: PairIndex, ranking: int, key: int, count: int, slice_: int
     """Enter a pair in a ranking, which must have room for it."""
     number, rankings, row = at(index.sizes, RECORDS), index.rankings, ranking * RANKING_FIELDS
     put(index.sizes, RECORDS, number + 1)
-    put(index.lookup, _slot(index, ranking, key), number + 1)
+    slot = _first_slot(index, ranking, key)
+    while at(index.lookup, slot):
+        slot = slot + 1 & len(index.lookup) - 1
+    put(index.lookup, slot, number + 1)
     put(index.records, number * RECORD + KEY, key)
     put(index.records, number * RECORD + COUNT, count)
     put(index.records, number * RECORD + RANKING, ranking)
