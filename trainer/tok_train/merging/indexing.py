@@ -154,6 +154,7 @@ def build_index(
     records[:, COUNT], records[:, SLICE] = counts[:, found].sum(axis=0), np.arange(len(found))
     _load(index, records, len(found))
     step[[loop.PHASE, loop.FIRST_NEW]] = loop.CHOOSING, len(found)
+    step[[loop.NEXT_SLICE, loop.RECENT_NOTES]] = 0, 2**16
     step[[loop.NEXT_TO_INDEX, loop.END_TO_INDEX]] = 0, 0 if by_pair else size
     return work
 

@@ -39,6 +39,7 @@ from tok_train.merging.segments import (
     TAG,
     Segment,
     note_followers,
+    prefetch_cells,
     replace_pair,
     segment_at,
     segment_count,
@@ -54,7 +55,7 @@ from tok_train.merging.tally_sums import (
 )
 from tok_train.merging.token_table import RIGHT_BITS, TokenTable, describe, is_allowed, must_ask
 from tok_train.runtime.arrays import Int32s, Int64s
-from tok_train.runtime.kernels.intrinsics import at, put
+from tok_train.runtime.kernels.intrinsics import at, prefetch, put
 from tok_train.runtime.kernels.jit import helper, kernel
 
 # `Work.step` says what the step does: it merges the pair of SLICE and KEY into TOKEN, or, if SLICE
@@ -67,7 +68,10 @@ TOKENS, NEXT_TO_INDEX, END_TO_INDEX, RANKING = range(5, 9)
 # Python asks for GOAL tokens, and lets the pair with the key APPROVED merge. EFFORT measures the
 # work done since the leader last paused.
 GOAL, APPROVED, EFFORT = range(9, 12)
-STEP_FIELDS = 12
+# Two guesses, which change only the speed: the slice that merges next, and the notes of the next
+# _RECENT_STEPS steps together.
+NEXT_SLICE, RECENT_NOTES = range(12, 14)
+STEP_FIELDS = 14
 
 CHOOSING, REPLACING, SUMMING = range(3)
 
@@ -79,6 +83,10 @@ GO_ON = -1
 # and see Ctrl-C.
 _NOTES_PER_CALL = 2**22
 _NOTES_PER_STEP = 2**10
+# While steps have fewer notes than this, the leader does them alone. On cores that share no cache,
+# that saves a third of the time of late steps.
+_FEWEST_NOTES_TO_SHARE = 48
+_RECENT_STEPS = 64
 
 
 class Work(NamedTuple):
@@ -103,30 +111,35 @@ class Work(NamedTuple):
 
 
 @helper
-def _sum_share(work: Work, owner: int) -> None:
+def _sum_share(work: Work, owner: int, totals: Int64s) -> None:
     step, index, sums = work.step, work.pairs, work.sums
     first, end = sum_tallies(work.segments, work.starts, owner, sums, work.slots)
     if at(step, SLICE) >= 0:
         lower_counts(index, sums, first, end, at(step, KEY), at(step, TOKEN))
-    totals = segment_at(work.segments, work.starts, owner).totals
     put(totals, FIRST_SUM, first)
     put(totals, END_SUM, select_new_pairs(index, work.tokens, sums, first, end, at(step, TOKEN)))
 
 
 @helper
 def do_share(work: Work, number: int) -> None:
-    """One segment's share of the open round."""
+    """One segment's share of the open round.
+
+    Meanwhile it fetches the next slice's bounds, positions and cells, which saves about 6%.
+    """
     step, spans, picker = work.step, work.tokens.spans, work.picker
+    segment, coming = segment_at(work.segments, work.starts, number), at(step, NEXT_SLICE)
     if at(step, PHASE) == SUMMING:
-        _sum_share(work, number)
+        prefetch_cells(segment, coming)
+        _sum_share(work, number, segment.totals)
         return
-    segment = segment_at(work.segments, work.starts, number)
     key, token = at(step, KEY), at(step, TOKEN)
+    prefetch(segment.bounds, coming)
     store_notes(segment, work.new_codes, at(step, FIRST_NEW), at(work.pairs.sizes, SLICES))
     if at(step, SLICE) < 0:
         note_followers(segment, spans, token)
     else:
         replace_pair(segment, spans, at(step, SLICE), key, token)
+    prefetch(segment.pool, at(segment.bounds, coming))
     post_tallies(segment, segment_count(work.starts), picker.languages, picker.pooled, key, token)
 
 
@@ -153,9 +166,11 @@ def _add_new_pairs(work: Work) -> None:
     """Give each new pair one slice, and a record in each ranking that keeps it."""
     index, sums, step = work.pairs, work.sums, work.step
     first_slice, new_slices = at(index.sizes, SLICES), 0
+    put(step, RECENT_NOTES, at(step, RECENT_NOTES) * (_RECENT_STEPS - 1) // _RECENT_STEPS)
     for owner in range(segment_count(work.starts)):
         totals = segment_at(work.segments, work.starts, owner).totals
         put(step, EFFORT, at(step, EFFORT) + at(totals, NOTES) + _NOTES_PER_STEP)
+        put(step, RECENT_NOTES, at(step, RECENT_NOTES) + at(totals, NOTES))
         for row in range(at(totals, FIRST_SUM), at(totals, END_SUM), SUM):
             ranking, code = at(sums, row + TAG) >> 32, at(sums, row + TAG) & RIGHT_BITS
             key, count = at(sums, row + NEW_KEY), at(sums, row + COUNT)
@@ -201,6 +216,8 @@ def _choose_step(work: Work) -> int:
         put(index.is_gone, at(step, SLICE), 1)
         if allowed:
             add_to_tally(work.picker, at(step, RANKING), MERGES, 1)
+            runner_up = max(best_record(index, at(step, RANKING)), 0)
+            put(step, NEXT_SLICE, at(index.records, runner_up + pair_index.SLICE))
             put(step, RANKING, -1)
             put(step, TOKENS, token + 1)
             return GO_ON
@@ -234,13 +251,14 @@ def take_part(work: Work, first_segment: int, end_segment: int) -> int:
 
     The thread that starts at segment 0 is the leader, and must be given all segments.
     """
-    board = work.board
+    board, is_alone = work.board, False
     while True:
         turn = current_round(board)
         for number in range(first_segment, end_segment):
-            if claim(board, number, turn):
+            if is_alone or claim(board, number, turn):
                 do_share(work, number)
-                finish(board, number, turn)
+                if not is_alone:
+                    finish(board, number, turn)
         if first_segment:
             if await_round(board, turn + 1):
                 continue
@@ -250,4 +268,8 @@ def take_part(work: Work, first_segment: int, end_segment: int) -> int:
         outcome = lead(work)
         if outcome != GO_ON:
             return outcome
-        open_round(board, turn + 1)
+        # Alone, a step also costs about a note for each pair of segments.
+        notes = at(work.step, RECENT_NOTES) // _RECENT_STEPS + end_segment * end_segment
+        is_alone = notes < _FEWEST_NOTES_TO_SHARE
+        if not is_alone:
+            open_round(board, turn + 1)

@@ -153,6 +153,14 @@ def _sift(
 
 
 @helper
+def prefetch_cells(segment: Segment, slice_: int) -> None:
+    """Fetch the cells at a slice's first positions."""
+    first = at(segment.bounds, slice_)
+    for entry in range(first, min(first + _AHEAD, at(segment.bounds, slice_ + 1))):
+        prefetch(segment.symbols, at(segment.pool, entry))
+
+
+@helper
 def replace_pair(segment: Segment, spans: Int32s, slice_: int, key: int, token: int) -> None:
     """Write `token` over each occurrence of a pair, left to right, and note its neighbours."""
     symbols = segment.symbols
