@@ -191,21 +191,30 @@ class Layout:
         return size
 
     def _fill(self, size: int, alphabet: Sequence[str], learned: Sequence[str]) -> Arrangement:
+        symbols = [symbol for symbol in alphabet if symbol not in self.declared]
         # A token that was released and then learned again returns to its own id.
         returned = dict(map(self._released.__getitem__, self._released.keys() & learned))
-        places = self._places(size) | returned
-        used = {*alphabet, *learned, *self.declared, *self._released}
-        fillers = map(FILLER.format, itertools.count())
-        flowing = itertools.chain(
-            ((symbol, "alphabet") for symbol in alphabet if symbol not in self.declared),
-            ((token, "learned") for token in learned if token not in self._released),
-            ((name, "filler") for name in fillers if name not in used),
+        learned = (
+            [token for token in learned if token not in self._released] if returned else learned
         )
+        tokens = [*symbols, *learned]
+        kinds = ["alphabet"] * len(symbols) + ["learned"] * len(learned)
+        if (missing := size - len(self.declared) - len(returned) - len(tokens)) > 0:
+            used = {*tokens, *self.declared, *self._released}
+            names = (FILLER.format(number) for number in itertools.count())
+            tokens += itertools.islice((name for name in names if name not in used), missing)
+            kinds += ["filler"] * missing
+        places = self._places(size) | returned
+        flowing_tokens, flowing_kinds = iter(tokens), iter(kinds)
         tokens, kinds = [], []
-        for number in range(size):
-            token, kind = places[number][:2] if number in places else next(flowing)
-            tokens.append(token)
-            kinds.append(kind)
+        for number in sorted(places):
+            tokens += [
+                *itertools.islice(flowing_tokens, number - len(tokens)),
+                places[number].content,
+            ]
+            kinds += [*itertools.islice(flowing_kinds, number - len(kinds)), places[number].kind]
+        tokens += itertools.islice(flowing_tokens, size - len(tokens))
+        kinds += itertools.islice(flowing_kinds, size - len(kinds))
         added = [{"id": n} | entry for n in sorted(places) if (entry := places[n].added)]
         return Arrangement(tokens, kinds, added)
 

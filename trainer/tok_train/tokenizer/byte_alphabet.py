@@ -1,6 +1,9 @@
 """The printable characters that stand for bytes in a byte-level vocabulary, as in GPT-2."""
 
 import codecs
+from itertools import pairwise
+
+import numpy as np
 
 _PRINTABLE = [*range(0x21, 0x7F), *range(0xA1, 0xAD), *range(0xAE, 0x100)]
 _SHIFTED = [byte for byte in range(256) if byte not in _PRINTABLE]
@@ -29,5 +32,13 @@ def from_stand_ins(token: str) -> bytes | None:
 
 
 def all_from_stand_ins(tokens: list[str]) -> list[bytes]:
-    """The same for many. A token that spells no bytes gives its UTF-8."""
-    return [from_stand_ins(token) or token.encode() for token in tokens]
+    """The same for many, at once. A token that spells no bytes gives its UTF-8."""
+    codes = np.frombuffer("".join(tokens).encode("utf-32-le"), "<u4")
+    table = np.full(max(_BYTE_OF) + 2, 256, np.uint16)
+    table[list(_BYTE_OF)] = list(_BYTE_OF.values())
+    found = table.take(codes, mode="clip")
+    data, ends = found.astype(np.uint8).tobytes(), np.fromiter(map(len, tokens), np.int64).cumsum()
+    spelled = [data[start:end] for start, end in pairwise([0, *ends.tolist()])]
+    for number in set(ends.searchsorted(np.flatnonzero(found == 256), "right").tolist()):
+        spelled[number] = tokens[number].encode()
+    return spelled

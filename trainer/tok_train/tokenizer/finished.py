@@ -15,7 +15,12 @@ from tokenizers.models import BPE
 from tok_train.runtime.arrays import Int64s
 from tok_train.runtime.json_files import Json
 from tok_train.tokenizer.affixes import Affixes
-from tok_train.tokenizer.byte_alphabet import FALLBACK_TOKENS, STAND_IN, from_stand_ins
+from tok_train.tokenizer.byte_alphabet import (
+    FALLBACK_TOKENS,
+    STAND_IN,
+    all_from_stand_ins,
+    from_stand_ins,
+)
 from tok_train.tokenizer.normal_form import normal_pipeline
 from tok_train.tokenizer.pipeline import (
     SEQUENCE_KEYS,
@@ -123,7 +128,16 @@ class FinishedTokenizer:
     @cached_property
     def loaded(self) -> Tokenizer:
         """In `tokenizers`, without truncation, padding or dropout."""
-        return repeatable(Tokenizer.from_buffer(self.content))
+        if self.model["type"] != "BPE" or not self.added.keys() <= self.vocab.keys():
+            return repeatable(Tokenizer.from_buffer(self.content))
+        # Built from objects, a large model takes half the time and memory that its JSON does. The
+        # rest of the file needs only the ids of the added tokens.
+        added = {token: self.vocab[token] for token in self.added}
+        loaded = Tokenizer.from_buffer(self.changed(model={"vocab": added, "merges": []}).content)
+        options = {key: getattr(loaded.model, key) for key in MODEL_DEFAULTS.keys() - {"type"}}
+        given = {key: value for key, value in options.items() if value is not None}
+        loaded.model = BPE(self.vocab, self.merges, **given)
+        return repeatable(loaded)
 
     @property
     def algorithm(self) -> str:
@@ -198,7 +212,7 @@ class FinishedTokenizer:
 
     @cached_property
     def fillers(self) -> set[str]:
-        named = set(filter(_FILLER.fullmatch, self.ids))
+        named = set(filter(_FILLER.fullmatch, self.ids if "<|filler_" in "".join(self.ids) else ()))
         return named and named - self.added.keys() - self.first_merge.keys()
 
     @cached_property
@@ -274,10 +288,14 @@ class FinishedTokenizer:
     @cached_property
     def token_bytes(self) -> dict[int, bytes]:
         """By id, the text that a token stands for, without its affixes."""
-        tokens = self.tokens
-        if self.has_affixes and not self.byte_level:  # There, `bytes_of` keeps them.
-            tokens = {id_: t if t in self.added else self._bare(t) for id_, t in tokens.items()}
-        return {id_: self.bytes_of(token) for id_, token in tokens.items()}
+        tokens = list(self.tokens.values())
+        if self.has_affixes:
+            tokens = [token if token in self.added else self._bare(token) for token in tokens]
+        if not self.byte_level:
+            return dict(zip(self.tokens, map(self.bytes_of, tokens), strict=True))
+        spelled = dict(zip(self.tokens, all_from_stand_ins(tokens), strict=True))
+        others = (*self.added_ids, *self.fallback_tokens)
+        return spelled | {self.ids[token]: self.bytes_of(token) for token in others}
 
     def text_of(self, token: str) -> str | None:
         """A text that spells an ordinary token; None if it holds only a part of a character."""
@@ -316,8 +334,10 @@ class FinishedTokenizer:
 
 def merge_pairs(merges: list[Any]) -> list[tuple[str, str]]:
     """Merges as pairs. Older files spell each as "left right"."""
-    pairs: list[Any] = [merge.split(" ") if isinstance(merge, str) else merge for merge in merges]
-    return list(map(tuple, pairs))
+    kinds = set(map(type, merges))
+    if str in kinds:
+        merges = [merge.split(" ") if isinstance(merge, str) else merge for merge in merges]
+    return merges if kinds == {tuple} else list(map(tuple, merges))
 
 
 def repeatable(loaded: Tokenizer) -> Tokenizer:

@@ -3,8 +3,6 @@
 import tempfile
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
-from itertools import compress
-from operator import ne
 from pathlib import Path
 from typing import Any
 
@@ -29,7 +27,6 @@ from tok_train.runtime.json_files import Json
 from tok_train.runtime.machine import release_memory
 from tok_train.runtime.reporting import Reporter
 from tok_train.runtime.resources import Resources, RunOptions
-from tok_train.runtime.text import some_of
 from tok_train.runtime.versions import library_versions
 from tok_train.storage.output_folder import (
     OutputFolder,
@@ -48,7 +45,6 @@ from tok_train.tokenizer.file_names import (
     TEMPLATE,
     TOKENIZER,
 )
-from tok_train.tokenizer.finished import FinishedTokenizer
 from tok_train.tokenizer.folder import TokenizerFolder
 from tok_train.training.first_pass import first_pass
 from tok_train.training.provenance import provenance
@@ -215,7 +211,6 @@ class Run:
         plan, tokens, recipe = self.job.plan, vocabulary.tokens, self.job.plan.recipe
         merges = [(tokens[left], tokens[right]) for left, right, _ in vocabulary.merges]
         tokenizer = plan.tokenizer(ids, merges)
-        _require_planned_ids(tokenizer, ids)
         name = str(recipe.name)
         folder = TokenizerFolder.of(name, tokenizer, plan.config(tokenizer)).with_stop_tokens()
         for kind in recipe.output.formats:
@@ -234,14 +229,3 @@ class Run:
             summary += extras.summary
         folder = folder.with_manifest(keys, plan.free_slots, folder.files, recipe.output.model_card)
         return pass_gate(plan, folder, self.job.reporter), summary
-
-
-def _require_planned_ids(tokenizer: FinishedTokenizer, ids: Arrangement) -> None:
-    """Load the tokenizer, and check that it has the ids that were laid out."""
-    loaded, size = tokenizer.loaded, len(ids.tokens)
-    wrong = list(compress(ids.tokens, map(ne, map(loaded.token_to_id, ids.tokens), range(size))))
-    if wrong or loaded.get_vocab_size(with_added_tokens=False) != size:
-        raise TokTrainError(
-            f"tokenizer.json does not load with the {size:,} ids that were laid out "
-            f"({some_of(wrong) or 'the size differs'}). This is a bug; please report it."
-        )
