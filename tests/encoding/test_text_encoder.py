@@ -241,3 +241,14 @@ def test_token_counts(threads, monkeypatch):
     counts = count_tokens(tokenizer, open_iterable(texts), Reporter(), threads)
     ids = [id_ for text in texts for id_ in tokenizer.encode(text)]
     assert counts.tolist() == np.bincount(ids, minlength=tokenizer.id_limit).tolist()
+
+
+def test_text_that_may_be_short_gets_the_same_ids_before_and_after_the_tables_are_built():
+    tokenizer = FinishedTokenizer(byte_level())
+    encoder, text = TextEncoder(tokenizer, may_be_short=True), "the words of a short text"
+    by_kernels = []
+    for _ in range(tokenizer.id_limit // len(text) + 2):
+        encoded = encoder.encode(Batch.of([text.encode()]))
+        assert encoded.ids.tolist() == tokenizer.encode(text)
+        by_kernels.append(encoded.is_verbatim)
+    assert (by_kernels[0], by_kernels[-1]) == (False, True)

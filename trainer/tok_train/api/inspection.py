@@ -13,7 +13,7 @@ from tok_train.encoding.text_changes import LineComparer
 from tok_train.evaluation.corpora import open_corpora
 from tok_train.evaluation.diff import DiffResult, diff_of
 from tok_train.evaluation.show import ShowResult, show_ids, show_text
-from tok_train.runtime.errors import RecipeError, TokTrainError
+from tok_train.runtime.errors import RecipeError
 from tok_train.runtime.machine import usable_cores
 from tok_train.runtime.reporting import Reporter
 from tok_train.verification import checks
@@ -83,14 +83,10 @@ def diff(
     before, after = (
         open_folder(one, reporter, inexact=inexact).require_bpe() for one in (old, new)
     )
-    result = diff_of(before, after)
-    if sources:
-        comparer = LineComparer(before.tokenizer, after.tokenizer, before.name, after.name)
+    comparer = LineComparer(before.tokenizer, after.tokenizer, (before.name, after.name))
+    result = diff_of(before, after, comparer)
     for name, source in sources.items():
         result.corpora[name] = comparer.compare(name, source, reporter, threads or usable_cores())
-    try:
+    if expect:
         result.require(expect)
-    except TokTrainError as error:
-        error.result = result
-        raise
     return result

@@ -146,7 +146,7 @@ def main() -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     # Imports and vocabularies make many objects and hardly any garbage; looking for it is slow.
-    gc.set_threshold(1_000_000, 50, 50)
+    gc.set_threshold(2_000_000, 50, 50)
     status = run(sys.argv[1:])
     gc.freeze()
     sys.exit(status)

@@ -1,6 +1,10 @@
-"""Which lines of a corpus two tokenizers cut differently, with examples."""
+"""Which ids two tokenizers use differently, and which lines of a corpus they cut differently."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
+from functools import cached_property, partial
+from itertools import compress
+from operator import ne
 
 import numpy as np
 
@@ -55,59 +59,68 @@ class CorpusChange:
 class LineComparer:
     """A line has changed if its tokens' texts have. Ids that only moved do not count."""
 
-    def __init__(self, old: FinishedTokenizer, new: FinishedTokenizer, *names: str) -> None:
+    def __init__(
+        self,
+        old: FinishedTokenizer,
+        new: FinishedTokenizer,
+        names: Sequence[str] = ("the tokenizer",) * 2,
+    ) -> None:
         """`names` are those of the two tokenizers, for messages."""
-        self._old, self._new = TextEncoder(old, *names[:1]), TextEncoder(new, *names[1:])
-        new_ids = matching_ids(old, new)
-        self._new_ids = np.full(old.id_limit, -1, np.int32)
-        self._new_ids[list(new_ids)] = list(new_ids.values())
+        self._old, self._new = old, new
+        self._encoders = [
+            TextEncoder(old, names[0], may_be_short=True),
+            TextEncoder(new, names[1], may_be_short=True),
+        ]
+        is_respelled = map(ne, old.tokens.values(), map(new.tokens.get, old.tokens))
+        # The old ids that the new tokenizer lacks, or spells in another way.
+        self.respelled = list(compress(old.tokens, is_respelled))
+        if old.byte_level == new.byte_level:
+            found = {id_: new.ids.get(old.tokens[id_]) for id_ in self.respelled}
+        else:  # The two spell their tokens differently, so compare the bytes that they stand for.
+            old_ids, new_ids = (
+                {side.bytes_of(token): id_ for id_, token in side.tokens.items()}
+                for side in (old, new)
+            )
+            found = dict.fromkeys(old.tokens) | {old_ids[one]: new_ids.get(one) for one in old_ids}
+        # For each old id whose token does not keep it: the new id, or None if the token is gone.
+        self.moved = {old_id: new_id for old_id, new_id in found.items() if old_id != new_id}
+
+    @cached_property
+    def _new_ids(self) -> Int32s:
+        """By old id. -1 for a token that is gone."""
+        new_ids = np.arange(self._old.id_limit, dtype=np.int32)
+        new_ids[list(self.moved)] = [-1 if id_ is None else id_ for id_ in self.moved.values()]
+        return new_ids
 
     def compare(
         self, name: str, corpus: TextSource, reporter: Reporter, threads: int
     ) -> CorpusChange:
         """Read a corpus once, and encode each of its lines by itself."""
         total, batches = CorpusChange(), corpus.read(name, reporter)
-        for change in in_order(lambda batch: self._compare(batch, name), batches, threads):
+        for change in in_order(partial(self._compare, name), batches, threads):
             total.add(change)
         if not total.lines:
             raise TokTrainError(f"the corpus {name} holds no text. Check its path and field.")
         total.examples.sort(key=lambda example: example.direction)
         return total
 
-    def _compare(self, batch: Batch, corpus: str) -> CorpusChange:
-        ends = np.union1d(batch.ends, np.flatnonzero(batch.text == ord("\n")) + 1)
-        lines = Batch(batch.text, ends[ends > 0])
-        old, new = self._old.encode(lines, corpus), self._new.encode(lines, corpus)
+    def _compare(self, corpus: str, batch: Batch) -> CorpusChange:
+        ends = np.sort(np.append(batch.ends, np.flatnonzero(batch.text == ord("\n")) + 1))
+        lines = Batch(batch.text, ends[np.diff(ends, prepend=0) > 0])
+        old, new = (encoder.encode(lines, corpus) for encoder in self._encoders)
         shared = np.empty_like(lines.ends)
         _count_shared(self._new_ids[old.ids], old.ends, new.ids, new.ends, shared)
         old_counts, new_counts = np.diff(old.ends, prepend=0), np.diff(new.ends, prepend=0)
         is_changed = shared < np.maximum(old_counts, new_counts)
-        examples = [
-            ExampleLine(
-                int(old_counts[line]),
-                int(new_counts[line]),
-                _excerpt(self._old.tokenizer, old, line, shared[line]),
-                _excerpt(self._new.tokenizer, new, line, shared[line]),
-            )
-            for direction in (-1, 0, 1)
-            for line in np.flatnonzero(
-                is_changed & (np.sign(new_counts - old_counts) == direction)
-            )[:_EXAMPLES]
-        ]
-        return CorpusChange(
-            len(shared), int(is_changed.sum()), len(old.ids), len(new.ids), examples
-        )
-
-
-def matching_ids(old: FinishedTokenizer, new: FinishedTokenizer) -> dict[int, int]:
-    """For each old id whose token the new tokenizer has too, its new id."""
-    if old.byte_level == new.byte_level:
-        return {id_: new.ids[token] for id_, token in old.tokens.items() if token in new.ids}
-    # The two spell their tokens differently, so compare the bytes that the tokens stand for.
-    old_ids, new_ids = (
-        {side.bytes_of(token): id_ for id_, token in side.tokens.items()} for side in (old, new)
-    )
-    return {id_: new_ids[data] for data, id_ in old_ids.items() if data in new_ids}
+        change = CorpusChange(len(shared), int(is_changed.sum()), len(old.ids), len(new.ids))
+        for direction in (-1, 0, 1):
+            is_of_kind = is_changed & (np.sign(new_counts - old_counts) == direction)
+            for line in np.flatnonzero(is_of_kind)[:_EXAMPLES]:
+                before = _excerpt(self._old, old, line, shared[line])
+                after = _excerpt(self._new, new, line, shared[line])
+                counts = int(old_counts[line]), int(new_counts[line])
+                change.examples.append(ExampleLine(*counts, before, after))
+        return change
 
 
 def token_text(tokenizer: FinishedTokenizer, token: str) -> str:

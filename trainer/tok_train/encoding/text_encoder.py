@@ -2,7 +2,7 @@
 
 import threading
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from itertools import chain
 from typing import NamedTuple
@@ -62,23 +62,43 @@ class TextEncoder:
     ([0, 2, 2, 1, 0], [3, 5])
     """
 
-    def __init__(self, tokenizer: FinishedTokenizer, name: str = "the tokenizer") -> None:
-        """`name` stands for the tokenizer in errors."""
+    def __init__(
+        self, tokenizer: FinishedTokenizer, name: str = "the tokenizer", may_be_short: bool = False
+    ) -> None:
+        """`name` stands for the tokenizer in errors.
+
+        If the text `may_be_short`, `tokenizers` encodes the first of it, up to a byte for each id.
+        That takes a quarter of the time that building the kernels' tables does.
+        """
         self.tokenizer = tokenizer
         self.name = name
         # Why some text had to be encoded by `tokenizers`, or None if none has been.
         self.slow_reason: str | None = None
         self._compiled: tuple[FastSplitter, WordModel] | None = None
-        self._thread = threading.local()
-        try:
-            model = WordModel.of(tokenizer)
-            splitter = FastSplitter(with_exact_cuts(_loaded_pipeline(tokenizer.loaded), tokenizer))
-            self._compiled = splitter, model
-        except Unsupported as reason:
-            self.slow_reason = str(reason)
+        self._thread, self._compiling = threading.local(), threading.Lock()
+        self._bytes_to_spare = tokenizer.id_limit * may_be_short
+        if not may_be_short:
+            self._compile()
+
+    def _compile(self) -> None:
+        with self._compiling:
+            if self._compiled or self.slow_reason:
+                return
+            try:
+                model = WordModel.of(self.tokenizer)
+                pipeline = _loaded_pipeline(self.tokenizer.loaded)
+                self._compiled = FastSplitter(with_exact_cuts(pipeline, self.tokenizer)), model
+            except Unsupported as reason:
+                self.slow_reason = str(reason)
 
     def encode(self, batch: Batch, corpus: str = "the text") -> Encoded:
         """Encode each entry of `batch` by itself. `corpus` names it in errors."""
+        self._bytes_to_spare -= len(batch.text)
+        if self._bytes_to_spare > 0:
+            # The kernels can run some regexes that `tokenizers` gives up on.
+            with suppress(TokTrainError), self.in_library(corpus):
+                return _encode_by_library(batch, self.tokenizer)
+        self._compile()
         if self._compiled:
             try:
                 return self._encode_by_kernels(batch, *self._compiled)

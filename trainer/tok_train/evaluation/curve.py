@@ -53,7 +53,7 @@ class SizeCurve:
         spread = np.geomspace(self.vocab_sizes[0], self.vocab_sizes[-1], _DRAWN_POINTS).round()
         last_within = np.searchsorted(self.vocab_sizes, spread, side="right") - 1
         at_size = np.flatnonzero(self.vocab_sizes == vocab_size)
-        kept = np.unique(np.concatenate([last_within, at_size, self.marked_merges()]))
+        kept = sorted({*last_within, *at_size, *self.marked_merges()})
         tokens = {corpus: counts[kept] for corpus, counts in self.tokens.items()}
         return SizeCurve(self.vocab_sizes[kept], tokens)
 

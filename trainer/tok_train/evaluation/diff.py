@@ -3,12 +3,12 @@
 import json
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
-from itertools import compress, count
+from itertools import compress, count, filterfalse
 from operator import ne
 from os.path import commonprefix
 from typing import Any
 
-from tok_train.encoding.text_changes import CorpusChange, matching_ids, token_text
+from tok_train.encoding.text_changes import CorpusChange, LineComparer, token_text
 from tok_train.runtime.errors import TokTrainError
 from tok_train.runtime.json_files import Json
 from tok_train.runtime.results import Answer
@@ -60,6 +60,16 @@ class IdChange:
     old_id: int | None
     new_id: int | None
 
+    @property
+    def has_moved(self) -> bool:
+        return self.old_id is not None and self.new_id is not None
+
+    def __str__(self) -> str:
+        if self.has_moved:
+            return f"{self.old_id} -> {self.new_id}: '{self.text}'"
+        side = f"+ {self.new_id}" if self.old_id is None else f"- {self.old_id}"
+        return f"{side}: '{self.text}'"
+
 
 @dataclass(frozen=True)
 class Renaming:
@@ -104,53 +114,87 @@ class DiffResult(Answer):
     inexact: list[str] = field(default_factory=list)
 
     def summary(self) -> str:
-        return _summary(self)
+        return "\n".join(map(printable, self._lines()))
 
-    def require(self, expectation: str | None) -> None:
-        """Raise TokTrainError unless the two tokenizers are as `--expect` says."""
-        if expectation and self.inexact:
-            raise TokTrainError(
-                f"{self.inexact[0]} cannot be imported exactly, so --expect cannot be checked."
+    def _lines(self) -> Iterator[str]:
+        yield f"- {self.old}: {self.old_size:,} ids"
+        yield f"+ {self.new}: {self.new_size:,} ids"
+        for change in self.settings:
+            yield from _setting(change)
+        merges = self.merges
+        if merges.common_start < max(merges.old, merges.new):
+            yield (
+                f"merges: {merges.old:,} -> {merges.new:,}; "
+                f"the first {merges.common_start:,} are the same"
             )
-        if expectation == "same" and not self.same:
-            raise TokTrainError(f"{self.new} is not the same as {self.old}.")
+        renamed = [f"{each.id}: '{each.old}' -> '{each.new}'" for each in self.renamed]
+        yield from _listed("special tokens renamed", renamed)
+        yield from _listed("special tokens changed", self.special_tokens)
+        yield from _listed("ids moved", self.moved)
+        yield from _listed("tokens gained", self.gained)
+        yield from _listed("tokens lost", self.lost)
+        if self.same:
+            yield "They are the same."
+        elif not (self.moved or any(each.has_moved for each in self.special_tokens)):
+            yield "Every token that both have keeps its id."
+        if self.extends and not self.compatible:
+            yield "It extends the old one: a model needs `embed`, and then fine-tuning."
+        elif self.incompatibilities:
+            yield "A model trained with the old tokenizer cannot use the new one:"
+            yield from (f"  {reason}" for reason in self.incompatibilities)
+        elif not self.same:
+            yield "They are compatible: a model trained with the old one can use the new one."
+        for name, change_in_corpus in self.corpora.items():
+            yield from _corpus(name, change_in_corpus)
+
+    def require(self, expectation: str) -> None:
+        """Raise TokTrainError, with this result, unless the two are as `--expect` says."""
         reasons = "; ".join(self.incompatibilities)
-        if expectation == "compatible" and not self.compatible:
-            raise TokTrainError(f"{self.new} is not compatible with {self.old}: {reasons}.")
-        if expectation == "extends" and not self.extends:
-            raise TokTrainError(f"{self.new} does not extend {self.old}: {reasons}.")
+        if self.inexact:
+            fault = f"{self.inexact[0]} cannot be imported exactly, so --expect cannot be checked."
+        elif expectation == "same" and not self.same:
+            fault = f"{self.new} is not the same as {self.old}."
+        elif expectation == "compatible" and not self.compatible:
+            fault = f"{self.new} is not compatible with {self.old}: {reasons}."
+        elif expectation == "extends" and not self.extends:
+            fault = f"{self.new} does not extend {self.old}: {reasons}."
+        else:
+            return
+        error = TokTrainError(fault)
+        error.result = self
+        raise error
 
 
-def diff_of(old: TokenizerFolder, new: TokenizerFolder) -> DiffResult:
-    """Compare two tokenizers' files. `corpora` stays empty."""
-    before, after = old.tokenizer, new.tokenizer
-    new_ids = matching_ids(before, after)
-    kept = set(new_ids.values())
-    renamed = [
-        Renaming(id_, token, after.tokens[id_])
-        for id_, token in before.tokens.items()
-        if id_ not in new_ids and id_ not in kept and after.tokens.get(id_) in after.added
-        if token in before.added or token in before.fillers
-    ]
-    settled = {each.id for each in renamed}
-    pairs: list[tuple[int | None, int | None]] = [
-        *((n, new_ids.get(n)) for n in before.tokens if new_ids.get(n) != n and n not in settled),
-        *((None, id_) for id_ in after.tokens if id_ not in kept and id_ not in settled),
-    ]
+def diff_of(old: TokenizerFolder, new: TokenizerFolder, comparer: LineComparer) -> DiffResult:
+    """Compare two tokenizers' files. `comparer` is theirs, and `corpora` stays empty."""
+    before, after, moved = old.tokenizer, new.tokenizer, comparer.moved
+    # The ids of the tokens that only the new tokenizer has.
+    gained = {
+        *filterfalse(before.tokens.__contains__, after.tokens),
+        *(after.tokens.keys() & moved),
+    }
+    gained -= set(moved.values())
+    renamed = {
+        id_: Renaming(id_, token, after.tokens[id_])
+        for id_ in moved
+        if moved[id_] is None and id_ in gained and after.tokens[id_] in after.added
+        if (token := before.tokens[id_]) in before.added or token in before.fillers
+    }
     special: list[IdChange] = []
     ordinary: list[IdChange] = []
-    for old_id, new_id in pairs:
-        if old_id != new_id:
-            side, token = (
-                (after, after.tokens[new_id or 0])
-                if old_id is None
-                else (before, before.tokens[old_id])
-            )
-            change = IdChange(without_keys(token_text(side, token)), old_id, new_id)
-            (special if token in before.added or token in after.added else ordinary).append(change)
+
+    def note(side: FinishedTokenizer, token: str, old_id: int | None, new_id: int | None) -> None:
+        change = IdChange(without_keys(token_text(side, token)), old_id, new_id)
+        (special if token in before.added or token in after.added else ordinary).append(change)
+
+    for id_ in sorted(moved.keys() - renamed):
+        note(before, before.tokens[id_], id_, moved[id_])
+    for id_ in sorted(gained - renamed.keys()):
+        note(after, after.tokens[id_], None, id_)
 
     shorter = min(len(before.merges), len(after.merges))
     common = next(compress(count(), map(ne, before.merges, after.merges)), shorter)
+    merges = MergeChanges(len(before.merges), len(after.merges), common)
     settings = _changed_settings(old, new)
     result = DiffResult(
         old=old.name,
@@ -158,23 +202,23 @@ def diff_of(old: TokenizerFolder, new: TokenizerFolder) -> DiffResult:
         old_size=len(before.tokens),
         new_size=len(after.tokens),
         settings=settings,
-        merges=MergeChanges(len(before.merges), len(after.merges), common),
-        renamed=renamed,
+        merges=merges,
+        renamed=list(renamed.values()),
         special_tokens=special,
-        moved=[each for each in ordinary if None not in (each.old_id, each.new_id)],
+        moved=[each for each in ordinary if each.has_moved],
         gained=[each for each in ordinary if each.old_id is None],
         lost=[each for each in ordinary if each.new_id is None],
-        same=not (settings or renamed or special or ordinary) and before.merges == after.merges,
+        same=not (settings or moved or gained) and merges.old == merges.new == common,
         inexact=[one.name for one in (old, new) if one.differences],
     )
-    result.incompatibilities = list(_incompatibilities(result, old, new))
+    result.incompatibilities = list(_incompatibilities(result, old, new, comparer.respelled))
     result.compatible = not result.incompatibilities
     result.extends = result.incompatibilities in ([], [_MORE_MERGES])
     return result
 
 
 def _incompatibilities(
-    result: DiffResult, old: TokenizerFolder, new: TokenizerFolder
+    result: DiffResult, old: TokenizerFolder, new: TokenizerFolder, respelled: list[int]
 ) -> Iterator[str]:
     """Every change but appended tokens, named slots, padding, a new role or a first template."""
     before, after = old.tokenizer, new.tokenizer
@@ -197,11 +241,8 @@ def _incompatibilities(
         yield "the merges differ"
     elif result.merges.new > result.merges.old:
         yield _MORE_MERGES
-    if changed := [
-        token
-        for id_, token in before.tokens.items()
-        if after.tokens.get(id_) != token and not (token in free and id_ in after.tokens)
-    ]:
+    taken = (id_ for id_ in respelled if before.tokens[id_] not in free or id_ not in after.tokens)
+    if changed := [before.tokens[id_] for id_ in taken]:
         yield f"not reserved, but moved, removed or renamed: {some_of(changed)}"
 
 
@@ -261,53 +302,7 @@ def _config(folder: TokenizerFolder) -> Json:
     return {f"config.{key}": value for key, value in config.items()}
 
 
-def _summary(result: DiffResult) -> str:
-    lines = [f"- {result.old}: {result.old_size:,} ids", f"+ {result.new}: {result.new_size:,} ids"]
-    if result.same:
-        lines.append("They are the same.")
-    for change in result.settings:
-        lines += _setting(change)
-    merges = result.merges
-    if merges.common_start < max(merges.old, merges.new):
-        lines.append(
-            f"merges: {merges.old:,} -> {merges.new:,}; "
-            f"the first {merges.common_start:,} are the same"
-        )
-    renamed = [f"{each.id}: '{each.old}' -> '{each.new}'" for each in result.renamed]
-    lines += _listed("special tokens renamed", renamed)
-    for title, changes in (
-        ("special tokens changed", result.special_tokens),
-        ("ids moved", result.moved),
-        ("tokens gained", result.gained),
-        ("tokens lost", result.lost),
-    ):
-        lines += _listed(title, list(map(_token, changes)))
-    if not (result.same or result.moved or any(map(_has_moved, result.special_tokens))):
-        lines.append("Every token that both have keeps its id.")
-    if result.extends and not result.compatible:
-        lines.append("It extends the old one: a model needs `embed`, and then fine-tuning.")
-    elif result.incompatibilities:
-        lines.append("A model trained with the old tokenizer cannot use the new one:")
-        lines += [f"  {reason}" for reason in result.incompatibilities]
-    elif not result.same:
-        lines.append("They are compatible: a model trained with the old one can use the new one.")
-    for name, change_in_corpus in result.corpora.items():
-        lines += _corpus(name, change_in_corpus)
-    return "\n".join(map(printable, lines))
-
-
-def _has_moved(change: IdChange) -> bool:
-    return change.old_id is not None and change.new_id is not None
-
-
-def _token(change: IdChange) -> str:
-    if _has_moved(change):
-        return f"{change.old_id} -> {change.new_id}: '{change.text}'"
-    side = f"+ {change.new_id}" if change.old_id is None else f"- {change.old_id}"
-    return f"{side}: '{change.text}'"
-
-
-def _listed(title: str, items: Sequence[str]) -> Iterator[str]:
+def _listed(title: str, items: Sequence[object]) -> Iterator[str]:
     if items:
         yield f"{title}: {len(items):,}"
         yield from (f"  {item}" for item in items[:_TOKENS_SHOWN])
