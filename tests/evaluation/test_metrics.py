@@ -12,6 +12,7 @@ from helpers.toy_tokenizers import from_hub
 from tok_train.corpus import batch
 from tok_train.evaluation.corpus_stats import CorpusStats, count_words
 from tok_train.evaluation.metrics import gini, renyi_efficiency
+from tok_train.evaluation.token_documents import numbered
 
 NOT_MEASURED = (
     "token_difference",
@@ -182,8 +183,10 @@ def test_the_excerpt_is_whole_lines_from_inside_the_corpus_however_it_is_batched
     found = []
     for size in (1, 7, len(texts)):
         stats = CorpusStats("a")
-        for first in range(0, len(texts), size):
-            stats.add(batch.Batch.of([text.encode() for text in texts[first : first + size]]), 0)
+        groups = (texts[first : first + size] for first in range(0, len(texts), size))
+        batches = (batch.Batch.of([text.encode() for text in group]) for group in groups)
+        for part in numbered(batches, "a", 0):
+            stats.add(part, 0)
         found.append((stats.excerpt, stats.texts, stats.bytes))
     ((excerpt, count, size),) = set(found)
     assert (count, size) == (60, len("".join(texts).encode()))

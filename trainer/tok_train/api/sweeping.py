@@ -8,7 +8,7 @@ from typing import Annotated, Any, Unpack
 
 from tok_train.api.arguments import open_folder
 from tok_train.api.command import command
-from tok_train.api.evaluation import named_folders, prepare_evaluation
+from tok_train.api.evaluation import named_folders
 from tok_train.api.options import (
     AS_GIVEN,
     ComparisonOptions,
@@ -20,7 +20,6 @@ from tok_train.api.options import (
 )
 from tok_train.corpus.sources.arguments import resolve_corpus
 from tok_train.evaluation.choice import Goal
-from tok_train.evaluation.page import write_page
 from tok_train.evaluation.run import Evaluation
 from tok_train.evaluation.variants import SweepResult, Variant
 from tok_train.recipe.settings import Settings
@@ -76,7 +75,7 @@ def sweep(
     if corpora is None and corpus_recipe is None:
         run = _on_held_out_text(training, options)
     else:
-        run = prepare_evaluation(reporter, corpora, {**options, "recipe": corpus_recipe})
+        run = Evaluation(reporter, corpora, {**options, "recipe": corpus_recipe})
     goal = Goal.parse([require] if isinstance(require, str) else require, minimize, tolerance, run)
     baselines = [] if baseline is None else named_folders(baseline, reporter, inexact)
     by_name = {variant.name: variant for variant in variants}
@@ -90,25 +89,19 @@ def sweep(
         folders = (open_folder(path, reporter, name) for name, path in trained.items())
         # One at a time, so that memory does not grow with the number of variants.
         results = run.measure(([one] for one in chain(folders, baselines)), candidates=trained)
-    choice, least, tied, missed = goal.decide(
-        results, trained, lambda one, other: by_name[one].differs_only_in_seeds(by_name[other])
-    )
-    path = os.fspath(recipe) if isinstance(recipe, str | os.PathLike) else None
-    in_shell = path if corpus is None else None
-    result = SweepResult(
-        [
-            Variant(name, trained.get(name), redacted(one.settings), name in (choice, *tied))
-            for name, one in by_name.items()
-        ],
-        results,
-        choice,
-        tied,
-        {name: why for name, one in by_name.items() if (why := one.refusal or missed.get(name))},
-        choice and training_command(in_shell, [*training.settings, *by_name[choice].changes]),
-        goal,
-        least,
-    )
-    write_page(run, results, path, result)
+    listed = [Variant(one.name, trained.get(one.name), redacted(one.settings)) for one in variants]
+    result = SweepResult(listed, results, goal)
+    refused = {one.name: one.refusal for one in variants if one.refusal}
+    result.choose(refused, lambda one, other: by_name[one].differs_only_in_seeds(by_name[other]))
+    if result.choice:
+        path = (
+            os.fspath(recipe) if isinstance(recipe, str | os.PathLike) and corpus is None else None
+        )
+        result.command = training_command(
+            path, [*training.settings, *by_name[result.choice].changes]
+        )
+    if run.page:
+        run.page.write(results, recipe, result)
     return result
 
 
@@ -118,7 +111,7 @@ def _on_held_out_text(training: Sweep, options: Mapping[str, Any]) -> Evaluation
     given = resolve_corpus(training.corpus, recipe)
     if not any(one.keys.holdout for one in given):
         if options.get("parallel") is not None or any(one.keys.counts for one in given):
-            return prepare_evaluation(reporter, None, options)
+            return Evaluation(reporter, None, options)
         reporter.note(f"there is no other text to measure on, so the sweep sets {_HOLDOUT}.")
         training.settings = [*training.settings, _HOLDOUT]
         recipe = training.common_recipe()
@@ -127,9 +120,7 @@ def _on_held_out_text(training: Sweep, options: Mapping[str, Any]) -> Evaluation
             "the held-out text must be read as training reads it. In place of --documents and "
             "--field, give the recipe's sources those keys."
         )
-    run = prepare_evaluation(
-        reporter, None, {**options, "recipe": recipe, "texts": training.corpus}
-    )
+    run = Evaluation(reporter, None, {**options, "recipe": recipe, "texts": training.corpus})
     for source in (one for one in run.corpora.opened.sources if not one.can_read_twice):
         raise RecipeError(
             f"{source.label} can be read only once, but its held-out text is read before training. "

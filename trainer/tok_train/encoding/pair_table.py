@@ -20,9 +20,9 @@ def pair_table(entries: ArrayLike) -> Int64s:
 
     It uses linear probing. A slot is two int64: `first << 32 | second`, and the value.
     """
-    rows = np.array(entries, np.int64).reshape(-1, 3)
+    rows = np.asarray(entries, np.int64).reshape(-1, 3)
     slots = empty_table(1 << (3 * len(rows)).bit_length())
-    _fill(slots, rows[:, 0] << 32 | rows[:, 1], rows[:, 2].copy())
+    fill(slots, np.column_stack([rows[:, 0] << 32 | rows[:, 1], rows[:, 2]]).ravel())
     return slots
 
 
@@ -54,8 +54,10 @@ def find_slot(slots: Int64s, key: int) -> int:
 
 
 @kernel
-def _fill(slots: Int64s, keys: Int64s, values: Int64s) -> None:
-    for entry in range(len(keys)):
-        slot = find_slot(slots, at(keys, entry))
-        put(slots, slot, at(keys, entry))
-        put(slots, slot + 1, at(values, entry))
+def fill(slots: Int64s, entries: Int64s) -> None:
+    """`entries` has a key and a value for each, as another table has. FREE keys are skipped."""
+    for entry in range(0, len(entries), 2):
+        if at(entries, entry) != FREE:
+            slot = find_slot(slots, at(entries, entry))
+            put(slots, slot, at(entries, entry))
+            put(slots, slot + 1, at(entries, entry + 1))

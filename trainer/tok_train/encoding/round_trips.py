@@ -9,7 +9,6 @@
 3. Decode the remaining texts with `tokenizers` (11 MB/s).
 """
 
-import threading
 from collections.abc import Iterator
 from contextlib import suppress
 
@@ -21,7 +20,7 @@ from tok_train.encoding.text_encoder import Encoded, TextEncoder
 from tok_train.runtime.arrays import Bytes, Int32s, Int64s
 from tok_train.runtime.kernels.intrinsics import at, load64, put, store64
 from tok_train.runtime.kernels.jit import helper, kernel
-from tok_train.splitting.pieces import MOST_BYTES, Scratch, copy_bytes
+from tok_train.splitting.pieces import MOST_BYTES, copy_bytes
 from tok_train.splitting.unsupported import Unsupported
 from tok_train.tokenizer.finished import FinishedTokenizer
 from tok_train.tokenizer.pipeline import flattened, saved_steps
@@ -42,7 +41,6 @@ class RoundTrips:
 
     def __init__(self, encoder: TextEncoder) -> None:
         self._encoder = encoder
-        self._thread = threading.local()
         self.spellings: Spellings | None = None
         with suppress(Unsupported):
             self.spellings = Spellings.of(encoder.tokenizer)
@@ -66,7 +64,7 @@ class RoundTrips:
         continues = (~batch.starts_document()).view(np.uint8)
         verdicts = np.full(len(batch.ends), _UNSURE, np.uint8)
         if self.spellings:
-            spelled = self._spell(self.spellings, encoded, len(batch.text))
+            spelled = _spelled(self.spellings, encoded)
             _judge(batch.text, batch.ends, continues, spelled.text, spelled.ends, verdicts)
         unsure = np.flatnonzero(verdicts == _UNSURE).tolist()
         decoded = dict(zip(unsure, self._decode(encoded, unsure, corpus), strict=True))
@@ -84,21 +82,20 @@ class RoundTrips:
 
         return len(failed), ((_text(batch, entry), decoded_form(entry)) for entry in failed)
 
-    def _spell(self, spellings: Spellings, encoded: Encoded, size: int) -> Batch:
-        scratch = vars(self._thread).setdefault("scratch", Scratch())
-        ends = np.empty_like(encoded.ends)
-        while True:
-            size = 2 * size + PADDING
-            text = scratch.array("spelled", size, np.uint8)
-            if _spell_texts(spellings, encoded.ids, encoded.ends, text, ends):
-                return Batch(text, ends)
-
     def _decode(self, encoded: Encoded, entries: list[int], corpus: str) -> list[str]:
         if not entries:
             return []
         with self._encoder.in_library(corpus) as loaded:
             id_lists = [encoded.ids[_span(encoded.ends, entry)].tolist() for entry in entries]
             return list(loaded.decode_batch(id_lists, skip_special_tokens=False))
+
+
+def _spelled(spellings: Spellings, encoded: Encoded) -> Batch:
+    """What each entry decodes to."""
+    text = np.empty(encoded.counts @ spellings.longest + PADDING, np.uint8)
+    ends = np.empty_like(encoded.ends)
+    _spell_texts(spellings, encoded.ids, encoded.ends, text, ends)
+    return Batch(text, ends)
 
 
 def _faithful_lengths(tokenizer: FinishedTokenizer, spellings: Spellings) -> Int64s | None:
@@ -109,7 +106,7 @@ def _faithful_lengths(tokenizer: FinishedTokenizer, spellings: Spellings) -> Int
     steps = [step["type"] for step in flattened(saved_steps(tokenizer.loaded)["decoder"])]
     if steps != ["ByteLevel"] or not tokenizer.byte_level or tokenizer.has_affixes:
         return None
-    lengths = np.diff(spellings.starts)
+    lengths = spellings.longest.copy()
     for token in tokenizer.ids.keys() & {*tokenizer.added, tokenizer.unknown}:
         id_ = tokenizer.ids[token]
         spelling = spellings.text[spellings.starts[id_] : spellings.starts[id_ + 1]].tobytes()
@@ -130,8 +127,8 @@ def _text(batch: Batch, entry: int) -> str:
 @kernel
 def _spell_texts(
     spellings: Spellings, ids: Int32s, id_ends: Int64s, text: Bytes, ends: Int64s
-) -> bool:
-    """Write the tokens' spellings to `text`. Returns False if it is too short."""
+) -> None:
+    """Write the tokens' spellings to `text`."""
     size, stop = 0, 0
     for entry in range(len(id_ends)):
         first, stop = stop, at(id_ends, entry)
@@ -140,8 +137,6 @@ def _spell_texts(
             spelling = place * spellings.stride + at(ids, token)
             start = at(spellings.starts, spelling)
             length = at(spellings.starts, spelling + 1) - start
-            if size + length + PADDING > len(text):
-                return False
             # Always copy 16 bytes: the excess is overwritten, and nearly no token needs a loop.
             store64(text, size, load64(spellings.text, start))
             store64(text, size + 8, load64(spellings.text, start + 8))
@@ -149,7 +144,6 @@ def _spell_texts(
                 copy_bytes(spellings.text, start, start + length, text, size)
             size += length
         put(ends, entry, size)
-    return True
 
 
 @kernel

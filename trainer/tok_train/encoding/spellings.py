@@ -35,6 +35,8 @@ class Spellings(NamedTuple):
     starts: Int64s
     # 0 if a token's place does not matter.
     stride: int
+    # By id, the length of its longest spelling.
+    longest: Int64s
 
     @classmethod
     def of(cls, tokenizer: FinishedTokenizer) -> "Spellings":
@@ -56,7 +58,9 @@ class Spellings(NamedTuple):
                 spelled = _apply(step, spelled, place)
             spellings += spelled
         text = np.frombuffer(bytearray().join([*spellings, bytes(PADDING)]), np.uint8)
-        return cls(text, np.cumsum([0, *map(len, spellings)]), len(tokens) * by_place)
+        starts = np.cumsum([0, *map(len, spellings)])
+        longest = np.diff(starts).reshape(4 if by_place else 1, -1).max(axis=0)
+        return cls(text, starts, len(tokens) * by_place, longest)
 
 
 def _apply(step: Json, tokens: list[bytes], place: int) -> list[bytes]:

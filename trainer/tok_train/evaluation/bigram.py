@@ -7,13 +7,15 @@ tokenizer.
 
 import math
 import threading
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 
 from tok_train.corpus.batch import Batch
-from tok_train.encoding.pair_table import FREE, empty_table, find_slot, first_slot
+from tok_train.encoding.pair_table import FREE, empty_table, fill, find_slot, first_slot
 from tok_train.encoding.text_encoder import Encoded
+from tok_train.evaluation.token_documents import InOrder, Numbered
 from tok_train.runtime.arrays import Floats, Int32s, Int64s
 from tok_train.runtime.kernels.intrinsics import at, prefetch, put
 from tok_train.runtime.kernels.jit import helper, kernel
@@ -23,11 +25,6 @@ GROUPS = 2048
 _FIRST_SLOTS = 1 << 16
 # Slots are fetched from memory this many tokens ahead, which saves a quarter of counting's time.
 _AHEAD = 64
-# Stands for the token before the first of a document.
-_NO_TOKEN = -1
-
-# By corpus, the bits of each group of documents.
-Bits = dict[str, Floats]
 
 
 class DocumentIds(NamedTuple):
@@ -42,71 +39,55 @@ class DocumentIds(NamedTuple):
         return cls(encoded.ids, encoded.ends[is_last_piece])
 
 
-class Edges(NamedTuple):
-    """What is needed to find the pair that spans two batches of one long document."""
-
-    # Whether the batch's first document began in an earlier batch.
-    continues: bool
-    has_one_document: bool
-    # The first token of its first document, and the last of its last. Either may be _NO_TOKEN.
-    first: int
-    last: int
-
-    @classmethod
-    def of(cls, batch: Batch, document_ids: DocumentIds) -> "Edges":
-        ids, ends = document_ids
-        last_start = ends[-2] if len(ends) > 1 else 0
-        first = int(ids[0]) if ends[0] else _NO_TOKEN
-        last = int(ids[-1]) if ends[-1] > last_start else _NO_TOKEN
-        return cls(0 in batch.continuations, len(ends) == 1, first, last)
-
-
 class _Seams:
-    """Finds the pair that spans two batches. It must see the batches in order."""
+    """Finds the pairs that span two batches of one long document."""
 
     def __init__(self) -> None:
-        self._last = _NO_TOKEN
+        # The last token so far of the document that is being read, if it has one.
+        self._last: list[int] = []
 
-    def pair_before(self, edges: Edges) -> DocumentIds | None:
-        before = self._last if edges.continues else _NO_TOKEN
-        has_no_tokens = edges.has_one_document and edges.last == _NO_TOKEN
-        self._last = before if has_no_tokens else edges.last
-        if _NO_TOKEN in (before, edges.first):
-            return None
-        return DocumentIds(np.array([before, edges.first], np.int32), np.array([2]))
+    def before(self, batch: Batch, document_ids: DocumentIds) -> Callable[[], DocumentIds]:
+        """A function, to be called in order, that gives the tokens on both sides of its start."""
+        ids, ends = document_ids
+        first = ids[: ends[0]][:1].tolist()
+        last = ids[ends[-2] if len(ends) > 1 else 0 :][-1:].tolist()
+
+        def seam() -> DocumentIds:
+            earlier = self._last if 0 in batch.continuations else []
+            self._last = last or (earlier if len(ends) == 1 else [])
+            return DocumentIds(
+                np.array(earlier + first, np.int32), np.array([len(earlier + first)])
+            )
+
+        return seam
 
 
 class PairCounter:
     """Counts the pairs of neighbouring ids."""
 
     def __init__(self) -> None:
+        self.distinct_pairs = 0
         self._slots = empty_table(_FIRST_SLOTS)
-        # How many slots are in use, and at which token the kernel is to go on.
-        self._state = np.zeros(2, np.int64)
         self._lock = threading.Lock()
         self._seams = _Seams()
 
-    @property
-    def distinct_pairs(self) -> int:
-        return int(self._state[0])
-
-    def count(self, batch: Batch, encoded: Encoded) -> Edges:
-        """Count a batch, on any thread. Pass the results to `join` in the order of the corpus."""
+    def count(self, batch: Batch, encoded: Encoded) -> InOrder:
         document_ids = DocumentIds.of(batch, encoded)
         self._count(document_ids)
-        return Edges.of(batch, document_ids)
-
-    def join(self, edges: Edges) -> None:
-        if pair := self._seams.pair_before(edges):
-            self._count(pair)
+        seam = self._seams.before(batch, document_ids)
+        return lambda: self._count(seam())
 
     def _count(self, document_ids: DocumentIds) -> None:
         with self._lock:
-            self._state[1] = 0
-            while not _count_pairs(self._slots, *document_ids, self._state):
-                larger = empty_table(len(self._slots))
-                _rehash(self._slots, larger)
-                self._slots = larger
+            position = 0
+            while True:
+                self.distinct_pairs, position = _count_pairs(
+                    self._slots, *document_ids, self.distinct_pairs, position
+                )
+                if position == len(document_ids.ids):
+                    return
+                full, self._slots = self._slots, empty_table(len(self._slots))
+                fill(self._slots, full)
 
     def fitted(self, id_limit: int, vocab_size: int) -> "BigramModel":
         """The model. It takes over the table, so nothing more can be counted."""
@@ -162,21 +143,23 @@ class Scorer:
     def __init__(self, model: BigramModel) -> None:
         self._model = model
         self._seams = _Seams()
-        self.bits: Bits = {}
+        # By corpus, the bits of each group of documents.
+        self.bits: dict[str, Floats] = {}
 
-    def score(self, batch: Batch, encoded: Encoded, documents: Int64s) -> tuple[Floats, Edges]:
-        """Score a batch, on any thread. `documents` has each entry's document number."""
-        document_ids = DocumentIds.of(batch, encoded)
-        numbers = np.arange(documents[0], documents[-1] + 1)
-        return by_group(numbers, self._model.bits(document_ids)), Edges.of(batch, document_ids)
+    def score(self, part: Numbered, encoded: Encoded) -> InOrder:
+        document_ids = DocumentIds.of(part.batch, encoded)
+        numbers = np.arange(part.documents[0], part.documents[-1] + 1)
+        bits = by_group(numbers, self._model.bits(document_ids))
+        seam = self._seams.before(part.batch, document_ids)
 
-    def add(self, corpus: str, first_document: int, bits: Floats, edges: Edges) -> None:
-        """Add the result of `score`. Call it for the batches in the order of the corpus."""
-        if pair := self._seams.pair_before(edges):
+        def add() -> None:
             # The batch's first token was scored as the start of a document. Correct that.
+            pair = seam()
             as_starts = self._model.lower_bits[pair.ids].sum()
-            bits[first_document % GROUPS] += self._model.bits(pair)[0] - as_starts
-        self.bits[corpus] = self.bits.get(corpus, 0) + bits
+            bits[part.documents[0] % GROUPS] += self._model.bits(pair)[0] - as_starts
+            self.bits[part.corpus] = self.bits.get(part.corpus, 0) + bits
+
+        return add
 
 
 def by_group(documents: Int64s, amounts: Floats | Int64s) -> Floats:
@@ -196,9 +179,11 @@ def _prefetch_ahead(slots: Int64s, ids: Int32s, position: int) -> None:
 
 
 @kernel
-def _count_pairs(slots: Int64s, ids: Int32s, ends: Int64s, state: Int64s) -> bool:
-    """Returns False if it stopped because the table is two thirds full."""
-    used, resume, end = at(state, 0), at(state, 1), 0
+def _count_pairs(
+    slots: Int64s, ids: Int32s, ends: Int64s, used: int, resume: int
+) -> tuple[int, int]:
+    """Returns the slots in use, and where it stopped: early if the table is two thirds full."""
+    end = 0
     for document in range(len(ends)):
         start, end = end, at(ends, document)
         for position in range(max(start + 1, resume), end):
@@ -212,20 +197,8 @@ def _count_pairs(slots: Int64s, ids: Int32s, ends: Int64s, state: Int64s) -> boo
                 put(slots, slot + 1, 1)
                 used += 1
             else:
-                put(state, 0, used)
-                put(state, 1, position)
-                return False
-    put(state, 0, used)
-    return True
-
-
-@kernel
-def _rehash(slots: Int64s, larger: Int64s) -> None:
-    for old in range(0, len(slots), 2):
-        if at(slots, old) != FREE:
-            slot = find_slot(larger, at(slots, old))
-            put(larger, slot, at(slots, old))
-            put(larger, slot + 1, at(slots, old + 1))
+                return used, position
+    return used, len(ids)
 
 
 @kernel

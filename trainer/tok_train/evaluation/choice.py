@@ -1,15 +1,17 @@
-"""Chooses among a sweep's variants: the smallest of those that qualify and tie for the least."""
+"""What a sweep's variants are judged by: their figures, the requirements, and what is a tie."""
 
 import re
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from tok_train.evaluation.cost import parse_number
 from tok_train.evaluation.metrics import Change, Results, relative_change
-from tok_train.evaluation.run import Evaluation
 from tok_train.runtime.errors import RecipeError
 from tok_train.runtime.text import nearest, quoted
+
+if TYPE_CHECKING:
+    from tok_train.evaluation.run import Evaluation
 
 # The figures of all the text, and what sentences call them.
 _NOUNS = {
@@ -80,14 +82,6 @@ class Requirement(NamedTuple):
         return f"it misses {self.text}, with {shown}."
 
 
-class Decision(NamedTuple):
-    # Both are None if no variant qualifies.
-    choice: str | None
-    least: str | None
-    tied: list[str]
-    ruled_out: dict[str, str]
-
-
 @dataclass(frozen=True)
 class Goal:
     requirements: list[Requirement]
@@ -98,7 +92,7 @@ class Goal:
 
     @classmethod
     def parse(
-        cls, require: Sequence[str], minimize: str | None, tolerance: float | str, run: Evaluation
+        cls, require: Sequence[str], minimize: str | None, tolerance: float | str, run: "Evaluation"
     ) -> "Goal":
         """The flags of those names. Each figure must be one that `run` measures."""
         needs = {
@@ -126,34 +120,23 @@ class Goal:
         figures = dict.fromkeys([*measured, least, *(one.figure for one in requirements)])
         return cls(requirements, least, _fraction(tolerance), list(figures))
 
-    def decide(
-        self, results: Results, variants: Collection[str], are_twins: Callable[[str, str], bool]
-    ) -> Decision:
-        """`variants` are the names in their order. Twins differ only in a seed."""
-        ruled_out = {}
+    def ruled_out(self, results: Results, variants: Collection[str]) -> dict[str, str]:
+        """The variants that do not qualify, and why."""
+        reasons = {}
         for name in variants:
-            if missed := [
-                why for one in self.requirements if (why := one.missed_by(results, name))
-            ]:
-                ruled_out[name] = " Also, ".join(missed)
-        left = [name for name in variants if name not in ruled_out]
+            missed = (one.missed_by(results, name) for one in self.requirements)
+            reasons[name] = " Also, ".join(filter(None, missed))
+        left = [name for name in variants if not reasons[name]]
         if not all(map(results.loses_text, left)):
             why = "some text does not come back from it, so its figures cannot be compared."
-            ruled_out |= dict.fromkeys(filter(results.loses_text, left), why)
-            left = [name for name in left if name not in ruled_out]
-        if not left:
-            return Decision(None, None, [], ruled_out)
-        least = min(left, key=lambda name: self.minimize.of(results, name))
+            reasons |= dict.fromkeys(filter(results.loses_text, left), why)
+        return {name: why for name, why in reasons.items() if why}
 
-        def is_tied(name: str) -> bool:
-            excess = self.minimize.change(results, name, least)
-            includes_zero = excess.interval is not None and excess.interval[0] <= 0
-            could_be_chance = includes_zero and excess.change <= _MOST_BY_CHANCE
-            return excess.change <= self.tolerance or could_be_chance or are_twins(name, least)
-
-        tied = list(filter(is_tied, left))
-        choice = min(tied, key=lambda name: results.tokenizers[name].vocab_size)
-        return Decision(choice, least, [name for name in tied if name != choice], ruled_out)
+    def is_tied(self, results: Results, name: str, least: str) -> bool:
+        excess = self.minimize.change(results, name, least)
+        includes_zero = excess.interval is not None and excess.interval[0] <= 0
+        could_be_chance = includes_zero and excess.change <= _MOST_BY_CHANCE
+        return excess.change <= self.tolerance or could_be_chance
 
 
 def _requirement(text: str, figure: Callable[[str, str], Figure]) -> Requirement:

@@ -1,12 +1,13 @@
 """One pass over each corpus, in which every tokenizer encodes and decodes the same texts."""
 
 import unicodedata
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from copy import copy
 from dataclasses import dataclass
 from functools import partial, reduce
+from itertools import chain
 from os.path import commonprefix
-from typing import NamedTuple, Protocol
+from typing import Protocol
 
 import numpy as np
 
@@ -14,14 +15,9 @@ from tok_train.corpus.batch import Batch
 from tok_train.encoding.round_trips import RoundTrips
 from tok_train.encoding.text_encoder import TextEncoder
 from tok_train.evaluation.audit.secrets import SecretFinder
-from tok_train.evaluation.bigram import Bits, Edges, PairCounter, Scorer, by_group
+from tok_train.evaluation.bigram import PairCounter, Scorer, by_group
 from tok_train.evaluation.corpus_stats import CorpusStats, count_words
-from tok_train.evaluation.token_documents import (
-    Numbered,
-    Occurrences,
-    TokenDocuments,
-    numbered,
-)
+from tok_train.evaluation.token_documents import InOrder, Numbered, TokenDocuments, numbered
 from tok_train.runtime.arrays import Floats, Int64s
 from tok_train.runtime.errors import TokTrainError
 from tok_train.runtime.parallel import in_order
@@ -65,14 +61,6 @@ class TokenUsage:
         self.first_loss = self.first_loss or later.first_loss
 
 
-class _Outcome(NamedTuple):
-    """What one tokenizer gave on one batch."""
-
-    usage: TokenUsage
-    occurrences: Occurrences | None
-    bigram: tuple[Floats, Edges] | None
-
-
 class Measurement:
     """How the tokenizer of `folder` encodes each corpus."""
 
@@ -94,11 +82,6 @@ class Measurement:
         # Set by `fit_bigrams`.
         self.bigram: Scorer | None = None
 
-    @property
-    def bits(self) -> Bits:
-        """Empty without a bigram model."""
-        return self.bigram.bits if self.bigram else {}
-
     def fresh_copy(self) -> "Measurement":
         """A measurement of the same tokenizer without any results. It shares the encoder."""
         fresh = copy(self)
@@ -109,9 +92,9 @@ class Measurement:
         ids: list[int] = self.encoder.encode(Batch.of([text.encode()])).ids.tolist()
         return ids
 
-    def measure(self, corpus: str, part: Numbered) -> _Outcome:
-        """Encode and decode a batch, on any thread."""
-        batch = part.batch
+    def measure(self, part: Numbered) -> Iterator[InOrder]:
+        """Encode and decode a batch."""
+        corpus, batch = part.corpus, part.batch
         encoded = self.encoder.encode(batch, corpus)
         tokens = by_group(part.documents, np.diff(encoded.ends, prepend=0))
         usage = TokenUsage(encoded.counts, np.zeros_like(encoded.counts), tokens)
@@ -124,21 +107,15 @@ class Measurement:
         if not self.usage_by_corpus.get(corpus, usage).first_loss:
             losses = (two for two in failures if len({one.removeprefix(" ") for one in two}) > 1)
             usage.first_loss = next((_described(*loss) for loss in losses), None)
-        return _Outcome(
-            usage,
-            self.documents.find(encoded, part) if self.documents else None,
-            self.bigram.score(batch, encoded, part.documents) if self.bigram else None,
-        )
+        yield partial(self._add, corpus, usage)
+        if self.documents:
+            yield self.documents.find(part, encoded)
+        if self.bigram:
+            yield self.bigram.score(part, encoded)
 
-    def add(self, corpus: str, part: Numbered, outcome: _Outcome) -> None:
-        """Add the result of `measure`. Call it for the batches in the order of the corpus."""
-        usage = outcome.usage
+    def _add(self, corpus: str, usage: TokenUsage) -> None:
         if self.usage_by_corpus.setdefault(corpus, usage) is not usage:
             self.usage_by_corpus[corpus].add(usage)
-        if self.documents and outcome.occurrences:
-            self.documents.add(outcome.occurrences, part)
-        if self.bigram and outcome.bigram:
-            self.bigram.add(corpus, int(part.documents[0]), *outcome.bigram)
 
     def total_counts(self) -> Int64s:
         return reduce(np.add, (usage.counts for usage in self.usage_by_corpus.values()))
@@ -159,10 +136,23 @@ def compare(
         threads: How many batches are encoded at a time. The result does not depend on it.
     """
     _note_slow_encoders(measurements, reporter)
-    return [
-        _read(name, numbered(corpus.read(name, reporter), name, number), measurements, threads)
-        for number, (name, corpus) in enumerate(corpora.items())
-    ]
+    sizes = {name: CorpusStats(name) for name in corpora}
+
+    def measure(part: Numbered) -> list[InOrder]:
+        add = partial(sizes[part.corpus].add, part, count_words(part.batch))
+        return [add, *(rest for each in measurements for rest in each.measure(part))]
+
+    for number, (name, corpus) in enumerate(corpora.items()):
+        _for_each(measure, numbered(corpus.read(name, reporter), name, number), threads)
+        if not sizes[name].bytes:
+            raise TokTrainError(f"the corpus {name} holds no text. Check its path and field.")
+        for each in measurements:
+            if not each.usage_by_corpus[name].tokens:
+                raise TokTrainError(
+                    f"{each.name} drops all the text of {name}, so there is nothing to "
+                    "measure. Leave that tokenizer or that corpus out."
+                )
+    return list(sizes.values())
 
 
 def fit_bigrams(
@@ -173,20 +163,17 @@ def fit_bigrams(
 ) -> None:
     """Read the corpora once, and give each measurement a bigram model of all of them together."""
     _note_slow_encoders(measurements, reporter)
-    counters = [PairCounter() for _ in measurements]
+    counters = {each: PairCounter() for each in measurements}
 
-    def count(name: str, batch: Batch) -> list[Edges]:
+    def count(part: Numbered) -> list[InOrder]:
         return [
-            counter.count(batch, each.encoder.encode(batch, name))
-            for each, counter in zip(measurements, counters, strict=True)
+            counter.count(part.batch, each.encoder.encode(part.batch, part.corpus))
+            for each, counter in counters.items()
         ]
 
     for name, corpus in corpora.items():
-        batches = (batch for batch in corpus.read(name, reporter) if len(batch.ends))
-        for all_edges in in_order(partial(count, name), batches, threads):
-            for counter, edges in zip(counters, all_edges, strict=True):
-                counter.join(edges)
-    for each, counter in zip(measurements, counters, strict=True):
+        _for_each(count, numbered(corpus.read(name, reporter), name, 0), threads)
+    for each, counter in counters.items():
         if not counter.distinct_pairs:
             raise TokTrainError(
                 f"no document of --fit has two tokens of {each.name}, so there is nothing to fit. "
@@ -204,28 +191,11 @@ def _note_slow_encoders(measurements: list[Measurement], reporter: Reporter) -> 
         )
 
 
-def _read(
-    name: str, parts: Iterator[Numbered], measurements: list[Measurement], threads: int
-) -> CorpusStats:
-    def measure(part: Numbered) -> tuple[Numbered, int, list[_Outcome]]:
-        return part, count_words(part.batch), [each.measure(name, part) for each in measurements]
-
-    corpus = CorpusStats(name)
-    for part, words, outcomes in in_order(measure, parts, threads):
-        corpus.add(part.batch, words)
-        corpus.documents = int(part.documents[-1])
-        corpus.group_bytes += by_group(part.documents, np.diff(part.batch.ends, prepend=0))
-        for measurement, outcome in zip(measurements, outcomes, strict=True):
-            measurement.add(name, part, outcome)
-    if not corpus.bytes:
-        raise TokTrainError(f"the corpus {name} holds no text. Check its path and field.")
-    for measurement in measurements:
-        if not measurement.usage_by_corpus[name].tokens:
-            raise TokTrainError(
-                f"{measurement.name} drops all the text of {name}, so there is nothing to "
-                "measure. Leave that tokenizer or that corpus out."
-            )
-    return corpus
+def _for_each(
+    work: Callable[[Numbered], list[InOrder]], parts: Iterator[Numbered], threads: int
+) -> None:
+    for rest in chain.from_iterable(in_order(work, parts, threads)):
+        rest()
 
 
 def _differs_beyond_nfc(text: str, decoded: str) -> bool:

@@ -7,6 +7,7 @@ import numpy as np
 
 from tok_train.corpus.batch import Batch
 from tok_train.evaluation import bigram
+from tok_train.evaluation.token_documents import Numbered
 from tok_train.runtime.arrays import Bytes, Floats, Int64s
 from tok_train.runtime.kernels.intrinsics import at
 from tok_train.runtime.kernels.jit import helper, kernel
@@ -34,12 +35,14 @@ class CorpusStats:
     _next_excerpt: int = 0
     _random: random.Random = field(default_factory=lambda: random.Random(0))
 
-    def add(self, batch: Batch, words: int) -> None:
+    def add(self, part: Numbered, words: int) -> None:
         """Add the next batch of the corpus, with its `count_words`."""
-        start = self.bytes
+        batch, start, lengths = part.batch, self.bytes, np.diff(part.batch.ends, prepend=0)
         self.bytes += len(batch.text)
         self.words += words
-        self.texts += int(np.count_nonzero(np.diff(batch.ends, prepend=0)))
+        self.documents = int(part.documents[-1])
+        self.texts += int(np.count_nonzero(lengths))
+        self.group_bytes += bigram.by_group(part.documents, lengths)
         # Reservoir sampling by skips: wherever the corpus ends, each of its bytes is as likely.
         while self._next_excerpt < self.bytes:
             self.excerpt = _excerpt(batch, self._next_excerpt - start)

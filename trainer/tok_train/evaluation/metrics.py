@@ -183,7 +183,9 @@ def _curve_points(curve: SizeCurve, corpora: list[CorpusStats]) -> list[CurvePoi
 def amounts_of(measurement: Measurement, model: ModelShape | None) -> dict[str, Amounts]:
     """By figure, what each group of documents adds to it."""
     tokens = {corpus: usage.by_group for corpus, usage in measurement.usage_by_corpus.items()}
-    amounts: dict[str, Amounts] = {"tokens": tokens, "bigram_bits_per_byte": measurement.bits}
+    amounts: dict[str, Amounts] = {"tokens": tokens}
+    if measurement.bigram:
+        amounts["bigram_bits_per_byte"] = measurement.bigram.bits
     if model:
         flops = model.flops_per_token(len(measurement.tokenizer.tokens))
         amounts["flops_per_byte"] = {corpus: flops * tokens[corpus] for corpus in tokens}
@@ -199,11 +201,9 @@ def tokenizer_scores(
     measurement: Measurement, results: Results, curve: SizeCurve | None, model: ModelShape | None
 ) -> TokenizerScores:
     """`results` has the mixture, and the amounts of this tokenizer and of those before it."""
-    mixture = results._mixture
-    size, joins = len(measurement.tokenizer.tokens), _joins(measurement)
-    partial = list(
-        filter(is_partial, filterfalse(bytes.isascii, measurement.tokenizer.token_bytes.values()))
-    )
+    mixture, tokenizer = results._mixture, measurement.tokenizer
+    size, joins = len(tokenizer.tokens), _joins(measurement)
+    partial = list(filter(is_partial, filterfalse(bytes.isascii, tokenizer.token_bytes.values())))
     scores = {
         name: _score(measurement, mixture.only(name), joins, results) for name in results.corpora
     }
@@ -228,10 +228,10 @@ def _score(measurement: Measurement, mixture: Mixture, joins: Int64s, results: R
     used = np.flatnonzero(counts)
     counts, joins = counts[used], joins[:, used]
     tokens, size = float(counts.sum()), len(measurement.tokenizer.tokens)
-    words, bits = mixture.total({one.name: one.words for one in mixture.corpora}), measurement.bits
+    words = mixture.total({one.name: one.words for one in mixture.corpora})
     punctuation, joined_punctuation, line_ends, joined_line_ends = (joins @ counts).tolist()
     own, first = results._amounts[measurement.name], next(iter(results._amounts.values()))
-    token_difference = bigram_difference = None
+    bits, token_difference, bigram_difference = own.get("bigram_bits_per_byte"), None, None
     if own is not first:
         token_difference = relative_change(mixture, own["tokens"], first["tokens"])
         if bits:
@@ -256,7 +256,7 @@ def _joins(measurement: Measurement) -> Int64s:
     tokenizer = measurement.tokenizer
     joins = np.zeros((4, tokenizer.id_limit), np.int64)
     for id_ in np.flatnonzero(measurement.total_counts()).tolist():
-        data = measurement.tokenizer.token_bytes[id_]
+        data = tokenizer.token_bytes[id_]
         if _MARK.search(data) and tokenizer.tokens[id_] != tokenizer.unknown:
             marks, line_ends = len(data) - len(data.translate(None, _PUNCTUATION)), data.count(10)
             has_letter = any(map(str.isalnum, data.decode(errors="ignore")))

@@ -1,70 +1,175 @@
 """The page that `--html` writes: one file, with no scripts and no external resources."""
 
+import os
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from itertools import chain, islice
+from pathlib import Path
+from typing import NamedTuple
+
 from tok_train.evaluation import charts, tables
-from tok_train.evaluation.audit.results import by_place
+from tok_train.evaluation.audit.detectors import KINDS_OF_USE, Auditor
+from tok_train.evaluation.audit.results import AuditFinding, by_place
+from tok_train.evaluation.comparison import Measurement
+from tok_train.evaluation.corpus_stats import CorpusStats
+from tok_train.evaluation.cost import ModelShape
 from tok_train.evaluation.curve import ROUND_SIZES, SizeCurve
+from tok_train.evaluation.id_layout import layout_bands
 from tok_train.evaluation.metrics import Results
-from tok_train.evaluation.run import Evaluation
 from tok_train.evaluation.variants import SweepResult
+from tok_train.runtime.atomic import replacing
+from tok_train.runtime.errors import RecipeError, TokTrainError
 from tok_train.runtime.invocation import command_line
 from tok_train.runtime.redaction import redacted
+from tok_train.runtime.reporting import Reporter
 from tok_train.runtime.sizes import byte_size
 from tok_train.runtime.text import printable
 from tok_train.runtime.versions import __version__
+from tok_train.tokenizer.characters import is_partial
 
 # Of a sweep with more, only the choice, the first variant and the baselines are drawn in detail.
 _MOST_DRAWN = 6
+_LONGEST_SHOWN = 12
 
 
-def write_page(
-    run: Evaluation, results: Results, recipe: str | None, sweep: SweepResult | None = None
-) -> None:
-    """Give the result its page, if `run` has one, and write it. `recipe` is a path, if any."""
-    if not run.has_page:
-        return
-    from jinja2 import Environment, PackageLoader, StrictUndefined  # It is slow to import.
+class Shown(NamedTuple):
+    """One coloured span: a token, or several tokens that share the bytes of a character."""
 
-    parts = run.page_parts
-    if sweep and len(parts) > _MOST_DRAWN:
-        drawn = (sweep.choice, next(iter(parts)), *sweep.baselines)
-        parts = {name: part for name, part in parts.items() if name in drawn}
-    curves = {name: part.curve for name, part in parts.items() if part.curve}
-    scores = (one for name in parts for one in results.tokenizers[name].corpora.values())
-    environment = Environment(
-        loader=PackageLoader("tok_train.evaluation"),
-        autoescape=True,
-        undefined=StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-    )
-    environment.filters.update(
-        number="{:,}".format,
-        byte_size=byte_size,
-        printable=printable,
-        visible=_visible,
-        by_place=by_place,
-    )
-    page = environment.get_template("report.html").render(
-        results=results,
-        sweep=sweep,
-        recipe=redacted(recipe),
-        command=redacted(command_line.get()) or f"tok_train.{'sweep' if sweep else 'evaluate'}(…)",
-        version=__version__,
-        charts=charts,
-        tables=tables,
-        parts=parts,
-        colour={name: place for place, name in enumerate(parts)},
-        choice_chart=sweep and results.tokenizers and charts.ChoiceChart(sweep),
-        best=max((one.bytes_per_token for one in scores), default=0),
-        model=run.model,
-        cost_plot=run.model and curves and charts.cost_plot(run.model, results._mixture, curves),
-        plots=[charts.size_plot(*corpus, curves) for corpus in results.corpora.items() if curves],
-        size_rows=_size_rows(results, curves),
-    )
-    (sweep or results)._page = page
-    if run.page_file:
-        run.page_file.write(page)
-        run.reporter.note(f"wrote {run.page_file.name}")
+    data: bytes
+    ids: list[int]
+
+
+class PagePart:
+    """What the page shows of one tokenizer. It is small, since a sweep keeps up to 200."""
+
+    def __init__(
+        self,
+        measurement: Measurement,
+        corpora: list[CorpusStats],
+        curve: SizeCurve | None,
+        no_curve: str | None,
+    ) -> None:
+        """`no_curve` says why there is none. The audit needs `measurement.documents`."""
+        self.curve, self.no_curve = curve, no_curve
+        self.bands = layout_bands(measurement.folder)
+        auditor = Auditor(measurement)
+        self.audit = audit = auditor.result(corpora)
+        left_out = () if audit.covers_vocabulary else KINDS_OF_USE
+        audit.findings = [_shortened(one) for one in audit.findings if one.kind not in left_out]
+        learned = auditor.learned.items()
+        longest = (Shown(data, [id_]) for id_, data in learned if id_ not in auditor.hidden)
+        self.longest = list(islice(longest, _LONGEST_SHOWN))
+        self.samples = {
+            corpus.name: list(_shown_tokens(measurement, auditor.finder.hide(corpus.excerpt)))
+            for corpus in corpora
+        }
+
+
+class Page:
+    """The constructor checks that the file can be written. A notebook's page needs no file."""
+
+    def __init__(self, path: Path | None, model: ModelShape | None, reporter: Reporter) -> None:
+        self._path, self._model, self._reporter = path, model, reporter
+        # By the tokenizers' names.
+        self.parts: dict[str, PagePart] = {}
+        if not path:
+            return
+        with _writing(path) as file:
+            if file.exists() and not file.is_file():
+                raise RecipeError(f"--html {path} is not a file. Give a name such as report.html.")
+            # A slip such as `--html *.txt` must not overwrite one of the user's files.
+            if file.is_file() and not _is_replaceable(file):
+                raise RecipeError(
+                    f"--html {path} exists and is not a tok-train report. "
+                    "Give another name, or remove it."
+                )
+            file.parent.mkdir(parents=True, exist_ok=True)
+            tempfile.TemporaryFile(dir=file.parent).close()
+
+    def write(self, results: Results, recipe: object, sweep: SweepResult | None = None) -> None:
+        """Give the result its page, and replace the file in one step. `recipe` is as given."""
+        from jinja2 import Environment, PackageLoader, StrictUndefined  # It is slow to import.
+
+        parts, model = self.parts, self._model
+        if sweep and len(parts) > _MOST_DRAWN:
+            drawn = (sweep.choice, next(iter(parts)), *sweep.baselines)
+            parts = {name: part for name, part in parts.items() if name in drawn}
+        curves = {name: part.curve for name, part in parts.items() if part.curve}
+        scores = (one for name in parts for one in results.tokenizers[name].corpora.values())
+        environment = Environment(
+            loader=PackageLoader("tok_train.evaluation"),
+            autoescape=True,
+            undefined=StrictUndefined,
+            trim_blocks=True,
+            lstrip_blocks=True,
+        )
+        environment.filters.update(
+            number="{:,}".format,
+            byte_size=byte_size,
+            printable=printable,
+            visible=_visible,
+            by_place=by_place,
+        )
+        function = "sweep" if sweep else "evaluate"
+        page = environment.get_template("report.html").render(
+            results=results,
+            sweep=sweep,
+            recipe=redacted(os.fspath(recipe)) if isinstance(recipe, str | os.PathLike) else None,
+            command=redacted(command_line.get()) or f"tok_train.{function}(…)",
+            version=__version__,
+            charts=charts,
+            tables=tables,
+            parts=parts,
+            colour={name: place for place, name in enumerate(parts)},
+            choice_chart=sweep and results.tokenizers and charts.ChoiceChart(sweep),
+            best=max((one.bytes_per_token for one in scores), default=0),
+            model=model,
+            cost_plot=model and curves and charts.cost_plot(model, results._mixture, curves),
+            plots=[
+                charts.size_plot(*corpus, curves) for corpus in results.corpora.items() if curves
+            ],
+            size_rows=_size_rows(results, curves),
+        )
+        (sweep or results)._page = page
+        if self._path:
+            with _writing(self._path) as file, replacing(file) as draft:
+                draft.write_bytes(page.encode())
+            self._reporter.note(f"wrote {self._path}")
+
+
+@contextmanager
+def _writing(path: Path) -> Iterator[Path]:
+    try:
+        yield path.resolve()
+    except OSError as error:
+        raise TokTrainError(
+            f"{path.resolve()} cannot be written: {error.strerror}. Give --html another file."
+        ) from None
+
+
+def _is_replaceable(path: Path) -> bool:
+    with path.open("rb") as file:
+        start = file.read(300)
+    return not start or b'<meta name="generator" content="tok-train">' in start
+
+
+def _shortened(finding: AuditFinding) -> AuditFinding:
+    """With only the first tokens of its first three places."""
+    groups = (tokens[: 8 if place else 20] for place, tokens in by_place(finding)[:3])
+    return replace(finding, tokens=list(chain.from_iterable(groups)))
+
+
+def _shown_tokens(measurement: Measurement, text: str) -> Iterator[Shown]:
+    tokenizer, one = measurement.tokenizer, Shown(b"", [])
+    for id_ in measurement.encode(text):
+        one = Shown(one.data + tokenizer.bytes_of(tokenizer.tokens[id_]), [*one.ids, id_])
+        if not is_partial(one.data):
+            yield one
+            one = Shown(b"", [])
+    if one.ids:
+        yield one
 
 
 def _visible(text: bytes | str) -> str:

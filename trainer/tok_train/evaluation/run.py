@@ -1,12 +1,24 @@
 """One `eval` from end to end: fit, measure and warn."""
 
+import os
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from pathlib import Path
 from tempfile import TemporaryFile
+from typing import Any
 
+from tok_train.corpus.batch import TextSource
+from tok_train.corpus.sources.arguments import ByName
+from tok_train.corpus.sources.iterables import refuse_file_names
 from tok_train.corpus.sources.opening import open_iterable
+from tok_train.corpus.sources.parallel_text import (
+    aligned,
+    default_reference,
+    language_files,
+    read_parallel,
+)
 from tok_train.evaluation.comparison import Measurement, compare, fit_bigrams
+from tok_train.evaluation.corpora import open_corpora
 from tok_train.evaluation.cost import ModelShape
 from tok_train.evaluation.curve import NoCurve, size_curve
 from tok_train.evaluation.measured_text import MeasuredText
@@ -19,32 +31,43 @@ from tok_train.evaluation.metrics import (
     tokenizer_scores,
 )
 from tok_train.evaluation.mixture import FEWEST_DOCUMENTS, Mixture
-from tok_train.evaluation.page_parts import PageFile, PagePart
+from tok_train.evaluation.page import Page, PagePart
+from tok_train.runtime.errors import RecipeError
+from tok_train.runtime.machine import usable_cores
 from tok_train.runtime.reporting import Reporter, in_notebook
-from tok_train.runtime.text import listed
+from tok_train.runtime.text import listed, some_of
 from tok_train.tokenizer.folder import TokenizerFolder
 
 
-@dataclass
 class Evaluation:
     """All that `eval` needs but the tokenizers. The corpora are found, and not yet read."""
 
-    reporter: Reporter
-    threads: int
-    corpora: MeasuredText
-    # The sentences of `--parallel` by language, the reference first.
-    languages: Mapping[str, list[str]]
-    fit: MeasuredText
-    model: ModelShape | None
-    page_file: PageFile | None
-    details: bool
-    # What `measure` keeps of the tokenizers beside their figures, by their names.
-    page_parts: dict[str, PagePart] = field(default_factory=dict)
-    _larger_is_cheaper: list[str] = field(default_factory=list)
-
-    @property
-    def has_page(self) -> bool:
-        return bool(self.page_file) or in_notebook()
+    def __init__(self, reporter: Reporter, corpora: Any, options: Mapping[str, Any]) -> None:
+        """Check the arguments of `evaluate`, and find their files."""
+        self.reporter, self.threads = reporter, options.get("threads") or usable_cores()
+        self.model = ModelShape.parse(options.get("model_size"), options.get("hidden_size"))
+        fit, parallel, html = map(options.get, ("fit", "parallel", "html"))
+        for name, given in (("`corpora`", corpora), ("`fit`", fit)):
+            if type(given) is list and all(isinstance(text, str) for text in given):
+                refuse_file_names(given, name, must_exist=False)
+        by_name = ByName(corpora) if isinstance(corpora, Mapping) else corpora
+        scored = open_corpora(by_name, reporter, options, to_compare=True)
+        if not scored and parallel is None:
+            raise RecipeError(
+                "there is no text to compare on. Give --corpus, --recipe or --parallel."
+            )
+        fitted = open_corpora(fit, reporter, {**options, "recipe": None, "texts": None})
+        if all(any(source.label == "-" for source in one.values()) for one in (scored, fitted)):
+            raise RecipeError("stdin can be read only once. Give - to --corpus or to --fit.")
+        # The sentences of `--parallel` by language, the reference first.
+        files, self.languages = ({}, {}) if parallel is None else _languages(parallel, reporter)
+        if fitted:
+            measured = scored or open_corpora(ByName(files), reporter, {})
+            _warn_of_shared_files(fitted, measured, reporter)
+        self.page = Page(html, self.model, reporter) if html or in_notebook() else None
+        self.corpora, self.fit = MeasuredText(scored, files), MeasuredText(fitted)
+        self._details = options.get("details", False)
+        self._larger_is_cheaper: list[str] = []
 
     @contextmanager
     def keeping_text(self) -> Iterator[None]:
@@ -66,7 +89,7 @@ class Evaluation:
             groups: The text is read once for each group, and only that group is held in memory.
             candidates: The names of those that the user may train anew. By default, all.
         """
-        results = Results({}, {}, _has_corpora=bool(self.corpora), _has_details=self.details)
+        results = Results({}, {}, _has_corpora=bool(self.corpora), _has_details=self._details)
         for folders in groups:
             self._measure(folders, results)
         self._warn(results, results.tokenizers if candidates is None else candidates)
@@ -76,7 +99,7 @@ class Evaluation:
     def _measure(self, folders: list[TokenizerFolder], results: Results) -> None:
         for folder in folders:
             self.corpora.note_what_was_trained_on(folder, self.reporter)
-        measurements = [Measurement(folder, self.has_page) for folder in folders]
+        measurements = [Measurement(folder, bool(self.page)) for folder in folders]
         if self.fit:
             fit_bigrams(measurements, self.fit, self.reporter, self.threads)
         sentences = (line for lines in self.languages.values() for line in lines)
@@ -97,11 +120,10 @@ class Evaluation:
             results.tokenizers[each.name] = scores
             if curve and self.model and self.model.gains_from_more_ids(curve, mixture):
                 self._larger_is_cheaper.append(each.name)
-            if self.has_page:
-                thinned = curve and curve.thinned(
-                    scores.cost.cheapest_size if scores.cost else None
-                )
-                self.page_parts[each.name] = PagePart.of(each, corpora, thinned, no_curve)
+            if self.page:
+                cheapest = scores.cost.cheapest_size if scores.cost else None
+                thinned = curve and curve.thinned(cheapest)
+                self.page.parts[each.name] = PagePart(each, corpora, thinned, no_curve)
         _keep_losses(measurements if self.corpora else [], results)
         if self.languages:
             self._measure_languages([each.fresh_copy() for each in measurements], results)
@@ -146,3 +168,30 @@ def _keep_losses(measurements: list[Measurement], results: Results) -> None:
         for corpus, usage in each.usage_by_corpus.items():
             if usage.first_loss:
                 results._losses.setdefault(each.name, f"In {corpus}, {usage.first_loss}")
+
+
+def _languages(parallel: Any, reporter: Reporter) -> tuple[dict[str, Path], dict[str, list[str]]]:
+    """The files, if any, and each language's sentences. The reference language comes first."""
+    if not isinstance(parallel, Mapping | str | os.PathLike):
+        raise RecipeError("`parallel` is a folder, or a dict with each language's lines.")
+    files = {} if isinstance(parallel, Mapping) else language_files(Path(parallel).expanduser())
+    given = parallel if isinstance(parallel, Mapping) else files
+    if len(given) < 2:
+        need = (
+            "`parallel` needs lines" if given is parallel else f"{parallel} needs a NAME.txt file"
+        )
+        raise RecipeError(f"{need} for each of two or more languages.")
+    in_order = {name: given[name] for name in [default_reference(given), *given]}
+    return files, (read_parallel if files else aligned)(in_order, reporter)
+
+
+def _warn_of_shared_files(
+    fitted: Mapping[str, TextSource], scored: Mapping[str, TextSource], reporter: Reporter
+) -> None:
+    seen = {file.identity for source in fitted.values() for file in source.files}
+    files = (file for source in scored.values() for file in source.files)
+    if shared := dict.fromkeys(file.name for file in files if file.identity in seen):
+        reporter.warn(
+            f"--fit and the scored text have the same files: {some_of(list(shared))}. The bigram "
+            "model has seen the text that it scores, which favours long tokens. Fit on other text."
+        )

@@ -1,7 +1,8 @@
 """For the audit: each token's document count, capped at 3, and its first occurrence."""
 
 from bisect import bisect_right
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -23,6 +24,9 @@ PASSAGE_TOKENS = 1 << 15
 # A document's key holds, from the high bits down: its corpus, its number and its passage.
 _CORPUS_SHIFT, _PASSAGE_BITS = 50, 12
 
+# Work on a batch runs on any thread. It returns the rest, to be called in the order of the corpus.
+InOrder = Callable[[], None]
+
 
 class Place(NamedTuple):
     # The name of the file, or else of the corpus; and the document's number there, from 1.
@@ -33,6 +37,7 @@ class Place(NamedTuple):
 class Numbered(NamedTuple):
     """A batch, with the document and the file that each of its entries belongs to."""
 
+    corpus: str
     batch: Batch
     # For each entry, its document's key.
     keys: Int64s
@@ -60,20 +65,9 @@ def numbered(batches: Iterable[Batch], corpus: str, corpus_number: int) -> Itera
         for entry, name in batch.files:
             if name != sources[-1][1] and entry < len(documents):
                 sources.append((entry, name, int(documents[entry]) - 1))
-        yield Numbered(
-            batch, corpus_number << _CORPUS_SHIFT | keys << _PASSAGE_BITS, documents, sources
-        )
+        full_keys = corpus_number << _CORPUS_SHIFT | keys << _PASSAGE_BITS
+        yield Numbered(corpus, batch, full_keys, documents, sources)
         key, document = int(keys[-1]), int(documents[-1])
-
-
-class Occurrences(NamedTuple):
-    """In one batch, each token's first occurrence in each of its first few documents."""
-
-    ids: Int32s
-    entries: Int64s
-    keys: Int64s
-    # For each occurrence, the ids around it: the token in the middle, -1 past the ends of its text.
-    surroundings: Int32s
 
 
 class _Search(NamedTuple):
@@ -100,8 +94,8 @@ class TokenDocuments:
         """The number of the corpus in which a token occurs first."""
         return self.keys[id_][0] >> _CORPUS_SHIFT
 
-    def find(self, encoded: Encoded, origin: Numbered) -> Occurrences:
-        """Search a batch, on any thread. If `add` lags behind, it discards the extra results."""
+    def find(self, origin: Numbered, encoded: Encoded) -> InOrder:
+        """Search a batch for each token's first occurrence in each of its first few documents."""
         # Search for the full number, since the batch may continue a document already counted.
         wanted = np.where(self._still_wanted > 0, ENOUGH_DOCUMENTS, 0)
         positions, keys = np.empty((2, int(wanted.sum())), np.int64)
@@ -112,25 +106,27 @@ class TokenDocuments:
         around = positions[:, None] + np.arange(-NEIGHBOURS, NEIGHBOURS + 1)
         starts, ends = np.append(0, encoded.ends)[entries, None], encoded.ends[entries, None]
         inside = (around >= starts) & (around < ends)
+        # The ids around each occurrence: the token in the middle, -1 past the ends of its text.
         surroundings = np.where(inside, encoded.ids.take(around, mode="clip"), np.int32(-1))
-        return Occurrences(encoded.ids[positions], entries, keys, surroundings)
+        return partial(self._add, origin, entries, keys, surroundings)
 
-    def add(self, occurrences: Occurrences, origin: Numbered) -> None:
-        """Add the result of `find`. Call it for the batches in the order of the corpus."""
-        rows = np.flatnonzero(self._still_wanted[occurrences.ids])
-        fields = rows, occurrences.ids[rows], occurrences.entries[rows], occurrences.keys[rows]
+    def _add(self, origin: Numbered, entries: Int64s, found: Int64s, surroundings: Int32s) -> None:
+        """If this lags behind `find`, it discards the extra results."""
+        ids = surroundings[:, NEIGHBOURS]
+        rows = np.flatnonzero(self._still_wanted[ids])
+        fields = rows, ids[rows], entries[rows], found[rows]
         counted = []
         for row, id_, entry, key in zip(*(field.tolist() for field in fields), strict=True):
             keys = self.keys.setdefault(id_, [])
             if not keys:
                 self.places[id_] = origin.place(entry)
-                self.surroundings[id_] = occurrences.surroundings[row]
+                self.surroundings[id_] = surroundings[row]
             if key not in keys and len(keys) < ENOUGH_DOCUMENTS:
                 keys.append(key)
                 self._still_wanted[id_] -= 1
                 counted.append(row)
-        ids = occurrences.ids[counted]
-        rows, columns = np.nonzero(occurrences.surroundings[counted] != self.surroundings[ids])
+        ids = ids[counted]
+        rows, columns = np.nonzero(surroundings[counted] != self.surroundings[ids])
         self.recurs[ids[rows], columns] = False
 
 

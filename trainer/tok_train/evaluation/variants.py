@@ -1,7 +1,7 @@
 """The result of a sweep: a table of its variants, and the choice among them in plain sentences."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, field
 from pathlib import Path
 from textwrap import fill
 from typing import Any
@@ -16,14 +16,14 @@ from tok_train.runtime.text import counted, table
 _MOST_NAMED = 4
 
 
-@dataclass(frozen=True)
+@dataclass
 class Variant:
     name: str
     # None if `train` would refuse it.
     output: Path | None
     settings: dict[str, Any]
     # Whether it is the choice, or tied with it.
-    unbeaten: bool
+    unbeaten: bool = False
 
 
 @dataclass
@@ -31,14 +31,31 @@ class SweepResult(Answer):
     variants: list[Variant]
     # Of the variants that were trained, and then of the baselines.
     evaluation: Results
-    choice: str | None
-    tied: list[str]
-    ruled_out: dict[str, str]
-    # What trains the choice again.
-    command: str | None
     _goal: Goal
+    choice: str | None = None
+    tied: list[str] = field(default_factory=list)
+    ruled_out: dict[str, str] = field(default_factory=dict)
+    # What trains the choice again.
+    command: str | None = None
     # The variant with the least value of the figure to minimize.
-    _least: str | None
+    _least: str | None = None
+
+    def choose(self, refused: Mapping[str, str], are_twins: Callable[[str, str], bool]) -> None:
+        """Choose the smallest of the variants that qualify and tie for the least.
+
+        `refused` says why a variant was not trained. Twins differ only in a seed.
+        """
+        goal, results, names = self._goal, self.evaluation, [one.name for one in self.variants]
+        reasons = {**refused, **goal.ruled_out(results, [n for n in names if n not in refused])}
+        self.ruled_out = {name: reasons[name] for name in names if name in reasons}
+        if not (left := [name for name in names if name not in reasons]):
+            return
+        self._least = least = min(left, key=lambda name: goal.minimize.of(results, name))
+        tied = [one for one in left if goal.is_tied(results, one, least) or are_twins(one, least)]
+        self.choice = min(tied, key=lambda name: results.tokenizers[name].vocab_size)
+        self.tied = [name for name in tied if name != self.choice]
+        for variant in self.variants:
+            variant.unbeaten = variant.name in tied
 
     @property
     def ok(self) -> bool:
