@@ -17,7 +17,7 @@ import typer
 from typer.core import TyperGroup
 
 from tok_train.cli.commands import COMMANDS, GROUPS
-from tok_train.cli.options import PRINTING, spread_corpora
+from tok_train.cli.options import spread_corpora
 from tok_train.runtime.errors import RecipeError, TokTrainError
 from tok_train.runtime.invocation import command_line
 from tok_train.runtime.redaction import redacted
@@ -28,13 +28,11 @@ from tok_train.runtime.versions import __version__, require_supported_tokenizers
 
 def _callback(name: str) -> Callable[..., None]:
     """The function that typer calls for a command, with a parameter for each of its flags."""
-    command = COMMANDS[name]
-    flags = command.flags | PRINTING
+    function, flags = COMMANDS[name].function or f"tok_train:{name}", COMMANDS[name].flags
 
     def call(as_json: bool | None, strict: bool | None = None, **typed: Any) -> None:
         _limit_library_threads(typed.get("threads"))
         require_supported_tokenizers()
-        function = command.function or f"tok_train:{name}"
         given = {
             key: flags[key].convert(one) for key, one in typed.items() if one not in (None, [])
         }
