@@ -174,7 +174,8 @@ SPACES = [chr(code) for code in range(0x3100) if chr(code).isspace()]
     st.lists(st.lists(st.sampled_from([*SPACES, *"\0\x1b!é\u200b🙂", "a b\n" * 50])).map("".join))
 )
 def test_words_are_those_of_str_split(texts):
-    words = count_words(batch.Batch.of([text.encode() for text in texts]))
+    joined = batch.Batch.of([text.encode() for text in texts])
+    words = count_words(joined.text, joined.ends)
     assert words == sum(len(text.split()) for text in texts)
 
 

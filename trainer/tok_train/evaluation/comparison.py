@@ -93,7 +93,7 @@ class Measurement:
         return ids
 
     def measure(self, part: Numbered) -> Iterator[InOrder]:
-        """Encode and decode a batch."""
+        """Encode and decode a batch, on any thread."""
         corpus, batch = part.corpus, part.batch
         encoded = self.encoder.encode(batch, corpus)
         tokens = by_group(part.documents, np.diff(encoded.ends, prepend=0))
@@ -139,7 +139,7 @@ def compare(
     sizes = {name: CorpusStats(name) for name in corpora}
 
     def measure(part: Numbered) -> list[InOrder]:
-        add = partial(sizes[part.corpus].add, part, count_words(part.batch))
+        add = partial(sizes[part.corpus].add, part, count_words(part.batch.text, part.batch.ends))
         return [add, *(rest for each in measurements for rest in each.measure(part))]
 
     for number, (name, corpus) in enumerate(corpora.items()):

@@ -10,14 +10,13 @@ from tok_train.evaluation import bigram
 from tok_train.evaluation.token_documents import Numbered
 from tok_train.runtime.arrays import Bytes, Floats, Int64s
 from tok_train.runtime.kernels.intrinsics import at
-from tok_train.runtime.kernels.jit import helper, kernel
-from tok_train.splitting.pieces import decode, previous_character
+from tok_train.runtime.kernels.jit import kernel
+from tok_train.splitting.pieces import decode
 
 _EXCERPT_BYTES = 280
 
 # By code point, whether `str.split` cuts there. The last entry stands for all later ones.
 _IS_SPACE = np.array([chr(code).isspace() for code in range(0x3002)], np.uint8)
-_BLOCK = 128
 
 
 @dataclass
@@ -63,55 +62,15 @@ def _excerpt(batch: Batch, position: int) -> str:
     return "".join(lines.splitlines(keepends=True)[:8])
 
 
-def count_words(batch: Batch) -> int:
-    """How many words `str.split` finds in the batch's texts."""
-    return _count_words(batch.text, batch.ends[np.diff(batch.ends, prepend=0) > 0])
-
-
 @kernel
-def _count_words(text: Bytes, ends: Int64s) -> int:
-    """Count the words of texts stored back to back. `ends` has the end of each non-empty text."""
-    words, position, follows_space = 0, 0, 1
-    while position < len(text):
-        stop = min(position + _BLOCK, len(text))
-        if stop - position == _BLOCK and _is_ascii(text, position):
-            words += (follows_space > _is_space(text, position)) + _later_word_starts(
-                text, position
-            )
-            position, follows_space = stop, _is_space(text, stop - 1)
-        while position < stop:
-            width, is_space = decode(text, position)[1], _is_space(text, position)
+def count_words(text: Bytes, ends: Int64s) -> int:
+    """How many words `str.split` finds in the texts of a batch."""
+    words, position = 0, 0
+    for entry in range(len(ends)):
+        end, follows_space = at(ends, entry), 1
+        while position < end:
+            code, width = decode(text, position)
+            is_space = at(_IS_SPACE, min(code, len(_IS_SPACE) - 1))
             words += follows_space > is_space
             position, follows_space = position + width, is_space
-    # The loop above saw one word where a text ends, and the next starts, without whitespace.
-    for entry in range(len(ends) - 1):
-        end = at(ends, entry)
-        words += not (_is_space(text, previous_character(text, end)) or _is_space(text, end))
     return words
-
-
-@helper
-def _is_space(text: Bytes, position: int) -> int:
-    return at(_IS_SPACE, min(decode(text, position)[0], len(_IS_SPACE) - 1))
-
-
-# These three helpers have no branches, so LLVM vectorizes them: twice as fast on ASCII text.
-@helper
-def _is_ascii(text: Bytes, block: int) -> bool:
-    seen = 0
-    for offset in range(_BLOCK):
-        seen |= at(text, block + offset)
-    return seen < 0x80
-
-
-@helper
-def _later_word_starts(text: Bytes, block: int) -> int:
-    starts = 0
-    for place in range(block + 1, block + _BLOCK):
-        starts += _is_ascii_space(at(text, place - 1)) > _is_ascii_space(at(text, place))
-    return starts
-
-
-@helper
-def _is_ascii_space(byte: int) -> bool:
-    return (byte >= 0x09) & (byte <= 0x0D) | (byte >= 0x1C) & (byte <= 0x20)
