@@ -7,8 +7,7 @@ from tokenizers import Tokenizer, models
 
 from helpers.platforms import needs_posix
 from helpers.toy_tokenizers import from_hub
-from tok_train.evaluation.charts import PLOT_HEIGHT, PLOT_WIDTH
-from tok_train.evaluation.id_layout import id_ranges
+from tok_train.evaluation.charts import PLOT_HEIGHT, PLOT_WIDTH, id_ranges
 from tok_train.storage.reading import open_tokenizer
 
 

@@ -94,12 +94,9 @@ def sweep(
     refused = {one.name: one.refusal for one in variants if one.refusal}
     result.choose(refused, lambda one, other: by_name[one].differs_only_in_seeds(by_name[other]))
     if result.choice:
-        path = (
-            os.fspath(recipe) if isinstance(recipe, str | os.PathLike) and corpus is None else None
-        )
-        result.command = training_command(
-            path, [*training.settings, *by_name[result.choice].changes]
-        )
+        path = os.fspath(recipe) if isinstance(recipe, str | os.PathLike) else None
+        chosen = [*training.settings, *by_name[result.choice].changes]
+        result.command = training_command(path if corpus is None else None, chosen)
     if run.page:
         run.page.write(results, recipe, result)
     return result

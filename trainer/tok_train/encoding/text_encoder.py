@@ -141,7 +141,7 @@ def _encode_by_library(batch: Batch, tokenizer: FinishedTokenizer) -> Encoded:
     bounds = np.append(0, ends)
     if needs_words:
         words = np.fromiter(chain.from_iterable(each.word_ids for each in encodings), np.int64)
-        bounds = np.union1d(bounds, np.flatnonzero(np.diff(words)) + 1)
+        bounds = np.sort(np.append(bounds, np.flatnonzero(np.diff(words)) + 1))
     return Encoded(ids, ends, bounds.astype(np.int32), _counts(ids, tokenizer))
 
 

@@ -47,7 +47,7 @@ class _Seams:
         self._last: list[int] = []
 
     def before(self, batch: Batch, document_ids: DocumentIds) -> Callable[[], DocumentIds]:
-        """A function, to be called in order, that gives the tokens on both sides of its start."""
+        """A function, to call in order, for the pair across the batch's start, or a part of it."""
         ids, ends = document_ids
         first = ids[: ends[0]][:1].tolist()
         last = ids[ends[-2] if len(ends) > 1 else 0 :][-1:].tolist()
@@ -55,9 +55,8 @@ class _Seams:
         def seam() -> DocumentIds:
             earlier = self._last if 0 in batch.continuations else []
             self._last = last or (earlier if len(ends) == 1 else [])
-            return DocumentIds(
-                np.array(earlier + first, np.int32), np.array([len(earlier + first)])
-            )
+            tokens = np.array(earlier + first, np.int32)
+            return DocumentIds(tokens, np.array([len(tokens)]))
 
         return seam
 
@@ -72,6 +71,7 @@ class PairCounter:
         self._seams = _Seams()
 
     def count(self, batch: Batch, encoded: Encoded) -> InOrder:
+        """Count a batch, on any thread."""
         document_ids = DocumentIds.of(batch, encoded)
         self._count(document_ids)
         seam = self._seams.before(batch, document_ids)
@@ -147,6 +147,7 @@ class Scorer:
         self.bits: dict[str, Floats] = {}
 
     def score(self, part: Numbered, encoded: Encoded) -> InOrder:
+        """Score a batch, on any thread."""
         document_ids = DocumentIds.of(part.batch, encoded)
         numbers = np.arange(part.documents[0], part.documents[-1] + 1)
         bits = by_group(numbers, self._model.bits(document_ids))

@@ -1,9 +1,11 @@
 """The SVG coordinates of the page's charts, which the templates draw."""
 
 import math
+from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import compress
+from typing import get_args
 
 from tok_train.evaluation.choice import Figure
 from tok_train.evaluation.cost import ModelShape, is_within_1_percent
@@ -12,10 +14,14 @@ from tok_train.evaluation.metrics import CorpusSize, ParallelResults
 from tok_train.evaluation.mixture import Mixture
 from tok_train.evaluation.variants import SweepResult
 from tok_train.runtime.arrays import Floats
+from tok_train.tokenizer.finished import Kind
+from tok_train.tokenizer.folder import TokenizerFolder
 
 PLOT_WIDTH, PLOT_HEIGHT = 280, 170
 CHOICE_WIDTH, CHOICE_HEIGHT = 380, 250
 PARALLEL_WIDTH, PARALLEL_HEIGHT = 1060, 190
+# As in report.html.
+_STRIP_WIDTH = 1000
 # The cost plot reaches this many times the minimum. Small sizes cost more, and would flatten it.
 _COST_SHOWN = 1.15
 _STANDINGS = {
@@ -36,6 +42,15 @@ class Line:
     dots: list[Point]
     # A part that is drawn thicker.
     highlight: Sequence[Point] = ()
+
+
+@dataclass(frozen=True)
+class Band:
+    """All the ids of one kind, and their SVG path."""
+
+    kind: Kind
+    ranges: list[range]
+    path: str
 
 
 class Plot:
@@ -160,6 +175,33 @@ def cost_plot(model: ModelShape, mixture: Mixture, curves: Mapping[str, SizeCurv
             highlight=list(compress(points, is_within_1_percent(values))),
         )
     return Plot("MFLOPs per byte against ids", "MFLOPs per byte", levels, lines)
+
+
+def id_ranges(folder: TokenizerFolder) -> list[tuple[Kind, range]]:
+    """The ranges of consecutive ids that have the same kind."""
+    ranges: list[tuple[Kind, range]] = []
+    for id_, kind in folder.tokenizer.kinds.items():
+        if folder.tokenizer.tokens[id_] in folder.reserved:
+            kind = "reserved"
+        extends = ranges and ranges[-1][0] == kind and ranges[-1][1].stop == id_
+        ranges.append((kind, range(ranges.pop()[1].start if extends else id_, id_ + 1)))
+    return ranges
+
+
+def layout_bands(folder: TokenizerFolder) -> list[Band]:
+    """A strip from id 0 to the last. Short ranges are widened, or one id would not show."""
+    ranges = id_ranges(folder)
+    floor = min(7.0, 0.3 * _STRIP_WIDTH / len(ranges))
+    per_id = (_STRIP_WIDTH - floor * len(ranges)) / folder.tokenizer.id_limit
+    members: dict[Kind, list[range]] = defaultdict(list)
+    paths: dict[Kind, list[str]] = defaultdict(list)
+    for index, (kind, ids) in enumerate(ranges):
+        start, width = floor * index + per_id * ids.start, floor + per_id * len(ids)
+        members[kind].append(ids)
+        paths[kind].append(f"M{start:.2f} 0h{width:.2f}v1H{start:.2f}z")
+    return [
+        Band(kind, members[kind], "".join(paths[kind])) for kind in get_args(Kind) if kind in paths
+    ]
 
 
 def _points(curve: SizeCurve, values: Floats) -> list[Point]:

@@ -3,7 +3,7 @@
 import json
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
-from itertools import compress, count, filterfalse
+from itertools import compress, count
 from operator import ne
 from os.path import commonprefix
 from typing import Any
@@ -169,15 +169,12 @@ def diff_of(old: TokenizerFolder, new: TokenizerFolder, comparer: LineComparer) 
     """Compare two tokenizers' files. `comparer` is theirs, and `corpora` stays empty."""
     before, after, moved = old.tokenizer, new.tokenizer, comparer.moved
     # The ids of the tokens that only the new tokenizer has.
-    gained = {
-        *filterfalse(before.tokens.__contains__, after.tokens),
-        *(after.tokens.keys() & moved),
-    }
+    gained = (after.tokens.keys() - before.tokens) | (after.tokens.keys() & moved)
     gained -= set(moved.values())
     renamed = {
         id_: Renaming(id_, token, after.tokens[id_])
-        for id_ in moved
-        if moved[id_] is None and id_ in gained and after.tokens[id_] in after.added
+        for id_ in sorted(gained & moved.keys())
+        if moved[id_] is None and after.tokens[id_] in after.added
         if (token := before.tokens[id_]) in before.added or token in before.fillers
     }
     special: list[IdChange] = []

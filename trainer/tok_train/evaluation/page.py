@@ -16,7 +16,6 @@ from tok_train.evaluation.comparison import Measurement
 from tok_train.evaluation.corpus_stats import CorpusStats
 from tok_train.evaluation.cost import ModelShape
 from tok_train.evaluation.curve import ROUND_SIZES, SizeCurve
-from tok_train.evaluation.id_layout import layout_bands
 from tok_train.evaluation.metrics import Results
 from tok_train.evaluation.variants import SweepResult
 from tok_train.runtime.atomic import replacing
@@ -53,7 +52,7 @@ class PagePart:
     ) -> None:
         """`no_curve` says why there is none. The audit needs `measurement.documents`."""
         self.curve, self.no_curve = curve, no_curve
-        self.bands = layout_bands(measurement.folder)
+        self.bands = charts.layout_bands(measurement.folder)
         auditor = Auditor(measurement)
         self.audit = audit = auditor.result(corpora)
         left_out = () if audit.covers_vocabulary else KINDS_OF_USE
