@@ -1,6 +1,6 @@
 """What counts as damage, and what `on_error` does about it."""
 
-from dataclasses import dataclass
+from collections.abc import Callable
 
 from tok_train.corpus.batch import Batch, Chunk
 from tok_train.runtime.budget import MemoryClaim
@@ -31,52 +31,49 @@ def claim_record(claim: MemoryClaim, size: int, name: str) -> None:
     claim.raise_to(5 * size, f"to read {name}, which has a record of {byte_size(size)} or more")
 
 
-@dataclass
 class DamageLog:
-    """Applies `on_error`: stops at damage, or counts it and keeps the first for the warning."""
+    """Applies `on_error`: stops at damage, or counts it and keeps the first for the warning.
 
-    on_error: str
-    skipped: int = 0
-    replaced: int = 0
-    first: str | None = None
+    `place` turns a position, such as an offset or a row's number, into its file and line.
+    `encoding` is that of the file, or empty if the source has no encoding to set.
+    """
 
-    @property
-    def wants_place(self) -> bool:
-        """Only the first damage is reported, so later places need not be worked out."""
-        return self.first is None
+    def __init__(self, on_error: str, place: Callable[[int], str], encoding: str = "") -> None:
+        self._on_error, self._place = on_error, place
+        self.encoding = encoding
+        self.skipped = self.replaced = 0
+        self.first: str | None = None
 
-    def bad_record(self, place: str, what: str, fix: str = "Fix it", records: int = 1) -> None:
+    def bad_record(self, at: int, what: str, fix: str = "Fix it", records: int = 1) -> None:
         """Stop at, or skip, a record that is too damaged for `on_error: replace`."""
-        if self.on_error == "stop":
-            raise TokTrainError(
-                f"{place}: {what}. {fix}, or set `on_error: skip` on the source to "
-                "continue without it."
-            )
-        self.first = self.first or f"{place}: {what}"
+        self._note(at, what, f"{fix}, or set `on_error: skip` on the source to continue without it")
         self.skipped += records
 
-    def bad_character(self, place: str, what: str, fix: str = "Fix it") -> bool:
+    def bad_character(self, at: int, what: str, fix: str = "Fix it") -> bool:
         """Stop at, or count, a bad character. True if its text is to be kept, with U+FFFD."""
-        if self.on_error == "stop":
-            raise TokTrainError(
-                f"{place}: {what}. {fix}, or set `on_error: skip` or `on_error: replace` on "
-                "the source."
-            )
-        self.first = self.first or f"{place}: {what}"
-        self.replaced += self.on_error == "replace"
-        self.skipped += self.on_error == "skip"
-        return self.on_error == "replace"
+        self._note(at, what, f"{fix}, or set `on_error: skip` or `on_error: replace` on the source")
+        self.replaced += self._on_error == "replace"
+        self.skipped += self._on_error == "skip"
+        return self._on_error == "replace"
 
-    def bad_bytes(self, place: str, error: UnicodeDecodeError, encoding: str) -> bytes | None:
-        """Stop at, or count, text that failed to decode. Returns it with U+FFFD if it is kept.
+    def _note(self, at: int, what: str, advice: str) -> None:
+        if self._on_error == "stop":
+            raise TokTrainError(f"{self._place(at)}: {what}. {advice}.")
+        # Only the first damage is reported, so later places need not be worked out.
+        self.first = self.first or f"{self._place(at)}: {what}"
 
-        `encoding` is that of the file, or empty if the source has no encoding to set.
-        """
-        what = f"invalid UTF-8 (byte 0x{error.object[error.start]:02x})"
-        if encoding not in ("", "utf-8"):
-            what = f"invalid {encoding.upper()}"
-        is_kept = self.bad_character(place, what, _ENCODING_FIX if encoding else "Fix it")
-        return error.object.decode(errors="replace").encode() if is_kept else None
+    def as_utf8(self, text: bytes, at: int, is_offset: bool = False) -> bytes | None:
+        """The text if it is valid. Else stop at it, or count it: None, unless it is repaired."""
+        try:
+            text.decode()
+        except UnicodeDecodeError as error:
+            what = f"invalid UTF-8 (byte 0x{text[error.start]:02x})"
+            if self.encoding not in ("", "utf-8"):
+                what = f"invalid {self.encoding.upper()}"
+            fix = _ENCODING_FIX if self.encoding else "Fix it"
+            is_kept = self.bad_character(at + error.start * is_offset, what, fix)
+            return text.decode(errors="replace").encode() if is_kept else None
+        return text
 
     def move_to(self, batch: Batch) -> Batch:
         """Move the counts to `batch`, and count from zero again."""
@@ -88,6 +85,6 @@ class DamageLog:
 
 def loss(on_error: str, place: str, what: str, fix: str = "Fix it", records: int = 1) -> Chunk:
     """Stop, or return a chunk that holds no text and counts what was lost."""
-    log = DamageLog(on_error)
-    log.bad_record(place, what, fix, records)
+    log = DamageLog(on_error, lambda _: place)
+    log.bad_record(0, what, fix, records)
     return log.move_to(Batch()).as_chunk()

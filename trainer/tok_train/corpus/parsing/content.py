@@ -1,21 +1,30 @@
-"""`Content`, which a reader is given: one file's bytes, as a stream, by offset or seekable."""
+"""`Content`, which a reader is given: one file's bytes, as a stream or seekable."""
 
 import shutil
+import sys
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, NamedTuple
 
-from tok_train.corpus import batch, long_documents
+from tok_train.corpus import long_documents
 from tok_train.corpus.containers.streams import Stream
 from tok_train.corpus.context import ReadContext
 from tok_train.corpus.detection.file_formats import HEAD_BYTES, PLAIN_TEXT, FileKind
-from tok_train.corpus.parsing.walking import WHOLE_FILE, Span
-from tok_train.corpus.parsing.windows import FileWindow, StreamWindow, Window
 from tok_train.recipe.source import Source
 from tok_train.runtime.errors import TokTrainError, reason
-from tok_train.transport import OpenFile, changed
+from tok_train.transport import OpenFile
+
+
+class Span(NamedTuple):
+    """The bytes of a file in which a unit's documents, pieces or row groups start."""
+
+    start: int = 0
+    stop: int = sys.maxsize
+
+
+WHOLE_FILE = Span()
 
 
 @dataclass
@@ -47,22 +56,6 @@ class Content:
         if self.source.newlines == "keep" or self.source.documents == "line":
             return False
         return b"\r" in (head := self.stream.peek(long_documents.PIECE_BYTES)) and b"\r\n" in head
-
-    @contextmanager
-    def window(self, line_end: int = ord("\n")) -> Iterator[Window]:
-        """The text by offset. Threads read the windows of a large local file themselves."""
-        opened = self.opened
-        size = opened.stored.size if opened and not opened.stored.url else None
-        if opened and size and size > batch.BATCH_BYTES:
-            stops = self.source.on_error == "stop"
-            yield FileWindow(opened, self.kind.mark_bytes, stops, line_end)
-            return
-        if self.span != WHOLE_FILE:
-            raise changed(self.name)
-        window = StreamWindow(self.stream, self.name, line_end)
-        yield window
-        if window.damage:
-            raise window.damage
 
     @contextmanager
     def seekable(self, expects_ranges: bool = False) -> Iterator[Any]:

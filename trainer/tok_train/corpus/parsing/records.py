@@ -24,42 +24,37 @@ class Broken(NamedTuple):
     what: str
 
 
-class Collector:
-    """Gathers records into a batch. `place` turns the number of a record into its file and line."""
+class Collector(DamageLog):
+    """Gathers records into a batch. `place` turns the number of a record into its file and line.
+
+    If `encoding` is set, U+DC80..U+DCFF may stand for bytes that were invalid in it.
+    """
 
     def __init__(self, source: Source, place: Callable[[int], str], fields: list[Field]) -> None:
+        super().__init__(source.on_error, place)
         self.fields = fields
+        self.texts: list[bytes] = []
         self.size = 0
         self._has_read_fields = False
-        self._log = DamageLog(source.on_error)
         self._has_named_fields = bool(source.field)
-        self._place = place
-        # If set, U+DC80..U+DCFF may stand for bytes that were invalid in this encoding.
-        self.encoding = ""
-        self._texts: list[bytes] = []
 
     def add_record(self, record: Any, number: int) -> None:
         if isinstance(record, Broken):
-            self._bad_record(number, record.what)
+            self.bad_record(number, record.what)
         elif isinstance(record, Mapping):
             self._has_read_fields = True
             for field in self.fields:
                 for value in values(record, field):
                     self._add_value(value, number, field)
         elif self._has_named_fields and isinstance(record, str | bytes):
-            self._bad_record(number, "the record is a bare text, but the source names a `field`")
+            self.bad_record(number, "the record is a bare text, but the source names a `field`")
         else:
             self._add_value(record, number, ())
 
-    def add_texts(self, texts: list[bytes]) -> None:
-        """Add documents that are known to be valid."""
-        self._texts += texts
-        self.size += sum(map(len, texts)) + len(texts)
-
     def finish(self) -> Batch:
         """A batch of what was added since the last call."""
-        texts, self._texts, self.size = self._texts, [], 0
-        found = self._log.move_to(Batch.of(texts).cut())
+        texts, self.texts, self.size = self.texts, [], 0
+        found = self.move_to(Batch.of(texts).cut())
         found.noted.fields = names(self.fields) if self._has_read_fields else []
         return found
 
@@ -70,12 +65,12 @@ class Collector:
             except UnicodeEncodeError as error:
                 text = self._with_surrogate(value, error.start, number)
         elif isinstance(value, bytes):
-            text = self._validated(value, number)
+            text = self.as_utf8(value, number)
         else:
             text = None
-            self._bad_record(number, _not_text(value, field) if self._log.wants_place else "")
+            self.bad_record(number, "" if self.first else _not_text(value, field))
         if text is not None:
-            self._texts.append(text)
+            self.texts.append(text)
             self.size += len(text) + 1
 
     def _with_surrogate(self, value: str, index: int, number: int) -> bytes | None:
@@ -83,26 +78,12 @@ class Collector:
             try:
                 value.encode(errors="surrogateescape").decode()
             except UnicodeDecodeError as error:
-                return self._validated(error.object, number)
+                return self.as_utf8(error.object, number)
             except UnicodeEncodeError as error:
                 index = error.start
-        what = f"a lone surrogate (U+{ord(value[index]):04X})"
-        if self._log.bad_character(self._at(number), what):
+        if self.bad_character(number, f"a lone surrogate (U+{ord(value[index]):04X})"):
             return value.encode("utf-16", "surrogatepass").decode("utf-16", "replace").encode()
         return None
-
-    def _validated(self, data: bytes, number: int) -> bytes | None:
-        try:
-            data.decode()
-        except UnicodeDecodeError as error:
-            return self._log.bad_bytes(self._at(number), error, self.encoding)
-        return data
-
-    def _bad_record(self, number: int, what: str) -> None:
-        self._log.bad_record(self._at(number), what)
-
-    def _at(self, number: int) -> str:
-        return self._place(number) if self._log.wants_place else ""
 
 
 def _not_text(value: Any, field: Field) -> str:

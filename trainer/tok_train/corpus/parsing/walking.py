@@ -1,34 +1,24 @@
 """Divides a text into chunks at the ends of documents, reading only the bytes near those ends."""
 
 import re
-import sys
 from collections.abc import Callable, Generator, Iterator
 from functools import partial
 from itertools import count
-from typing import NamedTuple
 
 from tok_train.corpus import batch, damage, long_documents
 from tok_train.corpus.batch import Batch, Chunk
 from tok_train.corpus.long_documents import Context
+from tok_train.corpus.parsing.content import WHOLE_FILE
 from tok_train.corpus.parsing.windows import Parse, Place, Window
 from tok_train.runtime.arrays import Bytes
-from tok_train.runtime.budget import Allowance, MemoryClaim
+from tok_train.runtime.budget import MemoryClaim
 
 Border = re.Pattern[bytes]
+ParsePiece = Callable[[Context, Bytes, Place], Batch]
 
 # A document ends at the end of a match.
 LINE = re.compile(rb"\n")
 PARAGRAPH = re.compile(rb"\n\r?\n(?=[^\r\n])")
-
-
-class Span(NamedTuple):
-    """The bytes of a file in which a unit's documents, pieces or row groups start."""
-
-    start: int = 0
-    stop: int = sys.maxsize
-
-
-WHOLE_FILE = Span()
 
 
 def next_border(window: Window, border: Border | None, after: int, last: int) -> int | None:
@@ -45,16 +35,13 @@ def next_border(window: Window, border: Border | None, after: int, last: int) ->
 
 
 def walk(
-    window: Window,
-    border: Border,
-    span: Span,
-    whole: Parse,
-    long: Callable[[int], Generator[Chunk, None, int]],
+    window: Window, border: Border, whole: Parse, long: Callable[[int], Generator[Chunk, None, int]]
 ) -> Iterator[Chunk]:
     """Parse runs of whole documents with `whole`, and give each long one's start to `long`.
 
     `long` takes that document from the window and returns its end.
     """
+    span = window.content.span
     start = span.start and next_border(window, border, span.start - 1, span.stop - 1)
     while start is not None and start < span.stop and window.reach(start + 1) > start:
         target = min(start + batch.BATCH_BYTES, span.stop)
@@ -70,19 +57,18 @@ def walk(
         start = yield from long(origin)
 
 
-def walk_records(
-    window: Window, span: Span, parse: Parse, on_error: str, memory: Allowance
-) -> Iterator[Chunk]:
+def walk_records(window: Window, parse: Parse) -> Iterator[Chunk]:
     """Parse runs of whole lines. A line that is larger than a record may be is damage."""
+    content = window.content
 
     def too_long(data: Bytes, place: Place) -> Batch:
-        return damage.loss(on_error, place(0), damage.too_large(), "Split it")()
+        return damage.loss(content.source.on_error, place(0), damage.too_large(), "Split it")()
 
     def long_line(start: int) -> Generator[Chunk, None, int]:
         end = next_border(window, LINE, start, start + damage.MOST_RECORD_BYTES)
         if end is not None:
-            with MemoryClaim(memory) as claim:
-                damage.claim_record(claim, end - start, window.name)
+            with MemoryClaim(content.context.memory) as claim:
+                damage.claim_record(claim, end - start, content.name)
                 yield window.take(start, end, parse)
             return end
         yield window.take(start, start, too_long)().as_chunk()
@@ -93,20 +79,17 @@ def walk_records(
             start = stop
         return end
 
-    return walk(window, LINE, span, parse, long_line)
+    return walk(window, LINE, parse, long_line)
 
 
 def walk_pieces(
-    window: Window,
-    border: Border | None,
-    span: Span,
-    piece: Callable[[Context, Bytes, Place], Batch],
-    origin: int,
+    window: Window, border: Border | None, piece: ParsePiece, origin: int
 ) -> Generator[Chunk, None, int]:
     """Parse each piece of the document at `origin` with `piece`. Returns where it stopped.
 
-    `span` counts from `origin`, and starts and stops at multiples where a cut is forced.
+    Without a `border` the file is one document, whose spans meet at multiples with a forced cut.
     """
+    span = WHOLE_FILE if border else window.content.span
     first = span.start // long_documents.PIECE_BYTES
     start = None if first else origin
     searched, end = origin, None

@@ -1,18 +1,21 @@
 """A text addressed by offset, whether it lies in a file or comes from a stream."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from functools import partial
 from typing import Protocol
 
 import numpy as np
 
-from tok_train.corpus import long_documents
+from tok_train.corpus import batch, long_documents
 from tok_train.corpus.batch import Batch, Chunk
-from tok_train.corpus.containers.streams import BLOCK_BYTES, Stream
+from tok_train.corpus.containers.streams import BLOCK_BYTES
 from tok_train.corpus.damage import Damage
+from tok_train.corpus.parsing import utf8
+from tok_train.corpus.parsing.content import WHOLE_FILE, Content
 from tok_train.runtime.arrays import Bytes
 from tok_train.runtime.errors import TokTrainError, reason
-from tok_train.transport import OpenFile
+from tok_train.transport import OpenFile, changed
 
 # Past this offset a warning gives the offset: counting lines for each batch would be quadratic.
 _COUNTED_FOR_WARNINGS = 16 << 20
@@ -23,7 +26,7 @@ Parse = Callable[[Bytes, Place], Batch]
 
 
 class Window(Protocol):
-    name: str
+    content: Content
     # If set, the text ends early, with its last whole line.
     damage: Damage | None
 
@@ -36,16 +39,28 @@ class Window(Protocol):
         """A chunk that parses these bytes. Afterwards `look` starts at `stop` - CONTEXT_BYTES."""
 
 
-class FileWindow:
-    """A plain local file. Its chunks read themselves, so threads do not wait for each other."""
+@contextmanager
+def open_window(content: Content, line_end: int = ord("\n")) -> Iterator[Window]:
+    """The text by offset. `line_end` is the byte by which errors count lines."""
+    opened = content.opened
+    if opened and not opened.stored.url and (opened.stored.size or 0) > batch.BATCH_BYTES:
+        yield _FileWindow(content, opened, line_end)
+        return
+    if content.span != WHOLE_FILE:
+        raise changed(content.name)
+    window = _StreamWindow(content, line_end)
+    yield window
+    if window.damage:
+        raise window.damage
 
-    def __init__(self, file: OpenFile, skip: int, stops: bool, line_end: int) -> None:
-        self._file = file
-        self.name = file.stored.name
-        self._skip = skip
-        self._size = (file.stored.size or 0) - skip
-        self._stops = stops
-        self._line_end = line_end
+
+class _FileWindow:
+    """A large local file. Its chunks read themselves, so threads do not wait for each other."""
+
+    def __init__(self, content: Content, file: OpenFile, line_end: int) -> None:
+        self.content, self._file, self._line_end = content, file, line_end
+        self._skip = content.kind.mark_bytes
+        self._size = (file.stored.size or 0) - self._skip
         self.damage: Damage | None = None
 
     def reach(self, offset: int) -> int:
@@ -67,25 +82,23 @@ class FileWindow:
                 file.seek(self._skip + start)
                 file.readinto(data.data)  # type: ignore[attr-defined]
         except OSError as error:
-            raise TokTrainError(f"{self.name}: cannot be read: {reason(error)}.") from None
+            raise TokTrainError(f"{self.content.name}: cannot be read: {reason(error)}.") from None
         return data
 
     def _place(self, start: int, offset: int) -> str:
-        stop = start + offset
-        if start > _COUNTED_FOR_WARNINGS and not self._stops:
-            return f"{self.name}, offset {self._skip + stop:,}"
+        name, stop = self.content.name, start + offset
+        if start > _COUNTED_FOR_WARNINGS and self.content.source.on_error != "stop":
+            return f"{name}, offset {self._skip + stop:,}"
         blocks = (self._load(at, min(BLOCK_BYTES, stop - at)) for at in range(0, stop, BLOCK_BYTES))
-        return f"{self.name}, line {1 + sum(_count(block, self._line_end) for block in blocks)}"
+        return f"{name}, line {1 + sum(utf8.count(block, self._line_end) for block in blocks)}"
 
 
-class StreamWindow:
+class _StreamWindow:
     """A stream, of which only the part that is not yet taken is held."""
 
-    def __init__(self, stream: Stream, name: str, line_end: int) -> None:
-        self._line_end = line_end
+    def __init__(self, content: Content, line_end: int) -> None:
+        self.content, self._line_end = content, line_end
         self.damage: Damage | None = None
-        self._stream = stream
-        self.name = name
         self._held = bytearray()
         # The offset of `_held`, and the offset and line up to which the text is handed over.
         self._base = 0
@@ -96,7 +109,7 @@ class StreamWindow:
     def reach(self, offset: int) -> int:
         while not self._ended and self._base + len(self._held) < offset:
             try:
-                block = self._stream.read(BLOCK_BYTES)
+                block = self.content.stream.read(BLOCK_BYTES)
             except Damage as damage:
                 self.damage, block = damage, b""
                 del self._held[max(self._held.rfind(b"\n") + 1, self._taken - self._base) :]
@@ -114,14 +127,10 @@ class StreamWindow:
         del self._held[:done]
         self._base += done
         self._taken = stop
-        before = self._lines
-        self._lines += _count(data, self._line_end)
+        name, before = self.content.name, self._lines
+        self._lines += utf8.count(data, self._line_end)
 
         def place(offset: int) -> str:
-            return f"{self.name}, line {1 + before + _count(data[:offset], self._line_end)}"
+            return f"{name}, line {1 + before + utf8.count(data[:offset], self._line_end)}"
 
         return Chunk(partial(parse, data, place), len(data))
-
-
-def _count(data: Bytes, byte: int) -> int:
-    return int(np.count_nonzero(data == byte))

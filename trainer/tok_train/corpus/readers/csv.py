@@ -16,7 +16,7 @@ from tok_train.corpus.detection.fields import names
 from tok_train.corpus.detection.table_layout import HEAD_BYTES, TableLayout, table_layout
 from tok_train.corpus.parsing.content import Content
 from tok_train.corpus.parsing.records import Broken, Collector
-from tok_train.corpus.parsing.windows import Place, Window
+from tok_train.corpus.parsing.windows import Place, Window, open_window
 from tok_train.runtime.arrays import Bytes
 from tok_train.runtime.errors import TokTrainError
 
@@ -34,7 +34,7 @@ def read(content: Content) -> Iterator[Chunk]:
     csv.field_size_limit(max(csv.field_size_limit(), damage.MOST_RECORD_BYTES))
     layout = table_layout(head, content.name, content.source, content.kind.format)
     table, lines = _Table(content, layout), head.splitlines(keepends=True)
-    with content.window(ord("\r" if lines[0].endswith(b"\r") else "\n")) as window:
+    with open_window(content, ord("\r" if lines[0].endswith(b"\r") else "\n")) as window:
         start = sum(map(len, lines[: layout.lines]))
         window.take(0, window.reach(start), table.parse)  # Never called: the header is dropped.
         while block := table.next_block(window, start):

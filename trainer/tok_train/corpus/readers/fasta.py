@@ -11,8 +11,8 @@ from tok_train.corpus.containers.streams import Stream
 from tok_train.corpus.damage import Damage, DamageLog
 from tok_train.corpus.long_documents import Context
 from tok_train.corpus.parsing.content import Content
-from tok_train.corpus.parsing.walking import LINE, WHOLE_FILE, walk, walk_pieces
-from tok_train.corpus.parsing.windows import Place
+from tok_train.corpus.parsing.walking import LINE, walk, walk_pieces
+from tok_train.corpus.parsing.windows import Place, open_window
 from tok_train.runtime.arrays import Bytes
 
 _LF = ord("\n")
@@ -22,18 +22,18 @@ _NO_SEQUENCE = re.compile(rb"[^!-=?-~]")
 
 
 def read(content: Content) -> Iterator[Chunk]:
-    log = DamageLog(content.source.on_error)
-    with content.through(Stream(_unwrapped(content, log))).window() as window:
-        long = partial(walk_pieces, window, LINE, WHOLE_FILE, _piece)
-        yield from walk(window, LINE, WHOLE_FILE, _whole, long)
+    log = DamageLog(content.source.on_error, lambda number: f"{content.name}, line {number}")
+    with open_window(content.through(Stream(_unwrapped(content.stream, log)))) as window:
+        long = partial(walk_pieces, window, LINE, _piece)
+        yield from walk(window, LINE, _whole, long)
         yield log.move_to(Batch()).as_chunk()
 
 
-def _unwrapped(content: Content, log: DamageLog) -> Iterator[bytes]:
+def _unwrapped(stream: Stream, log: DamageLog) -> Iterator[bytes]:
     """Each sequence as one line, in blocks, so that a chromosome is never held whole."""
     number, starts_line = 0, True
     in_record = has_sequence = is_left_out = False
-    for block in content.stream.blocks_keeping_crlf():
+    for block in stream.blocks_keeping_crlf():
         found = []
         for line in block.splitlines(keepends=True):
             if starts_line:
@@ -48,8 +48,7 @@ def _unwrapped(content: Content, log: DamageLog) -> Iterator[bytes]:
             if not in_record:
                 raise Damage(f"line {number} comes before any `>` header", "Save it as FASTA")
             if not letters.isalpha() and (odd := _NO_SEQUENCE.search(letters)):
-                what = f"a sequence cannot hold {odd[0].decode('latin-1')!a}"
-                log.bad_record(f"{content.name}, line {number}", what)
+                log.bad_record(number, f"a sequence cannot hold {odd[0].decode('latin-1')!a}")
                 is_left_out = True
             else:
                 found.append(letters)

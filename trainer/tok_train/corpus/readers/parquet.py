@@ -11,8 +11,7 @@ from tok_train.corpus import batch
 from tok_train.corpus.batch import Chunk
 from tok_train.corpus.damage import Damage, loss
 from tok_train.corpus.parsing.columns import ARROW_ERRORS, ColumnReader, MeteredFile, metered
-from tok_train.corpus.parsing.content import Content
-from tok_train.corpus.parsing.walking import Span
+from tok_train.corpus.parsing.content import Content, Span
 from tok_train.runtime.errors import TokTrainError, library_errors, reason
 
 _FIRST_ROWS, _MOST_ROWS = 16, 1024

@@ -13,7 +13,7 @@ from tok_train.corpus.containers.streams import Stream
 from tok_train.corpus.damage import DamageLog
 from tok_train.corpus.parsing.content import Content
 from tok_train.corpus.parsing.walking import walk_records
-from tok_train.corpus.parsing.windows import Place
+from tok_train.corpus.parsing.windows import Place, open_window
 from tok_train.runtime.arrays import Bytes
 from tok_train.runtime.errors import TokTrainError
 from tok_train.runtime.text import quoted
@@ -43,11 +43,8 @@ def read(content: Content) -> Iterator[Chunk]:
             "text do. The tokenizer will learn no token with a space, and spend a token on each. "
             "If the words come from running text, put a space before each."
         )
-    parse = partial(_parse, content.source.on_error, content.kind.encoding, delimiter, is_quoted)
-    with content.window() as window:
-        yield from walk_records(
-            window, content.span, parse, content.source.on_error, content.context.memory
-        )
+    with open_window(content) as window:
+        yield from walk_records(window, partial(_parse, content, delimiter, is_quoted))
 
 
 def _cells(line: bytes, delimiter: bytes) -> tuple[bytes, bytes, bytes]:
@@ -63,33 +60,21 @@ def _count(cell: bytes) -> int | None:
     return int(number) if number % 1 == 0 and number < 10**18 else None
 
 
-def _parse(
-    on_error: str, encoding: str, delimiter: bytes, is_quoted: bool, data: Bytes, place: Place
-) -> Batch:
-    log, end = DamageLog(on_error), 0
+def _parse(content: Content, delimiter: bytes, is_quoted: bool, data: Bytes, place: Place) -> Batch:
+    log, end = DamageLog(content.source.on_error, place, content.kind.encoding), 0
     texts: list[bytes] = []
     counts: list[int] = []
-
-    def where() -> str:
-        return place(end - len(line)) if log.wants_place else ""
-
     for line in io.BytesIO(data.data):
-        end += len(line)
+        start, end = end, end + len(line)
         text, cut, count = _cells(line, delimiter)
         if not cut or (times := _count(count)) is None:
             if text or count:
-                log.bad_record(where(), _bad_count(count) if cut else _no_count(delimiter))
+                log.bad_record(start, _bad_count(count) if cut else _no_count(delimiter))
             continue
         if is_quoted and _QUOTED.fullmatch(text):
             text = text[1:-1].replace(b'""', b'"')
-        try:
-            text.decode()
-        except UnicodeDecodeError as error:
-            if (repaired := log.bad_bytes(where(), error, encoding)) is None:
-                continue
-            text = repaired
-        if times:
-            texts.append(text)
+        if (valid := log.as_utf8(text, start)) is not None and times:
+            texts.append(valid)
             counts.append(times)
     found = Batch.of(texts)
     found.counts = np.array(counts, np.int64)

@@ -12,8 +12,7 @@ from tok_train.corpus.context import ReadContext
 from tok_train.corpus.damage import Damage, loss
 from tok_train.corpus.detection import file_formats
 from tok_train.corpus.detection.file_formats import RECORD_FORMATS, NotText, identify
-from tok_train.corpus.parsing.content import Content
-from tok_train.corpus.parsing.walking import WHOLE_FILE, Span
+from tok_train.corpus.parsing.content import WHOLE_FILE, Content, Span
 from tok_train.corpus.readers import read
 from tok_train.recipe.source import Source
 from tok_train.transport import StoredFile

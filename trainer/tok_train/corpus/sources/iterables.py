@@ -78,28 +78,20 @@ class IterableReader:
         source, name = self.source, self.name
         collector = Collector(source, lambda number: f"{name}, item {number}", fields=[])
         items = _flattened(self.texts)
-        texts: list[bytes] = []
-        room = batch.BATCH_BYTES
         while (numbered := next(items, None)) is not None:
             number, item = numbered
-            # Plain strings skip the collector, which makes short ones 3 times as fast to read.
+            # Plain strings skip `add_record`, which makes short ones 3 times as fast to read.
             if type(item) is str and not source.field and (text := _encoded(item)) is not None:
-                texts.append(text)
-                room -= len(text) + 1
+                collector.texts.append(text)
+                collector.size += len(text) + 1
             else:
                 if isinstance(item, PurePath):
                     refuse_file_names([str(item)], name)
                 if not collector.fields and isinstance(item, Mapping):
                     item, items = self._choose_fields(collector, item, items)
-                collector.add_texts(texts)
-                texts = []
                 collector.add_record(item, number)
-                room = batch.BATCH_BYTES - collector.size
-            if room <= 0:
-                collector.add_texts(texts)
-                texts, room = [], batch.BATCH_BYTES
+            if collector.size >= batch.BATCH_BYTES:
                 yield collector.finish()
-        collector.add_texts(texts)
         yield collector.finish()
 
     def _choose_fields(

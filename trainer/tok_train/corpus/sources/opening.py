@@ -11,7 +11,7 @@ from typing import Any
 
 from tok_train.corpus import long_documents
 from tok_train.corpus.batch import TextSource, Unit
-from tok_train.corpus.parsing.walking import WHOLE_FILE, Span
+from tok_train.corpus.parsing.content import WHOLE_FILE, Span
 from tok_train.corpus.sources.arguments import GivenSource
 from tok_train.corpus.sources.choosing import chosen_files
 from tok_train.corpus.sources.files import FileReader, is_divisible
