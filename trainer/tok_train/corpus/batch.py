@@ -177,28 +177,19 @@ class Batch:
 
     def cut(self) -> "Batch":
         """Cut the long documents into pieces. Every entry must be a whole document."""
-        # If a few sampled ends are close together, no document is long. That saves a full pass.
-        step = max(len(self.ends) // 4, 1)
-        samples = [0, *self.ends[::step].tolist(), len(self.text)]
-        if all(end - start <= long_documents.PIECE_BYTES for start, end in pairwise(samples)):
+        if len(self.text) <= long_documents.PIECE_BYTES:
             return self
         lengths = np.diff(self.ends, prepend=0)
-        before: list[int] = []
-        places: list[int] = []
         for index in np.flatnonzero(lengths > long_documents.PIECE_BYTES).tolist():
-            end = int(self.ends[index])
-            origin = end - int(lengths[index])
-            found = long_documents.cuts(self._look, origin, end)
-            pieces = pairwise([origin, *found, end] if found else [])
-            for entry, (start, stop) in enumerate(pieces, index + len(places)):
-                self.contexts[entry] = long_documents.context(self._look, origin, start, stop, end)
-            before += [index] * len(found)
-            places += found
-        if places:
-            self.ends = np.insert(self.ends, before, places)
-            if self.counts is not None:
-                self.counts = np.insert(self.counts, before, self.counts[before])
-            self.continuations = [index + added for added, index in enumerate(before, 1)]
+            first = index + len(self.continuations)
+            origin, end = int(self.ends[first] - lengths[index]), int(self.ends[first])
+            if cuts := long_documents.cuts(self._look, origin, end):
+                for entry, piece in enumerate(pairwise([origin, *cuts, end]), first):
+                    self.contexts[entry] = long_documents.context(self._look, origin, *piece, end)
+                self.continuations += range(first + 1, first + 1 + len(cuts))
+                self.ends = np.insert(self.ends, first, cuts)
+                if self.counts is not None:
+                    self.counts = np.insert(self.counts, [first] * len(cuts), self.counts[first])
         return self
 
     def _look(self, start: int, stop: int) -> bytes:
@@ -285,11 +276,6 @@ class Chunk(NamedTuple):
         if self.name and len(batch.ends):
             batch.files = [(0, self.name)]
         return batch
-
-
-def warning_chunk(warning: str) -> Chunk:
-    """A chunk without text, by which a reader warns the user."""
-    return Batch(noted=ReadStats(warnings=[warning])).as_chunk()
 
 
 class Unit(Protocol):

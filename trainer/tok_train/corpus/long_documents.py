@@ -72,15 +72,12 @@ def find_cut(look: Look, origin: int, multiple: int, end: int | None) -> int | N
     `end` is where the document ends, or None if that is still far ahead.
     """
     mark = origin + multiple * PIECE_BYTES
-    base = mark - MARGIN
-    # Nearly always the best kind of place is a few bytes away, which saves reading the rest.
-    for reach, places in ((min(REACH, 256), _SAFE_PLACES[:1]), (REACH, _SAFE_PLACES)):
-        stop = mark + reach + MARGIN
-        near = look(base, stop if end is None else min(stop, end))
-        for pattern, distance in places:
-            match = pattern.search(near, MARGIN - distance)
-            if match and match.start() + distance < MARGIN + reach:
-                return base + match.start() + distance
+    base, stop = mark - MARGIN, mark + REACH + MARGIN
+    near = look(base, stop if end is None else min(stop, end))
+    for pattern, distance in _SAFE_PLACES:
+        match = pattern.search(near, MARGIN - distance)
+        if match and match.start() + distance < MARGIN + REACH:
+            return base + match.start() + distance
     if multiple % FORCED_EVERY:
         return None
     cut = MARGIN + (near[MARGIN - 1 : MARGIN + 1] == b"\r\n")

@@ -104,31 +104,22 @@ class _Download(RemoteFile):
         return len(data)
 
     def _read_once(self, count: int) -> bytes:
+        """A reply may promise only a part of the file. Another is then asked for."""
         try:
-            if self._reply and (data := self._read_from(self._reply, count)):
-                return data
-            if self._size is not None and self._position >= self._size:
-                return b""
-            reply = self._connect()
-            if data := self._read_from(reply, count):
-                return data
-            if self._position != self._size:
-                raise self._incomplete(self._position)
+            while self._reply or self._size is None or self._position < self._size:
+                is_new, reply = not self._reply, self._reply or self._connect()
+                if data := reply.read(count):
+                    return data
+                self._disconnect()
+                promised = (self._size if is_new else 0) or reply.stop or self._size or 0
+                if self._position < promised:
+                    raise self._incomplete(self._position)
+                if self._size is None:
+                    self._size = self._position
             return b""
         except BaseException:
             self._disconnect()
             raise
-
-    def _read_from(self, reply: Reply, count: int) -> bytes:
-        """Returns nothing once the reply has delivered all that it promised."""
-        if data := reply.read(count):
-            return data
-        self._disconnect()
-        if self._position < (reply.stop or self._size or 0):
-            raise self._incomplete(self._position)
-        if self._size is None:
-            self._size = self._position
-        return b""
 
     def _connect(self) -> Reply:
         # Without a version, only reading it all again shows that the file is still the same.

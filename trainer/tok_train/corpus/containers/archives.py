@@ -28,35 +28,6 @@ class _StrictHeader(tarfile.TarInfo):
             raise tarfile.ReadError(str(error)) from None
 
 
-class _Forward:
-    """Lets tarfile seek ahead in a stream. Its own stream mode would read past the archive."""
-
-    def __init__(self, stream: Stream) -> None:
-        self._stream = stream
-        self._position = 0
-
-    def seekable(self) -> bool:
-        return True
-
-    def tell(self) -> int:
-        return self._position
-
-    def read1(self, size: int) -> bytes:
-        data = self._stream.read(size)
-        self._position += len(data)
-        return data
-
-    def read(self, size: int) -> bytes:
-        data = self.read1(size)
-        if len(data) < size:
-            self._stream.read(1)  # This raises the decompressor's error, if it has one.
-        return data
-
-    def seek(self, position: int) -> None:
-        while self._position < position and self.read(min(position - self._position, BLOCK_BYTES)):
-            pass
-
-
 def tar_members(stream: Stream) -> Iterator[Member]:
     """In the order in which they are stored, since a stream cannot be sorted."""
     # Archives may be joined with `cat`. Reading to the end also checks a compression's checksum.
@@ -68,31 +39,32 @@ def tar_members(stream: Stream) -> Iterator[Member]:
 
 
 def _one_archive(stream: Stream) -> Iterator[Member]:
-    file: Any = _Forward(stream)
     try:
-        with tarfile.TarFile(fileobj=file, tarinfo=_StrictHeader) as archive:
+        with tarfile.TarFile(fileobj=stream, tarinfo=_StrictHeader) as archive:
             while member := archive.next():
                 # tarfile would keep every header.
                 archive.members.clear()  # type: ignore[attr-defined]
                 name = member.name.removeprefix("./")
                 if member.isfile() and not is_hidden(name):
-                    yield name, Stream(_content(archive, file, member))
+                    yield name, Stream(_content(archive, stream, member))
                 elif (member.issym() or member.islnk()) and not is_hidden(name):
                     yield name, None
     except tarfile.TarError as error:
+        offset = stream.tell()
+        stream.read(1)  # This raises the decompressor's error, if that is the cause.
         raise Damage(
-            f"the tar archive is cut short or damaged at offset {file.tell():,} ({reason(error)})"
+            f"the tar archive is cut short or damaged at offset {offset:,} ({reason(error)})"
         ) from None
 
 
-def _content(archive: tarfile.TarFile, file: _Forward, member: tarfile.TarInfo) -> Iterator[bytes]:
+def _content(archive: tarfile.TarFile, file: Stream, member: tarfile.TarInfo) -> Iterator[bytes]:
     if member.issparse():
         yield from with_damage(_blocks(archive.extractfile, member), "tar")
         return
     # `extractfile` would drop the last block before a cut.
     left = member.size
     while left:
-        if not (block := file.read1(min(left, BLOCK_BYTES))):
+        if not (block := file.read(min(left, BLOCK_BYTES))):
             raise Damage(f"the tar archive is cut short at offset {file.tell():,}")
         left -= len(block)
         yield block

@@ -47,7 +47,7 @@ class Stream(io.BufferedIOBase):
     def __init__(self, blocks: Iterator[bytes]) -> None:
         self._blocks = blocks
         self._held = b""
-        self._used = 0
+        self._used = self._position = 0
         self._damage: Damage | None = None
 
     def readable(self) -> bool:
@@ -64,7 +64,17 @@ class Stream(io.BufferedIOBase):
         if size and not data and self._damage:
             raise self._damage
         self._used += len(data)
+        self._position += len(data)
         return data
+
+    def tell(self) -> int:
+        return self._position
+
+    def seek(self, position: int, whence: int = io.SEEK_SET) -> int:
+        """Only ahead, which is all that tarfile needs. Its stream mode would read too far."""
+        while self._position < position and self.read(min(position - self._position, BLOCK_BYTES)):
+            pass
+        return self._position
 
     def blocks(self) -> Iterator[bytes]:
         return iter(partial(self.read, BLOCK_BYTES), b"")

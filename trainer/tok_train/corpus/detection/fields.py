@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass
 from itertools import islice
 from typing import Any
 
@@ -30,7 +29,6 @@ _LABEL = re.compile(r"[!-~]{0,200}")
 _OTHER_CONTENT = ("tool_calls", "function_call", "refusal", "audio")
 
 
-@dataclass(frozen=True)
 class Missing:
     """Stands for a value that the record does not have."""
 
@@ -125,16 +123,19 @@ def choose_fields(records: Iterable[Any], named: list[str] | None, place: str) -
     if not seen:
         return [tuple(name.split(".")) for name in wanted]
     columns = list(dict.fromkeys(key for record in seen for key in record if isinstance(key, str)))
-    texts = list(dict.fromkeys(field for record in seen for field in text_fields(record)))
+    leaves = [leaf for record in seen for leaf in _leaves(record, ())]
+    texts = list(dict.fromkeys(field for field, value in leaves if isinstance(value, str | bytes)))
+    filled = {field for field, value in leaves if value is not None}
+    empty = list(dict.fromkeys(field for field, _ in leaves if field not in filled))
     fields = [_find(name, columns, texts, seen) for name in wanted]
     if None not in fields:
         return [field for field in fields if field]
     plain: list[Field] = [field for field in texts if len(field) == 1]
-    if not named and len(plain) == 1 and _is_sure(plain[0], seen):
+    if not named and len(plain) == 1 and _is_sure(plain[0], leaves, bool(empty)):
         return plain
     raise TokTrainError(
         f"{place} has no field {quoted(wanted[fields.index(None)])}. "
-        f"Its columns are {some_of(columns, _MOST_LISTED) or 'none'}. {_advice(texts, seen)}"
+        f"Its columns are {some_of(columns, _MOST_LISTED) or 'none'}. {_advice(texts, empty, seen)}"
     )
 
 
@@ -153,19 +154,18 @@ def _find(
     return alike[0] if len(alike) == 1 else None
 
 
-def _is_sure(column: Field, records: list[Mapping[Any, Any]]) -> bool:
+def _is_sure(column: Field, leaves: list[tuple[Field, Any]], has_empty: bool) -> bool:
     """Whether the only column of plain strings must be the text.
 
     A column of ids or addresses is not: the text may come in later records, or be missing. If
     another column is empty so far or holds nested labels, this one must hold the most running text.
     """
-    leaves = (leaf for record in records for leaf in _leaves(record, ()))
     strings = [(field, value) for field, value in leaves if isinstance(value, str | bytes)]
     own = [value for field, value in strings if field == column]
     others = [value for field, value in strings if field != column]
     if _ID_NAME.fullmatch(column[0]) or all(_URL.match(str(value)) for value in own):
         return False
-    if not others and not _empty_fields(records):
+    if not others and not has_empty:
         return True
     is_most = sum(map(len, own)) > sum(map(len, others))
     return is_most and all(map(_is_label, others)) and not all(map(_is_label, own))
@@ -175,18 +175,12 @@ def _is_label(value: str | bytes) -> bool:
     return isinstance(value, str) and bool(_LABEL.fullmatch(value))
 
 
-def _empty_fields(records: list[Mapping[Any, Any]]) -> list[Field]:
-    leaves = [leaf for record in records for leaf in _leaves(record, ())]
-    filled = {field for field, value in leaves if value is not None}
-    return list(dict.fromkeys(field for field, _ in leaves if field not in filled))
-
-
-def _advice(texts: list[Field], records: list[Mapping[Any, Any]]) -> str:
+def _advice(texts: list[Field], empty: list[Field], records: list[Mapping[Any, Any]]) -> str:
     texts = [field for field in texts if field != ("",)]  # A recipe cannot name that one.
     if not texts:
         return "Its first records hold no text. Name the column with `field:`."
     if all(_ID_NAME.fullmatch(field[-1]) for field in texts):
-        texts += [field for field in _empty_fields(records) if field and all(field)]
+        texts += [field for field in empty if field and all(field)]
     always, sometimes = list[str](), list[str]()
     for field in texts[:_MOST_LISTED]:
         found = (value for record in records for value in values(record, field))

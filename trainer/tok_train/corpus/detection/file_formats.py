@@ -6,7 +6,6 @@ The content is read only where those say nothing, to tell JSON from JSON Lines, 
 import codecs
 import json
 import re
-from functools import lru_cache
 from typing import NamedTuple
 
 from tok_train.corpus.damage import Damage
@@ -143,12 +142,7 @@ def identify(head: bytes, name: str, source: Source, is_swept: bool) -> FileKind
 
 def extension(name: str) -> str:
     """The extension under any compression's. A shard's number, as in `part.001`, is none."""
-    return _extension(name.rpartition("/")[2].partition(".")[2])
-
-
-@lru_cache(maxsize=256)
-def _extension(suffixes: str) -> str:
-    for found in reversed(suffixes.lower().split(".")):
+    for found in reversed(name.rpartition("/")[2].lower().split(".")[1:]):
         if found not in _PACKED and found.isalnum() and not found.isdigit():
             return found
     return ""
@@ -217,10 +211,7 @@ def _format_by_content(head: bytes, is_cut: bool, name: str, source: Source) -> 
         return "csv"
     if not may_be_records and not _TEXT_CELL.search(head[:_TABLE_HEAD_BYTES].lower()):
         return "text"  # Nearly all prose leaves here, which is much quicker.
-    table, is_certain = _table_format(head, name, source)
-    if table and not (is_certain and may_be_records):
-        raise _ambiguous(name, "a table", table)
-    return table or "text"
+    return _table_format(head, name, source, may_be_records) or "text"
 
 
 def _ambiguous(name: str, looks: str, fitting: str) -> TokTrainError:
@@ -260,21 +251,23 @@ def _json_format(head: bytes, named: str) -> str:
     return "json" if re.match(rb"\{\s*\n", head) or b"\n" not in head else named
 
 
-def _table_format(head: bytes, name: str, source: Source) -> tuple[str | None, bool]:
-    """`csv` or `tsv` if the text has a header and rows, and whether that is beyond doubt."""
+def _table_format(head: bytes, name: str, source: Source, may_be_records: bool) -> str | None:
+    """`csv` or `tsv` if the text has a header and rows. Raises unless that is beyond doubt."""
     wanted = source.field or ["text"]
     start = head[:_TABLE_HEAD_BYTES].decode(errors="replace").casefold()
     cell = "|".join(re.escape(name) for name in map(str.casefold, wanted) if name in start)
     has_name = cell and re.search(rf'(?:^|[,;|\t\r\n])[ "]*(?:{cell})[ "]*[,;|\t\r\n]', start)
     has_plain_header = not extension(name) and re.match(r'[\w"]*(?:[,;\t][\w"]+)+\r?\n', start)
     if not (has_name or has_plain_header):
-        return None, False
+        return None
     header = find_layout(head.decode(errors="replace"), wanted, DELIMITERS)
     if not header or not header.rows or header.fit < 0.75:
-        return None, False
+        return None
     if header.width == 1 and not source.field and (extension(name) or header.lines > 1):
-        return None, False
+        return None
     if not header.is_named and len(header.rows) < 2:
-        return None, False
-    is_certain = header.is_named and (header.width > 1 or bool(source.field))
-    return "tsv" if header.delimiter == "\t" else "csv", is_certain
+        return None
+    table = "tsv" if header.delimiter == "\t" else "csv"
+    if not (may_be_records and header.is_named and (header.width > 1 or source.field)):
+        raise _ambiguous(name, "a table", table)
+    return table

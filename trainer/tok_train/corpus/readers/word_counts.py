@@ -8,7 +8,7 @@ from functools import partial
 
 import numpy as np
 
-from tok_train.corpus.batch import Batch, Chunk, warning_chunk
+from tok_train.corpus.batch import Batch, Chunk, ReadStats
 from tok_train.corpus.containers.streams import Stream
 from tok_train.corpus.damage import DamageLog
 from tok_train.corpus.parsing.content import Content
@@ -38,11 +38,12 @@ def read(content: Content) -> Iterator[Chunk]:
             "more than two columns. Keep only the word and its count."
         )
     if any(texts) and not any(b" " in text or "▁".encode() in text for text in texts):
-        yield warning_chunk(
+        warning = (
             f"{content.name}: no word in the list starts with a space, as most words of running "
             "text do. The tokenizer will learn no token with a space, and spend a token on each. "
             "If the words come from running text, put a space before each."
         )
+        yield Batch(noted=ReadStats(warnings=[warning])).as_chunk()
     with open_window(content) as window:
         yield from walk_records(window, partial(_parse, content, delimiter, is_quoted))
 

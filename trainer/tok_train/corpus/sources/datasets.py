@@ -6,7 +6,7 @@ what the rows are, so they stream each file, through our downloads.
 
 import io
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager
 from contextvars import ContextVar, copy_context
 from dataclasses import dataclass
 from functools import partial
@@ -50,16 +50,14 @@ class _CheckedHub(fsspec.AbstractFileSystem):  # type: ignore[misc]
 fsspec.register_implementation(_CHECKED_HUB, _CheckedHub, clobber=True)
 
 
-@contextmanager
-def _dataset_errors(label: str) -> Iterator[None]:
+def _dataset_errors(label: str) -> AbstractContextManager[None]:
     def explain(cause: str) -> TokTrainError:
         return TokTrainError(
             f"{label}: `datasets` cannot read it: {cause.strip()}\n"
             "Check the name, `config` and `revision`, or read its files with `path:`."
         )
 
-    with library_errors(explain):
-        yield
+    return library_errors(explain)
 
 
 class Dataset:

@@ -48,14 +48,13 @@ class ReadingUnit:
 
     def chunks(self, context: ReadContext) -> Iterator[Chunk]:
         with context.fetcher.branch() as fetcher:
-            yield from self._joined(self._selected(replace(context, fetcher=fetcher)))
-
-    def _selected(self, context: ReadContext) -> Iterator[Chunk]:
-        limit = self.source.limit
-        if limit is None:
-            return self._sampled(self._in_turn(context, []))
-        is_spread = self.source.spread and len(self.readers) > 1
-        return self._spread(context, limit) if is_spread else self._first(context, limit)
+            context, limit = replace(context, fetcher=fetcher), self.source.limit
+            if limit is None:
+                yield from self._joined(self._sampled(self._in_turn(context, [])))
+            elif self.source.spread and len(self.readers) > 1:
+                yield from self._joined(self._spread(context, limit))
+            else:
+                yield from self._joined(self._first(context, limit))
 
     def _in_turn(self, context: ReadContext, begun: list[Unit]) -> Iterator[Chunk]:
         """The chunks of all readers. Each reader is added to `begun` when its turn comes."""
@@ -211,17 +210,14 @@ def _draws(seed: int, file: int, first: int, count: int) -> NDArray[np.float64]:
     return (state >> np.uint64(11)).astype(np.float64) / 2**53
 
 
-@dataclass
 class _Part:
     """The next `room` bytes of a text at most, after the first `skipped` bytes."""
 
-    # Falls as the text is read. It stays above 0 only if the text ends.
-    room: int
-    skipped: int = 0
-
-    def __post_init__(self) -> None:
-        # How far into the text the part reaches.
-        self.end = self.skipped
+    def __init__(self, room: int, skipped: int = 0) -> None:
+        # Falls as the text is read. It stays above 0 only if the text ends.
+        self.room = room
+        # `end` is how far into the text the part reaches.
+        self.skipped = self.end = skipped
 
     def of(self, chunks: Iterable[Chunk], fetcher: Fetcher) -> Iterator[Chunk]:
         fetcher.expect_text(self.skipped + self.room)
