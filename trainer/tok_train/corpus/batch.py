@@ -19,7 +19,10 @@ from tok_train.corpus.long_documents import Context
 from tok_train.recipe.source import Source
 from tok_train.runtime.arrays import Bytes, Int64s
 from tok_train.runtime.errors import TokTrainError
+from tok_train.runtime.kernels.intrinsics import at, put
+from tok_train.runtime.kernels.jit import kernel
 from tok_train.runtime.reporting import Reporter
+from tok_train.splitting.pieces import copy_bytes
 from tok_train.transport import StoredFile
 
 # The text that a batch aims at: enough that the GIL is held for a small part of its time.
@@ -213,26 +216,41 @@ class Batch:
 
     def select(self, indexes: Int64s) -> "Batch":
         """Only these entries, which are in rising order."""
-        lengths = np.diff(self.ends, prepend=0)
         if len(indexes) and indexes[-1] - indexes[0] == len(indexes) - 1:
-            text = self.text[self.ends[indexes[0]] - lengths[indexes[0]] : self.ends[indexes[-1]]]
+            start = self.ends[indexes[0] - 1] if indexes[0] else 0
+            text, ends = self.text[start : self.ends[indexes[-1]]], self.ends[indexes] - start
         else:
-            text = self.text[np.repeat(np.isin(np.arange(len(lengths)), indexes), lengths)]
-        pieces = np.flatnonzero(np.isin(indexes, list(self.contexts))).tolist()
+            text, ends = np.empty_like(self.text), np.empty_like(indexes)
+            text.resize(_gather(self.text, self.ends, indexes, text, ends), refcheck=False)
+        pieces = {old: int(indexes.searchsorted(old)) for old in self.contexts if old in indexes}
         firsts = np.searchsorted(indexes, [first for first, _ in self.files]).tolist()
         files = {first: name for first, (_, name) in zip(firsts, self.files, strict=True)}
         return replace(
             self,
             files=[(first, name) for first, name in files.items() if first < len(indexes)],
             text=text,
-            ends=np.cumsum(lengths[indexes]),
-            continuations=np.flatnonzero(~self.starts_document()[indexes]).tolist(),
-            contexts={entry: self.contexts[indexes[entry]] for entry in pieces},
+            ends=ends,
+            continuations=[pieces[old] for old in self.continuations if old in pieces],
+            contexts={new: self.contexts[old] for old, new in pieces.items()},
             counts=None if self.counts is None else self.counts[indexes],
         )
 
     def as_chunk(self, progress: int = 0) -> "Chunk":
         return Chunk(lambda: self, len(self.text), progress)
+
+
+@kernel
+def _gather(text: Bytes, ends: Int64s, indexes: Int64s, new_text: Bytes, new_ends: Int64s) -> int:
+    """Copy these entries, neighbours as one run. Returns their size."""
+    copied = run = end = 0
+    for number in range(len(indexes)):
+        index = at(indexes, number)
+        start = at(ends, index - 1) if index else 0
+        if start != end:
+            copied, run = copy_bytes(text, run, end, new_text, copied), start
+        end = at(ends, index)
+        put(new_ends, number, copied + end - run)
+    return copy_bytes(text, run, end, new_text, copied)
 
 
 def joined(batches: Sequence[Batch]) -> Batch:

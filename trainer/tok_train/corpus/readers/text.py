@@ -60,12 +60,13 @@ def _ends(text: Bytes, documents: str) -> Int64s:
     """Where each line or paragraph ends."""
     if not len(text):
         return np.empty(0, np.int64)
-    ends = np.flatnonzero(text[:-1] == _LF) + 1
-    if documents == "paragraph":
-        lengths, following = np.diff(ends), text[ends[1:]]
-        is_empty = (lengths == 1) | ((lengths == 2) & (text[ends[:-1]] == _CR))
-        ends = ends[1:][is_empty & (following != _LF) & (following != _CR)]
-    return np.append(ends, len(text))
+    ends = utf8.line_ends(text)
+    if documents == "line":
+        return ends
+    ends = ends[:-1]
+    lengths, following = np.diff(ends), text[ends[1:]]
+    is_empty = (lengths == 1) | ((lengths == 2) & (text[ends[:-1]] == _CR))
+    return np.append(ends[1:][is_empty & (following != _LF) & (following != _CR)], len(text))
 
 
 def _with_lf(stream: Stream) -> Stream:
