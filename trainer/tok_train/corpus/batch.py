@@ -127,7 +127,7 @@ class Batch:
     text: Bytes = field(default_factory=lambda: np.empty(0, np.uint8))
     # The end of each document or piece. It never decreases, and stops at `len(text)`.
     ends: Int64s = field(default_factory=lambda: np.empty(0, np.int64))
-    # Indexes into `ends` of the pieces that are not the first of their document.
+    # Indexes into `ends` of the pieces (all in `contexts`) that do not start their document.
     continuations: list[int] = field(default_factory=list)
     # For each piece of a long document, by its index: the text on either side of it.
     contexts: dict[int, Context] = field(default_factory=dict)
@@ -151,7 +151,7 @@ class Batch:
     def of_piece(cls, text: Bytes, context: Context) -> "Batch":
         """One piece of a document, or all of it if there is nothing on either side."""
         contexts = {0: context} if any(context) else {}
-        return cls(text, np.array([len(text)]), [0] if context.before else [], contexts)
+        return cls(text, np.array([len(text)], np.int64), [0] if context.before else [], contexts)
 
     @property
     def stats(self) -> ReadStats:
@@ -220,6 +220,7 @@ class Batch:
             start = self.ends[indexes[0] - 1] if indexes[0] else 0
             text, ends = self.text[start : self.ends[indexes[-1]]], self.ends[indexes] - start
         else:
+            indexes = indexes.astype(np.int64, copy=False)
             text, ends = np.empty_like(self.text), np.empty_like(indexes)
             text.resize(_gather(self.text, self.ends, indexes, text, ends), refcheck=False)
         pieces = {old: int(indexes.searchsorted(old)) for old in self.contexts if old in indexes}

@@ -3,9 +3,7 @@
 from collections.abc import Callable
 
 from tok_train.corpus.batch import Batch, Chunk
-from tok_train.runtime.budget import MemoryClaim
 from tok_train.runtime.errors import TokTrainError
-from tok_train.runtime.sizes import byte_size
 
 # For one JSON record or one row of a table, which must be held whole to be parsed.
 MOST_RECORD_BYTES = 128 << 20
@@ -24,11 +22,6 @@ class Damage(Exception):
 
 def too_large() -> str:
     return f"the record is larger than the limit of {MOST_RECORD_BYTES >> 20} MiB"
-
-
-def claim_record(claim: MemoryClaim, size: int, name: str) -> None:
-    """Claim 5 times a record's size: it is held as stored, parsed and joined, with copies."""
-    claim.raise_to(5 * size, f"to read {name}, which has a record of {byte_size(size)} or more")
 
 
 class DamageLog:
@@ -63,7 +56,10 @@ class DamageLog:
         self.first = self.first or f"{self._place(at)}: {what}"
 
     def as_utf8(self, text: bytes, at: int, is_offset: bool = False) -> bytes | None:
-        """The text if it is valid. Else stop at it, or count it: None, unless it is repaired."""
+        """The text if it is valid. Else stop at it, or count it: None, unless it is repaired.
+
+        With `is_offset`, `at` counts bytes, so the bad byte's own place can be named.
+        """
         try:
             text.decode()
         except UnicodeDecodeError as error:

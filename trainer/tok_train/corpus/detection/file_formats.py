@@ -98,8 +98,8 @@ class NotText(Exception):
     """A file that was not asked for by name is to be left out. The message says what it is."""
 
 
-def identify(head: bytes, name: str, source: Source, is_swept: bool) -> FileKind:
-    """The format of a file, from its first HEAD_BYTES and its name.
+def identify(head: bytes, name: str, source: Source, is_swept: bool, depth: int = 0) -> FileKind:
+    """The format of a file, from its first HEAD_BYTES and its name. `depth`: the layers around it.
 
     Raises NotText for a binary file that a folder, a glob or an archive swept in; Damage for any
     other file that is not what it should be; and TokTrainError if name and content disagree.
@@ -109,6 +109,8 @@ def identify(head: bytes, name: str, source: Source, is_swept: bool) -> FileKind
     """
     if container := _container(head, name):
         return FileKind(container)
+    if not depth and _is_stub(head, name):
+        raise Damage(f"the file is cut short at offset {len(head)}")
     encoding, mark = "utf-8", b""
     if head.startswith(_MARKS):  # A byte order mark overrules the recipe.
         mark = next(filter(head.startswith, _MARKS))
@@ -181,7 +183,7 @@ def _container(head: bytes, name: str) -> str | None:
     return kind
 
 
-def is_stub(head: bytes, name: str) -> bool:
+def _is_stub(head: bytes, name: str) -> bool:
     """Whether a compressed file or an archive ends before its first bytes can tell what it is."""
     starts = (b"\x1f\x8b", b"\x28\xb5\x2f", b"BZh", b"\xfd7z", b"PK")
     is_short = len(head) < 10 and is_named_packed(name)

@@ -1,7 +1,7 @@
 """Turns pyarrow's columns into batches."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
 from typing import Any
@@ -44,15 +44,14 @@ class ColumnReader:
             if schema.names.count(column) > 1:
                 raise TokTrainError(f"{name} has two columns named {column!r}. Rename one.")
 
-    def chunks(self, tables: Iterable[Any], row: int = 0) -> Iterator[Chunk]:
-        for table in tables:
-            table = table.select(self.columns)
-            size = table.nbytes
-            step = max(table.num_rows // max(size // batch.BATCH_BYTES, 1), 1)
-            for start in range(0, table.num_rows, step):
-                rows = table.slice(start, step)
-                yield Chunk(partial(self._read, rows, row), size * len(rows) // len(table))
-                row += len(rows)
+    def chunks(self, table: Any, row: int) -> Iterator[Chunk]:
+        """The chunks of one record batch, before which the table has `row` rows."""
+        table = table.select(self.columns)
+        size = table.nbytes
+        step = max(table.num_rows // max(size // batch.BATCH_BYTES, 1), 1)
+        for start in range(0, table.num_rows, step):
+            rows = table.slice(start, step)
+            yield Chunk(partial(self._read, rows, row + start), size * len(rows) // len(table))
 
     def _read(self, table: Any, row: int) -> Batch:
         is_one = len(self._fields) == len(self.columns) == 1

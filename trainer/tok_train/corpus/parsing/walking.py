@@ -12,6 +12,7 @@ from tok_train.corpus.parsing.content import WHOLE_FILE
 from tok_train.corpus.parsing.windows import Parse, Place, Window
 from tok_train.runtime.arrays import Bytes
 from tok_train.runtime.budget import MemoryClaim
+from tok_train.runtime.sizes import byte_size
 
 Border = re.Pattern[bytes]
 ParsePiece = Callable[[Context, Bytes, Place], Batch]
@@ -68,7 +69,9 @@ def walk_records(window: Window, parse: Parse) -> Iterator[Chunk]:
         end = next_border(window, LINE, start, start + damage.MOST_RECORD_BYTES)
         if end is not None:
             with MemoryClaim(content.context.memory) as claim:
-                damage.claim_record(claim, end - start, content.name)
+                record = f"a record of {byte_size(end - start)} or more"
+                # It is held as stored, parsed and joined, with copies.
+                claim.raise_to(5 * (end - start), f"to read {content.name}, which has {record}")
                 yield window.take(start, end, parse)
             return end
         yield window.take(start, start, too_long)().as_chunk()

@@ -14,5 +14,5 @@ from tok_train.corpus.parsing.content import Content
 def read(content: Content) -> Iterator[Chunk]:
     """The module is imported only now, so that a run loads pyarrow or a kernel only if needed."""
     name = content.kind.format
-    module = {"tsv": "csv", "json": "jsonl"}.get(name, name.replace("-", "_"))
+    module = {"tsv": "csv", "json": "jsonl"}.get(name, name.replace("-", "_"))  # Two are shared.
     yield from import_module(f"{__name__}.{module}").read(content)

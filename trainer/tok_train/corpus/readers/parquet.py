@@ -50,7 +50,7 @@ def _row_groups(file: MeteredFile, content: Content) -> Iterator[Chunk]:
                 progress = group.stored_size * len(table) // group.rows
                 if content.schema is not None:
                     table = _as_declared(table, [schema.field(one) for one in reader.columns], name)
-                for chunk in reader.chunks([table], row):
+                for chunk in reader.chunks(table, row):
                     yield chunk._replace(progress=progress)
                     progress = 0
                 row += len(table)

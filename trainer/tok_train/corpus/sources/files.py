@@ -59,7 +59,7 @@ def _read(content: Content, is_swept: bool, depth: int) -> Iterator[Chunk]:
     try:
         if depth > _MOST_LAYERS:
             raise Damage(f"it is packed in more than {_MOST_LAYERS} layers", "Unpack it")
-        kind = identify(head := content.head(), name, content.source, is_swept)
+        kind = identify(content.head(), name, content.source, is_swept, depth)
         if kind.format in file_formats.COMPRESSIONS:
             inner = decompressed(stream, kind.format, name, content.context.memory)
             yield from _read(content.through(inner), is_swept, depth + 1)
@@ -68,8 +68,6 @@ def _read(content: Content, is_swept: bool, depth: int) -> Iterator[Chunk]:
         elif kind.format == "zip":
             with content.seekable() as file:
                 yield from _read_members(content, archives.zip_members(file), depth)
-        elif content.opened and file_formats.is_stub(head, name):
-            raise Damage(f"the file is cut short at offset {len(head)}")
         else:
             stream.read(kind.mark_bytes)
             if kind.encoding != "utf-8":

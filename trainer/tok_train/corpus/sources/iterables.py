@@ -64,9 +64,10 @@ class IterableReader:
         reader = ColumnReader(self.texts.features.arrow_schema, self.source, self.name)
         # Leaving the other columns out saves decoding their images and sounds.
         tables = self.texts.select_columns(reader.columns).with_format("arrow").iter(256)
-        return reader.chunks(
-            rows for table in tables for rows in table.combine_chunks().to_batches()
-        )
+        row = 0
+        for rows in chain.from_iterable(table.combine_chunks().to_batches() for table in tables):
+            yield from reader.chunks(rows, row)
+            row += len(rows)
 
     def _item_chunks(self) -> Iterator[Chunk]:
         for number, found in enumerate(self._item_batches()):

@@ -4,7 +4,7 @@ import hashlib
 import os
 import re
 import sys
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -16,7 +16,7 @@ from tok_train.corpus.sources.arguments import GivenSource
 from tok_train.corpus.sources.choosing import chosen_files
 from tok_train.corpus.sources.files import FileReader, is_divisible
 from tok_train.corpus.sources.iterables import GeneratorReader, IterableReader, check_iterable
-from tok_train.corpus.sources.selection import ReadingUnit, reading_units
+from tok_train.corpus.sources.selection import reading_units
 from tok_train.corpus.sources.small_files import HONOURED_KEYS, SmallFiles
 from tok_train.recipe.source import NO_PLACE, Source
 from tok_train.runtime.errors import RecipeError
@@ -134,14 +134,10 @@ def open_iterable(texts: object, source: Source | None = None, label: str = "cor
     return TextSource(
         label,
         source or Source(),
-        _one_unit(IterableReader, texts, label),
+        lambda keys: reading_units(keys, [[IterableReader(keys, texts, label)]]),
         repeatable=False,
         can_read_twice=not isinstance(texts, Iterator),
     )
-
-
-def _one_unit(reader: Callable[..., Unit], *arguments: object) -> Callable[[Source], list[Unit]]:
-    return lambda source: [ReadingUnit(source, [reader(source, *arguments)])]
 
 
 def _open_generator(source: Source, folder: Path) -> TextSource:
@@ -151,8 +147,12 @@ def _open_generator(source: Source, folder: Path) -> TextSource:
     path = local_path(name, folder).absolute()
     if not path.is_file():
         raise RecipeError(f"{name}: no such file (looked for {path}).")
-    files = find_files(name, folder)
-    return TextSource(source.label, source, _one_unit(GeneratorReader, path, function), files)
+    return TextSource(
+        source.label,
+        source,
+        lambda keys: reading_units(keys, [[GeneratorReader(keys, path, function)]]),
+        find_files(name, folder),
+    )
 
 
 def _open_dataset(source: Source, folder: Path, loads: bool, commit: str | None) -> TextSource:

@@ -11,13 +11,7 @@ from tok_train.corpus import batch, long_documents
 from tok_train.corpus.batch import Batch, Chunk
 from tok_train.corpus.context import ReadContext
 from tok_train.corpus.damage import Damage
-from tok_train.corpus.detection.file_formats import (
-    HEAD_BYTES,
-    PLAIN_TEXT,
-    NotText,
-    identify,
-    is_stub,
-)
+from tok_train.corpus.detection.file_formats import HEAD_BYTES, PLAIN_TEXT, NotText, identify
 from tok_train.corpus.parsing import utf8
 from tok_train.corpus.sources.files import FileReader
 from tok_train.recipe.source import Source
@@ -62,7 +56,7 @@ class SmallFiles:
             kind = identify(text[:HEAD_BYTES], file.name, self.source, file.is_swept)
         except (OSError, Damage, NotText):
             return None
-        is_whole = len(text) == file.size and not is_stub(text, file.name)
+        is_whole = len(text) == file.size
         if kind == PLAIN_TEXT and is_whole and not long_documents.is_inside_character(text[0]):
             return text
         return None
