@@ -223,7 +223,8 @@ class Batch:
             indexes = indexes.astype(np.int64, copy=False)
             text, ends = np.empty_like(self.text), np.empty_like(indexes)
             text.resize(_gather(self.text, self.ends, indexes, text, ends), refcheck=False)
-        pieces = {old: int(indexes.searchsorted(old)) for old in self.contexts if old in indexes}
+        places = np.flatnonzero(np.isin(indexes, list(self.contexts)))
+        pieces = dict(zip(indexes[places].tolist(), places.tolist(), strict=True))
         firsts = np.searchsorted(indexes, [first for first, _ in self.files]).tolist()
         files = {first: name for first, (_, name) in zip(firsts, self.files, strict=True)}
         return replace(

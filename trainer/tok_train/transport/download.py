@@ -111,8 +111,9 @@ class _Download(RemoteFile):
                 if data := reply.read(count):
                     return data
                 self._disconnect()
-                promised = (self._size if is_new else 0) or reply.stop or self._size or 0
-                if self._position < promised:
+                is_short = self._position < (reply.stop or self._size or 0)
+                # A new reply that brings nothing would be asked for again and again.
+                if is_short or (is_new and self._size not in (None, self._position)):
                     raise self._incomplete(self._position)
                 if self._size is None:
                     self._size = self._position
