@@ -20,8 +20,8 @@ _MEMBERS = rf"(?:{_ESCAPE}|(?!&&|--|~~)[^\\\[\]])+"
 # A flat class, or its intersection with another, as in Kimi's [\p{L}&&[^\p{Han}]].
 _CLASS = rf"\[\^?{_MEMBERS}\]|\[(?!\^){_MEMBERS}&&\[\^?{_MEMBERS}\]\]"
 # The syntax that is known to mean the same in both engines. (?i:...) may not hold ss, st, ff, fi
-# or fl, for which Oniguruma also matches ß and ligatures.
-_SHARED_SYNTAX = re.compile(
+# or fl, for which Oniguruma also matches ß and ligatures. Compiling it takes 4 ms, so that waits.
+_SHARED_SYNTAX = (
     rf"(?P<atom>{_ESCAPE}|{_CLASS}|[^\\\[\](){{}}|*+?^$])"
     r"|(?P<caseless>\(\?i:(?:(?!(?i:s[st]|f[fil]))[a-zA-Z'|]|\[[a-zA-Z]+\])+\))"
     r"|(?P<look>\(\?[=!])|(?P<open>\(\?[:>]|\((?!\?))|(?P<close>\))|(?P<choice>\|)"
@@ -77,7 +77,7 @@ def _skeleton(pattern: str) -> str:
     closers: list[str] = []
     place = 0
     while place < len(pattern):
-        match = _SHARED_SYNTAX.match(pattern, place)
+        match = re.compile(_SHARED_SYNTAX).match(pattern, place)
         if not match or (match["close"] and not closers):
             raise Inexact(
                 f"tiktoken and `tokenizers` may read the split pattern differently from "

@@ -27,6 +27,7 @@ from tok_train.transport import names_files
 # To plain Python, from pyarrow's arrays, tables and scalars, and from polars' tables.
 _CONVERTERS = ("to_pylist", "as_py", "to_dicts")
 _MOST_COLUMNS = 15
+_ROWS_AT_ONCE = 256
 
 
 def check_iterable(texts: object, name: str) -> None:
@@ -63,7 +64,7 @@ class IterableReader:
 
         reader = ColumnReader(self.texts.features.arrow_schema, self.source, self.name)
         # Leaving the other columns out saves decoding their images and sounds.
-        tables = self.texts.select_columns(reader.columns).with_format("arrow").iter(256)
+        tables = self.texts.select_columns(reader.columns).with_format("arrow").iter(_ROWS_AT_ONCE)
         row = 0
         for rows in chain.from_iterable(table.combine_chunks().to_batches() for table in tables):
             yield from reader.chunks(rows, row)
@@ -126,6 +127,10 @@ def _has_schema(texts: Any) -> bool:
 
 def _flattened(items: Any) -> Iterator[tuple[int, Any]]:
     """The texts and rows, with the number of the item that held each."""
+    if isinstance(items, getattr(sys.modules.get("datasets"), "Column", ())):
+        # `dataset["text"]` is read 10 times as fast in slices as row by row.
+        column, starts = items, range(0, len(items), _ROWS_AT_ONCE)
+        items = chain.from_iterable(column[start : start + _ROWS_AT_ONCE] for start in starts)
     for number, item in enumerate(items, 1):
         if number == 1:  # Short tuples are rows, as from a database, and long ones are batches.
             is_short = isinstance(item, tuple) and 1 < len(item) <= _MOST_COLUMNS
