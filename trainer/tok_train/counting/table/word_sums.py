@@ -30,9 +30,8 @@ class WordSum(NamedTuple):
     def with_room(cls, slot_bits: int, words: int, size: int) -> "WordSum":
         ends, counts = np.empty(words + 1, np.int64), np.empty(words + 1, np.int64)
         ends[0] = 0
-        return cls(
-            np.zeros(1 << slot_bits, np.int64), np.empty(size + KEY_BYTES, np.uint8), ends, counts
-        )
+        slots = np.full(1 << slot_bits, 0, np.int64)  # As in `WordTable._grow`.
+        return cls(slots, np.empty(size + KEY_BYTES, np.uint8), ends, counts)
 
     def words(self, distinct: int) -> Words:
         """A copy, without the room that was not used."""

@@ -144,7 +144,8 @@ class WordTable:
         return table.slots[: SLOT * len(self)]
 
     def _grow(self, bits: int) -> None:
-        slots = np.zeros(SLOT << bits, np.int64)
+        # With `np.zeros`, each page would fault twice: when it is read, and when it is written.
+        slots = np.full(SLOT << bits, 0, np.int64)
         rehash(self._gathered(), slots, self._salt, 64 - bits)
         self._table = self._table._replace(slots=slots, shift=64 - bits, most_words=1 << bits - 1)
         self._bits = bits
