@@ -62,6 +62,9 @@ def scale(bench: Bench) -> None:
         fill = command("rename", bench.output(reserve), "--fill", names, "-o", "out")
         return {
             "`train`, a million ids": train,
+            "load and save in `tokenizers`, a million ids": Run(
+                ["-c", _LOAD_AND_SAVE, large / "tokenizer.json"]
+            ),
             "`reserve` of 8 slots, a million ids": _reserving(large, 8),
             "`verify`, a million ids": command("verify", large),
             "`reserve` of 50,000 slots": reserve,
@@ -69,9 +72,10 @@ def scale(bench: Bench) -> None:
         }
 
     whole, quarter = runs(10**6, 50_000 // bench.shrink), runs(250_000, 12_500 // bench.shrink)
-    compare(
-        bench, "a quarter as many", [Row(name, whole[name], quarter[name], 4) for name in whole]
-    )
+    rows = [
+        Row(name, run, quarter[name], 4 if run.is_ours else None) for name, run in whole.items()
+    ]
+    compare(bench, "a quarter as many", rows)
 
 
 def evaluation(bench: Bench) -> None:

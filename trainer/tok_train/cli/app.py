@@ -145,6 +145,8 @@ def main() -> None:
         sys.stdout.reconfigure(errors="backslashreplace")
     # Imports and vocabularies make many objects and hardly any garbage; looking for it is slow.
     gc.set_threshold(2_000_000, 50, 50)
+    # pydantic would search every installed package for plugins, which the program does not use.
+    os.environ.setdefault("PYDANTIC_DISABLE_PLUGINS", "__all__")
     status = run(sys.argv[1:])
     gc.freeze()
     sys.exit(status)
