@@ -23,7 +23,7 @@ def test_the_manifest_counts_what_was_left_out_once_even_from_shards():
         DATASET | {".cache/a": b"a", "_SUCCESS": b"", "a.png": b"\x89PNG"}
     ).items():
         save(f"data/{name}", content)
-    save("data/more.zip", as_zip(DATASET | {"logo.png": b"\x89PNG"}))
+    save("data/more.zip", as_zip(DATASET | {"logo.png": b"\x89PNG", ".git/HEAD": b"a"}))
     opened = open_source(Source(path="data"), Path(), Reporter())
     assert opened.left_out == {
         "binary": ["data/a.png"],
@@ -35,7 +35,7 @@ def test_the_manifest_counts_what_was_left_out_once_even_from_shards():
         tok_train.count(recipe, f"{number}.parquet", shard=f"{number}/3")
     for corpus in ("data", {"counts": "*.parquet"}):
         (source,) = tok_train.train(recipe | {"corpus": corpus}).manifest["sources"]
-        assert source["left_out"] == {"binary": 2, "documentation": 6, "hidden": 2}
+        assert source["left_out"] == {"binary": 2, "documentation": 6, "hidden": 3}
         assert (source["documents"], source["skipped"]) == (4000, 0)
 
 
@@ -84,6 +84,15 @@ def test_a_key_that_does_nothing_is_refused(keys):
     save("a.parquet", as_parquet(rows_of(LINES)))
     with pytest.raises(RecipeError, match=f"`{next(iter(keys))}` does nothing in parquet files"):
         tok_train.check({"vocab_size": 260, "corpus": {"path": "a.parquet", **keys}})
+
+
+def test_a_table_is_not_trained_on_as_text_because_its_field_is_misspelt():
+    save("a.txt", "id\tbody\n" + "".join(f"{n}\t{line}" for n, line in enumerate(LINES)))
+    source = {"path": "a.txt", "field": "bdy"}
+    with pytest.raises(RecipeError, match=r"`field` does nothing in text files.* set `format`"):
+        tok_train.train({"vocab_size": 260, "corpus": source})
+    with pytest.raises(TokTrainError, match=r"has no field 'bdy'\. Its columns are 'id', 'body'"):
+        tok_train.train({"vocab_size": 260, "corpus": source | {"format": "tsv"}})
 
 
 def test_a_source_without_text_is_refused_even_in_shards():

@@ -9,7 +9,6 @@ from typing import IO, Any, Self
 from tok_train.corpus.containers.streams import BLOCK_BYTES, Stream, with_damage
 from tok_train.corpus.damage import Damage
 from tok_train.runtime.errors import reason
-from tok_train.transport import is_hidden
 
 # A name and its content; None for a link, whose content is elsewhere.
 Member = tuple[str, Stream | None]
@@ -45,9 +44,9 @@ def _one_archive(stream: Stream) -> Iterator[Member]:
                 # tarfile would keep every header.
                 archive.members.clear()  # type: ignore[attr-defined]
                 name = member.name.removeprefix("./")
-                if member.isfile() and not is_hidden(name):
+                if member.isfile():
                     yield name, Stream(_content(archive, stream, member))
-                elif (member.issym() or member.islnk()) and not is_hidden(name):
+                elif member.issym() or member.islnk():
                     yield name, None
     except tarfile.TarError as error:
         offset = stream.tell()
@@ -86,7 +85,7 @@ def zip_members(file: IO[bytes]) -> Iterator[Member]:
     with archive:
         members = sorted(archive.infolist(), key=lambda member: member.filename)
         for member in members:
-            if not member.is_dir() and not is_hidden(member.filename):
+            if not member.is_dir():
                 is_link = member.external_attr >> 28 == 0o12
                 content = Stream(with_damage(_blocks(archive.open, member), "zip"))
                 yield member.filename, None if is_link else content

@@ -18,6 +18,7 @@ _BINARY_FORMATS = {"parquet", "arrow"}
 _NO_TABLES = {"json", "jsonl", *_BINARY_FORMATS}
 # The formats in which each key does nothing.
 _IDLE_IN = {
+    "field": {"text", "fasta", "word-counts"},
     "documents": RECORD_FORMATS,
     "newlines": RECORD_FORMATS,
     "encoding": _BINARY_FORMATS,
@@ -92,7 +93,8 @@ def _check_keys(
     for key in source.as_given():
         if key in _IDLE_IN and is_strict and _IDLE_IN[key].issuperset(formats):
             kinds = " and ".join(map(str, formats))
-            raise RecipeError(f"{source.label}: `{key}` does nothing in {kinds} files. Remove it.")
+            fix = "Remove it" + ", or set `format` if they hold records" * (key == "field")
+            raise RecipeError(f"{source.label}: `{key}` does nothing in {kinds} files. {fix}.")
     if source.documents != "file" and not RECORD_FORMATS.isdisjoint(formats):
         reporter.warn(
             f"{source.label}: `documents: {source.documents}` applies to plain text only; "

@@ -15,7 +15,7 @@ from tok_train.corpus.detection.file_formats import RECORD_FORMATS, NotText, ide
 from tok_train.corpus.parsing.content import WHOLE_FILE, Content, Span
 from tok_train.corpus.readers import read
 from tok_train.recipe.source import Source
-from tok_train.transport import StoredFile
+from tok_train.transport import StoredFile, is_hidden
 
 _MOST_LAYERS = 8
 
@@ -87,6 +87,9 @@ def _read_members(
     has_records, documentation = False, 0
     for member, stream in members:
         name = f"{archive.name}/{member}"
+        if is_hidden(member):
+            yield _left_out("hidden")
+            continue
         if stream is None:
             yield _left_out("link", f"{name} is left out, since it is a link inside an archive.")
             continue

@@ -127,7 +127,7 @@ def _has_schema(texts: Any) -> bool:
 
 def _flattened(items: Any) -> Iterator[tuple[int, Any]]:
     """The texts and rows, with the number of the item that held each."""
-    if isinstance(items, getattr(sys.modules.get("datasets"), "Column", ())):
+    if (datasets := sys.modules.get("datasets")) and isinstance(items, datasets.Column):
         # `dataset["text"]` is read 10 times as fast in slices as row by row.
         column, starts = items, range(0, len(items), _ROWS_AT_ONCE)
         items = chain.from_iterable(column[start : start + _ROWS_AT_ONCE] for start in starts)
