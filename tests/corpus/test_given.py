@@ -1,5 +1,6 @@
 """The `corpus=` argument in Python, and `--corpus`."""
 
+import tracemalloc
 from collections import namedtuple
 from pathlib import Path
 
@@ -135,6 +136,16 @@ def test_whatever_a_dataset_yields_is_read(form):
         assert read_source(open_iterable(texts)).texts == LINES
     for items in (iter(dataset), iter(streamed), dataset.iter(7), streamed.iter(7)):
         assert read_source(open_iterable(items)).texts == LINES
+
+
+def test_a_column_of_long_documents_is_not_held_whole():
+    column = datasets.Dataset.from_dict({"text": ["the mill wheel " * 20_000] * 200})["text"]
+    tracemalloc.start()
+    size = sum(len(batch.text) for batch in open_iterable(column).batches())
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert size == 60_000_000
+    assert peak < size // 3
 
 
 def test_a_source_on_the_command_line_is_read_as_in_a_recipe():

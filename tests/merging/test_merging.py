@@ -360,3 +360,11 @@ def test_bytes_per_token_is_what_the_tokenizer_then_gives(keys):
     assert result.manifest["bytes_per_token"] == round(
         len((ENGLISH + VIETNAMESE).encode()) / tokens.total(), 3
     )
+
+
+def test_words_without_a_pair_give_no_merge():
+    words = Words.of({b"a": 2, b"b": 1})
+    with limits(few_tokens=0):
+        cells = intake.take_in([[words]], byte_values, 10**8, 300, 1).cells()
+        with Merger(cells, BYTES, 5, Rules()) as merger:
+            assert merger.learn(5) == 0

@@ -28,3 +28,9 @@ def test_the_loaded_tokenizer_is_that_of_the_file(added, merge, model):
     assert tokenizer.loaded.to_str() == from_file.to_str()
     text = "AB<s>abb??<new>b"
     assert tokenizer.encode(text) == from_file.encode(text).ids
+
+
+def test_a_header_among_the_merges_is_skipped_as_tokenizers_skips_it():
+    tokenizer = FinishedTokenizer.of(VOCAB, ["#version: 0.2", "a b"])
+    assert tokenizer.merges == [("a", "b")]
+    assert tokenizer.loaded.to_str() == Tokenizer.from_buffer(tokenizer.content).to_str()

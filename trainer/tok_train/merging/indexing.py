@@ -298,7 +298,7 @@ def _allocate_segments(
         "groups": (stretches, np.int64),
         "saved": (groups + SPACING, np.int64),
         "pool": (1 + sizes.sum(axis=1, dtype=np.int64) + spare, np.uint32),
-        "bounds": (slices + 1, np.uint32),
+        "bounds": (max(slices, 1) + 1, np.uint32),
         "token_bounds": (tokens + 1, np.uint32),
         "notes": (notes, np.int64),
         "tallies": ((tallies + 2) * TALLY, np.int64),

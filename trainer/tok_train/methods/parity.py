@@ -42,7 +42,10 @@ _DEV_KEY = ("parity", "dev")
 
 
 class Parity(Method, Schedule):
-    """The groups of words are: each language, all other sources, and each language's dev text."""
+    """Gives each merge to the language that is worst off. It is its own schedule of merges.
+
+    The groups of words are: each language, all other sources, and each language's dev text.
+    """
 
     def __init__(self, settings: schema.Parity, origin: Origin) -> None:
         self._settings = settings

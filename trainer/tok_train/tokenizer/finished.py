@@ -333,10 +333,10 @@ class FinishedTokenizer:
 
 
 def merge_pairs(merges: list[Any]) -> list[tuple[str, str]]:
-    """Merges as pairs. Older files spell each as "left right"."""
+    """Merges as pairs. Older files spell each as "left right", perhaps under a header."""
     kinds = set(map(type, merges))
     if str in kinds:
-        merges = [merge.split(" ") if isinstance(merge, str) else merge for merge in merges]
+        merges = [line.split(" ") for line in merges if not line.startswith("#version")]
     return merges if kinds == {tuple} else list(map(tuple, merges))
 
 

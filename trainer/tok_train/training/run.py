@@ -53,7 +53,7 @@ from tok_train.verification.gate import Refusal
 
 # Disk space for the standard files, for each id.
 _FILE_BYTES_PER_ID = 60
-# Measured bytes of memory, to build the files and load them again. Extra formats need more.
+# Measured bytes of memory, to build the files and load the tokenizer. Extra formats need more.
 _MEMORY_PER_ID = 1300
 _FORMATS_MEMORY_PER_ID = 1100
 _MEMORY_PER_CHARACTER = 15

@@ -107,7 +107,8 @@ class _Download(RemoteFile):
         """A reply may promise only a part of the file. Another is then asked for."""
         try:
             while self._reply or self._size is None or self._position < self._size:
-                is_new, reply = not self._reply, self._reply or self._connect()
+                is_new = not self._reply
+                reply = self._reply or self._connect()
                 if data := reply.read(count):
                     return data
                 self._disconnect()

@@ -72,6 +72,8 @@ class Stream(io.BufferedIOBase):
 
     def seek(self, position: int, whence: int = io.SEEK_SET) -> int:
         """Only ahead, which is all that tarfile needs. Its stream mode would read too far."""
+        if whence != io.SEEK_SET or position < self._position:
+            raise io.UnsupportedOperation("a stream can only skip ahead")
         while self._position < position and self.read(min(position - self._position, BLOCK_BYTES)):
             pass
         return self._position

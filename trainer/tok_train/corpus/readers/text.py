@@ -44,7 +44,8 @@ def read(content: Content) -> Iterator[Chunk]:
     border = {"line": LINE, "paragraph": PARAGRAPH}.get(source.documents)
     with open_window(content) as window:
         long = partial(walk_pieces, window, border, piece)
-        yield from walk(window, border, whole, long) if border else long(0)
+        chunks = walk(window, border, whole, long) if border else long(0)
+        yield from chunks
 
 
 def _repaired(data: Bytes, log: DamageLog) -> Bytes:

@@ -27,7 +27,6 @@ from tok_train.transport import names_files
 # To plain Python, from pyarrow's arrays, tables and scalars, and from polars' tables.
 _CONVERTERS = ("to_pylist", "as_py", "to_dicts")
 _MOST_COLUMNS = 15
-_ROWS_AT_ONCE = 256
 
 
 def check_iterable(texts: object, name: str) -> None:
@@ -64,7 +63,7 @@ class IterableReader:
 
         reader = ColumnReader(self.texts.features.arrow_schema, self.source, self.name)
         # Leaving the other columns out saves decoding their images and sounds.
-        tables = self.texts.select_columns(reader.columns).with_format("arrow").iter(_ROWS_AT_ONCE)
+        tables = self.texts.select_columns(reader.columns).with_format("arrow").iter(256)
         row = 0
         for rows in chain.from_iterable(table.combine_chunks().to_batches() for table in tables):
             yield from reader.chunks(rows, row)
@@ -128,9 +127,7 @@ def _has_schema(texts: Any) -> bool:
 def _flattened(items: Any) -> Iterator[tuple[int, Any]]:
     """The texts and rows, with the number of the item that held each."""
     if (datasets := sys.modules.get("datasets")) and isinstance(items, datasets.Column):
-        # `dataset["text"]` is read 10 times as fast in slices as row by row.
-        column, starts = items, range(0, len(items), _ROWS_AT_ONCE)
-        items = chain.from_iterable(column[start : start + _ROWS_AT_ONCE] for start in starts)
+        items = _in_slices(items)
     for number, item in enumerate(items, 1):
         if number == 1:  # Short tuples are rows, as from a database, and long ones are batches.
             is_short = isinstance(item, tuple) and 1 < len(item) <= _MOST_COLUMNS
@@ -142,6 +139,16 @@ def _flattened(items: Any) -> Iterator[tuple[int, Any]]:
                 yield number, inner
         else:
             yield number, item
+
+
+def _in_slices(column: Any) -> Iterator[Any]:
+    """The cells of `dataset["text"]`, several times as fast as its own iterator gives them."""
+    start, rows = 0, 1
+    while start < len(column):
+        cells, start = column[start : start + rows], start + rows
+        yield from cells
+        is_small = sum(map(sys.getsizeof, cells)) < batch.BATCH_BYTES // 16
+        rows = 2 * rows if is_small else max(rows // 2, 1)
 
 
 def _as_python(item: Any) -> Any:
