@@ -39,6 +39,15 @@ def test_the_manifest_counts_what_was_left_out_once_even_from_shards():
         assert (source["documents"], source["skipped"]) == (4000, 0)
 
 
+@pytest.mark.parametrize("path", [".", "**/*"])
+def test_an_earlier_output_is_not_trained_on(path):
+    save("a.txt", TEXT)
+    recipe = {"vocab_size": 260, "corpus": {"path": path, "format": "text"}}
+    first, second = (tok_train.train(recipe, output=f"out/{name}") for name in "ab")
+    (before,), (after,) = first.manifest["sources"], second.manifest["sources"]
+    assert after == before | {"left_out": {"output": 4}}
+
+
 def test_a_readme_is_text_if_it_is_named_or_stands_beside_text():
     files = {"README.md": b"About", "a.py": b"pass", "z/LICENSE": b"Free"}
     for name, content in files.items():

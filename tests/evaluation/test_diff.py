@@ -45,6 +45,13 @@ def test_tokens_settings_and_example_lines(cli, byte_tokenizer, write):
     assert "- 3| |c|d|\\n\n    + 3| |cd|\\n\n" in out and "- xy\n    + x|y\n" in out
 
 
+def test_an_example_line_spells_no_key_and_no_address(cli, byte_tokenizer):
+    old, new = byte_tokenizer([(b"a", b"b")]), byte_tokenizer([(b"c", b"d")])
+    for secret, is_shown in (("", True), ("AKIA" + "Q" * 16, False), ("jo@example.com", False)):
+        change = tok_train.diff(old, new, [f"ab {secret}"]).corpora["corpus"]
+        assert (change.changed_lines, bool(change.examples)) == (1, is_shown)
+
+
 def test_reordered_merges_are_a_change(byte_tokenizer, tmp_path):
     document = byte_level()
     document["model"]["merges"][5:7] = document["model"]["merges"][6:4:-1]

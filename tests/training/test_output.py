@@ -108,14 +108,13 @@ def test_a_full_disk_leaves_the_old_folder(cli, recipe, monkeypatch, tmp_path):
 
 
 def test_files_that_load_with_other_ids_are_not_put_in_place(cli, recipe, monkeypatch):
-    write = finished.to_json
+    build = finished.FinishedTokenizer.of
 
-    def write_wrongly(document, indent):
-        content = write(document, indent=indent)
-        return content.replace(b'"!": 1,', b'"!": 2,') if b": 299" in content else content
+    def build_wrongly(vocab, merges, **parts):
+        return build(vocab | {"!": 2} if len(vocab) == 300 else vocab, merges, **parts)
 
-    monkeypatch.setattr(finished, "to_json", write_wrongly)
-    assert "does not load with the 300 ids" in cli(recipe, "-o", "out").err
+    monkeypatch.setattr(finished.FinishedTokenizer, "of", staticmethod(build_wrongly))
+    assert "1 id doubled" in cli(recipe, "-o", "out").err
     assert not Path("out").exists()
 
 

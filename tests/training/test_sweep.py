@@ -261,8 +261,25 @@ def test_a_value_from_python_keeps_every_character(counts):
 
 def test_no_variant_trains_on_the_files_of_another(counts):
     write_recipe(corpus={"path": "dev", "format": "text"})
-    with pytest.raises(tok_train.TokTrainError, match="If -o is inside the corpus"):
-        tok_train.sweep("recipe.yaml", "dev/out", vary={"vocab_size": [260, 270]}, corpora=["a b"])
+    vary = {"vocab_size": [260, 270]}
+    variants = tok_train.sweep("recipe.yaml", "dev/out", vary=vary, corpora=["a b"]).variants
+    manifests = (json.loads((one.output / "manifest.json").read_bytes()) for one in variants)
+    first, second = (manifest["sources"][0]["digest"] for manifest in manifests)
+    assert first == second
+
+
+def test_a_corpus_that_grows_between_variants_stops_the_sweep(counts, monkeypatch):
+    write_recipe(corpus={"path": "dev", "format": "text"})
+    train = Run.train
+
+    def train_and_add_text(run, options):
+        result = train(run, options)
+        Path("dev/more.txt").write_text("more text", encoding="utf-8")
+        return result
+
+    monkeypatch.setattr(Run, "train", train_and_add_text)
+    with pytest.raises(tok_train.TokTrainError, match="changed since the sweep began"):
+        tok_train.sweep("recipe.yaml", "out", vary={"vocab_size": [260, 270]}, corpora=["a b"])
 
 
 def test_one_variant_is_in_memory_at_a_time_and_no_figure_shows_it(counts, monkeypatch):

@@ -112,11 +112,6 @@ def _on_held_out_text(training: Sweep, options: Mapping[str, Any]) -> Evaluation
         reporter.note(f"there is no other text to measure on, so the sweep sets {_HOLDOUT}.")
         training.settings = [*training.settings, _HOLDOUT]
         recipe = training.common_recipe()
-    if options.get("documents") or options.get("field"):
-        raise RecipeError(
-            "the held-out text must be read as training reads it. In place of --documents and "
-            "--field, give the recipe's sources those keys."
-        )
     run = Evaluation(reporter, None, {**options, "recipe": recipe, "texts": training.corpus})
     for source in (one for one in run.corpora.opened.sources if not one.can_read_twice):
         raise RecipeError(

@@ -118,9 +118,6 @@ def pruned(
     texts = [*template_texts(config), *(read_lines(keep) if isinstance(keep, Path) else keep)]
     tree = MergeTree(tokenizer, keep={*named_tokens(config), *tokens_of(tokenizer, texts)})
     _check_size(source, tree, size)
-    record = {"prune": _record(len(tokenizer.ids), size, corpora, keep)}
-    if temperature != 1:
-        record["prune"]["temperature"] = temperature
 
     def pruning_for(each: Int64s) -> _Pruning:
         counts = _weights(given, sample.sizes, temperature) @ each
@@ -132,6 +129,10 @@ def pruned(
     counts = each.sum(axis=0)
     if not counts.any():
         raise TokTrainError("the corpus holds no text. Check its paths and `field`.")
+    given = [one.scaled(corpus.scale) for one, corpus in zip(given, corpora, strict=True)]
+    record = {"prune": _record(len(tokenizer.ids), size, given, keep)}
+    if temperature != 1:
+        record["prune"]["temperature"] = temperature
     edit = pruning_for(each)
     removed = edit.removed
     # To measure the cost on unseen text, prune again without the counts of a held-out part.
@@ -172,16 +173,14 @@ def _weights(given: Sequence[GivenSource], sizes: list[int], temperature: float)
     return np.array(whole_weights(tempered(mixed(sources, sources), temperature))[0], np.int64)
 
 
-def _record(
-    old_size: int, size: int, corpora: Sequence[TextSource], keep: Path | list[str]
-) -> Json:
+def _record(old_size: int, size: int, given: Sequence[GivenSource], keep: Path | list[str]) -> Json:
     """For the manifest: `sources` and `keep` are the arguments that prune in the same way again."""
-    given = (corpus.keys.as_given() for corpus in corpora)
+    keys = (one.keys.as_given() for one in given)
     record: Json = {
         "from": old_size,
         "size": size,
-        "corpus": [corpus.label for corpus in corpora],
-        "sources": [{key: one[key] for key in one if key not in _UNUSED_KEYS} for one in given],
+        "corpus": [one.label for one in given],
+        "sources": [{key: one[key] for key in one if key not in _UNUSED_KEYS} for one in keys],
     }
     if isinstance(keep, Path):
         record |= {

@@ -16,6 +16,7 @@ from tok_train.runtime.kernels.intrinsics import at, put
 from tok_train.runtime.kernels.jit import kernel
 from tok_train.runtime.parallel import in_order
 from tok_train.runtime.reporting import Reporter
+from tok_train.runtime.secrets import ADDRESS, KEY
 from tok_train.tokenizer.finished import FinishedTokenizer
 
 # How many example lines to keep of each kind: with fewer tokens, as many, and more.
@@ -116,6 +117,9 @@ class LineComparer:
         for direction in (-1, 0, 1):
             is_of_kind = is_changed & (np.sign(new_counts - old_counts) == direction)
             for line in np.flatnonzero(is_of_kind)[:_EXAMPLES]:
+                (text,) = lines.select(np.array([line])).texts()
+                if KEY.search(text) or ADDRESS.search(text):  # Its tokens would spell the secret.
+                    continue
                 before = _excerpt(self._old, old, line, shared[line])
                 after = _excerpt(self._new, new, line, shared[line])
                 counts = int(old_counts[line]), int(new_counts[line])

@@ -15,7 +15,7 @@ from tok_train.corpus.sources.arguments import (
 )
 from tok_train.corpus.sources.opening import joined_sources, open_sources
 from tok_train.recipe.loading import load_recipe
-from tok_train.recipe.source import TRAINING_KEYS, HeldOut, Source
+from tok_train.recipe.source import HOLDOUT_KEYS, TRAINING_KEYS, HeldOut, Source
 from tok_train.runtime.errors import RecipeError
 from tok_train.runtime.redaction import redacted
 from tok_train.runtime.reporting import Reporter
@@ -78,6 +78,8 @@ def open_corpora(
         for one in given
     ]
     corpora.given, corpora.sources = given, _opened(read, reporter)
+    if recipe and (to_compare or is_mixed):
+        _keep_to_training(corpora, resolve_corpus(options.get("texts"), recipe))
     for number, source in enumerate(corpora.sources):
         members[names[number], None if source.keys.name else number].append(number)
     for place, ((name, _), numbers) in enumerate(members.items(), 1):
@@ -86,6 +88,24 @@ def open_corpora(
         corpora[shown] = joined_sources([corpora.sources[number] for number in numbers])
         corpora.members[shown] = numbers
     return corpora
+
+
+def _keep_to_training(corpora: Corpora, trained: list[GivenSource]) -> None:
+    """Options must change neither which text is held out, nor the mixture, from `trained`."""
+    are_sized = sum(not one.keys.share for one in trained) > 1
+    for one, given, source in zip(trained, corpora.given, corpora.sources, strict=False):
+        is_changed = any(getattr(one.keys, key) != getattr(given.keys, key) for key in HOLDOUT_KEYS)
+        if is_changed and source.keys.is_held_out:
+            raise RecipeError(
+                "the held-out text must be read as training reads it. In place of --documents and "
+                "--field, give the recipe's sources those keys, and train with them."
+            )
+        source.is_excerpt = are_sized and not one.keys.share and one.keys.limit != given.keys.limit
+        if source.is_excerpt and source.stored_size is None:
+            raise RecipeError(
+                f"the mixture follows the size of {source.label}, which --limit leaves unknown. "
+                "Leave --limit out, or give that source a `share`."
+            )
 
 
 def _held_out(keys: Source, given_limit: int | str | None) -> HeldOut:

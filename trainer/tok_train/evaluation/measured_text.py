@@ -16,6 +16,7 @@ from tok_train.corpus.batch import Batch, ReadStats, TextSource
 from tok_train.counting.mixing import WeightedSource, check_shares, mixed, tempered
 from tok_train.evaluation.corpora import Corpora
 from tok_train.evaluation.mixture import FEWEST_DOCUMENTS
+from tok_train.recipe.source import HOLDOUT_KEYS, Source
 from tok_train.runtime.errors import TokTrainError
 from tok_train.runtime.json_files import Json
 from tok_train.runtime.reporting import Reporter
@@ -54,7 +55,8 @@ class MeasuredCorpus:
                 message = (
                     f"`holdout: {source.keys.holdout}` keeps {counted(documents, 'document')} of "
                     f"{source.label}, too few to measure{' well' * bool(documents)}. Give that "
-                    "source a larger `holdout`, or for text files `documents: line` or `paragraph`."
+                    "source a larger `holdout`, or for text files `documents: line` or "
+                    "`paragraph`, and train again."
                 )
                 if not documents:
                     raise TokTrainError(message)
@@ -99,7 +101,7 @@ class MeasuredText(dict[str, MeasuredCorpus]):
 
     def _in_training(self, number: int, entry: int, size: int) -> WeightedSource:
         """A source of which `size` bytes were read, with about the bytes that training reads."""
-        given = self.opened.given[number]
+        given = self.opened.given[number].scaled(self.opened.sources[number].scale)
         if holdout := given.keys.holdout:
             size = math.ceil(size / holdout * (1 - holdout) * (given.keys.sample or 1))
         return replace(WeightedSource.declared(given, entry), stats=ReadStats(bytes=size))
@@ -109,26 +111,37 @@ class MeasuredText(dict[str, MeasuredCorpus]):
         with suppress(TokTrainError):  # A tokenizer can be measured whatever its manifest holds.
             if not (manifest := folder.manifest):
                 return
-            # Each source of its training, and how much of that was held out.
+            # Each source of its training, or of the counts that it was trained on, and its keys.
             recorded: Iterator[Json] = chain(manifest.recipe.get("corpus", ()), repeat({}))
-            trained = [(one, next(recorded).get("holdout", 0)) for one in manifest.sources]
-            measured = [(path, 1.0) for path in self._parallel] + [
-                (Path(file.location), source.keys.holdout or 1)
+            trained = [
+                (one, one.get("keys", keys))
+                for row, keys in zip(manifest.sources, recorded, strict=False)
+                for one in row.get("counted_from", [row])
+            ]
+            measured = [(path, Source()) for path in self._parallel] + [
+                (Path(file.location), source.keys)
                 for source in self.opened.sources
                 for file in source.files[:_FILES_CHECKED]
                 if not file.url and file.size
             ]
             seen = [
                 path.name
-                for path, part in measured
+                for path, now in measured
                 if any(_is_input(path, one) for one in manifest.inputs)
-                or any(holdout < part and _is_source(path, one) for one, holdout in trained)
+                or any(_is_source(path, one) and not _holds_out(keys, now) for one, keys in trained)
             ]
             if seen:
                 reporter.note(
                     f"training has seen {some_of(dict.fromkeys(seen), 3)}, which flatters the "
                     "figures. Measure on other text, such as that of a recipe's `holdout`."
                 )
+
+
+def _holds_out(trained: Json, measured: Source) -> bool:
+    """Whether a source with the keys `trained` kept back all the text that `measured` reads."""
+    then, now = dict(Source()) | trained, dict(measured)
+    is_alike = all(then[key] == now[key] for key in HOLDOUT_KEYS)
+    return is_alike and (then["holdout"] or 0) >= (measured.holdout or 1)
 
 
 def _is_input(path: Path, listed: Mapping[str, str]) -> bool:

@@ -104,7 +104,7 @@ class Gguf(Format):
             if scored_tokens.spaces_of(tokenizer).prepend == "first":
                 raise Inexact(
                     "llama.cpp adds a space after each special token, and `prepend_scheme: first` "
-                    "does not. Train with `prepend_scheme: always`"
+                    "does not. Train with `pre_tokenizer: metaspace`, and gguf in `output.formats`"
                 )
         exactness.require_no_overlap(tokenizer, same_start=False)
         if named := _special_by_name(tokenizer.ids.keys() - tokenizer.added.keys()):

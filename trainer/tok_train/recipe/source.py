@@ -16,6 +16,8 @@ from tok_train.runtime.errors import RecipeError
 from tok_train.runtime.redaction import redacted
 
 MIXING_KEYS = {"name", "weight", "share", "ratio"}
+# The keys that decide which text a `holdout` keeps back.
+HOLDOUT_KEYS = ("documents", "field", "encoding", "newlines")
 # The keys that change how often a text counts, which only training does.
 TRAINING_KEYS = ("weight", "share", "ratio", "max_repeats")
 # The keys that choose among documents, or act on each one.

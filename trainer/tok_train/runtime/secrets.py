@@ -13,6 +13,13 @@ KEY = re.compile(
 )
 # The fewest characters of a match.
 SHORTEST_KEY = 11
+# E-mail and IPv4 addresses, and UUIDs.
+ADDRESS = re.compile(
+    r"[A-Za-z0-9][\w.+-]{0,63}@[A-Za-z0-9-]+(?:\.[A-Za-z0-9-]+)*\.[A-Za-z]{2,}"
+    r"|(?<![\d.])\d{1,3}(?:\.\d{1,3}){3}(?!\.?\d)"
+    r"|\b[\dA-Fa-f]{8}(?:-[\dA-Fa-f]{4}){3}-[\dA-Fa-f]{12}\b",
+    re.ASCII,
+)
 
 
 def masked(secret: str) -> str:

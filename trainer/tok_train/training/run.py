@@ -22,7 +22,7 @@ from tok_train.planning.review import pass_gate, review_corpus, review_recipe
 from tok_train.planning.starting_point import StartingPoint
 from tok_train.recipe.loading import LoadedRecipe
 from tok_train.runtime.budget import Allowance, OverBudget
-from tok_train.runtime.errors import RecipeError, TokTrainError
+from tok_train.runtime.errors import KeyProblem, RecipeError, TokTrainError
 from tok_train.runtime.json_files import Json
 from tok_train.runtime.machine import release_memory
 from tok_train.runtime.reporting import Reporter
@@ -90,6 +90,12 @@ class Run:
             for method in self._methods:
                 method.prepare(self.job)
             self._inputs = self.job.inputs
+            if recipe.holdout and not any(one.keys.get("holdout") for one in self._inputs.sources):
+                raise KeyProblem(
+                    ("holdout",),
+                    "counts stay as they were counted, and these hold nothing out. Count the text "
+                    "with this key, or remove it.",
+                )
 
     def input_paths(self) -> Iterator[Path | None]:
         """The local files that the run reads, which no output may replace."""

@@ -13,6 +13,7 @@ from typing import Any
 from tok_train.corpus.sources.arguments import GivenSource, resolve_corpus
 from tok_train.counting.shared import SharedCounts, counting_key
 from tok_train.recipe.loading import LoadedRecipe, RecipeLike, load_recipe, load_with_values
+from tok_train.recipe.source import HOLDOUT_KEYS
 from tok_train.runtime.errors import RecipeError, TokTrainError
 from tok_train.runtime.redaction import redacted
 from tok_train.runtime.reporting import Reporter
@@ -79,7 +80,7 @@ class Sweep:
             with self._about(variant):
                 for one in resolve_corpus(self.corpus, self.load(variant)):
                     common = held.get(one.label, one.keys)
-                    for key in ("holdout", "documents", "field", "encoding", "newlines"):
+                    for key in ("holdout", *HOLDOUT_KEYS):
                         if getattr(one.keys, key) != getattr(common, key):
                             raise RecipeError(
                                 f"another `{key}` holds out other text of {one.label}, so it would "
@@ -161,7 +162,7 @@ class Sweep:
         if counting_key(run.job.inputs, run.job.plan.learning) != key:
             raise TokTrainError(
                 "the corpus has changed since the sweep began, so the variants would not be "
-                "comparable. If -o is inside the corpus, move it out. Then run the sweep again."
+                "comparable. Run it again once the corpus is complete."
             )
         identity = run.identity()
         if not self.options.force and (entry := record.up_to_date(folder, identity)):

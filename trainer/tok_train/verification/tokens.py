@@ -43,7 +43,7 @@ def check_keys(tokenizer: FinishedTokenizer, findings: Findings) -> None:
     message = (
         f"anyone can read a key in the vocabulary: {some_of(dict.fromkeys(keys.values()))}, as in "
         f"id {max(keys)}. Revoke it, and remove it from the corpus. `max_repeats` keeps it out if "
-        "few documents hold it, and `forbidden_tokens` can rule out its parts."
+        "few documents hold it."
     )
     findings.fail(message, "keys", "secrets", len(keys))
 

@@ -55,6 +55,13 @@ class GivenSource:
         """Where its relative paths start."""
         return self.origin.folder("corpus", self.number, self.keys.kind) if self.origin else Path()
 
+    def scaled(self, factor: float) -> "GivenSource":
+        """With `factor` times its weight, unless a share fixes its part of the mixture."""
+        if factor == 1 or self.keys.share:
+            return self
+        weight = float(f"{(self.keys.weight or 1) * factor:.4g}")
+        return replace(self, keys=self.keys.model_copy(update={"weight": weight}))
+
     def error(self, message: str, key: str | None = None) -> RecipeError:
         """An error with the file and line of `key`; by default, of the key that names the place."""
         if not self.origin:
@@ -110,6 +117,13 @@ def _resolved(corpus: Any, recipe: LoadedRecipe | None, defaults: Keys | None) -
             label = "corpus" if len(waiting) == 1 else f"corpus[{index}]"
             declared[one.number] = replace(one, texts=texts[index], label=label)
         return declared
+    written = recipe.origin.document.written if recipe else {}
+    if any(key[:1] == ("corpus",) and one.is_from_set for key, one in written.items()):
+        raise RecipeError(
+            "--set or --vary changes the recipe's `corpus`, but --corpus replaces it. Give the "
+            "keys with the text, as in --corpus '{path: a.txt, limit: 1GB}'. In Python, the "
+            "recipe's sources can have a `name` and no path, and `corpus` their texts by name."
+        )
     label = "corpus" if len(entries) == 1 else "corpus[{}]"
     return [
         one

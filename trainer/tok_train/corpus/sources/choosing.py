@@ -12,6 +12,7 @@ from tok_train.recipe.source import Source
 from tok_train.runtime.errors import RecipeError, TokTrainError, reason
 from tok_train.runtime.reporting import Reporter
 from tok_train.runtime.text import some_of
+from tok_train.tokenizer.file_names import CONFIG, MANIFEST, TOKENIZER
 from tok_train.transport import StoredFile
 
 _BINARY_FORMATS = {"parquet", "arrow"}
@@ -40,12 +41,13 @@ def chosen_files(
 
     Raises RecipeError for a key that cannot work and, if `is_strict`, for one that does nothing.
     """
-    formats = [_format(file, source) for file in found]
+    ours = _earlier_outputs(found)
+    formats = ["output" if file.name in ours else _format(file, source) for file in found]
     has_records = not RECORD_FORMATS.isdisjoint(formats)
     files, left_out, by_format = [], defaultdict(list), defaultdict(list)
     for file, format_name in zip(found, formats, strict=True):
-        if format_name == "binary":
-            left_out["binary"].append(file.name)
+        if format_name in ("binary", "output"):
+            left_out[format_name].append(file.name)
         elif has_records and file.is_swept and file_formats.is_documentation(file.name):
             left_out["documentation"].append(file.name)
         else:
@@ -54,8 +56,9 @@ def chosen_files(
     if not files:
         kinds, names = " and ".join(left_out), some_of([file.name for file in found])
         raise RecipeError(f"{source.label} holds only {kinds} files: {names}.")
-    if binary := left_out.get("binary"):
-        reporter.warn(f"{source.label}: binary files are left out: {some_of(binary)}.")
+    for kind in ("binary", "output"):
+        if kind in left_out:
+            reporter.warn(f"{source.label}: {kind} files are left out: {some_of(left_out[kind])}.")
     _check_keys(source, by_format.keys(), reporter, is_strict)
     if by_format.keys() == {"text"} and source.documents == "file":
         _check_whole_files(source, [file.size or 0 for file in files])
@@ -66,6 +69,14 @@ def chosen_files(
             "If that is not meant, use a glob that leaves them out."
         )
     return files, dict(left_out)
+
+
+def _earlier_outputs(found: Sequence[StoredFile]) -> set[str]:
+    """Of the files that a folder or a glob swept in, those in a folder that tok-train wrote."""
+    swept = {file.name for file in found if file.is_swept}
+    folders = (name.removesuffix(MANIFEST) for name in swept if name.endswith(MANIFEST))
+    ours = {folder for folder in folders if {folder + TOKENIZER, folder + CONFIG} <= swept}
+    return {name for name in swept if name[: name.rfind("/") + 1] in ours} if ours else set()
 
 
 def _format(file: StoredFile, source: Source) -> str | None:

@@ -50,10 +50,10 @@ class _Description(NamedTuple):
 _DESCRIPTIONS: dict[FindingKind, _Description] = {
     "secrets": _Description(
         "from what looks like a key or an address",
-        ["forbidden_tokens", "max_repeats"],
+        ["max_repeats"],
         "They are masked here, but anyone with the tokenizer can read them, as with `show --ids`. "
         "Remove the text from the corpus. If few documents hold it, `max_repeats` on its source "
-        "keeps it out too. A regex in `forbidden_tokens` must match these tokens, not the key.",
+        "keeps it out too.",
     ),
     "few_documents": _Description(
         f"repeated in fewer than {ENOUGH_DOCUMENTS} documents",

@@ -6,15 +6,8 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 from itertools import pairwise
 
-from tok_train.runtime.secrets import KEY, masked, without_keys
+from tok_train.runtime.secrets import ADDRESS, KEY, masked, without_keys
 
-# E-mail and IPv4 addresses, and UUIDs.
-_ADDRESS = re.compile(
-    r"[A-Za-z0-9][\w.+-]{0,63}@[A-Za-z0-9-]+(?:\.[A-Za-z0-9-]+)*\.[A-Za-z]{2,}"
-    r"|(?<![\d.])\d{1,3}(?:\.\d{1,3}){3}(?!\.?\d)"
-    r"|\b[\dA-Fa-f]{8}(?:-[\dA-Fa-f]{4}){3}-[\dA-Fa-f]{12}\b",
-    re.ASCII,
-)
 # Every secret has one of these, and most tokens do not.
 _TELLTALE = re.compile(r"\w[@._-]|[A-Za-z0-9]{11}|[.+-]@", re.ASCII)
 _LONG_RUN = re.compile(r"[A-Za-z0-9]{12,}")
@@ -47,7 +40,7 @@ class SecretFinder:
 
     def find(self, text: str) -> Iterator[re.Match[str]]:
         yield from KEY.finditer(text)
-        yield from _ADDRESS.finditer(text)
+        yield from ADDRESS.finditer(text)
         yield from (run for run in _LONG_RUN.finditer(text) if self._is_random(run[0]))
 
     def holds_one(self, text: str) -> bool:
@@ -55,7 +48,7 @@ class SecretFinder:
 
     def hide(self, text: str) -> str:
         """`text` with all that `find` finds masked."""
-        text = _ADDRESS.sub(lambda address: masked(address[0]), without_keys(text))
+        text = ADDRESS.sub(lambda address: masked(address[0]), without_keys(text))
         return _LONG_RUN.sub(
             lambda run: masked(run[0]) if self._is_random(run[0]) else run[0], text
         )
