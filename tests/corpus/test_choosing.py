@@ -46,6 +46,12 @@ def test_an_earlier_output_is_not_trained_on(path):
     first, second = (tok_train.train(recipe, output=f"out/{name}") for name in "ab")
     (before,), (after,) = first.manifest["sources"], second.manifest["sources"]
     assert after == before | {"left_out": {"output": 4}}
+    tok_train.export("out/a", output="exported", format="tiktoken")
+    save("out/a/mine.txt", "Mine")
+    for name in ("manifest.json", "tokenizer.json"):
+        save(f"theirs/{name}", '{"files": {}}')
+    (last,) = tok_train.train(recipe).manifest["sources"]
+    assert (last["documents"], last["left_out"]) == (4, {"output": 11})
 
 
 def test_a_readme_is_text_if_it_is_named_or_stands_beside_text():

@@ -7,29 +7,36 @@ from pathlib import Path
 import pytest
 
 import tok_train
-from helpers.corpora import save, sentences
+from helpers.corpora import as_tar, save, sentences
 from tok_train import RecipeError
 
 LINES = sentences(30_000)
 
 
+@pytest.fixture(autouse=True)
+def in_scratch_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
 def recipe_of(small="small.txt", **keys):
     save("large.txt", "".join(LINES[:27_000]))
     text = "".join(LINES[27_000:]).upper().encode()
-    save(small, gzip.compress(text) if small.endswith(".gz") else text)
+    members = {f"{number}.txt": line for number, line in enumerate(text.splitlines(True))}
+    packed = {"small.txt.gz": gzip.compress(text), "small.tgz": gzip.compress(as_tar(members))}
+    save(small, packed.get(small, text))
     paths = {"large": "large.txt", "small": small}
     sources = [{"name": name, "path": path, "documents": "line"} for name, path in paths.items()]
     return {"vocab_size": 300, "holdout": 0.2, "corpus": sources} | keys
 
 
-@pytest.mark.parametrize("small", ["small.txt", "small.txt.gz"])
+@pytest.mark.parametrize("small", ["small.txt", "small.txt.gz", "small.tgz"])
 def test_a_limit_keeps_the_mixture(small):
     recipe = recipe_of(small)
     result = tok_train.train(recipe)
     whole, part = (tok_train.evaluate(result, recipe=recipe, limit=n) for n in (None, 5000))
     assert part.corpora["large"].bytes <= 5000 < whole.corpora["small"].bytes
     assert whole.corpora["small"].share == pytest.approx(0.1, abs=0.02)
-    assert part.corpora["small"].share == pytest.approx(whole.corpora["small"].share, abs=0.01)
+    assert part.corpora["small"].share == pytest.approx(whole.corpora["small"].share, abs=0.001)
 
 
 def test_pruning_under_a_limit_keeps_the_mixture_and_rebuilds():
@@ -38,20 +45,32 @@ def test_pruning_under_a_limit_keeps_the_mixture_and_rebuilds():
     tok_train.prune("out", "pruned", recipe=recipe, limit=20_000, size=280)
     (edit,) = json.loads(Path("pruned/manifest.json").read_bytes())["edits"]
     large, small = (one["weight"] for one in edit["prune"]["sources"])
-    assert large / small == pytest.approx(9, rel=0.1)
+    assert large / small == pytest.approx(9, rel=0.05)
     assert tok_train.rebuild("pruned").ok
 
 
-def test_a_limit_is_refused_where_it_hides_a_size_that_the_mixture_needs():
+def test_a_limit_equal_to_that_of_a_source_changes_nothing():
     recipe = recipe_of()
+    for source, limit in zip(recipe["corpus"], (20_000, 60_000), strict=True):
+        source["limit"] = limit
     result = tok_train.train(recipe)
-    save("rows.py", "def rows():\n    return map(str, range(9000))\n")
-    recipe["corpus"].append({"generator": "rows.py:rows"})
-    with pytest.raises(RecipeError, match="give that source a `share`"):
-        tok_train.evaluate(result, recipe=recipe, limit=1000)
-    recipe["corpus"][-1]["share"] = 0.5
-    measured = tok_train.evaluate(result, recipe=recipe, limit=1000)
-    assert measured.corpora["rows.py:rows"].share == pytest.approx(0.5)
+    whole, part = (tok_train.evaluate(result, recipe=recipe, limit=n) for n in (None, 20_000))
+    assert part.corpora == whole.corpora
+
+
+def test_the_note_on_seen_text_follows_a_recipe_in_another_folder(capsys):
+    save("project/texts/a.txt", "".join(LINES))
+    source = "vocab_size: 300\ncorpus: {path: texts, documents: line}\n"
+    save("project/all.yaml", source)
+    save("project/most.yaml", source + "holdout: 0.1\n")
+    tok_train.evaluate(tok_train.train("project/most.yaml"), recipe="project/most.yaml")
+    assert "training has seen" not in capsys.readouterr().err
+    tok_train.evaluate(tok_train.train("project/all.yaml"), recipe="project/most.yaml")
+    assert "training has seen 'a.txt'" in capsys.readouterr().err
+    save("project/file.yaml", source.replace("texts", "a.txt") + "holdout: 0.1\n")
+    save("project/a.txt", "".join(LINES))
+    tok_train.evaluate(tok_train.train("project/file.yaml"), {"a": "project/a.txt"})
+    assert "training has seen 'a.txt'" in capsys.readouterr().err
 
 
 def test_text_that_is_divided_otherwise_does_not_pass_for_held_out(capsys):

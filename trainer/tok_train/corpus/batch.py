@@ -51,8 +51,6 @@ class ReadStats:
     repeated_bytes: int = 0
     # The sum of `Batch.progress`. Unlike the rest, it depends on how the text is stored.
     progress: int = field(default=0, compare=False)
-    # Under a `limit`: the stored bytes that the text came from.
-    stored: float = field(default=0, compare=False)
     # The unit, the chunk and the description of the earliest skipped or replaced record.
     damage: tuple[int, int, str] | None = None
 
@@ -74,7 +72,6 @@ class ReadStats:
             self.left_out = dict(sorted((Counter(self.left_out) + Counter(other.left_out)).items()))
         self.repeated_bytes += other.repeated_bytes
         self.progress += other.progress
-        self.stored += other.stored
         self.fields = sorted({*self.fields, *other.fields})
         self.warnings = sorted({*self.warnings, *other.warnings})[:_MOST_WARNINGS]
         self.damage = min(filter(None, (self.damage, other.damage)), default=None)
@@ -340,7 +337,7 @@ class TextSource:
     left_out: dict[str, list[str]] = field(default_factory=dict)
     # True if its `limit` only shortens a measurement, and training reads all of it.
     is_excerpt: bool = False
-    # After `read` of an excerpt: about how many times as much text the whole source has.
+    # After `read` of an excerpt: how many times as much text the whole source has.
     scale: float = 1
 
     def __post_init__(self) -> None:
@@ -365,5 +362,9 @@ class TextSource:
                 yield batch
                 advance(batch.progress)
         stats.warn(label, reporter)
-        if self.is_excerpt and self.stored_size and stats.stored:
-            self.scale = max(self.stored_size / stats.stored, 1)
+        if self.is_excerpt and stats.bytes:
+            # The sizes of the files would mislead: they may be compressed, or hold other fields.
+            self.is_excerpt = False
+            whole = replace(self, keys=self.keys.model_copy(update={"limit": None}))
+            sizes = (len(batch.text) for batch in whole.read(f"size of {label}", reporter))
+            self.scale = sum(sizes) / stats.bytes

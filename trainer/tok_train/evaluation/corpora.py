@@ -19,7 +19,6 @@ from tok_train.recipe.source import HOLDOUT_KEYS, TRAINING_KEYS, HeldOut, Source
 from tok_train.runtime.errors import RecipeError
 from tok_train.runtime.redaction import redacted
 from tok_train.runtime.reporting import Reporter
-from tok_train.runtime.sizes import parse_size
 from tok_train.runtime.text import quoted
 
 _SOURCE_KEYS = ("field", "documents", "limit")
@@ -71,15 +70,18 @@ def open_corpora(
         if twice := next((name for name in typed if names.count(name) > 1), None):
             raise RecipeError(f"two corpora are called {quoted(twice)}. Name them: NAME=PATH.")
     members: dict[tuple[str, int | None], list[int]] = defaultdict(list)
+    # The sources as training reads them, without the options.
+    plain = resolve_corpus(options.get("texts"), recipe) if recipe else []
+    plain += resolve_corpus(corpus)
     read = [
-        replace(one, keys=_held_out(one.keys, defaults.get("limit")))
+        replace(one, keys=_held_out(one.keys, own.keys.limit))
         if to_compare and one.keys.holdout
         else one
-        for one in given
+        for one, own in zip(given, plain, strict=True)
     ]
     corpora.given, corpora.sources = given, _opened(read, reporter)
-    if recipe and (to_compare or is_mixed):
-        _keep_to_training(corpora, resolve_corpus(options.get("texts"), recipe))
+    if to_compare or is_mixed:
+        _keep_to_training(corpora, plain[: corpora.from_recipe])
     for number, source in enumerate(corpora.sources):
         members[names[number], None if source.keys.name else number].append(number)
     for place, ((name, _), numbers) in enumerate(members.items(), 1):
@@ -101,18 +103,18 @@ def _keep_to_training(corpora: Corpora, trained: list[GivenSource]) -> None:
                 "--field, give the recipe's sources those keys, and train with them."
             )
         source.is_excerpt = are_sized and not one.keys.share and one.keys.limit != given.keys.limit
-        if source.is_excerpt and source.stored_size is None:
+        if source.is_excerpt and not source.can_read_twice:
             raise RecipeError(
-                f"the mixture follows the size of {source.label}, which --limit leaves unknown. "
+                f"the mixture follows the size of {source.label}, which can be read only once. "
                 "Leave --limit out, or give that source a `share`."
             )
 
 
-def _held_out(keys: Source, given_limit: int | str | None) -> HeldOut:
-    """All the held-out text in what training would go through; at most `--limit`, if that is it."""
+def _held_out(keys: Source, own_limit: int | None) -> HeldOut:
+    """All the held-out text in what training goes through; without `own_limit`, up to `--limit`."""
     limit = keys.limit
-    if limit and limit != (given_limit and parse_size(given_limit)):
-        limit = math.ceil(limit * (keys.holdout or 1) / (keys.sample or 1))
+    if own_limit:
+        limit = math.ceil(own_limit * (keys.holdout or 1) / (keys.sample or 1))
     changed = dict(keys) | {"limit": limit, "sample": None, "max_repeats": None}
     return HeldOut.model_construct(keys.model_fields_set, **changed)
 

@@ -118,17 +118,21 @@ class MeasuredText(dict[str, MeasuredCorpus]):
                 for row, keys in zip(manifest.sources, recorded, strict=False)
                 for one in row.get("counted_from", [row])
             ]
-            measured = [(path, Source()) for path in self._parallel] + [
-                (Path(file.location), source.keys)
-                for source in self.opened.sources
+            measured = [(path, Source(), False) for path in self._parallel] + [
+                (Path(file.location), source.keys, number < self.opened.from_recipe)
+                for number, source in enumerate(self.opened.sources)
                 for file in source.files[:_FILES_CHECKED]
                 if not file.url and file.size
             ]
             seen = [
                 path.name
-                for path, now in measured
+                for path, now, is_in_recipe in measured
                 if any(_is_input(path, one) for one in manifest.inputs)
-                or any(_is_source(path, one) and not _holds_out(keys, now) for one, keys in trained)
+                or any(
+                    (is_in_recipe and now.label == one.get("source")) or _is_source(path, one, keys)
+                    for one, keys in trained
+                    if not _holds_out(keys, now)
+                )
             ]
             if seen:
                 reporter.note(
@@ -149,13 +153,16 @@ def _is_input(path: Path, listed: Mapping[str, str]) -> bool:
     return is_named and listed.get("sha256") == sha256(path.read_bytes()).hexdigest()
 
 
-def _is_source(path: Path, listed: Mapping[str, object]) -> bool:
+def _is_source(path: Path, listed: Json, keys: Json) -> bool:
     """A manifest has a source's path as it was written, without the folder that it started in."""
     path = Path(os.path.abspath(path))  # noqa: PTH100 (it must drop each `..`)
+    holdout = keys.get("holdout") or 0
+    size = path.stat().st_size * (1 - holdout)
+    is_as_large = math.isclose(size, listed.get("bytes", 0), rel_tol=holdout / 2)
     for label in filter(None, str(listed.get("source", "")).split(", ")):
         patterns = [os.path.abspath(os.path.expanduser(label))]  # noqa: PTH100, PTH111
         end = "/".join(part for part in Path(label).parts if part != "..")
-        if "/" in end or (end and path.stat().st_size == listed.get("bytes")):
+        if "/" in end or (end and is_as_large):
             patterns.append(end)
         if any(one.match(pattern) for one in (path, *path.parents) for pattern in patterns):
             return True

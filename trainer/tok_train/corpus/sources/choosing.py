@@ -1,7 +1,9 @@
 """Which of a source's files are read, and whether its keys can work on them."""
 
+import json
 from collections import defaultdict
 from collections.abc import Collection, Sequence
+from contextlib import suppress
 from statistics import median
 
 from tok_train.corpus import long_documents
@@ -12,7 +14,7 @@ from tok_train.recipe.source import Source
 from tok_train.runtime.errors import RecipeError, TokTrainError, reason
 from tok_train.runtime.reporting import Reporter
 from tok_train.runtime.text import some_of
-from tok_train.tokenizer.file_names import CONFIG, MANIFEST, TOKENIZER
+from tok_train.tokenizer.file_names import EXPORT_RECORD, MANIFEST, TOKENIZER
 from tok_train.transport import StoredFile
 
 _BINARY_FORMATS = {"parquet", "arrow"}
@@ -72,11 +74,18 @@ def chosen_files(
 
 
 def _earlier_outputs(found: Sequence[StoredFile]) -> set[str]:
-    """Of the files that a folder or a glob swept in, those in a folder that tok-train wrote."""
-    swept = {file.name for file in found if file.is_swept}
-    folders = (name.removesuffix(MANIFEST) for name in swept if name.endswith(MANIFEST))
-    ours = {folder for folder in folders if {folder + TOKENIZER, folder + CONFIG} <= swept}
-    return {name for name in swept if name[: name.rfind("/") + 1] in ours} if ours else set()
+    """Of the files that a folder or a glob swept in: our records, and the files that they list."""
+    swept = {file.name: file for file in found if file.is_swept}
+    ours = set[str]()
+    for name, file in swept.items():
+        own = name.rpartition("/")[2]
+        folder = name.removesuffix(own)
+        if own == EXPORT_RECORD or (own == MANIFEST and folder + TOKENIZER in swept):
+            with suppress(ValueError), file.open() as opened:
+                match json.loads(opened.read()):
+                    case {"files": dict(listed), "vocab_size": int()}:
+                        ours.update(folder + one for one in (own, *listed))
+    return ours & swept.keys()
 
 
 def _format(file: StoredFile, source: Source) -> str | None:

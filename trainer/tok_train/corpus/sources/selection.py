@@ -229,7 +229,6 @@ class _Part:
             progress = min(len(found.text), self.room)
             if len(found.text) >= self.room:
                 found = _first_bytes(found, self.room)
-            found.noted.stored = chunk.progress * (len(found.text) / size if size else 1)
             self.room, self.end = self.room - progress, self.end + len(found.text)
             fetcher.expect_text(self.skipped + self.room, size)
             yield found.as_chunk(progress)
