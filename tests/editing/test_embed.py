@@ -84,6 +84,14 @@ def test_a_renamed_slot_keeps_its_row_and_eos_follows_its_role(tmp_path):
     assert read(tmp_path / "out/generation_config.json")["eos_token_id"] == [2, 4]
 
 
+def test_a_role_whose_name_went_to_another_id_is_refused(tmp_path):
+    model_in(tmp_path, eos_token_id=2)
+    eos = read(tmp_path / "model/tokenizer_config.json")["eos_token"]
+    tok_train.rename(tmp_path / "model", tmp_path / "new", {eos: "<|end|>", "<|slot_1|>": eos})
+    with pytest.raises(tok_train.TokTrainError, match="nothing tells which should get its row"):
+        tok_train.embed(tmp_path / "new", tmp_path / "out", model=tmp_path / "model")
+
+
 def test_an_unrelated_tokenizer_inherits_special_rows_by_role_only(tmp_path):
     before = model_in(tmp_path, bos_token_id=1, eos_token_id=2)
     recipe = {"vocab_size": 262, "special_tokens": ["<a>", "<stop>"], "roles": {"eos": "<stop>"}}

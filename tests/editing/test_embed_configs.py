@@ -101,6 +101,14 @@ def test_a_number_that_may_be_a_moved_id_is_refused(tmp_path, keys):
     assert same.warnings == []
 
 
+def test_a_renamed_language_is_found_by_its_new_name(tmp_path):
+    model_in(tmp_path, generation={"lang_to_id": {"<|slot_1|>": 4}})
+    tok_train.rename(tmp_path / "model", tmp_path / "new", {"<|slot_1|>": "<|mri|>"})
+    tok_train.embed(tmp_path / "new", tmp_path / "out", model=tmp_path / "model")
+    for folder in ("new", "out"):
+        assert read(tmp_path / folder / "generation_config.json")["lang_to_id"] == {"<|mri|>": 4}
+
+
 def test_whisper_may_be_pruned_but_takes_no_slots(tmp_path):
     old = byte_level("gpt2")
     append(old, "<|notimestamps|>", special=True)

@@ -79,6 +79,14 @@ def test_it_learns_the_tokens_of_train_new_from_iterator(model):
     assert (new.eos_token, new.chat_template) == (old.eos_token, old.chat_template)
 
 
+def test_a_changed_response_template_is_taken_along(cli):
+    tokenizer = tok_train.train(RECIPE, [ENGLISH]).to_transformers()
+    for template in ({"fields": {"content": {"close": "<|im_end|>"}}}, None):
+        tokenizer.response_template = template
+        tok_train.reserve(tokenizer, "more", pattern="<x{i}>", count=1, force=True)
+        assert read_json("more/tokenizer_config.json").get("response_template") == template
+
+
 def test_a_notebook_gets_tables_in_which_text_stays_text():
     result = tok_train.train(RECIPE, {"<b>": [ENGLISH]})
     page = result._repr_html_()

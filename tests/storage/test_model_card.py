@@ -89,3 +89,10 @@ def test_the_card_tells_parity_what_was_allowed_and_how_to_rebuild(cli):
     assert re.search(rf"^vi \d+ {ratio:.2f}$", card("out"), re.MULTILINE)
     assert "secrets: a token may hold a key." in card("out")
     assert "tok-train rebuild FOLDER" in card("out")
+
+
+def test_an_inexact_export_is_on_the_card_so_that_later_edits_rebuild(recipe):
+    tok_train.export("out", output="out", format="vocab-merges", inexact=True)
+    assert "inexact" in card("out")
+    tok_train.rename("out", "renamed", {"<|r0|>": "<|tool|>"})
+    assert tok_train.rebuild("out").ok and tok_train.rebuild("renamed").ok

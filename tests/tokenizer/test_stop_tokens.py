@@ -51,6 +51,50 @@ def test_a_folder_that_would_not_stop_fails_verify(trained):
     assert "Add 299 to eos_token_id" in tok_train.verify(trained).errors[0]
 
 
+def train_with_template(each_message):
+    Path("t.jinja").write_text(f"{{% for m in messages %}}<s>{each_message}{{% endfor %}}")
+    tokens = ["<s>", "</s>", "<|end|>", "<|return|>", "<|call|>"]
+    tokens += [{"content": tag, "special": False} for tag in ("<a>", "</a>")]
+    keys = {
+        "special_tokens": [{"tokens": tokens, "reserve": {"pattern": "<|r{i}|>", "count": 2}}],
+        "output": {"chat_template": "t.jinja", "dir": "out"},
+    }
+    return train([ENGLISH], 300, **KEYS | keys).output
+
+
+@pytest.mark.parametrize(
+    ("each_message", "ends"),
+    [
+        ("{% for part in m.content %}{{ part['text'] }}{% endfor %}<|end|>", ["<|end|>"]),
+        ("<a>{{ m.content }}</a><|end|>", ["<|end|>"]),
+        ("{{ m.content }}{{ eos_token if loop.last else '<|end|>' }}", ["<|end|>"]),
+        ("{{ m.content }}{{ m.tool_calls }}<|end|>{{ '<|call|>' if loop.last }}", ["<|end|>"]),
+        (
+            "{% if m.tool_calls %}{{ m.tool_calls | tojson }}<|end|>x<|call|>{% else %}"
+            "{{ m.content }}{{ '<|return|>' if loop.last else '<|end|>' }}{% endif %}",
+            ["<|return|>", "<|call|>"],
+        ),
+    ],
+)
+def test_generation_stops_where_a_reply_or_a_call_really_ends(cli, each_message, ends):
+    assert stop_tokens(train_with_template(each_message)) == ["</s>", *ends]
+
+
+def test_a_stop_token_that_the_template_lacks_is_kept(cli):
+    folder = train_with_template("{{ m.content }}<|end|>")
+    (folder / "manifest.json").unlink()
+    (folder / "generation_config.json").write_text('{"eos_token_id": [1, 2, 4]}')
+    tok_train.prune(folder, "pruned", corpus=[ENGLISH], size=280)
+    tok_train.train({"vocab_size": 310, "base": folder}, [ENGLISH], "longer")
+    assert stop_tokens("pruned") == stop_tokens("longer") == ["</s>", "<|end|>", "<|call|>"]
+
+
+def test_fill_passes_over_a_slot_that_ends_the_turns(cli):
+    folder = train_with_template("{{ m.content }}<|r0|>")
+    Path("names.txt").write_text("<cite>")
+    assert tok_train.rename(folder, "filled", fill="names.txt").renamed == {"<|r1|>": "<cite>"}
+
+
 def test_a_template_whose_replies_have_no_end_is_refused(cli):
     Path("t.jinja").write_text("{% for m in messages %}{{ m.content }}\n{% endfor %}")
     with pytest.raises(tok_train.RecipeError, match="would never stop"):

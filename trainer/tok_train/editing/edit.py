@@ -97,7 +97,7 @@ class Edit(TokenChange):
             if name != TEMPLATE or not self.template:
                 files[name] = self._templates(text).encode()
         result = replace(source, files=kept).with_files(files, self.after)
-        result = result.with_stop_tokens()
+        result = (result.with_stops_of(source) if self.left_out else result).with_stop_tokens()
         for name in formats_in(source.files):
             result = result.with_files(self._format_files(name, result))
         if not (manifest := source.manifest):
@@ -218,6 +218,8 @@ class Edit(TokenChange):
     def _model_config(self, before: Json) -> Json:
         """A model's config after the edit: the id of each role follows its token."""
         after = dict(before)
+        if isinstance(languages := before.get("lang_to_id"), dict):  # Whisper's.
+            after["lang_to_id"] = {self.new_name(name): id_ for name, id_ in languages.items()}
         for key in before.keys() & {f"{role}_token_id" for role in ROLES}:
             role = key.removesuffix("_token_id")
             given = before[key] if isinstance(before[key], list) else [before[key]]

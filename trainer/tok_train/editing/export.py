@@ -19,7 +19,14 @@ from tok_train.runtime.results import CommandResult
 from tok_train.storage.output_folder import claim_for_adding, refuse_to_overwrite
 from tok_train.storage.reading import read_folder
 from tok_train.tokenizer.config import roles_of
-from tok_train.tokenizer.file_names import CONFIG, CORE, EXPORT_RECORD, MANIFEST, TOKENIZER
+from tok_train.tokenizer.file_names import (
+    CONFIG,
+    CORE,
+    EXPORT_RECORD,
+    MANIFEST,
+    MODEL_CARD,
+    TOKENIZER,
+)
 from tok_train.tokenizer.folder import TokenizerFolder
 from tok_train.verification.findings import Findings
 from tok_train.verification.gate import gate, require_sound_ids
@@ -64,6 +71,8 @@ def export_format(
         if not target.has(TOKENIZER):
             files[EXPORT_RECORD] = export_record(target, Original.of(source), files, inexact)
         elif target.manifest:
+            if result.files.get(MODEL_CARD) != target.files.get(MODEL_CARD):
+                files |= result.matching([MODEL_CARD])
             files[MANIFEST] = result.files[MANIFEST]  # Last, so that it never lists a missing file.
         folder.add(files)
     # A split's name is for converting a model, which may also need a format that the folder lacks.

@@ -29,7 +29,13 @@ from tok_train.runtime.text_files import read_lines
 from tok_train.storage.output_folder import left_out
 from tok_train.tokenizer.chat_checks import template_texts
 from tok_train.tokenizer.config import named_tokens
-from tok_train.tokenizer.file_names import ID_MAP, MODEL_CONFIG, REWRITABLE, TOKENIZER
+from tok_train.tokenizer.file_names import (
+    GENERATION_CONFIG,
+    ID_MAP,
+    MODEL_CONFIG,
+    REWRITABLE,
+    TOKENIZER,
+)
 from tok_train.tokenizer.folder import TokenizerFolder
 from tok_train.verification.gate import require_consistent
 
@@ -149,6 +155,9 @@ def pruned(
             "removes them all."
         )
     folder = apply_edit(edit, reporter)
+    # The new generation config has only the stop tokens.
+    lost_keys = source.json(GENERATION_CONFIG).keys() - folder.json(GENERATION_CONFIG).keys()
+    kept = [name for name in folder.files if name != GENERATION_CONFIG or not lost_keys]
     return folder, PruneResult(
         output,
         output / ID_MAP,
@@ -159,9 +168,7 @@ def pruned(
         int(counts[[tokenizer.ids[token] for token in removed]].sum()),
         before,
         after,
-        left_out(source.directory, folder.files)
-        if source.directory and source.is_whole_folder
-        else [],
+        left_out(source.directory, kept) if source.directory and source.is_whole_folder else [],
     )
 
 

@@ -131,7 +131,9 @@ def _filled(source: TokenizerFolder, path: Path, taken: Collection[str]) -> dict
     if not (names := [line for line in lines if line.strip()]):
         raise RecipeError(f"{path} holds no names. Write one on each line.")
     tokenizer = source.tokenizer
-    slots = source.reserved.intersection(tokenizer.added).difference(taken)
+    free = source.reserved.intersection(tokenizer.added).difference(taken)
+    templates = "\n".join(templates_in(source.config).values())
+    slots = [slot for slot in free if slot not in templates]
     if len(names) > len(slots):
         raise RecipeError(
             f"{path} has {counted(len(names), 'name')}, but {source.name} has "

@@ -49,6 +49,9 @@ def _from_transformers(given: Any) -> TokenizerFolder:
     roles = {role: str(token) for role, token in named.items() if token}
     keys: Json = {key: one for key, one in given.init_kwargs.items() if _is_plain(one)}
     keys |= {key: getattr(given, key) for key in _ATTRIBUTES}
+    keys.pop("response_template", None)
+    if response := getattr(given, "response_template", None):  # Only transformers 5 has it.
+        keys["response_template"] = response
     config = rewritten_config(tokenizer, roles, spare_slots(tokenizer), keys)
     folder = TokenizerFolder.of(name, tokenizer, config)
     if not (known := class_named(type(given).__name__)):

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable, Collection, Iterator
 from contextlib import suppress
+from itertools import chain
 
 from jinja2 import TemplateError, TemplateSyntaxError, nodes
 from jinja2.exceptions import SecurityError
@@ -13,6 +14,7 @@ from tok_train.runtime.text import quoted, some_of
 from tok_train.tokenizer.chat import built_in_form, templates_in
 from tok_train.tokenizer.chat_sandbox import Sandbox
 from tok_train.tokenizer.config import ROLES, role_keys, roles_of
+from tok_train.tokenizer.finished import FinishedTokenizer
 
 # Shapes that are control tokens wherever they occur. Tags such as <tools> are often meant as text.
 _MARKER = re.compile(
@@ -20,6 +22,13 @@ _MARKER = re.compile(
 )
 _TAG = re.compile(r"</?[A-Za-z_][\w-]*>|\[/?[A-Z][A-Z_]+\]")
 _TURNS = [{"role": role, "content": "x"} for role in ("system", "user", "assistant", "user")]
+# Texts that no template has, by which a reply and the message after it are found again.
+_REPLY, _NEXT = "qzreplyzq", "qznextzq"
+_CALL: Json = {
+    "role": "assistant",
+    "content": "",
+    "tool_calls": [{"type": "function", "function": {"name": _REPLY, "arguments": {}}}],
+}
 
 
 def check_template(template: str, config: Json, tokens: Collection[str]) -> str | None:
@@ -72,27 +81,40 @@ def bos_mismatch(config: Json) -> str | None:
     return f"each text starts with {quoted(bos)}, but the chat template leaves it out. {fix}."
 
 
-def turn_end(config: Json, tokens: Collection[str]) -> str | None:
-    """The first of the added `tokens` that the default template writes after a reply."""
-    for after in _after_replies(config):
-        places = {(after.find(token), -len(token)): token for token in tokens if token in after}
-        if places:
-            return places[min(places)]
-    return None
+def turn_ends(config: Json, tokenizer: FinishedTokenizer) -> list[str] | None:
+    """The added tokens with which the default template ends a reply, or a call of a tool.
+
+    None for a template that wants messages of another kind than chats have.
+    """
+    answer, question = {"role": "assistant", "content": _REPLY}, _TURNS[-1] | {"content": _NEXT}
+    last, earlier, call = (
+        _tokens_after_reply(config, tokenizer, turns)
+        for turns in ([answer], [answer, question], [_CALL])
+    )
+    if last is None or earlier is None:
+        return None if last is earlier else (last or earlier or [])[:1]
+    # A model writes the last reply. But a closing eos may stand for the whole chat's end.
+    has_own_end = last and last[0] != roles_of(config).get("eos")
+    ends = last[:1] if has_own_end else [*earlier[:1], *last[:1]]
+    # A call has marks inside. Its last token ends it, unless the template adds more to any chat.
+    return list(dict.fromkeys(ends + (call[-1:] if call and len(last) == 1 else [])))
 
 
-def renders_replies(config: Json) -> bool:
-    """False for a template that wants messages of another kind than plain chats have."""
-    return any(True for _ in _after_replies(config))
-
-
-def _after_replies(config: Json) -> Iterator[str]:
-    """What the default template writes between a reply and the user's next message."""
-    turns = [turn | {"content": f"\ue000{turn['role']}"} for turn in _TURNS]
+def _tokens_after_reply(
+    config: Json, tokenizer: FinishedTokenizer, turns: list[Json]
+) -> list[str] | None:
+    """The special tokens between _REPLY and the next message; or else the other added tokens."""
+    messages = [*_TURNS[:2], *turns]
+    in_parts = [one | {"content": [{"type": "text", "text": one["content"]}]} for one in messages]
     with suppress(TokTrainError, KeyError, TemplateError):  # `check_template` reports a faulty one.
-        for chat in _sample_chats(templates_in(config)["default"], config, turns):
-            _, reply, after = chat.partition("\ue000assistant")
-            yield from [after.partition("\ue000")[0]] if reply else ()
+        template = templates_in(config)["default"]
+        chats = (_sample_chats(template, config, one, False) for one in (messages, in_parts))
+        for chat in (chat for chat in chain.from_iterable(chats) if _REPLY in chat):
+            after = chat.rpartition(_REPLY)[2].partition(_NEXT)[0]
+            found = sorted((t for t in tokenizer.added if t in after), key=len, reverse=True)
+            found = [token for token in found if token in tokenizer.specials] or found
+            return re.findall("|".join(map(re.escape, found)), after) if found else []
+    return None
 
 
 def renamed_template(template: str, rename: Callable[[str], str], config: Json) -> str:
@@ -156,14 +178,16 @@ def _printed_roles(tree: nodes.Template) -> set[str]:
     return {role for role in ROLES if f"{role}_token" in used}
 
 
-def _sample_chats(template: str, config: Json, turns: list[Json] = _TURNS) -> list[str]:
+def _sample_chats(
+    template: str, config: Json, turns: list[Json] = _TURNS, prompts: bool = True
+) -> list[str]:
     compiled = Sandbox().bounded(template)
-    variables = role_keys(roles_of(config))
+    variables = role_keys(roles_of(config)) | {"add_generation_prompt": prompts}
     chats = []
     # A template may refuse a system turn, or want another kind of message altogether.
     for messages in (turns, turns[1:]):
         try:
-            chats.append(compiled.render(variables, messages=messages, add_generation_prompt=True))
+            chats.append(compiled.render(variables, messages=messages))
         except (SecurityError, MemoryError) as error:
             raise TokTrainError(
                 f"the chat template does what the sandbox forbids: {quoted(str(error), 200)}."

@@ -121,16 +121,25 @@ class TokenizerFolder:
         """A copy whose manifest, if there is one, has these keys changed."""
         if not self.manifest:
             return self
-        return self.with_files(self.manifest.model_copy(update=keys).listing({}))
+        manifest, card = self.manifest.model_copy(update=keys), {}
+        if "allow" in keys and MODEL_CARD in self.unchanged:  # It lists the accepted faults.
+            card[MODEL_CARD] = model_card(self.tokenizer, manifest, self.config)
+        return self.with_files(manifest.listing(card))
 
     def with_stop_tokens(self) -> Self:
-        """A copy in which generation also stops at the token that ends the chat template's turn."""
+        """A copy in which generation also stops at the tokens that end the template's replies."""
         if not templates_in(self.config):
             return self
-        from tok_train.tokenizer.chat_checks import turn_end  # Jinja is slow to import.
+        from tok_train.tokenizer.chat_checks import turn_ends  # Jinja is slow to import.
 
-        end = turn_end(self.config, self.tokenizer.added)
-        return self if end is None else self.stopping_at([self.tokenizer.ids[end]])
+        ends = turn_ends(self.config, self.tokenizer) or ()
+        return self.stopping_at([self.tokenizer.ids[end] for end in ends])
+
+    def with_stops_of(self, other: "TokenizerFolder") -> Self:
+        """A copy in which generation also stops at the tokens that `other` has beside its eos."""
+        stops = map(other.tokenizer.tokens.get, other.stop_ids)
+        added, eos = self.tokenizer.added_ids, other.roles.get("eos")
+        return self.stopping_at([added[one] for one in stops if one in added and one != eos])
 
     def stopping_at(self, more: list[int]) -> Self:
         """A copy in which generation also stops at these ids."""

@@ -33,16 +33,17 @@ def check_templates(folder: TokenizerFolder, findings: Findings) -> None:
             return
     if warning := chat_checks.bos_mismatch(folder.config):
         findings.warnings.append(warning)
-    if (end := chat_checks.turn_end(folder.config, tokens)) is None:
-        if chat_checks.renders_replies(folder.config):
-            message = (
-                "the chat template ends a reply with no special token, so a model would never "
-                "stop. Write {{ eos_token }} after each reply."
-            )
-            findings.fail(message, "no end of turn", OF_EARLIER_RELEASES, at=_KEY)
-    elif (id_ := folder.tokenizer.ids[end]) not in folder.stop_ids:
+    ends = chat_checks.turn_ends(folder.config, folder.tokenizer)
+    if ends == []:
         message = (
-            f"the chat template ends a reply with {quoted(end)}, at which generation does not "
-            f"stop. Add {id_} to eos_token_id in {GENERATION_CONFIG}."
+            "the chat template ends a reply with no special token, so a model would never "
+            "stop. Write {{ eos_token }} after each reply."
         )
-        findings.fail(message, "no stop token", OF_EARLIER_RELEASES, at=_KEY)
+        findings.fail(message, "no end of turn", OF_EARLIER_RELEASES, at=_KEY)
+    for end in ends or ():
+        if (id_ := folder.tokenizer.ids[end]) not in folder.stop_ids:
+            message = (
+                f"the chat template ends a reply with {quoted(end)}, at which generation does not "
+                f"stop. Add {id_} to eos_token_id in {GENERATION_CONFIG}."
+            )
+            findings.fail(message, "no stop token", OF_EARLIER_RELEASES, at=_KEY)

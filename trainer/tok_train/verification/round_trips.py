@@ -54,6 +54,8 @@ def check_hard_texts(
             findings.fail(message, "dropped characters", "lost_text", at=("model", "alphabet"))
     findings.checked.append(f"round trips of {counted(len(texts), 'built-in text')}")
     for loss, example in find_losses(tokenizer, texts).items():
+        if loss is Loss.UNKNOWN and not tokenizer.merges:  # Its alphabet is yet to be learned.
+            example = "those that the alphabet lacks"
         message = f"{loss.value}: {example}.{_ADVICE.get(loss, '')}"
         if loss in (Loss.LOST, Loss.WORD_GAPS):
             findings.fail(message, loss.value, "lost_text", at=("pre_tokenizer",))

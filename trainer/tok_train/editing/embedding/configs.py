@@ -136,6 +136,10 @@ class ConfigChange:
             return None  # It named the old tokenizer's. tokenizer_config.json has the new one.
         if key in (f"{role}_token_id" for role in _MAIN_ROLES):
             return self._role(key.removesuffix("_token_id"), value, where)
+        if key == "lang_to_id":  # transformers looks a language's token up here by its name.
+            ids = self._required(dict(value), where).items()
+            names = self.new.tokens
+            return {names.get(n, name) if name in self.old.added else name: n for name, n in ids}
         if _ONE_ID.fullmatch(key) or _SEVERAL_IDS.fullmatch(key):
             return self._required(value, where)
         if key == "forced_decoder_ids":

@@ -26,7 +26,7 @@ from tok_train.runtime.errors import RecipeError, TokTrainError
 from tok_train.runtime.json_files import Json, json_bytes, read_json
 from tok_train.runtime.reporting import Reporter
 from tok_train.runtime.results import CommandResult
-from tok_train.runtime.text import some_of
+from tok_train.runtime.text import quoted, some_of
 from tok_train.storage.file_groups import files_with_ids, maintained_files
 from tok_train.storage.output_folder import claim_folder, left_out
 from tok_train.storage.reading import download_tokenizer, files_matching, open_tokenizer
@@ -116,6 +116,7 @@ def embed_tokenizer(
     rows = _padded(after.id_limit, old_ids, old_rows, multiple)
 
     old_roles, new_roles = old.roles, new.roles
+    _refuse_reused_names(old, new)
     successors = _successors(old_roles, new_roles, after)
     matching = match_tokens(before, after, old_rows, successors, new.reserved)
     _warn_of_lost_tokens(old, matching, reporter)
@@ -244,6 +245,19 @@ def _padded(ids: int, old_ids: int, old_rows: int, multiple: int | None) -> int:
             return old_rows
         multiple = math.gcd(old_rows, _LARGEST_MULTIPLE) if old_rows > old_ids else 1
     return ids + -ids % multiple
+
+
+def _refuse_reused_names(old: TokenizerFolder, new: TokenizerFolder) -> None:
+    """Rows follow their tokens' names, which is wrong for a token whose name another has taken."""
+    before, after = old.tokenizer.ids, new.tokenizer.ids
+    for role, was in old.roles.items():
+        now = new.roles.get(role, was)
+        if now not in before and after[now] == before[was] and was in after:
+            raise TokTrainError(
+                f"id {after[now]} was {quoted(was)} and is {quoted(now)}, but id {after[was]} now "
+                "has the old name, so nothing tells which should get its row. Give that name to "
+                "another token only after `embed`, with `tok-train rename` of the model's folder."
+            )
 
 
 def _successors(
