@@ -67,6 +67,7 @@ def train_with_template(each_message):
     [
         ("{% for part in m.content %}{{ part['text'] }}{% endfor %}<|end|>", ["<|end|>"]),
         ("<a>{{ m.content }}</a><|end|>", ["<|end|>"]),
+        ("{{ m.content }}<a>", ["<a>"]),
         ("{{ m.content }}{{ eos_token if loop.last else '<|end|>' }}", ["<|end|>"]),
         ("{{ m.content }}{{ m.tool_calls }}<|end|>{{ '<|call|>' if loop.last }}", ["<|end|>"]),
         (
@@ -78,6 +79,13 @@ def train_with_template(each_message):
 )
 def test_generation_stops_where_a_reply_or_a_call_really_ends(cli, each_message, ends):
     assert stop_tokens(train_with_template(each_message)) == ["</s>", *ends]
+
+
+def test_the_end_of_the_reasoning_is_no_stop_even_if_it_ends_earlier_turns(cli):
+    thinking = "{% if m.thinking %}{{ m.thinking }}<|end|><s>{% endif %}"
+    calls = "{% if m.tool_calls %}{{ m.tool_calls | tojson }}<|call|>{% else %}"
+    reply = "{{ m.content }}{{ eos_token if loop.last else '<|end|>' }}{% endif %}"
+    assert stop_tokens(train_with_template(thinking + calls + reply)) == ["</s>", "<|call|>"]
 
 
 def test_a_stop_token_that_the_template_lacks_is_kept(cli):

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable, Collection, Iterator
 from contextlib import suppress
+from functools import partial
 from itertools import chain
 
 from jinja2 import TemplateError, TemplateSyntaxError, nodes
@@ -87,33 +88,37 @@ def turn_ends(config: Json, tokenizer: FinishedTokenizer) -> list[str] | None:
     None for a template that wants messages of another kind than chats have.
     """
     answer, question = {"role": "assistant", "content": _REPLY}, _TURNS[-1] | {"content": _NEXT}
-    last, earlier, call = (
-        _tokens_after_reply(config, tokenizer, turns)
-        for turns in ([answer], [answer, question], [_CALL])
-    )
+    tokens_after = partial(_tokens_after_reply, config, tokenizer)
+    last, earlier = tokens_after(answer), tokens_after(answer, question)
     if last is None or earlier is None:
         return None if last is earlier else (last or earlier or [])[:1]
     # A model writes the last reply. But a closing eos may stand for the whole chat's end.
     has_own_end = last and last[0] != roles_of(config).get("eos")
     ends = last[:1] if has_own_end else [*earlier[:1], *last[:1]]
-    # A call has marks inside. Its last token ends it, unless the template adds more to any chat.
-    return list(dict.fromkeys(ends + (call[-1:] if call and len(last) == 1 else [])))
+    # A call has marks inside, so its last special token ends it. If a reply has no end of its own,
+    # that is the start of the tool's answer. If more follows every chat, nothing can be told.
+    if len(last) <= 1:
+        call = tokens_after(_CALL) if last else tokens_after(_CALL, question | {"role": "tool"})
+        ends += [token for token in call or () if token in tokenizer.specials][-1:]
+    # What parts the reasoning from the answer must not stop the model.
+    inside = tokens_after(answer | {"thinking": _REPLY, "content": _NEXT}) or ()
+    return [end for end in dict.fromkeys(ends) if end not in inside] or ends[:1]
 
 
 def _tokens_after_reply(
-    config: Json, tokenizer: FinishedTokenizer, turns: list[Json]
+    config: Json, tokenizer: FinishedTokenizer, *turns: Json
 ) -> list[str] | None:
-    """The special tokens between _REPLY and the next message; or else the other added tokens."""
-    messages = [*_TURNS[:2], *turns]
+    """The added tokens between _REPLY and _NEXT, without ordinary closing tags like </answer>."""
+    messages, added = [*_TURNS[:2], *turns], tokenizer.added
     in_parts = [one | {"content": [{"type": "text", "text": one["content"]}]} for one in messages]
     with suppress(TokTrainError, KeyError, TemplateError):  # `check_template` reports a faulty one.
         template = templates_in(config)["default"]
         chats = (_sample_chats(template, config, one, False) for one in (messages, in_parts))
         for chat in (chat for chat in chain.from_iterable(chats) if _REPLY in chat):
             after = chat.rpartition(_REPLY)[2].partition(_NEXT)[0]
-            found = sorted((t for t in tokenizer.added if t in after), key=len, reverse=True)
-            found = [token for token in found if token in tokenizer.specials] or found
-            return re.findall("|".join(map(re.escape, found)), after) if found else []
+            found = sorted((token for token in added if token in after), key=len, reverse=True)
+            ends = [t for t in found if t in tokenizer.specials or not t.startswith("</")] or found
+            return re.findall("|".join(map(re.escape, ends)), after) if ends else []
     return None
 
 

@@ -218,9 +218,9 @@ class Run:
         merges = [(tokens[left], tokens[right]) for left, right, _ in vocabulary.merges]
         tokenizer = plan.tokenizer(ids, merges)
         name = str(recipe.name)
-        folder = TokenizerFolder.of(name, tokenizer, plan.config(tokenizer))
-        folder = folder.with_stops_of(plan.start.folder) if plan.start.folder else folder
-        folder = folder.with_stop_tokens()
+        folder = TokenizerFolder.of(name, tokenizer, plan.config(tokenizer)).with_stop_tokens()
+        if base := plan.start.folder:  # These come last, as GGUF has room for only three.
+            folder = folder.with_stops_of(base)
         for kind in recipe.output.formats:
             try:
                 folder = folder.with_files(render_format(kind, folder))
