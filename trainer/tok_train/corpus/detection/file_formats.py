@@ -6,6 +6,7 @@ The content is read only where those say nothing, to tell JSON from JSON Lines, 
 import codecs
 import json
 import re
+from functools import lru_cache
 from typing import NamedTuple
 
 from tok_train.corpus.damage import Damage
@@ -142,6 +143,7 @@ def identify(head: bytes, name: str, source: Source, is_swept: bool, depth: int 
     return FileKind(format_name, encoding, len(mark))
 
 
+@lru_cache(maxsize=1)  # Telling one file's format asks several times.
 def extension(name: str) -> str:
     """The extension under any compression's. A shard's number, as in `part.001`, is none."""
     for found in reversed(name.rpartition("/")[2].lower().split(".")[1:]):

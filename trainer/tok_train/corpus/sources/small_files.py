@@ -4,6 +4,7 @@ Any other file goes through `FileReader`, which gives the same result, several t
 """
 
 import os
+import threading
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
@@ -21,6 +22,8 @@ from tok_train.transport import StoredFile
 HONOURED_KEYS = ("format", "newlines", "on_error", "max_repeats", "seed", "holdout")
 _CR = ord("\r")
 _READ_BINARY = os.O_RDONLY | getattr(os, "O_BINARY", 0)
+# Two threads would hand the GIL over at every system call, and take nearly twice as long.
+_reading = threading.Lock()
 
 
 @dataclass(frozen=True)
@@ -31,17 +34,24 @@ class SmallFiles:
     files: Sequence[StoredFile]
 
     def chunks(self, context: ReadContext) -> Iterator[Chunk]:
-        waiting: dict[int, bytes] = {}
-        size = 0
-        for number, file in enumerate(self.files):
-            if text := self._plain_text(file):
-                waiting[number] = text
-                size += len(text)
-            if not text or size >= batch.BATCH_BYTES or number == len(self.files) - 1:
-                yield from self._together(waiting, context)
-                waiting, size = {}, 0
-            if not text:
-                yield from FileReader(self.source, file, 0).chunks(context)
+        number = 0
+        while number < len(self.files):
+            texts = self._plain_run(number)
+            yield from self._together(texts, context)
+            number += len(texts)
+            if number < len(self.files) and sum(map(len, texts.values())) < batch.BATCH_BYTES:
+                yield from FileReader(self.source, self.files[number], 0).chunks(context)
+                number += 1
+
+    def _plain_run(self, first: int) -> dict[int, bytes]:
+        """By number, the files from `first` on, until one is not plain or they fill a batch."""
+        texts, size = {}, 0
+        with _reading:
+            for number in range(first, len(self.files)):
+                if size >= batch.BATCH_BYTES or not (text := self._plain_text(self.files[number])):
+                    break
+                texts[number], size = text, size + len(text)
+        return texts
 
     def _plain_text(self, file: StoredFile) -> bytes | None:
         """The file's content, if it is small and plain. `FileReader` reports any problem."""

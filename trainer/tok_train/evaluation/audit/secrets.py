@@ -1,10 +1,10 @@
 """Recognizes text that looks like a key or an address. It can both miss and over-report."""
 
-import math
 import re
-from collections import Counter
 from collections.abc import Iterable, Iterator
 from itertools import pairwise
+
+import numpy as np
 
 from tok_train.runtime.secrets import ADDRESS, KEY, masked, without_keys
 
@@ -33,10 +33,12 @@ class SecretFinder:
     """
 
     def __init__(self, texts: Iterable[str]) -> None:
-        self._pairs = Counter(pairwise(" ".join(_LETTERS.findall(" ".join(texts).lower()))))
-        self._firsts: Counter[str] = Counter()
-        for (first, second), count in self._pairs.items():
-            self._firsts[first] += count * (second != " ")
+        words = " ".join(_LETTERS.findall(" ".join(texts).lower()))
+        codes = np.frombuffer(words.encode(), np.uint8).astype(np.int64)
+        pairs = np.bincount(codes[:-1] << 7 | codes[1:], minlength=1 << 14).reshape(128, 128)
+        firsts = pairs[:, ord("a") :].sum(axis=1, keepdims=True)
+        # By the codes of two letters: the bits that the second takes after the first.
+        self._bits: list[list[float]] = np.log2((firsts + 26) / (pairs + 1)).tolist()
 
     def find(self, text: str) -> Iterator[re.Match[str]]:
         yield from KEY.finditer(text)
@@ -59,5 +61,5 @@ class SecretFinder:
         if len(_DIGIT_BORDER.findall(run)) >= _FEWEST_DIGIT_BORDERS:
             return True
         pairs = [pair for word in _LETTERS.findall(run.lower()) for pair in pairwise(word)]
-        bits = (math.log2((self._firsts[pair[0]] + 26) / (self._pairs[pair] + 1)) for pair in pairs)
+        bits = (self._bits[ord(first)][ord(second)] for first, second in pairs)
         return len(pairs) >= _FEWEST_PAIRS and sum(bits) > _RANDOM_BITS * len(pairs)
