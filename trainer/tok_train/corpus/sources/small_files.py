@@ -6,6 +6,7 @@ Any other file goes through `FileReader`, which gives the same result, several t
 import os
 import threading
 from collections.abc import Iterator, Sequence
+from contextlib import ExitStack
 from dataclasses import dataclass
 
 from tok_train.corpus import batch, long_documents
@@ -24,6 +25,8 @@ _CR = ord("\r")
 _READ_BINARY = os.O_RDONLY | getattr(os, "O_BINARY", 0)
 # Two threads would hand the GIL over at every system call, and take nearly twice as long.
 _reading = threading.Lock()
+# A longer wait means slow storage, where reading side by side pays.
+_PATIENCE_SECONDS = 0.05
 
 
 @dataclass(frozen=True)
@@ -46,7 +49,9 @@ class SmallFiles:
     def _plain_run(self, first: int) -> dict[int, bytes]:
         """By number, the files from `first` on, until one is not plain or they fill a batch."""
         texts, size = {}, 0
-        with _reading:
+        with ExitStack() as turn:
+            if _reading.acquire(timeout=_PATIENCE_SECONDS):
+                turn.callback(_reading.release)
             for number in range(first, len(self.files)):
                 if size >= batch.BATCH_BYTES or not (text := self._plain_text(self.files[number])):
                     break
