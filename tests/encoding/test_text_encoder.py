@@ -25,7 +25,6 @@ from tok_train.corpus.sources.opening import open_iterable
 from tok_train.encoding import word_cache
 from tok_train.encoding.round_trips import RoundTrips
 from tok_train.encoding.text_encoder import TextEncoder, count_tokens
-from tok_train.runtime.reporting import Reporter
 from tok_train.tokenizer.byte_alphabet import BYTE_ALPHABET, FALLBACK_TOKENS
 from tok_train.tokenizer.finished import FinishedTokenizer
 from tok_train.tokenizer.hard_texts import HARD_TEXTS, texts_with_added_tokens
@@ -238,7 +237,7 @@ def test_other_models_go_through_the_library(model):
 def test_token_counts(threads, monkeypatch):
     monkeypatch.setattr("tok_train.corpus.batch.BATCH_BYTES", 500)
     tokenizer, texts = FinishedTokenizer(byte_level()), [*mixed_texts(2, 100), "a<s>"]
-    counts = count_tokens(tokenizer, open_iterable(texts), Reporter(), threads)
+    counts = count_tokens(tokenizer, "corpus", open_iterable(texts).batches(), threads)
     ids = [id_ for text in texts for id_ in tokenizer.encode(text)]
     assert counts.tolist() == np.bincount(ids, minlength=tokenizer.id_limit).tolist()
 

@@ -12,7 +12,7 @@ from tokenizers import Tokenizer
 
 import tok_train
 from helpers.training import ENGLISH, ROOT, files_in, random_text, write_recipe
-from tok_train.training.variants import give_names, variants_of
+from tok_train.sweeping.variants import give_names, variants_of
 
 LANGUAGES = {"en": "english", "vi": "vietnamese", "hi": "hindi"}
 

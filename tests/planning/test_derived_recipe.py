@@ -20,7 +20,7 @@ from helpers.toy_tokenizers import (
     read,
     write_folder,
 )
-from tok_train.planning.derived_recipe import recipe_from
+from tok_train.planning.derived_recipe import recipe_yaml
 from tok_train.recipe.yaml_writer import to_yaml
 from tok_train.runtime.reporting import Reporter
 from tok_train.storage.reading import open_tokenizer
@@ -29,7 +29,7 @@ from tok_train.tokenizer.pipeline import flattened
 
 
 def derived(reference):
-    return yaml.safe_load(recipe_from(open_tokenizer(str(reference)), Reporter()))
+    return yaml.safe_load(recipe_yaml(open_tokenizer(str(reference)), Reporter()))
 
 
 def shape(path):
@@ -100,7 +100,7 @@ def test_published_tokenizers(cli, tmp_path, model, eos):
 def test_what_is_not_carried_over_is_said(tmp_path):
     document, reporter = byte_level(), Reporter()
     document["model"]["ignore_merges"] = True
-    text = recipe_from(open_tokenizer(str(write_folder(tmp_path / "toy", document))), reporter)
+    text = recipe_yaml(open_tokenizer(str(write_folder(tmp_path / "toy", document))), reporter)
     assert "# Not carried over: model.ignore_merges" in text
     assert "ignore_merges" in reporter.warnings[0]
 

@@ -7,7 +7,7 @@ import yaml
 from jsonschema import Draft202012Validator
 
 from helpers.training import ROOT
-from tok_train.api.recipes import schema
+from tok_train.planning.starter import schema
 from tok_train.recipe.loading import load_recipe
 
 VALIDATOR = Draft202012Validator(schema().to_dict())

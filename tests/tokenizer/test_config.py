@@ -10,7 +10,7 @@ from transformers import AutoTokenizer
 import tok_train
 from helpers.toy_tokenizers import as_tokenizer, byte_level, change, read, write_folder
 from helpers.training import ENGLISH
-from tok_train.api.recipes import init
+from tok_train.planning.starter import init
 
 KEPT = {
     "image_token": "<|slot_0|>",

@@ -1,1 +1,1 @@
-"""One Python function for each command. The command line calls nothing else."""
+"""What makes a function a command: its shared options, and the opening of its arguments."""

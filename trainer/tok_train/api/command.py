@@ -10,6 +10,8 @@ from typing import Any, Concatenate, ParamSpec, TypeVar, get_args, get_type_hint
 from pydantic import ConfigDict, ValidationError, validate_call
 
 from tok_train.runtime.errors import RecipeError, TokTrainError, is_callers
+from tok_train.runtime.invocation import command_line
+from tok_train.runtime.machine import usable_cores
 from tok_train.runtime.reporting import Reporter
 from tok_train.runtime.results import CommandResult
 
@@ -20,7 +22,8 @@ R = TypeVar("R", bound=CommandResult)
 def command(function: Callable[Concatenate[Reporter, P], R]) -> Callable[P, R]:
     """Make a public function of one that takes a reporter first, and `**options` last.
 
-    The result gets the reporter's warnings. `help` lists each option as a keyword.
+    `options` holds every option of its group, with a default for those that were not given. The
+    result gets the reporter's warnings. `help` lists each option as a keyword.
     """
     _, *own, shared = inspect.signature(function).parameters.values()
     (group,) = get_args(shared.annotation)
@@ -28,7 +31,10 @@ def command(function: Callable[Concatenate[Reporter, P], R]) -> Callable[P, R]:
     @wraps(function)
     def run(*arguments: P.args, **keywords: P.kwargs) -> R:
         reporter = Reporter(bool(keywords.get("quiet")))
-        named = public.bind(*arguments, **keywords).arguments
+        named = {one.name: one.default for one in options}
+        named |= public.bind(*arguments, **keywords).arguments
+        if "threads" in named and named["threads"] is None:
+            named["threads"] = usable_cores()
         checked = _validated(function, reporter=reporter, **named)
         try:
             result: R = function(**checked)  # type: ignore[call-arg]
@@ -66,4 +72,5 @@ def _validated(function: Callable[..., Any], **arguments: Any) -> dict[str, Any]
         name = str(error.errors()[0]["loc"][0])
         faults = (one["msg"] for one in error.errors() if one["loc"][0] == name)
         reasons = dict.fromkeys(re.sub("^(Value error, |Input )", "", one) for one in faults)
-        raise RecipeError(f"{name}={arguments[name]!r:.80}: {', or '.join(reasons)}.") from None
+        spelled = f"--{name.replace('_', '-')} " if command_line.get() else f"{name}="
+        raise RecipeError(f"{spelled}{arguments[name]!r:.80}: {', or '.join(reasons)}.") from None

@@ -5,13 +5,16 @@ from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 from typing import Annotated, Any, Protocol
 
-from pydantic import Field, GetPydanticSchema
+from pydantic import GetPydanticSchema
 from pydantic_core.core_schema import no_info_plain_validator_function
 from tokenizers import Tokenizer
 from typing_extensions import TypedDict  # pydantic needs this one before Python 3.12.
 
 from tok_train.recipe import loading
-from tok_train.training.results import Result
+from tok_train.recipe.section import Count
+from tok_train.recipe.source import Documents
+from tok_train.runtime.sizes import parse_size
+from tok_train.tokenizer.folder import TokenizerFolder
 
 
 def _checked_by(check: Callable[[Any], Any]) -> GetPydanticSchema:
@@ -24,18 +27,30 @@ def _as_path(value: object) -> Path:
     return Path(value).expanduser()
 
 
+def _as_size(value: object) -> int | None:
+    if value is not None and (type(value := parse_size(value)) is not int or value < 1):
+        raise ValueError("should be a size, such as 500MB")
+    return value
+
+
 class _OfTransformers(Protocol):
     @property
     def backend_tokenizer(self) -> Any: ...
+
+
+class _Trained(Protocol):
+    """A `Result`."""
+
+    @property
+    def folder(self) -> TokenizerFolder: ...
 
 
 # For a value that is checked where it is opened. pydantic would copy it, or use up an iterator.
 AS_GIVEN = _checked_by(lambda value: value)
 
 PathLike = Annotated[str | os.PathLike[str], _checked_by(_as_path)]
-Count = Annotated[int, Field(ge=1)]
 RecipeLike = Annotated[loading.RecipeLike, AS_GIVEN]
-TokenizerLike = Annotated[str | os.PathLike[str] | Tokenizer | _OfTransformers | Result, AS_GIVEN]
+TokenizerLike = Annotated[str | os.PathLike[str] | Tokenizer | _OfTransformers | _Trained, AS_GIVEN]
 Tokenizers = Annotated[
     TokenizerLike | Iterable[TokenizerLike] | Mapping[str, TokenizerLike], AS_GIVEN
 ]
@@ -57,7 +72,7 @@ class WritingOptions(Options, total=False):
 class ThreadOptions(Options, total=False):
     """threads: By default, the cores that the process may use. The result does not depend on it."""
 
-    threads: Count | None
+    threads: Count
 
 
 class TrainingOptions(WritingOptions, ThreadOptions, total=False):
@@ -65,7 +80,7 @@ class TrainingOptions(WritingOptions, ThreadOptions, total=False):
     scheduler: The address of a Dask cluster to count on.
     """
 
-    memory: int | str | None
+    memory: Annotated[int | str | None, _checked_by(_as_size)]
     scheduler: str | None
 
 
@@ -73,8 +88,8 @@ class SourceOptions(ThreadOptions, total=False):
     """field, documents, limit: The source keys of those names, for each source that lacks them."""
 
     field: str | list[str] | None
-    documents: str | None
-    limit: int | str | None
+    documents: Documents | None
+    limit: Annotated[int | str | None, _checked_by(_as_size)]
 
 
 class MeasuringOptions(SourceOptions, total=False):

@@ -43,7 +43,7 @@ def _train(recipe: Path, set: list[str] | None = None, **keywords: Any) -> Any:
 
 
 def _varied(arguments: list[str]) -> Any:
-    from tok_train.training.variants import parse_vary
+    from tok_train.sweeping.variants import parse_vary
 
     return parse_vary(arguments)
 
@@ -77,7 +77,7 @@ _TRAINING = {
             key="source"
         ),
         *output("The file to write, or - for stdout. Default: recipe.yaml.", "RECIPE", False),
-        function="tok_train.api.recipes:init",
+        function="tok_train.planning.starter:init",
     ),
     "check": Command(
         "Validate a recipe, and print its id layout and input files.", RECIPE, SET, STRICT
@@ -92,7 +92,8 @@ _TRAINING = {
         *TRAINING,
     ),
     "schema": Command(
-        "Print the JSON Schema of recipes, for editors.", function="tok_train.api.recipes:schema"
+        "Print the JSON Schema of recipes, for editors.",
+        function="tok_train.planning.starter:schema",
     ),
 }
 
@@ -105,7 +106,7 @@ _MEASURING = {
         argument("TEXT", "The text to encode, in quotes.", list[str]),
         option("--ids", "TEXT lists ids to look up, such as 17 300-305."),
         INEXACT,
-        function="tok_train.api.inspection:show",
+        function="tok_train.evaluation.show:show",
     ),
     "eval": Command(
         "Compare tokenizers on corpora, or across languages.",

@@ -335,10 +335,6 @@ class TextSource:
     content_digest: Callable[[], str] = str
     # The names that it matches but does not read, by the reason. Readers may leave out more.
     left_out: dict[str, list[str]] = field(default_factory=dict)
-    # True if its `limit` only shortens a measurement, and training reads all of it.
-    is_excerpt: bool = False
-    # After `read` of an excerpt: how many times as much text the whole source has.
-    scale: float = 1
 
     def __post_init__(self) -> None:
         self.units = self.divide(self.keys)
@@ -362,9 +358,3 @@ class TextSource:
                 yield batch
                 advance(batch.progress)
         stats.warn(label, reporter)
-        if self.is_excerpt and stats.bytes:
-            # The sizes of the files would mislead: they may be compressed, or hold other fields.
-            self.is_excerpt = False
-            whole = replace(self, keys=self.keys.model_copy(update={"limit": None}))
-            sizes = (len(batch.text) for batch in whole.read(f"size of {label}", reporter))
-            self.scale = sum(sizes) / stats.bytes

@@ -168,3 +168,14 @@ def whole_weights(sources: Sequence[WeightedSource]) -> tuple[list[int], int]:
     if sum(weight * max(one.stats.bytes, 1) for weight, one in pairs) > MOST_WEIGHTED_BYTES:
         raise TokTrainError("these weights could overflow 64-bit counts. Bring them closer to 1.")
     return whole, scale
+
+
+def mixed_by_size(
+    given: Sequence[GivenSource], sizes: Sequence[int], temperature: float
+) -> list[WeightedSource]:
+    """The sources with the weights that training gives them, if they have these bytes."""
+    sources = [
+        replace(WeightedSource.declared(one, number), stats=ReadStats(bytes=sizes[number]))
+        for number, one in enumerate(given)
+    ]
+    return tempered(mixed(sources, sources), temperature)

@@ -2,7 +2,11 @@
 
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Unpack
 
+from tok_train.api.arguments import open_folder
+from tok_train.api.command import command
+from tok_train.api.options import PathLike, TokenizerLike, WritingOptions
 from tok_train.formats.export_record import Original, export_record
 from tok_train.formats.gguf_format import split_name
 from tok_train.formats.registry import (
@@ -47,10 +51,27 @@ class ExportResult(CommandResult):
         return "\n".join(lines)
 
 
-def export_format(
-    source: TokenizerFolder, name: str, output: Path, force: bool, inexact: bool, reporter: Reporter
+@command
+def export(
+    reporter: Reporter,
+    tokenizer: TokenizerLike,
+    output: PathLike,
+    format: str,
+    *,
+    inexact: bool = False,
+    **options: Unpack[WritingOptions],
 ) -> ExportResult:
-    """Add the files of one format to a folder, and list them in its manifest if it has one."""
+    """Write a tokenizer in another format, or raise TokTrainError if that would change its ids.
+
+    If the folder has a manifest, that lists the new files.
+
+    Args:
+        tokenizer: A path, a model id, a `Result`, or a tokenizer of transformers or `tokenizers`.
+        output: The folder to add the files to.
+        format: Its name, such as "tiktoken". `tok-train export --help` lists them all.
+        inexact: Write it although its loader gives other ids for some text, and record that.
+    """
+    source, name, output = open_folder(tokenizer, reporter), format, Path(output)
     require_sound_ids(source)
     check_format(name, source.tokenizer, source.format_config)
     with claim_for_adding(output, reporter) as folder:
@@ -64,7 +85,7 @@ def export_format(
             source = target
         paths = [output / file_name for file_name in FORMATS[name].files]
         refuse_to_overwrite(paths, [source.source])
-        if not force and (present := [path for path in paths if path.exists()]):
+        if not options["force"] and (present := [path for path in paths if path.exists()]):
             raise RecipeError(f"{present[0]} exists already. Add --force, or use another -o.")
         result = exported(source, name, inexact, reporter)
         files = result.matching(FORMATS[name].files)

@@ -21,17 +21,13 @@ class CorpusSample:
         # Each with the number of its source.
         self._batches: list[tuple[int, Batch]] = []
         self._seen, self._spacing = 0, 1
-        # The bytes of each source.
-        self.sizes: list[int] = []
 
-    def watch(self, batches: Iterator[Batch]) -> Iterator[Batch]:
-        """Passes on the batches of the next source."""
-        self.sizes.append(0)
+    def watch(self, source: int, batches: Iterator[Batch]) -> Iterator[Batch]:
+        """Passes on the batches of the source of this number."""
         for batch in batches:
-            self.sizes[-1] += len(batch.text)
             if len(batch.text):
                 if self._seen % self._spacing == 0:
-                    self._batches.append((len(self.sizes) - 1, batch))
+                    self._batches.append((source, batch))
                 self._seen += 1
             if len(self._batches) > _MOST_BATCHES:
                 self._batches, self._spacing = self._batches[::2], self._spacing * 2

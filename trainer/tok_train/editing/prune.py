@@ -1,23 +1,36 @@
 """`tok-train prune`: a smaller vocabulary for a corpus. It is the only command that moves ids."""
 
-from collections.abc import Sequence
+import os
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from hashlib import sha256
 from itertools import islice
 from pathlib import Path
+from typing import Annotated, Unpack
 
 import numpy as np
+from pydantic import AfterValidator
 from pydantic_core import to_json
 
-from tok_train.corpus.batch import ReadStats, TextSource
-from tok_train.corpus.sources.arguments import GivenSource
-from tok_train.counting.mixing import WeightedSource, check_shares, mixed, tempered, whole_weights
+from tok_train.api.arguments import open_folder
+from tok_train.api.command import command
+from tok_train.api.corpora import Corpora, open_corpora
+from tok_train.api.options import (
+    CorpusLike,
+    MeasuringOptions,
+    PathLike,
+    TokenizerLike,
+    WritingOptions,
+)
+from tok_train.corpus.sources.arguments import GivenSource, refuse_splits_and_columns
+from tok_train.counting.mixing import check_shares, mixed_by_size, whole_weights
 from tok_train.editing.apply import apply_edit
 from tok_train.editing.edit import Edit
 from tok_train.editing.held_out import CorpusSample
 from tok_train.encoding.text_encoder import TextEncoder, count_tokens
 from tok_train.encoding.usefulness import MergeTree, tokens_of
 from tok_train.formats.registry import FORMATS, render_format
+from tok_train.recipe.section import Count
 from tok_train.runtime.arrays import Int64s
 from tok_train.runtime.errors import RecipeError, TokTrainError
 from tok_train.runtime.json_files import Json
@@ -26,7 +39,8 @@ from tok_train.runtime.reporting import Reporter
 from tok_train.runtime.results import CommandResult
 from tok_train.runtime.text import counted, some_of
 from tok_train.runtime.text_files import read_lines
-from tok_train.storage.output_folder import left_out
+from tok_train.storage.file_groups import files_with_ids
+from tok_train.storage.output_folder import claim_folder, left_out
 from tok_train.tokenizer.chat_checks import template_texts
 from tok_train.tokenizer.config import named_tokens
 from tok_train.tokenizer.file_names import (
@@ -102,11 +116,48 @@ class _Pruning(Edit):
             return {}
 
 
+class _PruningOptions(MeasuringOptions, WritingOptions):
+    pass
+
+
+@command
+def prune(
+    reporter: Reporter,
+    tokenizer: TokenizerLike,
+    output: PathLike,
+    *,
+    corpus: CorpusLike | None = None,
+    size: Count,
+    keep: PathLike | Annotated[Iterable[str], AfterValidator(list)] | None = None,
+    **options: Unpack[_PruningOptions],
+) -> PruneResult:
+    """Shrink a BPE tokenizer to the tokens that a corpus needs most. Ids move.
+
+    The alphabet, the special and added tokens and the chat template's words stay. A model needs
+    `embed` afterwards, and then fine-tuning.
+
+    Args:
+        tokenizer: A path, a model id, a `Result`, or a tokenizer of transformers or `tokenizers`.
+        output: The folder to write.
+        corpus: The text to keep tokens for, in any form that `audit` takes. The sources of a
+            `recipe` are mixed as in training.
+        size: How many ids to keep, special tokens included.
+        keep: Texts that must encode as before: a list, or a file with one on each line.
+    """
+    refuse_splits_and_columns(corpus)
+    if not (corpora := open_corpora(corpus, reporter, options, is_mixed=True)):
+        raise RecipeError("there is no text to keep tokens for. Give --corpus or --recipe.")
+    source, path = open_folder(tokenizer, reporter), Path(output)
+    kept = Path(keep) if isinstance(keep, str | os.PathLike) else list(keep or ())
+    with claim_folder(path, options["force"], 0, reporter, [source.directory]) as target:
+        folder, result = pruned(source, corpora, size, kept, reporter, options["threads"], path)
+        target.save(folder, stale=files_with_ids())
+    return result
+
+
 def pruned(
     source: TokenizerFolder,
-    given: Sequence[GivenSource],
-    corpora: Sequence[TextSource],
-    temperature: float,
+    corpora: Corpora,
     size: int,
     keep: Path | list[str],
     reporter: Reporter,
@@ -115,27 +166,34 @@ def pruned(
 ) -> tuple[TokenizerFolder, PruneResult]:
     """`source` with the `size` tokens that a corpus needs most, and the figures for `output`.
 
-    `corpora` are the `given` sources, opened. They are mixed at `temperature` as in training.
+    The sources of `corpora` are mixed as in training.
     The texts of `keep`, a list or a file of lines, and of the chat templates encode as before.
     """
     require_consistent(source)
-    check_shares(given)
+    sources, temperature = corpora.sources, corpora.temperature
+    check_shares([one.given for one in sources])
     tokenizer, config = source.tokenizer, source.format_config
     texts = [*template_texts(config), *(read_lines(keep) if isinstance(keep, Path) else keep)]
     tree = MergeTree(tokenizer, keep={*named_tokens(config), *tokens_of(tokenizer, texts)})
     _check_size(source, tree, size)
 
     def pruning_for(each: Int64s) -> _Pruning:
-        counts = _weights(given, sample.sizes, temperature) @ each
-        removed = set(islice(tree.least_useful(counts.tolist()), len(tokenizer.ids) - size))
+        weights, _ = whole_weights(mixed_by_size(given, [one.size for one in sources], temperature))
+        uses = (np.array(weights, np.int64) @ each).tolist()
+        removed = set(islice(tree.least_useful(uses), len(tokenizer.ids) - size))
         return _Pruning(tokenizer, source=source, record=record, removed=removed, reporter=reporter)
 
+    def counts_in(number: int) -> Int64s:
+        label = sources[number].text.label
+        batches = sample.watch(number, sources[number].read(label, reporter))
+        return count_tokens(tokenizer, label, batches, threads)
+
     sample = CorpusSample()
-    each = np.array([count_tokens(tokenizer, c, reporter, threads, sample.watch) for c in corpora])
+    each = np.array(list(map(counts_in, range(len(sources)))))
     counts = each.sum(axis=0)
     if not counts.any():
         raise TokTrainError("the corpus holds no text. Check its paths and `field`.")
-    given = [one.scaled(corpus.scale) for one, corpus in zip(given, corpora, strict=True)]
+    given = [one.weighted for one in sources]
     record = {"prune": _record(len(tokenizer.ids), size, given, keep)}
     if temperature != 1:
         record["prune"]["temperature"] = temperature
@@ -170,14 +228,6 @@ def pruned(
         after,
         left_out(source.directory, kept) if source.directory and source.is_whole_folder else [],
     )
-
-
-def _weights(given: Sequence[GivenSource], sizes: list[int], temperature: float) -> Int64s:
-    sources = [
-        replace(WeightedSource.declared(one, number), stats=ReadStats(bytes=sizes[number]))
-        for number, one in enumerate(given)
-    ]
-    return np.array(whole_weights(tempered(mixed(sources, sources), temperature))[0], np.int64)
 
 
 def _record(old_size: int, size: int, given: Sequence[GivenSource], keep: Path | list[str]) -> Json:

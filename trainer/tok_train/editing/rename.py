@@ -6,9 +6,14 @@ from dataclasses import replace
 from difflib import get_close_matches
 from itertools import chain
 from pathlib import Path
+from typing import Unpack
 
 from pydantic import ValidationError
 
+from tok_train.api.arguments import open_folder
+from tok_train.api.command import command
+from tok_train.api.options import PathLike, TokenizerLike, WritingOptions
+from tok_train.editing.apply import EditResult, save_edit
 from tok_train.editing.edit import Edit
 from tok_train.recipe.schema import ChatTemplate
 from tok_train.runtime.errors import RecipeError
@@ -31,6 +36,41 @@ from tok_train.tokenizer.transformers_classes import (
 from tok_train.verification.gate import require_consistent
 
 
+@command
+def rename(
+    reporter: Reporter,
+    tokenizer: TokenizerLike,
+    output: PathLike,
+    names: Mapping[str, str] | Sequence[str] | None = None,
+    *,
+    fill: PathLike | None = None,
+    roles: Mapping[str, str] | None = None,
+    ordinary: Sequence[str] = (),
+    special: Sequence[str] = (),
+    chat_template: Mapping[str, object] | PathLike | None = None,
+    tokenizer_class: str | None = None,
+    **options: Unpack[WritingOptions],
+) -> EditResult:
+    """Give special or added tokens new names in every file. No id moves.
+
+    Args:
+        tokenizer: A path, a model id, a `Result`, or a tokenizer of transformers or `tokenizers`.
+        output: The folder to write.
+        names: {old: new}, or texts like "OLD=NEW". All apply at once, so names can be swapped.
+        fill: A file of names, one a line, for the lowest free reserved slots.
+        roles: Such as {"eos": "<|end|>"}, by the new names.
+        ordinary: Tokens, by their new names, that `skip_special_tokens=True` is to keep.
+        special: Added tokens, by their new names, that become special.
+        chat_template: As `output.chat_template` in a recipe, or {"text": JINJA}. It uses the
+            new names.
+        tokenizer_class: A class of transformers that gives the ids of tokenizer.json.
+    """
+    source, file = open_folder(tokenizer, reporter), Path(fill) if fill else None
+    changes = names or {}, roles or {}, ordinary, special, chat_template, tokenizer_class, file
+    edit = renaming(source, reporter, *changes)
+    return save_edit(edit, Path(output), options["force"], reporter)
+
+
 def renaming(
     source: TokenizerFolder,
     reporter: Reporter,
@@ -42,7 +82,7 @@ def renaming(
     class_name: str | None,
     fill: Path | None = None,
 ) -> Edit:
-    """The edit that gives other names, roles and kinds. api.rename has the details."""
+    """The edit that gives other names, roles and kinds. `rename` has the details."""
     template = None if chat_template is None else _template_text(chat_template, source)
     if not (names or roles or ordinary or special or fill or template or class_name):
         raise RecipeError(

@@ -1,15 +1,51 @@
 """`tok-train reserve`: a numbered block of special tokens after the last id."""
 
 from functools import partial
+from pathlib import Path
+from typing import Annotated, Unpack
 
+from pydantic import Field
+
+from tok_train.api.arguments import open_folder
+from tok_train.api.command import command
+from tok_train.api.options import PathLike, TokenizerLike, WritingOptions
+from tok_train.editing.apply import EditResult, save_edit
 from tok_train.editing.edit import Edit
+from tok_train.recipe.section import Count
 from tok_train.runtime.errors import RecipeError
+from tok_train.runtime.reporting import Reporter
 from tok_train.runtime.text import quoted, some_of
 from tok_train.tokenizer.finished import MOST_IDS
 from tok_train.tokenizer.folder import TokenizerFolder
 from tok_train.tokenizer.slots import is_numbered, slot_name
 from tok_train.tokenizer.transformers_classes import WHISPER, class_named
 from tok_train.verification.gate import require_consistent
+
+
+@command
+def reserve(
+    reporter: Reporter,
+    tokenizer: TokenizerLike,
+    output: PathLike,
+    *,
+    pattern: str,
+    count: Count | None = None,
+    to_multiple: Count | None = None,
+    first: Annotated[int, Field(ge=0)] = 0,
+    **options: Unpack[WritingOptions],
+) -> EditResult:
+    """Append a numbered block of special tokens. No id moves.
+
+    Args:
+        tokenizer: A path, a model id, a `Result`, or a tokenizer of transformers or `tokenizers`.
+        output: The folder to write.
+        pattern: The names, such as "<|extra_{i}|>".
+        count: How many tokens to add.
+        to_multiple: In place of `count`: add up to the next multiple of this.
+        first: The first value of {i}.
+    """
+    edit = reserving(open_folder(tokenizer, reporter), pattern, first, count, to_multiple)
+    return save_edit(edit, Path(output), options["force"], reporter)
 
 
 def reserving(

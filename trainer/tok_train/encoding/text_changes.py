@@ -1,6 +1,6 @@
 """Which ids two tokenizers use differently, and which lines of a corpus they cut differently."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property, partial
 from itertools import compress
@@ -8,14 +8,13 @@ from operator import ne
 
 import numpy as np
 
-from tok_train.corpus.batch import Batch, TextSource
+from tok_train.corpus.batch import Batch
 from tok_train.encoding.text_encoder import Encoded, TextEncoder
 from tok_train.runtime.arrays import Int32s, Int64s
 from tok_train.runtime.errors import TokTrainError
 from tok_train.runtime.kernels.intrinsics import at, put
 from tok_train.runtime.kernels.jit import kernel
 from tok_train.runtime.parallel import in_order
-from tok_train.runtime.reporting import Reporter
 from tok_train.runtime.secrets import ADDRESS, KEY
 from tok_train.tokenizer.finished import FinishedTokenizer
 
@@ -93,11 +92,9 @@ class LineComparer:
         new_ids[list(self.moved)] = [-1 if id_ is None else id_ for id_ in self.moved.values()]
         return new_ids
 
-    def compare(
-        self, name: str, corpus: TextSource, reporter: Reporter, threads: int
-    ) -> CorpusChange:
-        """Read a corpus once, and encode each of its lines by itself."""
-        total, batches = CorpusChange(), corpus.read(name, reporter)
+    def compare(self, name: str, batches: Iterable[Batch], threads: int) -> CorpusChange:
+        """Encode each line of the corpus `name` by itself."""
+        total = CorpusChange()
         for change in in_order(partial(self._compare, name), batches, threads):
             total.add(change)
         if not total.lines:

@@ -1,7 +1,7 @@
 """Encodes and counts the tokens of batches of text, with the kernels or else `tokenizers`."""
 
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 from itertools import chain
@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 from tokenizers import Tokenizer
 
-from tok_train.corpus.batch import Batch, TextSource
+from tok_train.corpus.batch import Batch
 from tok_train.encoding.exact_cuts import with_exact_cuts
 from tok_train.encoding.word_cache import WordCache
 from tok_train.encoding.word_model import WordModel
@@ -20,7 +20,6 @@ from tok_train.runtime.kernels.intrinsics import at, put
 from tok_train.runtime.kernels.jit import kernel
 from tok_train.runtime.machine import usable_cores
 from tok_train.runtime.parallel import in_order
-from tok_train.runtime.reporting import Reporter
 from tok_train.splitting.fast import FastSplitter
 from tok_train.splitting.pieces import Pieces, Scratch
 from tok_train.splitting.unsupported import Unsupported
@@ -173,25 +172,11 @@ def _count_whole_words(ids: Int32s, bounds: Int32s, counts: Int64s) -> None:
 
 
 def count_tokens(
-    tokenizer: FinishedTokenizer,
-    corpus: TextSource,
-    reporter: Reporter,
-    threads: int | None = None,
-    watch: Callable[[Iterator[Batch]], Iterator[Batch]] = iter,
+    tokenizer: FinishedTokenizer, name: str, batches: Iterable[Batch], threads: int | None = None
 ) -> Int64s:
-    """Encode a corpus, and return each id's count. The post-processor's tokens are left out.
-
-    Args:
-        tokenizer: Any tokenizer. Its added tokens are counted too.
-        corpus: The corpus, which is read once.
-        reporter: Gets the progress bar, and warnings of damaged records.
-        threads: By default, one for each core.
-        watch: The batches pass through it, in order, before they are encoded.
-    """
+    """Each id's count in the corpus `name`, with added tokens but not the post-processor's."""
     encoder = TextEncoder(tokenizer)
-
-    def count(batch: Batch) -> Int64s:
-        return encoder.encode(batch, corpus.label).counts
-
-    counts = in_order(count, watch(corpus.read(corpus.label, reporter)), threads or usable_cores())
+    counts = in_order(
+        lambda batch: encoder.encode(batch, name).counts, batches, threads or usable_cores()
+    )
     return sum(counts, np.zeros(tokenizer.id_limit, np.int64))

@@ -7,11 +7,11 @@ from dataclasses import dataclass
 from functools import partial, reduce
 from itertools import chain
 from os.path import commonprefix
-from typing import Protocol
 
 import numpy as np
 
-from tok_train.corpus.batch import Batch
+from tok_train.api.corpora import Corpus
+from tok_train.corpus.batch import Batch, TextSource
 from tok_train.encoding.round_trips import RoundTrips
 from tok_train.encoding.text_encoder import TextEncoder
 from tok_train.evaluation.audit.secrets import SecretFinder
@@ -29,10 +29,6 @@ from tok_train.tokenizer.folder import TokenizerFolder
 _nfc = partial(unicodedata.normalize, "NFC")
 # A secret that reaches into the excerpt of a failure is looked for this far on either side.
 _SECRET_REACH = 200
-
-
-class Readable(Protocol):
-    def read(self, label: str, reporter: Reporter) -> Iterator[Batch]: ...
 
 
 @dataclass
@@ -123,7 +119,7 @@ class Measurement:
 
 def compare(
     measurements: list[Measurement],
-    corpora: Mapping[str, Readable],
+    corpora: Mapping[str, Corpus | TextSource],
     reporter: Reporter,
     threads: int,
 ) -> list[CorpusStats]:
@@ -144,8 +140,6 @@ def compare(
 
     for number, (name, corpus) in enumerate(corpora.items()):
         _for_each(measure, numbered(corpus.read(name, reporter), name, number), threads)
-        if not sizes[name].bytes:
-            raise TokTrainError(f"the corpus {name} holds no text. Check its path and field.")
         for each in measurements:
             if not each.usage_by_corpus[name].tokens:
                 raise TokTrainError(
@@ -157,7 +151,7 @@ def compare(
 
 def fit_bigrams(
     measurements: list[Measurement],
-    corpora: Mapping[str, Readable],
+    corpora: Mapping[str, Corpus | TextSource],
     reporter: Reporter,
     threads: int,
 ) -> None:

@@ -6,11 +6,16 @@ from dataclasses import dataclass, field
 from itertools import compress, count
 from operator import ne
 from os.path import commonprefix
-from typing import Any
+from typing import Any, Literal, Unpack
 
+from tok_train.api.arguments import open_folder
+from tok_train.api.command import command
+from tok_train.api.corpora import open_corpora
+from tok_train.api.options import CorpusLike, MeasuringOptions, TokenizerLike
 from tok_train.encoding.text_changes import CorpusChange, LineComparer, token_text
 from tok_train.runtime.errors import TokTrainError
 from tok_train.runtime.json_files import Json
+from tok_train.runtime.reporting import Reporter
 from tok_train.runtime.results import Answer
 from tok_train.runtime.secrets import without_keys
 from tok_train.runtime.text import counted, printable, some_of
@@ -165,7 +170,40 @@ class DiffResult(Answer):
         raise error
 
 
-def diff_of(old: TokenizerFolder, new: TokenizerFolder, comparer: LineComparer) -> DiffResult:
+@command
+def diff(
+    reporter: Reporter,
+    old: TokenizerLike,
+    new: TokenizerLike,
+    corpus: CorpusLike | None = None,
+    *,
+    expect: Literal["same", "compatible", "extends"] | None = None,
+    inexact: bool = False,
+    **options: Unpack[MeasuringOptions],
+) -> DiffResult:
+    """Find what changed from one BPE tokenizer to another.
+
+    Args:
+        old, new: A path, a model id, a `Result`, or a tokenizer of transformers or `tokenizers`.
+        corpus: Text in which to find lines that the two cut differently, as for `audit`.
+        expect: Raise TokTrainError unless the two are the "same", or "compatible", or the new one
+            "extends" the old one.
+        inexact: Use the closest tokenizer for another format's file, if there is no exact one.
+    """
+    corpora = open_corpora(corpus, reporter, options)
+    before, after = (
+        open_folder(one, reporter, inexact=inexact).require_bpe() for one in (old, new)
+    )
+    comparer = LineComparer(before.tokenizer, after.tokenizer, (before.name, after.name))
+    result = _diff_of(before, after, comparer)
+    for name, text in corpora.items():
+        result.corpora[name] = comparer.compare(name, text.read(name, reporter), options["threads"])
+    if expect:
+        result.require(expect)
+    return result
+
+
+def _diff_of(old: TokenizerFolder, new: TokenizerFolder, comparer: LineComparer) -> DiffResult:
     """Compare two tokenizers' files. `comparer` is theirs, and `corpora` stays empty."""
     before, after, moved = old.tokenizer, new.tokenizer, comparer.moved
     # The ids of the tokens that only the new tokenizer has.

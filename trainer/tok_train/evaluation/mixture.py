@@ -7,11 +7,9 @@ from typing import Any
 
 import numpy as np
 
+from tok_train.api.corpora import FEWEST_DOCUMENTS
 from tok_train.evaluation.corpus_stats import CorpusStats
 from tok_train.runtime.arrays import Floats
-
-# A corpus with fewer documents gets no interval.
-FEWEST_DOCUMENTS = 5
 
 # By corpus, an amount such as tokens or bits for each group of documents: see `bigram.by_group`.
 Amounts = Mapping[str, Floats]

@@ -1,13 +1,23 @@
-"""One `eval` from end to end: fit, measure and warn."""
+"""`tok-train eval` and `audit` from end to end: fit, measure and warn."""
 
 import os
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryFile
-from typing import Any
+from typing import Any, Unpack
 
-from tok_train.corpus.batch import TextSource
+from tok_train.api.arguments import open_folder
+from tok_train.api.command import command
+from tok_train.api.corpora import FEWEST_DOCUMENTS, Corpora, open_corpora
+from tok_train.api.options import (
+    ComparisonOptions,
+    CorpusLike,
+    MeasuringOptions,
+    TokenizerLike,
+    Tokenizers,
+)
 from tok_train.corpus.sources.arguments import ByName
 from tok_train.corpus.sources.iterables import refuse_file_names
 from tok_train.corpus.sources.opening import open_iterable
@@ -17,11 +27,17 @@ from tok_train.corpus.sources.parallel_text import (
     language_files,
     read_parallel,
 )
+from tok_train.counting.mixing import check_shares
+from tok_train.evaluation.audit.detectors import Auditor
+from tok_train.evaluation.audit.results import AuditResult
 from tok_train.evaluation.comparison import Measurement, compare, fit_bigrams
-from tok_train.evaluation.corpora import open_corpora
 from tok_train.evaluation.cost import ModelShape
 from tok_train.evaluation.curve import NoCurve, size_curve
-from tok_train.evaluation.measured_text import MeasuredText
+from tok_train.evaluation.measured_text import (
+    corpus_weights,
+    mixing_groups,
+    note_what_was_trained_on,
+)
 from tok_train.evaluation.metrics import (
     CorpusSize,
     ParallelResults,
@@ -30,13 +46,87 @@ from tok_train.evaluation.metrics import (
     parallel_scores,
     tokenizer_scores,
 )
-from tok_train.evaluation.mixture import FEWEST_DOCUMENTS, Mixture
+from tok_train.evaluation.mixture import Mixture
 from tok_train.evaluation.page import Page, PagePart
 from tok_train.runtime.errors import RecipeError
-from tok_train.runtime.machine import usable_cores
 from tok_train.runtime.reporting import Reporter, in_notebook
 from tok_train.runtime.text import listed, some_of
 from tok_train.tokenizer.folder import TokenizerFolder
+
+
+class _EvaluationOptions(MeasuringOptions, ComparisonOptions):
+    pass
+
+
+@command
+def evaluate(
+    reporter: Reporter,
+    tokenizers: Tokenizers,
+    corpora: CorpusLike | None = None,
+    *,
+    inexact: bool = False,
+    **options: Unpack[_EvaluationOptions],
+) -> Results:
+    """Compare tokenizers, BPE or not, on corpora. Each corpus is read once.
+
+    Args:
+        tokenizers: One or a list, or a dict by name, of folders, tokenizer.json files, model ids,
+            `Result`s, or tokenizers of transformers or `tokenizers`.
+        corpora: As for `audit`, but a dict always holds corpora by name. Without any, all the text
+            of `parallel` is the one corpus.
+        inexact: Use the closest tokenizer for another format's file, if there is no exact one.
+    """
+    run = Evaluation(reporter, corpora, options)
+    results = run.measure([named_folders(tokenizers, reporter, inexact)])
+    if run.page:
+        run.page.write(results, options.get("recipe"))
+    return results
+
+
+@command
+def audit(
+    reporter: Reporter,
+    tokenizer: TokenizerLike,
+    corpus: CorpusLike | None = None,
+    *,
+    inexact: bool = False,
+    **options: Unpack[MeasuringOptions],
+) -> AuditResult:
+    """Find the tokens of a BPE tokenizer that should not be there, and gaps among its numbers.
+
+    Args:
+        tokenizer: A path, a model id, a `Result`, or a tokenizer of transformers or `tokenizers`.
+        corpus: A path, a dict of a source's keys, an iterable of strings, a list of sources, or a
+            dict of any of those by name. The text that the tokenizer was trained on tells most.
+        inexact: Use the closest tokenizer for another format's file, if there is no exact one.
+    """
+    if not (sources := open_corpora(corpus, reporter, options)):
+        raise RecipeError("there is no text to audit on. Give --corpus or --recipe.")
+    folder = open_folder(tokenizer, reporter, inexact=inexact).require_bpe()
+    measurement = Measurement(folder, follows_documents=True)
+    corpora = compare([measurement], sources, reporter, options["threads"])
+    result = Auditor(measurement).result(corpora)
+    for warning in result.warnings:
+        reporter.warn(warning)
+    return result
+
+
+def named_folders(tokenizers: Any, reporter: Reporter, inexact: bool) -> list[TokenizerFolder]:
+    if isinstance(tokenizers, str) or not isinstance(tokenizers, Iterable):
+        tokenizers = [tokenizers]
+    is_named = isinstance(tokenizers, Mapping)
+    folders: dict[str, TokenizerFolder] = {}
+    for number, one in enumerate(tokenizers, 1):
+        given, name = (tokenizers[one], one) if is_named else (one, None)
+        folder = open_folder(given, reporter, name, inexact=inexact)
+        if folder.name in folders and folder.source:
+            raise RecipeError(f"{folder.name} is given twice. Name each tokenizer once.")
+        if folder.name in folders:  # Tokenizers in memory have no path to tell them apart.
+            folder = replace(folder, name=f"{folder.name} {number}")
+        folders[folder.name] = folder
+    if not folders:
+        raise RecipeError("give at least one tokenizer.")
+    return list(folders.values())
 
 
 class Evaluation:
@@ -44,8 +134,8 @@ class Evaluation:
 
     def __init__(self, reporter: Reporter, corpora: Any, options: Mapping[str, Any]) -> None:
         """Check the arguments of `evaluate`, and find their files."""
-        self.reporter, self.threads = reporter, options.get("threads") or usable_cores()
-        self.model = ModelShape.parse(options.get("model_size"), options.get("hidden_size"))
+        self.reporter, self.threads = reporter, options["threads"]
+        self.model = ModelShape.parse(options["model_size"], options["hidden_size"])
         fit, parallel, html = map(options.get, ("fit", "parallel", "html"))
         for name, given in (("`corpora`", corpora), ("`fit`", fit)):
             if type(given) is list and all(isinstance(text, str) for text in given):
@@ -57,16 +147,19 @@ class Evaluation:
                 "there is no text to compare on. Give --corpus, --recipe or --parallel."
             )
         fitted = open_corpora(fit, reporter, {**options, "recipe": None, "texts": None})
-        if all(any(source.label == "-" for source in one.values()) for one in (scored, fitted)):
+        if all(any(file.location == "-" for file in one.files) for one in (scored, fitted)):
             raise RecipeError("stdin can be read only once. Give - to --corpus or to --fit.")
         # The sentences of `--parallel` by language, the reference first.
         files, self.languages = ({}, {}) if parallel is None else _languages(parallel, reporter)
         if fitted:
-            measured = scored or open_corpora(ByName(files), reporter, {})
-            _warn_of_shared_files(fitted, measured, reporter)
+            _warn_of_shared_files(
+                fitted, scored or open_corpora(ByName(files), reporter, {}), reporter
+            )
         self.page = Page(html, self.model, reporter) if html or in_notebook() else None
-        self.corpora, self.fit = MeasuredText(scored, files), MeasuredText(fitted)
-        self._details = options.get("details", False)
+        for group, _ in (*mixing_groups(scored), *mixing_groups(fitted)):
+            check_shares([one.given for one in group])
+        self.corpora, self.fit, self._parallel_files = scored, fitted, files.values()
+        self._details = options["details"]
         self._larger_is_cheaper: list[str] = []
 
     @contextmanager
@@ -76,8 +169,8 @@ class Evaluation:
         Held-out text is a small part of what must be read to find it, and a pipe gives it once.
         """
         with TemporaryFile(prefix="tok-train-") as file:
-            for corpus in (*self.corpora.values(), *self.fit.values()):
-                corpus.keep(file, self.reporter)
+            for name, corpus in (*self.corpora.items(), *self.fit.items()):
+                corpus.keep(name, file, self.reporter)
             yield
 
     def measure(
@@ -98,14 +191,14 @@ class Evaluation:
 
     def _measure(self, folders: list[TokenizerFolder], results: Results) -> None:
         for folder in folders:
-            self.corpora.note_what_was_trained_on(folder, self.reporter)
+            note_what_was_trained_on(folder, self.corpora, self._parallel_files, self.reporter)
         measurements = [Measurement(folder, bool(self.page)) for folder in folders]
         if self.fit:
             fit_bigrams(measurements, self.fit, self.reporter, self.threads)
         sentences = (line for lines in self.languages.values() for line in lines)
         sources = self.corpora or {"parallel": open_iterable(sentences)}
         corpora = compare(measurements, sources, self.reporter, self.threads)
-        weights = self.corpora.weights() or {"parallel": 1}
+        weights = corpus_weights(self.corpora) or {"parallel": 1}
         results._mixture = mixture = Mixture(corpora, weights)
         for one in corpora:
             share = weights[one.name] * one.bytes / mixture.bytes
@@ -185,12 +278,9 @@ def _languages(parallel: Any, reporter: Reporter) -> tuple[dict[str, Path], dict
     return files, (read_parallel if files else aligned)(in_order, reporter)
 
 
-def _warn_of_shared_files(
-    fitted: Mapping[str, TextSource], scored: Mapping[str, TextSource], reporter: Reporter
-) -> None:
-    seen = {file.identity for source in fitted.values() for file in source.files}
-    files = (file for source in scored.values() for file in source.files)
-    if shared := dict.fromkeys(file.name for file in files if file.identity in seen):
+def _warn_of_shared_files(fitted: Corpora, scored: Corpora, reporter: Reporter) -> None:
+    seen = {file.identity for file in fitted.files}
+    if shared := dict.fromkeys(file.name for file in scored.files if file.identity in seen):
         reporter.warn(
             f"--fit and the scored text have the same files: {some_of(list(shared))}. The bigram "
             "model has seen the text that it scores, which favours long tokens. Fit on other text."

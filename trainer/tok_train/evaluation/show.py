@@ -1,11 +1,18 @@
 """`tok-train show`: the tokens of a text, or of some ids, for a person to read."""
 
+import os
 import re
+import sys
 from codecs import getincrementaldecoder
 from dataclasses import dataclass
 from itertools import cycle
+from typing import Unpack
 
+from tok_train.api.arguments import open_folder
+from tok_train.api.command import command
+from tok_train.api.options import Options, TokenizerLike
 from tok_train.runtime.errors import RecipeError, TokTrainError, library_errors
+from tok_train.runtime.reporting import Reporter
 from tok_train.runtime.results import Answer
 from tok_train.runtime.text import counted, quoted, table
 from tok_train.tokenizer.finished import FinishedTokenizer
@@ -26,6 +33,23 @@ class ShowResult(Answer):
         return self._text
 
     __str__ = summary  # The tokens are escaped already, and the colours must stay.
+
+
+@command
+def show(
+    reporter: Reporter,
+    tokenizer: TokenizerLike,
+    text: list[str],
+    ids: bool = False,
+    inexact: bool = False,
+    **options: Unpack[Options],
+) -> ShowResult:
+    """The tokens and ids of a text, as a table. With `ids`, the words are ids to look up."""
+    if len(text) > 1 and not ids:
+        raise RecipeError("put the text in quotes, or add --ids to look up ids.")
+    finished = open_folder(tokenizer, reporter, inexact=inexact).require_bpe().tokenizer
+    coloured = sys.stdout.isatty() and not os.environ.get("NO_COLOR")
+    return (show_ids if ids else show_text)(finished, " ".join(text), coloured)
 
 
 def show_text(tokenizer: FinishedTokenizer, text: str, coloured: bool) -> ShowResult:

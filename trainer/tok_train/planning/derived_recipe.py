@@ -34,7 +34,7 @@ _COMMENTS = {
 }
 
 
-def recipe_from(source: TokenizerFolder, reporter: Reporter) -> str:
+def recipe_yaml(source: TokenizerFolder, reporter: Reporter) -> str:
     """The YAML of a recipe with the pipeline and id layout of `source`."""
     tokenizer = source.require_bpe().tokenizer
     recipe: Json = {

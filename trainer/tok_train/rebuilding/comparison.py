@@ -4,10 +4,11 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from tok_train.rebuilding.replay import made_by, rebuildable_manifest
+from tok_train.runtime.errors import RecipeError, TokTrainError
 from tok_train.runtime.json_files import Json
 from tok_train.runtime.results import CommandResult
 from tok_train.runtime.text import counted, printable, some_of
+from tok_train.runtime.versions import __version__
 from tok_train.storage.file_groups import loaded_files
 from tok_train.tokenizer.chat import templates_in
 from tok_train.tokenizer.file_names import (
@@ -17,6 +18,7 @@ from tok_train.tokenizer.file_names import (
     MODEL_CARD,
     MORE_TEMPLATES,
     TEMPLATE,
+    TOKENIZER,
 )
 from tok_train.tokenizer.folder import TokenizerFolder
 from tok_train.tokenizer.manifest import Manifest, file_hashes
@@ -160,3 +162,30 @@ def _changed_inputs(old: Manifest, new: Manifest, unchecked: list[str]) -> Itera
 def _changes(before: Json, now: Json, keys: tuple[str, ...]) -> str:
     changed = (key for key in keys if key in before and before[key] != now.get(key))
     return ", ".join(f"{key} {before[key]} became {now.get(key)}" for key in changed)
+
+
+def made_by(manifest: Manifest) -> str:
+    """For a folder of another release: which one can rebuild it. Otherwise nothing."""
+    if (release := manifest.versions.get("tok-train")) == __version__:
+        return ""
+    return (
+        f"tok-train {release} made this folder. If a fault that CHANGELOG.md lists has been "
+        "corrected since, only that release rebuilds it."
+    )
+
+
+def rebuildable_manifest(folder: TokenizerFolder) -> Manifest:
+    manifest = folder.manifest
+    if manifest is None:
+        raise RecipeError(f"{folder.name} has no {MANIFEST} from tok-train. Name a trained folder.")
+    if not manifest.recipe:
+        raise RecipeError(
+            f"{folder.name} was not trained by tok-train, so its manifest has no recipe to "
+            "rebuild it from. `tok-train verify` checks its files against the manifest."
+        )
+    if TOKENIZER not in manifest.files:
+        raise TokTrainError(
+            f"{folder.place(MANIFEST)}: `files` lacks {TOKENIZER}, so there is nothing to compare. "
+            "Restore the manifest."
+        )
+    return manifest

@@ -1,17 +1,26 @@
-"""Trains the recipe of a manifest again, and replays its edits and exports, all in memory."""
+"""`tok-train rebuild`: trains a manifest's recipe again, and replays its edits and exports."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
+from dataclasses import replace
 from pathlib import Path
-from typing import get_args
+from typing import Unpack, get_args
 
+from tok_train.api.command import command
+from tok_train.api.corpora import open_corpora
+from tok_train.api.options import CorpusLike, PathLike, TrainingOptions
 from tok_train.editing.apply import apply_edit
 from tok_train.editing.export import exported
 from tok_train.editing.prune import pruned
 from tok_train.editing.rename import renaming
 from tok_train.editing.reserve import reserving
-from tok_train.evaluation.corpora import open_corpora
 from tok_train.formats.registry import FORMATS
+from tok_train.rebuilding.comparison import (
+    RebuildResult,
+    compare_rebuilt,
+    made_by,
+    rebuildable_manifest,
+)
 from tok_train.recipe.loading import LoadedRecipe, checked_recipe
 from tok_train.recipe.schema import Allowed
 from tok_train.recipe.settings import Settings, apply_settings, plain_values
@@ -20,12 +29,11 @@ from tok_train.recipe.yaml_reader import YamlDocument
 from tok_train.runtime.errors import RecipeError, TokTrainError, library_errors
 from tok_train.runtime.json_files import Json
 from tok_train.runtime.reporting import Reporter
-from tok_train.runtime.resources import RunOptions
 from tok_train.runtime.text import quoted
-from tok_train.runtime.versions import __version__
-from tok_train.storage.output_folder import refuse_to_overwrite
+from tok_train.storage.output_folder import claim_folder, refuse_to_overwrite
+from tok_train.storage.reading import read_folder
 from tok_train.tokenizer.chat import BUILT_IN
-from tok_train.tokenizer.file_names import MANIFEST, TOKENIZER
+from tok_train.tokenizer.file_names import MANIFEST
 from tok_train.tokenizer.folder import TokenizerFolder
 from tok_train.tokenizer.manifest import Manifest
 from tok_train.training.provenance import RecordedOrigin
@@ -33,70 +41,61 @@ from tok_train.training.run import Run
 from tok_train.transport import names_files
 
 
-def replayed(
-    source: TokenizerFolder,
-    home: Path,
-    settings: Settings | None,
-    corpus: object,
-    run_generators: bool,
-    output: Path | None,
-    options: RunOptions,
+@command
+def rebuild(
     reporter: Reporter,
-) -> TokenizerFolder:
-    """The folder that the manifest of `source` describes. `home` is where its recipe was."""
-    manifest = rebuildable_manifest(source)
-    loaded, edits = _recorded_work(Path(source.place(MANIFEST)), manifest, home, settings)
-    _require_runnable(loaded, edits, run_generators, corpus)
-    if corpus is None and any(one.path == "-" for one in loaded.recipe.corpus):
-        reporter.note("a source was stdin, so its text is read from there again.")
-    try:
-        run = Run(loaded, reporter, corpus)
-    except RecipeError as error:
-        raise RecipeError(
-            f"{error}\nRelative paths start in --recipe-dir. For an input that has moved, "
-            f"give its key and new place with --set. {made_by(manifest)}".rstrip()
-        ) from None
-    if output and output.is_dir():
-        refuse_to_overwrite(list(output.iterdir()), run.input_paths())
-    try:
-        folder = run.train(options).folder
-        for number, edit in enumerate(edits):
-            with _edit_errors(number):
-                folder = _edited(folder, edit, home, reporter)
-        for name, one in FORMATS.items():
-            if one.files[0] in manifest.files and not folder.has(one.files[0]):
-                folder = exported(folder, name, manifest.excuses("", "inexact"), reporter)
-    except TokTrainError as error:
-        error.args = (f"{error}\n{made_by(manifest)}".rstrip(),)
-        raise
-    return folder
+    folder: PathLike,
+    output: PathLike | None = None,
+    *,
+    recipe_dir: PathLike = ".",
+    set: Settings | None = None,
+    corpus: CorpusLike | None = None,
+    run_generators: bool = False,
+    **options: Unpack[TrainingOptions],
+) -> RebuildResult:
+    """Train again from a folder's manifest, replay its edits and exports, and compare the files.
 
-
-def made_by(manifest: Manifest) -> str:
-    """For a folder of another release: which one can rebuild it. Otherwise nothing."""
-    if (release := manifest.versions.get("tok-train")) == __version__:
-        return ""
-    return (
-        f"tok-train {release} made this folder. If a fault that CHANGELOG.md lists has been "
-        "corrected since, only that release rebuilds it."
-    )
-
-
-def rebuildable_manifest(folder: TokenizerFolder) -> Manifest:
-    manifest = folder.manifest
-    if manifest is None:
-        raise RecipeError(f"{folder.name} has no {MANIFEST} from tok-train. Name a trained folder.")
-    if not manifest.recipe:
-        raise RecipeError(
-            f"{folder.name} was not trained by tok-train, so its manifest has no recipe to "
-            "rebuild it from. `tok-train verify` checks its files against the manifest."
-        )
-    if TOKENIZER not in manifest.files:
-        raise TokTrainError(
-            f"{folder.place(MANIFEST)}: `files` lacks {TOKENIZER}, so there is nothing to compare. "
-            "Restore the manifest."
-        )
-    return manifest
+    Args:
+        folder: A folder that tok-train trained, and perhaps edited. It is never changed.
+        output: Where to keep the rebuilt folder. By default it is not kept.
+        recipe_dir: The folder that the recipe's file was in, where its relative paths start.
+        set: Changes to the manifest's recipe, as for `train`; for example, a path that moved.
+        corpus: The texts, if Python gave them to `train`.
+        run_generators: Allow the recipe's generators, which are Python code, to run.
+    """
+    path, home, kept = Path(folder), Path(recipe_dir), Path(output) if output else None
+    source = read_folder(path.parent if path.name == MANIFEST else path)
+    claim = claim_folder(kept, options["force"], 0, reporter, [source.directory]) if kept else None
+    with claim or nullcontext() as target:
+        manifest = rebuildable_manifest(source)
+        loaded, edits = _recorded_work(Path(source.place(MANIFEST)), manifest, home, set)
+        _require_runnable(loaded, edits, run_generators, corpus)
+        if corpus is None and any(one.path == "-" for one in loaded.recipe.corpus):
+            reporter.note("a source was stdin, so its text is read from there again.")
+        try:
+            run = Run(loaded, reporter, corpus)
+        except RecipeError as error:
+            raise RecipeError(
+                f"{error}\nRelative paths start in --recipe-dir. For an input that has moved, "
+                f"give its key and new place with --set. {made_by(manifest)}".rstrip()
+            ) from None
+        if kept and kept.is_dir():
+            refuse_to_overwrite(list(kept.iterdir()), run.input_paths())
+        try:
+            rebuilt = run.train(options).folder
+            for number, edit in enumerate(edits):
+                with _edit_errors(number):
+                    rebuilt = _edited(rebuilt, edit, home, reporter)
+            for name, one in FORMATS.items():
+                if one.files[0] in manifest.files and not rebuilt.has(one.files[0]):
+                    rebuilt = exported(rebuilt, name, manifest.excuses("", "inexact"), reporter)
+        except TokTrainError as error:
+            error.args = (f"{error}\n{made_by(manifest)}".rstrip(),)
+            raise
+        result = replace(compare_rebuilt(source, rebuilt, bool(set)), output=kept)
+        if target:
+            target.save(rebuilt)
+    return result
 
 
 def _recorded_work(
@@ -194,10 +193,10 @@ def _edited(folder: TokenizerFolder, edit: Json, home: Path, reporter: Reporter)
         else:
             options = {"recipe": _recipe_of(sources, home)}
             corpora = open_corpora(None, reporter, options, is_mixed=True)
-        mix = corpora.given, corpora.sources, record.get("temperature", 1)
+        corpora.temperature = record.get("temperature", 1)
         keep = record.get("keep") or []
         kept = Path(keep).expanduser() if isinstance(keep, str) else list(keep)
-        return pruned(folder, *mix, record["size"], kept, reporter)[0]
+        return pruned(folder, corpora, record["size"], kept, reporter)[0]
     if record := edit.get("reserve"):
         # A count of 0 comes from --to-multiple, on a size that was a multiple already.
         amount = {"count": record["count"]} if record["count"] else {"multiple": 1}

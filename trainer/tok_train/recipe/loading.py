@@ -5,7 +5,7 @@ import re
 import typing
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails
@@ -19,6 +19,8 @@ from tok_train.recipe.yaml_reader import YamlDocument
 from tok_train.runtime.errors import Key, KeyProblem, RecipeError
 from tok_train.runtime.redaction import redacted
 from tok_train.runtime.text import nearest
+
+SectionType = TypeVar("SectionType", bound=BaseModel)
 
 # In double quotes, YAML turns these regex escapes into characters without complaint.
 _MISREAD_ESCAPE = re.compile(r"(?<!\\)(?:\\\\)*(\\[bNLP_])")
@@ -82,7 +84,7 @@ def checked_recipe(origin: Origin) -> LoadedRecipe:
     with origin.locating():
         _check_spelling(origin)
         origin.take_objects()
-    recipe = _validated(origin)
+    recipe = validated(Recipe, origin)
     for key, path in written_paths(recipe):
         origin.paths[key] = origin.folder(*key) / Path(path).expanduser()
     name = recipe.name or (origin.path.stem if origin.path else "tokenizer")
@@ -110,10 +112,11 @@ def _check_spelling(origin: Origin) -> None:
             )
 
 
-def _validated(origin: Origin) -> Recipe:
+def validated(section: type[SectionType], origin: Origin) -> SectionType:
+    """The values that `origin` holds, as a recipe or a part of one. Raises RecipeError."""
     for last_try in (False, True):
         try:
-            return Recipe.model_validate(origin.document.value)
+            return section.model_validate(origin.document.value)
         except ValidationError as error:
             faults = error.errors(include_url=False)
         if not last_try:
@@ -123,7 +126,8 @@ def _validated(origin: Origin) -> Recipe:
     # A misspelt key is reported as both unknown and missing. Show the unknown one first.
     faults.sort(key=lambda fault: fault["type"] != "extra_forbidden")
     messages: dict[object, str] = {}
-    for one in map(_describe, faults[:1000]):  # The sources of one `each` share their faults.
+    for fault in faults[:1000]:  # The sources of one `each` share their faults.
+        one = _describe(fault, section)
         messages.setdefault((origin.place(one.key), one.key[-1:], one.message), origin.message(one))
     raise RecipeError("\n".join(list(messages.values())[:10]))
 
@@ -138,10 +142,10 @@ def _read_as_text(origin: Origin, key: Key) -> None:
         container[key[-1]] = written.source
 
 
-def _describe(fault: ErrorDetails) -> KeyProblem:
+def _describe(fault: ErrorDetails, top: type[BaseModel]) -> KeyProblem:
     key, kind = fault["loc"], fault["type"]
     if kind in ("extra_forbidden", "invalid_key"):
-        return KeyProblem(key, f"unknown key. {_advice_on_key(key)}")
+        return KeyProblem(key, f"unknown key. {_advice_on_key(key, top)}")
     if kind == "missing":
         return KeyProblem(key, "this key is required. Add it.")
     if kind == "value_error":
@@ -162,12 +166,12 @@ def _sections(annotation: Any) -> list[type[BaseModel]]:
     return [section for inner in typing.get_args(annotation) for section in _sections(inner)]
 
 
-def _advice_on_key(key: Key) -> str:
-    section: type[BaseModel] = Recipe
+def _advice_on_key(key: Key, top: type[BaseModel]) -> str:
+    section = top
     for part in key[:-1]:
         if isinstance(part, str):
             section = _sections(section.model_fields[part].annotation)[0]
-    if key[-1] in Recipe.model_fields:
+    if key[-1] in top.model_fields:
         return "It belongs at the top level: check its indentation."
     for name, info in section.model_fields.items():
         if any(key[-1] in inner.model_fields for inner in _sections(info.annotation)):

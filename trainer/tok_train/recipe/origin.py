@@ -23,6 +23,8 @@ class Origin:
 
     path: Path | None = None
     document: YamlDocument = field(default_factory=YamlDocument)
+    # What messages call a value that is from neither a file nor --set.
+    label: str = "recipe"
     # Where each path beside the corpus leads, once the recipe is loaded.
     paths: dict[Key, Path] = field(default_factory=dict)
     # The objects that Python gave in place of paths. The recipe has GIVEN there.
@@ -83,7 +85,7 @@ class Origin:
         written = self._nearest(key)
         if written.file:
             return f"{written.file}:{written.line}"
-        return "--set" if written.is_from_set else "recipe"
+        return "--set" if written.is_from_set else self.label
 
     def _nearest(self, key: Key) -> Written:
         written, key = self.document.written, self.as_written(key)

@@ -3,13 +3,7 @@
 from collections.abc import Collection
 from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal, Self
 
-from pydantic import (
-    AfterValidator,
-    BeforeValidator,
-    Field,
-    PlainSerializer,
-    model_validator,
-)
+from pydantic import AfterValidator, BeforeValidator, Field, PlainSerializer, model_validator
 
 from tok_train.recipe.section import Count, Fraction, Section, Size, Text, Texts
 from tok_train.runtime.errors import RecipeError
@@ -36,6 +30,7 @@ _UNFIT_KEYS: dict[str | None, set[str]] = {
     "word-counts": _DOCUMENT_KEYS | {"documents", "header", "quoting"},
 }
 
+Documents = Literal["file", "paragraph", "line"]
 Holdout = Annotated[float, Field(gt=0, lt=1)]
 NO_PLACE = "a source needs exactly one of path, dataset, generator and counts"
 
@@ -83,7 +78,7 @@ class Source(Section):
     """Makes a source of each file or folder that `path` matches, named after it."""
     field: Annotated[Texts, BeforeValidator(_numbers_as_names)] | None = None
     """The field or fields of each record that hold the text, such as `messages.content`."""
-    documents: Literal["file", "paragraph", "line"] = "file"
+    documents: Documents = "file"
     """What one document is in a plain text file. No word crosses the end of a document."""
     format: FileFormat | None = None
     """The format of the files, if their names and first bytes do not tell."""

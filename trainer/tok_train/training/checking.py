@@ -2,21 +2,39 @@
 
 from collections.abc import Iterator
 from itertools import groupby
+from typing import Unpack
 
+from tok_train.api.command import command
+from tok_train.api.options import Options
 from tok_train.corpus.batch import ReadStats
 from tok_train.corpus.context import ReadContext
 from tok_train.counting.inputs import Inputs
-from tok_train.methods.method import Job
 from tok_train.planning.plan import Plan
 from tok_train.planning.review import review_corpus
+from tok_train.recipe.loading import RecipeLike, load_recipe
+from tok_train.recipe.settings import Settings
+from tok_train.runtime.reporting import Reporter
 from tok_train.splitting.fast import splitting_path
 from tok_train.training.results import CheckResult, FoundFile, FoundSource, IdBlock, Splitter
+from tok_train.training.run import Run
 
 
-def check_job(job: Job) -> CheckResult:
-    """Describe a prepared job, after reading the start of a few of its local files."""
+@command
+def check(
+    reporter: Reporter,
+    recipe: RecipeLike,
+    *,
+    set: Settings | None = None,
+    **options: Unpack[Options],
+) -> CheckResult:
+    """Validate a recipe without training, and return its id layout, files and warnings.
+
+    It reads the start of a few local files, and runs no generator. A recipe that would not train
+    raises RecipeError. The arguments are those of `train`.
+    """
+    job = Run(load_recipe(recipe, set), reporter, is_only_checked=True).job
     plan = job.plan
-    read = review_corpus(plan, job.inputs, ReadContext.of(job.reporter))
+    read = review_corpus(plan, job.inputs, ReadContext.of(reporter))
     paths = [splitting_path(plan.learning)]
     if plan.start.reads_text_twice:
         paths.append(splitting_path(plan.exported))

@@ -4,8 +4,10 @@ import tempfile
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, Unpack
 
+from tok_train.api.command import command
+from tok_train.api.options import CorpusLike, PathLike, TrainingOptions
 from tok_train.corpus.context import ReadContext
 from tok_train.corpus.sources.arguments import refuse_splits_and_columns, resolve_corpus
 from tok_train.counting.corpus_count import counting
@@ -20,13 +22,14 @@ from tok_train.planning.layout import Arrangement
 from tok_train.planning.plan import Plan
 from tok_train.planning.review import pass_gate, review_corpus, review_recipe
 from tok_train.planning.starting_point import StartingPoint
-from tok_train.recipe.loading import LoadedRecipe
+from tok_train.recipe.loading import LoadedRecipe, RecipeLike, load_recipe
+from tok_train.recipe.settings import Settings
 from tok_train.runtime.budget import Allowance, OverBudget
 from tok_train.runtime.errors import KeyProblem, RecipeError, TokTrainError
 from tok_train.runtime.json_files import Json
 from tok_train.runtime.machine import release_memory
 from tok_train.runtime.reporting import Reporter
-from tok_train.runtime.resources import Resources, RunOptions
+from tok_train.runtime.resources import Resources
 from tok_train.runtime.versions import library_versions
 from tok_train.storage.output_folder import (
     OutputFolder,
@@ -60,6 +63,72 @@ _MEMORY_PER_CHARACTER = 15
 
 # The review skips a file that needs more. Counting then opens it, and can advise a budget.
 _REVIEW_MEMORY = 64 << 20
+
+
+@command
+def train(
+    reporter: Reporter,
+    recipe: RecipeLike,
+    corpus: CorpusLike | None = None,
+    output: PathLike | None = None,
+    *,
+    set: Settings | None = None,
+    **options: Unpack[TrainingOptions],
+) -> Result:
+    """Train the tokenizer that a recipe describes.
+
+    Args:
+        recipe: The path of a YAML recipe, a dict of its keys, or a `Recipe`.
+        corpus: In place of the recipe's sources: an iterable of strings, a path, a dict of a
+            source's keys, a dict of those by name, or a list of sources, where `texts` can stand
+            for `path`: `[{"texts": rows, "share": 0.3}, {"path": "data/"}]`.
+        output: The folder to write, by default `output.dir`. With neither, nothing is written.
+        set: Changes to the recipe: `{"model.min_frequency": 2}`, or texts like "vocab_size=300".
+
+    Raises:
+        RecipeError: The recipe or an argument is wrong.
+        TokTrainError: The work failed.
+    """
+    loaded = load_recipe(recipe, set)
+    folder = loaded.output if output is None else Path(output)
+    return Run(loaded, reporter, corpus, folder).train(options)
+
+
+@command
+def count(
+    reporter: Reporter,
+    recipe: RecipeLike,
+    output: PathLike,
+    *,
+    corpus: CorpusLike | None = None,
+    set: Settings | None = None,
+    shard: str = "0/1",
+    **options: Unpack[TrainingOptions],
+) -> CountResult:
+    """Count a recipe's words into a file, for `counts:` sources to train from.
+
+    Args:
+        output: The Parquet file to write.
+        shard: "I/N" counts part I of N, counting from 0.
+
+    The other arguments, and the errors, are those of `train`.
+    """
+    run = Run(load_recipe(recipe, set), reporter, corpus)
+    job, part, path = run.job, Shard.parse(shard), Path(output)
+    if (target := path.resolve()).is_dir():
+        raise RecipeError(f"{path} is a folder. Give -o a file name, such as counts.parquet.")
+    refuse_to_overwrite([target], run.input_paths())
+    if target.exists() and not options["force"]:
+        raise RecipeError(f"{path} exists already. Add --force, or use another -o.")
+    if options["scheduler"] and part.of > 1:
+        raise RecipeError("a cluster divides the work itself. Give --scheduler or --shard.")
+    with workspace(target) as scratch:
+        resources = Resources.of(options, scratch, reporter)
+        with counting(job.inputs, job.plan.learning, resources, part, to_save=True) as counted:
+            sources = counted.describe_sources()
+            if part.of == 1 and not any(source["bytes"] for source in sources):
+                raise TokTrainError("the corpus holds no text. Check its paths and `field`.")
+            return CountResult(path, counted.save(target), sources)
 
 
 class Run:
@@ -107,14 +176,14 @@ class Run:
         yield from (origin.path, origin.paths.get(("output", "chat_template")))
         yield from (file if isinstance(file, Path) else Path(file.location) for file in files)
 
-    def train(self, options: RunOptions) -> Result:
+    def train(self, options: TrainingOptions) -> Result:
         job, plan = self.job, self.job.plan
         with (
             job.reporter.phase("writing"),
-            self._destination(options.force) as (target, scratch),
+            self._destination(options["force"]) as (target, scratch),
             plan.origin.locating(),
         ):
-            resources = options.resources(scratch, job.reporter)
+            resources = Resources.of(options, scratch, job.reporter)
             with suppress(OverBudget), job.reporter.phase("preparing"):
                 context = ReadContext.of(job.reporter, Allowance(_REVIEW_MEMORY))
                 review_corpus(plan, self._inputs, context)
@@ -153,24 +222,6 @@ class Run:
             plan.config(plan.outline),
             library_versions(),
         )
-
-    def count(self, path: Path, shard: Shard, options: RunOptions) -> CountResult:
-        """Count the words of one `shard` of the corpus into the count file `path`."""
-        job, target = self.job, path.resolve()
-        if target.is_dir():
-            raise RecipeError(f"{path} is a folder. Give -o a file name, such as counts.parquet.")
-        refuse_to_overwrite([target], self.input_paths())
-        if target.exists() and not options.force:
-            raise RecipeError(f"{path} exists already. Add --force, or use another -o.")
-        if options.scheduler and shard.of > 1:
-            raise RecipeError("a cluster divides the work itself. Give --scheduler or --shard.")
-        with workspace(target) as scratch:
-            resources = options.resources(scratch, job.reporter)
-            with counting(job.inputs, job.plan.learning, resources, shard, to_save=True) as counted:
-                sources = counted.describe_sources()
-                if shard.of == 1 and not any(source["bytes"] for source in sources):
-                    raise TokTrainError("the corpus holds no text. Check its paths and `field`.")
-                return CountResult(path, counted.save(target), sources)
 
     @contextmanager
     def _destination(self, force: bool) -> Iterator[tuple[OutputFolder | None, Path]]:

@@ -1,8 +1,13 @@
 """Every check of a tokenizer. `verify` runs all, and the gate those that can fail."""
 
 from collections.abc import Collection, Sequence
+from typing import Unpack
 
-from tok_train.corpus.batch import TextSource
+from tok_train.api.arguments import open_folder
+from tok_train.api.command import command
+from tok_train.api.corpora import open_corpora
+from tok_train.api.options import CorpusLike, MeasuringOptions, TokenizerLike
+from tok_train.corpus.sources.arguments import refuse_splits_and_columns
 from tok_train.runtime.errors import TokTrainError
 from tok_train.runtime.reporting import Reporter
 from tok_train.tokenizer.finished import FinishedTokenizer
@@ -34,24 +39,36 @@ def find_faults(folder: TokenizerFolder, tries_transformers: bool = True) -> Fin
     return findings
 
 
+@command
 def verify(
-    folder: TokenizerFolder, corpus: TextSource | None, reporter: Reporter, threads: int
+    reporter: Reporter,
+    tokenizer: TokenizerLike,
+    corpus: CorpusLike | None = None,
+    **options: Unpack[MeasuringOptions],
 ) -> Findings:
-    """Run every check. A fault of the tokenizer is a finding, and raises no error."""
+    """Check a BPE tokenizer's ids, files, round trips and loaders.
+
+    A fault is one of the result's `errors`. Only an input that cannot be opened raises.
+
+    Args:
+        tokenizer: A path, a model id, a `Result`, or a tokenizer of transformers or `tokenizers`.
+        corpus: Text to round-trip, in any form that `audit` takes.
+    """
+    refuse_splits_and_columns(corpus)
+    sources = open_corpora(corpus, reporter, options).sources
+    folder = open_folder(tokenizer, reporter)
     findings = Findings(_printed=reporter.warnings)
     # A corpus shows better than the built-in texts what its tokenizer needs to keep.
-    if not (
-        tokenizer := _check_alone(folder, findings, warns_of=[*Loss] if corpus is None else [])
-    ):
+    if not (finished := _check_alone(folder, findings, warns_of=[] if sources else [*Loss])):
         return findings
-    check_merges(tokenizer, findings)
-    check_patterns(tokenizer, findings)
-    check_reach(tokenizer, findings)
+    check_merges(finished, findings)
+    check_patterns(finished, findings)
+    check_reach(finished, findings)
     sample: Sequence[str] = ()
-    if corpus is not None:
+    if sources:
         from tok_train.verification.corpus import check_corpus  # It loads the kernels.
 
-        sample = check_corpus(tokenizer, corpus, findings, reporter, threads)
+        sample = check_corpus(finished, sources, findings, reporter, options["threads"])
     check_formats(folder, sample, findings)
     findings.warnings += absence_warnings(folder)
     check_transformers(folder, sample, findings)

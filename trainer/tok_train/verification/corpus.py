@@ -2,7 +2,8 @@
 
 from collections.abc import Iterator
 
-from tok_train.corpus.batch import Batch, TextSource
+from tok_train.api.corpora import OpenSource
+from tok_train.corpus.batch import Batch
 from tok_train.encoding.round_trips import RoundTrips
 from tok_train.encoding.text_encoder import TextEncoder
 from tok_train.runtime.errors import TokTrainError
@@ -20,17 +21,18 @@ _MOST_SAMPLED = 200
 
 def check_corpus(
     tokenizer: FinishedTokenizer,
-    corpus: TextSource,
+    sources: list[OpenSource],
     findings: Findings,
     reporter: Reporter,
     threads: int,
 ) -> list[str]:
     """Round-trip all the text. Returns passages from all over it, for the slower loaders."""
     encoder = TextEncoder(tokenizer)
-    round_trips = RoundTrips(encoder)
+    round_trips, label = RoundTrips(encoder), ", ".join(one.text.label for one in sources)
+    batches = (batch for one in sources for batch in one.read(one.text.label, reporter))
 
     def try_batch(batch: Batch) -> tuple[Batch, list[str]]:
-        _, failures = round_trips.failures(batch, encoder.encode(batch, corpus.label), corpus.label)
+        _, failures = round_trips.failures(batch, encoder.encode(batch, label), label)
         return batch, [part for pair in failures for part in _suspects(*pair)]
 
     judge = tokenizer.changed()  # A copy, since the encoder may use `tokenizer` on other threads.
@@ -38,7 +40,7 @@ def check_corpus(
     sample: list[str] = []
     size, passages, spacing = 0, 0, 1
     try:
-        for batch, suspects in in_order(try_batch, corpus.read(corpus.label, reporter), threads):
+        for batch, suspects in in_order(try_batch, batches, threads):
             if suspects and Loss.LOST not in losses:
                 losses = find_losses(judge, suspects) | losses
             starts = range(0, len(batch.text), _PASSAGE)

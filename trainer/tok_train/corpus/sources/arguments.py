@@ -7,25 +7,21 @@ list of sources, or a dict of any of those by name. A recipe's `corpus` is such 
 import os
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from pydantic import ValidationError
-
 from tok_train.corpus.sources.iterables import is_batch, looks_like_source
 from tok_train.recipe.each import each_source
-from tok_train.recipe.loading import LoadedRecipe, plain_values
+from tok_train.recipe.loading import LoadedRecipe, plain_values, validated
 from tok_train.recipe.origin import Origin
 from tok_train.recipe.source import SOURCE_KINDS, Source
 from tok_train.recipe.yaml_reader import YamlDocument, read_yaml
 from tok_train.runtime.errors import KeyProblem, RecipeError
-from tok_train.runtime.redaction import redacted
-from tok_train.runtime.text import nearest, quoted
+from tok_train.runtime.text import quoted
 from tok_train.transport import names_files
 
-Keys = Mapping[str, Any]
 _PLACE_KEYS = {*SOURCE_KINDS, "texts"}
 
 
@@ -55,13 +51,6 @@ class GivenSource:
         """Where its relative paths start."""
         return self.origin.folder("corpus", self.number, self.keys.kind) if self.origin else Path()
 
-    def scaled(self, factor: float) -> "GivenSource":
-        """With `factor` times its weight, unless a share fixes its part of the mixture."""
-        if factor == 1 or self.keys.share:
-            return self
-        weight = float(f"{(self.keys.weight or 1) * factor:.4g}")
-        return replace(self, keys=self.keys.model_copy(update={"weight": weight}))
-
     def error(self, message: str, key: str | None = None) -> RecipeError:
         """An error with the file and line of `key`; by default, of the key that names the place."""
         if not self.origin:
@@ -78,16 +67,13 @@ class GivenSource:
             raise self.error(str(error)) from None
 
 
-def resolve_corpus(
-    corpus: Any, recipe: LoadedRecipe | None = None, defaults: Keys | None = None
-) -> list[GivenSource]:
+def resolve_corpus(corpus: Any, recipe: LoadedRecipe | None = None) -> list[GivenSource]:
     """The sources that `corpus` stands for; or the recipe's, if `corpus` is None.
 
     Texts go to the recipe's sources that name no place, if it has any. Any other `corpus` replaces
-    the recipe's sources. `defaults` are keys from options such as `--field`, for the sources that
-    do not set them. So is the recipe's `holdout`, for every source of running text.
+    the recipe's sources. The recipe's `holdout` applies to each source of running text without one.
     """
-    given = _resolved(corpus, recipe, defaults)
+    given = _resolved(corpus, recipe)
     for number, one in enumerate(given):
         is_counted = one.keys.counts is not None or one.keys.format == "word-counts"
         if recipe and recipe.recipe.holdout and not (one.keys.holdout or is_counted):
@@ -96,8 +82,9 @@ def resolve_corpus(
     return given
 
 
-def _resolved(corpus: Any, recipe: LoadedRecipe | None, defaults: Keys | None) -> list[GivenSource]:
-    declared = [] if recipe is None else _declared(recipe, defaults or {})
+def _resolved(corpus: Any, recipe: LoadedRecipe | None) -> list[GivenSource]:
+    origin, sources = (recipe.origin, recipe.recipe.corpus) if recipe else (None, [])
+    declared = [GivenSource(one, one.label, None, origin, n) for n, one in enumerate(sources)]
     if corpus is None:
         return declared
     field = declared[0].keys.field if len(declared) == 1 else None
@@ -117,7 +104,7 @@ def _resolved(corpus: Any, recipe: LoadedRecipe | None, defaults: Keys | None) -
             label = "corpus" if len(waiting) == 1 else f"corpus[{index}]"
             declared[one.number] = replace(one, texts=texts[index], label=label)
         return declared
-    written = recipe.origin.document.written if recipe else {}
+    written = origin.document.written if origin else {}
     if any(key[:1] == ("corpus",) and one.is_from_set for key, one in written.items()):
         raise RecipeError(
             "--set or --vary changes the recipe's `corpus`, but --corpus replaces it. Give the "
@@ -128,7 +115,7 @@ def _resolved(corpus: Any, recipe: LoadedRecipe | None, defaults: Keys | None) -
     return [
         one
         for number, (name, entry) in enumerate(entries)
-        for one in _given(entry, name, label.format(number), defaults or {}, field)
+        for one in _given(entry, name, label.format(number), field)
     ]
 
 
@@ -143,15 +130,6 @@ def refuse_splits_and_columns(corpus: Any) -> None:
             "`corpus` is a mapping that looks like a table's columns or a dataset's splits. Give "
             "the one value that holds the text, or a list of sources: [{'texts': ...}, ...]."
         )
-
-
-def _declared(recipe: LoadedRecipe, defaults: Keys) -> list[GivenSource]:
-    given = []
-    for number, keys in enumerate(recipe.recipe.corpus):
-        if defaults:
-            keys = _validated(keys.model_dump(exclude_unset=True), keys.label, defaults)
-        given.append(GivenSource(keys, keys.label, None, recipe.origin, number))
-    return given
 
 
 def _entries(corpus: Any, field: list[str] | None) -> list[tuple[str | None, Any]]:
@@ -189,67 +167,34 @@ def _name_and_place(argument: str) -> tuple[str | None, str]:
 
 
 def _given(
-    entry: Any, name: str | None, label: str, defaults: Keys, field: list[str] | None
+    entry: Any, name: str | None, label: str, field: list[str] | None
 ) -> Iterator[GivenSource]:
     """`label` stands for an entry without a path. `field` is the recipe's, which texts keep."""
     shown = f"`{label}`"
     if isinstance(entry, str | os.PathLike):
         if not (place := os.fspath(entry)):
             raise RecipeError("--corpus is empty. Name a file, a folder or a glob.")
-        shown = f"--corpus {quoted(redacted(place))}"
+        shown = f"--corpus {quoted(place)}"
         is_yaml = place.startswith("{") and ": " in place and not names_files(place)
-        keys = _yaml_keys(place, shown) if is_yaml else {"path": place}
+        document = _yaml_keys(place, shown) if is_yaml else YamlDocument({"path": place})
     else:
-        keys = dict(entry) if isinstance(entry, Mapping) else {"texts": entry}
-    texts = keys.pop("texts", None)
-    if texts is not None:
-        if defaults.get("documents", "file") != "file":
-            raise RecipeError(
-                "`documents` says how to cut text files, but each string of an iterable is one "
-                "document. Set it on the files only: {'path': 'a.txt', 'documents': 'line'}."
-            )
+        document = YamlDocument(dict(entry) if isinstance(entry, Mapping) else {"texts": entry})
+    keys = document.value
+    if (texts := keys.pop("texts", None)) is not None:
         keys.setdefault("field", field)
     if name is not None:
         keys["name"] = str(name)
     for each in each_source(plain_values({k: v for k, v in keys.items() if v is not None})):
-        source = _validated(each, shown, defaults)
+        source = validated(Source, Origin(document=replace(document, value=each), label=shown))
         if (texts is None) == (source.kind == "texts"):
             raise RecipeError(f"{shown} needs exactly one of texts, path, dataset and generator.")
         yield GivenSource(source, source.label if texts is None else label, texts)
 
 
-def _yaml_keys(text: str, shown: str) -> dict[str, Any]:
-    try:
-        document = read_yaml(text, shown)
-    except RecipeError:
-        document = YamlDocument()
-    if not isinstance(document.value, dict):
-        raise RecipeError(
-            f"{shown} is not a YAML mapping. Write it like '{{path: a.txt, encoding: latin-1}}'."
-        )
-    try:
-        Source.model_validate(document.value)
-    except ValidationError as error:
-        # As in a recipe: where a key takes text, an unquoted 2024 or no is that text.
-        for fault in error.errors():
-            written = document.written.get(key := fault["loc"][:1])
-            if fault["type"] in ("string_type", "list_type") and written and written.plain:
-                document.value[key[0]] = written.source
-    return document.value
-
-
-def _validated(keys: Keys, shown: str, defaults: Keys) -> Source:
-    """Raises a RecipeError that starts with `shown`, or with the option that is at fault."""
-    if "path" not in keys:
-        defaults = {key: value for key, value in defaults.items() if key != "documents"}
-    try:
-        return Source.model_validate({**defaults, **plain_values(keys)})
-    except ValidationError as error:
-        fault = error.errors()[0]
-        key = str(fault["loc"][0]) if fault["loc"] else ""
-        reason = fault["msg"].removeprefix("Value error, ") + "."
-        if fault["type"] == "extra_forbidden":
-            reason = f"a source has no such key. {nearest(key, Source.model_fields)}"
-        if key and key not in keys:
-            raise RecipeError(f"--{key}: {reason}") from None
-        raise RecipeError(f"{shown}: {key}: {reason}" if key else f"{shown}: {reason}") from None
+def _yaml_keys(text: str, shown: str) -> YamlDocument:
+    with suppress(RecipeError):
+        if isinstance((document := read_yaml(text, shown)).value, dict):
+            return document
+    raise RecipeError(
+        f"{shown} is not a YAML mapping. Write it like '{{path: a.txt, encoding: latin-1}}'."
+    )

@@ -64,20 +64,6 @@ def open_sources(
     return text_sources
 
 
-def joined_sources(text_sources: Sequence[TextSource]) -> TextSource:
-    """Several sources as one, to be read in turn."""
-    if len(text_sources) == 1:
-        return text_sources[0]
-    sizes = [opened.size for opened in text_sources]
-    return TextSource(
-        ", ".join(opened.label for opened in text_sources),
-        Source(),
-        lambda _: [unit for opened in text_sources for unit in opened.units],
-        [file for opened in text_sources for file in opened.files],
-        None if None in sizes else sum(filter(None, sizes)),
-    )
-
-
 def open_source(
     source: Source,
     folder: Path,

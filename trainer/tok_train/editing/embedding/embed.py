@@ -1,10 +1,15 @@
 """Writes a model folder whose weights, configs and tokenizer belong together."""
 
 import math
+import os
 import re
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Unpack
 
+from tok_train.api.arguments import open_folder
+from tok_train.api.command import command
+from tok_train.api.options import PathLike, TokenizerLike, WritingOptions
 from tok_train.editing.apply import apply_edit
 from tok_train.editing.embedding.configs import ConfigChange
 from tok_train.editing.embedding.matching import Matching, match_tokens
@@ -21,6 +26,7 @@ from tok_train.editing.embedding.weights import (
 from tok_train.editing.rename import renaming
 from tok_train.formats.registry import formats_in, render_format
 from tok_train.formats.sentencepiece_format import absence_warning
+from tok_train.recipe.section import Count
 from tok_train.runtime.atomic import sync
 from tok_train.runtime.errors import RecipeError, TokTrainError
 from tok_train.runtime.json_files import Json, json_bytes, read_json
@@ -91,18 +97,28 @@ class EmbedResult(CommandResult):
         return "\n".join([*lines, f"wrote {self.output}{advice}"])
 
 
-def embed_tokenizer(
-    new: TokenizerFolder,
-    model: str,
-    output: Path,
-    multiple: int | None,
-    force: bool,
+@command
+def embed(
     reporter: Reporter,
+    tokenizer: TokenizerLike,
+    output: PathLike,
+    *,
+    model: str | PathLike,
+    to_multiple: Count | None = None,
+    **options: Unpack[WritingOptions],
 ) -> EmbedResult:
-    """Write `model`, a folder or a Hub id, to `output` with the tokenizer `new`.
+    """Write a copy of a model that uses another tokenizer. It needs no PyTorch.
 
-    The rows are padded to a `multiple`; with None, as the model's are.
+    A token that the model has keeps its rows. A new one gets the mean of the rows of its parts,
+    or of all rows if it has no parts. The sizes and token ids in the model's configs follow.
+
+    Args:
+        tokenizer: A path, a model id, a `Result`, or a tokenizer of transformers or `tokenizers`.
+        output: The folder to write.
+        model: A folder or a model id, with safetensors weights and the model's own tokenizer.
+        to_multiple: Pad the rows to a multiple of this. By default, as the model pads its own.
     """
+    new, model, output = open_folder(tokenizer, reporter), os.fspath(model), Path(output)
     require_sound_ids(new)
     path = _model_folder(model)
     old, weights = open_tokenizer(str(path)), Weights(path, model)
@@ -113,7 +129,7 @@ def embed_tokenizer(
     least_rows = max(map(before.ids.__getitem__, before.ordinary), default=0) + 1
     tensors, old_rows = token_tensors(model, weights.tensors, configs[MODEL_CONFIG], least_rows)
     old_ids = min(before.id_limit, old_rows)
-    rows = _padded(after.id_limit, old_ids, old_rows, multiple)
+    rows = _padded(after.id_limit, old_ids, old_rows, to_multiple)
 
     old_roles, new_roles = old.roles, new.roles
     _refuse_reused_names(old, new)
@@ -157,7 +173,7 @@ def embed_tokenizer(
 
     size = sum((path / file_name).stat().st_size for file_name in weights.files)
     room = size * min(rows, old_rows) // old_rows
-    with claim_folder(output, force, room, reporter, inputs=[path, new.directory]) as target:
+    with claim_folder(output, options["force"], room, reporter, [path, new.directory]) as target:
         target.save(folder, write_weights, stale=files_with_ids())
     return EmbedResult(
         output,

@@ -26,7 +26,7 @@ def compare_old_text(
     base: FinishedTokenizer, new: FinishedTokenizer, text: TextSource, reporter: Reporter
 ) -> tuple[Json, str]:
     """The figures for the manifest, and a line for the summary. Warns if many lines change."""
-    change = LineComparer(base, new).compare(text.label, text, reporter, threads=1)
+    change = LineComparer(base, new).compare(text.label, text.read(text.label, reporter), 1)
     if change.changed_lines > _WARNING_SHARE * change.lines:
         message = (
             f"{change.changed_lines / change.lines:.0%} of the lines of the old text "
@@ -51,6 +51,6 @@ def _commonest(
     one: FinishedTokenizer, other: FinishedTokenizer, text: TextSource, reporter: Reporter
 ) -> str:
     """The tokens of `text` that `one` has and `other` lacks, the commonest first."""
-    counts = count_tokens(one, text, reporter)
+    counts = count_tokens(one, text.label, text.read(text.label, reporter))
     used = (one.tokens[id_] for id_ in np.argsort(-counts, kind="stable")[: (counts > 0).sum()])
     return some_of((token_text(one, token) for token in used if token not in other.ids), most=8)

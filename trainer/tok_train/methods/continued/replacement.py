@@ -46,7 +46,9 @@ class Replacement:
 
         `vocabulary` must hold the base's tokens and merges, and no learned ones yet.
         """
-        in_old_text = count_tokens(self._base, old_text, reporter)
+        in_old_text = count_tokens(
+            self._base, old_text.label, old_text.read(old_text.label, reporter)
+        )
         counts = (self._in_corpus(corpus, vocabulary), in_old_text)
         shares = np.sum([one / max(one.sum(), 1) for one in counts], axis=0)
         return set(islice(self._tree.least_useful(shares.tolist()), self._count))

@@ -8,7 +8,6 @@ from typing import Annotated, Any, Unpack
 
 from tok_train.api.arguments import open_folder
 from tok_train.api.command import command
-from tok_train.api.evaluation import named_folders
 from tok_train.api.options import (
     AS_GIVEN,
     ComparisonOptions,
@@ -20,15 +19,14 @@ from tok_train.api.options import (
 )
 from tok_train.corpus.sources.arguments import resolve_corpus
 from tok_train.evaluation.choice import Goal
-from tok_train.evaluation.run import Evaluation
+from tok_train.evaluation.run import Evaluation, named_folders
 from tok_train.evaluation.variants import SweepResult, Variant
 from tok_train.recipe.settings import Settings
 from tok_train.runtime.errors import RecipeError
 from tok_train.runtime.redaction import redacted
 from tok_train.runtime.reporting import Reporter
-from tok_train.runtime.resources import RunOptions
-from tok_train.training.sweep import Sweep
-from tok_train.training.variants import training_command, variants_of
+from tok_train.sweeping.training import Sweep
+from tok_train.sweeping.variants import training_command, variants_of
 
 _HOLDOUT = "holdout=0.01"
 
@@ -71,7 +69,7 @@ def sweep(
     """
     folder, variants = Path(output), variants_of(vary)
     changes = [settings] if isinstance(settings, Mapping) else list(settings)
-    training = Sweep(recipe, changes, corpus, variants, folder, RunOptions.of(options), reporter)
+    training = Sweep(recipe, changes, corpus, variants, folder, options, reporter)
     if corpora is None and corpus_recipe is None:
         run = _on_held_out_text(training, options)
     else:
@@ -113,10 +111,10 @@ def _on_held_out_text(training: Sweep, options: Mapping[str, Any]) -> Evaluation
         training.settings = [*training.settings, _HOLDOUT]
         recipe = training.common_recipe()
     run = Evaluation(reporter, None, {**options, "recipe": recipe, "texts": training.corpus})
-    for source in (one for one in run.corpora.opened.sources if not one.can_read_twice):
+    for source in (one.text for one in run.corpora.sources if not one.text.can_read_twice):
         raise RecipeError(
             f"{source.label} can be read only once, but its held-out text is read before training. "
             "Save it to a file or give a list; or measure on a --corpus."
         )
-    training.require_held_out(run.corpora.opened.given)
+    training.require_held_out([one.given for one in run.corpora.sources])
     return run

@@ -7,14 +7,9 @@ from typing import Unpack
 
 from tok_train.api.arguments import open_folder
 from tok_train.api.command import command
-from tok_train.api.options import (
-    Options,
-    PathLike,
-    TokenizerLike,
-    WritingOptions,
-)
+from tok_train.api.options import Options, PathLike, TokenizerLike, WritingOptions
 from tok_train.formats.registry import FORMATS
-from tok_train.planning import derived_recipe
+from tok_train.planning.derived_recipe import recipe_yaml
 from tok_train.recipe.json_schema import recipe_schema
 from tok_train.recipe.starters import starter_recipe
 from tok_train.recipe.yaml_reader import read_yaml
@@ -66,12 +61,12 @@ def init(
     path = None if str(output) == "-" else Path(output)
     if template and source:
         raise RecipeError("give a template or --from, not both.")
-    if path and path.exists() and not options.get("force"):
+    if path and path.exists() and not options["force"]:
         raise RecipeError(f"{path} exists already. Add --force, or use another -o.")
     if source:
         folder = open_folder(source, reporter)
         refuse_to_overwrite([path] if path else [], map(Path, map(folder.place, folder.files)))
-        text = derived_recipe.recipe_from(folder, reporter)
+        text = recipe_yaml(folder, reporter)
     else:
         text = starter_recipe(template or "basic")
     if path:
@@ -86,7 +81,7 @@ def recipe_from(tokenizer: TokenizerLike) -> Json:
     It has the same size, pipeline, roles and template, and the special tokens at the same ids.
     """
     reporter = Reporter()
-    text = derived_recipe.recipe_from(open_folder(tokenizer, reporter), reporter)
+    text = recipe_yaml(open_folder(tokenizer, reporter), reporter)
     return {key: one for key, one in read_yaml(text, "recipe").value.items() if key != "corpus"}
 
 

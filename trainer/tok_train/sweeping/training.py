@@ -5,11 +5,12 @@ import shutil
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from hashlib import sha256
 from pathlib import Path
 from typing import Any
 
+from tok_train.api.options import TrainingOptions
 from tok_train.corpus.sources.arguments import GivenSource, resolve_corpus
 from tok_train.counting.shared import SharedCounts, counting_key
 from tok_train.recipe.loading import LoadedRecipe, RecipeLike, load_recipe, load_with_values
@@ -17,12 +18,11 @@ from tok_train.recipe.source import HOLDOUT_KEYS
 from tok_train.runtime.errors import RecipeError, TokTrainError
 from tok_train.runtime.redaction import redacted
 from tok_train.runtime.reporting import Reporter
-from tok_train.runtime.resources import RunOptions
 from tok_train.storage.output_folder import workspace
+from tok_train.sweeping.record import SweepRecord
+from tok_train.sweeping.variants import Combination, assignments, give_names
 from tok_train.tokenizer.manifest import file_hashes
 from tok_train.training.run import Run
-from tok_train.training.sweep_record import SweepRecord
-from tok_train.training.variants import Combination, assignments, give_names
 from tok_train.verification.gate import Refusal
 
 
@@ -52,7 +52,7 @@ class Sweep:
     corpus: Any
     variants: list[Combination]
     output: Path
-    options: RunOptions
+    options: TrainingOptions
     reporter: Reporter
 
     def __post_init__(self) -> None:
@@ -93,7 +93,7 @@ class Sweep:
         `inputs` are the folders that the sweep reads beside those of its recipe.
         """
         groups: dict[str, list[Combination]] = defaultdict(list)
-        record, force, reads_a_pipe = SweepRecord(self.output), self.options.force, False
+        record, force, reads_a_pipe = SweepRecord(self.output), self.options["force"], False
         for variant in self.variants:
             with self._about(variant):
                 run = self._run(variant)
@@ -165,7 +165,7 @@ class Sweep:
                 "comparable. Run it again once the corpus is complete."
             )
         identity = run.identity()
-        if not self.options.force and (entry := record.up_to_date(folder, identity)):
+        if not self.options["force"] and (entry := record.up_to_date(folder, identity)):
             self.reporter.note(f"{variant.name} is up to date.")
             variant.warnings, variant.refusal = entry["warnings"], entry.get("refusal")
             return
@@ -173,7 +173,7 @@ class Sweep:
         record.update(folder, owner=self._owner, identity="", refusal=None)
         run.job.counting = shared.counting
         with self._about(variant):
-            result = run.train(replace(self.options, force=True))
+            result = run.train(self.options | {"force": True})
             record.update(folder, files=file_hashes(result.folder.files))
         if run.identity() != identity:  # An input changed while it trained.
             identity = None

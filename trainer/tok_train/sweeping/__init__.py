@@ -1,0 +1,1 @@
+"""`tok-train sweep`: trains variants of a recipe, and chooses among them."""
