@@ -249,7 +249,7 @@ def test_each_character_is_held_out_or_counted_and_the_sample_is_bounded(batches
         return np.array(["".join(texts).count(character) for character in model["vocab"]])
 
     read_once = (Batch.of([text.encode() for text in texts]) for texts in batches)
-    counts = counts_of([text for batch in sample.watch(read_once) for text in batch.texts()])
+    counts = counts_of([text for batch in sample.watch(0, read_once) for text in batch.texts()])
     held, (others,) = sample.hold_out(encoder, counts[None])
     assert len(held) <= 16
     held_counts = counts_of([text for batch in held for text in batch.texts()])

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Callable, Iterable, Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import Annotated, Any, Protocol
 
@@ -27,10 +28,11 @@ def _as_path(value: object) -> Path:
     return Path(value).expanduser()
 
 
-def _as_size(value: object) -> int | None:
-    if value is not None and (type(value := parse_size(value)) is not int or value < 1):
-        raise ValueError("should be a size, such as 500MB")
-    return value
+def _as_size(value: Any) -> Any:
+    with suppress(ValueError):
+        if value is None or (type(value := parse_size(value)) is int and value > 0):
+            return value
+    raise ValueError("this is not a size; write it like 500MB, 2GB or 1.5GiB")
 
 
 class _OfTransformers(Protocol):

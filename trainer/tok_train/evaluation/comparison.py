@@ -19,7 +19,7 @@ from tok_train.evaluation.bigram import PairCounter, Scorer, by_group
 from tok_train.evaluation.corpus_stats import CorpusStats, count_words
 from tok_train.evaluation.token_documents import InOrder, Numbered, TokenDocuments, numbered
 from tok_train.runtime.arrays import Floats, Int64s
-from tok_train.runtime.errors import TokTrainError
+from tok_train.runtime.errors import TokTrainError, damaged
 from tok_train.runtime.parallel import in_order
 from tok_train.runtime.reporting import Reporter
 from tok_train.runtime.text import listed, quoted
@@ -67,10 +67,7 @@ class Measurement:
         self.tokenizer = folder.tokenizer
         self.usage_by_corpus: dict[str, TokenUsage] = {}
         if not 0 < self.tokenizer.id_limit <= MOST_IDS:
-            raise TokTrainError(
-                f"{self.name} has no tokens, or an id of {MOST_IDS:,} or more. "
-                "Restore it from its source."
-            )
+            raise damaged(self.name, f"has no tokens, or an id of {MOST_IDS:,} or more")
         self.encoder = TextEncoder(self.tokenizer, self.name)
         self._round_trips = RoundTrips(self.encoder)
         self._has_nfc = any(step["type"] == "NFC" for step in self.tokenizer.normalizers)

@@ -3,7 +3,6 @@
 import os
 import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import replace
 from itertools import chain, islice
 from pathlib import Path
@@ -19,7 +18,7 @@ from tok_train.evaluation.curve import ROUND_SIZES, SizeCurve
 from tok_train.evaluation.metrics import Results
 from tok_train.evaluation.variants import SweepResult
 from tok_train.runtime.atomic import replacing
-from tok_train.runtime.errors import RecipeError, TokTrainError
+from tok_train.runtime.errors import RecipeError, file_errors
 from tok_train.runtime.invocation import command_line
 from tok_train.runtime.redaction import redacted
 from tok_train.runtime.reporting import Reporter
@@ -31,6 +30,7 @@ from tok_train.tokenizer.characters import is_partial
 # Of a sweep with more, only the choice, the first variant and the baselines are drawn in detail.
 _MOST_DRAWN = 6
 _LONGEST_SHOWN = 12
+_OTHER_FILE = "Give --html another file."
 
 
 class Shown(NamedTuple):
@@ -75,7 +75,7 @@ class Page:
         self.parts: dict[str, PagePart] = {}
         if not path:
             return
-        with _writing(path) as file:
+        with file_errors(file := path.resolve(), "written", _OTHER_FILE):
             if file.exists() and not file.is_file():
                 raise RecipeError(f"--html {path} is not a file. Give a name such as report.html.")
             # A slip such as `--html *.txt` must not overwrite one of the user's files.
@@ -133,19 +133,10 @@ class Page:
         )
         (sweep or results)._page = page
         if self._path:
-            with _writing(self._path) as file, replacing(file) as draft:
+            file = self._path.resolve()
+            with file_errors(file, "written", _OTHER_FILE), replacing(file) as draft:
                 draft.write_bytes(page.encode())
             self._reporter.note(f"wrote {self._path}")
-
-
-@contextmanager
-def _writing(path: Path) -> Iterator[Path]:
-    try:
-        yield path.resolve()
-    except OSError as error:
-        raise TokTrainError(
-            f"{path.resolve()} cannot be written: {error.strerror}. Give --html another file."
-        ) from None
 
 
 def _is_replaceable(path: Path) -> bool:

@@ -31,7 +31,7 @@ from tok_train.methods.method import Extras, Input, Job, Method
 from tok_train.planning.layout import Arrangement
 from tok_train.recipe import schema
 from tok_train.recipe.origin import Origin
-from tok_train.runtime.errors import Key, KeyProblem, TokTrainError
+from tok_train.runtime.errors import Key, KeyProblem, TokTrainError, at_key
 from tok_train.runtime.json_files import Json, json_bytes
 from tok_train.runtime.reporting import Reporter
 from tok_train.runtime.text import nearest, table
@@ -59,10 +59,8 @@ class Parity(Method, Schedule):
     def prepare(self, job: Job) -> None:
         settings, sources, reporter = self._settings, job.inputs.sources, job.reporter
         if settings.dev:
-            try:
+            with at_key(*_DEV_KEY):
                 offered = self._read_dev(sources, reporter)
-            except TokTrainError as error:
-                raise KeyProblem(_DEV_KEY, str(error)) from None
             self._reference = _reference(settings, offered, self._dev_lines)
             if any(one.ratio for one in sources):
                 raise KeyProblem(_DEV_KEY, "with this, no source's `ratio` is used. Remove those.")

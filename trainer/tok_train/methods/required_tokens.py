@@ -14,7 +14,7 @@ from tok_train.methods.method import Job, Method
 from tok_train.planning.starting_point import StartingPoint
 from tok_train.recipe.origin import Origin
 from tok_train.recipe.schema import Recipe
-from tok_train.runtime.errors import Key, KeyProblem, RecipeError
+from tok_train.runtime.errors import Key, KeyProblem, at_key
 from tok_train.runtime.text import quoted, some_of
 from tok_train.runtime.text_files import read_lines
 from tok_train.tokenizer.affixes import Affixes
@@ -145,10 +145,8 @@ def _terms(recipe: Recipe, files: dict[Key, Path]) -> Iterator[_Term]:
 
 
 def _lines(path: Path, key: Key) -> list[str]:
-    try:
+    with at_key(*key):
         lines = read_lines(path)
-    except RecipeError as error:
-        raise KeyProblem(key, str(error)) from None
     if not any(lines):
         raise KeyProblem(key, f"{path} is empty. Write one token on each line, or remove it.")
     return lines

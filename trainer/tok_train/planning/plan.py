@@ -12,7 +12,7 @@ from tok_train.planning.post_processing import post_processor
 from tok_train.planning.starting_point import StartingPoint
 from tok_train.recipe.origin import Origin
 from tok_train.recipe.schema import Recipe
-from tok_train.runtime.errors import KeyProblem, TokTrainError
+from tok_train.runtime.errors import KeyProblem, at_key
 from tok_train.runtime.json_files import Json
 from tok_train.runtime.text import nearest
 from tok_train.tokenizer.affixes import Affixes
@@ -163,12 +163,10 @@ class Plan:
         keys: Json = json.loads(text)
         if output.chat_template:
             key = ("output", "chat_template")
-            try:
+            with at_key(*key):
                 given = output.model_dump()["chat_template"]
                 has_bos = "bos" in outer_tokens(self.outline)
                 keys["chat_template"] = load_template(given, self.origin.paths.get(key), has_bos)
-            except TokTrainError as error:
-                raise KeyProblem(key, str(error)) from None
         return keys
 
 

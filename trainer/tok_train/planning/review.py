@@ -13,7 +13,7 @@ from tok_train.corpus.context import ReadContext
 from tok_train.counting.inputs import Inputs
 from tok_train.formats.registry import check_format
 from tok_train.planning.plan import Plan
-from tok_train.runtime.errors import KeyProblem, TokTrainError, library_errors
+from tok_train.runtime.errors import KeyProblem, at_key, library_errors
 from tok_train.runtime.json_files import Json
 from tok_train.runtime.reporting import Reporter
 from tok_train.runtime.text import quoted
@@ -65,10 +65,8 @@ def _review(plan: Plan, reporter: Reporter) -> None:
     folder = TokenizerFolder.of("", tokenizer, plan.config(tokenizer)).with_stop_tokens()
     findings = find_faults(folder)
     for number, name in enumerate(plan.recipe.output.formats):
-        try:
+        with at_key("output", "formats", number):
             caveats = check_format(name, tokenizer, folder.format_config)
-        except TokTrainError as error:
-            raise KeyProblem(("output", "formats", number), str(error)) from None
         fail_inexact(name, caveats.differences, findings)
         for note in caveats.notes:
             reporter.note(note)

@@ -7,7 +7,7 @@ from typing import Any
 
 from tok_train.recipe.origin import Origin
 from tok_train.recipe.section import listed
-from tok_train.runtime.errors import Key, KeyProblem, RecipeError
+from tok_train.runtime.errors import Key, RecipeError, at_key
 
 # A file's last extension, and that of its compression.
 _EXTENSIONS = re.compile(r"(?<=.)(\.\w+)?(\.(gz|bz2|xz|zst|lz4|zip))?$")
@@ -55,10 +55,8 @@ def expand_each(origin: Origin) -> None:
     sources: list[Any] = []
     numbers: dict[object, range] = {}
     for number, keys in enumerate(corpus):
-        try:
+        with at_key("corpus", number, "path", catches=RecipeError):
             found = each_source(keys, origin.folder("corpus", number, "path"))
-        except RecipeError as error:
-            raise KeyProblem(("corpus", number, "path"), str(error)) from None
         numbers[number] = range(len(sources), len(sources) + len(found))
         sources += found
 

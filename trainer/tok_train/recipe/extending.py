@@ -7,7 +7,7 @@ import yaml
 from tok_train.recipe.source import SOURCE_KINDS
 from tok_train.recipe.steps import STEP_KEYS
 from tok_train.recipe.yaml_reader import Written, YamlDocument, read_yaml
-from tok_train.runtime.errors import Key, RecipeError
+from tok_train.runtime.errors import Key, RecipeError, file_errors
 from tok_train.runtime.json_files import Json
 
 MOST_BYTES = 2_000_000
@@ -77,14 +77,9 @@ def _kind(key: Key, mapping: Json) -> object:
 
 
 def _read_text(path: Path) -> str:
-    try:
-        with path.open("rb") as file:
-            data = file.read(MOST_BYTES + 1)
-    except OSError as error:
-        raise RecipeError(
-            f"{path}: {error.strerror}. Name a recipe file (`tok-train init` writes one) "
-            "or a command (`tok-train --help` lists them)."
-        ) from None
+    advice = "Name a recipe (`tok-train init` writes one) or a command (`--help` lists them)."
+    with file_errors(path, "read", advice, RecipeError), path.open("rb") as file:
+        data = file.read(MOST_BYTES + 1)
     if len(data) > MOST_BYTES:
         raise RecipeError(f"{path}: a recipe has at most {MOST_BYTES:,} bytes. Is it the corpus?")
     try:

@@ -49,8 +49,35 @@ class KeyProblem(RecipeError):
         return f"{dotted(self.key)}: {self.message}" if self.key else self.message
 
 
+@contextmanager
+def at_key(*key: str | int, catches: type[TokTrainError] = TokTrainError) -> Iterator[None]:
+    """Blame an error in the block on this key of the recipe, unless it is an outage."""
+    try:
+        yield
+    except OutageError:
+        raise
+    except catches as error:
+        raise KeyProblem(key, str(error)) from None
+
+
 def dotted(key: Key) -> str:
     return ".".join(str(part) for part in key)
+
+
+def damaged(place: object, fault: str) -> TokTrainError:
+    """For a file of a tokenizer or a model."""
+    return TokTrainError(f"{place}: {fault}. Restore it from its source.")
+
+
+@contextmanager
+def file_errors(
+    place: object, verb: str = "read", advice: str = "", kind: type[TokTrainError] = TokTrainError
+) -> Iterator[None]:
+    """Turn an OSError in the block into "PLACE: cannot be VERB: REASON. ADVICE"."""
+    try:
+        yield
+    except OSError as error:
+        raise kind(f"{place}: cannot be {verb}: {reason(error)}. {advice}".rstrip()) from None
 
 
 @contextmanager

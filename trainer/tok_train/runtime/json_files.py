@@ -4,7 +4,7 @@ import json
 from pathlib import Path
 from typing import Any
 
-from tok_train.runtime.errors import TokTrainError
+from tok_train.runtime.errors import damaged, file_errors
 
 
 def json_bytes(content: Any, sort_keys: bool = False) -> bytes:
@@ -21,19 +21,15 @@ def parse_json(content: bytes, place: object, **options: Any) -> Any:
     try:
         return json.loads(content, **options)
     except (ValueError, RecursionError) as error:
-        raise TokTrainError(
-            f"{place}: damaged JSON: {error}. Restore it from its source."
-        ) from None
+        raise damaged(place, f"damaged JSON: {error}") from None
 
 
 def json_object(content: bytes, place: object, **options: Any) -> Json:
     if not isinstance(value := parse_json(content, place, **options), dict):
-        raise TokTrainError(f"{place}: does not hold a JSON object. Restore it from its source.")
+        raise damaged(place, "does not hold a JSON object")
     return value
 
 
 def read_json(path: Path) -> Json:
-    try:
+    with file_errors(path):
         return json_object(path.read_bytes(), path)
-    except OSError as error:
-        raise TokTrainError(f"{path}: cannot be read: {error.strerror}.") from None

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 
-from tok_train.runtime.errors import TokTrainError, reason
+from tok_train.runtime.errors import file_errors
 
 # The content of each file, by its path in a folder.
 Files = Mapping[str, bytes]
@@ -17,12 +17,7 @@ def on_disk(files: Files) -> Iterator[Path]:
     with tempfile.TemporaryDirectory(prefix="tok-train-") as scratch:
         for name, content in files.items():
             path = Path(scratch, name)
-            try:
+            with file_errors(path, "written", "Fix that, or set TMPDIR to another folder."):
                 path.parent.mkdir(exist_ok=True)
                 path.write_bytes(content)
-            except OSError as error:
-                raise TokTrainError(
-                    f"{path} cannot be written: {reason(error)}. "
-                    "Fix that, or set TMPDIR to another folder."
-                ) from None
         yield Path(scratch)

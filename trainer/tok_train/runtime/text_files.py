@@ -2,19 +2,17 @@
 
 from pathlib import Path
 
-from tok_train.runtime.errors import RecipeError
+from tok_train.runtime.errors import RecipeError, file_errors
 
 _MOST_BYTES = 50_000_000
 
 
 def read_text(path: Path, advice: str = "Check the path.") -> str:
     """UTF-8, without a byte order mark, and with any line end as a newline."""
-    try:
+    with file_errors(path, "read", advice, RecipeError):
         if path.stat().st_size > _MOST_BYTES:
             raise RecipeError(f"{path} is larger than the limit of {_MOST_BYTES:,} bytes.")
         text = utf8_text(path.read_bytes(), path)
-    except OSError as error:
-        raise RecipeError(f"{path}: cannot be read: {error.strerror}. {advice}") from None
     return text.removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
 
 

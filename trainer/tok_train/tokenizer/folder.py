@@ -11,7 +11,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, Self
 
-from tok_train.runtime.errors import TokTrainError
+from tok_train.runtime.errors import TokTrainError, damaged
 from tok_train.runtime.json_files import Json, json_bytes, json_object
 from tok_train.runtime.text_files import utf8_text
 from tok_train.runtime.versions import library_versions
@@ -217,10 +217,7 @@ class TokenizerFolder:
         """tokenizer_config.json, with the roles and templates that other files add to it."""
         config = self.json(CONFIG)
         if not isinstance(config.get("added_tokens_decoder", {}), dict):
-            raise TokTrainError(
-                f"{self.place(CONFIG)}: added_tokens_decoder is not a JSON object. "
-                "Restore it from its source."
-            )
+            raise damaged(self.place(CONFIG), "added_tokens_decoder is not a JSON object")
         roles = roles_of(self.json(SPECIALS_MAP)) | roles_of(config)
         templates = templates_in(self.json(TEMPLATE_JSON)) | templates_in(config)
         for name, text in self.template_files.items():

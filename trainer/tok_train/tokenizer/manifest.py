@@ -5,7 +5,7 @@ from hashlib import sha256
 
 from pydantic import BaseModel, ConfigDict, ValidationError
 
-from tok_train.runtime.errors import TokTrainError, dotted
+from tok_train.runtime.errors import TokTrainError, damaged, dotted
 from tok_train.runtime.json_files import Json, json_bytes, parse_json
 from tok_train.tokenizer.file_names import MANIFEST
 
@@ -69,9 +69,7 @@ def parse_manifest(data: bytes, path: object) -> Manifest | None:
         return Manifest.model_validate(content)
     except ValidationError as error:
         fault = error.errors()[0]
-        raise TokTrainError(
-            f"{path}: {dotted(fault['loc'])}: {fault['msg']}. Restore it from its source."
-        ) from None
+        raise damaged(path, f"{dotted(fault['loc'])}: {fault['msg']}") from None
 
 
 def file_hashes(files: Mapping[str, bytes]) -> dict[str, str]:

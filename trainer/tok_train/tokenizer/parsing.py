@@ -7,7 +7,7 @@ from typing import Any
 from pydantic_core import to_json
 from tokenizers import Tokenizer
 
-from tok_train.runtime.errors import Inexact, TokTrainError, library_errors
+from tok_train.runtime.errors import Inexact, TokTrainError, damaged, library_errors
 from tok_train.runtime.json_files import Json, json_object
 from tok_train.runtime.text import some_of
 from tok_train.tokenizer.finished import FinishedTokenizer, merge_pairs, repeatable
@@ -37,14 +37,13 @@ def parse_tokenizer(content: bytes, place: str) -> FinishedTokenizer:
         content = to_json(document, indent=2)
 
     def explain(reason: str) -> TokTrainError:
-        return _broken_merges(document, place) or TokTrainError(
-            f"{place}: `tokenizers` cannot load it: {reason}. Restore it from its source."
-        )
+        fault = f"`tokenizers` cannot load it: {reason}"
+        return _broken_merges(document, place) or damaged(place, fault)
 
     with library_errors(explain):
         loaded = Tokenizer.from_buffer(content)
     for key, fault in _misshapen_parts(document):
-        raise TokTrainError(f"{place}: `{key}` {fault}. Restore it from its source.")
+        raise damaged(place, f"`{key}` {fault}")
     noting_repeats([(entry["content"], 0) for entry in document.get("added_tokens") or []])
     saved = saved_steps(loaded)  # Older files leave defaults out.
     document |= {part: saved[part] for part in SEQUENCE_KEYS if saved[part] != document.get(part)}

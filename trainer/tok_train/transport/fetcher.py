@@ -6,7 +6,7 @@ from itertools import islice
 from typing import IO, Any
 
 from tok_train.runtime.budget import Allowance
-from tok_train.runtime.errors import TokTrainError, reason
+from tok_train.runtime.errors import file_errors
 from tok_train.runtime.reporting import Reporter
 from tok_train.transport.names import is_web
 from tok_train.transport.read_ahead import HEAD_BYTES, Downloads, RangedFile, ReadAhead
@@ -24,7 +24,7 @@ class OpenFile:
         self.bytes_read = 0
 
     def read(self, size: int = -1) -> bytes:
-        with _errors(self.stored):
+        with file_errors(self.stored.name):
             data = self.file.read(size)
         self.bytes_read += len(data)
         return data
@@ -91,14 +91,6 @@ class Fetcher:
     @contextmanager
     def open(self, file: StoredFile) -> Iterator[OpenFile]:
         with ExitStack() as stack:
-            with _errors(file):
+            with file_errors(file.name):
                 entered = stack.enter_context(self.open_raw(file))
             yield OpenFile(file, entered)
-
-
-@contextmanager
-def _errors(file: StoredFile) -> Iterator[None]:
-    try:
-        yield
-    except OSError as error:
-        raise TokTrainError(f"{file.name}: cannot be read: {reason(error)}.") from None

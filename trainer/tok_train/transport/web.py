@@ -14,7 +14,7 @@ import requests
 from requests.adapters import HTTPAdapter
 
 from tok_train.runtime import retries
-from tok_train.runtime.errors import RecipeError, reason
+from tok_train.runtime.errors import RecipeError, file_errors
 from tok_train.runtime.redaction import redacted, unsigned
 from tok_train.transport.download import Reply, lookup_errors, open_download
 from tok_train.transport.listing import Entry, matching_entries
@@ -38,10 +38,8 @@ class _Adapter(HTTPAdapter):
     def _trusted(self) -> Any:
         from httpx2 import create_ssl_context
 
-        try:
+        with file_errors("SSL_CERT_FILE", kind=RecipeError):
             return create_ssl_context()
-        except OSError as error:
-            raise RecipeError(f"SSL_CERT_FILE cannot be read: {reason(error)}.") from None
 
     def cert_verify(self, conn: Any, url: str, verify: Any, cert: Any) -> None:
         if verify is True and conn.scheme == "https":

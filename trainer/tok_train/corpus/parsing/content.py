@@ -13,7 +13,7 @@ from tok_train.corpus.containers.streams import Stream
 from tok_train.corpus.context import ReadContext
 from tok_train.corpus.detection.file_formats import HEAD_BYTES, PLAIN_TEXT, FileKind
 from tok_train.recipe.source import Source
-from tok_train.runtime.errors import TokTrainError, reason
+from tok_train.runtime.errors import file_errors
 from tok_train.transport import OpenFile
 
 
@@ -64,13 +64,9 @@ class Content:
             self.opened.file.seek(0)
             yield self.opened
             return
+        advice = "It is read from a copy. Set TMPDIR to a folder with room."
         with tempfile.TemporaryFile() as copy:
-            try:
+            with file_errors(self.name, f"copied to {tempfile.gettempdir()}", advice):
                 shutil.copyfileobj(self.stream, copy)
                 copy.seek(0)
-            except OSError as error:
-                raise TokTrainError(
-                    f"{self.name} must be copied to {tempfile.gettempdir()} to be read, which "
-                    f"failed: {reason(error)}. Set TMPDIR to a folder with room."
-                ) from None
             yield copy

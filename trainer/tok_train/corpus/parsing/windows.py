@@ -14,7 +14,7 @@ from tok_train.corpus.damage import Damage
 from tok_train.corpus.parsing import utf8
 from tok_train.corpus.parsing.content import WHOLE_FILE, Content
 from tok_train.runtime.arrays import Bytes
-from tok_train.runtime.errors import TokTrainError, reason
+from tok_train.runtime.errors import file_errors
 from tok_train.transport import OpenFile, changed
 
 # Past this offset a warning gives the offset: counting lines for each batch would be quadratic.
@@ -77,12 +77,10 @@ class _FileWindow:
     def _load(self, start: int, size: int) -> Bytes:
         # Unlike a bytearray, this is not filled with zeros while holding the GIL.
         data = np.empty(size, np.uint8)
-        try:
-            with self._file.stored.open() as file:  # It raises if the file has changed.
-                file.seek(self._skip + start)
-                file.readinto(data.data)  # type: ignore[attr-defined]
-        except OSError as error:
-            raise TokTrainError(f"{self.content.name}: cannot be read: {reason(error)}.") from None
+        # Reading raises if the file has changed.
+        with file_errors(self.content.name), self._file.stored.open() as file:
+            file.seek(self._skip + start)
+            file.readinto(data.data)  # type: ignore[attr-defined]
         return data
 
     def _place(self, start: int, offset: int) -> str:

@@ -11,7 +11,7 @@ from tok_train.corpus.damage import Damage
 from tok_train.corpus.detection import file_formats
 from tok_train.corpus.detection.file_formats import RECORD_FORMATS, NotText
 from tok_train.recipe.source import Source
-from tok_train.runtime.errors import RecipeError, TokTrainError, reason
+from tok_train.runtime.errors import RecipeError, TokTrainError, file_errors
 from tok_train.runtime.reporting import Reporter
 from tok_train.runtime.text import some_of
 from tok_train.tokenizer.file_names import EXPORT_RECORD, MANIFEST, TOKENIZER
@@ -95,12 +95,10 @@ def _format(file: StoredFile, source: Source) -> str | None:
         return source.format or named
     if file.url or file.is_pipe:  # Its reader reports it, if it is binary.
         return source.format
+    with file_errors(file.name, kind=RecipeError), file.open() as opened:
+        head = opened.read(file_formats.HEAD_BYTES)
     try:
-        with file.open() as opened:
-            head = opened.read(file_formats.HEAD_BYTES)
         return file_formats.identify(head, file.name, source, file.is_swept).format
-    except OSError as error:
-        raise RecipeError(f"{file.name}: cannot be read: {reason(error)}.") from None
     except NotText:
         return "binary"
     except (Damage, TokTrainError):

@@ -20,7 +20,7 @@ from tok_train.counting.mixing import WeightedSource
 from tok_train.counting.scheduling.division import DIVISION_VERSION, Shard
 from tok_train.counting.words import Words
 from tok_train.runtime.atomic import replacing
-from tok_train.runtime.errors import RecipeError, TokTrainError
+from tok_train.runtime.errors import RecipeError, TokTrainError, file_errors
 from tok_train.runtime.json_files import Json
 from tok_train.runtime.redaction import redacted
 from tok_train.runtime.versions import library_versions
@@ -103,19 +103,17 @@ def write_counts(path: Path, metadata: CountMetadata, parts: Iterable[tuple[int,
     """Write each source's number and words. Returns the number of rows."""
     rows = content = 0
     options = {"compression": "zstd", "use_dictionary": False, "write_page_checksum": True}
-    try:
-        with (
-            replacing(path) as scratch,
-            scratch.open("wb") as file,
-            pq.ParquetWriter(file, _SCHEMA, **options) as writer,
-        ):
-            for source, words in _row_groups(parts):
-                writer.write_table(_sorted_table(source, words))
-                rows, content = rows + len(words.counts), content + _checksum(source, words)
-            metadata.content = content % 2**64
-            writer.add_key_value_metadata({_METADATA_KEY: metadata.encoded()})
-    except OSError as error:
-        raise TokTrainError(f"{path} cannot be written: {error.strerror or error}.") from None
+    with (
+        file_errors(path, "written"),
+        replacing(path) as scratch,
+        scratch.open("wb") as file,
+        pq.ParquetWriter(file, _SCHEMA, **options) as writer,
+    ):
+        for source, words in _row_groups(parts):
+            writer.write_table(_sorted_table(source, words))
+            rows, content = rows + len(words.counts), content + _checksum(source, words)
+        metadata.content = content % 2**64
+        writer.add_key_value_metadata({_METADATA_KEY: metadata.encoded()})
     return rows
 
 

@@ -14,7 +14,7 @@ import numpy as np
 from tok_train.corpus.batch import ReadStats
 from tok_train.counting.markers import Markers
 from tok_train.counting.scheduling.division import DIVISION_VERSION
-from tok_train.counting.table.packed import DamagedSpill, SpilledTable, cannot_spill
+from tok_train.counting.table.packed import DamagedSpill, SpilledTable, spill_errors
 from tok_train.counting.table.store import TableStore
 from tok_train.runtime.atomic import replacing, sync
 from tok_train.runtime.json_files import Json
@@ -108,14 +108,12 @@ class Checkpoint:
             f"{source} {identity}": self._entry(source, progress)
             for source, identity in self._identities.items()
         }
-        try:
+        with spill_errors(folder):
             folder.mkdir(parents=True, exist_ok=True)
             for _, packed in self._store.spilled if is_synced else ():
                 sync(packed.path)
             with replacing(self._path, is_synced) as scratch:
                 scratch.write_text(json.dumps({"checksum": digest(sources), "sources": sources}))
-        except OSError as error:
-            raise cannot_spill(folder, error) from None
         self._store.protect_files()
         self._last_saved = time.monotonic()
 

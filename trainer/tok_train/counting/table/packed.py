@@ -9,6 +9,7 @@ take seven bits a byte (LEB128).
 import os
 import tempfile
 from collections.abc import Iterable, Iterator
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from functools import cached_property
 from io import FileIO
@@ -19,7 +20,7 @@ import numpy as np
 from xxhash import xxh3_64_intdigest
 
 from tok_train.runtime.arrays import Bytes, Int64s
-from tok_train.runtime.errors import TokTrainError
+from tok_train.runtime.errors import TokTrainError, file_errors
 from tok_train.runtime.kernels.intrinsics import at, put
 from tok_train.runtime.kernels.jit import helper
 
@@ -98,7 +99,7 @@ class SpilledTable(PackedTable):
 def write_tables(tables: Iterable[HeldTable], folder: Path) -> SpilledTable:
     """Write the tables to one new file, one at a time, so they need not all fit in memory."""
     rows, checksums, size = [], [], 0
-    try:
+    with spill_errors(folder):
         folder.mkdir(parents=True, exist_ok=True)
         handle, path = tempfile.mkstemp(".run", dir=folder)
         with os.fdopen(handle, "wb") as file:
@@ -107,18 +108,14 @@ def write_tables(tables: Iterable[HeldTable], folder: Path) -> SpilledTable:
                 rows[-1][:, START] += size
                 checksums += [_checksum(block.data) for block in packed.blocks()]
                 size += file.write(packed.data.data)
-    except OSError as error:
-        raise cannot_spill(folder, error) from None
     index = np.concatenate(rows)
     order = index[:, PARTITION].argsort(kind="stable")
     return SpilledTable(index[order], Path(path), np.array(checksums, np.int64)[order])
 
 
-def cannot_spill(folder: Path, error: OSError) -> TokTrainError:
-    return TokTrainError(
-        f"counts cannot be spilled to {folder}: {error.strerror}. "
-        "Free some space there, or give -o on a larger disk."
-    )
+def spill_errors(folder: Path) -> AbstractContextManager[None]:
+    advice = "Free some space there, or give -o on a larger disk."
+    return file_errors(folder, "used to spill counts", advice)
 
 
 def _checksum(data: Bytes) -> int:

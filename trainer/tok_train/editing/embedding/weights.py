@@ -15,7 +15,7 @@ from safetensors import safe_open
 from safetensors.numpy import save_file
 
 from tok_train.editing.embedding.matching import Matching
-from tok_train.runtime.errors import TokTrainError, library_errors
+from tok_train.runtime.errors import TokTrainError, damaged, library_errors
 from tok_train.runtime.json_files import Json, read_json
 from tok_train.runtime.text import quoted, some_of
 
@@ -59,34 +59,25 @@ class Weights:
         ]
         listed = self.index["weight_map"].items() if self.index else set()
         if missing := listed - {(tensor.name, tensor.file) for tensor in self.tensors}:
-            raise TokTrainError(
-                f"{path / INDEX} lists {some_of(sorted(dict(missing)))}, which no weights file "
-                "has. Restore the model from its source."
-            )
+            absent = some_of(sorted(dict(missing)))
+            raise damaged(path / INDEX, f"lists {absent}, which no weights file has")
 
     def _listed_files(self, weight_map: object) -> list[str]:
         if not isinstance(weight_map, dict) or not weight_map:
-            raise TokTrainError(
-                f"{self.path / INDEX}: has no weight_map. Restore it from its source."
-            )
+            raise damaged(self.path / INDEX, "has no weight_map")
         file_names = sorted(set(map(str, weight_map.values())))
         for file_name in file_names:
             if Path(file_name).name != file_name or not (self.path / file_name).is_file():
-                raise TokTrainError(
-                    f"{self.path / INDEX} lists {quoted(file_name)}, which is not a file beside "
-                    "it. Restore the model from its source."
-                )
+                fault = f"lists {quoted(file_name)}, which is not a file beside it"
+                raise damaged(self.path / INDEX, fault)
         return file_names
 
     @contextmanager
     def _open(self, file_name: str) -> Iterator[Any]:
         file = self.path / file_name
-
-        def explain(reason: str) -> TokTrainError:
-            return TokTrainError(f"{file}: cannot be read: {reason}. Restore it from its source.")
-
+        errors = library_errors(lambda reason: damaged(file, f"cannot be read: {reason}"))
         # A memory map would count as a second copy of the file.
-        with library_errors(explain), safe_open(file, "numpy", backend="pread") as opened:
+        with errors, safe_open(file, "numpy", backend="pread") as opened:
             yield opened
 
     def _tensors_in(self, file_name: str) -> list[Tensor]:

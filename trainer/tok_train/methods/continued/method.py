@@ -20,7 +20,7 @@ from tok_train.recipe.origin import Origin
 from tok_train.recipe.schema import FIXED_BY_BASE, Base, Recipe
 from tok_train.recipe.source import Source
 from tok_train.recipe.steps import check_regex
-from tok_train.runtime.errors import Key, KeyProblem, OutageError, RecipeError, TokTrainError
+from tok_train.runtime.errors import Key, KeyProblem, RecipeError, at_key
 from tok_train.runtime.json_files import Json, json_bytes
 from tok_train.storage.file_groups import loaded_files
 from tok_train.storage.in_memory import as_folder
@@ -59,16 +59,12 @@ class Continued(Method):
 
     def adjust(self, start: StartingPoint) -> StartingPoint:
         name = self._settings.tokenizer
-        try:
+        with at_key(*_KEY):
             if (given := self._origin.objects.get(_TOKENIZER_KEY)) is not None:
                 name = (folder := as_folder(given)).name
             else:
                 folder = open_tokenizer(name, self._origin.folder(*_TOKENIZER_KEY))
             base = folder.require_bpe().tokenizer
-        except OutageError:
-            raise
-        except TokTrainError as error:
-            raise KeyProblem(_KEY, str(error)) from None
         if base.affixes and base.ignore_merges:
             raise KeyProblem(
                 _KEY, f"{name} has both word affixes and ignore_merges, so it cannot be continued."
@@ -117,10 +113,8 @@ class Continued(Method):
         if not self._settings.old_text:
             return built_in_sample()
         source = Source(path=self._settings.old_text, limit=limit)
-        try:
+        with at_key(*_OLD_TEXT_KEY, catches=RecipeError):
             return open_source(source, self._origin.folder(*_OLD_TEXT_KEY), self._reporter)
-        except RecipeError as error:
-            raise KeyProblem(_OLD_TEXT_KEY, str(error)) from None
 
     def learn(self, vocabulary: Vocabulary, counted: Counted) -> Vocabulary:
         if self._replacement:
