@@ -56,7 +56,7 @@ def test_dropped_and_empty_pieces_are_never_counted(flagged):
     table = WordTable(10**7, None)
     table.add(pieces_of([word for word, _ in flagged], [flags for _, flags in flagged]))
     expected = Counter(word for word, flags in flagged if word and not flags & DROPPED)
-    assert dict(table.take_words().items()) == expected
+    assert dict(Words.joined(list(summed([(table.drain(), 1)]))).items()) == expected
 
 
 def test_no_count_is_lost_in_the_cache_when_a_table_grows_or_overflows():

@@ -74,18 +74,16 @@ class MergeTree:
             self.unreachable.add(token)
 
     def _spellings(self, token: str) -> Iterator[list[str]]:
-        """The token's symbols. If its text looks like an affix, there are several readings."""
-        tokenizer = self._tokenizer
-        prefix, suffix = tokenizer.prefix, tokenizer.suffix
-        pattern = _BYTE_OR_SYMBOL if tokenizer.byte_fallback else _SYMBOL
-        if not tokenizer.has_affixes:
+        """The token's symbols, for each of its readings."""
+        affixes = self._tokenizer.affixes
+        pattern = _BYTE_OR_SYMBOL if self._tokenizer.byte_fallback else _SYMBOL
+        if not affixes:
             yield pattern.findall(token)
             return
-        for start in (prefix, "") if prefix and token.startswith(prefix) else ("",):
-            for end in (suffix, "") if suffix and token.endswith(suffix) else ("",):
-                if bare := pattern.findall(token[len(start) : len(token) - len(end)]):
-                    symbols = [start + bare[0], *(prefix + symbol for symbol in bare[1:])]
-                    yield [*symbols[:-1], symbols[-1] + end]
+        for start, text, end in affixes.readings(token):
+            first, *later = pattern.findall(text)
+            symbols = [start + first, *(affixes.prefix + symbol for symbol in later)]
+            yield [*symbols[:-1], symbols[-1] + end]
 
     @property
     def _fixed_ids(self) -> set[int]:

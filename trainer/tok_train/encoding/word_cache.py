@@ -3,7 +3,8 @@
 Each word's ids are stored once, in an array called the pool. A *span*, `offset << 32 | count`,
 locates them there. Two hash tables of fixed size map words to spans:
 
-- the small table holds words of up to 7 bytes, which are most of a text, and needs no branch;
+- the small table holds words with a short key, which are most of a text, and needs no branch. An
+  empty piece has the key 0, so it matches a free slot and gets no tokens;
 - the large table holds words of any length.
 
 In both, a word has one slot, and evicts the word that was there. When the pool is full, the whole
@@ -16,12 +17,11 @@ import numpy as np
 
 from tok_train.counting.table.word_keys import (
     KEY_BYTES,
-    LENGTH_SHIFT,
-    LONG,
-    copy_word,
-    is_same,
+    is_stored,
+    keep_long_word,
     key_hash,
-    load,
+    short_key,
+    short_slot,
     word_key,
 )
 from tok_train.encoding.encoder import Workspace
@@ -48,7 +48,7 @@ from tok_train.splitting.pieces import (
 _SMALL_BITS, _LARGE_BITS = 14, 19
 # The pool is full when its ids, plus the bytes of its long words, reach this number.
 _POOL_LIMIT = 1 << 22
-_USED_IDS, _USED_TEXT = 0, 1
+_USED_IDS = 0
 _LOW = 2**32 - 1
 _SALT = 0x2D358DCCAA6C78A5
 # Pieces go in groups, whose slots are prefetched together. That is 1.5 times as fast as one by one.
@@ -56,22 +56,12 @@ _GROUP = 256
 # Kernels copy ids in fours, and so read and write past the end.
 _PADDING = 16
 
-# The small table takes words of up to 7 bytes. A key is `8 bytes & mask | tag`, where the tag holds
-# the length. Mask and tag are looked up by the piece's shape, `length << 3 | flags`. An empty piece
-# has the key 0, so it matches a free slot and gets no tokens. Other pieces that do not belong in
-# the table have the key -1, which is never stored.
-_LAST_SHAPE = 8 << FLAG_BITS
-_LENGTHS = np.arange(_LAST_SHAPE + 1) >> FLAG_BITS
-_IS_SHORT = (_LENGTHS < 8) & ((np.arange(_LAST_SHAPE + 1) & DROPPED == 0) | (_LENGTHS == 0))
-_SHORT_MASKS = np.where(_IS_SHORT, (1 << 8 * _LENGTHS) - 1, 0)
-_SHORT_TAGS = np.where(_IS_SHORT, _LENGTHS << LENGTH_SHIFT, -1)
-
 
 class _Tables(NamedTuple):
     # Each slot is a key and a span.
     small: Int64s
     # Each slot is the two halves of a word's key, and a span. A word that is too long for a key is
-    # copied to `text`, and the second half is then `~(offset << 32 | length)` of that copy.
+    # copied to `text`, and the second half is then the locator of that copy.
     large: Int64s
     # A hash shifted down by this is a slot's number in the large table.
     shift: int
@@ -148,14 +138,6 @@ def _encode(
 
 
 @helper
-def _short_key(text: Bytes, start: int, mark: int) -> tuple[int, int]:
-    """A piece's key, and its slot in the small table."""
-    shape = min(mark - (start << FLAG_BITS), _LAST_SHAPE)
-    key = load(text, start) & at(_SHORT_MASKS, shape) | at(_SHORT_TAGS, shape)
-    return key, 2 * shift_down(key * _SALT, 64 - _SMALL_BITS)
-
-
-@helper
 def _find_short(
     tables: _Tables, text: Bytes, marks: UInt32s, first: int, stop: int, group: _Group
 ) -> int:
@@ -163,7 +145,8 @@ def _find_short(
     missed, start = 0, piece_start(marks, first)
     for piece in range(first, stop):
         mark = at(marks, piece)
-        key, slot = _short_key(text, start, mark)
+        key = short_key(text, start, mark)
+        slot = 2 * short_slot(key, _SMALL_BITS)
         put(group.spans, piece - first, at(tables.small, slot + 1))
         put(group.missed, missed, piece)
         missed += at(tables.small, slot) != key
@@ -205,44 +188,27 @@ def _find_or_encode(
         return _added_token(model, tables, text, start, mark) if mark & ADDED == ADDED else 0
     first, second = at(group.keys, 3 * entry), at(group.keys, 3 * entry + 1)
     slot = at(group.keys, 3 * entry + 2)
-    if at(large, slot) != first or not _holds(
-        tables, at(large, slot + 1), second, text, start, end
+    stored = at(large, slot + 1)
+    if at(large, slot) != first or not (
+        is_stored(stored, tables.text, text, start, end - start) if second < 0 else stored == second
     ):
         stop = (
             encode_word(model, text, start, end, tables.ids, place, space) if start < end else place
         )
+        if second < 0:
+            second = keep_long_word(text, start, end - start, tables.text, tables.used)
         put(tables.used, _USED_IDS, stop)
         put(large, slot, first)
-        put(large, slot + 1, ~_keep_text(tables, text, start, end) if second == LONG else second)
+        put(large, slot + 1, second)
         put(large, slot + 2, place << 32 | stop - place)
     span = at(large, slot + 2)
     prefetch(tables.ids, span >> 32)
-    key, small_slot = _short_key(text, start, mark)
+    key = short_key(text, start, mark)
     if key != -1:
+        small_slot = 2 * short_slot(key, _SMALL_BITS)
         put(tables.small, small_slot, key)
         put(tables.small, small_slot + 1, span)
     return span
-
-
-@helper
-def _holds(tables: _Tables, stored: int, second: int, text: Bytes, start: int, end: int) -> bool:
-    """Whether a slot holds the word text[start:end], given that the keys' first halves agree.
-
-    `stored` is the second half of the slot's key, and `second` that of the word's key.
-    """
-    if second != LONG:
-        return stored == second
-    if stored >= 0 or ~stored & _LOW != end - start:
-        return False
-    return is_same(text, start, tables.text, ~stored >> 32, end - start)
-
-
-@helper
-def _keep_text(tables: _Tables, text: Bytes, start: int, end: int) -> int:
-    place = at(tables.used, _USED_TEXT)
-    copy_word(text, start, tables.text, place, end - start)
-    put(tables.used, _USED_TEXT, place + end - start)
-    return place << 32 | end - start
 
 
 @helper

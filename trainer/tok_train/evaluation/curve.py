@@ -140,7 +140,5 @@ def _origins(tokenizer: FinishedTokenizer, token: str) -> Iterator[tuple[str, bo
     if not tokenizer.has_affixes:
         yield token, True, True
         return
-    for prefix in {"", tokenizer.prefix if token.startswith(tokenizer.prefix) else ""}:
-        for suffix in {"", tokenizer.suffix if token.endswith(tokenizer.suffix) else ""}:
-            if bare := token[len(prefix) : len(token) - len(suffix)]:
-                yield bare, not prefix, bool(suffix)
+    for prefix, text, suffix in tokenizer.affixes.readings(token):
+        yield text, not prefix, bool(suffix)

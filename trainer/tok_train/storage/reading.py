@@ -7,6 +7,7 @@ from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
+from tok_train.corpus.detection.file_formats import LFS_POINTER
 from tok_train.formats import BOTH_WAYS, READ_ONLY
 from tok_train.formats.parts import Hints
 from tok_train.formats.registry import FORMATS, format_of, read_format
@@ -14,8 +15,7 @@ from tok_train.runtime.errors import RecipeError, TokTrainError
 from tok_train.storage.file_groups import loaded_files, main_files
 from tok_train.tokenizer.file_names import ACCOMPANYING, DESCRIBING, OTHER_TOKENIZERS, TOKENIZER
 from tok_train.tokenizer.folder import TokenizerFolder
-
-_MODEL_ID = re.compile(r"\w[\w.-]*(/\w[\w.-]*)?")
+from tok_train.transport.names import HUB_ID
 
 
 def files_matching(folder: Path, patterns: Iterable[str]) -> dict[str, bytes]:
@@ -83,7 +83,7 @@ def _main_file(path: Path, reference: str) -> Path:
         return path
     is_file_name = path.suffix in {Path(name).suffix for name in loaded_files()}
     looks_local = is_file_name or ("/" in reference and path.parent.is_dir())
-    if looks_local or not _MODEL_ID.fullmatch(reference):
+    if looks_local or not HUB_ID.fullmatch(reference):
         raise RecipeError(f"{path}: no such file or folder.")
     return download_tokenizer(reference, usual_names)
 
@@ -138,7 +138,7 @@ def _only_tokenizer_in(folder: Path) -> Path:
 def _require_json(path: Path) -> None:
     with path.open("rb") as file:
         head = file.read(4096)
-    if head.startswith(b"version https://git-lfs"):
+    if head.startswith(LFS_POINTER):
         raise TokTrainError(
             f"{path} is only a Git LFS pointer. Fetch the file with `git lfs pull`."
         )

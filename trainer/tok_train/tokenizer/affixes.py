@@ -1,7 +1,7 @@
 """Word affixes: the markers that tell where in a word a token stands."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import partial
 from typing import Self
@@ -63,6 +63,13 @@ class Affixes:
         unended = token.removesuffix(self.suffix) or token
         text = unended.removeprefix(self.prefix) or unended
         return text, CONTINUES * (text != unended) + ENDS * (unended != token)
+
+    def readings(self, token: str) -> Iterator[tuple[str, str, str]]:
+        """Each (prefix, text, suffix) that the token may be: its text may look like a marker."""
+        for start in dict.fromkeys([self.prefix * token.startswith(self.prefix), ""]):
+            for end in dict.fromkeys([self.suffix * token.endswith(self.suffix), ""]):
+                if text := token[len(start) : len(token) - len(end)]:
+                    yield start, text, end
 
     def spell(self, word: str) -> list[str]:
         """The alphabet symbols that a word starts from."""

@@ -13,7 +13,7 @@ from tok_train.runtime.errors import TokTrainError
 from tok_train.runtime.json_files import Json
 from tok_train.runtime.text import quoted, some_of
 from tok_train.tokenizer.chat import built_in_form, templates_in
-from tok_train.tokenizer.chat_sandbox import Sandbox
+from tok_train.tokenizer.chat_sandbox import Sandbox, renderer
 from tok_train.tokenizer.config import ROLES, role_keys, roles_of
 from tok_train.tokenizer.finished import FinishedTokenizer
 
@@ -85,22 +85,26 @@ def bos_mismatch(config: Json) -> str | None:
 def turn_ends(config: Json, tokenizer: FinishedTokenizer) -> list[str] | None:
     """The added tokens with which the default template ends a reply, or a call of a tool.
 
-    None for a template that wants messages of another kind than chats have.
+    They are found by rendering short chats, and looking at the tokens that follow the reply.
+    None for a template that renders no such chat, as one for messages of another kind.
     """
     answer, question = {"role": "assistant", "content": _REPLY}, _TURNS[-1] | {"content": _NEXT}
     tokens_after = partial(_tokens_after_reply, config, tokenizer)
+    # After a reply that ends the chat, and after one that a question follows.
     last, earlier = tokens_after(answer), tokens_after(answer, question)
     if last is None or earlier is None:
         return None if last is earlier else (last or earlier or [])[:1]
-    # A model writes the last reply. But a closing eos may stand for the whole chat's end.
+    # A model learns to write the last reply, so its end counts. But an eos there may only close
+    # the whole chat, and then the end of an earlier reply counts too.
     has_own_end = last and last[0] != roles_of(config).get("eos")
     ends = last[:1] if has_own_end else [*earlier[:1], *last[:1]]
-    # A call has marks inside, so its last special token ends it. If a reply has no end of its own,
-    # that is the start of the tool's answer. If more follows every chat, nothing can be told.
+    # A tool call has tokens inside, so its last special token ends it. If the template writes no
+    # token after a reply, the call ends where the tool's answer starts. If it writes several after
+    # every chat, the call's end cannot be told from those.
     if len(last) <= 1:
         call = tokens_after(_CALL) if last else tokens_after(_CALL, question | {"role": "tool"})
         ends += [token for token in call or () if token in tokenizer.specials][-1:]
-    # What parts the reasoning from the answer must not stop the model.
+    # A token between the reasoning and the answer must not stop the model.
     inside = tokens_after(answer | {"thinking": _REPLY, "content": _NEXT}) or ()
     return [end for end in dict.fromkeys(ends) if end not in inside] or ends[:1]
 
@@ -155,10 +159,9 @@ def _written(template: str, config: Json) -> list[str]:
 
 
 def _parsed(template: str) -> nodes.Template:
-    sandbox = Sandbox()
     try:
-        sandbox.bounded(template)  # Finds unknown filters, which parsing does not.
-        return sandbox.parse(template)
+        renderer(template)  # Finds unknown filters, which parsing does not.
+        return Sandbox().parse(template)
     except TemplateSyntaxError as error:
         raise TokTrainError(
             f"the chat template is not valid Jinja, at its line {error.lineno}: {error.message}"
@@ -186,13 +189,13 @@ def _printed_roles(tree: nodes.Template) -> set[str]:
 def _sample_chats(
     template: str, config: Json, turns: list[Json] = _TURNS, prompts: bool = True
 ) -> list[str]:
-    compiled = Sandbox().bounded(template)
+    render = renderer(template)
     variables = role_keys(roles_of(config)) | {"add_generation_prompt": prompts}
     chats = []
     # A template may refuse a system turn, or want another kind of message altogether.
     for messages in (turns, turns[1:]):
         try:
-            chats.append(compiled.render(variables, messages=messages))
+            chats.append(render(**variables, messages=messages))
         except (SecurityError, MemoryError) as error:
             raise TokTrainError(
                 f"the chat template does what the sandbox forbids: {quoted(str(error), 200)}."

@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Callable, Sized
-from functools import wraps
+from functools import lru_cache, wraps
 from typing import Any, NoReturn
 
 from jinja2 import Template, TemplateError, nodes
@@ -32,7 +32,7 @@ class Sandbox(ImmutableSandboxedEnvironment):
     def __init__(self) -> None:
         extensions = [_Generation, loopcontrols]
         super().__init__(trim_blocks=True, lstrip_blocks=True, extensions=extensions)
-        self._work = 0
+        self.work = 0
         self.globals |= {"raise_exception": _raise_exception, "strftime_now": lambda _: "today"}
         self.filters["tojson"] = lambda value, **options: json.dumps(value, **options)
         self.filters["_counted"] = lambda value: value
@@ -74,6 +74,19 @@ class Sandbox(ImmutableSandboxedEnvironment):
         return counted
 
     def _spend(self, work: int) -> None:
-        self._work += work
-        if self._work > MOST_WORK:
+        self.work += work
+        if self.work > MOST_WORK:
             raise SecurityError(f"it passes the limit of {MOST_WORK:,} steps and characters")
+
+
+@lru_cache(maxsize=16)  # Compiling takes 20 ms, and the checks of one template render it often.
+def renderer(source: str) -> Callable[..., str]:
+    """A function that renders the template. Each call of it may do MOST_WORK."""
+    sandbox = Sandbox()
+    template = sandbox.bounded(source)
+
+    def render(**variables: Any) -> str:
+        sandbox.work = 0
+        return template.render(variables)
+
+    return render

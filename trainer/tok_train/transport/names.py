@@ -5,6 +5,7 @@ import re
 from tok_train.runtime.errors import RecipeError
 
 WILDCARD = re.compile(r"[*?\[]")
+HUB_ID = re.compile(r"\w[\w.-]*(/\w[\w.-]*)?")
 DELTA_LOG = "_delta_log"
 
 # Spark, Dask and Hive skip every name that starts with `_`, but that would lose `__init__.py`.

@@ -44,8 +44,7 @@ def read(content: Content) -> Iterator[Chunk]:
     border = {"line": LINE, "paragraph": PARAGRAPH}.get(source.documents)
     with open_window(content) as window:
         long = partial(walk_pieces, window, border, piece)
-        chunks = walk(window, border, whole, long) if border else long(0)
-        yield from chunks
+        yield from walk(window, border, whole, long) if border else long(0)
 
 
 def _repaired(data: Bytes, log: DamageLog) -> Bytes:

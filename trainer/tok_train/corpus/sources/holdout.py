@@ -25,8 +25,11 @@ def one_side(chunks: Iterable[Chunk], fraction: float, is_held_out: bool) -> Ite
 
 
 def _side_of(chunk: Chunk, fraction: float, is_held_out: bool) -> Batch:
-    """An empty entry starts a document whose first piece is on the other side. Each held-out piece
-    is a document of its own, so that one long file gives intervals.
+    """The chunk's batch, with only the entries that are held out, or only the others.
+
+    A piece of a long document must follow an entry that starts a document. So an empty entry is put
+    before each held-out later piece, which then counts as a document and lets one long file give
+    intervals. In the training text, an empty entry takes the place of a held-out first piece.
     """
     found = chunk()
     hashes = np.empty_like(found.ends)

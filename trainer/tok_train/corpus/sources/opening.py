@@ -2,7 +2,6 @@
 
 import hashlib
 import os
-import re
 import sys
 from collections.abc import Iterator, Sequence
 from functools import partial
@@ -23,6 +22,7 @@ from tok_train.runtime.errors import RecipeError
 from tok_train.runtime.reporting import Reporter
 from tok_train.transport import StoredFile, find_files, local_path
 from tok_train.transport.listing import SavedDataset, saved_dataset
+from tok_train.transport.names import HUB_ID
 
 # Small files share a unit until it has this many files or bytes.
 _GROUP_FILES = 1000
@@ -38,8 +38,6 @@ _KEYS_OF_SPANS = (
 
 _DIGEST_FILES = 100
 _DIGEST_BYTES = 4096
-
-_HUB_ID = re.compile(r"\w[\w.-]*(/\w[\w.-]*)?")
 
 
 def open_sources(
@@ -150,7 +148,7 @@ def _open_dataset(source: Source, folder: Path, loads: bool, commit: str | None)
             return _source_of_files(source, find_files(_saved_split(source, saved, path), folder))
     elif path.exists():
         raise RecipeError(f"{label} is a file, not a dataset's folder. Name it with `path:`.")
-    elif not _HUB_ID.fullmatch(label):
+    elif not HUB_ID.fullmatch(label):
         raise RecipeError(f"{label}: no such folder (looked for {path}), and it is not a Hub id.")
     if not loads:
         return TextSource(label, source, lambda _: [])

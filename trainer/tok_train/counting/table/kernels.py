@@ -1,8 +1,8 @@
 """The kernels of the word table: open addressing with linear probing, behind a small cache.
 
 A slot is three int64: the two of the word's key (see word_keys.py), and its count, which is 0 in a
-free slot. The text of a long word lies in the arena, and the second half of its key is the
-complement of its place and length there.
+free slot. The text of a long word lies in the arena, and the second half of its key is its
+locator there.
 
 Most words of a text are short and common. The cache counts those without a branch, in memory that
 stays close to the processor, which saves a fifth of the time of counting code.txt. Every word in
@@ -17,10 +17,16 @@ from tok_train.counting.table.packed import PARTITION_BITS, number_size, write_n
 from tok_train.counting.table.word_keys import (
     KEY_BYTES,
     LENGTH_SHIFT,
+    LONGEST_SHORT,
+    USED_ARENA,
     copy_word,
-    is_same,
+    is_stored,
+    keep_long_word,
     key_hash,
-    load,
+    short_key,
+    short_slot,
+    stored_length,
+    stored_place,
     word_key,
 )
 from tok_train.runtime.arrays import Bytes, Int64s, UInt32s
@@ -30,25 +36,15 @@ from tok_train.splitting.pieces import DROPPED, FLAG_BITS, piece_start
 
 SLOT = 3
 FIRST, SECOND, COUNT = range(SLOT)
-USED_SLOTS, USED_ARENA = 0, 1
+USED_SLOTS = 0
 # Pieces are counted in groups of this many, so that their slots can be prefetched together. That
 # saves about a tenth of the CPU time of counting tail.txt.
 GROUP = 256
 CACHE_BITS = 13
+# The key 1 is no word's. It keeps an empty piece, whose key is 0, from matching the first entry.
+EMPTY_CACHE = np.pad(np.ones(1, np.int64), (0, (2 << CACHE_BITS) - 1))
 
-_LENGTH_BITS = 32 - FLAG_BITS
-_CACHE_SALT = 0x2D358DCCAA6C78A5
 _PARTITION_SALT = 0x5851F42D4C957F2D
-
-# The cache takes words of up to 7 bytes. A cache key is their bytes, masked, and a tag that holds
-# their length. Both are looked up by a piece's shape: its length above its flags. The tag of a
-# piece that the cache cannot take makes a key that is never in it.
-_LONGEST_CACHED = 7
-_LAST_SHAPE = (_LONGEST_CACHED + 1) << FLAG_BITS
-_LENGTHS = np.arange(_LAST_SHAPE + 1) >> FLAG_BITS
-_IS_CACHED = (np.arange(_LAST_SHAPE + 1) & DROPPED == 0) & (_LENGTHS > 0) & (_LENGTHS <= 7)
-_CACHE_MASKS = np.where(_IS_CACHED, (1 << 8 * _LENGTHS) - 1, 0)
-_CACHE_TAGS = np.where(_IS_CACHED, _LENGTHS << LENGTH_SHIFT, -1)
 
 
 class Table(NamedTuple):
@@ -99,19 +95,13 @@ def add_words(
 
 
 @helper
-def _cache_entry(key: int) -> int:
-    return shift_down(key * _CACHE_SALT, 64 - CACHE_BITS)
-
-
-@helper
 def _count_cached(table: Table, text: Bytes, marks: UInt32s, piece: int, stop: int) -> int:
     """Count the pieces that are in the cache. List the others, and return how many they are."""
     missed, start = 0, piece_start(marks, piece)
     while piece < stop:
         mark = at(marks, piece)
-        shape = min(mark - (start << FLAG_BITS), _LAST_SHAPE)
-        key = load(text, start) & at(_CACHE_MASKS, shape) | at(_CACHE_TAGS, shape)
-        entry = 2 * _cache_entry(key)
+        key = short_key(text, start, mark)
+        entry = 2 * short_slot(key, CACHE_BITS)
         is_hit = at(table.cache, entry) == key
         put(table.cache, entry + 1, at(table.cache, entry + 1) + is_hit)
         put(table.missed, missed, piece)
@@ -143,7 +133,7 @@ def _prefetch_slots(table: Table, text: Bytes, marks: UInt32s, missed: int) -> i
 @helper
 def _add(table: Table, entry: int, text: Bytes, marks: UInt32s, count: int) -> None:
     """Add to the count of a word that `_prefetch_slots` has noted."""
-    slots, keys = table.slots, table.keys
+    slots, keys, arena = table.slots, table.keys, table.arena
     first, second, slot = at(keys, 3 * entry), at(keys, 3 * entry + 1), at(keys, 3 * entry + 2)
     start = length = 0
     if second < 0:
@@ -152,17 +142,14 @@ def _add(table: Table, entry: int, text: Bytes, marks: UInt32s, count: int) -> N
     while at(slots, slot + COUNT):
         if at(slots, slot + FIRST) == first:
             stored = at(slots, slot + SECOND)
-            if stored == second or (second < 0 and _is_stored(table, stored, text, start, length)):
+            if stored == second or (second < 0 and is_stored(stored, arena, text, start, length)):
                 put(slots, slot + COUNT, at(slots, slot + COUNT) + count)
-                if 0 <= second >> LENGTH_SHIFT <= _LONGEST_CACHED:
+                if 0 <= second >> LENGTH_SHIFT <= LONGEST_SHORT:
                     _cache(table, first | second, slot)
                 return
         slot = _next(slots, slot)
     if second < 0:
-        place = at(table.used, USED_ARENA)
-        copy_word(text, start, table.arena, place, length)
-        put(table.used, USED_ARENA, place + length)
-        second = ~(place << _LENGTH_BITS | length)
+        second = keep_long_word(text, start, length, arena, table.used)
     put(slots, slot + FIRST, first)
     put(slots, slot + SECOND, second)
     put(slots, slot + COUNT, count)
@@ -175,21 +162,9 @@ def _next(slots: Int64s, slot: int) -> int:
 
 
 @helper
-def _length(second: int) -> int:
-    return second >> LENGTH_SHIFT if second >= 0 else ~second & ((1 << _LENGTH_BITS) - 1)
-
-
-@helper
-def _is_stored(table: Table, second: int, text: Bytes, start: int, length: int) -> bool:
-    """Whether a long word is the one whose slot holds `second`."""
-    place = ~second >> _LENGTH_BITS
-    return _length(second) == length and is_same(text, start, table.arena, place, length)
-
-
-@helper
 def _cache(table: Table, key: int, slot: int) -> None:
     """Put a word in the cache. The count of the word that it displaces goes to that word's slot."""
-    entry = _cache_entry(key)
+    entry = short_slot(key, CACHE_BITS)
     displaced = at(table.cached_slots, entry) + COUNT
     put(table.slots, displaced, at(table.slots, displaced) + at(table.cache, 2 * entry + 1))
     put(table.cache, 2 * entry, key)
@@ -234,7 +209,7 @@ def pack(gathered: Int64s, arena: Bytes, words: Int64s, cursors: Int64s, data: B
     """
     for slot in range(0, len(gathered), SLOT):
         first, second = at(gathered, slot + FIRST), at(gathered, slot + SECOND)
-        length, count = _length(second), at(gathered, slot + COUNT)
+        length, count = stored_length(second), at(gathered, slot + COUNT)
         partition = shift_down(key_hash(first, second, _PARTITION_SALT), 64 - PARTITION_BITS)
         position = at(cursors, partition)
         if not len(data):
@@ -244,7 +219,7 @@ def pack(gathered: Int64s, arena: Bytes, words: Int64s, cursors: Int64s, data: B
             position = write_number(data, write_number(data, position, length), count)
             prefetch(data, position + 128)
             if second < 0:
-                copy_word(arena, ~second >> _LENGTH_BITS, data, position, length)
+                copy_word(arena, stored_place(second), data, position, length)
             else:
                 store64(data, position, first)
                 store64(data, position + 8, second)

@@ -8,9 +8,9 @@ import numpy as np
 
 from tok_train.counting.table.kernels import (
     CACHE_BITS,
+    EMPTY_CACHE,
     GROUP,
     SLOT,
-    USED_ARENA,
     USED_SLOTS,
     Table,
     add_words,
@@ -19,8 +19,7 @@ from tok_train.counting.table.kernels import (
     rehash,
 )
 from tok_train.counting.table.packed import PARTITIONS, HeldTable
-from tok_train.counting.table.summing import summed
-from tok_train.counting.table.word_keys import KEY_BYTES
+from tok_train.counting.table.word_keys import KEY_BYTES, USED_ARENA
 from tok_train.counting.words import Words
 from tok_train.runtime.arrays import Int64s
 from tok_train.splitting.pieces import FLAG_BITS, Pieces
@@ -37,8 +36,8 @@ class WordTable:
     >>> table = WordTable(memory=1 << 20, overflow=print)
     >>> table.add_counted(Words.of({b"to": 2, b"be": 2}))
     >>> table.add_counted(Words.of({b"to": 10}))
-    >>> sorted(table.take_words().items())
-    [(b'be', 2), (b'to', 12)]
+    >>> len(table)
+    2
     """
 
     def __init__(self, memory: int, overflow: Callable[[HeldTable], None]) -> None:
@@ -87,10 +86,6 @@ class WordTable:
         """Pass all the words to `overflow`, and free the table's memory."""
         self._overflow(self.drain())
 
-    def take_words(self) -> Words:
-        """Take all the words out, as `Words`."""
-        return Words.joined(list(summed([(self.drain(), 1)])))
-
     def _add(self, pieces: Pieces, counts: Int64s, stop: int) -> None:
         index, marks = 0, pieces.marks
         while (index := add_words(self._table, *pieces, counts, index, stop)) < stop:
@@ -127,7 +122,7 @@ class WordTable:
             slots=np.zeros(SLOT << _FIRST_BITS, np.int64),
             arena=np.empty(1 << _FIRST_BITS, np.uint8),
             used=np.zeros(2, np.int64),
-            cache=np.zeros(2 << CACHE_BITS, np.int64),
+            cache=EMPTY_CACHE.copy(),
             cached_slots=np.zeros(1 << CACHE_BITS, np.int64),
             missed=np.empty(GROUP, np.int64),
             keys=np.empty(3 * GROUP, np.int64),
@@ -140,7 +135,7 @@ class WordTable:
         """The used slots. The table's slots must be replaced or cleared after this."""
         table = self._table
         gather_slots(table.slots, table.cache, table.cached_slots)
-        table.cache.fill(0)
+        table.cache[:] = EMPTY_CACHE
         return table.slots[: SLOT * len(self)]
 
     def _grow(self, bits: int) -> None:

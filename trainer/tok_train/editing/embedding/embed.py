@@ -35,7 +35,7 @@ from tok_train.runtime.results import CommandResult
 from tok_train.runtime.text import quoted, some_of
 from tok_train.storage.file_groups import files_with_ids, maintained_files
 from tok_train.storage.output_folder import claim_folder, left_out
-from tok_train.storage.reading import download_tokenizer, files_matching, open_tokenizer
+from tok_train.storage.reading import download_tokenizer, files_matching
 from tok_train.tokenizer.chat import templates_in
 from tok_train.tokenizer.chat_checks import template_texts
 from tok_train.tokenizer.file_names import (
@@ -121,9 +121,7 @@ def embed(
     new, model, output = open_folder(tokenizer, reporter), os.fspath(model), Path(output)
     require_sound_ids(new)
     path = _model_folder(model)
-    old, weights = open_tokenizer(str(path)), Weights(path, model)
-    for warning in old.import_warnings:
-        reporter.warn(warning)
+    old, weights = open_folder(path, reporter), Weights(path, model)
     configs = {name: read_json(path / name) for name in MODEL_CONFIGS if (path / name).is_file()}
     before, after = old.tokenizer, new.tokenizer
     least_rows = max(map(before.ids.__getitem__, before.ordinary), default=0) + 1
