@@ -119,3 +119,30 @@ def test_a_source_without_text_is_refused_even_in_shards():
     for corpus in (recipe["corpus"], {"counts": "*.parquet"}):
         with pytest.raises(TokTrainError, match=r"b\.txt holds no text"):
             tok_train.train(recipe | {"corpus": corpus})
+
+
+def test_a_page_of_charts_is_not_trained_on():
+    save("data/a.txt", TEXT)
+    save("data/theirs.html", "<html><meta name='generator' content='other'>Mill</html>")
+    recipe = {"vocab_size": 260, "corpus": "data"}
+    first = tok_train.train(recipe)
+    tok_train.evaluate(first, "data/a.txt", html="data/report.html")
+    (before,), (after,) = first.manifest["sources"], tok_train.train(recipe).manifest["sources"]
+    assert (before["documents"], after) == (2, before | {"left_out": {"output": 1}})
+    assert len(read("data/report.html").texts) == 1
+
+
+def test_a_sample_of_paragraphs_that_the_text_lacks_is_refused():
+    save("a.txt", "".join(f"Line {number} of the mill.\n" for number in range(10_000)))
+
+    def bytes_read(**keys):
+        recipe = {"vocab_size": 260, "corpus": {"path": "a.txt", "sample": 0.5} | keys}
+        return tok_train.train(recipe).manifest["sources"][0]["bytes"]
+
+    refusals = set()
+    for seed in range(6):
+        with pytest.raises(tok_train.TokTrainError) as caught:
+            bytes_read(documents="paragraph", seed=seed)
+        refusals.add("mere luck" in str(caught.value) or "holds no text" not in str(caught.value))
+    assert refusals == {True, False}  # The one paragraph was kept, or it was dropped.
+    assert bytes_read(documents="line") == pytest.approx(230_000 / 2, rel=0.05)

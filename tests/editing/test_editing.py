@@ -7,6 +7,7 @@ import sentencepiece
 from tokenizers import Tokenizer, models, processors
 from transformers import AutoTokenizer
 
+import tok_train
 from helpers.toy_tokenizers import (
     SMOL,
     append,
@@ -225,3 +226,12 @@ def test_the_class_does_not_bring_an_old_name_back(cli, tmp_path):
     assert cli("rename", "toy", "-o", "out", "<|endoftext|>=<eos>").status == 0
     loaded = AutoTokenizer.from_pretrained(tmp_path / "out")
     assert (loaded.unk_token, loaded.get_vocab()) == ("<eos>", ids_in(tmp_path / "out"))
+
+
+def test_fill_skips_a_slot_that_the_template_writes(cli, tmp_path):
+    write_folder(tmp_path / "toy", byte_level())
+    (tmp_path / "names.txt").write_text("<x>\n")
+    reserved = tok_train.reserve("toy", "more", pattern="<|reserved_{i}|>", count=2).tokens
+    (tmp_path / "more/chat_template.jinja").write_text("{{ '<|reserved_0|>' }}")
+    result = tok_train.rename("more", "out", fill="names.txt")
+    assert result.tokens == {"<x>": reserved["<|reserved_1|>"]}

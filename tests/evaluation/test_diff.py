@@ -210,3 +210,18 @@ def test_a_continued_tokenizer_extends_its_base(cli):
     tok_train.train(recipe, mixed_texts(1, 40), "new")
     verdicts = [("old", "new", "extends"), ("old", "new", "compatible"), ("new", "old", "extends")]
     assert [cli("diff", a, b, "--expect", word).status for a, b, word in verdicts] == [0, 1, 1]
+
+
+def test_other_stop_tokens_are_a_change(tmp_path):
+    ids = {token["content"]: token["id"] for token in byte_level()["added_tokens"]}
+    for name, stops in ("a", [0, 1]), ("b", [1, 0]), ("c", [0]):
+        write_folder(tmp_path / name, byte_level())
+        keys = {"eos_token_id": [list(ids.values())[n] for n in stops]}
+        (tmp_path / name / "generation_config.json").write_text(json.dumps(keys))
+    assert tok_train.diff(tmp_path / "a", tmp_path / "b").same
+    (change,) = tok_train.diff(tmp_path / "a", tmp_path / "c").settings
+    assert (change.name, change.old, change.new) == (
+        "config.stop_tokens",
+        sorted(list(ids)[:2]),
+        list(ids)[:1],
+    )

@@ -143,3 +143,16 @@ def test_a_notebook_gets_an_evaluation_with_its_charts(monkeypatch):
     frame = tok_train.evaluate({"<b>": result}, [ENGLISH])._repr_html_()
     assert frame.count("<") == 2
     assert "<svg" in unescape(frame) and "&lt;b&gt;" in unescape(frame)
+
+
+def test_stop_tokens_that_a_recipe_or_gguf_cannot_hold_are_named(cli):
+    names = ["<|eos|>", "<|a|>", "<|b|>", "<|c|>"]
+    recipe = {"vocab_size": 300, "special_tokens": names, "roles": {"eos": names[0]}}
+    tok_train.train(recipe | {"pre_tokenizer": "gpt2"}, [ENGLISH], "a")
+    Path("a/generation_config.json").write_text('{"eos_token_id": [0, 1, 2, 3]}')
+    assert "stopping at '<|a|>', '<|b|>', '<|c|>'" in cli("init", "--from", "a").err
+    refusal = cli("export", "a", "--format", "gguf", "-o", "a")
+    assert (refusal.status, "may not stop at the ids [3]" in refusal.err) == (1, True)
+    Path("a/generation_config.json").write_text('{"eos_token_id": [0, 1, 3]}')
+    assert cli("export", "a", "--format", "gguf", "-o", "a").status == 0
+    assert read_metadata(Path("a/tokenizer.gguf").read_bytes())["tokenizer.ggml.eom_token_id"] == 3

@@ -26,6 +26,7 @@ from tok_train.runtime.sizes import byte_size
 from tok_train.runtime.text import printable
 from tok_train.runtime.versions import __version__
 from tok_train.tokenizer.characters import is_partial
+from tok_train.tokenizer.file_names import PAGE_MARK
 
 # Of a sweep with more, only the choice, the first variant and the baselines are drawn in detail.
 _MOST_DRAWN = 6
@@ -142,7 +143,7 @@ class Page:
 def _is_replaceable(path: Path) -> bool:
     with path.open("rb") as file:
         start = file.read(300)
-    return not start or b'<meta name="generator" content="tok-train">' in start
+    return not start or PAGE_MARK in start
 
 
 def _shortened(finding: AuditFinding) -> AuditFinding:

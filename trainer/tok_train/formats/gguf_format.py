@@ -20,6 +20,7 @@ from tok_train.runtime.scratch import Files, on_disk
 from tok_train.runtime.text import quoted, some_of
 from tok_train.tokenizer.chat import templates_in
 from tok_train.tokenizer.config import roles_of
+from tok_train.tokenizer.file_names import GENERATION_CONFIG
 from tok_train.tokenizer.finished import FinishedTokenizer, merge_pairs
 from tok_train.tokenizer.hard_texts import texts_with_added_tokens
 from tok_train.tokenizer.normal_form import byte_level_patterns
@@ -70,6 +71,8 @@ _ROLE_KEYS = {
     "sep": "seperator",  # GGUF spells it this way.
     "mask": "mask",
 }
+# Beside eos, llama.cpp stops at the ends of a turn and of a message.
+_STOP_KEYS = ("eot_token_id", "eom_token_id")
 # The types that an entry may have: its own, and for an array also that of its items.
 _ENTRY_TYPES = {
     r"general\.name|ggml\.(model|pre)|chat_template(\..*)?": [(str,)],
@@ -117,6 +120,11 @@ class Gguf(Format):
                 "there is no eos token, so llama.cpp takes a fixed id for it, and a model would "
                 "stop generating there. Set roles.eos in the recipe, or use `tok-train rename "
                 "--role eos=TOKEN`"
+            )
+        if lost := _further_stops(tokenizer, config)[len(_STOP_KEYS) :]:
+            caveats.append(
+                f"it holds three stop tokens, so a model may not stop at the ids {lost}. Take "
+                f"those that it never writes out of eos_token_id in {GENERATION_CONFIG}"
             )
         if max(map(len, tokenizer.framing)) > 1:  # llama.cpp adds at most one id at each end.
             caveats += exactness.framing_caveats(tokenizer)
@@ -255,9 +263,12 @@ def _roles(tokenizer: FinishedTokenizer, config: Json) -> Json:
     ids = _role_ids(tokenizer, config)
     entries: Json = {f"add_{role}_token": role in _added_ids(tokenizer) for role in ("bos", "eos")}
     entries |= {f"{key}_token_id": ids[role] for role, key in _ROLE_KEYS.items() if role in ids}
-    # llama.cpp also stops at the ends of a turn and of a message.
-    others = [id_ for id_ in config.get("stop_ids", ()) if id_ != ids.get("eos")]
-    return entries | dict(zip(("eot_token_id", "eom_token_id"), others, strict=False))
+    return entries | dict(zip(_STOP_KEYS, _further_stops(tokenizer, config), strict=False))
+
+
+def _further_stops(tokenizer: FinishedTokenizer, config: Json) -> list[int]:
+    eos = _role_ids(tokenizer, config).get("eos")
+    return [id_ for id_ in dict.fromkeys(config.get("stop_ids", ())) if id_ != eos]
 
 
 def _llama_cpp(path: Path) -> Loader:
@@ -334,7 +345,7 @@ def _read_settings(fields: Json, parts: Parts) -> None:
     for role, key in _ROLE_KEYS.items():
         if (id_ := fields.get(f"ggml.{key}_token_id", len(tokens))) < len(tokens):
             parts.roles[role] = tokens[id_]
-    stops = (fields.get(f"ggml.{key}_token_id", len(tokens)) for key in ("eot", "eom"))
+    stops = (fields.get(f"ggml.{key}", len(tokens)) for key in _STOP_KEYS)
     parts.stop_ids = list(dict.fromkeys(id_ for id_ in stops if id_ < len(tokens)))
     for role in ("bos", "eos"):
         parts.framing[role] = fields.get(f"ggml.add_{role}_token", parts.framing.get(role, False))

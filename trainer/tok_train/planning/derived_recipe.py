@@ -14,9 +14,10 @@ from tok_train.recipe.yaml_writer import to_yaml
 from tok_train.runtime.errors import KeyProblem, TokTrainError
 from tok_train.runtime.json_files import Json
 from tok_train.runtime.reporting import Reporter, SilentReporter
-from tok_train.runtime.text import printable, quoted
+from tok_train.runtime.text import printable, quoted, some_of
 from tok_train.tokenizer.byte_alphabet import FALLBACK_TOKENS
 from tok_train.tokenizer.chat import built_in_form, response_entry
+from tok_train.tokenizer.chat_checks import turn_ends
 from tok_train.tokenizer.config import GENERIC_CLASSES, carried_config, roles_of
 from tok_train.tokenizer.finished import FinishedTokenizer
 from tok_train.tokenizer.folder import TokenizerFolder
@@ -172,6 +173,9 @@ def _losses(source: TokenizerFolder) -> list[str]:
         losses.append("the unk role, since the model there drops unknown characters")
     if tokenizer.byte_fallback and _byte_fallback_at(tokenizer) != tokenizer.ids.get("<0x00>"):
         losses.append("the ids of the byte tokens")
+    kept = {source.roles.get("eos"), *(turn_ends(source.config, tokenizer) or ())}
+    if stops := [token for token in source.stop_tokens if token not in kept]:
+        losses.append(f"stopping at {some_of(stops)}, which is neither eos nor the end of a reply")
     if (
         (name := source.class_name)
         and name not in GENERIC_CLASSES

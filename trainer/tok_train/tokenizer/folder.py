@@ -137,8 +137,7 @@ class TokenizerFolder:
 
     def with_stops_of(self, other: "TokenizerFolder") -> Self:
         """A copy in which generation also stops at the tokens that `other` has beside its eos."""
-        stops = map(other.tokenizer.tokens.get, other.stop_ids)
-        added, eos = self.tokenizer.added_ids, other.roles.get("eos")
+        stops, added, eos = other.stop_tokens, self.tokenizer.added_ids, other.roles.get("eos")
         return self.stopping_at([added[one] for one in stops if one in added and one != eos])
 
     def stopping_at(self, more: list[int]) -> Self:
@@ -159,6 +158,11 @@ class TokenizerFolder:
             if (given := self.json(name).get("eos_token_id")) is not None:
                 return given if isinstance(given, list) else [given]
         return [self.tokenizer.ids[self.roles["eos"]]] if "eos" in self.roles else []
+
+    @property
+    def stop_tokens(self) -> list[str]:
+        tokens = self.tokenizer.tokens
+        return [tokens[id_] for id_ in self.stop_ids if type(id_) is int and id_ in tokens]
 
     @property
     def directory(self) -> Path | None:

@@ -14,7 +14,7 @@ from tok_train.recipe.source import Source
 from tok_train.runtime.errors import RecipeError, TokTrainError, file_errors
 from tok_train.runtime.reporting import Reporter
 from tok_train.runtime.text import some_of
-from tok_train.tokenizer.file_names import EXPORT_RECORD, MANIFEST, TOKENIZER
+from tok_train.tokenizer.file_names import EXPORT_RECORD, MANIFEST, PAGE_MARK, TOKENIZER
 from tok_train.transport import StoredFile
 
 _BINARY_FORMATS = {"parquet", "arrow"}
@@ -30,9 +30,9 @@ _IDLE_IN = {
     "quoting": _NO_TABLES,
 }
 # A sample of fewer documents than this is mostly luck.
-_FEWEST_SAMPLED = 5
+FEWEST_SAMPLED = 5
 # `max_repeats` gives all common words one count if documents are few and large, or mostly huge.
-_FEW_DOCUMENTS, _LARGE_DOCUMENT, _HUGE_DOCUMENT = 10, 50_000, 10**6
+_FEW_DOCUMENTS, LARGE_DOCUMENT, _HUGE_DOCUMENT = 10, 50_000, 10**6
 _FINER = "Set `documents: line` or `documents: paragraph` too."
 
 
@@ -89,7 +89,7 @@ def _earlier_outputs(found: Sequence[StoredFile]) -> set[str]:
 
 
 def _format(file: StoredFile, source: Source) -> str | None:
-    """The file's format, or `binary`, if its name or a look at a local file can tell."""
+    """The file's format, `binary` or `output`, if its name or a look at a local file tells."""
     named = file_formats.named_format(file.name)
     if named and (named != "text" or not (source.field or source.delimiter)):
         return source.format or named
@@ -97,6 +97,8 @@ def _format(file: StoredFile, source: Source) -> str | None:
         return source.format
     with file_errors(file.name, kind=RecipeError), file.open() as opened:
         head = opened.read(file_formats.HEAD_BYTES)
+    if file.is_swept and PAGE_MARK in head[:300]:
+        return "output"
     try:
         return file_formats.identify(head, file.name, source, file.is_swept).format
     except NotText:
@@ -127,12 +129,12 @@ def _check_whole_files(source: Source, sizes: list[int]) -> None:
         draws = sum(sizes) ** 2 / sum(
             size * min(size, long_documents.PIECE_BYTES) for size in sizes
         )
-        if draws * source.sample < _FEWEST_SAMPLED:
+        if draws * source.sample < FEWEST_SAMPLED:
             raise RecipeError(
                 f"{source.label}: `sample` keeps or drops whole documents, and each file is one, "
                 f"so it could keep all of the text or none. {_FINER}"
             )
-    largest = _LARGE_DOCUMENT if len(sizes) < _FEW_DOCUMENTS else _HUGE_DOCUMENT
+    largest = LARGE_DOCUMENT if len(sizes) < _FEW_DOCUMENTS else _HUGE_DOCUMENT
     if source.max_repeats and median(sizes) > largest:
         raise RecipeError(
             f"{source.label}: each large file is one document, so `max_repeats` would give "
