@@ -125,10 +125,7 @@ def count(
     with workspace(target) as scratch:
         resources = Resources.of(options, scratch, reporter)
         with counting(job.inputs, job.plan.learning, resources, part, to_save=True) as counted:
-            sources = counted.describe_sources()
-            if part.of == 1 and not any(source["bytes"] for source in sources):
-                raise TokTrainError("the corpus holds no text. Check its paths and `field`.")
-            return CountResult(path, counted.save(target), sources)
+            return CountResult(path, counted.save(target), counted.describe_sources())
 
 
 class Run:

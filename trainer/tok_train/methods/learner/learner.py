@@ -134,10 +134,6 @@ class _TrainingWords:
             yield kept
 
     def require_words(self) -> None:
-        if not any(one.stats.bytes for one in self._counted.sources):
-            raise TokTrainError(
-                "the corpus holds no text. Check its paths, `field`, `limit` and `sample`."
-            )
         if not self._kept_bytes:
             raise TokTrainError(
                 "the corpus has no words to learn from. Check `model.min_word_count`, "
