@@ -100,6 +100,12 @@ def test_a_wrong_argument_is_a_recipe_error(cli, call):
         call()
 
 
+@pytest.mark.parametrize("function", [tok_train.train, tok_train.check])
+def test_texts_in_place_of_the_recipe_are_named(function):
+    with pytest.raises(tok_train.RecipeError, match="a recipe is a path, a dict or a Recipe, not"):
+        function([ENGLISH])
+
+
 def test_a_failing_disk_is_our_error(cli):
     Path("file").touch()
     with pytest.raises(tok_train.TokTrainError, match="file"):

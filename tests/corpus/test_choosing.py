@@ -1,6 +1,7 @@
 """Each file that a source matches is read, or left out by a rule, or stops the run."""
 
 import gzip
+import re
 from pathlib import Path
 
 import pyarrow as pa
@@ -143,6 +144,6 @@ def test_a_sample_of_paragraphs_that_the_text_lacks_is_refused():
     for seed in range(6):
         with pytest.raises(tok_train.TokTrainError) as caught:
             bytes_read(documents="paragraph", seed=seed)
-        refusals.add("mere luck" in str(caught.value) or "holds no text" not in str(caught.value))
-    assert refusals == {True, False}  # The one paragraph was kept, or it was dropped.
+        refusals.update(re.findall("in only 1 paragraph|holds no text", str(caught.value)))
+    assert len(refusals) == 2  # The one paragraph was kept, or it was dropped.
     assert bytes_read(documents="line") == pytest.approx(230_000 / 2, rel=0.05)

@@ -231,7 +231,7 @@ def test_the_class_does_not_bring_an_old_name_back(cli, tmp_path):
 def test_fill_skips_a_slot_that_the_template_writes(cli, tmp_path):
     write_folder(tmp_path / "toy", byte_level())
     (tmp_path / "names.txt").write_text("<x>\n")
-    reserved = tok_train.reserve("toy", "more", pattern="<|reserved_{i}|>", count=2).tokens
-    (tmp_path / "more/chat_template.jinja").write_text("{{ '<|reserved_0|>' }}")
-    result = tok_train.rename("more", "out", fill="names.txt")
-    assert result.tokens == {"<x>": reserved["<|reserved_1|>"]}
+    (slot,) = tok_train.rename("toy", "plain", fill="names.txt").renamed
+    tok_train.reserve("toy", "more", pattern="<|reserved_{i}|>", count=1)
+    (tmp_path / "more/chat_template.jinja").write_text(f"{{{{ '{slot}' }}}}")
+    assert slot not in tok_train.rename("more", "out", fill="names.txt").renamed

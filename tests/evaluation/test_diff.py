@@ -225,3 +225,12 @@ def test_other_stop_tokens_are_a_change(tmp_path):
         sorted(list(ids)[:2]),
         list(ids)[:1],
     )
+
+
+def test_a_lost_generation_config_is_a_change(cli):
+    keys = {"special_tokens": ["<e>", "<|im_start|>", "<|im_end|>"], "roles": {"eos": "<e>"}}
+    recipe = keys | {"vocab_size": 260, "output": {"chat_template": "chatml"}}
+    tok_train.train(recipe, ["the mill"], "a")
+    Path(copytree("a", "b"), "generation_config.json").unlink()
+    (change,) = tok_train.diff("a", "b").settings
+    assert (change.old, change.new) == (["<e>", "<|im_end|>"], ["<e>"])

@@ -67,5 +67,5 @@ def test_a_rebuild_on_a_full_disk_names_the_path(cli, trained, monkeypatch):
     before = set(Path().iterdir())
     monkeypatch.setattr(Path, "write_bytes", write_until_full)
     outcome = cli("rebuild", "out", "-o", "again")
-    assert (outcome.status, "again cannot be written: No space left" in outcome.err) == (1, True)
+    assert (outcome.status, "again: cannot be written: No space left" in outcome.err) == (1, True)
     assert set(Path().iterdir()) == before

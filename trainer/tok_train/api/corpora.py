@@ -35,7 +35,7 @@ class OpenSource:
     text: TextSource
     # True if only `--limit` shortens it, and the mixture needs its whole size.
     is_excerpt: bool = False
-    # After `read`: the bytes that were read; and how many times as many the whole source has.
+    # After `read`: the bytes that were read; and the whole source's bytes divided by those.
     size: int = 0
     scale: float = 1
 
@@ -123,9 +123,10 @@ def open_corpora(
     """The sources of the `recipe` in `options`, and then those of `corpus`.
 
     `options` may also hold `field`, `documents` and `limit`, for sources that do not set them.
-    Its `texts` are the recipe's training text from Python. A source with a `holdout` gives its
-    training text; but `to_compare`, its held-out text. Then, or if `is_mixed`, the caller weighs
-    the sources by the mixing keys.
+    Its `texts` are the recipe's training text from Python.
+
+    With `to_compare`, a source that has a `holdout` gives its held-out text in place of its
+    training text. With `to_compare` or `is_mixed`, the caller applies `weight` and `share`.
     """
     recipe = None if options.get("recipe") is None else load_recipe(options["recipe"])
     trained = resolve_corpus(options.get("texts"), recipe) if recipe else []
@@ -173,9 +174,9 @@ def _with_options(given: GivenSource, options: Mapping[str, Any]) -> GivenSource
 
 
 def _follow_training(sources: list[OpenSource], trained: list[GivenSource]) -> None:
-    """Keep the held-out text and the mixture of the recipe's sources, whatever the options say.
+    """Refuse options that change which text is held out, and mark the sources that are excerpts.
 
-    `trained` are those sources without the options, as training reads them.
+    `trained` are the recipe's sources without the options, as training reads them.
     """
     are_sized = sum(not one.keys.share for one in trained) > 1
     for before, source in zip((one.keys for one in trained), sources, strict=False):

@@ -12,7 +12,7 @@ from tokenizers import Tokenizer
 from typing_extensions import TypedDict  # pydantic needs this one before Python 3.12.
 
 from tok_train.recipe import loading
-from tok_train.recipe.section import Count
+from tok_train.recipe.section import Count, Text
 from tok_train.recipe.source import Documents
 from tok_train.runtime.sizes import parse_size
 from tok_train.tokenizer.folder import TokenizerFolder
@@ -32,7 +32,7 @@ def _as_size(value: Any) -> Any:
     with suppress(ValueError):
         if value is None or (type(value := parse_size(value)) is int and value > 0):
             return value
-    raise ValueError("this is not a size; write it like 500MB, 2GB or 1.5GiB")
+    raise ValueError("this is not a size above zero; write it like 500MB, 2GB or 1.5GiB")
 
 
 class _OfTransformers(Protocol):
@@ -40,8 +40,8 @@ class _OfTransformers(Protocol):
     def backend_tokenizer(self) -> Any: ...
 
 
-class _Trained(Protocol):
-    """A `Result`."""
+class TrainingResult(Protocol):
+    """A `Result`, which cannot be imported from here."""
 
     @property
     def folder(self) -> TokenizerFolder: ...
@@ -52,7 +52,9 @@ AS_GIVEN = _checked_by(lambda value: value)
 
 PathLike = Annotated[str | os.PathLike[str], _checked_by(_as_path)]
 RecipeLike = Annotated[loading.RecipeLike, AS_GIVEN]
-TokenizerLike = Annotated[str | os.PathLike[str] | Tokenizer | _OfTransformers | _Trained, AS_GIVEN]
+TokenizerLike = Annotated[
+    str | os.PathLike[str] | Tokenizer | _OfTransformers | TrainingResult, AS_GIVEN
+]
 Tokenizers = Annotated[
     TokenizerLike | Iterable[TokenizerLike] | Mapping[str, TokenizerLike], AS_GIVEN
 ]
@@ -89,7 +91,7 @@ class TrainingOptions(WritingOptions, ThreadOptions, total=False):
 class SourceOptions(ThreadOptions, total=False):
     """field, documents, limit: The source keys of those names, for each source that lacks them."""
 
-    field: str | list[str] | None
+    field: Text | list[Text] | None
     documents: Documents | None
     limit: Annotated[int | str | None, _checked_by(_as_size)]
 

@@ -8,6 +8,7 @@ from functools import reduce
 
 from tok_train.corpus.batch import ReadStats
 from tok_train.corpus.context import ReadContext
+from tok_train.corpus.sources.choosing import check_sample
 from tok_train.counting.batch_counter import BatchCounter
 from tok_train.counting.counted import Counted
 from tok_train.counting.digests import source_digests
@@ -127,3 +128,5 @@ def _account_for_sources(
             )
         if shard.of == 1 and not inputs.is_sample:
             stats.require_text(source.label, bool(source.keys.field))
+            if inputs.is_strict:
+                check_sample(source.keys, stats)

@@ -38,6 +38,11 @@ class Inputs:
     is_sample: bool = False
 
     @property
+    def is_strict(self) -> bool:
+        """False for a manifest's recipe, which may have keys that are refused today."""
+        return not any(one.origin and one.origin.is_recorded for one in self.given)
+
+    @property
     def entries(self) -> list[WeightedSource]:
         return [WeightedSource.declared(one, number) for number, one in enumerate(self.given)]
 
@@ -83,14 +88,14 @@ def find_inputs(
         raise KeyProblem(("corpus",), "this key is required. Name a file, a folder or a glob.")
     check_shares(given)
     of_text = [one for one in given if one.keys.counts is None]
-    is_strict = not any(one.origin and one.origin.is_recorded for one in given)
-    texts = iter(open_sources(of_text, reporter, loads_datasets, is_strict))
+    inputs = Inputs(given, [], {}, None, temperature)
+    texts = iter(open_sources(of_text, reporter, loads_datasets, inputs.is_strict))
     saved = None
     if counts := {n: one for n, one in enumerate(given) if one.keys.counts is not None}:
         from tok_train.counting.saved.sources import SavedCounts  # pyarrow is slow to import.
 
         saved = SavedCounts(counts, pipeline, reporter)
-    inputs = Inputs(given, [], {}, saved, temperature)
+    inputs = replace(inputs, saved=saved)
     for entry in inputs.entries:
         if saved and entry.entry in counts:
             inputs.sources.extend(one for one in saved.sources if one.entry == entry.entry)

@@ -29,7 +29,7 @@ from tok_train.tokenizer.config import (
     role_keys,
     roles_of,
 )
-from tok_train.tokenizer.file_names import CONFIG, MODEL_CONFIG, MODEL_CONFIGS
+from tok_train.tokenizer.file_names import CONFIG, MANIFEST, MODEL_CONFIG, MODEL_CONFIGS
 from tok_train.tokenizer.finished import FinishedTokenizer
 from tok_train.tokenizer.folder import TokenizerFolder
 from tok_train.tokenizer.normal_form import normal_decoder
@@ -97,7 +97,7 @@ class DiffResult(Answer):
     new: str
     old_size: int
     new_size: int
-    # The pipeline, the model's options, those of added tokens, and tokenizer_config.json.
+    # The pipeline, the model's options, those of added tokens, the config and the stop tokens.
     settings: list[SettingChange]
     merges: MergeChanges
     # Special and added tokens: ids that got a new name; tokens that came, went or moved.
@@ -289,9 +289,10 @@ def _changed_settings(old: TokenizerFolder, new: TokenizerFolder) -> list[Settin
     if all(one.has(CONFIG) or one.is_whole_folder for one in (old, new)):
         before |= _config(old)
         after |= _config(new)
-    if all(any(map(one.has, MODEL_CONFIGS)) for one in (old, new)):
+    # `save_pretrained` leaves the stop tokens to the model, so its folder does not tell them.
+    if all(any(map(one.has, (MANIFEST, *MODEL_CONFIGS))) for one in (old, new)):
         for settings, one in ((before, old), (after, new)):
-            settings["config.stop_tokens"] = sorted(one.stop_tokens)
+            settings["config.stop_tokens"] = sorted(set(one.stop_tokens))
     if all(old.tokenizer.framed(pair) == new.tokenizer.framed(pair) for pair in (False, True)):
         after["post_processor"] = before["post_processor"]
     return [

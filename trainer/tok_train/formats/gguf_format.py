@@ -123,8 +123,8 @@ class Gguf(Format):
             )
         if lost := _further_stops(tokenizer, config)[len(_STOP_KEYS) :]:
             caveats.append(
-                f"it holds three stop tokens, so a model may not stop at the ids {lost}. Take "
-                f"those that it never writes out of eos_token_id in {GENERATION_CONFIG}"
+                f"it holds at most three stop tokens, and a model may not stop at the ids {lost}. "
+                f"In {GENERATION_CONFIG}, keep only the three that the model needs"
             )
         if max(map(len, tokenizer.framing)) > 1:  # llama.cpp adds at most one id at each end.
             caveats += exactness.framing_caveats(tokenizer)

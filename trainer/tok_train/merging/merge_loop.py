@@ -68,8 +68,8 @@ TOKENS, NEXT_TO_INDEX, END_TO_INDEX, RANKING = range(5, 9)
 # Python asks for GOAL tokens, and lets the pair with the key APPROVED merge. EFFORT measures the
 # work done since the leader last paused.
 GOAL, APPROVED, EFFORT = range(9, 12)
-# Two guesses, which change only the speed: the slice that merges next, and the notes of the next
-# _RECENT_STEPS steps together.
+# Two guesses, which change only the speed: the runner-up's slice, to prefetch; and about how many
+# notes the last _RECENT_STEPS steps made, to tell whether the next is worth sharing among threads.
 NEXT_SLICE, RECENT_NOTES = range(12, 14)
 STEP_FIELDS = 14
 

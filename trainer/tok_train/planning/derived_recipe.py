@@ -175,7 +175,7 @@ def _losses(source: TokenizerFolder) -> list[str]:
         losses.append("the ids of the byte tokens")
     kept = {source.roles.get("eos"), *(turn_ends(source.config, tokenizer) or ())}
     if stops := [token for token in source.stop_tokens if token not in kept]:
-        losses.append(f"stopping at {some_of(stops)}, which is neither eos nor the end of a reply")
+        losses.append(f"stopping at {some_of(stops)}: only eos and the end of a reply can be stops")
     if (
         (name := source.class_name)
         and name not in GENERIC_CLASSES

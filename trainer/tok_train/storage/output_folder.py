@@ -304,7 +304,7 @@ def left_out(folder: Path, written: Iterable[str]) -> list[str]:
 
 def _cannot_write(target: Path, error: OSError) -> TokTrainError:
     reason = error.strerror or error
-    return TokTrainError(f"{target} cannot be written: {reason}. Fix that, or use another -o.")
+    return TokTrainError(f"{target}: cannot be written: {reason}. Fix that, or use another -o.")
 
 
 def _write(path: Path, content: bytes) -> None:

@@ -81,7 +81,7 @@ class Sandbox(ImmutableSandboxedEnvironment):
 
 @lru_cache(maxsize=16)  # Compiling takes 20 ms, and the checks of one template render it often.
 def renderer(source: str) -> Callable[..., str]:
-    """A function that renders the template. Each call of it may do MOST_WORK."""
+    """A function that renders the template. Each call counts the work from zero again."""
     sandbox = Sandbox()
     template = sandbox.bounded(source)
 

@@ -9,7 +9,7 @@ TEMPLATE_JSON = "chat_template.json"
 MORE_TEMPLATES = "additional_chat_templates/*.jinja"
 MANIFEST = "manifest.json"
 MODEL_CARD = "README.md"
-# The page that `--html` writes may have any name. It is known by this, near its start.
+# The page that `--html` writes has this near its start.
 PAGE_MARK = b'<meta name="generator" content="tok-train">'
 # Written by `base`, `prune` and `export`.
 NEW_TOKENS = "new_tokens.json"

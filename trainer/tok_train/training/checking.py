@@ -5,13 +5,13 @@ from itertools import groupby
 from typing import Unpack
 
 from tok_train.api.command import command
-from tok_train.api.options import Options
+from tok_train.api.options import Options, RecipeLike
 from tok_train.corpus.batch import ReadStats
 from tok_train.corpus.context import ReadContext
 from tok_train.counting.inputs import Inputs
 from tok_train.planning.plan import Plan
 from tok_train.planning.review import review_corpus
-from tok_train.recipe.loading import RecipeLike, load_recipe
+from tok_train.recipe.loading import load_recipe
 from tok_train.recipe.settings import Settings
 from tok_train.runtime.reporting import Reporter
 from tok_train.splitting.fast import splitting_path

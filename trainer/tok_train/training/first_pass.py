@@ -9,8 +9,6 @@ from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 
-from tok_train.corpus.long_documents import PIECE_BYTES
-from tok_train.corpus.sources.choosing import FEWEST_SAMPLED, LARGE_DOCUMENT
 from tok_train.counting.corpus_count import counting
 from tok_train.counting.counted import Counted
 from tok_train.counting.mixing import whole_weights
@@ -41,7 +39,6 @@ def first_pass(job: Job, resources: Resources) -> Iterator[Counted]:
     saves = keeps and not has_checkpoint and not start.reads_text_twice
     with job.counting(job.inputs, job.plan.learning, resources) as counted:
         _check_caps(counted, job)
-        _check_samples(counted, job)
         try:
             yield replace(
                 counted, is_reused=saves or (start.revises_merges and not start.reads_text_twice)
@@ -70,26 +67,6 @@ def _check_caps(counted: Counted, job: Job) -> None:
             if number in job.inputs.text_sources:
                 raise RecipeError(message)
             job.reporter.warn(message)  # A count file's text may be gone.
-
-
-def _check_samples(counted: Counted, job: Job) -> None:
-    """`sample` is mere luck if `documents` finds no borders, as in a text without empty lines."""
-    for number, source in job.inputs.text_sources.items():
-        keys, stats = source.keys, counted.sources[number].stats
-        is_few = max(stats.documents, stats.bytes / PIECE_BYTES) < FEWEST_SAMPLED
-        is_large = stats.bytes > LARGE_DOCUMENT * stats.documents
-        if (
-            keys.documents != "file"
-            and (keys.sample or 1) < 1
-            and is_few
-            and is_large
-            and not keys.limit
-        ):
-            raise RecipeError(
-                f"{source.label}: `sample` keeps or drops whole {keys.documents}s, and these "
-                f"average {byte_size(stats.bytes // stats.documents)}, so the part that it kept is "
-                "mere luck. Set a finer `documents`, or use `limit` in its place."
-            )
 
 
 def _keep_counts(job: Job, counted: Counted, excess: TooLarge) -> str:

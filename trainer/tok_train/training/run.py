@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any, Unpack
 
 from tok_train.api.command import command
-from tok_train.api.options import CorpusLike, PathLike, TrainingOptions
+from tok_train.api.options import CorpusLike, PathLike, RecipeLike, TrainingOptions
 from tok_train.corpus.context import ReadContext
 from tok_train.corpus.sources.arguments import refuse_splits_and_columns, resolve_corpus
 from tok_train.counting.corpus_count import counting
@@ -22,7 +22,7 @@ from tok_train.planning.layout import Arrangement
 from tok_train.planning.plan import Plan
 from tok_train.planning.review import pass_gate, review_corpus, review_recipe
 from tok_train.planning.starting_point import StartingPoint
-from tok_train.recipe.loading import LoadedRecipe, RecipeLike, load_recipe
+from tok_train.recipe.loading import LoadedRecipe, load_recipe
 from tok_train.recipe.settings import Settings
 from tok_train.runtime.budget import Allowance, OverBudget
 from tok_train.runtime.errors import KeyProblem, RecipeError, TokTrainError

@@ -7,13 +7,15 @@ from contextlib import suppress
 from statistics import median
 
 from tok_train.corpus import long_documents
+from tok_train.corpus.batch import ReadStats
 from tok_train.corpus.damage import Damage
 from tok_train.corpus.detection import file_formats
 from tok_train.corpus.detection.file_formats import RECORD_FORMATS, NotText
 from tok_train.recipe.source import Source
 from tok_train.runtime.errors import RecipeError, TokTrainError, file_errors
 from tok_train.runtime.reporting import Reporter
-from tok_train.runtime.text import some_of
+from tok_train.runtime.sizes import byte_size
+from tok_train.runtime.text import counted, some_of
 from tok_train.tokenizer.file_names import EXPORT_RECORD, MANIFEST, PAGE_MARK, TOKENIZER
 from tok_train.transport import StoredFile
 
@@ -30,9 +32,9 @@ _IDLE_IN = {
     "quoting": _NO_TABLES,
 }
 # A sample of fewer documents than this is mostly luck.
-FEWEST_SAMPLED = 5
+_FEWEST_SAMPLED = 5
 # `max_repeats` gives all common words one count if documents are few and large, or mostly huge.
-_FEW_DOCUMENTS, LARGE_DOCUMENT, _HUGE_DOCUMENT = 10, 50_000, 10**6
+_FEW_DOCUMENTS, _LARGE_DOCUMENT, _HUGE_DOCUMENT = 10, 50_000, 10**6
 _FINER = "Set `documents: line` or `documents: paragraph` too."
 
 
@@ -129,14 +131,26 @@ def _check_whole_files(source: Source, sizes: list[int]) -> None:
         draws = sum(sizes) ** 2 / sum(
             size * min(size, long_documents.PIECE_BYTES) for size in sizes
         )
-        if draws * source.sample < FEWEST_SAMPLED:
+        if draws * source.sample < _FEWEST_SAMPLED:
             raise RecipeError(
                 f"{source.label}: `sample` keeps or drops whole documents, and each file is one, "
                 f"so it could keep all of the text or none. {_FINER}"
             )
-    largest = LARGE_DOCUMENT if len(sizes) < _FEW_DOCUMENTS else _HUGE_DOCUMENT
+    largest = _LARGE_DOCUMENT if len(sizes) < _FEW_DOCUMENTS else _HUGE_DOCUMENT
     if source.max_repeats and median(sizes) > largest:
         raise RecipeError(
             f"{source.label}: each large file is one document, so `max_repeats` would give "
             f"common and rare words the same count. {_FINER}"
+        )
+
+
+def check_sample(source: Source, kept: ReadStats) -> None:
+    """Refuse what `sample` kept if `documents` found few borders, as without empty lines."""
+    is_drawn = (source.sample or 1) < 1 and source.documents != "file" and not source.limit
+    draws = max(kept.documents, kept.bytes / long_documents.PIECE_BYTES)
+    if is_drawn and draws < _FEWEST_SAMPLED and kept.bytes > _LARGE_DOCUMENT * kept.documents:
+        raise RecipeError(
+            f"{source.label}: `sample` kept {byte_size(kept.bytes)} in only "
+            f"{counted(kept.documents, source.documents)}, so that amount is mere luck. Use "
+            f"`limit` in its place{', or `documents: line`' * (source.documents != 'line')}."
         )

@@ -2,6 +2,8 @@
 
 A word's key is two int64. A word of up to 15 bytes is its own key, with its length in the last
 byte. The key of a longer word is a digest and LONG, so a match must be checked against the text.
+A table keeps that text in its arena, and stores a *locator* of it in place of LONG. For caches, a
+word of up to 7 bytes also has a *short key* of one int64.
 """
 
 import numpy as np
@@ -14,6 +16,7 @@ from tok_train.splitting.pieces import DROPPED, FLAG_BITS
 KEY_BYTES = 16
 LONG = -1
 LENGTH_SHIFT = 56
+# In a table's `used`, where entry 0 is the table's own: the bytes of the arena that are taken.
 USED_ARENA = 1
 _LENGTH_BITS = 32 - FLAG_BITS
 
@@ -24,7 +27,7 @@ _MASKS = np.array(
     np.uint64,
 ).view(np.int64)
 
-# A short key is one int64: a word's bytes, masked, and a tag that holds its length. Mask and tag
+# A short key is a word's bytes, masked, and a tag that holds its length. Mask and tag
 # are looked up by the piece's shape, which is its length above its flags.
 LONGEST_SHORT = 7
 _LAST_SHAPE = (LONGEST_SHORT + 1) << FLAG_BITS
@@ -67,10 +70,7 @@ def short_slot(key: int, bits: int) -> int:
 
 @helper
 def keep_long_word(text: Bytes, start: int, length: int, arena: Bytes, used: Int64s) -> int:
-    """Copy a word to `arena`, of which `used[USED_ARENA]` bytes are taken. Returns its locator.
-
-    A table stores that in place of LONG. It is negative too: the complement of place and length.
-    """
+    """Copy a word to `arena`. Returns its locator: the complement of its place and length."""
     place = at(used, USED_ARENA)
     copy_word(text, start, arena, place, length)
     put(used, USED_ARENA, place + length)
