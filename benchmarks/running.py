@@ -29,6 +29,10 @@ class Skipped(Exception):
     """A case lacks its input."""
 
 
+class Failed(SystemExit):
+    """A run ended with an error."""
+
+
 class Sample(NamedTuple):
     seconds: float
     megabytes: float
@@ -152,12 +156,22 @@ class Bench:
             for run in distinct:
                 if repeat and not run.is_ours and run.results[0].seconds > _SLOW_PEER_SECONDS:
                     continue
-                for checkout, result in enumerate(run.results):
-                    cached = set(self.caches.rglob("*"))
-                    sample = self._sample(run, result.folder, checkout)
-                    if set(self.caches.rglob("*")) != cached:  # That time included compiling.
-                        sample = self._sample(run, result.folder, checkout)
-                    result.samples.append(sample)
+                # A run can be slower or faster for what ran before it, so the order alternates.
+                for checkout in sorted(range(len(run.results)), reverse=repeat % 2 == 1):
+                    try:
+                        self._repeat(run, checkout)
+                    except Failed as failure:
+                        if not checkout:
+                            raise
+                        print(f"Left out, since {failure}", file=sys.stderr)
+                        del run.results[checkout]  # An old release lacks the newer options.
+
+    def _repeat(self, run: Run, checkout: int) -> None:
+        result, cached = run.results[checkout], set(self.caches.rglob("*"))
+        sample = self._sample(run, result.folder, checkout)
+        if set(self.caches.rglob("*")) != cached:  # That time included compiling.
+            sample = self._sample(run, result.folder, checkout)
+        result.samples.append(sample)
 
     def _sample(self, run: Run, folder: Path, checkout: int) -> Sample:
         shutil.rmtree(folder)
@@ -178,6 +192,6 @@ class Bench:
         stdout = (folder / "stdout").read_bytes()
         if done.returncode:
             said = (stdout + done.stderr).decode(errors="replace")[-2000:]
-            sys.exit(f"{' '.join(arguments)} failed on {self.checkouts[checkout]}:\n{said}")
+            raise Failed(f"{' '.join(arguments)} failed on {self.checkouts[checkout]}:\n{said}")
         seconds, peak = map(float, done.stdout.split())
         return Sample(seconds, peak * (1 if sys.platform == "darwin" else 1024) / 1e6, stdout)

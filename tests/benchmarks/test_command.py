@@ -26,14 +26,14 @@ pytestmark = needs_posix  # For the peak memory.
 
 @pytest.fixture
 def benchmarks(tmp_path):
-    def run(*arguments, peer=MERGES, other=MERGES):
+    def run(*arguments, peer=MERGES, other=MERGES, ours=MERGES):
         def program(name, merges):
             return WRITE.format(log=str(tmp_path / "log"), name=name, merges=merges)
 
         files = {
             "prose.txt": "abc\n",
             "new/tok_train/__init__.py": "",
-            "new/tok_train/__main__.py": program("new", MERGES) + FILL_CACHE,
+            "new/tok_train/__main__.py": program("new", ours) + FILL_CACHE,
             "new/gigabpe.py": program("peer", peer) + "train_tokenizer = write",
             "new/gigabpe-1.dist-info/METADATA": "Name: gigabpe\nVersion: 1",
             "new/sitecustomize.py": "import sys; sys.modules['rustbpe'] = None",
@@ -59,7 +59,7 @@ def test_checkouts_and_peers_take_turns_and_compiling_is_not_timed(benchmarks, t
     done = benchmarks("training", *options, peer=[*MERGES, ["c", "d"]])
     assert done.returncode == 0, done.stderr
     turn = "new old peer new old peer new old new old peer "
-    assert (tmp_path / "log").read_text() == "new " + 2 * turn
+    assert (tmp_path / "log").read_text() == "new " + turn + turn.replace("new old", "old new")
     cost, ratio = r"[\d.]+ s, \d+ MB", r"[\d.]+"
     cells = ["prose.txt", cost, cost, ratio, "at least 4: (met|missed)", cost, ratio]
     assert re.search(r" \| ".join(cells), done.stdout)
@@ -74,6 +74,15 @@ def test_times_are_not_compared_if_the_merges_differ(benchmarks, tmp_path, merge
     assert (done.returncode, "differ in: training" in done.stderr) == (1, True)
     (row,) = (line for line in done.stdout.split("\n") if line.startswith("| prose.txt |"))
     assert row.count("the merges differ") == 2
+
+
+def test_a_failing_run_ends_the_command_unless_it_is_the_other_checkouts(benchmarks, tmp_path):
+    options = ["training", "--against", tmp_path / "old", "--peers"]
+    done = benchmarks(*options, other="no_such_option")
+    assert (done.returncode, "Left out" in done.stderr) == (0, True)
+    assert "| prose.txt |" in done.stdout and "other checkout" not in done.stdout
+    done = benchmarks(*options, ours="no_such_option")
+    assert (done.returncode, "no_such_option" in done.stderr) == (1, True)
 
 
 def test_the_docs_name_every_case(benchmarks):
