@@ -10,6 +10,7 @@ import pytest
 from tokenizers import Tokenizer
 
 import tok_train
+from helpers.platforms import needs_posix
 from helpers.training import ENGLISH, VIETNAMESE, files_in, merges_of, read_json, write_recipe
 
 RECIPE = {"vocab_size": 300, "special_tokens": ["<s>", "<slot>"], "roles": {"bos": "<s>"}}
@@ -110,6 +111,20 @@ def test_a_failing_disk_is_our_error(cli):
     Path("file").touch()
     with pytest.raises(tok_train.TokTrainError, match="file"):
         tok_train.export(tok_train.train(RECIPE, [ENGLISH]), "file/inside", "vocab-merges")
+
+
+@needs_posix
+def test_an_output_that_is_a_loop_of_links_is_our_error(cli):
+    Path("loop").symlink_to("loop")
+    with pytest.raises(tok_train.TokTrainError, match="loop"):
+        tok_train.train(RECIPE, [ENGLISH], "loop/inside")
+
+
+def test_a_tilde_that_names_no_user_is_part_of_the_name(cli):
+    tok_train.train(RECIPE, [ENGLISH], "~draft")
+    tok_train.train(RECIPE, [ENGLISH], set={"output.dir": "~again"})
+    assert tok_train.diff("~draft", "~again").same
+    assert files_in("~draft")["tokenizer.json"]
 
 
 def test_json_is_the_functions_result(cli):

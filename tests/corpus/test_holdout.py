@@ -211,6 +211,26 @@ def test_each_makes_a_source_of_every_match(cli, path, names):
     )
 
 
+@pytest.mark.parametrize(
+    ("ending", "names"), [("txt", ["de", "en", "notice"]), ("jsonl", ["de", "en"])]
+)
+def test_each_makes_no_source_of_documentation(cli, ending, names):
+    Path("data").mkdir()
+    for name in ("de", "en"):
+        Path(f"data/{name}.{ending}").write_text("ab" if ending == "txt" else '{"text": "ab"}')
+    beside = "CITATION.cff SHA256SUMS README_zh.md LICENSE.txt dataset_infos.json notice.txt"
+    for name in beside.split():
+        Path("data", name).write_text("cd")
+
+    def sources(path):
+        recipe = {"vocab_size": 257, "corpus": {"path": path, "each": True}}
+        return [one["name"] for one in tok_train.train(recipe).manifest["sources"]]
+
+    assert sources("data/*") == names
+    assert sources("data/n*") == ["notice"]
+    assert sources(["data/LICENSE.txt", "data/de.*"]) == ["LICENSE", "de"]
+
+
 def test_each_gives_what_the_sources_written_out_give(cli):
     Path("data/text").mkdir(parents=True)
     for name in ("de", "en", "hi"):

@@ -1,5 +1,6 @@
 """What all commands do alike: check their arguments, report, and turn failures into our errors."""
 
+import errno
 import inspect
 import re
 from collections.abc import Callable, Iterator
@@ -42,6 +43,11 @@ def command(function: Callable[Concatenate[Reporter, P], R]) -> Callable[P, R]:
             if is_callers(error):
                 raise
             raise TokTrainError(str(error)) from error
+        except RuntimeError as error:
+            # Before Python 3.13, `Path.resolve` hides the OSError of a loop of links in this.
+            if is_callers(error) or getattr(error.__context__, "errno", None) != errno.ELOOP:
+                raise
+            raise TokTrainError(str(error.__context__)) from error
         result.warnings = list(dict.fromkeys([*result.warnings, *reporter.warnings]))
         return result
 

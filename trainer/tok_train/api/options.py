@@ -16,6 +16,7 @@ from tok_train.recipe.section import Count, Text
 from tok_train.recipe.source import Documents
 from tok_train.runtime.sizes import parse_size
 from tok_train.tokenizer.folder import TokenizerFolder
+from tok_train.transport import local_path
 
 
 def _checked_by(check: Callable[[Any], Any]) -> GetPydanticSchema:
@@ -25,7 +26,7 @@ def _checked_by(check: Callable[[Any], Any]) -> GetPydanticSchema:
 def _as_path(value: object) -> Path:
     if not isinstance(value, str | os.PathLike):
         raise ValueError("should be a path")
-    return Path(value).expanduser()
+    return local_path(value)
 
 
 def _as_size(value: Any) -> Any:

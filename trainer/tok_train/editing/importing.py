@@ -20,6 +20,7 @@ from tok_train.storage.output_folder import save_folder
 from tok_train.tokenizer.config import rewritten_config
 from tok_train.tokenizer.folder import TokenizerFolder
 from tok_train.tokenizer.transformers_classes import decoder_without_class
+from tok_train.transport import local_path
 from tok_train.verification.gate import gate, require_sound_ids
 from tok_train.verification.loaders import origin_warnings
 
@@ -98,7 +99,7 @@ def _read_special_tokens(given: Any) -> Mapping[str, int] | Sequence[str]:
     place = "special_tokens"
     if isinstance(given, str | os.PathLike):
         place = os.fspath(given)
-        lines = read_lines(Path(place).expanduser())
+        lines = read_lines(local_path(place))
         text = "\n".join(lines)
         is_json = place.endswith(".json") or re.match(r'\s*(\{|\[\s*["\]])', text)
         try:

@@ -17,6 +17,7 @@ from tok_train.runtime.json_files import Json
 from tok_train.runtime.reporting import Reporter
 from tok_train.runtime.text import some_of
 from tok_train.tokenizer.folder import TokenizerFolder
+from tok_train.transport import local_path
 
 # Of each source, this many files are looked for in a manifest.
 _FILES_CHECKED = 3
@@ -105,7 +106,7 @@ def _is_source(path: Path, listed: Json, keys: Json) -> bool:
     size = path.stat().st_size * (1 - holdout)
     is_as_large = math.isclose(size, listed.get("bytes", 0), rel_tol=holdout / 2)
     for label in filter(None, str(listed.get("source", "")).split(", ")):
-        patterns = [os.path.abspath(os.path.expanduser(label))]  # noqa: PTH100, PTH111
+        patterns = [os.path.abspath(local_path(label))]  # noqa: PTH100
         end = "/".join(part for part in Path(label).parts if part != "..")
         if "/" in end or (end and is_as_large):
             patterns.append(end)

@@ -52,6 +52,7 @@ from tok_train.runtime.errors import RecipeError
 from tok_train.runtime.reporting import Reporter, in_notebook
 from tok_train.runtime.text import listed, some_of
 from tok_train.tokenizer.folder import TokenizerFolder
+from tok_train.transport import local_path
 
 
 class _EvaluationOptions(MeasuringOptions, ComparisonOptions):
@@ -267,7 +268,7 @@ def _languages(parallel: Any, reporter: Reporter) -> tuple[dict[str, Path], dict
     """The files, if any, and each language's sentences. The reference language comes first."""
     if not isinstance(parallel, Mapping | str | os.PathLike):
         raise RecipeError("`parallel` is a folder, or a dict with each language's lines.")
-    files = {} if isinstance(parallel, Mapping) else language_files(Path(parallel).expanduser())
+    files = {} if isinstance(parallel, Mapping) else language_files(local_path(parallel))
     given = parallel if isinstance(parallel, Mapping) else files
     if len(given) < 2:
         need = (

@@ -38,7 +38,7 @@ from tok_train.tokenizer.folder import TokenizerFolder
 from tok_train.tokenizer.manifest import Manifest
 from tok_train.training.provenance import RecordedOrigin
 from tok_train.training.run import Run
-from tok_train.transport import names_files
+from tok_train.transport import local_path, names_files
 
 
 @command
@@ -195,7 +195,7 @@ def _edited(folder: TokenizerFolder, edit: Json, home: Path, reporter: Reporter)
             corpora = open_corpora(None, reporter, options, is_mixed=True)
         corpora.temperature = record.get("temperature", 1)
         keep = record.get("keep") or []
-        kept = Path(keep).expanduser() if isinstance(keep, str) else list(keep)
+        kept = local_path(keep) if isinstance(keep, str) else list(keep)
         return pruned(folder, corpora, record["size"], kept, reporter)[0]
     if record := edit.get("reserve"):
         # A count of 0 comes from --to-multiple, on a size that was a multiple already.

@@ -8,10 +8,11 @@ from typing import Any
 from tok_train.recipe.origin import Origin
 from tok_train.recipe.section import listed
 from tok_train.runtime.errors import Key, RecipeError, at_key
+from tok_train.transport import find_files
+from tok_train.transport.names import extension, is_documentation, stem
 
-# A file's last extension, and that of its compression.
-_EXTENSIONS = re.compile(r"(?<=.)(\.\w+)?(\.(gz|bz2|xz|zst|lz4|zip))?$")
-_DOCUMENTATION = re.compile("README|LICEN[CS]E", re.IGNORECASE)
+# A name such as notice.txt may be that of real text, if the other files end in .txt too.
+_ALWAYS_DOCUMENTATION = re.compile(r"readme|licen[cs]e|dataset_infos?|\w+sums", re.IGNORECASE)
 
 
 def each_source(keys: Any, folder: Path = Path()) -> list[Any]:
@@ -31,16 +32,18 @@ def each_source(keys: Any, folder: Path = Path()) -> list[Any]:
 
 def _matches(pattern: str, folder: Path) -> dict[str, str]:
     """The name of each match by its path. The first wildcard decides: `a/*/*.txt` gives folders."""
-    from tok_train.transport import find_files
-
     parts = pattern.removeprefix("file://").rstrip("/").split("/")
     depth = next((n for n, part in enumerate(parts) if glob.has_magic(part)), len(parts))
-    matches = {}
-    for file in find_files(pattern, folder):
+    files, matches = find_files(pattern, folder), {}
+    texts = [file for file in files if not is_documentation(file.name)]
+    usual = {extension(file.name) for file in texts or files}
+    for file in files:
         own = file.name.split("/")
         if len(own) <= depth + 1 or "**" in parts[depth : depth + 1]:
-            if not _DOCUMENTATION.fullmatch(stem := _EXTENSIONS.sub("", own[-1], count=1)):
-                matches[file.name] = stem
+            name = stem(file.name)
+            is_usual = extension(file.name) in usual and not _ALWAYS_DOCUMENTATION.fullmatch(name)
+            if is_usual or not (file.is_swept and is_documentation(file.name)):
+                matches[file.name] = name
         else:
             rest = parts[depth + 1 :]
             name = glob.escape(own[depth]) if glob.has_magic("".join(rest)) else own[depth]

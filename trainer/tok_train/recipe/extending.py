@@ -9,6 +9,7 @@ from tok_train.recipe.steps import STEP_KEYS
 from tok_train.recipe.yaml_reader import Written, YamlDocument, read_yaml
 from tok_train.runtime.errors import Key, RecipeError, file_errors
 from tok_train.runtime.json_files import Json
+from tok_train.transport import local_path
 
 MOST_BYTES = 2_000_000
 # For these keys, a bare string stands for a mapping with one key.
@@ -36,7 +37,7 @@ def extended(child: YamlDocument, path: Path | None, chain: tuple[Path, ...] = (
     place = f"{path}:{child.written.pop(('extends',)).line}" if path else "recipe"
     if not isinstance(name, str) or not name:
         raise RecipeError(f"{place}: extends: give the path of one recipe, such as common.yaml.")
-    target = (path.parent if path else Path()) / Path(name).expanduser()
+    target = local_path(name, path.parent if path else Path())
     if not target.is_file():
         raise RecipeError(f"{place}: extends: {target}: no such file. Check the path.")
     if any(target.samefile(earlier) for earlier in chain):

@@ -19,6 +19,7 @@ from tok_train.recipe.yaml_reader import YamlDocument
 from tok_train.runtime.errors import Key, KeyProblem, RecipeError
 from tok_train.runtime.redaction import redacted
 from tok_train.runtime.text import nearest
+from tok_train.transport import local_path
 
 SectionType = TypeVar("SectionType", bound=BaseModel)
 
@@ -86,7 +87,7 @@ def checked_recipe(origin: Origin) -> LoadedRecipe:
         origin.take_objects()
     recipe = validated(Recipe, origin)
     for key, path in written_paths(recipe):
-        origin.paths[key] = origin.folder(*key) / Path(path).expanduser()
+        origin.paths[key] = local_path(path, origin.folder(*key))
     name = recipe.name or (origin.path.stem if origin.path else "tokenizer")
     return LoadedRecipe(recipe.model_copy(update={"name": name}), origin)
 

@@ -15,6 +15,7 @@ from tok_train.runtime.errors import RecipeError, TokTrainError
 from tok_train.storage.file_groups import loaded_files, main_files
 from tok_train.tokenizer.file_names import ACCOMPANYING, DESCRIBING, OTHER_TOKENIZERS, TOKENIZER
 from tok_train.tokenizer.folder import TokenizerFolder
+from tok_train.transport import local_path
 from tok_train.transport.names import HUB_ID
 
 
@@ -52,7 +53,7 @@ def open_tokenizer(
         special_tokens: For a format that holds none: with their ids, or to follow the last id.
         inexact: Accept the closest tokenizer, with a warning, if there is no exact one.
     """
-    path = relative_to / Path(reference).expanduser()
+    path = local_path(reference, relative_to)
     file = _main_file(path, reference)
     if not (name := format_of(file)):
         _require_json(file)

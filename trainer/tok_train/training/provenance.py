@@ -12,6 +12,7 @@ from tok_train.runtime.errors import Key, dotted
 from tok_train.runtime.json_files import Json
 from tok_train.runtime.redaction import redacted
 from tok_train.tokenizer.file_names import MANIFEST
+from tok_train.transport import local_path
 
 _TEMPLATE_KEY = ("output", "chat_template")
 
@@ -35,7 +36,7 @@ class RecordedOrigin(Origin):
 
     def folder(self, *key: str | int) -> Path:
         relative = self.relative_folder(key)
-        return Path() if relative is None else self.home / Path(relative).expanduser()
+        return Path() if relative is None else local_path(relative, self.home)
 
     def commit(self, number: int) -> str | None:
         keys = (("corpus", number, key) for key in ("path", "dataset", "revision"))

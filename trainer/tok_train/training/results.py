@@ -19,6 +19,7 @@ from tok_train.storage.output_folder import save_folder
 from tok_train.tokenizer.file_names import MANIFEST
 from tok_train.tokenizer.folder import TokenizerFolder
 from tok_train.tokenizer.pipeline import saved_steps
+from tok_train.transport import local_path
 
 _FILES_SHOWN = 10
 
@@ -43,7 +44,7 @@ class Result(CommandResult):
 
     def save(self, output: str | os.PathLike[str], force: bool = False) -> None:
         """Write the folder that `train` would have written. `force` replaces an existing one."""
-        path = Path(output).expanduser()
+        path = local_path(output)
         save_folder(self._unchanged_folder(), path, force, Reporter())
         self.output = path
 

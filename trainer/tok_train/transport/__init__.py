@@ -16,7 +16,6 @@ from pathlib import Path
 from tok_train.runtime.errors import RecipeError
 from tok_train.transport.fetcher import Fetcher, OpenFile
 from tok_train.transport.local import local_path, names_files
-from tok_train.transport.names import is_hidden
 from tok_train.transport.stored import Search, StoredFile, changed
 
 __all__ = [
@@ -25,7 +24,6 @@ __all__ = [
     "StoredFile",
     "changed",
     "find_files",
-    "is_hidden",
     "local_path",
     "names_files",
 ]

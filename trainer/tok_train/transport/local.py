@@ -22,7 +22,7 @@ def names_files(text: str) -> bool:
     return os.path.lexists(text) or any(glob.iglob(text))  # noqa: PTH207
 
 
-def local_path(text: str, folder: Path = Path()) -> Path:
+def local_path(text: str | os.PathLike[str], folder: Path = Path()) -> Path:
     """A path as a user writes it: relative to `folder`, or with `~` for the home folder."""
     return folder / os.path.expanduser(text)  # noqa: PTH111 (Path's raises for `~draft.txt`.)
 

@@ -1,6 +1,7 @@
-"""What a name says about a file: whether it is a pattern, a web address, or no text at all."""
+"""What a name says about a file: its format, and whether it is a pattern, a URL or no text."""
 
 import re
+from functools import lru_cache
 
 from tok_train.runtime.errors import RecipeError
 
@@ -20,6 +21,55 @@ _MARKER_FOLDERS = (
 # Both start with a literal `/`, which makes searching many names quick.
 _MARKER = re.compile(rf"/(?:(?:{_MARKER_FILES})$|(?:{_MARKER_FOLDERS})/)")
 _HIDDEN = re.compile(r"/(?:\.+[^./]|__MACOSX(?:/|$))")
+
+_PACKED = {"gz", "gzip", "zst", "zstd", "bz2", "xz"}
+_ARCHIVES = {"tar", "tgz", "tbz2", "txz", "zip"}
+_EXTENSIONS = re.compile(rf"(?<=.)(\.\w+)?(\.({'|'.join(_PACKED)}|zip))?$", re.IGNORECASE)
+_DOCUMENTATION = re.compile(
+    r"(readme|licen[cs]e|copying|notice|citation|changelog)([-_.][\w-]+)??(\.(md|txt|rst|cff))?"
+    r"|(sha\d+|md5)sums(\.txt)?|dataset_infos?\.json",
+    re.IGNORECASE,
+)
+_NAMED_FORMATS = {
+    **dict.fromkeys(("txt", "text"), "text"),
+    **dict.fromkeys(("jsonl", "ndjson", "jsonlines"), "jsonl"),
+    **dict.fromkeys(("parquet", "pq"), "parquet"),
+    **dict.fromkeys(("arrow", "arrows", "feather"), "arrow"),
+    **{format_name: format_name for format_name in ("json", "csv", "tsv")},
+}
+
+
+@lru_cache(maxsize=1)  # Telling one file's format asks several times.
+def extension(name: str) -> str:
+    """The extension under any compression's. A shard's number, as in `part.001`, is none."""
+    for found in reversed(name.rpartition("/")[2].lower().split(".")[1:]):
+        if found not in _PACKED and found.isalnum() and not found.isdigit():
+            return found
+    return ""
+
+
+def stem(name: str) -> str:
+    """A file's own name, without its last extension and that of its compression.
+
+    >>> stem("data/pt.br.jsonl.zstd")
+    'pt.br'
+    """
+    return _EXTENSIONS.sub("", name.rpartition("/")[2], count=1)
+
+
+def named_format(name: str) -> str | None:
+    return _NAMED_FORMATS.get(extension(name))
+
+
+def is_documentation(name: str) -> bool:
+    """Whether this is a README or the like, which describes the records beside it."""
+    match = _DOCUMENTATION.fullmatch(name.rpartition("/")[2])
+    return bool(match) and (named_format(name) in (None, "text") or "dataset_info" in name)
+
+
+def is_named_packed(name: str) -> bool:
+    last = name.rpartition(".")[2].lower()
+    return last in _PACKED or last in _ARCHIVES
 
 
 def is_marker(name: str) -> bool:

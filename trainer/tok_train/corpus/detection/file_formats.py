@@ -6,13 +6,13 @@ The content is read only where those say nothing, to tell JSON from JSON Lines, 
 import codecs
 import json
 import re
-from functools import lru_cache
 from typing import NamedTuple
 
 from tok_train.corpus.damage import Damage
 from tok_train.corpus.detection.table_layout import DELIMITERS, find_layout
 from tok_train.recipe.source import Source
 from tok_train.runtime.errors import TokTrainError
+from tok_train.transport.names import extension, is_named_packed, named_format
 
 HEAD_BYTES = 1 << 13
 COMPRESSIONS = ("gzip", "zstd", "bzip2", "xz")
@@ -58,23 +58,9 @@ LFS_POINTER = b"version https://git-lfs.github.com/spec/"
 # Turns each control character that text does not use into a zero.
 _CONTROLS_AS_ZERO = bytes.maketrans(bytes([*range(8), *range(14, 27), *range(28, 32)]), bytes(25))
 
-_PACKED = {"gz", "gzip", "zst", "zstd", "bz2", "xz"}
-_ARCHIVES = {"tar", "tgz", "tbz2", "txz", "zip"}
 # Text comes in these too, but we cannot read them. Leaving them out would lose a part of a corpus.
 _UNREADABLE = re.compile(r"lz[4o]?|lzma|br|sz|snappy|z|7z|rar|deflate|orc|avro|tfrecords?|mds")
 _FASTA = {"fa", "fna", "faa", "fasta"}
-_DOCUMENTATION = re.compile(
-    r"(readme|licen[cs]e|copying|notice|citation|changelog)([-_.][\w-]+)??(\.(md|txt|rst|cff))?"
-    r"|(sha\d+|md5)sums(\.txt)?|dataset_infos?\.json",
-    re.IGNORECASE,
-)
-_NAMED_FORMATS = {
-    **dict.fromkeys(("txt", "text"), "text"),
-    **dict.fromkeys(("jsonl", "ndjson", "jsonlines"), "jsonl"),
-    **dict.fromkeys(("parquet", "pq"), "parquet"),
-    **dict.fromkeys(("arrow", "arrows", "feather"), "arrow"),
-    **{format_name: format_name for format_name in ("json", "csv", "tsv")},
-}
 
 # An object with a key, or an array of objects or strings.
 _RECORDS_START = re.compile(r'\s*+(?:\[\s*+[{"]|\{\s*+")')
@@ -143,35 +129,11 @@ def identify(head: bytes, name: str, source: Source, is_swept: bool, depth: int 
     return FileKind(format_name, encoding, len(mark))
 
 
-@lru_cache(maxsize=1)  # Telling one file's format asks several times.
-def extension(name: str) -> str:
-    """The extension under any compression's. A shard's number, as in `part.001`, is none."""
-    for found in reversed(name.rpartition("/")[2].lower().split(".")[1:]):
-        if found not in _PACKED and found.isalnum() and not found.isdigit():
-            return found
-    return ""
-
-
-def named_format(name: str) -> str | None:
-    return _NAMED_FORMATS.get(extension(name))
-
-
-def is_documentation(name: str) -> bool:
-    """Whether this is a README or the like, which describes the records beside it."""
-    match = _DOCUMENTATION.fullmatch(name.rpartition("/")[2])
-    return bool(match) and (named_format(name) in (None, "text") or "dataset_info" in name)
-
-
 def _may_hold_text(name: str, binary: str) -> bool:
     """Whether a binary file is damaged or packed text, going by its name and what it seems."""
     found = extension(name)
-    is_named = found in _NAMED_FORMATS or found in _ARCHIVES or bool(_UNREADABLE.fullmatch(found))
-    return is_named or (not found and is_named_packed(name)) or binary in _FOREIGN_PACKED.values()
-
-
-def is_named_packed(name: str) -> bool:
-    last = name.rpartition(".")[2].lower()
-    return last in _PACKED or last in _ARCHIVES
+    is_named = bool(named_format(name) or _UNREADABLE.fullmatch(found))
+    return is_named or is_named_packed(found or name) or binary in _FOREIGN_PACKED.values()
 
 
 def _container(head: bytes, name: str) -> str | None:

@@ -18,6 +18,7 @@ from tok_train.runtime.sizes import byte_size
 from tok_train.runtime.text import counted, some_of
 from tok_train.tokenizer.file_names import EXPORT_RECORD, MANIFEST, PAGE_MARK, TOKENIZER
 from tok_train.transport import StoredFile
+from tok_train.transport.names import is_documentation, named_format
 
 _BINARY_FORMATS = {"parquet", "arrow"}
 _NO_TABLES = {"json", "jsonl", *_BINARY_FORMATS}
@@ -52,7 +53,7 @@ def chosen_files(
     for file, format_name in zip(found, formats, strict=True):
         if format_name in ("binary", "output"):
             left_out[format_name].append(file.name)
-        elif has_records and file.is_swept and file_formats.is_documentation(file.name):
+        elif has_records and file.is_swept and is_documentation(file.name):
             left_out["documentation"].append(file.name)
         else:
             files.append(file)
@@ -66,7 +67,7 @@ def chosen_files(
     _check_keys(source, by_format.keys(), reporter, is_strict)
     if by_format.keys() == {"text"} and source.documents == "file":
         _check_whole_files(source, [file.size or 0 for file in files])
-    unnamed = (file.name for file in by_format["text"] if not file_formats.named_format(file.name))
+    unnamed = (file.name for file in by_format["text"] if not named_format(file.name))
     if has_records and (others := list(unnamed)):
         reporter.warn(
             f"{source.label}: beside the records, {some_of(others)} will be trained on as text. "
@@ -92,7 +93,7 @@ def _earlier_outputs(found: Sequence[StoredFile]) -> set[str]:
 
 def _format(file: StoredFile, source: Source) -> str | None:
     """The file's format, `binary` or `output`, if its name or a look at a local file tells."""
-    named = file_formats.named_format(file.name)
+    named = named_format(file.name)
     if named and (named != "text" or not (source.field or source.delimiter)):
         return source.format or named
     if file.url or file.is_pipe:  # Its reader reports it, if it is binary.

@@ -10,12 +10,12 @@ from tok_train.corpus.containers import archives
 from tok_train.corpus.containers.streams import BLOCK_BYTES, Stream, decompressed, transcoded
 from tok_train.corpus.context import ReadContext
 from tok_train.corpus.damage import Damage, loss
-from tok_train.corpus.detection import file_formats
-from tok_train.corpus.detection.file_formats import RECORD_FORMATS, NotText, identify
+from tok_train.corpus.detection.file_formats import COMPRESSIONS, RECORD_FORMATS, NotText, identify
 from tok_train.corpus.parsing.content import WHOLE_FILE, Content, Span
 from tok_train.corpus.readers import read
 from tok_train.recipe.source import Source
-from tok_train.transport import StoredFile, is_hidden
+from tok_train.transport import StoredFile
+from tok_train.transport.names import is_documentation, is_hidden, is_named_packed, named_format
 
 _MOST_LAYERS = 8
 
@@ -60,7 +60,7 @@ def _read(content: Content, is_swept: bool, depth: int) -> Iterator[Chunk]:
         if depth > _MOST_LAYERS:
             raise Damage(f"it is packed in more than {_MOST_LAYERS} layers", "Unpack it")
         kind = identify(content.head(), name, content.source, is_swept, depth)
-        if kind.format in file_formats.COMPRESSIONS:
+        if kind.format in COMPRESSIONS:
             inner = decompressed(stream, kind.format, name, content.context.memory)
             yield from _read(content.through(inner), is_swept, depth + 1)
         elif kind.format == "tar":
@@ -95,11 +95,11 @@ def _read_members(
             continue
         found = _read(Content(name, stream, archive.source, archive.context), True, depth + 1)
         chunks = (chunk if chunk.name else chunk._replace(name=name) for chunk in found)
-        if file_formats.is_documentation(name):
+        if is_documentation(name):
             waiting += [] if has_records else chunks
             documentation += 1
             continue
-        has_records |= (archive.source.format or file_formats.named_format(name)) in RECORD_FORMATS
+        has_records |= (archive.source.format or named_format(name)) in RECORD_FORMATS
         for chunk in chunks:
             if chunk.size and not has_records:
                 yield from waiting
@@ -116,10 +116,10 @@ def _left_out(reason: str, *warnings: str) -> Chunk:
 
 def is_divisible(stored: StoredFile, source: Source) -> bool:
     """Whether several units can each read a span: Parquet, or local plain text or JSON Lines."""
-    if file_formats.is_named_packed(stored.name):
+    if is_named_packed(stored.name):
         return False
     if stored.url:  # Looking inside every file would delay the start.
-        return stored.has_ranges and file_formats.named_format(stored.name) == "parquet"
+        return stored.has_ranges and named_format(stored.name) == "parquet"
     context = ReadContext.of()
     with context.fetcher.open(stored) as opened, suppress(Damage, NotText):
         content = Content(stored.name, Stream(opened.blocks(BLOCK_BYTES)), source, context)

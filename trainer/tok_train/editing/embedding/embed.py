@@ -51,6 +51,7 @@ from tok_train.tokenizer.file_names import (
 )
 from tok_train.tokenizer.finished import FinishedTokenizer
 from tok_train.tokenizer.folder import TokenizerFolder
+from tok_train.transport import local_path
 from tok_train.verification.gate import gate, require_sound_ids
 
 _PROCESSORS = "*processor_config.json"
@@ -186,7 +187,7 @@ def embed(
 
 
 def _model_folder(model: str) -> Path:
-    path = Path(model).expanduser()
+    path = local_path(model)
     if not model or path.is_file():
         raise RecipeError(f"--model {model!r} is not a folder. Name the model's folder.")
     if path.is_dir():
