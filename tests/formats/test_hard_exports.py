@@ -45,6 +45,20 @@ def test_gguf_never_leaves_bos_and_eos_to_llama_cpp(cli):
     assert roles_in_llama_cpp("out/tokenizer.gguf") == {"BOS": "</s>", "EOS": "</s>"}
 
 
+@pytest.mark.parametrize(
+    ("keys", "cause"), [({"roles": {}}, "no eos"), ({"normalizer": "lowercase"}, "Lowercase")]
+)
+def test_an_inexact_gguf_is_refused_without_llama_cpp_too(cli, monkeypatch, keys, cause):
+    monkeypatch.setenv("PATH", "")
+    recipe = {"special_tokens": ["</s>"], "roles": {"eos": "</s>"}, "allow": ["lost_text"]} | keys
+    tok_train.train({"vocab_size": 300, "pre_tokenizer": "gpt2"} | recipe, [ENGLISH], "toy")
+    export = "export", "toy", "--format", "gguf", "-o", "out"
+    outcome = cli(*export)
+    assert (outcome.status, cause in outcome.err, Path("out").exists()) == (1, True, False)
+    outcome = cli(*export, "--inexact")
+    assert (outcome.status, cause in outcome.err) == (0, True)
+
+
 def test_roles_that_only_the_model_config_has():
     assert from_hub(GPT2).roles == {"bos": "<|endoftext|>", "eos": "<|endoftext|>"}
 

@@ -53,12 +53,14 @@ def _check_format(
         findings.warnings.append(str(reason))
         try_loader(name, folder.files, tokenizer, None)
         return
-    loader = try_loader(name, folder.files, tokenizer, texts)
+    # The known differences are judged first, so that they count where the loader is not installed.
     if not folder.source or FORMATS[name].files[0] in folder.unchanged:
         fail_inexact(name, differences, findings)
+        try_loader(name, folder.files, tokenizer, texts)
         return
     # Another program's file may be the original, so it fails only if the user's corpus shows it.
     findings.warnings += differences
+    loader = try_loader(name, folder.files, tokenizer, texts)
     plain = "".join(text for text in texts if not any(one in text for one in tokenizer.specials))
     for found in first_difference(loader, tokenizer, [plain] if differences and plain else []):
         findings.fail(f"{name}, on the corpus: {found}.", f"{name} is inexact", "inexact")
