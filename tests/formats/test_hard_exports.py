@@ -57,6 +57,8 @@ def test_an_inexact_gguf_is_refused_without_llama_cpp_too(cli, monkeypatch, keys
     assert (outcome.status, cause in outcome.err, Path("out").exists()) == (1, True, False)
     outcome = cli(*export, "--inexact")
     assert (outcome.status, cause in outcome.err) == (0, True)
+    assert cli("export", "toy", "--format", "token-bytes", "-o", "out").status == 0
+    assert "exported with --inexact" in cli("verify", "out").err
 
 
 def test_roles_that_only_the_model_config_has():

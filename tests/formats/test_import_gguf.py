@@ -55,6 +55,15 @@ def test_a_gguf_split_that_we_do_not_know_must_be_given_and_is_checked(cli):
     )
 
 
+def test_a_known_split_is_not_overruled_without_llama_cpp(cli, monkeypatch):
+    path = exported(byte_level("qwen2"), "gguf") / "tokenizer.gguf"
+    monkeypatch.setenv("PATH", "")
+    outcome = cli("import", path, "-o", "out", "--split", "gpt2")
+    assert (outcome.status, "own split, 'qwen2'" in outcome.err) == (1, True)
+    assert cli("import", path, "-o", "same", "--split", "qwen2").status == 0
+    assert cli("import", path, "-o", "other", "--split", "gpt2", "--inexact").status == 0
+
+
 def test_a_gguf_called_phi_3_strips_spaces_after_its_special_tokens(cli):
     document = llama_style()
     for token in ("<|endoftext|>", "<|user|>"):

@@ -222,11 +222,19 @@ def test_a_truncated_extra_format(cli, tmp_path, make, name, file):
     assert said(cli("verify", folder), "error", file)
 
 
-@needs_llama_cpp
-def test_a_gguf_with_the_wrong_split(cli, tmp_path):
+def test_a_gguf_with_the_wrong_split(cli, tmp_path, monkeypatch):
+    monkeypatch.setenv("PATH", "")
     folder = write_folder(tmp_path / "toy", byte_level("qwen2"))
     content = rendered("gguf", byte_level("qwen2"))["tokenizer.gguf"]
     (folder / "tokenizer.gguf").write_bytes(content.replace(b"qwen2", b"gpt-2"))
+    assert said(cli("verify", folder), "error", "tokenizer.gguf", "'gpt-2', not 'qwen2'")
+
+
+@needs_llama_cpp
+def test_a_gguf_with_a_wrong_split_that_only_llama_cpp_knows(cli, tmp_path):
+    folder = write_folder(tmp_path / "toy", byte_level("qwen2"))
+    content = rendered("gguf", byte_level("qwen2"))["tokenizer.gguf"]
+    (folder / "tokenizer.gguf").write_bytes(content.replace(b"qwen2", b"bloom"))
     assert said(cli("verify", folder), "error", "tokenizer.gguf", "gives the ids")
 
 

@@ -39,7 +39,8 @@ def export_record(
     hashes = file_hashes(files)
     with suppress(TokTrainError):
         earlier, listed = _read_record(target)
-        hashes = listed | hashes if earlier == original else hashes
+        if earlier == original:
+            hashes, inexact = listed | hashes, inexact or "inexact" in target.json(EXPORT_RECORD)
     record = {"files": dict(sorted(hashes.items())), **original._asdict()}
     return json_bytes(record | ({"inexact": True} if inexact else {}))
 
@@ -50,7 +51,11 @@ def original_of(
     """The tokenizer that the files `exported` were made from, if known; and any warnings."""
     original, recorded = _read_record(folder)
     if unchanged(folder.files, recorded).issuperset(exported):
-        return original, []
+        warning = (
+            "its folder was exported with --inexact, so the format's own loader may give other ids "
+            "than this tokenizer, or stop at another token."
+        )
+        return original, [warning] if "inexact" in folder.json(EXPORT_RECORD) else []
     if folder.has(TOKENIZER) and folder.unchanged.issuperset([TOKENIZER, *exported]):
         return Original.of(folder), []
     if exported[0] in recorded:

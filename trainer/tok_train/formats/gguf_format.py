@@ -146,8 +146,9 @@ class Gguf(Format):
             with on_disk({GGUF: files[GGUF]}) as scratch:
                 return _llama_cpp(scratch / GGUF)(text)
 
-        tokens = _fields(files[GGUF]).get("ggml.tokens", [])
-        exactness.require_same_ids(numbered(tokens), tokenizer.ids)
+        fields = _fields(files[GGUF])
+        exactness.require_same_ids(numbered(fields.get("ggml.tokens", [])), tokenizer.ids)
+        _require_same_split(fields.get("ggml.pre", ""), tokenizer)
         return encode
 
     def recognizes(self, head: bytes) -> bool:
@@ -305,14 +306,30 @@ def _fields(data: bytes | mmap) -> Json:
     return fields
 
 
+def _known_split(name: str) -> tuple[tuple[str, ...], bool] | None:
+    """The regexes that a value of `tokenizer.ggml.pre` stands for, and its `ignore_merges`."""
+    return {name: key for key, name in _SPLIT_NAMES.items()}.get(_ALIASES.get(name, name))
+
+
+def _require_same_split(name: str, tokenizer: FinishedTokenizer) -> None:
+    """Compare two splits by their names, which works where llama.cpp is not installed."""
+    try:
+        ours, theirs = _known_split(own := split_name(tokenizer)), _known_split(name)
+    except Inexact:  # The tokenizer's split has no name.
+        return
+    if ours and theirs and ours[0] != theirs[0]:
+        raise Inexact(f"it names the split {quoted(name)}, not {quoted(own)}")
+
+
 def _read_byte_level(fields: Json, split: str | None) -> Parts:
     name: str = fields.get("ggml.pre", "default")
-    known = {name: key for key, name in _SPLIT_NAMES.items()}.get(_ALIASES.get(name, name))
-    differences = []
-    if split is not None:
+    known, differences = _known_split(name), []
+    if known:
+        named = [split_step(pattern) for pattern in known[0]]
+        if (steps := named if split is None else split_steps(split)) != named:
+            differences.append(f"--split is not the file's own split, {quoted(name)}; remove it")
+    elif split is not None:
         steps = split_steps(split)
-    elif known:
-        steps = [split_step(pattern) for pattern in known[0]]
     else:
         steps = split_steps(preset := _CLOSEST.get(name, "gpt2"))
         differences.append(
