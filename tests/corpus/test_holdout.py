@@ -191,6 +191,7 @@ def test_what_cannot_be_measured_is_refused_before_training(cli, recipe, flags, 
         ("flat", ["de", "en", "pt.br"]),
         ("flat/[d]*.txt", ["de"]),
         ("deep/*", ["[x]", "hi", "vi"]),
+        ("deep//*", ["[x]", "hi", "vi"]),
         ("deep/*/*.txt", ["[x]", "hi", "vi"]),
         ("deep/*/b.txt", ["vi"]),
         ("deep/**/*.txt", ["a", "a", "a", "b"]),
@@ -211,24 +212,26 @@ def test_each_makes_a_source_of_every_match(cli, path, names):
     )
 
 
-@pytest.mark.parametrize(
-    ("ending", "names"), [("txt", ["de", "en", "notice"]), ("jsonl", ["de", "en"])]
-)
-def test_each_makes_no_source_of_documentation(cli, ending, names):
-    Path("data").mkdir()
-    for name in ("de", "en"):
-        Path(f"data/{name}.{ending}").write_text("ab" if ending == "txt" else '{"text": "ab"}')
-    beside = "CITATION.cff SHA256SUMS README_zh.md LICENSE.txt dataset_infos.json notice.txt"
-    for name in beside.split():
-        Path("data", name).write_text("cd")
+def test_each_makes_no_source_of_documentation(cli):
+    Path("data/about").mkdir(parents=True)
+    beside = "CITATION.cff SHA256SUMS checksums.txt de.txt.md5 README_zh.txt LICENSE.txt"
+    for name in f"de.txt en.txt about/README.md dataset_infos.json {beside}".split():
+        Path("data", name).write_text("ab")
 
     def sources(path):
         recipe = {"vocab_size": 257, "corpus": {"path": path, "each": True}}
         return [one["name"] for one in tok_train.train(recipe).manifest["sources"]]
 
-    assert sources("data/*") == names
-    assert sources("data/n*") == ["notice"]
-    assert sources(["data/LICENSE.txt", "data/de.*"]) == ["LICENSE", "de"]
+    assert sources("data/*") == ["de", "en"]
+    assert sources(["data/*", "data/LICENSE.txt"]) == ["de", "en", "LICENSE"]
+    recipe = write_recipe("r.yaml", vocab_size=257, corpus={"path": "data/*", "each": True})
+    for corpus in ([], ["--corpus", "{path: data, each: true}"]):
+        outcome = cli(recipe, *corpus, "-o", "out", "--force")
+        assert outcome.err.count("leaves out documentation: 'data/CITATION.cff'") == 1
+    assert (
+        "has 2 sources"
+        in cli("check", recipe, "--set", "corpus=[a, b]", "--set", "corpus.limit=1").err
+    )
 
 
 def test_each_gives_what_the_sources_written_out_give(cli):

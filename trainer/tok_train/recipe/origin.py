@@ -29,6 +29,8 @@ class Origin:
     paths: dict[Key, Path] = field(default_factory=dict)
     # The objects that Python gave in place of paths. The recipe has GIVEN there.
     objects: dict[Key, object] = field(default_factory=dict)
+    # The matches of `each` that became no source.
+    documentation: list[str] = field(default_factory=list)
 
     def take_objects(self) -> None:
         """Move a tokenizer at `base`, and lines at `parity.dev`, from the document to `objects`."""

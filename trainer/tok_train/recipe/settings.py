@@ -117,6 +117,11 @@ def _numbered(setting: str, sources: list[Any]) -> list[str | int]:
         return [numbers[0], key] if key else [numbers[0]]
     if len(sources) == 1 and (not name or rest.partition(".")[0] in Source.model_fields):
         return [0, *(int(part) if part.isdecimal() else part for part in rest.split("."))]
+    if rest in Source.model_fields:
+        raise RecipeError(
+            f"--set {setting}: the recipe has {len(sources)} sources. Say which, by its name or "
+            f"number: corpus.0.{rest}."
+        )
     advice = f" {nearest(name or rest, filter(None, names))}" * (any(names) and not numbers)
     raise RecipeError(
         f"--set {setting}: {len(numbers) or 'no'} sources are named `{name or rest}`.{advice} "

@@ -27,7 +27,7 @@ _ARCHIVES = {"tar", "tgz", "tbz2", "txz", "zip"}
 _EXTENSIONS = re.compile(rf"(?<=.)(\.\w+)?(\.({'|'.join(_PACKED)}|zip))?$", re.IGNORECASE)
 _DOCUMENTATION = re.compile(
     r"(readme|licen[cs]e|copying|notice|citation|changelog)([-_.][\w-]+)??(\.(md|txt|rst|cff))?"
-    r"|(sha\d+|md5)sums(\.txt)?|dataset_infos?\.json",
+    r"|(sha\d+|md5|check)sums(\.txt)?|.+\.(sha\d+|md5)|dataset_infos?\.json",
     re.IGNORECASE,
 )
 _NAMED_FORMATS = {

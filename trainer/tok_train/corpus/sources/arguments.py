@@ -6,7 +6,7 @@ list of sources, or a dict of any of those by name. A recipe's `corpus` is such 
 
 import os
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -45,6 +45,8 @@ class GivenSource:
     # The recipe that it stands in, if any, and its number in the list of sources.
     origin: Origin | None = None
     number: int = 0
+    # The documentation that an `each` beside it, or its own, left out.
+    documentation: Sequence[str] = ()
 
     @property
     def folder(self) -> Path:
@@ -84,7 +86,10 @@ def resolve_corpus(corpus: Any, recipe: LoadedRecipe | None = None) -> list[Give
 
 def _resolved(corpus: Any, recipe: LoadedRecipe | None) -> list[GivenSource]:
     origin, sources = (recipe.origin, recipe.recipe.corpus) if recipe else (None, [])
-    declared = [GivenSource(one, one.label, None, origin, n) for n, one in enumerate(sources)]
+    left_out = origin.documentation if origin else ()
+    declared = [
+        GivenSource(one, one.label, None, origin, n, left_out) for n, one in enumerate(sources)
+    ]
     if corpus is None:
         return declared
     field = declared[0].keys.field if len(declared) == 1 else None
@@ -184,11 +189,15 @@ def _given(
         keys.setdefault("field", field)
     if name is not None:
         keys["name"] = str(name)
-    for each in each_source(plain_values({k: v for k, v in keys.items() if v is not None})):
+    left_out: list[str] = []
+    keys = plain_values({key: value for key, value in keys.items() if value is not None})
+    for each in each_source(keys, left_out):
         source = validated(Source, Origin(document=replace(document, value=each), label=shown))
         if (texts is None) == (source.kind == "texts"):
             raise RecipeError(f"{shown} needs exactly one of texts, path, dataset and generator.")
-        yield GivenSource(source, source.label if texts is None else label, texts)
+        yield GivenSource(
+            source, source.label if texts is None else label, texts, documentation=left_out
+        )
 
 
 def _yaml_keys(text: str, shown: str) -> YamlDocument:

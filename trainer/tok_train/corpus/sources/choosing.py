@@ -60,7 +60,9 @@ def chosen_files(
             by_format[format_name].append(file)
     if not files:
         kinds, names = " and ".join(left_out), some_of([file.name for file in found])
-        raise RecipeError(f"{source.label} holds only {kinds} files: {names}.")
+        raise RecipeError(
+            f"{source.label} holds only {kinds} files: {names}. Use a path without them."
+        )
     for kind in ("binary", "output"):
         if kind in left_out:
             reporter.warn(f"{source.label}: {kind} files are left out: {some_of(left_out[kind])}.")

@@ -20,6 +20,7 @@ from tok_train.corpus.sources.small_files import HONOURED_KEYS, SmallFiles
 from tok_train.recipe.source import NO_PLACE, Source
 from tok_train.runtime.errors import RecipeError
 from tok_train.runtime.reporting import Reporter
+from tok_train.runtime.text import some_of
 from tok_train.transport import StoredFile, find_files, local_path
 from tok_train.transport.listing import SavedDataset, saved_dataset
 from tok_train.transport.names import HUB_ID
@@ -49,6 +50,11 @@ def open_sources(
     """Find the files of sources of text. An error names the recipe's file and line, if any."""
     text_sources: list[TextSource] = []
     for one in given:
+        if one.documentation:
+            reporter.note(
+                f"`each` leaves out documentation: {some_of(one.documentation)}. To read such a "
+                "file, list it in `path` by its name."
+            )
         with one.locating():
             if one.keys.path == "-" and any(opened.keys.path == "-" for opened in text_sources):
                 raise RecipeError("stdin can be read only once. Give - for one source only.")
